@@ -23,7 +23,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let out_dir = PathBuf::from(std::env::var("OUT_DIR")?);
     std::fs::write(out_dir.join("descriptors.bin"), public.encode_to_vec())?;
     for files in [public, protox::compile([PEER], ["."])?] {
-        tonic_prost_build::configure().bytes(".").build_transport(false).compile_fds(files)?;
+        let code = tonic_prost_build::configure().codec_path("crate::codec::Codec");
+        // A session queues its messages in blocks, whose every place is as large as the largest kind.
+        let code = code.boxed(".gateraft.v1.SessionResponse.message.assignment");
+        let code = code.boxed(".gateraft.v1.SessionRequest.message.call");
+        code.bytes(".").build_transport(false).compile_fds(files)?;
     }
     Ok(())
 }

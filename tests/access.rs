@@ -27,11 +27,6 @@ fn token(cluster: &Cluster, holder: &str) -> String {
     fs::read_to_string(cluster.path(format!("keys/{holder}/token"))).unwrap().trim().into()
 }
 
-fn follower(cluster: &Cluster) -> String {
-    let leader = cluster.leader();
-    cluster.replicas().into_iter().find(|name| *name != leader).unwrap()
-}
-
 /// Makes the call with an empty message, and returns its code unless the cluster is between leaders.
 async fn knock(network: &Arc<Tls>, address: &str, path: &str, token: Option<&str>) -> Code {
     let mut grpc =
@@ -63,7 +58,7 @@ async fn every_rpc_is_open_to_just_its_roles_on_the_leader_and_through_a_followe
     let network = Arc::new(Tls::new(&cluster.path("keys/operator"), None).unwrap());
     let files = prost_types::FileDescriptorSet::decode(DESCRIPTORS).unwrap().file;
     let mut calls = 0;
-    for address in [cluster.leader(), follower(&cluster)].map(|name| cluster.address(&name)) {
+    for address in [cluster.leader(), cluster.follower()].map(|name| cluster.address(&name)) {
         for service in files.iter().flat_map(|file| &file.service) {
             for method in service.method.iter().map(|method| method.name()) {
                 let path = format!("/gateraft.v1.{}/{method}", service.name());
@@ -153,7 +148,7 @@ async fn a_worker_reports_only_on_its_own_attempts_and_events_name_who_acted() {
     assert_eq!(cluster.await_notes(1), ["0"]);
     let network = Arc::new(Tls::new(&cluster.path("ada"), None).unwrap());
     let client =
-        Client::new(network, &[cluster.address(&follower(&cluster))], 1, Patience::Endless)
+        Client::new(network, &[cluster.address(&cluster.follower())], 1, Patience::Endless)
             .unwrap();
     let [operator, other] = ["operator", "workers/w2"]
         .map(|holder| client.with_token(&token(&cluster, holder)).unwrap());

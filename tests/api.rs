@@ -1,9 +1,7 @@
 //! The gRPC API, as another program would use it.
 
-use std::sync::Arc;
-
+use gateraft_proto::Client;
 use gateraft_proto::v1::*;
-use gateraft_proto::{Client, Patience, Tcp};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Code;
@@ -11,13 +9,6 @@ use tonic_health::pb::health_client::HealthClient;
 use tonic_reflection::pb::v1 as reflection;
 
 use crate::harness::*;
-
-/// A client that knows only a follower, so that all its calls are forwarded.
-fn through_a_follower(cluster: &Cluster) -> Client {
-    let leader = cluster.leader();
-    let follower = cluster.replicas().into_iter().find(|name| *name != leader).unwrap();
-    Client::new(Arc::new(Tcp), &[cluster.address(&follower)], 1, Patience::Endless).unwrap()
-}
 
 fn heartbeat(worker: &Option<WorkerId>) -> SessionRequest {
     let heartbeat = Heartbeat { worker: worker.clone(), ..Default::default() };
@@ -52,7 +43,7 @@ async fn a_wrong_gate_and_a_stale_token_are_refused_and_a_repeat_gets_the_first_
     let cluster = Cluster::start(3);
     cluster.apply_shop("true", "true", "true");
     cluster.submit("t1", &["--branch", "main"]);
-    let client = through_a_follower(&cluster);
+    let client = cluster.client_of(&cluster.follower());
     let commit = "c".repeat(40);
     let judge = async |attempt: &Option<AttemptRef>, gate: &str, decision: Decision| {
         let verdict = Verdict {
@@ -96,8 +87,7 @@ async fn a_wrong_gate_and_a_stale_token_are_refused_and_a_repeat_gets_the_first_
 async fn a_session_that_arrives_late_and_ends_leaves_the_live_one_in_work() {
     let cluster = Cluster::start(1);
     cluster.apply_shop("true", "true", "true");
-    let client =
-        Client::new(Arc::new(Tcp), &[cluster.address("n1")], 1, Patience::Endless).unwrap();
+    let client = cluster.client_of("n1");
     let worker = Some(WorkerId { name: "by-hand".into(), incarnation: 1 });
     client
         .register_worker(RegisterWorkerRequest {
@@ -142,7 +132,7 @@ async fn a_session_that_arrives_late_and_ends_leaves_the_live_one_in_work() {
 async fn lists_are_paged_and_bad_requests_get_their_codes() {
     let cluster = Cluster::start(3);
     cluster.apply_shop("true", "true", "true");
-    let client = through_a_follower(&cluster);
+    let client = cluster.client_of(&cluster.follower());
     let submit = |project: &str, id: &str, title: &str| {
         let task = Some(TaskRef { project: project.into(), id: id.into() });
         let request = SubmitTaskRequest {
@@ -175,13 +165,40 @@ async fn lists_are_paged_and_bad_requests_get_their_codes() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn agents_and_tokens_are_paged_too() {
+    let cluster = Cluster::start(1);
+    let gate = "gate = [{ name = 'qa', check = [{ name = 'x', run = 'true' }] }]";
+    cluster.apply(
+        "shop",
+        &format!("agent = {{ run = 'true', modules = ['a', 'b'], parallel = 550 }}\n{gate}"),
+    );
+    let open = cluster.client_of("n1");
+    let agents = ListAgentsRequest { project: "shop".into(), ..Default::default() };
+    assert_eq!(open.list_agents(agents).await.unwrap().agents.len(), 1000);
+    assert_eq!(cluster.json(&["agent", "list", "shop"]).as_array().unwrap().len(), 1100);
+
+    let token = |name: String| CreateTokenRequest {
+        sha256: gateraft_proto::credentials::hash(&name),
+        name,
+        role: "operator".into(),
+        ..Default::default()
+    };
+    open.create_token(token("first".into())).await.unwrap();
+    let client = open.with_token("first").unwrap();
+    let more = (1..1100).map(|number| client.create_token(token(format!("t{number}"))));
+    futures::future::try_join_all(more).await.unwrap();
+    assert_eq!(client.list_tokens(Default::default()).await.unwrap().tokens.len(), 1000);
+    let listed = Output::of(cluster.command(&["token", "list"]).env("GATERAFT_TOKEN", "first"));
+    assert_eq!(listed.ok().lines().count(), 1 + 1100);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn health_and_reflection_answer_as_grpcurl_expects() {
     let mut cluster = Cluster::start(3);
     let leader = cluster.leader();
     let (others, mut followers): (Vec<_>, Vec<_>) =
         cluster.replicas().into_iter().partition(|name| *name == leader);
-    let channel =
-        gateraft_proto::channel(Arc::new(Tcp), &cluster.address(&followers.remove(0))).unwrap();
+    let channel = cluster.channel(&followers.remove(0));
     let await_health = async |expected: &str| {
         let mut watch = HealthClient::new(channel.clone())
             .watch(tonic_health::pb::HealthCheckRequest::default())
@@ -215,8 +232,7 @@ async fn health_and_reflection_answer_as_grpcurl_expects() {
 async fn parallelizing_without_a_base_agent_fails_its_precondition() {
     let cluster = Cluster::start(1);
     cluster.apply("shop", "gate = [{ name = 'qa', check = [{ name = 'x', run = 'true' }] }]");
-    let client =
-        Client::new(Arc::new(Tcp), &[cluster.address("n1")], 1, Patience::Endless).unwrap();
+    let client = cluster.client_of("n1");
     let request = ParallelizeAgentRequest {
         project: "shop".into(),
         module: "main".into(),
@@ -227,7 +243,10 @@ async fn parallelizing_without_a_base_agent_fails_its_precondition() {
         client.parallelize_agent(request).await.unwrap_err().code(),
         Code::FailedPrecondition
     );
-    let list = client.list_agents(ListAgentsRequest { project: "shop".into() }).await.unwrap();
+    let list = client
+        .list_agents(ListAgentsRequest { project: "shop".into(), ..Default::default() })
+        .await
+        .unwrap();
     assert!(list.agents.is_empty() && list.events.is_empty());
 }
 
@@ -247,7 +266,7 @@ async fn the_largest_backlog_reaches_every_replica_and_one_byte_more_is_refused(
     };
     let mut too_large = request.clone();
     too_large.tasks[0].title.push('x');
-    let client = through_a_follower(&cluster);
+    let client = cluster.client_of(&cluster.follower());
 
     assert_eq!(client.import_tasks(too_large).await.unwrap_err().code(), Code::InvalidArgument);
     assert_eq!(client.import_tasks(request).await.unwrap().added, 10_000);
@@ -255,4 +274,48 @@ async fn the_largest_backlog_reaches_every_replica_and_one_byte_more_is_refused(
         let members = cluster.json(&["cluster", "status"])["members"].take();
         members.as_array().unwrap().iter().all(|member| member["lag"] == 0)
     });
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_watcher_gets_only_the_types_that_it_names() {
+    let cluster = Cluster::start(1);
+    cluster.apply_shop("true", "true", "true");
+    cluster.submit("t1", &[]);
+    cluster.run(&["task", "cancel", "shop", "t1"]).ok();
+    let types = vec!["project.applied".into(), "task.cancelled".into()];
+    let request = WatchRequest { cursor: "oldest".into(), types: types.clone(), project: None };
+
+    let mut watch = cluster.client_of("n1").watch(request).await.unwrap();
+
+    let events = watch.message().await.unwrap().unwrap().events;
+    assert_eq!(Vec::from_iter(events.into_iter().map(|event| event.r#type)), types);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_on_a_session_has_the_effect_of_its_rpc_and_a_refused_one_has_none() {
+    let cluster = Cluster::start(1);
+    cluster.apply_shop("true", "true", "true");
+    cluster.submit("t1", &[]);
+    let client = cluster.client_of("n1");
+    let (stale, live) = (take_a_step(&client, 1).await, take_a_step(&client, 2).await);
+    let (up, requests) = mpsc::channel(4);
+    up.send(heartbeat(&Some(WorkerId { name: "by-hand".into(), incarnation: 2 }))).await.unwrap();
+    let mut down = client.session(0, ReceiverStream::new(requests)).await.unwrap();
+    let mut record = async |attempt, commit: &str| {
+        let (commit, base_commit) = (commit.repeat(40), "b".repeat(40));
+        let request = RecordRevisionRequest { attempt, commit, base_commit };
+        let call = Call { id: 7, request: Some(call::Request::RecordRevision(request)) };
+        let message = Some(session_request::Message::Call(call.into()));
+        up.send(SessionRequest { message }).await.unwrap();
+        loop {
+            let message = down.message().await.unwrap().unwrap().message;
+            if let Some(session_response::Message::CallResult(result)) = message {
+                return (result.id, result.answer.map(|answer| answer.status));
+            }
+        }
+    };
+
+    assert_eq!(record(stale, "a").await, (7, None));
+    assert_eq!(record(live, "c").await, (7, Some("awaiting_qa".into())));
+    assert_eq!(cluster.task("t1")["commit"], "c".repeat(40));
 }

@@ -2,15 +2,9 @@
 
 use crate::harness::*;
 
-fn one_worker() -> Cluster {
-    let mut cluster = Cluster::start(1);
-    cluster.start_worker("w1", 2);
-    cluster
-}
-
 #[test]
 fn a_check_runs_again_as_often_as_its_retries_allow() {
-    let cluster = one_worker();
+    let cluster = Cluster::small();
     let check = r#"note "$GATERAFT_TASK"; echo >> runs; test "$(wc -l < runs)" -ge "${GATERAFT_TASK#needs}""#;
     cluster.apply(
         "shop",
@@ -27,7 +21,7 @@ fn a_check_runs_again_as_often_as_its_retries_allow() {
 
 #[test]
 fn tasks_that_a_broken_base_blocked_pass_on_the_mended_one_without_another_agent_run() {
-    let cluster = one_worker();
+    let cluster = Cluster::small();
     let gate = "gate = [{ name = 'qa', check = [{ name = 'x', run = 'test -f mended' }] }]";
     cluster.apply(
         "shop",
@@ -57,7 +51,7 @@ fn tasks_that_a_broken_base_blocked_pass_on_the_mended_one_without_another_agent
 
 #[test]
 fn a_spent_day_holds_the_next_agent_until_the_daily_budget_is_raised() {
-    let cluster = one_worker();
+    let cluster = Cluster::small();
     let config = |usd| {
         format!(
             r#"daily_budget_usd = {usd}
@@ -79,7 +73,7 @@ fn a_spent_day_holds_the_next_agent_until_the_daily_budget_is_raised() {
 
 #[test]
 fn a_setup_that_hangs_is_stopped_and_costs_nothing() {
-    let cluster = one_worker();
+    let cluster = Cluster::small();
     let gate = "gate = [{ name = 'qa', check = [{ name = 'x', run = 'true' }] }]";
     cluster.apply(
         "shop",

@@ -113,3 +113,9 @@ fn wrong_flags_are_refused_with_their_cause() {
     assert_eq!(serve(&cluster, &["--name", "n1", "--listen", "nowhere"]).code, 2);
     cluster.run(&["task", "list", "shop"]).refused_with("no replica answers");
 }
+
+#[test]
+fn an_empty_replica_holds_little_memory_of_its_own() {
+    let cluster = Cluster::start(1);
+    assert!(cluster.processes["n1"].memory_kib("RssAnon") < 20_000);
+}

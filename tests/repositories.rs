@@ -4,15 +4,9 @@ use std::fs;
 
 use crate::harness::*;
 
-fn one_worker() -> Cluster {
-    let mut cluster = Cluster::start(1);
-    cluster.start_worker("w1", 2);
-    cluster
-}
-
 #[test]
 fn each_project_has_a_cache_that_outlives_worktrees() {
-    let cluster = one_worker();
+    let cluster = Cluster::small();
     let count = r#"echo "$GATERAFT_TASK" >> "$GATERAFT_CACHE_DIR/uses""#;
     let agent = r#"cp "$GATERAFT_CACHE_DIR/uses" seen"#;
     for (project, id) in [("shop", "t1"), ("other", "t2"), ("shop", "t3")] {
@@ -32,7 +26,7 @@ fn each_project_has_a_cache_that_outlives_worktrees() {
 
 #[test]
 fn nested_submodules_are_checked_out_and_a_moved_one_is_committed_without_its_edits() {
-    let cluster = one_worker();
+    let cluster = Cluster::small();
     let library = cluster.repo.add_submodule("my lib");
     library.add_submodule("inner");
     let newer = library.tip("main");
@@ -52,7 +46,7 @@ fn nested_submodules_are_checked_out_and_a_moved_one_is_committed_without_its_ed
 
 #[test]
 fn an_agent_can_remove_a_submodule_or_put_plain_files_in_its_place() {
-    let cluster = one_worker();
+    let cluster = Cluster::small();
     cluster.repo.add_submodule("lib");
     for (id, agent, files) in [
         ("t1", "git rm -q lib; rm .gitmodules", "README"),
@@ -68,7 +62,7 @@ fn an_agent_can_remove_a_submodule_or_put_plain_files_in_its_place() {
 
 #[test]
 fn odd_branches_paths_bytes_and_titles_come_through_unchanged() {
-    let cluster = one_worker();
+    let cluster = Cluster::small();
     let base = cluster.repo.push("trunk#é", &[("a file é", "On trunk.\n")]);
     let bytes: Vec<u8> = (0..=255).chain(*b"\r\n\0\n").collect();
     fs::write(cluster.path("bytes"), &bytes).unwrap();

@@ -75,7 +75,8 @@ fn a_flaw_that_is_moved_out_of_an_exception_counts_and_removed_settings_come_bac
 fn a_change_cannot_silence_a_scanner() {
     let cluster = scanning("");
     let config = "project = 'shop'\nrepo = '.'\n[[gate]]\nname = 'qa'\ncheck = [{ name = 'check', run = 'true' }]";
-    let attributes = "*.py binary export-ignore working-tree-encoding=UTF-16LE\n";
+    // The other files are not UTF-16, and git reads them again if they are as new as its index.
+    let attributes = "*.py binary export-ignore\nnew.py working-tree-encoding=UTF-16LE\n";
 
     for (id, code, (name, content)) in [
         ("comment", "eval # nosec\n", ("README", "A shop.\n")),

@@ -74,6 +74,7 @@ pub async fn run_replica(
         first_tokens: credentials.map(read_first_tokens).transpose()?.unwrap_or_default(),
         election_timeout: args.timers.election_timeout,
         entries_between_snapshots: ENTRIES_BETWEEN_SNAPSHOTS,
+        assigns_ahead: true,
         rescue_stale_after: args.timers.rescue_stale_after,
         rescue_interval: args.timers.rescue_interval,
     };

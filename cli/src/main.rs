@@ -1,6 +1,7 @@
 //! The `gateraft` binary: arguments, config files and output.
 
 mod args;
+mod bench;
 mod daemons;
 mod demo;
 mod dev;
@@ -10,6 +11,7 @@ mod init;
 mod money;
 mod operate;
 mod query;
+mod stage;
 mod terminal;
 mod write;
 
@@ -29,6 +31,10 @@ use crate::write::{agents, approvals, projects, tasks, workers};
 
 /// Long enough for several elections, and short enough that a missing quorum shows in seconds.
 const PATIENCE: Duration = Duration::from_secs(6);
+
+/// With the system's allocator, a cluster passes a quarter fewer tasks in a second.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     if let Some(status) = gateraft_worker::supervise_if_asked() {
@@ -65,6 +71,7 @@ async fn run(cli: Cli) -> Result<ExitCode> {
     match cli.command {
         Command::Demo => demo::run().await,
         Command::Init => init::run(),
+        Command::Bench(args) => bench::run(args, &cli.endpoints, credentials, format).await,
         Command::Dev(args) => dev::run(args).await,
         Command::Serve(args) => daemons::serve(args, credentials).await,
         Command::Worker { command: Some(WorkerCommand::Drain { name }), .. } => {

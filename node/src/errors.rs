@@ -6,6 +6,11 @@ use gateraft_statemachine::{Invalid, Rejection, Reply};
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Status};
 
+use crate::node::Node;
+
+/// A refused caller is told to wait one to three times this, so that they do not all come back at once.
+const RETRY_HINT_MS: u64 = 100;
+
 pub(crate) fn invalid(invalid: Invalid) -> Status {
     rejected(invalid.into())
 }
@@ -46,6 +51,18 @@ pub(crate) fn unchanged(error: ChangeError) -> Status {
 /// The call may be tried again, and this try has certainly written nothing.
 pub(crate) fn not_applied(message: String) -> Status {
     let mut status = Status::unavailable(message);
+    status.metadata_mut().insert(metadata::NOT_APPLIED, MetadataValue::from_static("true"));
+    status
+}
+
+pub(crate) fn busy(node: &Node) -> Status {
+    node.meters.overloads.inc();
+    let wait_ms = RETRY_HINT_MS + node.random() % (2 * RETRY_HINT_MS);
+    let mut status = Status::resource_exhausted(format!(
+        "the leader {} has more requests than it can take; try again in {wait_ms} ms",
+        node.group.name()
+    ));
+    status.metadata_mut().insert(metadata::RETRY_AFTER_MS, wait_ms.into());
     status.metadata_mut().insert(metadata::NOT_APPLIED, MetadataValue::from_static("true"));
     status
 }

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
@@ -165,10 +166,11 @@ async fn forward(
     let call = timeout(FORWARD_TIMEOUT, node.upstream.channel(&leader)?.oneshot(request));
     let followed = Role::Follower { leader: leader.clone() };
     let mut roles = node.group.role();
+    let mut deposed = pin!(async { drop(roles.wait_for(|role| *role != followed).await) });
     let answer = tokio::select! {
         biased;
         answer = call => answer.ok(),
-        _ = roles.wait_for(|role| *role != followed) => None,
+        () = &mut deposed => None,
     };
     match answer {
         Some(Ok(mut response)) => {
@@ -177,7 +179,11 @@ async fn forward(
             }
             Ok(response)
         }
-        Some(Err(error)) if never_connected(&error) => Err(errors::no_quorum(node.group.name())),
+        Some(Err(error)) if never_connected(&error) => {
+            // A caller that is told at once would be in a long pause when the election ends.
+            timeout(ELECTION_WAIT, deposed).await.ok();
+            Err(errors::no_quorum(node.group.name()))
+        }
         _ => Err(errors::outcome_unknown(node.group.name())),
     }
 }

@@ -17,11 +17,13 @@ pub mod backup;
 mod convert;
 mod errors;
 mod forward;
+mod intake;
 mod leader;
 mod monitoring;
 mod node;
 #[cfg(feature = "probes")]
 pub mod probe;
+mod reads;
 mod serve;
 mod services;
 mod store;

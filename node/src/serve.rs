@@ -16,25 +16,27 @@ use gateraft_proto::v1::event_service_server::{self, EventServiceServer};
 use gateraft_proto::v1::project_service_server::{self, ProjectServiceServer};
 use gateraft_proto::v1::task_service_server::{self, TaskServiceServer};
 use gateraft_proto::v1::worker_service_server::{self, WorkerServiceServer};
-use gateraft_proto::{Connection, Network, Tcp, v1};
+use gateraft_proto::{Connection, Network, Tcp, report_limits, v1};
 use gateraft_raft::{Disk, Group, Member, Role, Settings, SledDisk};
 use gateraft_statemachine::{Grant, State, codec};
 use rand::prelude::*;
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tonic::transport::server::Connected;
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 use crate::forward::{Forwarding, Upstream};
-use crate::node::Node;
+use crate::node::{Node, WAITING_SUBMISSIONS};
 use crate::services::Api;
 use crate::store::Store;
 use crate::webhooks::Http;
-use crate::{Courier, access, leader, monitoring};
+use crate::{Courier, access, intake, leader, monitoring};
 
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
+/// A session's messages pass no other check before they are decoded. The largest holds a piece of a log.
+const WORKER_MESSAGE_BYTES: usize = 2 * report_limits::READ_BYTES;
 
 /// Milliseconds since 1970.
 pub type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
@@ -52,6 +54,9 @@ pub struct Config {
     pub first_tokens: Vec<Grant>,
     pub election_timeout: Duration,
     pub entries_between_snapshots: u64,
+    /// Whether an assignment may share an entry with the command that leads to it. Under load it
+    /// never does, and the simulation turns this off to stop a leader between the two.
+    pub assigns_ahead: bool,
     /// A worker's lease.
     pub rescue_stale_after: Duration,
     pub rescue_interval: Duration,
@@ -115,7 +120,10 @@ pub async fn serve<C: Connection + Connected + 'static>(
         .add_service(Forwarding::new(&node, AgentServiceServer::new(api.clone())))
         .add_service(Forwarding::new(&node, ApprovalServiceServer::new(api.clone())))
         .add_service(Forwarding::new(&node, TaskServiceServer::new(api.clone())))
-        .add_service(Forwarding::new(&node, WorkerServiceServer::new(api.clone())))
+        .add_service(Forwarding::new(
+            &node,
+            WorkerServiceServer::new(api.clone()).max_decoding_message_size(WORKER_MESSAGE_BYTES),
+        ))
         .add_service(Forwarding::new(&node, AccessServiceServer::new(api.clone())))
         .add_service(Forwarding::new(&node, ClusterServiceServer::new(api.clone())))
         .add_service(Forwarding::new(&node, EventServiceServer::new(api.clone())))
@@ -140,6 +148,7 @@ pub async fn serve<C: Connection + Connected + 'static>(
         error = node.group.run() => Err(error),
         never = report_role(&node.group, health) => match never {},
         never = leader::lead_when_elected(&node) => match never {},
+        never = node.reads.run(&node.group) => match never {},
         never = keep_tokens_on_disk(&node) => match never {},
         ended = monitoring::serve(node.clone(), http) => ended,
         ended = server => ended.map_err(io::Error::other),
@@ -173,10 +182,13 @@ async fn open(config: Config, seams: Seams) -> io::Result<Arc<Node>> {
         state,
         leader: watch::Sender::new(None),
         upstream: Upstream::new(seams.network),
+        reads: Default::default(),
         clock: seams.clock,
         courier: seams.courier,
         meters: Default::default(),
         rng: Mutex::new(rng),
+        room_for_requests: Semaphore::new(intake::ROOM_BYTES),
+        room_for_submissions: Semaphore::new(WAITING_SUBMISSIONS),
         #[cfg(feature = "probes")]
         probe: seams.probe,
     }))

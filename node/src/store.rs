@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gateraft_raft::{Frozen, Machine, Reply};
+use gateraft_raft::{Contents, Machine, Reply};
 use gateraft_statemachine::{Entry, State};
 use tokio::sync::watch;
 
@@ -28,9 +28,9 @@ impl Machine for Store {
         Ok(Box::new(outcomes))
     }
 
-    fn freeze(&self) -> Frozen {
+    fn freeze(&self) -> Contents {
         let state = self.state.borrow().clone();
-        Box::new(move || state.encode())
+        Box::new(move |out| state.write_to(out))
     }
 
     fn format(&self) -> u32 {

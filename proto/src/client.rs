@@ -82,7 +82,8 @@ macro_rules! calls {
                 self.call(|channel| {
                     let request = self.authorized(Clone::clone(&request));
                     let mut stub = $stub::new(channel).max_decoding_message_size(ANSWER_BYTES);
-                    async move { stub.$method(request).await }
+                    // Boxed, since it is kilobytes large, and would be part of every caller's future.
+                    Box::pin(async move { stub.$method(request).await })
                 })
                 .await
             }
@@ -263,15 +264,23 @@ impl Client {
         let mut pause = FIRST_PAUSE;
         for tries in 1.. {
             let (address, channel) = &self.shared.endpoints[endpoint];
+            let is_last =
+                || matches!(self.patience, Patience::For(limit) if started.elapsed() >= limit);
             match within_try_timeout(send(channel.clone())).await {
+                Err(status) if let Some(wait) = retry_hint(&status) => {
+                    if is_last() {
+                        return Err(failures.into_refusal(status));
+                    }
+                    sleep(wait).await;
+                    continue;
+                }
                 Ok(response) => return Ok(self.follow_leader(response)),
                 Err(status) if is_transient(&status) => failures.note(address, &status),
                 Err(status) => return Err(ClientError::Refused(status)),
             }
             self.distrust(endpoint);
             endpoint = (endpoint + 1) % count;
-            if matches!(self.patience, Patience::For(limit) if tries >= count && started.elapsed() >= limit)
-            {
+            if tries >= count && is_last() {
                 break;
             }
             if tries % count == 0 {
@@ -297,6 +306,12 @@ impl Client {
 async fn within_try_timeout<T>(call: impl Future<Output = Result<T, Status>>) -> Result<T, Status> {
     let late = |_| Err(Status::deadline_exceeded("no answer in time"));
     timeout(TRY_TIMEOUT, call).await.unwrap_or_else(late)
+}
+
+/// How long an overloaded leader has asked the caller to wait.
+fn retry_hint(status: &Status) -> Option<Duration> {
+    let wait_ms = status.metadata().get(metadata::RETRY_AFTER_MS)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_millis(wait_ms))
 }
 
 /// A broken connection shows up under several codes, none of which a replica uses to refuse.
@@ -331,6 +346,16 @@ impl Failures {
                     || status.source().is_some() && !never_connected(status);
                 self.unreachable.insert(address.into(), cause);
             }
+        }
+    }
+
+    /// A refusal for overload says nothing of what an earlier try has done.
+    fn into_refusal(self, status: Status) -> ClientError {
+        match self.maybe_applied {
+            true => {
+                ClientError::Unavailable { reason: status.message().into(), maybe_applied: true }
+            }
+            false => ClientError::Refused(status),
         }
     }
 

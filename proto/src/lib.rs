@@ -1,6 +1,7 @@
 //! The gRPC API of gateraft: generated types, the network seam, and a client that retries safely.
 
 mod client;
+mod codec;
 pub mod credentials;
 mod net;
 
@@ -70,7 +71,9 @@ pub mod metadata {
     pub const LEADER: &str = "gateraft-leader";
     /// On a request that a replica has passed on, so that it is not passed on again.
     pub const FORWARDED: &str = "gateraft-forwarded";
-    /// On an `UNAVAILABLE` error: the request was not put in the log.
+    /// On a `RESOURCE_EXHAUSTED` error that will pass: how long to wait. gRPC's own retries read it too.
+    pub const RETRY_AFTER_MS: &str = "grpc-retry-pushback-ms";
+    /// On an error that may be tried again: the request was not put in the log.
     pub const NOT_APPLIED: &str = "gateraft-not-applied";
 }
 

@@ -16,6 +16,10 @@ use tonic::transport::{Channel, Endpoint, Server};
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(1);
 const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(2);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+// A follower passes all calls on over one connection. What a slow reader leaves unread counts against
+// the connection's window too, which must be so large that thousands of them cannot close it.
+const STREAM_WINDOW_BYTES: u32 = 256 * 1024;
+const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 
 pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
@@ -42,6 +46,8 @@ pub fn channel(network: Arc<dyn Network>, address: &str) -> io::Result<Channel> 
     let endpoint = Endpoint::from_shared(format!("http://{address}"))
         .map_err(|_| io::Error::other(format!("{address:?} is not HOST:PORT")))?
         .connect_timeout(CONNECT_TIMEOUT)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .http2_keep_alive_interval(KEEPALIVE_INTERVAL)
         .keep_alive_timeout(KEEPALIVE_TIMEOUT)
         .keep_alive_while_idle(true);

@@ -10,15 +10,15 @@ use bytes::Bytes;
 use futures::future::join_all;
 use tokio::sync::watch;
 use tokio::time::timeout;
-use xxhash_rust::xxh3::xxh3_64;
+use xxhash_rust::xxh3::Xxh3;
 
-use crate::machine::{Frozen, heavy};
-use crate::{Group, Member, WriteError};
+use crate::machine::heavy;
+use crate::{Contents, Group, Member, WriteError};
 
 const CATCH_UP_WAIT: Duration = Duration::from_secs(10);
 
 /// The last mark's index, and its view unless that has been taken.
-pub(crate) type Marks = watch::Sender<(u64, Option<Frozen>)>;
+pub(crate) type Marks = watch::Sender<(u64, Option<Contents>)>;
 
 impl Group {
     /// The index of the mark, and each member's digest there.
@@ -47,6 +47,7 @@ impl Group {
         let mut view = None;
         self.marks.send_modify(|(last, frozen)| view = frozen.take_if(|_| *last == index));
         let encode = view.ok_or_else(|| io::Error::other("it is still catching up"))?;
-        Ok(heavy(|| xxh3_64(&encode())))
+        let mut digest = Xxh3::new();
+        heavy(|| encode(&mut digest)).map(|()| digest.digest())
     }
 }

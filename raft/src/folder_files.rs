@@ -17,7 +17,7 @@ pub(crate) struct Witness(File);
 
 impl Witness {
     pub fn create(folder: &Path) -> io::Result<()> {
-        replace_file(folder, WITNESS, &seal(0u64.to_be_bytes().into()))
+        replace_file(folder, WITNESS, |file| file.write_all(&seal(0u64.to_be_bytes().into())))
     }
 
     pub fn open(folder: &Path) -> io::Result<(Self, u64)> {
@@ -49,10 +49,14 @@ pub(crate) fn read_if_present(path: &Path) -> io::Result<Option<Bytes>> {
 }
 
 /// A crash leaves the old file or the new one, and at most one draft, which the next write reuses.
-pub(crate) fn replace_file(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn replace_file(
+    folder: &Path,
+    name: &str,
+    write: impl FnOnce(&mut File) -> io::Result<()>,
+) -> io::Result<()> {
     let draft = folder.join(format!("{name}.new"));
     let mut file = File::create(&draft)?;
-    if let Err(error) = file.write_all(bytes).and_then(|()| file.sync_all()) {
+    if let Err(error) = write(&mut file).and_then(|()| file.sync_all()) {
         // On a full disk, the draft would hold the room that a restart needs.
         fs::remove_file(draft).ok();
         return Err(error);

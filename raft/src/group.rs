@@ -39,6 +39,7 @@ pub struct Settings {
     pub format: u32,
     /// The least that a follower waits for its leader. The other timers follow from it.
     pub election_timeout: Duration,
+    /// A large state waits for more.
     pub entries_between_snapshots: u64,
     /// Random in production.
     pub seed: u64,
@@ -115,7 +116,9 @@ impl Group {
         let writer = Writer::spawn(disk.clone());
         let mut records = disk.load().await?;
         let stored = records.remove(&Key::Identity);
-        let adapter = Adapter::open(machine.clone(), disk).await?;
+        let mut adapter =
+            Adapter::open(machine.clone(), disk, settings.entries_between_snapshots).await?;
+        adapter.stagger(rng.random());
         if stored.is_none() && adapter.applied.last_log_id.is_some() {
             return Err(damaged("it has a snapshot and no log"));
         }
@@ -365,7 +368,8 @@ fn config(settings: &Settings) -> io::Result<Arc<Config>> {
         enable_pre_vote: Some(true),
         // The commit index is not stored, so a restarted leader must learn it through an election.
         enable_leader_restore: Some(false),
-        snapshot_policy: SnapshotPolicy::LogsSinceLast(settings.entries_between_snapshots),
+        // The machine asks for them, since it knows the sizes.
+        snapshot_policy: SnapshotPolicy::Never,
         replication_lag_threshold: settings.entries_between_snapshots * 2,
         max_in_snapshot_log_to_keep: settings.entries_between_snapshots / 20,
         install_snapshot_timeout: SNAPSHOT_TRANSFER_TIMEOUT.as_millis() as u64,

@@ -1,6 +1,6 @@
 //! The Raft log and vote. Reads come from memory; compaction keeps that part small.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Debug;
 use std::io;
 use std::ops::RangeBounds;
@@ -13,12 +13,15 @@ use openraft::{EntryPayload, LogState, RaftLogReader};
 use prost::Message;
 
 use crate::folder_files::damaged;
-use crate::types::{Entry, LogId, Types, Vote};
+use crate::types::{Entry, LogId, Payload, Types, Vote};
 use crate::writer::Writer;
 use crate::{Batch, Key, wire};
 
 /// openraft bounds an append by its number of entries, while tonic refuses a message over 4 MiB.
 const APPEND_BYTES: usize = 1024 * 1024;
+/// Compacted entries leave the disk a few with each write, so that no write waits for them all.
+const DELETED_WITH_A_PURGE: usize = 32;
+const DELETED_WITH_AN_ENTRY: usize = 3;
 
 #[derive(Clone)]
 pub(crate) struct LogStore {
@@ -31,6 +34,8 @@ struct Log {
     vote: Option<Vote>,
     purged: Option<LogId>,
     entries: BTreeMap<u64, Entry>,
+    /// Entries up to `purged` that the disk still holds.
+    compacted: VecDeque<u64>,
 }
 
 impl LogStore {
@@ -41,6 +46,9 @@ impl LogStore {
                 Key::Identity => {}
                 Key::Vote => log.vote = Some(wire::vote_in(Some(pb::Vote::decode(bytes)?))?),
                 Key::Purged => log.purged = Some(wire::log_id_in(pb::LogId::decode(bytes)?)),
+                Key::Entry(index) if log.purged.is_some_and(|last| index <= last.index) => {
+                    log.compacted.push_back(index);
+                }
                 Key::Entry(index) => {
                     let expected = log.last_id().map_or(0, |last| last.index + 1);
                     if index != expected {
@@ -75,9 +83,17 @@ impl Log {
         self.entries.last_key_value().map(|(_, entry)| entry.log_id).or(self.purged)
     }
 
-    fn remove(&mut self, indexes: impl RangeBounds<u64>) -> Batch {
-        self.entries.extract_if(indexes, |_, _| true).map(|(i, _)| (Key::Entry(i), None)).collect()
+    fn remove(&mut self, indexes: impl RangeBounds<u64>) -> Vec<u64> {
+        self.entries.extract_if(indexes, |_, _| true).map(|(index, _)| index).collect()
     }
+
+    fn delete_compacted(&mut self, count: usize) -> Batch {
+        deletions(self.compacted.drain(..count.min(self.compacted.len())))
+    }
+}
+
+fn deletions(indexes: impl IntoIterator<Item = u64>) -> Batch {
+    indexes.into_iter().map(|index| (Key::Entry(index), None)).collect()
 }
 
 fn put(key: Key, message: impl Message) -> (Key, Option<Bytes>) {
@@ -139,15 +155,21 @@ impl RaftLogStorage<Types> for LogStore {
         I: IntoIterator<Item = Entry> + Send,
     {
         let mut batch = Batch::new();
-        for entry in entries {
+        for mut entry in entries {
+            if let EntryPayload::Normal(Payload(bytes)) = &mut entry.payload {
+                // It is part of a larger buffer, which it would keep until the next snapshot.
+                *bytes = Bytes::copy_from_slice(bytes);
+            }
             batch.extend([put(Key::Entry(entry.log_id.index), wire::entry_out(&entry))]);
-            self.log().entries.insert(entry.log_id.index, entry);
+            let mut log = self.log();
+            log.entries.insert(entry.log_id.index, entry);
+            batch.extend(log.delete_compacted(DELETED_WITH_AN_ENTRY));
         }
         self.writer.queue(batch, |result| flushed.io_completed(result)).await
     }
 
     async fn truncate_after(&mut self, last_kept: Option<LogId>) -> io::Result<()> {
-        let batch = self.log().remove(last_kept.map_or(0, |id| id.index + 1)..);
+        let batch = deletions(self.log().remove(last_kept.map_or(0, |id| id.index + 1)..));
         self.writer.write(batch).await
     }
 
@@ -155,9 +177,12 @@ impl RaftLogStorage<Types> for LogStore {
         let mut batch = {
             let mut log = self.log();
             log.purged = Some(last_purged);
-            log.remove(..=last_purged.index)
+            let compacted = log.remove(..=last_purged.index);
+            log.compacted.extend(compacted);
+            log.delete_compacted(DELETED_WITH_A_PURGE)
         };
         batch.extend([put(Key::Purged, wire::log_id_out(last_purged))]);
-        self.writer.write(batch).await
+        // Raft stands still until this returns, and nothing rests on the write but later writes.
+        self.writer.queue(batch, drop).await
     }
 }

@@ -4,6 +4,7 @@
 use std::any::Any;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
@@ -14,21 +15,23 @@ use tokio::sync::{Mutex, Notify};
 
 use crate::digests::Marks;
 use crate::types::{LogId, Snapshot, SnapshotMeta, StoredMembership, Types};
-use crate::{Disk, snapshot_file};
+use crate::{Contents, Disk, snapshot_file};
 
 /// Large entries call for a snapshot before their number does.
-const BYTES_BETWEEN_SNAPSHOTS: usize = 64 * 1024 * 1024;
+const BYTES_BETWEEN_SNAPSHOTS: u64 = 32 * MIB;
+/// A snapshot waits until the log has a MiB for so many of the state, so that its cost for each write
+/// does not grow with the state. The log is in memory, which is why it is not left to grow further.
+const STATE_PER_LOG: u64 = 4;
+const MIB: u64 = 1024 * 1024;
 
 /// What [`Machine::apply`] returns reaches the proposer as it is.
 pub type Reply = Box<dyn Any + Send + Sync>;
-
-pub type Frozen = Box<dyn FnOnce() -> Vec<u8> + Send + Sync>;
 
 /// An error from any method stops the replica.
 pub trait Machine: Send + Sync {
     fn apply(&self, term: u64, index: u64, payload: &[u8]) -> io::Result<Reply>;
     /// Takes a quick view of the state. The returned function encodes it, off the apply path.
-    fn freeze(&self) -> Frozen;
+    fn freeze(&self) -> Contents;
     fn restore(&self, snapshot: &[u8]) -> io::Result<()>;
     /// The format in force. A replica that does not know it may not join.
     fn format(&self) -> u32;
@@ -39,22 +42,43 @@ pub(crate) struct Adapter {
     pub applied: SnapshotMeta,
     pub marks: Marks,
     snapshots: Arc<Snapshots>,
-    bytes_since_snapshot: usize,
+    entries_between_snapshots: u64,
+    since_snapshot: Growth,
     pub wants_snapshot: Arc<Notify>,
+}
+
+#[derive(Default)]
+struct Growth {
+    entries: u64,
+    bytes: u64,
+}
+
+impl Growth {
+    fn calls_for_snapshot(&self, entries_between_snapshots: u64, state_bytes: u64) -> bool {
+        (self.entries >= entries_between_snapshots || self.bytes >= BYTES_BETWEEN_SNAPSHOTS)
+            && self.bytes / MIB >= state_bytes / MIB / STATE_PER_LOG
+    }
 }
 
 struct Snapshots {
     disk: Arc<dyn Disk>,
     /// Where the stored snapshot ends.
     stored: Mutex<Option<LogId>>,
+    stored_bytes: Arc<AtomicU64>,
 }
 
 impl Snapshots {
     /// A snapshot that was built slowly must not replace a newer one that came from the leader.
-    async fn save(&self, meta: &SnapshotMeta, data: &[u8]) -> io::Result<()> {
+    async fn save(&self, meta: &SnapshotMeta, machine: Contents) -> io::Result<()> {
         let mut stored = self.stored.lock().await;
         if *stored <= meta.last_log_id {
-            self.disk.save_snapshot(heavy(|| snapshot_file::encode(meta, data))).await?;
+            let (own_meta, stored_bytes) = (meta.clone(), self.stored_bytes.clone());
+            let file: Contents = Box::new(move |file| {
+                let bytes = snapshot_file::write(file, &own_meta, machine)?;
+                stored_bytes.store(bytes, Relaxed);
+                Ok(())
+            });
+            self.disk.save_snapshot(file).await?;
             *stored = meta.last_log_id;
         }
         Ok(())
@@ -74,21 +98,32 @@ pub(crate) fn heavy<T>(work: impl FnOnce() -> T) -> T {
 }
 
 impl Adapter {
-    pub async fn open(machine: Arc<dyn Machine>, disk: Arc<dyn Disk>) -> io::Result<Self> {
-        let mut applied = SnapshotMeta::default();
+    pub async fn open(
+        machine: Arc<dyn Machine>,
+        disk: Arc<dyn Disk>,
+        entries_between_snapshots: u64,
+    ) -> io::Result<Self> {
+        let (mut applied, mut bytes) = (SnapshotMeta::default(), 0);
         if let Some(Snapshot { meta, snapshot }) = load_snapshot(&*disk).await? {
             machine.restore(&snapshot)?;
-            applied = meta;
+            (applied, bytes) = (meta, snapshot.len() as u64);
         }
-        let snapshots = Arc::new(Snapshots { disk, stored: Mutex::new(applied.last_log_id) });
+        let stored = Mutex::new(applied.last_log_id);
+        let snapshots = Arc::new(Snapshots { disk, stored, stored_bytes: Arc::new(bytes.into()) });
         Ok(Self {
             machine,
             applied,
             marks: Marks::default(),
             snapshots,
-            bytes_since_snapshot: 0,
+            entries_between_snapshots,
+            since_snapshot: Growth::default(),
             wants_snapshot: Arc::default(),
         })
+    }
+
+    /// Brings the first snapshot forward by chance, so that the replicas do not all build theirs at once.
+    pub fn stagger(&mut self, random: u64) {
+        self.since_snapshot.bytes = random % (BYTES_BETWEEN_SNAPSHOTS * 3 / 4);
     }
 }
 
@@ -113,7 +148,7 @@ impl RaftStateMachine<Types> for Adapter {
                     Some(Box::new(id.index) as Reply)
                 }
                 EntryPayload::Normal(payload) => {
-                    self.bytes_since_snapshot += payload.0.len();
+                    self.since_snapshot.bytes += payload.0.len() as u64;
                     Some(self.machine.apply(id.leader_id.term, id.index, &payload.0)?)
                 }
                 EntryPayload::Membership(members) => {
@@ -122,18 +157,20 @@ impl RaftStateMachine<Types> for Adapter {
                 }
             };
             self.applied.last_log_id = Some(id);
+            self.since_snapshot.entries += 1;
             if let Some(responder) = responder {
                 responder.send(reply);
             }
         }
-        if self.bytes_since_snapshot > BYTES_BETWEEN_SNAPSHOTS {
+        let state_bytes = self.snapshots.stored_bytes.load(Relaxed);
+        if self.since_snapshot.calls_for_snapshot(self.entries_between_snapshots, state_bytes) {
             self.wants_snapshot.notify_waiters();
         }
         Ok(())
     }
 
     async fn get_snapshot_builder(&mut self) -> Builder {
-        self.bytes_since_snapshot = 0;
+        self.since_snapshot = Growth::default();
         Builder {
             meta: self.applied.clone(),
             encode: Some(self.machine.freeze()),
@@ -145,8 +182,8 @@ impl RaftStateMachine<Types> for Adapter {
         // Restoring first means that a snapshot of an unknown version never replaces a good one.
         heavy(|| self.machine.restore(&data))?;
         self.applied = meta.clone();
-        self.bytes_since_snapshot = 0;
-        self.snapshots.save(meta, &data).await
+        self.since_snapshot = Growth::default();
+        self.snapshots.save(meta, snapshot_file::contents(data)).await
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
@@ -156,7 +193,7 @@ impl RaftStateMachine<Types> for Adapter {
 
 pub(crate) struct Builder {
     meta: SnapshotMeta,
-    encode: Option<Frozen>,
+    encode: Option<Contents>,
     snapshots: Arc<Snapshots>,
 }
 
@@ -165,8 +202,22 @@ impl RaftSnapshotBuilder<Types> for Builder {
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let encode = self.encode.take().ok_or_else(|| io::Error::other("snapshot built twice"))?;
-        let data = heavy(encode);
-        self.snapshots.save(&self.meta, &data).await?;
-        Ok(Snapshot { meta: self.meta.clone(), snapshot: data.into() })
+        self.snapshots.save(&self.meta, encode).await?;
+        // openraft takes only the metadata from here, and asks for the stored file when it needs one.
+        Ok(Snapshot { meta: self.meta.clone(), snapshot: Bytes::new() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_larger_state_waits_for_a_longer_log() {
+        let is_due = |entries, log_mib, state_mib| {
+            Growth { entries, bytes: log_mib * MIB }.calls_for_snapshot(100, state_mib * MIB)
+        };
+        assert!(is_due(100, 0, 3) && is_due(1, 32, 3) && is_due(1, 100, 400));
+        assert!(!is_due(99, 31, 3) && !is_due(1_000_000, 99, 400));
     }
 }

@@ -49,7 +49,7 @@ pub async fn found(disk: &dyn Disk, member: Member, snapshot: &[u8]) -> io::Resu
         last_log_id: Some(first),
         last_membership: StoredMembership::new(Some(first), members.map_err(io::Error::other)?),
     };
-    disk.save_snapshot(snapshot_file::encode(&meta, snapshot)).await?;
+    disk.save_snapshot(snapshot_file::contents(snapshot_file::encode(&meta, snapshot))).await?;
     let vote = pb::Vote { term: 1, node_id: id, committed: true };
     let records = [
         (Key::Identity, identity),

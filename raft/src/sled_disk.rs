@@ -11,7 +11,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
@@ -23,7 +23,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::folder_files::{Witness, damaged, read_if_present, replace_file};
 use crate::snapshot_file::{seal, unseal};
-use crate::{Batch, Disk, Key};
+use crate::{Batch, Contents, Disk, Key, paced_file};
 
 const FORMAT: &str = "gateraft data folder, format 1";
 const PIECE_BYTES: usize = 4096;
@@ -101,8 +101,9 @@ impl Disk for SledDisk {
         self.blocking(|folder| read_if_present(&folder.path.join("snapshot"))).await
     }
 
-    async fn save_snapshot(&self, file: Bytes) -> io::Result<()> {
-        self.blocking(move |folder| replace_file(&folder.path, "snapshot", &file)).await
+    async fn save_snapshot(&self, contents: Contents) -> io::Result<()> {
+        let write = |file: &mut File| paced_file::write(file, contents);
+        self.blocking(move |folder| replace_file(&folder.path, "snapshot", write)).await
     }
 }
 
@@ -130,7 +131,7 @@ impl Folder {
             }
             None => {
                 Witness::create(path)?;
-                replace_file(path, "format", format!("{FORMAT}\n").as_bytes())?;
+                replace_file(path, "format", |file| writeln!(file, "{FORMAT}"))?;
             }
         }
         let (witness, commits_seen) = Witness::open(path)?;

@@ -3,16 +3,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use bytes::Bytes;
-use openraft::StorageError;
+use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
 use openraft::testing::log::{StoreBuilder, Suite};
+use openraft::{EntryPayload, RaftLogReader, StorageError};
 use rand::prelude::*;
 use tempfile::TempDir;
 
 use crate::log_store::LogStore;
 use crate::machine::Adapter;
-use crate::types::{Runtime, SnapshotMeta, Types};
+use crate::types::{Entry, LeaderId, LogId, Runtime, SnapshotMeta, Types};
 use crate::writer::Writer;
-use crate::{Batch, Disk, Key, Machine, Reply, SledDisk, snapshot_file};
+use crate::{Batch, Contents, Disk, Key, Machine, Reply, SledDisk, snapshot_file};
 
 struct Stateless;
 
@@ -20,8 +21,8 @@ impl Machine for Stateless {
     fn apply(&self, _: u64, _: u64, _: &[u8]) -> io::Result<Reply> {
         Ok(Box::new(()))
     }
-    fn freeze(&self) -> Box<dyn FnOnce() -> Vec<u8> + Send + Sync> {
-        Box::new(Vec::new)
+    fn freeze(&self) -> Contents {
+        Box::new(|_| Ok(()))
     }
     fn restore(&self, _: &[u8]) -> io::Result<()> {
         Ok(())
@@ -53,7 +54,7 @@ impl StoreBuilder<Types, LogStore, Adapter, TempDir> for OnSled {
         let (folder, disk) = new_disk();
         let disk = Arc::new(disk);
         let log = LogStore::open(disk.load().await.unwrap(), Writer::spawn(disk.clone())).unwrap();
-        Ok((folder, log, Adapter::open(Arc::new(Stateless), disk).await.unwrap()))
+        Ok((folder, log, Adapter::open(Arc::new(Stateless), disk, 100).await.unwrap()))
     }
 }
 
@@ -83,6 +84,31 @@ async fn large_values_come_back_whole_and_make_no_unsynced_blob() {
 
     let disk = reopen(&folder, disk).await;
     assert!(disk.load().await.unwrap() == expected.split_off(&Key::Entry(60)));
+}
+
+#[tokio::test]
+async fn compacted_entries_leave_the_disk_with_later_writes_even_after_a_restart() {
+    let (_folder, disk) = new_disk();
+    let disk = Arc::new(disk);
+    let id = |index| LogId::new(LeaderId { term: 1, node_id: 1 }, index);
+    let blank = |index| Entry { log_id: id(index), payload: EntryPayload::Blank };
+    let open =
+        async || LogStore::open(disk.load().await.unwrap(), Writer::spawn(disk.clone())).unwrap();
+    let on_disk = async || disk.load().await.unwrap().split_off(&Key::Entry(0)).len();
+
+    Runtime::scope(0, async {
+        let mut log = open().await;
+        log.blocking_append((0..200).map(blank)).await.unwrap();
+        log.purge(id(189)).await.unwrap();
+        log.blocking_append([blank(200)]).await.unwrap();
+        assert!(on_disk().await > 100);
+
+        let mut log = open().await;
+        assert_eq!(log.try_get_log_entries(..).await.unwrap().len(), 11);
+        log.blocking_append((201..301).map(blank)).await.unwrap();
+        assert_eq!(on_disk().await, 111);
+    })
+    .await;
 }
 
 #[test]
@@ -124,7 +150,7 @@ impl Disk for Counting {
     async fn load_snapshot(&self) -> io::Result<Option<Bytes>> {
         Ok(None)
     }
-    async fn save_snapshot(&self, _: Bytes) -> io::Result<()> {
+    async fn save_snapshot(&self, _: Contents) -> io::Result<()> {
         Ok(())
     }
 }

@@ -9,7 +9,9 @@ use bytes::Bytes;
 use gateraft_proto::peer::peer_service_client::PeerServiceClient;
 use gateraft_proto::peer::peer_service_server::PeerServiceServer;
 use gateraft_proto::{Tcp, peer};
-use gateraft_raft::{Batch, Disk, Group, Key, Machine, Member, Reply, Role, Settings, SledDisk};
+use gateraft_raft::{
+    Batch, Contents, Disk, Group, Key, Machine, Member, Reply, Role, Settings, SledDisk,
+};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tonic::transport::server::TcpIncoming;
@@ -29,9 +31,9 @@ impl Machine for Tape {
         self.bytes.lock().unwrap().extend(payload);
         Ok(Box::new(()))
     }
-    fn freeze(&self) -> Box<dyn FnOnce() -> Vec<u8> + Send + Sync> {
+    fn freeze(&self) -> Contents {
         let bytes = self.bytes.lock().unwrap().clone();
-        Box::new(|| bytes)
+        Box::new(move |out| out.write_all(&bytes))
     }
     fn restore(&self, snapshot: &[u8]) -> io::Result<()> {
         *self.restored.lock().unwrap() = true;
@@ -62,7 +64,7 @@ impl Disk for Watched {
     async fn load_snapshot(&self) -> io::Result<Option<Bytes>> {
         self.disk.load_snapshot().await
     }
-    async fn save_snapshot(&self, file: Bytes) -> io::Result<()> {
+    async fn save_snapshot(&self, file: Contents) -> io::Result<()> {
         self.disk.save_snapshot(file).await
     }
 }

@@ -25,8 +25,12 @@ git init --quiet
 # Set outright, since cargo would add up the flags of the copy and of the tree above it.
 export CARGO_TARGET_DIR=$copy/target RUSTFLAGS="--cfg tokio_unstable"
 
+settings=()
+for crate in node proto raft simulation statemachine worker; do
+    settings+=(--config "profile.dev.package.gateraft-$crate.debug=false")
+done
 build() {
-    cargo build --quiet --locked --workspace --bin gateraft-simulation 2> build.log ||
+    cargo build --quiet --locked --workspace --bin gateraft-simulation "${settings[@]}" 2> build.log ||
         { cat build.log; exit 1; }
 }
 planted=$CARGO_TARGET_DIR/debug/gateraft-simulation

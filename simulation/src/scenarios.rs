@@ -1,6 +1,6 @@
 //! Scripted runs: one task, one or two traps, and an exact expectation.
 
-use gateraft_statemachine::{Decision, Status, Task};
+use gateraft_statemachine::{Decision, Status};
 
 use crate::setup::Setup;
 use crate::trap::{Blow, Point, Trap};
@@ -92,6 +92,10 @@ impl Scenario {
             workers: if self.has_blocker() { 1 } else { 2 },
             slots: 1,
             lease: 3_000,
+            // So each point is reached with the assignment in the verdict's entry, and in its own.
+            // Only in its own can a step be pending while a worker is free.
+            assigns_ahead: self.next != Next::Correct
+                && self.traps.iter().all(|trap| trap.point != Point::Pending),
             // A sync is quicker than a packet, so the leader's disk has each entry first.
             link_latency: 8..=8,
             sync_latency: 2..=2,
@@ -110,7 +114,7 @@ impl Scenario {
 
     /// The task has passed, each verdict is there once, and only a crashed worker's step ran again.
     pub fn check_outcome(&self, world: &World) -> Result<(), String> {
-        let task: &Task = world
+        let task = world
             .history
             .state()
             .all_tasks()

@@ -4,6 +4,8 @@
 //! the state has, not with the newest that it knows. The first entry with a higher one moves the
 //! whole cluster, at one log index, and a replica that does not know that version stops there.
 
+use std::io::{self, BufWriter, Write};
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -25,9 +27,17 @@ pub enum DecodeError {
     Malformed(#[from] rmp_serde::decode::Error),
 }
 
+fn write(out: &mut (impl Write + ?Sized), version: u16, value: &impl Serialize) -> io::Result<()> {
+    out.write_all(&version.to_be_bytes())?;
+    rmp_serde::encode::write_named(out, value).map_err(|error| match error {
+        rmp_serde::encode::Error::InvalidValueWrite(cause) => cause.into(),
+        other => io::Error::other(other),
+    })
+}
+
 fn encode(version: u16, value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = version.to_be_bytes().to_vec();
-    rmp_serde::encode::write_named(&mut bytes, value).expect("plain data always encodes to memory");
+    let mut bytes = Vec::with_capacity(512);
+    write(&mut bytes, version, value).expect("plain data always encodes to memory");
     bytes
 }
 
@@ -64,6 +74,12 @@ impl Entry {
 impl State {
     pub fn encode(&self) -> Vec<u8> {
         encode(self.version(), self)
+    }
+
+    /// The same bytes, without holding them all.
+    pub fn write_to(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut out = BufWriter::new(out);
+        write(&mut out, self.version(), self).and_then(|()| out.flush())
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {

@@ -1,10 +1,12 @@
 //! Look-ups derived from the tables, so that the leader never scans tasks. They are not stored.
 
+use std::cmp::Reverse;
+
 use imbl::{OrdMap, OrdSet};
 
 use crate::{
-    Age, AgentId, Base, ModuleName, Place, ProjectId, Running, Status, Step, StepKind, Task,
-    TaskId, TaskKey, Token, WorkerId,
+    Age, AgentId, Base, Labels, ModuleName, Place, ProjectId, Running, Status, StepKind, Task,
+    TaskId, TaskKey, Token, Worker, WorkerId, WorkerName,
 };
 
 /// Queued steps that need the same things, so that one which cannot start holds up no other kind.
@@ -39,8 +41,13 @@ pub(crate) struct Index {
     /// For each task, the unfinished tasks that name it in `after`.
     pub dependents: OrdMap<TaskKey, OrdSet<TaskId>>,
     pub owned: OrdMap<WorkerId, OrdSet<Token>>,
+    pub replaced: OrdSet<WorkerId>,
+    /// Workers by their free slots.
+    pub free: OrdMap<Labels, OrdSet<(Reverse<usize>, WorkerId)>>,
     pub finished: OrdSet<(Age, TaskKey)>,
     pub statuses: OrdMap<(ProjectId, Status), u64>,
+    /// How many tasks run on each version of a project's settings.
+    pub versions: OrdMap<(ProjectId, u64), u64>,
     pub task_bytes: u64,
 }
 
@@ -50,52 +57,82 @@ pub(crate) enum Change {
     Remove,
 }
 
+impl Change {
+    fn apply<V: Ord + Clone>(self, set: &mut OrdSet<V>, value: V) {
+        match self {
+            Self::Add => set.insert(value),
+            Self::Remove => set.remove(&value),
+        };
+    }
+}
+
 impl Index {
-    pub fn update_task(&mut self, change: Change, task: &Task) {
-        let TaskKey { project, task: id } = &task.key;
-        if let Some(merge) = &task.merge {
-            let place = (merge.number, task.key.clone());
-            update(change, &mut self.merge_lines, merge.base.clone(), place);
+    /// A task that is new has no `old`, and one that has expired has no `new`.
+    pub fn update_task(&mut self, old: Option<&Task>, new: Option<&Task>) {
+        let Some(key @ TaskKey { project, task: id }) = old.or(new).map(|task| &task.key) else {
+            return;
+        };
+        let tasks = [old, new];
+        let [before, after] = tasks.map(|task| task.map_or(0, Task::bytes));
+        self.task_bytes = self.task_bytes + after - before;
+        for (change, status) in changes(tasks, |task| Some(task.status())) {
+            count(change, &mut self.statuses, (project.clone(), status));
         }
-        self.update_totals(change, task);
-        if !task.is_final() {
-            for dependency in &task.spec.after {
-                update(change, &mut self.dependents, task.key.sibling(dependency), id.clone());
+        for (change, version) in changes(tasks, |task| Some(task.pipeline_version)) {
+            count(change, &mut self.versions, (project.clone(), version));
+        }
+        for (change, age) in changes(tasks, |task| task.finished) {
+            change.apply(&mut self.finished, (age, key.clone()));
+        }
+        for (change, (base, number)) in
+            changes(tasks, |task| task.merge.as_ref().map(|merge| (&merge.base, merge.number)))
+        {
+            update(change, &mut self.merge_lines, base.clone(), (number, key.clone()));
+        }
+        for (change, after) in changes(tasks, |task| (!task.is_final()).then_some(&task.spec.after))
+        {
+            for dependency in after {
+                update(change, &mut self.dependents, key.sibling(dependency), id.clone());
             }
         }
-        let Some(step) = task.step() else { return };
-        match step.place {
-            Place::Queued => {
-                let lanes = self.queued.entry(project.clone()).or_default();
-                update(change, lanes, lane_of(task, step), (task.number, id.clone()));
-                if lanes.is_empty() {
-                    self.queued.remove(project);
-                }
+        for (change, (lane, number)) in changes(tasks, |task| Some((lane_of(task)?, task.number))) {
+            let lanes = self.queued.entry(project.clone()).or_default();
+            update(change, lanes, lane, (number, id.clone()));
+            if lanes.is_empty() {
+                self.queued.remove(project);
             }
-            Place::Delayed { failed, delay_ms, .. } if change == Change::Add => {
-                self.delayed.insert(failed, (task.key.clone(), delay_ms));
+        }
+        for (change, place) in changes(tasks, |task| Some(task.step()?.place)) {
+            if let Place::Delayed { failed, delay_ms, .. } = place {
+                match change {
+                    Change::Add => self.delayed.insert(failed, (key.clone(), delay_ms)),
+                    Change::Remove => self.delayed.remove(&failed),
+                };
             }
-            Place::Delayed { failed, .. } => {
-                self.delayed.remove(&failed);
-            }
-            Place::Running(_) => {}
         }
     }
 
-    fn update_totals(&mut self, change: Change, task: &Task) {
-        let status = (task.key.project.clone(), task.status());
-        let finished = task.finished.map(|age| (age, task.key.clone()));
-        let count = self.statuses.entry(status.clone()).or_default();
-        if change == Change::Add {
-            (*count, self.task_bytes) = (*count + 1, self.task_bytes + task.bytes());
-            self.finished.extend(finished);
-            return;
+    pub fn update_worker(
+        &mut self,
+        change: Change,
+        id: &WorkerId,
+        workers: &OrdMap<WorkerName, Worker>,
+    ) {
+        match workers.get(&id.name).filter(|worker| worker.id == *id) {
+            Some(worker) => {
+                if let slots @ 1.. = self.free_slots(worker) {
+                    let place = (Reverse(slots), id.clone());
+                    update(change, &mut self.free, worker.labels.clone(), place);
+                }
+            }
+            None if self.owned.contains_key(id) => change.apply(&mut self.replaced, id.clone()),
+            None => {}
         }
-        (*count, self.task_bytes) = (*count - 1, self.task_bytes - task.bytes());
-        if *count == 0 {
-            self.statuses.remove(&status);
-        }
-        finished.map(|entry| self.finished.remove(&entry));
+    }
+
+    pub fn free_slots(&self, worker: &Worker) -> usize {
+        let used = self.owned.get(&worker.id).map_or(0, OrdSet::len);
+        if worker.draining { 0 } else { (worker.slots as usize).saturating_sub(used) }
     }
 
     pub fn update_idle(&mut self, change: Change, project: &ProjectId, agent: &AgentId) {
@@ -107,7 +144,18 @@ impl Index {
     }
 }
 
-fn lane_of(task: &Task, step: &Step) -> Lane {
+/// What to take out of one look-up and put in, for a task before and after. Mostly that is nothing.
+fn changes<'a, T: PartialEq>(
+    tasks: [Option<&'a Task>; 2],
+    entry: impl Fn(&'a Task) -> Option<T>,
+) -> impl Iterator<Item = (Change, T)> {
+    let [old, new] = tasks.map(|task| task.and_then(&entry));
+    let both = (old != new).then_some([(Change::Remove, old), (Change::Add, new)]);
+    both.into_iter().flatten().filter_map(|(change, entry)| Some((change, entry?)))
+}
+
+fn lane_of(task: &Task) -> Option<Lane> {
+    let step = task.step().filter(|step| step.place == Place::Queued)?;
     let need = match (&step.kind, &task.merge) {
         _ if task.needs_agent() => Need::Agent(task.module.clone()),
         _ if step.is_paid => Need::Money,
@@ -115,7 +163,16 @@ fn lane_of(task: &Task, step: &Step) -> Lane {
         _ => Need::Nothing,
     };
     let pipeline_version = (!task.adopts_when_claimed()).then_some(task.pipeline_version);
-    Lane { need, step: step.kind.clone(), pipeline_version }
+    Some(Lane { need, step: step.kind.clone(), pipeline_version })
+}
+
+/// Counts up or down, and leaves no zero.
+fn count<K: Ord + Clone>(change: Change, counts: &mut OrdMap<K, u64>, key: K) {
+    let count = counts.entry(key.clone()).or_default();
+    *count = if change == Change::Add { *count + 1 } else { *count - 1 };
+    if *count == 0 {
+        counts.remove(&key);
+    }
 }
 
 /// Adds to or removes from a map of sets, and leaves no set empty.
@@ -126,10 +183,7 @@ fn update<K: Ord + Clone, V: Ord + Clone>(
     value: V,
 ) {
     let set = sets.entry(key.clone()).or_default();
-    match change {
-        Change::Add => set.insert(value),
-        Change::Remove => set.remove(&value),
-    };
+    change.apply(set, value);
     if set.is_empty() {
         sets.remove(&key);
     }

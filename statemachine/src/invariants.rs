@@ -16,8 +16,8 @@ macro_rules! ensure {
 impl State {
     pub fn check_invariants(&self) -> Result<(), String> {
         ensure!(self.index == self.derive_index(), "the index differs from the tables");
-        for task in self.tasks.values() {
-            self.check_task(task).map_err(|broken| format!("task {}: {broken}", task.key))?;
+        for task in self.all_tasks() {
+            self.check_task(&task).map_err(|broken| format!("task {}: {broken}", task.key))?;
         }
         for (id, project) in &self.projects {
             self.check_agents(id, project).map_err(|broken| format!("project {id}: {broken}"))?;
@@ -26,7 +26,7 @@ impl State {
             ensure!(self.tasks.contains_key(key), "gate_states has a row of no task: {key}");
         }
         for (token, running) in &self.registry {
-            let owner = self.tasks.get(&running.task).and_then(|task| task.running());
+            let owner = self.active_task(&running.task).and_then(|task| task.running());
             ensure!(owner == Some(*token), "the registry's attempt {token} owns no step");
         }
         for worker in self.workers.values() {
@@ -40,7 +40,7 @@ impl State {
         let pipeline = project.current();
         for (agent, row) in project.agents() {
             let key = row.task.clone().map(|task| TaskKey { project: id.clone(), task });
-            let holder = key.map(|key| self.tasks.get(&key).and_then(|task| task.agent.as_ref()));
+            let holder = key.map(|key| self.active_task(&key).and_then(|task| task.agent.as_ref()));
             ensure!(
                 holder.is_none_or(|holder| holder == Some(agent)),
                 "{agent} has another's task"

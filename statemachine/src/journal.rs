@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use imbl::Vector;
 use serde::{Deserialize, Serialize};
@@ -64,7 +63,7 @@ pub enum Order {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Journal {
-    kept: Vector<Arc<Notice>>,
+    kept: Vector<Notice>,
     /// Of the last notice that is no longer kept.
     start: NoticeId,
 }
@@ -85,7 +84,7 @@ impl Journal {
         id == self.start || before.and_then(|n| self.after(n).next()).is_some_and(|n| n.id == id)
     }
 
-    pub fn after(&self, number: u64) -> impl Iterator<Item = &Arc<Notice>> {
+    pub fn after(&self, number: u64) -> impl Iterator<Item = &Notice> {
         let first = usize::try_from(number.saturating_sub(self.start.number)).unwrap_or(usize::MAX);
         (first..self.kept.len()).map(|index| &self.kept[index])
     }
@@ -103,7 +102,7 @@ impl State {
         let Incarnation(cluster) = self.incarnation.unwrap_or(Incarnation(0));
         let id = NoticeId { cluster, number: self.journal.end().number + 1 };
         let notice = Notice { id, at: self.now, age: self.age, by: self.actor.clone(), what };
-        self.journal.kept.push_back(notice.into());
+        self.journal.kept.push_back(notice);
     }
 
     pub(crate) fn drop_oldest_notice(&mut self) {

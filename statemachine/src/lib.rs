@@ -32,6 +32,7 @@ mod state;
 mod step;
 mod suspension;
 mod task;
+mod task_row;
 mod tool;
 mod verdict;
 mod waiting;

@@ -31,7 +31,7 @@ impl State {
         for (lane, steps) in self.index.queued.get(id).into_iter().flatten() {
             let key =
                 |(_, task): &(u64, TaskId)| TaskKey { project: id.clone(), task: task.clone() };
-            let oldest = steps.get_min().map(|step| &self.tasks[&key(step)]);
+            let oldest = steps.get_min().and_then(|step| self.active_task(&key(step)));
             if !oldest.is_some_and(|task| has_free_worker(&self.labels_needed(task))) {
                 continue;
             }
@@ -42,7 +42,8 @@ impl State {
                 Need::Money | Need::Agent(_) => 0,
                 Need::Turn(base) => {
                     let first = self.first_in_line(base).filter(|key| key.project == *id);
-                    let first = first.map(|key| (self.tasks[key].number, &key.task, &lane.need));
+                    let first =
+                        first.map(|key| (self.tasks[key].task().number, &key.task, &lane.need));
                     ready.extend(first.filter(|&(n, task, _)| steps.contains(&(n, task.clone()))));
                     0
                 }

@@ -56,12 +56,12 @@ impl State {
             let key = TaskKey { project: project.parse().ok()?, task: task.parse().ok()? };
             let token = Token { cluster: self.incarnation?, sequence: sequence.parse().ok()? };
             // An attempt that was issued and that no task lists has expired with its task.
-            let is_needed = |task: &Arc<Task>| {
+            let is_needed = |task: Arc<Task>| {
                 task.running() == Some(token) || task.held_refs().contains(&token)
             };
             let was_issued =
                 token.sequence <= self.last_token_sequence && token.git_ref(&key) == git_ref;
-            Some(was_issued && !self.tasks.get(&key).is_some_and(is_needed))
+            Some(was_issued && !self.task(&key).is_ok_and(is_needed))
         };
         released() == Some(true)
     }

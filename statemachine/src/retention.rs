@@ -31,7 +31,7 @@ impl State {
         self.settings
     }
 
-    /// What counts toward the quota: about the size of the tasks in a snapshot.
+    /// What counts toward the quota: about the size of the tasks in a snapshot, were none packed.
     pub fn task_bytes(&self) -> u64 {
         self.index.task_bytes
     }
@@ -56,7 +56,7 @@ impl State {
     }
 
     /// A notice stays while a webhook is owed it.
-    pub(crate) fn expired_notices(&self, age: Age) -> impl Iterator<Item = &Arc<Notice>> {
+    pub(crate) fn expired_notices(&self, age: Age) -> impl Iterator<Item = &Notice> {
         let sent =
             self.webhooks.values().map(|webhook| webhook.delivered).min().unwrap_or(u64::MAX);
         self.journal.after(0).take_while(move |n| self.is_old(n.age, age) && n.id.number <= sent)

@@ -1,5 +1,6 @@
 //! The replicated tables, and the questions that can be asked of them.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::index::{Change, Index};
 use crate::request_window::RequestWindow;
+use crate::task_row::TaskRow;
 use crate::{
     AccessToken, Actor, Age, AgentStatus, DevAgent, GateState, Happening, Incarnation, Journal,
     Labels, Pipeline, Project, ProjectId, Rejection, Running, Settings, Status, Task, TaskId,
@@ -30,7 +32,7 @@ pub struct State {
     pub(crate) last_task_number: u64,
     pub(crate) last_merge_number: u64,
     pub(crate) projects: OrdMap<ProjectId, Project>,
-    pub(crate) tasks: OrdMap<TaskKey, Arc<Task>>,
+    pub(crate) tasks: OrdMap<TaskKey, TaskRow>,
     pub(crate) gate_states: OrdMap<TaskKey, GateState>,
     pub(crate) registry: OrdMap<Token, Running>,
     pub(crate) workers: OrdMap<WorkerName, Worker>,
@@ -86,13 +88,21 @@ impl State {
         self.index.statuses.iter()
     }
 
-    pub fn task(&self, key: &TaskKey) -> Result<&Arc<Task>, Rejection> {
-        self.project(&key.project)?;
-        self.tasks.get(key).ok_or_else(|| Rejection::UnknownTask(key.clone()))
+    pub fn task(&self, key: &TaskKey) -> Result<Arc<Task>, Rejection> {
+        self.row(key).map(TaskRow::task)
     }
 
-    pub fn all_tasks(&self) -> impl Iterator<Item = &Arc<Task>> {
-        self.tasks.values()
+    /// The task, if it has a step. Unlike [`Self::task`], this never has to unpack one.
+    pub fn active_task(&self, key: &TaskKey) -> Option<&Task> {
+        self.tasks.get(key)?.plain().filter(|task| task.step().is_some())
+    }
+
+    pub fn last_event_number(&self, key: &TaskKey) -> Option<u64> {
+        self.tasks.get(key).map(TaskRow::last_event_number)
+    }
+
+    pub fn all_tasks(&self) -> impl Iterator<Item = Arc<Task>> {
+        self.tasks.values().map(TaskRow::task)
     }
 
     /// A project's tasks in the order of their ids, from just past `after`.
@@ -100,9 +110,9 @@ impl State {
         &'a self,
         project: &ProjectId,
         after: Option<TaskId>,
-    ) -> Result<impl Iterator<Item = &'a Arc<Task>> + use<'a>, Rejection> {
+    ) -> Result<impl Iterator<Item = Arc<Task>> + use<'a>, Rejection> {
         self.project(project)?;
-        Ok(rows_of(&self.tasks, project, after).map(|(_, task)| task))
+        Ok(rows_of(&self.tasks, project, after).map(|(_, row)| row.task()))
     }
 
     pub fn gate_states<'a>(
@@ -152,20 +162,34 @@ impl State {
         self.worker_named(&id.name).filter(|worker| worker.id == *id)
     }
 
-    /// Every process that owns a step, registered still or not.
-    pub fn owners(&self) -> impl Iterator<Item = &WorkerId> {
-        self.index.owned.keys()
+    /// The processes that own a step and are no longer registered.
+    pub fn replaced_owners(&self) -> impl Iterator<Item = &WorkerId> {
+        self.index.replaced.iter()
+    }
+
+    /// For each set of labels, its workers that can take a step, with their free slots, most first.
+    pub fn free_workers(
+        &self,
+    ) -> impl Iterator<Item = (&Labels, impl Iterator<Item = &(Reverse<usize>, WorkerId)>)> {
+        self.index.free.iter().map(|(labels, workers)| (labels, workers.iter()))
     }
 
     /// In rising order.
     pub fn owned_by(&self, worker: &WorkerId) -> impl Iterator<Item = Token> + use<'_> {
-        self.index.owned.get(worker).into_iter().flatten().copied()
+        self.owned_after(worker, None)
+    }
+
+    pub fn owned_after(
+        &self,
+        worker: &WorkerId,
+        last: Option<Token>,
+    ) -> impl Iterator<Item = Token> + use<'_> {
+        let later = (last.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        self.index.owned.get(worker).into_iter().flat_map(move |owned| owned.range(later)).copied()
     }
 
     pub fn free_slots(&self, id: &WorkerId) -> usize {
-        let used = self.index.owned.get(id).map_or(0, imbl::OrdSet::len);
-        let worker = self.worker(id).filter(|worker| !worker.draining);
-        worker.map_or(0, |worker| (worker.slots as usize).saturating_sub(used))
+        self.worker(id).map_or(0, |worker| self.index.free_slots(worker))
     }
 
     /// Each step that waits out a delay: the attempt that failed, its task, and the delay in ms.
@@ -189,7 +213,7 @@ impl State {
     /// It follows from the agent's task, so the two cannot disagree.
     pub fn agent_status(&self, project: &ProjectId, agent: &DevAgent) -> AgentStatus {
         let key = agent.task.clone().map(|task| TaskKey { project: project.clone(), task });
-        match key.and_then(|key| self.tasks.get(&key)?.step()) {
+        match key.and_then(|key| self.active_task(&key)?.step()) {
             Some(step) if step.kind.is_gate() => AgentStatus::AwaitingGate,
             Some(_) => AgentStatus::Working,
             None if agent.is_halted() => AgentStatus::Halted,
@@ -202,28 +226,40 @@ impl State {
         &mut self.projects[id]
     }
 
+    pub(crate) fn row(&self, key: &TaskKey) -> Result<&TaskRow, Rejection> {
+        self.tasks.get(key).ok_or_else(|| {
+            self.project(&key.project).err().unwrap_or_else(|| Rejection::UnknownTask(key.clone()))
+        })
+    }
+
     /// A copy of a task for a rule to change and then [`Self::store`].
     pub(crate) fn edit(&self, key: &TaskKey) -> Result<Task, Rejection> {
-        self.task(key).map(|task| Task::clone(task))
+        self.task(key).map(Arc::unwrap_or_clone)
     }
 
     pub(crate) fn store(&mut self, mut task: Task) {
         task.finished = task.finished.or(task.is_final().then_some(self.age));
-        self.announce_events(&mut task);
-        if let Some(old) = self.tasks.get(&task.key) {
-            self.index.update_task(Change::Remove, old);
+        let old = self.tasks.get(&task.key).map(TaskRow::task);
+        self.announce_events(&mut task, old.as_ref().map_or(0, |old| old.last_event_number()));
+        if let Some(old) = &old {
             // Both lists are in the order of their tokens.
             let held = task.held_refs();
             if old.held_refs().iter().any(|token| held.binary_search(token).is_err()) {
                 self.project_mut(&task.key.project).releases += 1;
             }
         }
-        self.index.update_task(Change::Add, &task);
-        self.tasks.insert(task.key.clone(), Arc::new(task));
+        self.index.update_task(old.as_deref(), Some(&task));
+        self.tasks.insert(task.key.clone(), task.into());
     }
 
-    fn announce_events(&mut self, task: &mut Task) {
-        let known = self.tasks.get(&task.key).map_or(0, |old| old.last_event_number());
+    /// Keeps the index in step with a change to a worker's registration, or to what it owns.
+    pub(crate) fn change_worker(&mut self, id: &WorkerId, change: impl FnOnce(&mut Self)) {
+        self.index.update_worker(Change::Remove, id, &self.workers);
+        change(self);
+        self.index.update_worker(Change::Add, id, &self.workers);
+    }
+
+    fn announce_events(&mut self, task: &mut Task, known: u64) {
         let (status, new) =
             (task.status(), task.events.partition_point(|event| event.number <= known));
         for event in task.events.range_mut(new..) {
@@ -235,8 +271,8 @@ impl State {
 
     pub(crate) fn derive_index(&self) -> Index {
         let mut index = Index::default();
-        for task in self.tasks.values() {
-            index.update_task(Change::Add, task);
+        for task in self.all_tasks() {
+            index.update_task(None, Some(&task));
         }
         for (id, project) in &self.projects {
             for (agent, _) in project.agents().filter(|(_, row)| row.is_idle()) {
@@ -246,11 +282,15 @@ impl State {
         for (token, running) in &self.registry {
             index.update_running(Change::Add, *token, running);
         }
+        let registered = self.workers().map(|worker| &worker.id);
+        for id in registered.chain(self.registry.values().map(|running| &running.worker)) {
+            index.update_worker(Change::Add, id, &self.workers);
+        }
         index
     }
 }
 
-fn rows_of<'a, V>(
+pub(crate) fn rows_of<'a, V>(
     table: &'a OrdMap<TaskKey, V>,
     project: &ProjectId,
     after: Option<TaskId>,

@@ -22,6 +22,7 @@ pub struct TaskSpec {
     pub after: Vec<TaskId>,
 }
 
+/// In this and in all that it holds, the order of the fields is stored too: see `task_row.rs`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub key: TaskKey,

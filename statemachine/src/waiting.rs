@@ -72,9 +72,11 @@ impl State {
     pub fn waiting(&self, task: &Task) -> Waiting {
         let key = task.key.clone();
         match &task.phase {
-            Phase::Backlog => self.worst_dependency(task).map_or(Waiting::Nothing, |other| {
-                Waiting::Dependency { on: other.key.clone(), status: other.status() }
-            }),
+            Phase::Backlog => {
+                self.worst_dependency(task).map_or(Waiting::Nothing, |(on, status)| {
+                    Waiting::Dependency { on: on.clone(), status }
+                })
+            }
             Phase::Active(step) => self.waiting_for_step(task, step.kind.clone(), step.place),
             Phase::AwaitingUser
                 if task.revision.as_ref().is_some_and(|r| r.commit == r.base_commit) =>
@@ -93,19 +95,19 @@ impl State {
         }
     }
 
-    fn worst_dependency<'a>(&'a self, task: &'a Task) -> Option<&'a Task> {
-        let rank = |task: &&Task| match task.phase {
-            Phase::Cancelled => 0,
-            Phase::Blocked(_) | Phase::ChangesRequested(_) => 1,
+    fn worst_dependency<'a>(&'a self, task: &'a Task) -> Option<(&'a TaskKey, Status)> {
+        let rank = |(_, status): &(_, Status)| match status {
+            Status::Cancelled => 0,
+            Status::Blocked | Status::ChangesRequested => 1,
             _ => 2,
         };
         let (mut found, mut seen) = (Vec::new(), BTreeSet::new());
         let mut unvisited = VecDeque::from([task]);
         while let Some(task) = unvisited.pop_front().filter(|_| found.len() < DEPENDENCIES_SEARCHED)
         {
-            for next in self.unmet_dependencies(task).filter(|next| seen.insert(&next.key)) {
-                found.push(&**next);
-                unvisited.extend((next.phase == Phase::Backlog).then_some(&**next));
+            for (key, next) in self.unmet_dependencies(task).filter(|(key, _)| seen.insert(*key)) {
+                found.push((key, next.status()));
+                unvisited.extend(next.plain().filter(|next| next.phase == Phase::Backlog));
             }
         }
         found.into_iter().min_by_key(rank)

@@ -2,10 +2,13 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 
+use gateraft_proto::{Client, Patience, Tcp};
 use serde_json::Value;
 use tempfile::TempDir;
+use tonic::transport::Channel;
 
 use super::{Output, Port, Process, Repo, eventually, gateraft, until};
 
@@ -197,6 +200,21 @@ impl Cluster {
                 serde_json::from_str(&self.run(&["cluster", "status", "--json"]).stdout).ok()?;
             status["leader"].as_str().map(Into::into)
         })
+    }
+
+    pub fn follower(&self) -> String {
+        let leader = self.leader();
+        self.replicas().into_iter().find(|name| *name != leader).unwrap()
+    }
+
+    /// It knows only this replica, and never gives up.
+    pub fn client_of(&self, replica: &str) -> Client {
+        let endpoints = [self.address(replica)];
+        Client::new(Arc::new(Tcp), &endpoints, rand::random(), Patience::Endless).unwrap()
+    }
+
+    pub fn channel(&self, replica: &str) -> Channel {
+        gateraft_proto::channel(Arc::new(Tcp), &self.address(replica)).unwrap()
     }
 
     /// Returns the name of the one killed, once another leads.

@@ -11,6 +11,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use crate::Host;
+use crate::shortcut::Shortcut;
 use crate::step::Step;
 
 type Table = BTreeMap<(u64, u64), Held>;
@@ -22,6 +23,7 @@ pub(crate) struct Held {
 
 pub(crate) struct Attempts {
     client: Client,
+    pub shortcut: Shortcut,
     host: Arc<dyn Host>,
     table: watch::Sender<Table>,
     /// Assignments come in the order of their tokens, so one at or below this is a repeat.
@@ -34,10 +36,19 @@ fn key(token: Token) -> (u64, u64) {
     (token.cluster, token.sequence)
 }
 
+/// The next heartbeat is soon enough for this change.
+fn quietly(table: &watch::Sender<Table>, change: impl FnOnce(&mut Table)) {
+    table.send_if_modified(|table| {
+        change(table);
+        false
+    });
+}
+
 impl Attempts {
     pub fn new(client: Client, host: Arc<dyn Host>) -> Self {
         Self {
             client,
+            shortcut: Shortcut::default(),
             host,
             table: watch::Sender::default(),
             newest: Mutex::default(),
@@ -46,28 +57,34 @@ impl Attempts {
         }
     }
 
-    pub fn start(&self, assignment: Assignment) {
+    pub fn start(&self, assignment: Box<Assignment>) {
         let token = assignment.token.unwrap_or_default();
         if self.stopping.is_cancelled() || !self.is_new(token) {
             return;
         }
         let stop = self.stopping.child_token();
         let held = Held { stop: stop.clone(), check: None };
-        self.table.send_modify(|table| drop(table.insert(key(token), held)));
+        quietly(&self.table, |table| drop(table.insert(key(token), held)));
         let table = self.table.clone();
-        let on_check = move |check: &str| {
-            table.send_modify(|table| {
-                table.entry(key(token)).and_modify(|held| held.check = Some(check.into()));
+        let on_check = move |check: Option<&str>| {
+            table.send_if_modified(|table| {
+                table.entry(key(token)).and_modify(|held| held.check = check.map(Into::into));
+                check.is_some()
             });
         };
         let task = assignment.task.clone().unwrap_or_default();
         let span = tracing::info_span!("step", %task, attempt = token.sequence);
-        let step =
-            Step { assignment, client: self.client.clone(), stop, on_check: Box::new(on_check) };
+        let step = Step {
+            assignment,
+            client: self.client.clone(),
+            shortcut: self.shortcut.clone(),
+            stop,
+            on_check: Box::new(on_check),
+        };
         let (host, table) = (self.host.clone(), self.table.clone());
         let run = async move {
             step.run(&*host).await;
-            table.send_modify(|table| drop(table.remove(&key(token))));
+            quietly(&table, |table| drop(table.remove(&key(token))));
         };
         self.tasks.spawn(run.instrument(span));
     }
@@ -93,7 +110,7 @@ impl Attempts {
         self.table.borrow().iter().map(describe).collect()
     }
 
-    pub fn changes(&self) -> watch::Receiver<Table> {
+    pub fn started_checks(&self) -> watch::Receiver<Table> {
         self.table.subscribe()
     }
 

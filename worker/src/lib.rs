@@ -15,6 +15,7 @@ mod reports;
 mod run;
 mod secrets;
 mod session;
+mod shortcut;
 mod step;
 mod supervisor;
 mod sweep;

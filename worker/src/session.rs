@@ -24,7 +24,10 @@ use crate::sweep::sweep;
 const FIRST_INTERVAL: Duration = Duration::from_secs(1);
 const MISSED_ACKNOWLEDGEMENTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const QUEUED_MESSAGES: usize = 64;
+/// A check that starts is told this soon, unless it is over by then.
+const NEWS_WAIT: Duration = Duration::from_millis(50);
+/// Calls take at most half of this, which leaves room for heartbeats.
+const QUEUED_MESSAGES: usize = 1024;
 
 pub(crate) struct Sessions<'a> {
     id: &'a WorkerId,
@@ -84,11 +87,12 @@ impl<'a> Sessions<'a> {
     async fn hold(&mut self, endpoint: usize) -> Result<Infallible, Status> {
         let silent = || Status::unavailable("heartbeats go unanswered");
         let (up, requests) = mpsc::channel(QUEUED_MESSAGES);
-        let mut changes = self.attempts.changes();
+        let (mut changes, mut news) = (self.attempts.started_checks(), None);
         let mut next_heartbeat = self.heartbeat(&up);
         let opening = self.client.session(endpoint, ReceiverStream::new(requests));
         let mut down = timeout(self.patience(), opening).await.map_err(|_| silent())??;
         let mut last_acknowledged = Instant::now();
+        let shortcut = self.attempts.shortcut.open(up.clone());
         loop {
             tokio::select! {
                 biased;
@@ -107,6 +111,7 @@ impl<'a> Sessions<'a> {
                     }
                     Some(Down::Assignment(assignment)) => self.attempts.start(assignment),
                     Some(Down::Revoked(token)) => self.attempts.revoke(token),
+                    Some(Down::CallResult(result)) => shortcut.finish(result),
                     Some(Down::Read(read)) => {
                         let (client, host) = (self.client.clone(), self.host.clone());
                         tokio::spawn(answer_read(client, host, read, up.clone()));
@@ -114,7 +119,14 @@ impl<'a> Sessions<'a> {
                     None => {}
                 },
                 () = sleep_until(last_acknowledged + self.patience()) => return Err(silent()),
-                Ok(()) = changes.changed() => next_heartbeat = self.heartbeat(&up),
+                Ok(()) = changes.changed(), if news.is_none() => news = Some(Instant::now() + NEWS_WAIT),
+                () = sleep_until(news.unwrap_or(next_heartbeat)), if news.is_some() => {
+                    news = None;
+                    changes.mark_unchanged();
+                    if self.attempts.held().iter().any(|held| held.check.is_some()) {
+                        next_heartbeat = self.heartbeat(&up);
+                    }
+                }
                 () = sleep_until(next_heartbeat) => next_heartbeat = self.heartbeat(&up),
             }
         }

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod bench;
 mod cluster;
 mod task;
 
@@ -11,6 +12,7 @@ use clap::{Args, Parser, Subcommand};
 use gateraft_node::Member;
 use humantime::{format_duration, parse_duration};
 
+pub use self::bench::{BenchArgs, BenchCommand, Blow, LoadArgs};
 pub use self::cluster::{ClusterCommand, NewReplica, TokenCommand, WebhookCommand};
 pub use self::task::{RequestChangesArgs, SubmitArgs, TaskCommand, UnblockArgs};
 
@@ -95,6 +97,8 @@ pub enum Command {
     /// Send events to trackers and to Slack
     #[command(subcommand)]
     Webhook(WebhookCommand),
+    /// Measure three new replicas, with tasks whose steps do nothing
+    Bench(BenchArgs),
 }
 
 #[derive(Args)]
@@ -159,7 +163,7 @@ pub struct Timers {
     #[arg(value_parser = duration_in(Duration::from_millis(10)..=DAY))]
     pub rescue_interval: Duration,
     /// How long followers wait for the leader; a round trip and a sync must fit in a third of it
-    #[arg(long, value_name = "TIME", default_value = "300ms")]
+    #[arg(long, value_name = "TIME", default_value = "150ms")]
     #[arg(value_parser = duration_in(Duration::from_millis(50)..=Duration::from_secs(10)))]
     pub election_timeout: Duration,
 }

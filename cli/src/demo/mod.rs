@@ -1,19 +1,19 @@
 //! `gateraft demo`: one task through both gates, told from the cluster's own events.
 
-mod stage;
+mod shop;
 
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use gateraft_proto::v1::{
-    ApplyProjectRequest, ClusterStatusResponse, SubmitTaskRequest, Task, TaskRef,
-};
+use gateraft_proto::v1::{ApplyProjectRequest, SubmitTaskRequest, Task, TaskRef};
 use gateraft_proto::{Client, Patience};
-use tokio::time::{sleep, timeout};
+use tempfile::TempDir;
+use tokio::time::timeout;
 
-use self::stage::Stage;
 use crate::files::config;
 use crate::query::{self, Rest};
+use crate::stage::{Stage, status_when};
 use crate::terminal::{self, Format, indent, short};
 use crate::{daemons, git};
 
@@ -26,9 +26,12 @@ pub async fn run() -> Result<()> {
         "This demo runs three replicas and a worker as real processes, on a sample git repository.\n\
          Its agent is a shell script, not an AI: it makes two mistakes on purpose, and costs nothing.\n",
     )?;
-    let mut stage = Stage::set_up()?;
+    let mut stage = Stage::set_up(TempDir::with_prefix("gateraft-demo-")?)?;
+    let repository = stage.folder().join("shop");
+    shop::make(&repository)?;
+    stage.start_worker("w1")?;
     let client = crate::connect(&stage.endpoints)?.with_patience(Patience::Endless);
-    let mut demo = Demo { stage: &mut stage, client, started: Instant::now() };
+    let mut demo = Demo { stage: &mut stage, repository, client, started: Instant::now() };
     tokio::select! {
         biased;
         () = interrupted => Err(anyhow!("the demo was interrupted")),
@@ -41,15 +44,16 @@ pub async fn run() -> Result<()> {
 
 struct Demo<'a> {
     stage: &'a mut Stage,
+    repository: PathBuf,
     client: Client,
     started: Instant,
 }
 
 impl Demo<'_> {
     async fn play(&mut self) -> Result<()> {
-        let project = Some(config::load(&self.stage.repository().join(config::FILE_NAME))?);
+        let project = Some(config::load(&self.repository.join(config::FILE_NAME))?);
         self.client.apply_project(ApplyProjectRequest { project, ..Default::default() }).await?;
-        let status = self.status_with_leader().await;
+        let status = status_when(&self.client, |_| true).await;
         self.say(
             "cluster",
             &format!("{} leads n1, n2 and n3 in term {}", status.leader(), status.term),
@@ -65,7 +69,7 @@ impl Demo<'_> {
         let task = self.narrate(&name).await?;
         ensure!(Rest::of(&task) == Some(Rest::Passed), "the task is {}", task.status);
 
-        let tip = git::run(&self.stage.repository(), &["rev-parse", &task.branch])?;
+        let tip = git::run(&self.repository, &["rev-parse", &task.branch])?;
         let accepted = task.attempts.iter().filter(|attempt| attempt.outcome == "accepted").count();
         terminal::line(&format!(
             "\nThe task is {}, and the branch {} is at {}.\n\
@@ -105,23 +109,14 @@ impl Demo<'_> {
     }
 
     async fn kill_leader(&mut self) -> Result<()> {
-        let old = self.status_with_leader().await;
+        let old = status_when(&self.client, |_| true).await;
         let process = self.stage.kill(old.leader())?;
         self.say(
             "CRASH",
             &format!("the leader {} is killed with SIGKILL (process {process})", old.leader()),
         )?;
-        let new = self.status_with_leader().await;
+        let new = status_when(&self.client, |_| true).await;
         self.say("cluster", &format!("{} takes over in term {}", new.leader(), new.term))
-    }
-
-    async fn status_with_leader(&self) -> ClusterStatusResponse {
-        loop {
-            match self.client.cluster_status().await {
-                Ok(status) if status.leader.is_some() => return status,
-                _ => sleep(Duration::from_millis(20)).await,
-            }
-        }
     }
 
     fn say(&self, who: &str, what: &str) -> Result<()> {

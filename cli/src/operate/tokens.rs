@@ -12,7 +12,7 @@ use serde_json::json;
 use super::credentials::new_token;
 use super::write_privately;
 use crate::args::TokenCommand;
-use crate::query::print_list;
+use crate::query::{all_pages, print_list};
 use crate::terminal::{self, Format};
 use crate::write::{explain, explain_repeatable};
 
@@ -33,7 +33,11 @@ pub async fn run(
             Ok(format.print(&format!("the token {name} is revoked"), json!({"name": name}))?)
         }
         TokenCommand::List => {
-            let tokens = client.list_tokens(ListTokensRequest {}).await?.tokens;
+            let tokens = all_pages(async |page_token| {
+                let page = client.list_tokens(ListTokensRequest { page_token }).await?;
+                Ok((page.tokens, page.next_page_token))
+            });
+            let tokens = tokens.await?;
             let to_json = |t: AccessToken| json!({"name": t.name, "role": t.role, "created": terminal::time(t.created_unix_ms)});
             let to_row = |t: AccessToken| [t.name, t.role, terminal::time(t.created_unix_ms)];
             Ok(print_list(tokens, format, to_json, ["NAME", "ROLE", "CREATED"], to_row)?)
@@ -71,7 +75,7 @@ async fn create(
         // If this is the first token and only its answer was lost, the cluster now asks for it.
         Err(error) if error.code() == tonic::Code::Unauthenticated => client
             .with_token(&token)?
-            .list_tokens(ListTokensRequest {})
+            .list_tokens(ListTokensRequest::default())
             .await
             .map(drop)
             .or(Err(error)),

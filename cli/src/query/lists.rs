@@ -64,7 +64,13 @@ pub async fn gates(client: &Client, project: String, format: Format) -> Result<(
 }
 
 pub async fn agents(client: &Client, project: String, events: bool, format: Format) -> Result<()> {
-    let list = client.list_agents(ListAgentsRequest { project }).await?;
+    let mut list = ListAgentsResponse::default();
+    let agents = all_pages(async |page_token| {
+        list =
+            client.list_agents(ListAgentsRequest { project: project.clone(), page_token }).await?;
+        Ok((std::mem::take(&mut list.agents), list.next_page_token.clone()))
+    });
+    let agents = agents.await?;
     if events {
         let to_json = |e: AgentEvent| json!({"time": terminal::time(e.unix_ms), "kind": e.kind, "message": e.message, "by": e.by});
         let to_row = |e: AgentEvent| [terminal::time(e.unix_ms), terminal::deed(&e.message, &e.by)];
@@ -97,7 +103,7 @@ pub async fn agents(client: &Client, project: String, events: bool, format: Form
         ]
     };
     let header = ["ID", "MODULE", "STATUS", "TASK", "BRANCH", "BUDGET", "CORRECTIONS"];
-    print_list(list.agents, format, to_json, header, to_row)?;
+    print_list(agents, format, to_json, header, to_row)?;
     for advice in list.holds.iter().chain(&list.suggestions) {
         match format {
             Format::Text => terminal::line(&format!("\n{advice}"))?,
@@ -133,8 +139,8 @@ pub async fn approvals(client: &Client, project: Option<String>, format: Format)
     Ok(print_list(all.await?, format, to_json, header, to_row)?)
 }
 
-async fn all_pages<T>(
-    page: impl AsyncFn(String) -> Result<(Vec<T>, String), ClientError>,
+pub async fn all_pages<T>(
+    mut page: impl AsyncFnMut(String) -> Result<(Vec<T>, String), ClientError>,
 ) -> Result<Vec<T>> {
     let (mut all, mut token) = page(String::new()).await?;
     while !token.is_empty() {

@@ -10,11 +10,11 @@ mod watch;
 pub use cluster::cluster;
 use gateraft_proto::v1::{GetTaskRequest, Task, TaskRef};
 use gateraft_proto::{Client, ClientError};
-pub use lists::{agents, approvals, gates, print_list, tasks};
+pub use lists::{agents, all_pages, approvals, gates, print_list, tasks};
 pub use output::{diff, logs};
 pub use show::{describe_findings, show};
 pub use wait::{Rest, wait};
-pub use watch::watch;
+pub use watch::{events, watch};
 
 /// With `wait_after_event`, the answer is held for a moment unless there is a later event.
 pub async fn get(

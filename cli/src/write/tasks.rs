@@ -96,7 +96,10 @@ pub async fn retry_blocked(client: &Client, project: String, format: Format) -> 
 
 /// What blocked the tasks may have halted their agents too. The write has succeeded either way.
 async fn warn_of_holds(client: &Client, project: String) -> Result<()> {
-    let list = client.list_agents(ListAgentsRequest { project }).await.unwrap_or_default();
+    let list = client
+        .list_agents(ListAgentsRequest { project, ..Default::default() })
+        .await
+        .unwrap_or_default();
     list.holds.iter().for_each(|hold| terminal::warn(hold));
     Ok(())
 }

@@ -14,6 +14,7 @@ use tonic::body::Body;
 use tower::{Service, ServiceExt};
 
 pub use self::tls::{Acceptor, PeerCertificate};
+use crate::intake;
 use crate::node::Node;
 
 tokio::task_local! {
@@ -65,6 +66,10 @@ where
         }
         Err(refusal) => return refusal.into_http(),
     };
+    let (request, _room) = match intake::admit(node, request).await {
+        Ok(admitted) => admitted,
+        Err(refusal) => return refusal.into_http(),
+    };
     let Ok(response) = CALLER.scope(caller, service.oneshot(request)).await;
     response
 }
@@ -72,6 +77,11 @@ where
 impl Caller {
     pub fn current() -> Self {
         CALLER.get()
+    }
+
+    /// Runs the work as part of this caller's call.
+    pub fn scope<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
+        CALLER.scope(self.clone(), work)
     }
 
     pub fn name(&self) -> Option<Actor> {

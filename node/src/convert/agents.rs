@@ -2,17 +2,17 @@
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    AgentId, DevAgent, Project, ProjectId, Rejection, State, TaskId, Tenure, Timestamp, limits,
+    AgentId, DevAgent, Project, ProjectId, State, TaskId, Tenure, Timestamp, limits,
 };
 
 use super::views::budget_out;
 
 pub(crate) fn agents(
     state: &State,
-    id: &ProjectId,
+    (id, project): (&ProjectId, &Project),
+    page: Vec<(&AgentId, &DevAgent)>,
     now: Timestamp,
-) -> Result<pb::ListAgentsResponse, Rejection> {
-    let project = state.project(id)?;
+) -> pb::ListAgentsResponse {
     let agent = |(agent, row): (&AgentId, &DevAgent)| pb::DevAgent {
         id: agent.to_string(),
         module: agent.module.to_string(),
@@ -30,12 +30,13 @@ pub(crate) fn agents(
         message: event.to_string(),
     });
     let is_held = project.is_paused() || project.has_spent_its_day(now);
-    Ok(pb::ListAgentsResponse {
-        agents: project.agents().map(agent).collect(),
+    pb::ListAgentsResponse {
+        agents: page.into_iter().map(agent).collect(),
         holds: holds(id, project, now),
         suggestions: if is_held { Vec::new() } else { suggestions(state, id, project) },
         events: events.collect(),
-    })
+        next_page_token: String::new(),
+    }
 }
 
 fn holds(id: &ProjectId, project: &Project, now: Timestamp) -> Vec<String> {

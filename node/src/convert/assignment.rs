@@ -11,7 +11,7 @@ use super::views::{budget_out, task_ref};
 
 pub(crate) fn assignment(state: &State, token: Token) -> Option<pb::Assignment> {
     let running = state.running(token)?;
-    let task = state.task(&running.task).ok()?;
+    let task = state.active_task(&running.task)?;
     let pipeline = state.pipeline_of(task);
     let step = match &running.action {
         Action::Write => dev_step(task, pipeline, None)?,
@@ -112,7 +112,8 @@ fn dev_step(
 fn rebase_step(state: &State, task: &Task) -> pb::assignment::Step {
     let key = |id: &TaskId| TaskKey { project: task.key.project.clone(), task: id.clone() };
     let earlier = task.spec.after.iter().filter_map(|id| state.task(&key(id)).ok());
-    let commits = earlier.flat_map(|earlier| &earlier.accepted).map(|each| each.commit.to_string());
+    let commits =
+        earlier.flat_map(|earlier| earlier.accepted.clone()).map(|each| each.commit.to_string());
     pb::assignment::Step::Rebase(pb::RebaseStep {
         title: task.spec.title.clone(),
         source_branch: task.source_branch.as_ref().map(ToString::to_string),

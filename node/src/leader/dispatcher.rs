@@ -7,10 +7,9 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use gateraft_statemachine::{Command, ProjectId, Reply, State, Token};
+use gateraft_statemachine::{Command, Outcome, Reply, State, Token};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::plan::{Situation, plan};
 use super::{Leader, RETRY_PAUSE};
 use crate::monitoring::Meters;
 use crate::node::Node;
@@ -19,7 +18,7 @@ const COMMANDS_PER_KIND: usize = 256;
 
 pub(super) async fn run(node: &Node, leader: &Leader) -> Infallible {
     let mut commits = node.state.clone();
-    let mut dispatcher = Dispatcher { leader, last_served: None, delay_ends: BTreeMap::new() };
+    let mut dispatcher = Dispatcher { leader, delay_ends: BTreeMap::new() };
     loop {
         let state = commits.borrow_and_update().clone();
         if !node.group.has_quorum(leader.term) {
@@ -49,16 +48,15 @@ pub(super) async fn run(node: &Node, leader: &Leader) -> Infallible {
 
 struct Dispatcher<'a> {
     leader: &'a Leader,
-    last_served: Option<ProjectId>,
     /// When each delayed step is due, counted from when this leader first saw it.
     delay_ends: BTreeMap<Token, Instant>,
 }
 
 impl Dispatcher<'_> {
     fn decide(&mut self, state: &State, now: Instant) -> Vec<Command> {
-        let connected = self.leader.connected_workers();
         let mut commands = self.end_delays(state, now);
-        let leases = &mut self.leader.workers().leases;
+        let mut workers = self.leader.workers();
+        let leases = &mut workers.leases;
         if now >= leases.next_tick() {
             leases.tick(state.workers().map(|worker| &worker.id), now);
         }
@@ -66,13 +64,7 @@ impl Dispatcher<'_> {
             |worker: &&_| state.worker(worker).is_some() && state.owned_by(worker).next().is_none();
         let gone = leases.long_gone.iter().filter(idle).take(COMMANDS_PER_KIND);
         commands.extend(gone.map(|worker| Command::ForgetWorker { worker: worker.clone() }));
-        let situation = Situation {
-            state,
-            term: self.leader.term,
-            connected: &connected,
-            silent: &leases.silent,
-        };
-        commands.extend(plan(&situation, &mut self.last_served));
+        commands.extend(workers.plan(state, self.leader.term));
         commands
     }
 
@@ -107,23 +99,29 @@ impl Dispatcher<'_> {
                 Err(status) => Err(status),
             };
             all_applied &= outcome.is_ok();
-            match (command, outcome) {
-                (Command::Assign { task, worker }, Ok(Ok(Reply::Assigned(token)))) => {
-                    let _step =
-                        tracing::info_span!("step", %task, attempt = token.sequence).entered();
-                    tracing::info!(worker = %worker.name, "assigned");
-                    meters.assignments.inc();
-                    if let Some(link) = self.leader.link(&worker.name) {
-                        link.assigned.notify_one();
-                    }
-                }
-                (Command::Rescue { token, cause, .. }, Ok(Ok(_))) => {
-                    meters.rescues.inc();
-                    tracing::warn!(attempt = token.sequence, ?cause, "rescued from its worker");
-                }
-                _ => {}
+            if let Ok(outcome) = outcome {
+                follow_up(self.leader, meters, command, outcome);
             }
         }
         all_applied
+    }
+}
+
+/// For a command of the leader's own that has been committed.
+pub(super) fn follow_up(leader: &Leader, meters: &Meters, command: Command, outcome: Outcome) {
+    match (command, outcome) {
+        (Command::Assign { task, worker }, Ok(Reply::Assigned(token))) => {
+            if let Some(link) = leader.link(&worker.name) {
+                link.assigned.notify_one();
+            }
+            let _step = tracing::info_span!("step", %task, attempt = token.sequence).entered();
+            tracing::info!(worker = %worker.name, "assigned");
+            meters.assignments.inc();
+        }
+        (Command::Rescue { token, cause, .. }, Ok(_)) => {
+            meters.rescues.inc();
+            tracing::warn!(attempt = token.sequence, ?cause, "rescued from its worker");
+        }
+        _ => {}
     }
 }

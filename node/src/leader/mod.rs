@@ -2,10 +2,12 @@
 //! derived again from that state by the next leader.
 
 mod dispatcher;
+mod foresight;
 mod leases;
 mod plan;
 mod proposer;
 mod session;
+mod slots;
 mod sweeper;
 mod upkeep;
 
@@ -15,13 +17,16 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use gateraft_raft::Role;
-use gateraft_statemachine::{Command, Outcome, WebhookName, WorkerId, WorkerName};
+use gateraft_statemachine::{
+    Command, Outcome, ProjectId, State, WebhookName, WorkerId, WorkerName,
+};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use self::leases::Leases;
+use self::plan::{Situation, plan};
 use self::proposer::Proposer;
 pub(crate) use self::session::{Link, open_session};
 use crate::node::Node;
@@ -46,6 +51,16 @@ pub(crate) struct Leader {
 struct Workers {
     leases: Leases,
     links: BTreeMap<WorkerName, Arc<Link>>,
+    last_served: Option<ProjectId>,
+}
+
+impl Workers {
+    fn plan(&mut self, state: &State, term: u64) -> Vec<Command> {
+        let Self { leases, links, last_served } = self;
+        let is_connected =
+            &|id: &WorkerId| links.get(&id.name).is_some_and(|link| link.worker == *id);
+        plan(&Situation { state, term, is_connected, silent: &leases.silent }, last_served)
+    }
 }
 
 impl Leader {
@@ -122,7 +137,7 @@ async fn lead(node: &Node, role: Role) -> Infallible {
     while !node.group.confirm_leadership().await {
         sleep(RETRY_PAUSE).await;
     }
-    let (proposer, proposing) = Proposer::new(node, term);
+    let (proposer, queued) = Proposer::new(node);
     let leases = Leases::new(
         node.config.rescue_stale_after,
         node.config.rescue_interval,
@@ -133,7 +148,7 @@ async fn lead(node: &Node, role: Role) -> Infallible {
         term,
         began: Instant::now(),
         proposer,
-        workers: Mutex::new(Workers { leases, links: BTreeMap::new() }),
+        workers: Mutex::new(Workers { leases, links: BTreeMap::new(), last_served: None }),
         webhook_problems: Mutex::default(),
         connected: Notify::new(),
         ended: CancellationToken::new(),
@@ -147,7 +162,7 @@ async fn lead(node: &Node, role: Role) -> Infallible {
     };
     tokio::select! {
         biased;
-        never = proposing => never,
+        never = proposer::run(node, &leader, queued) => never,
         never = dispatching => never,
         never = sweeper::run(node, &leader) => never,
         never = upkeep::expire(node, &leader) => never,

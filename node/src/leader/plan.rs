@@ -1,22 +1,25 @@
 //! The leader's decisions, whom to rescue and whom to assign, as a pure function.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeSet, VecDeque};
 
-use gateraft_statemachine::{
-    Command, Ending, Labels, ProjectId, RescueCause, State, TaskKey, WorkerId,
-};
+use gateraft_statemachine::{Command, ProjectId, RescueCause, State, TaskKey, WorkerId};
+
+use super::slots::Slots;
 
 /// The dispatcher plans again as soon as these are applied.
-const STEPS_PER_PLAN: usize = 256;
-/// So many steps that wait for a particular worker can be passed in one project's queue.
-const LOOK_AHEAD: usize = 32;
+const STEPS_PER_PLAN: usize = 1024;
 
 pub(super) struct Situation<'a> {
     pub state: &'a State,
     pub term: u64,
-    pub connected: &'a [WorkerId],
+    pub is_connected: &'a dyn Fn(&WorkerId) -> bool,
     pub silent: &'a BTreeSet<WorkerId>,
+}
+
+impl Situation<'_> {
+    pub fn is_heard(&self, worker: &WorkerId) -> bool {
+        (self.is_connected)(worker) && !self.silent.contains(worker)
+    }
 }
 
 /// `last_served` is the project that had the last turn.
@@ -28,25 +31,19 @@ pub(super) fn plan(situation: &Situation, last_served: &mut Option<ProjectId>) -
 }
 
 fn rescues(&Situation { state, term, silent, .. }: &Situation, slots: &mut Slots) -> Vec<Command> {
-    let mut commands = Vec::new();
-    for owner in state.owners() {
-        if state.worker(owner).is_none() {
-            let rescue = |token| Command::Rescue { token, cause: RescueCause::Replaced, term };
-            commands.extend(state.owned_by(owner).map(rescue));
-        } else if silent.contains(owner) {
-            // A silent owner may yet finish, so it keeps each step until another worker can take it.
-            for token in state.owned_by(owner) {
-                let task = state.running(token).and_then(|step| state.task(&step.task).ok());
-                let startable = task.filter(|task| state.hindrance(task).is_none());
-                let Some(assign) = startable.and_then(|task| slots.assign(&task.key)) else {
-                    continue;
-                };
-                commands
-                    .extend([Command::Rescue { token, cause: RescueCause::Silent, term }, assign]);
-            }
-        }
-        if commands.len() >= STEPS_PER_PLAN {
+    let replaced = state.replaced_owners().flat_map(|owner| state.owned_by(owner));
+    let rescue = |token| Command::Rescue { token, cause: RescueCause::Replaced, term };
+    let mut commands: Vec<_> = replaced.map(rescue).take(STEPS_PER_PLAN).collect();
+    let registered = silent.iter().filter(|owner| state.worker(owner).is_some());
+    // A silent owner may yet finish, so it keeps each step until another worker can take it.
+    for token in registered.flat_map(|owner| state.owned_by(owner)) {
+        if commands.len() >= STEPS_PER_PLAN || slots.are_all_taken() {
             break;
+        }
+        let task = state.running(token).and_then(|step| state.active_task(&step.task));
+        let startable = task.filter(|task| state.hindrance(task).is_none());
+        if let Some(assign) = startable.and_then(|task| slots.assign(&task.key)) {
+            commands.extend([Command::Rescue { token, cause: RescueCause::Silent, term }, assign]);
         }
     }
     commands
@@ -58,83 +55,24 @@ fn assignments(
     slots: &mut Slots,
     last_served: &mut Option<ProjectId>,
 ) -> Vec<Command> {
-    let wanted = slots.total().min(STEPS_PER_PLAN);
-    if wanted == 0 {
-        return Vec::new();
-    }
     let (later, earlier): (Vec<_>, Vec<_>) =
         state.projects_with_queued_steps().partition(|id| Some(*id) > last_served.as_ref());
-    let ready = |project| {
-        let tasks =
-            state.ready_tasks(project, wanted + LOOK_AHEAD, |labels| slots.has_free(labels));
-        (project, tasks.into_iter())
-    };
-    let mut turns: VecDeque<_> = later.into_iter().chain(earlier).map(ready).collect();
+    let mut turns: VecDeque<_> = later.into_iter().chain(earlier).map(|id| (id, None)).collect();
     let mut commands = Vec::new();
-    while commands.len() < wanted
+    while commands.len() < STEPS_PER_PLAN
+        && !slots.are_all_taken()
         && let Some((project, mut tasks)) = turns.pop_front()
     {
-        if let Some(task) = tasks.next() {
+        let ready = || {
+            state.ready_tasks(project, STEPS_PER_PLAN, |labels| slots.has_free(labels)).into_iter()
+        };
+        if let Some(task) = tasks.get_or_insert_with(ready).next() {
             commands.extend(slots.assign(&TaskKey { project: project.clone(), task }));
             *last_served = Some(project.clone());
             turns.push_back((project, tasks));
         }
     }
     commands
-}
-
-/// The free slots of the connected workers, the worker with the most first.
-struct Slots<'a> {
-    state: &'a State,
-    able: Vec<&'a WorkerId>,
-    free: BTreeSet<(Reverse<usize>, &'a WorkerId)>,
-}
-
-impl<'a> Slots<'a> {
-    fn new(&Situation { state, connected, silent, .. }: &Situation<'a>) -> Self {
-        let is_able = |id: &&WorkerId| {
-            !silent.contains(id) && state.worker(id).is_some_and(|worker| !worker.draining)
-        };
-        let able: Vec<_> = connected.iter().filter(is_able).collect();
-        let free = able.iter().map(|&worker| (Reverse(state.free_slots(worker)), worker));
-        Self { state, free: free.filter(|(Reverse(count), _)| *count > 0).collect(), able }
-    }
-
-    fn total(&self) -> usize {
-        self.free.iter().map(|(Reverse(count), _)| count).sum()
-    }
-
-    fn fits(&self, worker: &WorkerId, labels: &Labels) -> bool {
-        self.state.worker(worker).is_some_and(|worker| labels.is_subset(&worker.labels))
-    }
-
-    fn has_free(&self, labels: &Labels) -> bool {
-        self.free.iter().any(|(_, worker)| self.fits(worker, labels))
-    }
-
-    /// A step that failed goes to another worker if one is free, in case the fault was the
-    /// machine's. After a second failure there it waits for another, as long as there is one: a broken
-    /// worker always has free slots, and must not use up every task's tries.
-    fn assign(&mut self, task: &TaskKey) -> Option<Command> {
-        let found = self.state.task(task).ok()?;
-        let failures =
-            found.attempts.iter().rev().filter(|a| matches!(a.ending, Some(Ending::Failure(_))));
-        let failed_on: Vec<_> =
-            failures.take(found.step()?.failures as usize).map(|a| &a.worker).collect();
-        let labels = self.state.labels_needed(found);
-        let is_untried =
-            |worker: &WorkerId| !failed_on.contains(&&worker.name) && self.fits(worker, &labels);
-        let must_move = matches!(failed_on[..], [last, before, ..] if last == before)
-            && self.able.iter().any(|worker| is_untried(worker));
-        let untried = self.free.iter().find(|(_, worker)| is_untried(worker));
-        let any = || self.free.iter().find(|(_, worker)| !must_move && self.fits(worker, &labels));
-        let chosen @ (Reverse(count), worker) = *untried.or_else(any)?;
-        self.free.remove(&chosen);
-        if count > 1 {
-            self.free.insert((Reverse(count - 1), worker));
-        }
-        Some(Command::Assign { task: task.clone(), worker: worker.clone() })
-    }
 }
 
 #[cfg(test)]
@@ -214,8 +152,8 @@ mod tests {
     ) -> Vec<String> {
         let connected: Vec<_> = connected.iter().copied().map(worker).collect();
         let silent = silent.iter().copied().map(worker).collect();
-        let commands =
-            plan(&Situation { state, term: 1, connected: &connected, silent: &silent }, last);
+        let is_connected = &|id: &WorkerId| connected.contains(id);
+        let commands = plan(&Situation { state, term: 1, is_connected, silent: &silent }, last);
         run(state, commands.clone());
         let words = |command| match command {
             Command::Assign { task, worker } => format!("{task} to {}", worker.name),
@@ -252,6 +190,30 @@ mod tests {
         let mut state = cluster(&["a/w2"]);
         act(&mut state, &["w2"], &[], &mut None);
         assert!(act(&mut state, &["w1"], &["w2"], &mut None).is_empty());
+    }
+
+    #[test]
+    fn a_plan_among_many_workers_asks_after_only_a_few_and_takes_the_freest() {
+        let mut state = cluster(&["a/1", "a/2"]);
+        let register = |number| Command::RegisterWorker {
+            worker: worker(&format!("many{number}")),
+            slots: if number == 700 { 9 } else { 2 },
+            labels: Default::default(),
+            replaces: None,
+        };
+        run(&mut state, (0..1_000).map(register).collect());
+        let asked = std::cell::Cell::new(0);
+        let is_connected = &|_: &WorkerId| {
+            asked.update(|count| count + 1);
+            true
+        };
+        let situation = Situation { state: &state, term: 1, is_connected, silent: &[].into() };
+
+        let commands = plan(&situation, &mut None);
+
+        let is_freest = |command| matches!(command, Command::Assign { worker: id, .. } if id == worker("many700"));
+        assert!(commands.len() == 2 && commands.into_iter().all(is_freest));
+        assert!(asked.get() < 10, "{}", asked.get());
     }
 
     /// Fails the step that w1 runs, and ends its delay.

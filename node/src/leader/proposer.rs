@@ -10,16 +10,19 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use tonic::Status;
 
+use super::dispatcher::follow_up;
+use super::{Leader, foresight};
 use crate::errors;
 use crate::node::{CALL_TIMEOUT, Node};
 
-const QUEUED_COMMANDS: usize = 4096;
+const QUEUED_COMMANDS: usize = 16 * 1024;
 /// An entry takes no further command once it is this large.
 const ENTRY_BYTES: usize = 256 * 1024;
 /// With few in flight, entries grow under load in place of the number of syncs.
 const ENTRIES_IN_FLIGHT: usize = 4;
 
 type Answer = oneshot::Sender<Result<Outcome, WriteError>>;
+type Queued = mpsc::Receiver<(Command, Answer)>;
 
 pub(super) struct Proposer {
     queue: mpsc::Sender<(Command, Answer)>,
@@ -27,10 +30,10 @@ pub(super) struct Proposer {
 }
 
 impl Proposer {
-    /// The future does the proposing, and only ever as the leader of `term`.
-    pub fn new(node: &Node, term: u64) -> (Self, impl Future<Output = Infallible>) {
+    /// [`run`] takes the other end.
+    pub fn new(node: &Node) -> (Self, Queued) {
         let (queue, queued) = mpsc::channel(QUEUED_COMMANDS);
-        (Self { queue, replica: node.group.name().into() }, run(node, term, queued))
+        (Self { queue, replica: node.group.name().into() }, queued)
     }
 
     /// Commands reach the log in the order of these calls.
@@ -56,7 +59,8 @@ impl Proposer {
     }
 }
 
-async fn run(node: &Node, term: u64, mut queued: mpsc::Receiver<(Command, Answer)>) -> Infallible {
+/// It proposes only ever in the leader's own term.
+pub(super) async fn run(node: &Node, leader: &Leader, mut queued: Queued) -> Infallible {
     let mut in_flight = FuturesOrdered::new();
     loop {
         tokio::select! {
@@ -67,19 +71,29 @@ async fn run(node: &Node, term: u64, mut queued: mpsc::Receiver<(Command, Answer
                 if commands.is_empty() {
                     continue;
                 }
-                let entry = Entry { version: node.state.borrow().version(), at: node.now(), commands };
-                let applied = node.group.propose(term, entry.encode().into()).await;
-                in_flight.push_back(async move { answer_all(answers, applied.await) });
+                let version = node.state.borrow().version();
+                let mut entry = Entry { version, at: node.now(), commands };
+                let ahead = match in_flight.is_empty() {
+                    true => foresight::assignments(node, leader, &entry),
+                    false => Vec::new(),
+                };
+                if !ahead.is_empty() {
+                    probe!(node, Decided { term: leader.term, commands: ahead.clone() });
+                    entry.commands.extend_from_slice(&ahead);
+                }
+                let applied = node.group.propose(leader.term, entry.encode().into()).await;
+                in_flight.push_back(async move {
+                    for (command, outcome) in ahead.into_iter().zip(answer_all(answers, applied.await)) {
+                        follow_up(leader, &node.meters, command, outcome);
+                    }
+                });
             }
             else => std::future::pending().await,
         }
     }
 }
 
-fn fill_entry(
-    first: (Command, Answer),
-    queued: &mut mpsc::Receiver<(Command, Answer)>,
-) -> (Vec<Command>, Vec<Answer>) {
+fn fill_entry(first: (Command, Answer), queued: &mut Queued) -> (Vec<Command>, Vec<Answer>) {
     let (mut commands, mut answers, mut bytes) = (Vec::new(), Vec::new(), 0);
     let mut next = Some(first);
     while let Some((command, answer)) = next {
@@ -94,7 +108,11 @@ fn fill_entry(
     (commands, answers)
 }
 
-fn answer_all(answers: Vec<Answer>, applied: Result<Reply, WriteError>) {
+/// Returns the outcomes of the commands that nobody has queued.
+fn answer_all(
+    answers: Vec<Answer>,
+    applied: Result<Reply, WriteError>,
+) -> impl Iterator<Item = Outcome> {
     let outcomes = |reply: Reply| reply.downcast::<Vec<Outcome>>().expect("the store replies so");
     let mut outcomes = applied.map(|reply| outcomes(reply).into_iter());
     for answer in answers {
@@ -104,4 +122,5 @@ fn answer_all(answers: Vec<Answer>, applied: Result<Reply, WriteError>) {
         };
         answer.send(outcome).ok();
     }
+    outcomes.unwrap_or_default()
 }

@@ -1,29 +1,34 @@
-//! One worker's stream: heartbeats come up, and assignments and revocations go down.
+//! One worker's stream: heartbeats and results come up, and assignments and revocations go down.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use gateraft_proto::v1 as pb;
 use gateraft_proto::v1::session_request::Message as Up;
 use gateraft_proto::v1::session_response::Message as Down;
-use gateraft_statemachine::{Command, GateStep, Rejection, State, Token, WorkerId};
+use gateraft_statemachine::{Command, GateStep, Rejection, State, Token, WorkerId, limits};
 use tokio::sync::{Notify, mpsc, oneshot};
-use tokio::time::{Instant, sleep_until, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
 use super::Leader;
 use crate::access::Caller;
 use crate::node::{CALL_TIMEOUT, Node};
+use crate::services::Api;
 use crate::{convert, errors};
 
 /// A session ends after this many missed heartbeats, so that no new step goes to a stalled worker.
 /// The worker's lease outlasts it.
 pub(super) const MISSED_HEARTBEATS: u32 = 3;
-const QUEUED_MESSAGES: usize = 64;
+const QUEUED_MESSAGES: usize = 256;
 const READS_IN_FLIGHT: usize = 32;
+const CALLS_IN_FLIGHT: usize = limits::WORKER_SLOTS as usize;
 
 type ReadAnswer = oneshot::Sender<pb::read_reply::Result>;
 
@@ -145,23 +150,35 @@ impl Session {
         mut wanted_reads: mpsc::Receiver<(pb::Read, ReadAnswer)>,
     ) -> Result<(), Status> {
         self.heartbeat(first).await?;
-        let mut last_message = Instant::now();
+        let patience = self.interval * MISSED_HEARTBEATS;
+        let (mut stall, mut calls) = (pin!(sleep(patience)), FuturesUnordered::new());
         loop {
             tokio::select! {
                 biased;
                 request = up.message() => {
-                    last_message = Instant::now();
                     let broken = |_| Status::unavailable("the connection broke");
                     match request.map_err(broken)?.map(|request| request.message) {
-                        Some(Some(Up::Heartbeat(heartbeat))) => self.heartbeat(heartbeat).await?,
+                        Some(Some(Up::Heartbeat(heartbeat))) => {
+                            stall.as_mut().reset(Instant::now() + patience);
+                            self.heartbeat(heartbeat).await?;
+                        }
+                        Some(Some(Up::Call(call))) if calls.len() < CALLS_IN_FLIGHT => {
+                            // A token may have been revoked since the last heartbeat.
+                            self.caller.ensure_valid(&self.node.state.borrow())?;
+                            calls.push(self.caller.scope(Api(self.node.clone()).answer(*call)));
+                        }
+                        Some(Some(Up::Call(call))) => {
+                            self.send(Down::CallResult(pb::CallResult { id: call.id, answer: None })).await?;
+                        }
                         Some(Some(Up::ReadReply(reply))) => self.finish_read(reply),
                         Some(None) => {}
                         None => return Ok(()),
                     }
                 }
-                () = self.link.assigned.notified() => self.deliver(&self.node.view()).await?,
+                Some(result) = calls.next() => self.send(Down::CallResult(result)).await?,
+                () = self.link.assigned.notified() => self.deliver().await?,
                 Some((read, answer)) = wanted_reads.recv() => self.start_read(read, answer).await?,
-                () = sleep_until(last_message + self.interval * MISSED_HEARTBEATS) => return Err(stalled()),
+                () = &mut stall => return Err(stalled()),
             }
         }
     }
@@ -195,7 +212,7 @@ impl Session {
                 self.note_check(&state, token, &check)?;
             }
         }
-        self.deliver(&state).await
+        self.deliver().await
     }
 
     fn owns(&self, state: &State, token: Token) -> bool {
@@ -216,16 +233,21 @@ impl Session {
         Ok(())
     }
 
-    async fn deliver(&mut self, state: &State) -> Result<(), Status> {
-        let is_due = |token: &Token| Some(*token) > self.delivered && !self.held.contains(token);
-        for token in state.owned_by(&self.link.worker).filter(is_due).collect::<Vec<_>>() {
-            if let Some(assignment) = convert::assignment(state, token) {
-                probe!(self.node, Delivering(token));
-                self.send(Down::Assignment(assignment)).await?;
-            }
+    async fn deliver(&mut self) -> Result<(), Status> {
+        while let Some((token, assignment)) = self.next_assignment() {
+            probe!(self.node, Delivering(token));
+            self.send(Down::Assignment(assignment)).await?;
             self.delivered = Some(token);
         }
         Ok(())
+    }
+
+    /// It keeps no view, since each entry that is applied meanwhile would copy what it changes.
+    fn next_assignment(&self) -> Option<(Token, Box<pb::Assignment>)> {
+        let state = self.node.state.borrow();
+        let later = state.owned_after(&self.link.worker, self.delivered);
+        let mut due = later.filter(|token| !self.held.contains(token));
+        due.find_map(|token| Some((token, convert::assignment(&state, token)?.into())))
     }
 
     async fn start_read(&mut self, read: pb::Read, answer: ReadAnswer) -> Result<(), Status> {

@@ -18,15 +18,16 @@ pub(crate) struct Meters {
     pub elections: Counter,
     pub assignments: Counter,
     pub rescues: Counter,
+    pub overloads: Counter,
     pub webhook_failures: Counter,
     pub write_seconds: Histogram,
 }
 
 impl Default for Meters {
     fn default() -> Self {
-        let [elections, assignments, rescues, webhook_failures] = Default::default();
+        let [elections, assignments, rescues, overloads, webhook_failures] = Default::default();
         let write_seconds = Histogram::new(exponential_buckets(0.0005, 2.0, 13));
-        Self { elections, assignments, rescues, webhook_failures, write_seconds }
+        Self { elections, assignments, rescues, overloads, webhook_failures, write_seconds }
     }
 }
 
@@ -83,6 +84,7 @@ fn of_replica(page: &mut Page, node: &Node, is_leader: bool) {
     page.0.register("elections_won", "Terms that this replica has led", meters.elections.clone());
     page.0.register("assignments", "Steps given to workers", meters.assignments.clone());
     page.0.register("rescues", "Steps taken from a worker that was gone", meters.rescues.clone());
+    page.0.register("overloads", "Requests refused for want of room", meters.overloads.clone());
     page.0.register(
         "webhook_failures",
         "Tries to deliver an event that failed",

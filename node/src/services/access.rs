@@ -3,7 +3,7 @@ use gateraft_proto::v1::*;
 use gateraft_statemachine::{Grant, Invalid, Request as Write, Role};
 use tonic::Request;
 
-use super::{Answer, Api};
+use super::{Answer, Api, ROWS_PER_PAGE, next_page};
 use crate::convert::parse;
 use crate::errors;
 
@@ -34,15 +34,18 @@ impl AccessService for Api {
         Ok(RevokeTokenResponse {}.into())
     }
 
-    async fn list_tokens(&self, _: Request<ListTokensRequest>) -> Answer<ListTokensResponse> {
-        let state = self.0.read().await?;
-        let live = state.access_tokens().filter(|token| !token.revoked).map(|token| AccessToken {
+    async fn list_tokens(&self, request: Request<ListTokensRequest>) -> Answer<ListTokensResponse> {
+        let (last, state) = (request.into_inner().page_token, self.0.read().await?);
+        let live = state.access_tokens().filter(|token| !token.revoked);
+        let mut later: Vec<_> = live.filter(|token| *token.grant.name.as_str() > *last).collect();
+        later.sort_by_key(|token| &token.grant.name);
+        let page = later.into_iter().take(ROWS_PER_PAGE).map(|token| AccessToken {
             name: token.grant.name.to_string(),
             role: token.grant.role.to_string(),
             created_unix_ms: token.created.0,
         });
-        let mut tokens: Vec<_> = live.collect();
-        tokens.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(ListTokensResponse { tokens }.into())
+        let tokens: Vec<_> = page.collect();
+        let next_page_token = next_page(&tokens, |token| token.name.clone());
+        Ok(ListTokensResponse { tokens, next_page_token }.into())
     }
 }

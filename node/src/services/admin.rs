@@ -41,6 +41,7 @@ impl AdminService for Api {
             quota_bytes: state.settings().quota_bytes,
             task_bytes: state.task_bytes(),
             format: state.version().into(),
+            projects: state.projects().map(|(id, _)| id.to_string()).collect(),
             leader,
         }
         .into())

@@ -1,9 +1,9 @@
 use gateraft_proto::v1::agent_service_server::AgentService;
 use gateraft_proto::v1::*;
-use gateraft_statemachine::{Reply, Request as Write};
+use gateraft_statemachine::{AgentId, Invalid, Reply, Request as Write};
 use tonic::{Request, Status};
 
-use super::{Answer, Api};
+use super::{Answer, Api, ROWS_PER_PAGE, next_page};
 use crate::convert::{self, parse};
 use crate::errors;
 
@@ -19,9 +19,16 @@ impl Api {
 #[async_trait::async_trait]
 impl AgentService for Api {
     async fn list_agents(&self, request: Request<ListAgentsRequest>) -> Answer<ListAgentsResponse> {
-        let project = parse(&request.into_inner().project)?;
+        let ListAgentsRequest { project, page_token } = request.into_inner();
+        let (id, last) = (parse(&project)?, page_start(&page_token)?);
         let state = self.0.read().await?;
-        Ok(convert::agents(&state, &project, self.0.now()).map_err(errors::rejected)?.into())
+        let project = state.project(&id).map_err(errors::rejected)?;
+        let later = project.agents().filter(|(agent, _)| Some(*agent) > last.as_ref());
+        let page: Vec<_> = later.take(ROWS_PER_PAGE).collect();
+        let next_page_token =
+            next_page(&page, |(last, _)| format!("{}/{}", last.module, last.number));
+        let list = convert::agents(&state, (&id, project), page, self.0.now());
+        Ok(ListAgentsResponse { next_page_token, ..list }.into())
     }
 
     async fn parallelize_agent(
@@ -51,4 +58,13 @@ impl AgentService for Api {
         let write = Write::Rearm { project: parse(&project)?, agent };
         Ok(RearmAgentsResponse { agents: self.change_agents(&request_id, write).await? }.into())
     }
+}
+
+fn page_start(page_token: &str) -> Result<Option<AgentId>, Status> {
+    let agent = || {
+        let (module, number) = page_token.split_once('/')?;
+        Some(AgentId { module: module.parse().ok()?, number: number.parse().ok()? })
+    };
+    let invalid = || errors::invalid(Invalid::new("page_token", "must be that of an earlier page"));
+    (!page_token.is_empty()).then(|| agent().ok_or_else(invalid)).transpose()
 }

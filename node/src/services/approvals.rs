@@ -3,7 +3,7 @@ use gateraft_proto::v1::*;
 use gateraft_statemachine::{ApprovalId, ProjectId, Request as Write};
 use tonic::Request;
 
-use super::{Answer, Api, ROWS_PER_PAGE};
+use super::{Answer, Api, ROWS_PER_PAGE, next_page};
 use crate::convert::{self, parse};
 use crate::errors;
 
@@ -25,8 +25,7 @@ impl ApprovalService for Api {
         });
         let approvals: Vec<_> =
             wanted.take(ROWS_PER_PAGE).map(|row| convert::approval(row, now)).collect();
-        let next_page_token =
-            approvals.get(ROWS_PER_PAGE - 1).map(|last| last.id.clone()).unwrap_or_default();
+        let next_page_token = next_page(&approvals, |last| last.id.clone());
         Ok(ListApprovalsResponse { approvals, next_page_token }.into())
     }
 

@@ -4,7 +4,7 @@ use futures::StreamExt;
 use futures::stream::{self, BoxStream};
 use gateraft_proto::v1::event_service_server::EventService;
 use gateraft_proto::v1::*;
-use gateraft_statemachine::{NoticeId, ProjectId, Request as Write, State};
+use gateraft_statemachine::{Happening, Invalid, NoticeId, ProjectId, Request as Write, State};
 use tokio::time::timeout;
 use tonic::{Request, Status};
 
@@ -16,13 +16,19 @@ use crate::node::Node;
 
 /// With the longest messages, so many still fit in 4 MiB.
 const EVENTS_PER_MESSAGE: usize = 200;
+/// So many are looked at for one message, which bounds the time that it takes.
+const NOTICES_PER_MESSAGE: usize = 2_000;
+const TYPES: usize = 100;
 
 #[async_trait::async_trait]
 impl EventService for Api {
     type WatchStream = BoxStream<'static, Result<WatchResponse, Status>>;
 
     async fn watch(&self, request: Request<WatchRequest>) -> Answer<Self::WatchStream> {
-        let WatchRequest { project, cursor } = request.into_inner();
+        let WatchRequest { project, cursor, types } = request.into_inner();
+        if types.len() > TYPES {
+            return Err(errors::invalid(Invalid::new("types", format!("there may be {TYPES}"))));
+        }
         let project: Option<ProjectId> = project.as_deref().map(parse).transpose()?;
         let (term, state) = (self.0.leading()?.term, self.0.read().await?);
         project.as_ref().map(|id| state.project(id)).transpose().map_err(errors::rejected)?;
@@ -32,7 +38,7 @@ impl EventService for Api {
             id => parse(id)?,
         };
         let mut watch =
-            Watch { node: self.0.clone(), caller: Caller::current(), term, project, cursor };
+            Watch { node: self.0.clone(), caller: Caller::current(), term, project, types, cursor };
         let first = watch.read_on(&state)?;
         let rest =
             stream::try_unfold(watch, async |mut watch| Ok(Some((watch.next().await?, watch))));
@@ -71,6 +77,7 @@ struct Watch {
     caller: Caller,
     term: u64,
     project: Option<ProjectId>,
+    types: Vec<String>,
     cursor: NoticeId,
 }
 
@@ -86,6 +93,12 @@ impl Watch {
         self.read_on(&self.node.view())
     }
 
+    fn wants(&self, what: &Happening) -> bool {
+        let is_it = |name: &String| name.split_once('.') == Some(what.kind());
+        (self.project.is_none() || what.project() == self.project.as_ref())
+            && (self.types.is_empty() || self.types.iter().any(is_it))
+    }
+
     fn read_on(&mut self, state: &State) -> Result<WatchResponse, Status> {
         self.caller.ensure_valid(state)?;
         if !state.journal().reaches(self.cursor) {
@@ -95,10 +108,13 @@ impl Watch {
             )));
         }
         let mut events = Vec::new();
-        for notice in state.journal().after(self.cursor.number).take(EVENTS_PER_MESSAGE) {
+        for notice in state.journal().after(self.cursor.number).take(NOTICES_PER_MESSAGE) {
             self.cursor = notice.id;
-            if self.project.is_none() || notice.what.project() == self.project.as_ref() {
+            if self.wants(&notice.what) {
                 events.push(convert::cluster_event(notice));
+            }
+            if events.len() == EVENTS_PER_MESSAGE {
+                break;
             }
         }
         Ok(WatchResponse { events, cursor: self.cursor.to_string() })

@@ -23,3 +23,8 @@ const LONG_POLL: Duration = Duration::from_secs(1);
 pub(crate) struct Api(pub Arc<Node>);
 
 type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
+
+/// A full page is followed by one that starts after its last row.
+fn next_page<T>(page: &[T], name: impl FnOnce(&T) -> String) -> String {
+    page.get(ROWS_PER_PAGE - 1).map(name).unwrap_or_default()
+}

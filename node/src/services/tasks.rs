@@ -6,7 +6,7 @@ use gateraft_statemachine::{
 use tokio::time::timeout;
 use tonic::{Request, Status};
 
-use super::{Answer, Api, LONG_POLL, ROWS_PER_PAGE};
+use super::{Answer, Api, LONG_POLL, ROWS_PER_PAGE, next_page};
 use crate::{convert, errors};
 
 const FIXED_STATUSES: [&str; 8] = [
@@ -26,8 +26,7 @@ impl Api {
     }
 
     async fn wait_for_event(&self, key: &TaskKey, after: u64) {
-        let has_news =
-            |state: &State| state.task(key).map_or(true, |t| t.last_event_number() > after);
+        let has_news = |state: &State| state.last_event_number(key).is_none_or(|last| last > after);
         timeout(LONG_POLL, self.0.state.clone().wait_for(has_news)).await.ok();
     }
 }
@@ -128,7 +127,7 @@ impl TaskService for Api {
         }
         let state = self.0.read().await?;
         let task = state.task(&key).map_err(errors::rejected)?;
-        Ok(GetTaskResponse { task: Some(convert::task(&state, task)) }.into())
+        Ok(GetTaskResponse { task: Some(convert::task(&state, &task)) }.into())
     }
 
     async fn list_tasks(&self, request: Request<ListTasksRequest>) -> Answer<ListTasksResponse> {
@@ -137,9 +136,8 @@ impl TaskService for Api {
         let state = self.0.read().await?;
         let all = state.tasks(&convert::parse(&project)?, page_start(&page_token)?);
         let page = all.map_err(errors::rejected)?.take(ROWS_PER_PAGE);
-        let mut tasks: Vec<_> = page.map(|task| convert::summary(&state, task)).collect();
-        let next_page_token =
-            tasks.get(ROWS_PER_PAGE - 1).map(|last| last.id.clone()).unwrap_or_default();
+        let mut tasks: Vec<_> = page.map(|task| convert::summary(&state, &task)).collect();
+        let next_page_token = next_page(&tasks, |last| last.id.clone());
         tasks.retain(|task| status.as_ref().is_none_or(|wanted| task.status == *wanted));
         Ok(ListTasksResponse { tasks, next_page_token }.into())
     }
@@ -154,8 +152,7 @@ impl TaskService for Api {
         let page = all.map_err(errors::rejected)?.take(ROWS_PER_PAGE);
         let gate_states: Vec<_> =
             page.map(|(key, row)| convert::gate_state(&state, key, row, now)).collect();
-        let next_page_token =
-            gate_states.get(ROWS_PER_PAGE - 1).map(|last| last.task.clone()).unwrap_or_default();
+        let next_page_token = next_page(&gate_states, |last| last.task.clone());
         Ok(ListGateStatesResponse { gate_states, next_page_token }.into())
     }
 
@@ -163,9 +160,9 @@ impl TaskService for Api {
         let ReadLogRequest { task, attempt, offset } = request.into_inner();
         let (key, token) = (convert::task_key(task)?, convert::token(attempt)?);
         let state = self.0.read().await?;
-        let attempt = state.task(&key).map_err(errors::rejected)?.attempt(token);
+        let task = state.task(&key).map_err(errors::rejected)?;
         let unknown = || Status::not_found(format!("task {key} has no attempt {token}"));
-        let worker = &attempt.ok_or_else(unknown)?.worker;
+        let worker = &task.attempt(token).ok_or_else(unknown)?.worker;
         let link =
             self.0.leading()?.find_link(|_| Some(worker.clone())).await.ok_or_else(|| {
                 Status::failed_precondition(format!(
@@ -192,7 +189,7 @@ impl TaskService for Api {
         let link = self.0.leading()?.find_link(choose).await.ok_or_else(|| {
             Status::failed_precondition("a diff is made by a worker, and none is connected")
         })?;
-        let data = link.read(convert::diff_subject(&state, task), offset).await?;
+        let data = link.read(convert::diff_subject(&state, &task), offset).await?;
         Ok(ReadDiffResponse { data }.into())
     }
 }

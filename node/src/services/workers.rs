@@ -18,13 +18,33 @@ fn own_worker(worker: Option<WorkerId>) -> Result<gateraft_statemachine::WorkerI
 }
 
 impl Api {
+    /// A call that came on a session. The worker repeats one that fails, and then learns the cause.
+    pub(crate) async fn answer(self, Call { id, request }: Call) -> CallResult {
+        let answer = match request {
+            Some(call::Request::RecordRevision(request)) => self
+                .record_revision(Request::new(request))
+                .await
+                .map(|done| done.into_inner().answer),
+            Some(call::Request::RecordGateVerdict(request)) => {
+                let done = self.record_gate_verdict(Request::new(request)).await;
+                done.map(|done| done.into_inner().answer)
+            }
+            Some(call::Request::ConfirmAttempt(request)) => {
+                self.confirm_attempt(Request::new(request)).await.map(|_| Some(Default::default()))
+            }
+            None => Ok(None),
+        };
+        CallResult { id, answer: answer.ok().flatten() }
+    }
+
     /// A worker reports only on its own attempts.
     async fn attempt(&self, attempt: Option<AttemptRef>) -> Result<(TaskKey, Token), Status> {
         let (task, token) = convert::attempt(attempt)?;
-        let owner = |state: State| Some(state.task(&task).ok()?.attempt(token)?.worker.clone());
-        let owner = match owner(self.0.view()) {
+        let owner = |state: &State| Some(state.task(&task).ok()?.attempt(token)?.worker.clone());
+        let known = owner(&self.0.state.borrow());
+        let owner = match known {
             // A newer leader may have assigned it.
-            None => owner(self.0.read().await?),
+            None => owner(&self.0.read().await?),
             known => known,
         };
         let stale = || errors::rejected(Rejection::StaleToken { task: task.clone(), token });

@@ -56,7 +56,7 @@ fn slack_text(state: &State, what: &Happening) -> String {
         EventKind::Blocked(_) => ("is blocked", command("show")),
         _ => ("needs changes from a person", command("show")),
     };
-    let title = state.task(key).map_or("", |task| &task.spec.title);
+    let title = state.task(key).map(|task| task.spec.title.clone()).unwrap_or_default();
     format!("*{key}* {need}\n{}\n{next}", quoted(&format!("{title}\n{what}")))
 }
 

@@ -8,7 +8,6 @@ mod message;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -86,7 +85,7 @@ impl Sender<'_> {
         }
     }
 
-    fn owed<'s>(&self, state: &'s State) -> impl Iterator<Item = &'s Arc<Notice>> + use<'s> {
+    fn owed<'s>(&self, state: &'s State) -> impl Iterator<Item = &'s Notice> + use<'s> {
         let own = state.webhooks().find(|(name, _)| *name == self.name);
         state.journal().after(own.map_or(u64::MAX, |(_, webhook)| webhook.delivered))
     }

@@ -9,7 +9,7 @@ impl World {
     pub fn check_settled(&self) -> Result<(), String> {
         let state = self.history.state();
         for task in state.all_tasks() {
-            let waiting = state.waiting(task);
+            let waiting = state.waiting(&task);
             let is_open = |id: &TaskId| {
                 state.all_tasks().any(|other| other.key.task == *id && other.phase != Phase::Done)
             };

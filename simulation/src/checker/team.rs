@@ -170,6 +170,6 @@ impl World {
 }
 
 fn cost(state: &State, task: &TaskKey, token: Token) -> u64 {
-    let attempt = state.task(task).ok().and_then(|task| task.attempt(token));
+    let attempt = state.task(task).ok().and_then(|task| task.attempt(token).cloned());
     attempt.and_then(|attempt| attempt.cost).map_or(0, |cost| cost.micros)
 }

@@ -36,7 +36,7 @@ impl World {
     }
 
     fn owed(&self) -> impl Iterator<Item = &Notice> {
-        let all = self.history.state().journal().after(0).map(|notice| &**notice);
+        let all = self.history.state().journal().after(0);
         all.skip_while(|notice| !matches!(notice.what, Happening::WebhookSet(_)))
     }
 }

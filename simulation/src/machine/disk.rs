@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use gateraft_proto::peer;
 use gateraft_proto::peer::entry::Payload;
-use gateraft_raft::{Batch, Disk, Key};
+use gateraft_raft::{Batch, Contents, Disk, Key};
 use gateraft_statemachine::{Command, Entry};
 use prost::Message;
 
@@ -185,7 +185,9 @@ impl Disk for SimDisk {
         Ok(world().disk(&self.0).snapshot.clone())
     }
 
-    async fn save_snapshot(&self, file: Bytes) -> io::Result<()> {
-        self.write(Write::Snapshot(file)).await
+    async fn save_snapshot(&self, contents: Contents) -> io::Result<()> {
+        let mut file = Vec::new();
+        contents(&mut file)?;
+        self.write(Write::Snapshot(file.into())).await
     }
 }

@@ -87,6 +87,7 @@ async fn replica(
         first_tokens: Vec::new(),
         election_timeout: Duration::from_millis(setup.election_timeout),
         entries_between_snapshots: setup.entries_between_snapshots,
+        assigns_ahead: setup.assigns_ahead,
         rescue_stale_after: Duration::from_millis(setup.lease),
         rescue_interval: Duration::from_millis(setup.rescue_interval),
     };

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::tasks::unchanged;
+use crate::task_row::TaskRow;
 use crate::{
     EventKind, Invalid, ModuleName, Outcome, Phase, Pipeline, ProjectId, Rejection, Reply, State,
-    Task, TaskId, TaskKey, TaskSpec, limits,
+    Status, Task, TaskId, TaskKey, TaskSpec, limits,
 };
 
 type Backlog = [(TaskId, Arc<TaskSpec>)];
@@ -14,8 +15,8 @@ type Backlog = [(TaskId, Arc<TaskSpec>)];
 impl State {
     pub(super) fn submit(&mut self, key: TaskKey, spec: Arc<TaskSpec>) -> Outcome {
         let project = self.project(&key.project)?;
-        match self.tasks.get(&key) {
-            Some(task) if task.spec == spec => return unchanged(task),
+        match self.tasks.get(&key).map(TaskRow::task) {
+            Some(task) if task.spec == spec => return unchanged(&task),
             Some(_) => return Err(Rejection::TaskExists(key)),
             None => {}
         }
@@ -33,7 +34,7 @@ impl State {
             if *dependency == key.task {
                 return Err(Rejection::Cycle(vec![key.task.clone(), key.task]));
             }
-            self.task(&key.sibling(dependency))?;
+            self.row(&key.sibling(dependency))?;
         }
         let module = choose_module(pipeline, spec.module.as_ref())?;
         let mut task = Task::new(key, self.last_task_number + 1, spec, module, project.version);
@@ -58,11 +59,11 @@ impl State {
 
     /// Starts the tasks that waited only for this one, if it is done.
     pub(super) fn start_dependents(&mut self, key: &TaskKey) {
-        if self.tasks[key].phase != Phase::Done {
+        if self.tasks[key].status() != Status::Done {
             return;
         }
         for id in self.index.dependents.get(key).cloned().unwrap_or_default() {
-            let mut dependent = Task::clone(&self.tasks[&key.sibling(&id)]);
+            let mut dependent = Arc::unwrap_or_clone(self.tasks[&key.sibling(&id)].task());
             if dependent.phase == Phase::Backlog {
                 self.start(&mut dependent);
                 self.store(dependent);
@@ -70,9 +71,13 @@ impl State {
         }
     }
 
-    pub(crate) fn unmet_dependencies(&self, task: &Task) -> impl Iterator<Item = &Arc<Task>> {
-        let all = task.spec.after.iter().filter_map(|id| self.tasks.get(&task.key.sibling(id)));
-        all.filter(|dependency| dependency.phase != Phase::Done)
+    pub(crate) fn unmet_dependencies(
+        &self,
+        task: &Task,
+    ) -> impl Iterator<Item = (&TaskKey, &TaskRow)> {
+        let named = task.spec.after.iter().map(|id| task.key.sibling(id));
+        let all = named.filter_map(|key| self.tasks.get_key_value(&key));
+        all.filter(|(_, dependency)| dependency.status() != Status::Done)
     }
 }
 

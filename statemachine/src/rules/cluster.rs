@@ -1,6 +1,5 @@
 //! What concerns the whole cluster: its pause, its settings, expiry, and starting from a backup.
 
-use crate::index::Change;
 use crate::{Happening, Incarnation, Outcome, Reply, State, Timestamp, limits};
 
 impl State {
@@ -13,6 +12,7 @@ impl State {
             self.hand_back(token).expect("the registry's attempts own their steps");
         }
         self.workers.clear();
+        self.index.free.clear();
     }
 
     pub(super) fn set_cluster_paused(&mut self, paused: bool) -> Outcome {
@@ -38,8 +38,9 @@ impl State {
     pub(super) fn expire(&mut self) -> Outcome {
         let keys: Vec<_> =
             self.expired_tasks(self.age).take(limits::EXPIRED_AT_ONCE).cloned().collect();
-        for task in keys.iter().filter_map(|key| self.tasks.remove(key)).collect::<Vec<_>>() {
-            self.index.update_task(Change::Remove, &task);
+        for row in keys.iter().filter_map(|key| self.tasks.remove(key)).collect::<Vec<_>>() {
+            let task = row.task();
+            self.index.update_task(Some(&task), None);
             self.project_mut(&task.key.project).releases += task.held_refs().len() as u64;
         }
         for _ in 0..self.expired_notices(self.age).count() {

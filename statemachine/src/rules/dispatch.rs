@@ -56,7 +56,9 @@ impl State {
         });
         task.record(self.now, EventKind::Assigned { step, worker: worker.name.clone(), token });
         let running = Running { task: key.clone(), worker, action, wait: Wait::default() };
-        self.index.update_running(Change::Add, token, &running);
+        self.change_worker(&running.worker, |state| {
+            state.index.update_running(Change::Add, token, &running);
+        });
         self.registry.insert(token, running);
         self.store(task);
         Ok(Reply::Assigned(token))

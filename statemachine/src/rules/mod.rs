@@ -42,7 +42,7 @@ impl State {
             }
             report => {
                 let (task, token) = report.attempt()?;
-                Some((&self.tasks.get(task)?.attempt(token)?.worker).into())
+                Some((&self.tasks.get(task)?.task().attempt(token)?.worker).into())
             }
         }
     }

@@ -1,8 +1,8 @@
 //! `project apply`, `project pause` and `project resume`.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use crate::state::rows_of;
 use crate::{
     Happening, Outcome, Pipeline, Project, ProjectId, Rejection, Reply, State, TaskId, TaskKey,
     limits,
@@ -21,17 +21,16 @@ impl State {
             return Ok(Reply::Project { version: project.version, changed: false });
         }
         let moves = !project.current().shares_repo_with(&pipeline);
-        let mut in_use = BTreeSet::new();
-        for task in self.tasks(&id, None)? {
-            if moves {
-                self.check_branch_is_free(&id, &pipeline, &task.key.task)?;
+        if moves && self.projects_sharing(&id, &pipeline).next().is_some() {
+            for (key, _) in rows_of(&self.tasks, &id, None) {
+                self.check_branch_is_free(&id, &pipeline, &key.task)?;
             }
-            in_use.insert(task.pipeline_version);
         }
+        let in_use = self.index.versions.range((id.clone(), 0)..=(id.clone(), u64::MAX));
         let version = project.version + 1;
         let parallel = |pipeline: &Pipeline| pipeline.agent.as_ref().map(|agent| agent.parallel);
         let rescale = parallel(project.current()) != parallel(&pipeline);
-        let kept = in_use.into_iter().map(|old| (old, project.pipelines[&old].clone()));
+        let kept = in_use.map(|((_, old), _)| (*old, project.pipelines[old].clone()));
         let pipelines = kept.chain([(version, pipeline)]).collect();
         self.projects.insert(id.clone(), Project { version, pipelines, ..project.clone() });
         self.announce(Happening::ProjectApplied(id.clone(), version));
@@ -56,16 +55,24 @@ impl State {
         pipeline: &Pipeline,
         task: &TaskId,
     ) -> Result<(), Rejection> {
-        let holder = self.projects.iter().find(|(id, other)| {
-            *id != project
-                && other.pipelines.values().any(|theirs| theirs.shares_repo_with(pipeline))
-                && self.tasks.contains_key(&TaskKey { project: (*id).clone(), task: task.clone() })
-        });
-        match holder {
-            Some((other, _)) => {
-                Err(Rejection::BranchTaken { task: task.clone(), other: other.clone() })
-            }
+        let has_it = |id: &&ProjectId| {
+            self.tasks.contains_key(&TaskKey { project: (*id).clone(), task: task.clone() })
+        };
+        match self.projects_sharing(project, pipeline).find(has_it) {
+            Some(other) => Err(Rejection::BranchTaken { task: task.clone(), other: other.clone() }),
             None => Ok(()),
         }
+    }
+
+    /// The other projects that use the pipeline's repository.
+    fn projects_sharing(
+        &self,
+        project: &ProjectId,
+        pipeline: &Pipeline,
+    ) -> impl Iterator<Item = &ProjectId> {
+        let shares = move |(id, other): &(&ProjectId, &Project)| {
+            *id != project && other.pipelines().any(|theirs| theirs.shares_repo_with(pipeline))
+        };
+        self.projects.iter().filter(shares).map(|(id, _)| id)
     }
 }

@@ -18,7 +18,9 @@ impl State {
         let token = task.running()?;
         task.attempt_mut(token)?.ending = Some(Ending::Superseded);
         let running = self.registry.remove(&token)?;
-        self.index.update_running(Change::Remove, token, &running);
+        self.change_worker(&running.worker, |state| {
+            state.index.update_running(Change::Remove, token, &running);
+        });
         Some(running)
     }
 

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use crate::state::rows_of;
 use crate::{
     BranchName, Budget, EventKind, Origin, Outcome, Phase, ProjectId, Rejection, Reply, State,
-    Task, TaskKey, limits,
+    Status, Task, TaskKey, limits,
 };
 
 impl State {
@@ -82,8 +83,10 @@ impl State {
 
     /// Leaves out a task that has used up its attempts.
     pub(super) fn retry_blocked(&mut self, project: &ProjectId) -> Outcome {
-        let blocked = self.tasks(project, None)?.filter(|t| matches!(t.phase, Phase::Blocked(_)));
-        let keys: Vec<TaskKey> = blocked.map(|task| task.key.clone()).collect();
+        self.project(project)?;
+        let rows = rows_of(&self.tasks, project, None);
+        let blocked = rows.filter(|(_, row)| row.status() == Status::Blocked);
+        let keys: Vec<TaskKey> = blocked.map(|(key, _)| key.clone()).collect();
         Ok(Reply::Count(keys.iter().filter(|key| self.retry(key).is_ok()).count() as u32))
     }
 

@@ -22,15 +22,18 @@ impl State {
         }
         let holder = id.incarnation;
         self.announce(Happening::WorkerRegistered(id.name.clone()));
-        self.workers.insert(id.name.clone(), Worker { id, slots, labels, draining: false });
+        if let Some(old) = self.worker_named(&id.name).map(|worker| worker.id.clone()) {
+            self.change_worker(&old, |state| drop(state.workers.remove(&old.name)));
+        }
+        let worker = Worker { id: id.clone(), slots, labels, draining: false };
+        self.change_worker(&id, |state| drop(state.workers.insert(id.name.clone(), worker)));
         Ok(Reply::Holder(holder))
     }
 
     /// This holds for the process that has the name now, and not for the next.
     pub(super) fn drain(&mut self, name: &WorkerName) -> Outcome {
-        let worker = self.workers.get_mut(name).ok_or(Rejection::NoSuchWorker(name.clone()))?;
-        worker.draining = true;
-        let id = worker.id.clone();
+        let id = self.worker_named(name).ok_or(Rejection::NoSuchWorker(name.clone()))?.id.clone();
+        self.change_worker(&id, |state| state.workers[name].draining = true);
         self.announce(Happening::WorkerDraining(name.clone()));
         Ok(Reply::Count(self.owned_by(&id).count() as u32))
     }
@@ -47,7 +50,7 @@ impl State {
             return Err(Rejection::outdated("the worker owns a step"));
         }
         if self.worker(id).is_some() {
-            self.workers.remove(&id.name);
+            self.change_worker(id, |state| drop(state.workers.remove(&id.name)));
             self.announce(Happening::WorkerLeft(id.name.clone()));
         }
         Ok(Reply::Done)

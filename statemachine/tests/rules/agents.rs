@@ -142,7 +142,7 @@ fn a_crash_queues_the_task_with_its_correction_and_the_third_in_a_row_stops_the_
 
     assert_eq!(story.state.gate_state(&key("t1")).unwrap().step, pending);
     story.assign("t1");
-    assert_eq!(**story.state.pipeline_of(story.task("t1")), mended);
+    assert_eq!(**story.state.pipeline_of(&story.task("t1")), mended);
     assert_eq!(story.task("t1").corrections[&id("qa")], 1);
 }
 

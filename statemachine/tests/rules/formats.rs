@@ -50,3 +50,25 @@ fn a_log_and_a_snapshot_of_format_1_still_open_and_agree() {
         ["blocked 2", "todo 0", "awaiting_secops 4", "working 2", "awaiting_secops 3", "blocked 3"]
     );
 }
+
+/// A packed task has no field names. So a new field goes last and has a default, or this fails.
+#[test]
+fn the_same_tasks_still_unpack_from_format_1() {
+    let stored = State::decode(include_bytes!("../fixtures/format-1.snapshot")).unwrap();
+    let packed: Vec<std::sync::Arc<Task>> =
+        rmp_serde::from_slice(include_bytes!("../fixtures/format-1.packed")).unwrap();
+    assert_eq!(packed, Vec::from_iter(stored.all_tasks()));
+}
+
+#[test]
+fn a_task_that_is_through_its_gates_takes_under_half_the_room_and_reads_the_same() {
+    let mut story = Story::new();
+    story.finish("t1");
+    let (task, snapshot) = (story.task("t1"), story.state.encode());
+
+    let packed = rmp_serde::to_vec(&task).unwrap();
+
+    assert!(snapshot.windows(packed.len()).any(|bytes| bytes == packed));
+    assert!(packed.len() * 2 < rmp_serde::to_vec_named(&task).unwrap().len(), "{}", packed.len());
+    assert_eq!(State::decode(&snapshot).unwrap(), story.state);
+}

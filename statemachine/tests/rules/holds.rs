@@ -140,7 +140,7 @@ fn a_new_day_is_noted_even_if_the_only_step_that_it_frees_is_with_a_lost_worker(
         .run(Command::RecordSpend { task: key("t1"), token, total: usd(3), partial: false })
         .unwrap();
     assert!(
-        story.state.hindrance(story.task("t1")).is_some()
+        story.state.hindrance(&story.task("t1")).is_some()
             && story.state.awaits_tick(Timestamp(DAY_MS))
     );
 }

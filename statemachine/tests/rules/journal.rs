@@ -3,7 +3,7 @@ use gateraft_statemachine::*;
 use crate::story::*;
 
 fn deeds(story: &Story, after: NoticeId) -> Vec<String> {
-    let words = |notice: &std::sync::Arc<Notice>| {
+    let words = |notice: &Notice| {
         format!("{} {}", notice.what.kind().1, notice.by.as_ref().map_or("-", Actor::as_str))
     };
     story.state.journal().after(after.number).map(words).collect()

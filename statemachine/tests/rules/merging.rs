@@ -150,8 +150,12 @@ fn a_ref_is_released_when_nothing_needs_it_and_work_that_is_on_no_branch_never_i
     let mut story = Story::new();
     story.submit("t1", spec()).unwrap();
     let released = |story: &Story, task: &str| -> Vec<bool> {
-        let refs =
-            story.task(task).attempts.iter().map(|attempt| attempt.token.git_ref(&key(task)));
+        let refs = story
+            .task(task)
+            .attempts
+            .clone()
+            .into_iter()
+            .map(|attempt| attempt.token.git_ref(&key(task)));
         refs.map(|git_ref| story.state.is_released(&git_ref)).collect()
     };
     story.fail_run("t1", Failure::Infra);
@@ -184,7 +188,7 @@ fn a_refusal_right_after_a_lost_attempt_leaves_the_landing_in_doubt_until_the_ne
 
     story.apply(Pipeline { repo: "/srv/git/moved.git".into(), ..pipeline(&["qa", "secops"]) });
     story.merge("t1").unwrap();
-    assert_eq!(story.state.pipeline_of(story.task("t1")).repo, "/srv/git/moved.git");
+    assert_eq!(story.state.pipeline_of(&story.task("t1")).repo, "/srv/git/moved.git");
     story.end_merge("t1", |_| MergeResult::Refused("protected".into()));
 
     story.request(Request::Cancel { task: key("t1") }).unwrap();

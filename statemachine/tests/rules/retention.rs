@@ -65,11 +65,11 @@ fn a_full_quota_refuses_new_tasks_and_lets_running_ones_finish() {
 }
 
 #[test]
-fn the_quota_counts_about_what_a_snapshot_holds() {
+fn the_quota_counts_about_what_a_task_takes_unpacked() {
     let mut story = Story::new();
     story.finish("t1");
 
-    let stored = rmp_serde::to_vec_named(story.task("t1")).unwrap().len() as f64;
+    let stored = rmp_serde::to_vec_named(&story.task("t1")).unwrap().len() as f64;
 
     assert!(
         (0.8..1.25).contains(&(story.state.task_bytes() as f64 / stored)),

@@ -256,7 +256,7 @@ impl Story {
     }
 
     pub fn waiting(&self, task: &str) -> String {
-        self.state.waiting(self.task(task)).to_string()
+        self.state.waiting(&self.task(task)).to_string()
     }
 
     pub fn fail(&mut self, task: &str, token: Token, failure: Failure) -> Outcome {
@@ -268,7 +268,7 @@ impl Story {
         })
     }
 
-    pub fn task(&self, task: &str) -> &Task {
+    pub fn task(&self, task: &str) -> Arc<Task> {
         self.state.task(&key(task)).unwrap()
     }
 

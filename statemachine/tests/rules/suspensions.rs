@@ -78,5 +78,5 @@ fn a_rate_limit_shows_and_is_not_for_a_person_to_answer() {
     );
 
     story.run(Command::EndWait { task: key("t1"), token, number: 1 }).unwrap();
-    assert!(story.state.suspension(story.task("t1")).is_none());
+    assert!(story.state.suspension(&story.task("t1")).is_none());
 }

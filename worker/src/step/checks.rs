@@ -52,7 +52,7 @@ impl Step {
                 skip(bench, "it does not apply: the change touches none of its paths".into());
                 continue;
             }
-            (self.on_check)(&check.name);
+            (self.on_check)(Some(&check.name));
             let outcome = match check.kind {
                 Some(check::Kind::Review(_)) => run_reviewer(bench, step, check, liaison).await,
                 _ => run_with_retries(bench, step, check).await.map(Some),

@@ -58,6 +58,7 @@ impl Step {
         bench.check_out(Some(revision)).await?;
         let liaison = Liaison::new(self, step.budget_left);
         let tally = self.run_checks(bench, step, &changed, &liaison).await;
+        (self.on_check)(None);
         liaison.settle(false).await;
         tally
     }

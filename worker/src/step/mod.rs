@@ -18,14 +18,19 @@ use tonic::Code;
 
 pub use self::liaison::Liaison;
 use self::report::Report;
+use crate::shortcut::Shortcut;
 use crate::{Bench, Host};
 
+/// Is told the name of each check that starts, and `None` after the last.
+type OnCheck = Box<dyn Fn(Option<&str>) + Send + Sync>;
+
 pub(crate) struct Step {
-    pub assignment: Assignment,
+    pub assignment: Box<Assignment>,
     /// It never gives up, so a result is held through any outage.
     pub client: Client,
+    pub shortcut: Shortcut,
     pub stop: CancellationToken,
-    pub on_check: Box<dyn Fn(&str) + Send + Sync>,
+    pub on_check: OnCheck,
 }
 
 impl Step {
@@ -47,16 +52,17 @@ impl Step {
         let was_refused = self.finish(report, &mut |line| bench.note(line)).await;
         bench.close().await;
         if was_refused {
-            self.sweep_own_ref(host).await;
+            Box::pin(self.sweep_own_ref(host)).await;
         }
     }
 
+    /// Each kind is boxed, so that an attempt takes only the memory of its own.
     async fn work(&self, bench: &mut dyn Bench) -> Result<Report> {
         match &self.assignment.step {
-            Some(assignment::Step::Dev(step)) => self.develop(bench, step).await,
-            Some(assignment::Step::Gate(step)) => self.judge(bench, step).await,
-            Some(assignment::Step::Rebase(step)) => self.rebase(bench, step).await,
-            Some(assignment::Step::Merge(step)) => self.merge(bench, step).await,
+            Some(assignment::Step::Dev(step)) => Box::pin(self.develop(bench, step)).await,
+            Some(assignment::Step::Gate(step)) => Box::pin(self.judge(bench, step)).await,
+            Some(assignment::Step::Rebase(step)) => Box::pin(self.rebase(bench, step)).await,
+            Some(assignment::Step::Merge(step)) => Box::pin(self.merge(bench, step)).await,
             None => bail!("this worker is too old for the step"),
         }
     }
@@ -64,7 +70,7 @@ impl Step {
     /// A superseded attempt may have pushed its ref after the leader's last sweep.
     async fn sweep_own_ref(&self, host: &dyn Host) {
         let Assignment { task: Some(task), workspace: Some(workspace), attempt_ref, .. } =
-            &self.assignment
+            &*self.assignment
         else {
             return;
         };
@@ -87,7 +93,13 @@ impl Step {
     /// Succeeds only while this attempt owns its step.
     async fn confirm(&self) -> Result<()> {
         let request = ConfirmAttemptRequest { attempt: self.attempt() };
-        self.ask(self.client.confirm_attempt(request)).await.map(drop)
+        let confirm = async {
+            match self.shortcut.call(call::Request::ConfirmAttempt(request.clone())).await {
+                Some(_) => Ok(()),
+                None => Box::pin(self.client.confirm_attempt(request)).await.map(drop),
+            }
+        };
+        self.ask(confirm).await
     }
 
     fn attempt(&self) -> Option<AttemptRef> {

@@ -63,9 +63,14 @@ impl Step {
     /// The step is ours until the cluster takes its result or calls it superseded, so no other
     /// refusal may end the tries: nobody else would pick the step up.
     async fn deliver(&self, mut report: Report) -> Result<Answer, ClientError> {
+        if let Some(call) = self.as_call(&report)
+            && let Some(answer) = self.shortcut.call(call).await
+        {
+            return Ok(answer);
+        }
         loop {
             let endpoint = self.client.preferred();
-            match self.send(report.clone()).await {
+            match Box::pin(self.send(report.clone())).await {
                 Err(error)
                     if error.code() != Code::FailedPrecondition && !self.stop.is_cancelled() =>
                 {
@@ -79,6 +84,26 @@ impl Step {
             }
             self.client.distrust(endpoint);
             sleep(REFUSAL_PAUSE).await;
+        }
+    }
+
+    fn as_call(&self, report: &Report) -> Option<call::Request> {
+        let attempt = self.attempt();
+        match report.clone() {
+            Report::Revision(Revision { commit, base_commit, .. }) => {
+                Some(call::Request::RecordRevision(RecordRevisionRequest {
+                    attempt,
+                    commit,
+                    base_commit,
+                }))
+            }
+            Report::Verdict(verdict) => {
+                Some(call::Request::RecordGateVerdict(RecordGateVerdictRequest {
+                    attempt,
+                    verdict: Some(verdict),
+                }))
+            }
+            Report::Merge(_) | Report::Failure(..) => None,
         }
     }
 

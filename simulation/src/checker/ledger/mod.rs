@@ -182,7 +182,8 @@ impl World {
     ) -> Result<(), String> {
         let newest = self.history.attempts.last_key_value().map(|(newest, _)| *newest);
         require!(newest < Some(token), "P4: the token {token} is not above the last");
-        let attempt = self.history.state().task(task).ok().and_then(|task| task.attempt(token));
+        let attempt =
+            self.history.state().task(task).ok().and_then(|task| task.attempt(token).cloned());
         let step = attempt.ok_or("the task does not list its attempt")?.step.clone();
         let is_draining = self.history.state().worker(worker).is_some_and(|row| row.draining);
         require!(!is_draining, "{} gets a step while it drains", worker.name);

@@ -43,7 +43,7 @@ impl World {
                     max_gate_corrections.unwrap_or(ceilings.max_gate_corrections);
             }
             (Request::Retry { task }, _) => {
-                let owed = before.task(task).ok().and_then(|task| task.step());
+                let owed = before.active_task(task).and_then(|task| task.step());
                 let drops_correction = owed.is_some_and(|step| step.kind == StepKind::Correct);
                 let account = self.history.account(task)?;
                 if let Some(gate) = account.last_rejecter.take().filter(|_| drops_correction) {

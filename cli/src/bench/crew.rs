@@ -1,0 +1,125 @@
+//! The benchmark's project, and the workers that take its steps.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use gateraft_proto::credentials::hash;
+use gateraft_proto::v1::*;
+use gateraft_proto::{Client, Patience};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use super::idle_host::IdleHost;
+use super::{Connect, within_stall};
+use crate::operate::new_token;
+use crate::stage::status_when;
+
+/// The most that a project can have.
+const AGENTS: u32 = 10_000;
+
+/// Of the names of its projects, workers and tokens.
+pub(super) const PREFIX: &str = "bench-";
+
+pub(super) struct Crew<'a> {
+    pub project: String,
+    /// It never gives up.
+    pub client: Client,
+    pub host: Arc<IdleHost>,
+    connect: Connect<'a>,
+    /// Those that it has made, if the cluster asks for tokens.
+    tokens: Option<Vec<String>>,
+    workers: JoinSet<Result<()>>,
+    stop: CancellationToken,
+}
+
+impl<'a> Crew<'a> {
+    pub fn new(connect: Connect<'a>, needs_tokens: bool) -> Result<Self> {
+        let project = format!("{PREFIX}{:08x}", rand::random::<u32>());
+        Ok(Self {
+            host: Arc::new(IdleHost { project: project.clone(), dispatched: Default::default() }),
+            project,
+            client: connect()?.with_patience(Patience::Endless),
+            connect,
+            tokens: needs_tokens.then(Vec::new),
+            workers: JoinSet::new(),
+            stop: CancellationToken::new(),
+        })
+    }
+
+    /// Returns once every worker is connected.
+    pub async fn hire(&mut self, workers: u32, slots: u32) -> Result<()> {
+        let project = Some(project(&self.project, AGENTS.min(workers * slots)));
+        self.client.apply_project(ApplyProjectRequest { project, ..Default::default() }).await?;
+        for number in 1..=workers {
+            let name = format!("{}-{number}", self.project);
+            let client = self.client_for(&name).await?;
+            let config = gateraft_worker::Config {
+                name,
+                slots,
+                labels: vec![],
+                incarnation: rand::random(),
+            };
+            let stop = self.stop.clone().cancelled_owned();
+            self.workers.spawn(gateraft_worker::run(config, client, self.host.clone(), stop));
+        }
+        let all_are_there = |status: &ClusterStatusResponse| {
+            status.workers.iter().filter(|worker| worker.connected).count() >= workers as usize
+        };
+        let hired = within_stall("take all workers", status_when(&self.client, all_are_there));
+        hired.await.map(drop).context("each worker takes up to three open files; see `ulimit -n`")
+    }
+
+    pub async fn set_paused(&self, paused: bool) -> Result<()> {
+        let project = self.project.clone();
+        let request = SetProjectPausedRequest { project, paused, ..Default::default() };
+        Ok(self.client.set_project_paused(request).await.map(drop)?)
+    }
+
+    pub fn new_task(number: u64) -> NewTask {
+        NewTask { id: format!("t{number}"), title: "No work".into(), ..Default::default() }
+    }
+
+    pub fn submission(&self, number: u64) -> SubmitTaskRequest {
+        let NewTask { id, title, .. } = Self::new_task(number);
+        let task = Some(TaskRef { project: self.project.clone(), id });
+        SubmitTaskRequest { task, title, ..Default::default() }
+    }
+
+    /// Leaves no step that a later worker could be given, no worker and no token.
+    pub async fn dismiss(mut self) -> Result<()> {
+        self.client = self.client.with_patience(Patience::For(crate::PATIENCE));
+        let paused = self.set_paused(true).await;
+        self.stop.cancel();
+        let stopped = self.workers.join_all().await;
+        for name in self.tokens.into_iter().flatten() {
+            self.client.revoke_token(RevokeTokenRequest { name, ..Default::default() }).await?;
+        }
+        stopped.into_iter().chain([paused]).collect()
+    }
+
+    async fn client_for(&mut self, worker: &str) -> Result<Client> {
+        let Some(tokens) = &mut self.tokens else { return (self.connect)() };
+        let token = new_token();
+        let (name, role, sha256) = (worker.to_owned(), "worker".into(), hash(&token));
+        let request = CreateTokenRequest { name, role, sha256, ..Default::default() };
+        self.client.create_token(request).await?;
+        tokens.push(worker.into());
+        Ok((self.connect)()?.with_token(&token)?)
+    }
+}
+
+/// It has an agent for each slot. Further tasks wait for one.
+fn project(name: &str, agents: u32) -> Project {
+    let kind = Some(check::Kind::Run("true".into()));
+    let check = Check { name: "nothing".into(), kind, ..Default::default() };
+    let gate = |name: &str| Gate { name: name.into(), checks: vec![check.clone()], labels: vec![] };
+    let program = Some(agent_tool::Program::Run("true".into()));
+    let tool = Some(AgentTool { program, ..Default::default() });
+    Project {
+        name: name.into(),
+        repo: format!("/nonexistent/{name}.git"),
+        agent: Some(Agent { tool, parallel: Some(agents), ..Default::default() }),
+        gates: vec![gate("qa"), gate("secops")],
+        ..Default::default()
+    }
+}

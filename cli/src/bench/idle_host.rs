@@ -1,0 +1,129 @@
+//! A worker's machine on which every step of the benchmark succeeds at once, without git or a command.
+
+use anyhow::{Result, bail, ensure};
+use async_trait::async_trait;
+use bytes::Bytes;
+use gateraft_proto::v1::*;
+use gateraft_worker::{AgentEnd, AgentRun, Bench, Host, Job, Liaison, Push, Rebase, Work};
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+pub(super) struct IdleHost {
+    pub project: String,
+    /// The task whose step was the last to arrive.
+    pub dispatched: watch::Sender<Option<TaskRef>>,
+}
+
+struct IdleBench(Token);
+
+fn no_git<T>() -> Result<T> {
+    bail!("the benchmark's workers have no git")
+}
+
+#[async_trait]
+impl Host for IdleHost {
+    async fn open(&self, step: &Assignment, _: CancellationToken) -> Result<Box<dyn Bench>> {
+        // Approving anyone else's task unseen would break the promise of the gates.
+        ensure!(
+            step.task.as_ref().is_some_and(|task| task.project == self.project),
+            "this worker belongs to `gateraft bench`, and runs no real step"
+        );
+        self.dispatched.send_replace(step.task.clone());
+        Ok(Box::new(IdleBench(step.token.unwrap_or_default())))
+    }
+
+    fn unreported_spend(&self) -> Vec<RecordSpendRequest> {
+        Vec::new()
+    }
+
+    fn forget_spend(&self, _: Token) {}
+
+    async fn read_log(&self, _: Token, _: u64) -> Result<Bytes> {
+        Ok(Bytes::new())
+    }
+
+    async fn read_diff(&self, _: DiffSubject, _: u64) -> Result<Bytes> {
+        no_git()
+    }
+
+    async fn list_refs(&self, project: &str, _: &str, _: &str) -> Result<Vec<String>> {
+        if project == self.project { Ok(Vec::new()) } else { no_git() }
+    }
+
+    async fn delete_refs(&self, _: &str, _: &str, _: &[String]) -> Result<()> {
+        no_git()
+    }
+}
+
+#[async_trait]
+impl Bench for IdleBench {
+    async fn check_out(&mut self, _: Option<&Revision>) -> Result<()> {
+        Ok(())
+    }
+
+    async fn run_agent(&mut self, _: Job<'_>, _: &Liaison<'_>) -> AgentRun {
+        AgentRun { end: AgentEnd::Finished(String::new()), cost_is_known: false }
+    }
+
+    async fn commit(&mut self, _: &DevStep) -> Result<Work> {
+        let [commit, base_commit] = [self.0.sequence, 0].map(|number| format!("{number:040x}"));
+        Ok(Work::Committed(Revision { commit, base_commit, ..Default::default() }))
+    }
+
+    async fn run_check(&mut self, _: &str, _: &Check) -> Result<Vec<Finding>> {
+        Ok(Vec::new())
+    }
+
+    /// So the last gate confirms its token with a linearizable read, as it does for a real task.
+    async fn branch_tip(&mut self, _: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    async fn move_branch(&mut self, _: &str, _: Option<&str>, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    async fn outwait_repo(&mut self) -> bool {
+        false
+    }
+
+    async fn pin(&mut self, _: &str, _: &[String]) -> Result<Revision> {
+        no_git()
+    }
+
+    async fn check_out_on_base(&mut self, _: &Revision) -> Result<()> {
+        no_git()
+    }
+
+    async fn changed_paths(&mut self, _: &Revision) -> Result<Vec<String>> {
+        no_git()
+    }
+
+    async fn fetch_base(&mut self, _: &Revision) -> Result<String> {
+        no_git()
+    }
+
+    async fn holds(&mut self, _: &str, _: &Revision) -> Result<bool> {
+        no_git()
+    }
+
+    async fn rebase(&mut self, _: &Revision, _: &str, _: &str) -> Result<Rebase> {
+        no_git()
+    }
+
+    async fn make_landing(&mut self, _: &Revision, _: &str, _: &str) -> Result<Option<Revision>> {
+        no_git()
+    }
+
+    async fn push_landing(&mut self, _: &Revision) -> Result<Push> {
+        no_git()
+    }
+
+    fn mask(&self, text: &str) -> String {
+        text.into()
+    }
+
+    fn note(&mut self, _: &str) {}
+
+    async fn close(self: Box<Self>) {}
+}

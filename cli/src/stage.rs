@@ -1,0 +1,121 @@
+//! Three replicas on loopback as real processes, for the demo and the benchmark.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use gateraft_proto::Client;
+use gateraft_proto::v1::ClusterStatusResponse;
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+use tokio::time::sleep;
+
+pub const REPLICAS: [&str; 3] = ["n1", "n2", "n3"];
+
+/// Dropping it ends the processes and removes the files.
+pub struct Stage {
+    pub endpoints: Vec<String>,
+    processes: BTreeMap<String, Child>,
+    folder: TempDir,
+}
+
+impl Stage {
+    /// Each replica's data folder has its name.
+    pub fn set_up(folder: TempDir) -> Result<Self> {
+        let free = REPLICAS.map(|_| TcpListener::bind("127.0.0.1:0"));
+        let endpoints = free
+            .into_iter()
+            .map(|free| Ok(free?.local_addr()?.to_string()))
+            .collect::<Result<_>>()?;
+        let mut stage = Self { endpoints, processes: BTreeMap::new(), folder };
+        REPLICAS.into_iter().try_for_each(|name| stage.start_replica(name))?;
+        Ok(stage)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    pub fn start_replica(&mut self, name: &str) -> Result<()> {
+        let members: BTreeMap<_, _> = REPLICAS.into_iter().zip(self.endpoints.clone()).collect();
+        let all: Vec<_> = members.iter().map(|(name, at)| format!("{name}={at}")).collect();
+        let (listen, all) = (&members[name], &all.join(","));
+        self.start(
+            name,
+            &["serve", "--data-dir", name, "--listen", listen, "--initial-cluster", all],
+        )
+    }
+
+    pub fn start_worker(&mut self, name: &str) -> Result<()> {
+        self.start(name, &["worker", "--work-dir", name, "--endpoints", &self.endpoints.join(",")])
+    }
+
+    pub fn process_id(&mut self, name: &str) -> Result<u32> {
+        Ok(self.process(name)?.id())
+    }
+
+    pub fn signal(&mut self, name: &str, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(self.process(name)?), signal)?)
+    }
+
+    /// Sends SIGKILL, and returns the process's id.
+    pub fn kill(&mut self, name: &str) -> Result<u32> {
+        let process = self.process(name)?;
+        process.kill()?;
+        process.wait()?;
+        Ok(process.id())
+    }
+
+    /// The last of what the processes have logged, to explain a run that went wrong.
+    pub fn logs(&self) -> String {
+        let log = |name| {
+            let text = fs::read_to_string(self.log_of(name)).unwrap_or_default();
+            let lines: Vec<_> = text.lines().collect();
+            format!("--- {name}\n{}\n", lines[lines.len().saturating_sub(30)..].join("\n"))
+        };
+        self.processes.keys().map(|name| log(name)).collect()
+    }
+
+    fn process(&mut self, name: &str) -> Result<&mut Child> {
+        self.processes.get_mut(name).with_context(|| format!("{name} is not ours"))
+    }
+
+    fn log_of(&self, name: &str) -> PathBuf {
+        self.folder().join(format!("{name}.log"))
+    }
+
+    fn start(&mut self, name: &str, args: &[&str]) -> Result<()> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(args).args(["--name", name]).current_dir(self.folder());
+        // Those are for another cluster.
+        command.env_remove("GATERAFT_CREDENTIALS").env_remove("GATERAFT_TOKEN");
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(self.log_of(name))?);
+        self.processes.insert(name.into(), command.spawn()?);
+        Ok(())
+    }
+}
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        for process in self.processes.values_mut() {
+            process.kill().and_then(|()| process.wait()).ok();
+        }
+    }
+}
+
+/// Waits for as long as it takes.
+pub async fn status_when(
+    client: &Client,
+    is_wanted: impl Fn(&ClusterStatusResponse) -> bool,
+) -> ClusterStatusResponse {
+    loop {
+        match client.cluster_status().await {
+            Ok(status) if status.leader.is_some() && is_wanted(&status) => return status,
+            _ => sleep(Duration::from_millis(20)).await,
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! The free slots that one plan gives out, the worker with the most first.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use gateraft_statemachine::{Command, Ending, Labels, TaskKey, WorkerId, limits};
+
+use super::plan::Situation;
+
+/// More than a step can have failed on, so that one of them is untried if any is.
+const CANDIDATES: usize = limits::RETRY_DELAYS_MS.len() + 1;
+
+/// It looks at a few workers of each kind, and at one more for each step that it assigns, so a plan
+/// costs no more among a thousand workers than among ten.
+pub(super) struct Slots<'a> {
+    situation: &'a Situation<'a>,
+    kinds: Vec<Kind<'a>>,
+    /// The workers that have been looked at, each with the number of its kind.
+    free: BTreeMap<(Reverse<usize>, &'a WorkerId), usize>,
+}
+
+/// The workers that have the same labels.
+struct Kind<'a> {
+    labels: &'a Labels,
+    unseen: Box<dyn Iterator<Item = &'a (Reverse<usize>, WorkerId)> + 'a>,
+}
+
+impl<'a> Slots<'a> {
+    pub fn new(situation: &'a Situation<'a>) -> Self {
+        let mut slots = Self { situation, kinds: Vec::new(), free: BTreeMap::new() };
+        for (kind, (labels, workers)) in situation.state.free_workers().enumerate() {
+            let unseen = Box::new(workers.filter(|(_, id)| situation.is_heard(id)));
+            slots.kinds.push(Kind { labels, unseen });
+            slots.look_at(kind, CANDIDATES);
+        }
+        slots
+    }
+
+    pub fn are_all_taken(&self) -> bool {
+        self.free.is_empty()
+    }
+
+    pub fn has_free(&self, labels: &Labels) -> bool {
+        self.free.values().any(|kind| labels.is_subset(self.kinds[*kind].labels))
+    }
+
+    /// A step that failed goes to another worker if one is free, in case the fault was the
+    /// machine's. After a second failure there it waits for another, as long as there is one: a broken
+    /// worker always has free slots, and must not use up every task's tries.
+    pub fn assign(&mut self, key: &TaskKey) -> Option<Command> {
+        let state = self.situation.state;
+        let task = state.active_task(key)?;
+        let failures =
+            task.attempts.iter().rev().filter(|a| matches!(a.ending, Some(Ending::Failure(_))));
+        let failed_on: Vec<_> =
+            failures.take(task.step()?.failures as usize).map(|a| &a.worker).collect();
+        let labels = state.labels_needed(task);
+        let is_untried = |worker: &WorkerId| !failed_on.contains(&&worker.name);
+        let must_move = matches!(failed_on[..], [last, before, ..] if last == before)
+            && state.workers().any(|other| {
+                let is_able = !other.draining && labels.is_subset(&other.labels);
+                is_able && is_untried(&other.id) && self.situation.is_heard(&other.id)
+            });
+        let mut fitting =
+            self.free.iter().filter(|(_, kind)| labels.is_subset(self.kinds[**kind].labels));
+        let untried = fitting.clone().find(|((_, worker), _)| is_untried(worker));
+        let (&chosen, &kind) = untried.or(fitting.next().filter(|_| !must_move))?;
+        let (Reverse(count), worker) = chosen;
+        self.free.remove(&chosen);
+        if count > 1 {
+            self.free.insert((Reverse(count - 1), worker), kind);
+        }
+        self.look_at(kind, 1);
+        Some(Command::Assign { task: key.clone(), worker: worker.clone() })
+    }
+
+    fn look_at(&mut self, kind: usize, count: usize) {
+        let next = self.kinds[kind].unseen.by_ref().take(count);
+        self.free.extend(next.map(|(slots, worker)| ((*slots, worker), kind)));
+    }
+}
