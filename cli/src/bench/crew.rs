@@ -26,21 +26,21 @@ pub(super) struct Crew<'a> {
     pub client: Client,
     pub host: Arc<IdleHost>,
     connect: Connect<'a>,
-    /// Those that it has made, if the cluster asks for tokens.
-    tokens: Option<Vec<String>>,
+    /// The names of those that it has made.
+    tokens: Vec<String>,
     workers: JoinSet<Result<()>>,
     stop: CancellationToken,
 }
 
 impl<'a> Crew<'a> {
-    pub fn new(connect: Connect<'a>, needs_tokens: bool) -> Result<Self> {
+    pub fn new(connect: Connect<'a>) -> Result<Self> {
         let project = format!("{PREFIX}{:08x}", rand::random::<u32>());
         Ok(Self {
             host: Arc::new(IdleHost { project: project.clone(), dispatched: Default::default() }),
             project,
             client: connect()?.with_patience(Patience::Endless),
             connect,
-            tokens: needs_tokens.then(Vec::new),
+            tokens: Vec::new(),
             workers: JoinSet::new(),
             stop: CancellationToken::new(),
         })
@@ -50,9 +50,11 @@ impl<'a> Crew<'a> {
     pub async fn hire(&mut self, workers: u32, slots: u32) -> Result<()> {
         let project = Some(project(&self.project, AGENTS.min(workers * slots)));
         self.client.apply_project(ApplyProjectRequest { project, ..Default::default() }).await?;
+        let needs_tokens = !self.client.list_tokens(Default::default()).await?.tokens.is_empty();
         for number in 1..=workers {
             let name = format!("{}-{number}", self.project);
-            let client = self.client_for(&name).await?;
+            let client =
+                if needs_tokens { self.client_for(&name).await? } else { (self.connect)()? };
             let config = gateraft_worker::Config {
                 name,
                 slots,
@@ -91,19 +93,18 @@ impl<'a> Crew<'a> {
         let paused = self.set_paused(true).await;
         self.stop.cancel();
         let stopped = self.workers.join_all().await;
-        for name in self.tokens.into_iter().flatten() {
+        for name in self.tokens {
             self.client.revoke_token(RevokeTokenRequest { name, ..Default::default() }).await?;
         }
         stopped.into_iter().chain([paused]).collect()
     }
 
     async fn client_for(&mut self, worker: &str) -> Result<Client> {
-        let Some(tokens) = &mut self.tokens else { return (self.connect)() };
         let token = new_token();
         let (name, role, sha256) = (worker.to_owned(), "worker".into(), hash(&token));
         let request = CreateTokenRequest { name, role, sha256, ..Default::default() };
         self.client.create_token(request).await?;
-        tokens.push(worker.into());
+        self.tokens.push(worker.into());
         Ok((self.connect)()?.with_token(&token)?)
     }
 }

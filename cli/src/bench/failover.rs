@@ -25,7 +25,7 @@ pub(super) async fn run(
     trials: u32,
     format: Format,
 ) -> Result<()> {
-    let mut crew = Crew::new(connect, false)?;
+    let mut crew = Crew::new(connect)?;
     crew.hire(1, 1).await?;
     let (name, signal) = match blow {
         Blow::Kill => ("SIGKILL", Signal::KILL),

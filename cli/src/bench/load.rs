@@ -98,11 +98,12 @@ impl Load<'_> {
             types: ["task.awaiting_user", "task.rescued", "task.blocked"].map(Into::into).into(),
             cursor: String::new(),
         };
-        let mut events = query::events(&self.crew.client, from_now).await?;
         // A backlog builds up before anything starts, so that it is there for all of the measuring.
         if self.args.in_flight as usize > TASKS_BEING_SUBMITTED && self.args.rate.is_none() {
             self.build_backlog().await?;
         }
+        let mut events = query::events(&self.crew.client, from_now).await?;
+        self.crew.set_paused(false).await?;
         let (mut ticks, mut samples) = (interval(TICK), interval(SAMPLE_INTERVAL));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         samples.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -141,7 +142,7 @@ impl Load<'_> {
             write??;
             self.submit_more();
         }
-        self.crew.set_paused(false).await
+        Ok(())
     }
 
     fn submit_more(&mut self) {

@@ -63,8 +63,7 @@ async fn on_existing(
         "the cluster has workers or projects, and the benchmark's workers must not be given real \
          steps; use a cluster that is not in service"
     );
-    let crew = Crew::new(&connect, credentials.is_some())?;
-    load::run(args, crew, None, interrupted).await
+    load::run(args, Crew::new(&connect)?, None, interrupted).await
 }
 
 async fn on_own(args: BenchArgs, format: Format) -> Result<()> {
@@ -82,7 +81,7 @@ async fn on_own(args: BenchArgs, format: Format) -> Result<()> {
             }
             None => {
                 let gauges = Gauges::of(&mut stage)?;
-                load::run(&args.load, Crew::new(&connect, false)?, Some(gauges), pending())
+                load::run(&args.load, Crew::new(&connect)?, Some(gauges), pending())
                     .await?
                     .print(format)
             }
