@@ -121,15 +121,20 @@ async fn requests_of_too_many_bytes_or_entries_are_refused_before_they_fill_memo
         ..backlog("t", 0)
     };
 
-    let too_long = refusal(with_title(200 << 20)).await;
-    // These 2 MB would decode to 170.
-    let tasks = vec![NewTask::default(); 1_000_000];
+    let too_long = refusal(with_title(5 << 20)).await;
+    // A debug build would miss a keepalive while it encoded many more.
+    let tasks = vec![NewTask::default(); 30_000];
     let too_many = refusal(ImportTasksRequest { tasks, ..backlog("t", 0) }).await;
     let at_once = futures::future::join_all((0..50).map(|_| refusal(with_title(4_000_000)))).await;
 
-    assert_eq!([too_long.code(), too_many.code()], [Code::OutOfRange; 2]);
+    assert_eq!(
+        [too_long.code(), too_many.code()],
+        [Code::OutOfRange; 2],
+        "{too_long:?}, {too_many:?}"
+    );
     assert!(too_many.message().contains("20000 entries"), "{too_many}");
     let codes: Vec<_> = at_once.iter().map(tonic::Status::code).collect();
     assert!(codes.contains(&Code::ResourceExhausted), "{codes:?}");
+    // The 50 are 200 MB together.
     assert!(peak_kib() - before < 150_000, "{before} kB, and then {}", peak_kib());
 }

@@ -122,10 +122,13 @@ impl Schema {
         }
     }
 
-    /// No type of the API holds itself, so this ends. It stops at bytes that will not decode anyway.
+    /// No type of the API holds itself, so this ends. It stops past the limit, and at bytes that will
+    /// not decode anyway.
     fn count(&self, name: &str, mut bytes: &[u8]) -> usize {
         let mut count = 1;
-        while let Ok((number, kind)) = decode_key(&mut bytes) {
+        while count <= MESSAGES_IN_A_REQUEST
+            && let Ok((number, kind)) = decode_key(&mut bytes)
+        {
             let mut value = bytes;
             if skip_field(kind, number, &mut bytes, DecodeContext::default()).is_err() {
                 break;
@@ -162,5 +165,9 @@ mod tests {
 
         assert_eq!(count_messages(path, &bytes), 1 + 1 + 2 + 6);
         assert!((0..bytes.len()).all(|cut| count_messages(path, &bytes[..cut]) == 1));
+        // Each pair is an empty task.
+        let flood = [0x1a, 0].repeat(1_000_000);
+        let count = count_messages("/gateraft.v1.TaskService/ImportTasks", &flood);
+        assert_eq!(count, MESSAGES_IN_A_REQUEST + 1);
     }
 }
