@@ -50,7 +50,10 @@ pub(crate) fn unchanged(error: ChangeError) -> Status {
 
 /// The call may be tried again, and this try has certainly written nothing.
 pub(crate) fn not_applied(message: String) -> Status {
-    let mut status = Status::unavailable(message);
+    marked_not_applied(Status::unavailable(message))
+}
+
+fn marked_not_applied(mut status: Status) -> Status {
     status.metadata_mut().insert(metadata::NOT_APPLIED, MetadataValue::from_static("true"));
     status
 }
@@ -63,8 +66,7 @@ pub(crate) fn busy(node: &Node) -> Status {
         node.group.name()
     ));
     status.metadata_mut().insert(metadata::RETRY_AFTER_MS, wait_ms.into());
-    status.metadata_mut().insert(metadata::NOT_APPLIED, MetadataValue::from_static("true"));
-    status
+    marked_not_applied(status)
 }
 
 pub(crate) fn no_quorum(replica: &str) -> Status {

@@ -58,17 +58,14 @@ async fn read_first_message<'a>(
     let mut bytes = BytesMut::new();
     read_on(body, &mut bytes, PREFIX_BYTES).await?;
     let length = bytes.get(1..PREFIX_BYTES).map_or(0, |mut length| length.get_u32());
-    let share = match length {
-        _ if length <= SMALL_REQUEST_BYTES => None,
-        _ if length <= REQUEST_BYTES => {
-            Some(node.room_for_requests.try_acquire_many(length).map_err(|_| errors::busy(node))?)
-        }
-        _ => {
-            return Err(Status::out_of_range(format!(
-                "the request has {length} bytes, and the limit is {REQUEST_BYTES}"
-            )));
-        }
-    };
+    if length > REQUEST_BYTES {
+        return Err(Status::out_of_range(format!(
+            "the request has {length} bytes, and the limit is {REQUEST_BYTES}"
+        )));
+    }
+    let take_room = || node.room_for_requests.try_acquire_many(length);
+    let share = (length > SMALL_REQUEST_BYTES).then(take_room).transpose();
+    let share = share.map_err(|_| errors::busy(node))?;
     read_on(body, &mut bytes, PREFIX_BYTES + length as usize).await?;
     Ok((bytes.freeze(), share))
 }
