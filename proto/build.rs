@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use protox::prost::Message;
 
-const PUBLIC: [&str; 9] = [
+const PUBLIC: [&str; 10] = [
     "gateraft/v1/access.proto",
     "gateraft/v1/admin.proto",
     "gateraft/v1/agent.proto",
@@ -12,6 +12,7 @@ const PUBLIC: [&str; 9] = [
     "gateraft/v1/cluster.proto",
     "gateraft/v1/event.proto",
     "gateraft/v1/project.proto",
+    "gateraft/v1/pull_request.proto",
     "gateraft/v1/task.proto",
     "gateraft/v1/worker.proto",
 ];
@@ -27,6 +28,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         // A session queues its messages in blocks, whose every place is as large as the largest kind.
         let code = code.boxed(".gateraft.v1.SessionResponse.message.assignment");
         let code = code.boxed(".gateraft.v1.SessionRequest.message.call");
+        let code = code.boxed(".gateraft.v1.Read.subject.poll");
         code.bytes(".").build_transport(false).compile_fds(files)?;
     }
     Ok(())

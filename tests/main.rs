@@ -11,6 +11,7 @@ mod disks;
 mod distrust;
 mod events;
 mod gates;
+mod github;
 mod harness;
 mod leader_crash;
 mod membership;

@@ -8,7 +8,6 @@ mod dev;
 mod files;
 mod git;
 mod init;
-mod money;
 mod operate;
 mod query;
 mod stage;

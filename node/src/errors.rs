@@ -29,6 +29,7 @@ fn code(rejection: &Rejection) -> Code {
         TaskExists(_) | BranchTaken { .. } => Code::AlreadyExists,
         NoAgent(_) | NoBaseAgent { .. } | ConfiguredAgent(_) => Code::FailedPrecondition,
         WrongStatus { .. } | BudgetSpent { .. } => Code::FailedPrecondition,
+        NoGitHub(_) | FollowsPullRequest(_) => Code::FailedPrecondition,
         MovedOn { .. } | Landing { .. } => Code::FailedPrecondition,
         StaleToken { .. } | WrongStep { .. } | WrongCommit { .. } => Code::FailedPrecondition,
         NoSuchToken(_) | NoSuchWebhook(_) => Code::NotFound,

@@ -181,6 +181,7 @@ impl Client {
             record_gate_verdict(RecordGateVerdictRequest) -> RecordGateVerdictResponse;
             record_landing(RecordLandingRequest) -> RecordLandingResponse;
             record_merge(RecordMergeRequest) -> RecordMergeResponse;
+            record_pull_request(RecordPullRequestRequest) -> RecordPullRequestResponse;
             record_failure(RecordFailureRequest) -> RecordFailureResponse;
             record_spend(RecordSpendRequest) -> RecordSpendResponse;
             ask_permission(AskPermissionRequest) -> AskPermissionResponse;

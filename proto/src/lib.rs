@@ -3,6 +3,7 @@
 mod client;
 mod codec;
 pub mod credentials;
+pub mod money;
 mod net;
 
 pub use client::{Client, ClientError, Patience, is_transient};
@@ -30,6 +31,16 @@ pub mod v1 {
                 Self::Note => Some("note"),
                 Self::Warning => Some("warning"),
                 Self::Error => Some("error"),
+            }
+        }
+    }
+
+    impl PullRequestState {
+        pub fn word(self) -> &'static str {
+            match self {
+                Self::Unspecified | Self::Open => "open",
+                Self::Merged => "merged",
+                Self::Closed => "closed",
             }
         }
     }
@@ -83,5 +94,7 @@ pub mod report_limits {
     pub const FINDINGS_BYTES: usize = 64 * 1024;
     pub const REASON_BYTES: usize = 8 * 1024;
     pub const SKIP_REASON_BYTES: usize = 512;
+    pub const NOTE_BYTES: usize = 16 * 1024;
+    pub const REVIEWS: usize = 500;
     pub const READ_BYTES: usize = 256 * 1024;
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::pipeline::validate_labels;
 use crate::{
     Actor, AgentId, Answer, CheckName, Grant, Incarnation, Invalid, Labels, MergeResult, Money,
-    Rejection, Request, RequestId, Revision, Status, TaskKey, Timestamp, Token, Verdict, WaitCause,
-    WebhookName, WorkerId, limits,
+    Rejection, Request, RequestId, Revision, Sighting, Status, TaskKey, Timestamp, Token, Verdict,
+    WaitCause, WebhookName, WorkerId, limits,
 };
 
 /// One log entry. Its commands succeed or fail one by one.
@@ -61,6 +61,11 @@ pub enum Command {
         task: TaskKey,
         token: Token,
         result: MergeResult,
+    },
+    RecordPullRequest {
+        task: TaskKey,
+        token: Token,
+        sighting: Arc<Sighting>,
     },
     RecordFailure {
         task: TaskKey,
@@ -117,6 +122,12 @@ pub enum Command {
     /// Does nothing but bring its entry's time into the state.
     Tick,
     Expire,
+    /// A poll that began at the task's event `as_of` has news. It may be that there is no pull request.
+    NoteSighting {
+        task: TaskKey,
+        as_of: u64,
+        sighting: Option<Arc<Sighting>>,
+    },
     SeedToken(Grant),
     /// The webhook has received all that it wants of the journal, up to this number.
     NoteDelivery {
@@ -136,6 +147,8 @@ pub enum Failure {
     AgentFailed,
     /// An agent or a reviewer was stopped at the task's budget.
     OverBudget,
+    /// GitHub is down or rate-limiting. The step is tried again for as long as that lasts.
+    Postponed { retry_after_ms: u64 },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -177,6 +190,7 @@ impl Command {
             | Self::RecordLanding { task, landing: revision } => Some((task, revision.token)),
             Self::RecordGateVerdict { task, verdict } => Some((task, verdict.token)),
             Self::RecordMerge { task, token, .. }
+            | Self::RecordPullRequest { task, token, .. }
             | Self::RecordFailure { task, token, .. }
             | Self::RecordSpend { task, token, .. }
             | Self::Suspend { task, token, .. }
@@ -194,6 +208,8 @@ impl Command {
                 Invalid::unless_in("slots", *slots, 1..=limits::WORKER_SLOTS)
             }
             Self::RecordGateVerdict { verdict, .. } => verdict.validate(),
+            Self::RecordPullRequest { sighting, .. }
+            | Self::NoteSighting { sighting: Some(sighting), .. } => sighting.validate(),
             Self::Suspend { number, cause, .. } => {
                 Invalid::unless_in("number", *number, 1..=u32::MAX)?;
                 Invalid::unless_within("reason", cause.text().len(), limits::REASON_BYTES)

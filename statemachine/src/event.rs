@@ -107,6 +107,23 @@ pub enum EventKind {
         wait_ms: u64,
     },
     Resumed,
+    PullRequest {
+        url: String,
+    },
+    Pushed {
+        commit: CommitId,
+    },
+    Postponed {
+        step: StepKind,
+        reason: String,
+        wait_ms: u64,
+    },
+    MergedUngated {
+        commit: CommitId,
+    },
+    PullRequestClosed {
+        number: u64,
+    },
 }
 
 impl EventKind {
@@ -143,6 +160,11 @@ impl EventKind {
             Self::PermissionAnswered { allowed: false, .. } => "denied",
             Self::RateLimited { .. } => "rate_limited",
             Self::Resumed => "resumed",
+            Self::PullRequest { .. } => "pull_request",
+            Self::Pushed { .. } => "pushed",
+            Self::Postponed { .. } => "postponed",
+            Self::MergedUngated { .. } => "merged_ungated",
+            Self::PullRequestClosed { .. } => "pull_request_closed",
         }
     }
 }
@@ -193,6 +215,17 @@ impl fmt::Display for EventKind {
             Self::RateLimited { reason, wait_ms } => {
                 write!(f, "rate limited, so waiting {} s: {reason}", wait_ms / 1000)
             }
+            Self::PullRequest { url } => write!(f, "its pull request is {url}"),
+            Self::Pushed { commit } => {
+                write!(f, "a person pushed {} to the pull request", commit.short())
+            }
+            Self::Postponed { step, reason, wait_ms } => {
+                write!(f, "{step} is put off for {} s: {reason}", wait_ms / 1000)
+            }
+            Self::MergedUngated { commit } => {
+                write!(f, "GitHub merged {}, which the gates have NOT approved", commit.short())
+            }
+            Self::PullRequestClosed { number } => write!(f, "pull request #{number} is closed"),
             Self::Submitted
             | Self::Unblocked { .. }
             | Self::Retried

@@ -36,6 +36,7 @@ pub enum Action {
     Write,
     Correct(Arc<Correction>),
     RunGate(GateName),
+    Publish,
     Rebase,
     Merge,
 }
@@ -65,6 +66,7 @@ impl Action {
             Self::Write => StepKind::Write,
             Self::Correct(_) => StepKind::Correct,
             Self::RunGate(gate) => StepKind::Gate(gate.clone()),
+            Self::Publish => StepKind::Publish,
             Self::Rebase => StepKind::Rebase,
             Self::Merge => StepKind::Merge,
         }
@@ -72,7 +74,7 @@ impl Action {
 
     pub(crate) fn gate(&self) -> Option<&GateName> {
         match self {
-            Self::Write | Self::Rebase | Self::Merge => None,
+            Self::Write | Self::Publish | Self::Rebase | Self::Merge => None,
             Self::Correct(correction) => Some(&correction.gate),
             Self::RunGate(gate) => Some(gate),
         }

@@ -45,6 +45,8 @@ pub(crate) struct Index {
     /// Workers by their free slots.
     pub free: OrdMap<Labels, OrdSet<(Reverse<usize>, WorkerId)>>,
     pub finished: OrdSet<(Age, TaskKey)>,
+    /// With the numbers of their pull requests.
+    pub watched: OrdMap<TaskKey, Option<u64>>,
     pub statuses: OrdMap<(ProjectId, Status), u64>,
     /// How many tasks run on each version of a project's settings.
     pub versions: OrdMap<(ProjectId, u64), u64>,
@@ -83,6 +85,13 @@ impl Index {
         }
         for (change, age) in changes(tasks, |task| task.finished) {
             change.apply(&mut self.finished, (age, key.clone()));
+        }
+        let watched = |task: &Task| task.is_watched().then(|| Some(task.pull_request()?.number));
+        for (change, number) in changes(tasks, watched) {
+            match change {
+                Change::Add => self.watched.insert(key.clone(), number),
+                Change::Remove => self.watched.remove(key),
+            };
         }
         for (change, (base, number)) in
             changes(tasks, |task| task.merge.as_ref().map(|merge| (&merge.base, merge.number)))

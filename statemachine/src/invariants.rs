@@ -88,7 +88,16 @@ impl State {
         let may_land = is_merging || matches!(task.phase, Phase::Blocked(_)) && task.is_mergeable();
         ensure!(task.landing.is_none() || may_land, "it has moved on from a commit that may land");
         ensure!(task.held_refs().is_sorted(), "its refs are out of order");
-        if task.is_mergeable() || is_merging || task.merged_as.is_some() {
+        let is_on_github = self.pipeline_of(task).github.is_some();
+        ensure!(is_on_github || !task.is_watched(), "it has a pull request and no [github]");
+        let is_open = task.pull_request().is_some() && task.is_watched();
+        let needs_one = task.phase == Phase::AwaitingUser && self.goes_by_pull_request(task);
+        ensure!(is_open || !needs_one, "it waits for a person without a pull request");
+        if task.is_mergeable()
+            || is_merging
+            || task.is_being_published()
+            || task.merged_as.is_some()
+        {
             self.check_approvals(task, self.pipeline_of(task).gates.len())?;
         }
         self.check_attempts(task)
@@ -127,10 +136,15 @@ impl State {
             StepKind::Merge => {
                 task.merge.as_ref().map(drop).ok_or("nobody asked to merge it".into())
             }
+            StepKind::Publish => {
+                ensure!(task.agent.is_none(), "it keeps an agent waiting for GitHub");
+                pipeline.github.as_ref().map(drop).ok_or("it has nowhere to publish".into())
+            }
             StepKind::Rebase => task.merge.is_none().then_some(()).ok_or("it is in line".into()),
             StepKind::Write | StepKind::Correct => {
                 ensure!(task.merge.is_none(), "an agent changes it on its way to the base");
                 ensure!(pipeline.agent.is_some(), "it has a dev step and no agent");
+                ensure!(!task.is_from_fork(), "an agent changes a fork");
                 let cap = task.ceilings.map_or(0, |ceilings| ceilings.max_gate_corrections);
                 let last = task
                     .verdicts

@@ -12,6 +12,7 @@ pub mod codec;
 mod command;
 mod event;
 mod gate_states;
+mod github;
 mod ids;
 mod index;
 mod invariants;
@@ -21,6 +22,7 @@ mod merge;
 mod money;
 mod pipeline;
 mod project;
+mod pull_request;
 mod ready;
 mod refs;
 mod rejection;
@@ -44,6 +46,7 @@ pub use check::{Check, CheckKind};
 pub use command::{Command, Entry, Failure, Outcome, Reply, RescueCause};
 pub use event::{Event, EventKind};
 pub use gate_states::{Action, Correction, GateState, GateStep, Running};
+pub use github::{GitHub, MergeMethod};
 pub use ids::{
     Actor, BranchName, CheckName, CommitId, GateName, Incarnation, Label, Labels, ModuleName,
     ProjectId, RequestId, TaskId, TaskKey, Timestamp, Token, TokenHash, WebhookName, WorkerId,
@@ -54,6 +57,7 @@ pub use merge::{Base, Merge, MergeResult};
 pub use money::{Budget, Money};
 pub use pipeline::{Agent, Ceilings, Gate, Pipeline};
 pub use project::Project;
+pub use pull_request::{News, Pull, PullRequest, PullState, Sighting, SubmittedPull};
 pub use rejection::{Invalid, Rejection};
 pub use request::Request;
 pub use retention::{Age, Settings};

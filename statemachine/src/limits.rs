@@ -78,3 +78,13 @@ pub const CRASHES_IN_A_ROW: u32 = 3;
 pub const BLOCKS_IN_A_ROW: usize = 3;
 /// How often one command to merge brings the change up to date and gates it again.
 pub const UPDATES_PER_MERGE: u32 = 3;
+
+/// For each task. Later ones are not acted on.
+pub const REVIEWS: usize = 500;
+pub const POLL_INTERVAL_MS: std::ops::RangeInclusive<u64> = 1_000..=60 * 60 * 1000;
+/// The wait of a step that GitHub puts off doubles from the first of these to the second.
+pub const POSTPONEMENT_MS: [u64; 2] = [1_000, 5 * 60 * 1000];
+/// GitHub's own limits last an hour.
+pub const LONGEST_RETRY_AFTER_MS: u64 = 2 * 60 * 60 * 1000;
+/// Past this, each such try replaces the last, so that no outage uses up a task's attempts.
+pub const KEPT_POSTPONEMENTS: u32 = 12;

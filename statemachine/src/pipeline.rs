@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::tool::{validate_command, validate_list};
 use crate::{
-    Access, AgentId, AgentTool, Base, BranchName, Budget, Check, CheckKind, GateName, Invalid,
-    Labels, ModuleName, Money, StepKind, codec, limits,
+    Access, AgentId, AgentTool, Base, BranchName, Budget, Check, CheckKind, GateName, GitHub,
+    Invalid, Labels, ModuleName, Money, StepKind, codec, limits,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,6 +28,8 @@ pub struct Pipeline {
     pub labels: Labels,
     pub agent: Option<Agent>,
     pub gates: Vec<Gate>,
+    #[serde(default)]
+    pub github: Option<GitHub>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,11 +69,18 @@ impl Pipeline {
         self.gates.iter().skip_while(|gate| gate.name != *name).nth(1)
     }
 
+    /// Every entry of a `pass_env`.
+    pub fn passed_env(&self) -> impl Iterator<Item = &String> {
+        let checks = self.gates.iter().flat_map(|gate| &gate.checks).map(|check| &check.access);
+        let all = checks.chain(self.agent.iter().map(|agent| &agent.access));
+        all.chain([&self.access]).flat_map(|access| &access.pass_env)
+    }
+
     pub(crate) fn labels_for(&self, step: &StepKind) -> Labels {
         let own = match step {
             StepKind::Write | StepKind::Correct => self.agent.as_ref().map(|agent| &agent.labels),
             StepKind::Gate(name) => self.gate(name).map(|gate| &gate.labels),
-            StepKind::Rebase | StepKind::Merge => None,
+            StepKind::Publish | StepKind::Rebase | StepKind::Merge => None,
         };
         self.labels.iter().chain(own.into_iter().flatten()).cloned().collect()
     }
@@ -130,6 +139,9 @@ impl Pipeline {
             agent.validate()?;
         }
         self.access.validate()?;
+        if let Some(github) = &self.github {
+            github.validate(self).map_err(|invalid| invalid.within("github"))?;
+        }
         validate_list("protected_paths", &self.protected_paths)?;
         validate_labels("labels", &self.labels)?;
         Invalid::unless_counted("gate", self.gates.len(), "gates", 1..=limits::GATES)?;

@@ -68,7 +68,17 @@ impl State {
             true => self.projects[&task.key.project].current(),
             false => self.pipeline_of(task),
         };
-        task.step().map(|step| pipeline.labels_for(&step.kind)).unwrap_or_default()
+        match task.step().map(|step| &step.kind) {
+            Some(StepKind::Publish | StepKind::Merge) => self.labels_for_remote(task),
+            Some(kind) => pipeline.labels_for(kind),
+            None => Labels::new(),
+        }
+    }
+
+    /// What a worker must have to publish, merge or poll the task.
+    pub fn labels_for_remote(&self, task: &Task) -> Labels {
+        let for_github = self.github_of(task).into_iter().flat_map(|github| &github.labels);
+        self.pipeline_of(task).labels.iter().chain(for_github).cloned().collect()
     }
 
     /// What keeps the task's step from starting even if a worker is free.

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::{Incarnation, Phase, ProjectId, State, Task, TaskKey, Token};
+use crate::{Incarnation, Phase, ProjectId, State, StepKind, Task, TaskKey, Token};
 
 impl Token {
     /// The ref on the remote under which this attempt leaves its commit.
@@ -27,15 +27,20 @@ impl Task {
             let unpublished = self.accepted.last().filter(|_| !self.is_published());
             return unpublished.map(|revision| revision.token).into_iter().collect();
         }
-        let only_reads =
-            |_: &Token| self.revision.is_some() && self.step().is_some_and(|s| s.kind.is_gate());
+        let only_reads = |_: &Token| match self.step().map(|step| &step.kind) {
+            Some(StepKind::Gate(_)) => self.revision.is_some(),
+            kind => kind == Some(&StepKind::Publish),
+        };
         let pushing = self.running().filter(|token| !only_reads(token));
         self.accepted.iter().chain(&self.landing).map(|each| each.token).chain(pushing).collect()
     }
 
     /// Whether the last accepted commit has passed every gate, and so is on the task's branch.
     fn is_published(&self) -> bool {
-        self.approved.is_some() && self.approved.as_ref() == self.accepted.last().map(|r| &r.commit)
+        let last = self.accepted.last().map(|revision| &revision.commit);
+        // The last gate leaves a branch alone that a person has moved.
+        let is_shown = self.pull_request().is_none_or(|found| Some(&found.head) == last);
+        self.approved.is_some() && self.approved.as_ref() == last && is_shown
     }
 
     /// Where to fetch the task's commit: its attempt's ref or, once that is released, its branch.

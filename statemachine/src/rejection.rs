@@ -103,6 +103,12 @@ pub enum Rejection {
          submit a branch with --branch, or add [agent] to its config"
     )]
     NoAgent(ProjectId),
+    #[error("project \"{0}\" has no pull requests; add [github] to its config")]
+    NoGitHub(ProjectId),
+    #[error(
+        "that would overwrite what people have pushed to the pull request of task {0}; push there instead"
+    )]
+    FollowsPullRequest(TaskKey),
     #[error("task {task} is {status}, so it cannot be {wanted}; see `gateraft task show {} {}`", task.project, task.task)]
     WrongStatus { task: TaskKey, status: Status, wanted: String },
     #[error("task {task} has spent {spent}; give it a budget above that with --budget-usd")]

@@ -190,6 +190,9 @@ impl TaskSpec {
     fn validate(&self) -> Result<(), Invalid> {
         Invalid::unless_filled("title", &self.title, limits::TITLE_BYTES)?;
         Invalid::unless_within("prompt", self.prompt.len(), limits::PROMPT_BYTES)?;
+        if self.pull_request.is_some() && self.branch.is_some() {
+            return Err(Invalid::new("branch", "does not go with a pull request"));
+        }
         Invalid::unless_counted("after", self.after.len(), "tasks", 0..=limits::DEPENDENCIES)
     }
 }

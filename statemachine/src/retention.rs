@@ -85,6 +85,7 @@ impl Task {
 fn long_text(kind: &EventKind) -> &str {
     match kind {
         EventKind::Failed { reason, .. }
+        | EventKind::Postponed { reason, .. }
         | EventKind::AgentCrashed { reason, .. }
         | EventKind::Conflict { reason } => reason,
         EventKind::Blocked(block) => &block.reason,

@@ -15,6 +15,9 @@ pub struct Step {
     pub failures: u32,
     pub rescues: u32,
     pub crashes: u32,
+    /// How often GitHub has put it off. That never blocks a task.
+    #[serde(default)]
+    pub postponements: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -22,6 +25,8 @@ pub enum StepKind {
     Write,
     Correct,
     Gate(GateName),
+    /// Opens or updates the pull request, or takes the first look at a submitted one.
+    Publish,
     /// Moves the work to the base's present tip.
     Rebase,
     Merge,
@@ -58,6 +63,7 @@ pub enum Ending {
     Verdict(Answer),
     Revision(Answer),
     Merge(Answer),
+    PullRequest(Answer),
     Failure(Answer),
     Superseded,
 }
@@ -86,6 +92,7 @@ impl fmt::Display for StepKind {
             Self::Write => f.write_str("write"),
             Self::Correct => f.write_str("correct"),
             Self::Gate(gate) => write!(f, "run_{gate}"),
+            Self::Publish => f.write_str("publish"),
             Self::Rebase => f.write_str("rebase"),
             Self::Merge => f.write_str("merge"),
         }

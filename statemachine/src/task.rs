@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Age, AgentId, Attempt, BranchName, Ceilings, CommitId, Correction, Event, EventKind, GateName,
-    Merge, ModuleName, Money, Pipeline, Place, Step, StepKind, TaskId, TaskKey, Timestamp, Token,
-    Verdict, limits,
+    Merge, ModuleName, Money, Pipeline, Place, Pull, Step, StepKind, SubmittedPull, TaskId,
+    TaskKey, Timestamp, Token, Verdict, limits,
 };
 
 /// What was submitted. It never changes, so that a repeated submission can be recognised.
@@ -20,6 +20,8 @@ pub struct TaskSpec {
     pub branch: Option<BranchName>,
     pub module: Option<ModuleName>,
     pub after: Vec<TaskId>,
+    #[serde(default)]
+    pub pull_request: Option<SubmittedPull>,
 }
 
 /// In this and in all that it holds, the order of the fields is stored too: see `task_row.rs`.
@@ -65,6 +67,8 @@ pub struct Task {
     pub attempts: Vec<Attempt>,
     pub verdicts: Vec<Arc<Verdict>>,
     pub events: VecDeque<Event>,
+    #[serde(default)]
+    pub(crate) pull: Option<Box<Pull>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +114,7 @@ pub enum Status {
     Todo,
     Working,
     Awaiting(GateName),
+    Publishing,
     AwaitingUser,
     Merging,
     ChangesRequested,
@@ -151,6 +156,7 @@ impl Task {
             attempts: Vec::new(),
             verdicts: Vec::new(),
             events: VecDeque::new(),
+            pull: None,
         }
     }
 
@@ -160,6 +166,7 @@ impl Task {
             Phase::Active(step) => match &step.kind {
                 _ if self.needs_agent() => Status::Todo,
                 StepKind::Write | StepKind::Correct | StepKind::Rebase => Status::Working,
+                StepKind::Publish => Status::Publishing,
                 StepKind::Merge => Status::Merging,
                 StepKind::Gate(gate) => Status::Awaiting(gate.clone()),
             },
@@ -221,7 +228,7 @@ impl Task {
         self.events.back().map_or(0, |event| event.number)
     }
 
-    pub(crate) fn is_final(&self) -> bool {
+    pub fn is_final(&self) -> bool {
         matches!(self.phase, Phase::Done | Phase::Cancelled)
     }
 
@@ -239,7 +246,7 @@ impl Task {
 
     /// Whether there is something to gate.
     pub(crate) fn has_work(&self) -> bool {
-        self.revision.is_some() || self.source_branch.is_some()
+        self.revision.is_some() || self.source_branch.is_some() || self.is_from_fork()
     }
 
     pub(crate) fn budget_is_spent(&self) -> bool {
@@ -279,6 +286,7 @@ impl fmt::Display for Status {
             Self::Awaiting(gate) => return write!(f, "awaiting_{gate}"),
             Self::Todo => "todo",
             Self::Working => "working",
+            Self::Publishing => "publishing",
             Self::AwaitingUser => "awaiting_user",
             Self::Merging => "merging",
             Self::ChangesRequested => "changes_requested",

@@ -4,9 +4,9 @@ use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 
 use crate::{
-    ApprovalId, CheckName, DevAgent, GateName, GateStep, Labels, ModuleName, Money, Origin, Phase,
-    Place, ProjectId, State, Status, StepKind, Suspension, Task, TaskKey, Tenure, Timestamp,
-    WaitCause, WorkerName, limits,
+    ApprovalId, Block, CheckName, DevAgent, EventKind, GateName, GateStep, Labels, ModuleName,
+    Money, Origin, Phase, Place, ProjectId, State, Status, StepKind, Suspension, Task, TaskKey,
+    Tenure, Timestamp, WaitCause, WorkerName, limits,
 };
 
 /// How many tasks are looked at for one that holds up a whole chain.
@@ -49,6 +49,12 @@ pub enum Waiting {
         at: Timestamp,
         delay_ms: u64,
     },
+    /// With the reason why the step was put off.
+    GitHub(StepKind, String),
+    /// An approved task's pull request. The flag says that GitHub has refused to merge it.
+    Review(TaskKey, String, bool),
+    /// Changes to a pull request that no agent can make.
+    Push(String),
     Result {
         step: StepKind,
         worker: WorkerName,
@@ -59,6 +65,8 @@ pub enum Waiting {
     NothingToMerge(TaskKey),
     Correction(TaskKey, GateName),
     Unblock(TaskKey, Origin),
+    /// Its corrections are used up, and it has this pull request.
+    UnblockOrPush(TaskKey, String),
     /// The task was blocked before its branch could be pinned.
     UsableBranch(TaskKey),
     /// The commit is approved, and its merge did not go through.
@@ -71,6 +79,7 @@ pub enum Waiting {
 impl State {
     pub fn waiting(&self, task: &Task) -> Waiting {
         let key = task.key.clone();
+        let url = task.pull_request().map(|found| found.url.clone());
         match &task.phase {
             Phase::Backlog => {
                 self.worst_dependency(task).map_or(Waiting::Nothing, |(on, status)| {
@@ -78,16 +87,22 @@ impl State {
                 })
             }
             Phase::Active(step) => self.waiting_for_step(task, step.kind.clone(), step.place),
-            Phase::AwaitingUser
-                if task.revision.as_ref().is_some_and(|r| r.commit == r.base_commit) =>
-            {
-                Waiting::NothingToMerge(key)
-            }
+            Phase::AwaitingUser if task.changes_nothing() => Waiting::NothingToMerge(key),
+            Phase::AwaitingUser if let Some(url) = url => Waiting::Review(key, url, false),
+            Phase::ChangesRequested(_) if let Some(url) = url => Waiting::Push(url),
             Phase::AwaitingUser => Waiting::Merge(key),
             Phase::ChangesRequested(gate) => Waiting::Correction(key, gate.clone()),
             Phase::Blocked(_) if task.landing.is_some() => Waiting::MergeOutcome(key),
-            Phase::Blocked(_) if task.is_mergeable() => Waiting::AnotherWayIn(key),
-            Phase::Blocked(_) if task.source_branch.is_some() && task.revision.is_none() => {
+            Phase::Blocked(_) if task.is_mergeable() => match url {
+                Some(url) => Waiting::Review(key, url, true),
+                None => Waiting::AnotherWayIn(key),
+            },
+            Phase::Blocked(Block { origin: Origin::Gate, .. }) if let Some(url) = url => {
+                Waiting::UnblockOrPush(key, url)
+            }
+            Phase::Blocked(_)
+                if task.source_branch.is_some() && task.revision.is_none() && url.is_none() =>
+            {
                 Waiting::UsableBranch(key)
             }
             Phase::Blocked(block) => Waiting::Unblock(key, block.origin),
@@ -129,6 +144,12 @@ impl State {
 
     fn waiting_for_step(&self, task: &Task, step: StepKind, place: Place) -> Waiting {
         match place {
+            Place::Delayed { .. }
+                if let Some(EventKind::Postponed { reason, .. }) =
+                    task.events.back().map(|event| &event.kind) =>
+            {
+                Waiting::GitHub(step, reason.clone())
+            }
             Place::Delayed { since, delay_ms, .. } => {
                 Waiting::Retry { step, at: Timestamp(since.0.saturating_add(delay_ms)), delay_ms }
             }
@@ -252,6 +273,24 @@ impl fmt::Display for Waiting {
             Self::Retry { step, delay_ms, .. } => {
                 write!(f, "a new try of {step}, {} s after the last", delay_ms / 1000)
             }
+            Self::GitHub(step, reason) => write!(f, "GitHub, to {step}: {reason}"),
+            Self::Review(key, url, false) => write!(
+                f,
+                "a person to review {url}, and to merge it there or with {}",
+                command("merge", key, "")
+            ),
+            Self::Review(key, url, true) => write!(
+                f,
+                "a person to merge {url} there, or to mend the cause and run {}",
+                command("merge", key, "")
+            ),
+            Self::Push(url) => write!(f, "a person to push the changes to {url}"),
+            Self::UnblockOrPush(key, url) => write!(
+                f,
+                "a person to allow more corrections with {}, to push a fix to {url} or, if the base or the check was at fault, to run {}",
+                command("unblock", key, ""),
+                command("retry", key, "")
+            ),
             Self::Result { step, worker, check: None } => write!(f, "{step} on worker {worker}"),
             Self::Result { step, worker, check: Some(check) } => {
                 write!(f, "{step} on worker {worker}, in the check {check}")
@@ -272,7 +311,7 @@ impl fmt::Display for Waiting {
             ),
             Self::MergeOutcome(key) => write!(
                 f,
-                "a person to mend the cause and run {}, which finds out whether the push went through, or to look and run {}",
+                "a person to mend the cause and run {}, which finds out whether the merge went through, or to look and run {}",
                 command("merge", key, ""),
                 command("done", key, "")
             ),

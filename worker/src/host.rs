@@ -1,14 +1,18 @@
 //! The seam to git and to commands.
 
-use anyhow::Result;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use bytes::Bytes;
 use gateraft_proto::v1::{
-    Assignment, Check, DevStep, DiffSubject, Finding, GateStep, RecordSpendRequest, Revision, Token,
+    Assignment, Check, DevStep, DiffSubject, Finding, GateStep, GitHub, RecordSpendRequest,
+    Revision, Token,
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::Liaison;
+use crate::forge::Forge;
 
 #[async_trait]
 pub trait Host: Send + Sync {
@@ -27,6 +31,9 @@ pub trait Host: Send + Sync {
     async fn read_diff(&self, subject: DiffSubject, offset: u64) -> Result<Bytes>;
     async fn list_refs(&self, project: &str, remote: &str, pattern: &str) -> Result<Vec<String>>;
     async fn delete_refs(&self, project: &str, remote: &str, refs: &[String]) -> Result<()>;
+    fn forge(&self, _settings: &GitHub) -> Result<Arc<dyn Forge>> {
+        bail!("this worker cannot reach GitHub")
+    }
 }
 
 /// Where one attempt does its work. An error from any method means that it has no result.

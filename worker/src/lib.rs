@@ -6,6 +6,7 @@
 mod agents;
 mod attempts;
 mod findings;
+pub mod forge;
 #[cfg(test)]
 mod fuzz;
 mod host;

@@ -10,6 +10,7 @@ use gateraft_proto::Client;
 use gateraft_proto::v1::session_request::Message as Up;
 use gateraft_proto::v1::session_response::Message as Down;
 use gateraft_proto::v1::{Heartbeat, Read, ReadReply, SessionRequest, WorkerId, read, read_reply};
+use prost::Message;
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_stream::wrappers::ReceiverStream;
@@ -18,6 +19,7 @@ use tonic::{Code, Status};
 
 use crate::Host;
 use crate::attempts::Attempts;
+use crate::forge::sync::poll;
 use crate::sweep::sweep;
 
 /// Used until the leader has said how often it wants heartbeats.
@@ -161,6 +163,9 @@ async fn answer_read(
         Some(read::Subject::Diff(subject)) => host.read_diff(subject, read.offset).await,
         Some(read::Subject::Sweep(order)) => {
             sweep(&client, &*host, &order).await.map(|()| Bytes::new())
+        }
+        Some(read::Subject::Poll(order)) => {
+            poll(&*host, &order).await.map(|result| result.encode_to_vec().into())
         }
         None => Err(anyhow!("this worker is too old for that")),
     };

@@ -10,7 +10,7 @@ use super::{DAY, duration_in};
 
 #[derive(Subcommand)]
 pub enum TaskCommand {
-    /// Give a task to the agent, or a branch to the gates, and print its id
+    /// Give a task to the agent, or a branch or pull request to the gates, and print its id
     Submit(SubmitArgs),
     /// Submit every task of a backlog file, or none if one is refused
     #[command(allow_missing_positional = true)]
@@ -72,7 +72,7 @@ pub enum TaskCommand {
         #[arg(long, conflicts_with = "id")]
         all_blocked: bool,
     },
-    /// Land an approved task on the base as one commit; `task wait` follows it
+    /// Land an approved task on the base, or merge its pull request; `task wait` follows it
     Merge {
         #[command(flatten)]
         task: TaskArgs,
@@ -109,7 +109,8 @@ pub struct SubmitArgs {
     pub id: Option<String>,
     /// One line, which becomes the commit's subject
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    pub title: String,
+    #[arg(required_unless_present = "pr")]
+    pub title: Option<String>,
     /// What the agent is to do
     #[arg(long, value_name = "TEXT", conflicts_with = "prompt_file", allow_hyphen_values = true)]
     pub prompt: Option<String>,
@@ -119,6 +120,12 @@ pub struct SubmitArgs {
     /// Gate this branch of the project's repository, in place of a first draft by the agent
     #[arg(long, value_name = "NAME")]
     pub branch: Option<String>,
+    /// Gate this pull request of the project's GitHub repository
+    #[arg(long, value_name = "NUMBER", conflicts_with = "branch")]
+    pub pr: Option<std::num::NonZeroU64>,
+    /// Accept a pull request from a fork: its code runs on your workers, after later pushes too
+    #[arg(long, requires = "pr")]
+    pub allow_fork: bool,
     /// The module whose agent takes the task [default: the project's first]
     #[arg(long)]
     pub module: Option<String>,
@@ -132,7 +139,7 @@ pub struct UnblockArgs {
     #[command(flatten)]
     pub task: TaskArgs,
     /// A new budget for the whole task, or "unlimited"
-    #[arg(long, value_name = "USD", value_parser = crate::money::parse_budget)]
+    #[arg(long, value_name = "USD", value_parser = gateraft_proto::money::parse_budget)]
     pub budget_usd: Option<Budget>,
     /// How often each gate may send the task back from now on
     #[arg(long, value_name = "NUMBER")]

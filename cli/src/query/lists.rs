@@ -8,8 +8,8 @@ use gateraft_proto::{Client, ClientError};
 use serde_json::{Value, json};
 
 use super::show::suspension_json;
-use crate::money;
 use crate::terminal::{self, Format};
+use gateraft_proto::money;
 
 pub async fn tasks(
     client: &Client,

@@ -5,12 +5,12 @@ use std::io;
 use anyhow::Result;
 use gateraft_proto::Client;
 use gateraft_proto::v1::{
-    Attempt, Decision, Event, Finding, Skip, Suspension, Task, TaskRef, Verdict,
+    Attempt, Decision, Event, Finding, PullRequest, Skip, Suspension, Task, TaskRef, Verdict,
 };
 use serde_json::{Value, json};
 
-use crate::money;
 use crate::terminal::{self, Format, indent, one_line, short};
+use gateraft_proto::money;
 
 pub async fn show(client: &Client, task: TaskRef, format: Format) -> Result<()> {
     let found = super::get(client, &task, None).await?;
@@ -23,7 +23,9 @@ pub async fn show(client: &Client, task: TaskRef, format: Format) -> Result<()> 
 fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
     let budget = money::limit_micros(task.budget).map_or("unlimited".into(), money::usd);
     let on_base = |commit| format!("{commit}, on {}", short(task.base_commit()));
-    let is_published = matches!(&*task.status, "awaiting_user" | "merging");
+    let pull_request = task.pull_request.as_ref();
+    let is_published =
+        pull_request.is_none() && matches!(&*task.status, "awaiting_user" | "merging");
     let rows = [
         ("Task", Some(format!("{name}: {}", task.title))),
         ("Status", Some(task.status.clone())),
@@ -34,6 +36,11 @@ fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
         ("Submitted as", task.source_branch.clone()),
         ("Commit", task.commit.as_ref().map(on_base)),
         ("Branch", is_published.then(|| task.branch.clone())),
+        (
+            "Pull request",
+            pull_request.map(|found| format!("{} ({})", found.url, found.state().word())),
+        ),
+        ("Not polled", pull_request.and_then(|found| found.problem.clone())),
         ("Merged as", task.merged_as.clone()),
         (
             "Spent",
@@ -110,6 +117,7 @@ pub(super) fn to_json(task: &Task) -> Value {
             "cost_micros": a.cost_micros,
         })
     };
+    let pull_request = |p: &PullRequest| json!({"number": p.number, "url": p.url, "state": p.state().word(), "problem": p.problem});
     let event = |e: &Event| json!({"time": terminal::time(e.unix_ms), "kind": e.kind, "message": e.message, "by": e.by});
     json!({
         "id": task.id,
@@ -125,6 +133,7 @@ pub(super) fn to_json(task: &Task) -> Value {
         "module": task.module,
         "agent": task.agent,
         "merged_as": task.merged_as,
+        "pull_request": task.pull_request.as_ref().map(pull_request),
         "after": task.after,
         "spent_micros": task.spent_micros,
         "spent_unknown": task.spent_unknown,

@@ -14,7 +14,20 @@ use crate::init;
 use crate::terminal::{self, Format};
 
 pub async fn submit(client: &Client, args: SubmitArgs, format: Format) -> Result<()> {
-    let SubmitArgs { project, id, title, prompt, prompt_file, branch, module, after } = args;
+    let SubmitArgs {
+        project,
+        id,
+        title,
+        prompt,
+        prompt_file,
+        branch,
+        pr,
+        allow_fork,
+        module,
+        after,
+    } = args;
+    let pull_request = pr.map(u64::from);
+    let title = title.unwrap_or_else(|| format!("Pull request {}", pull_request.unwrap_or(0)));
     let prompt =
         prompt_file.map_or(Ok(prompt.unwrap_or_default()), |file| files::read_text(&file))?;
     let new_id =
@@ -28,6 +41,8 @@ pub async fn submit(client: &Client, args: SubmitArgs, format: Format) -> Result
         branch,
         module,
         after,
+        pull_request,
+        allow_fork,
     };
     let next = format!("submit it again with `--id {}`, which cannot make a second task", task.id);
     let change = client.submit_task(request).await.map_err(|error| explain(error, &next))?.change;

@@ -2,10 +2,11 @@
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    Action, Correction, GateName, Pipeline, Revision, State, Task, TaskId, TaskKey, Token,
+    Action, Correction, GateName, Pipeline, Project, Revision, State, Task, TaskId, TaskKey, Token,
 };
 
 use super::check::{access_out, agent_tool_out, check_out};
+use super::pull_requests::{head_ref, pull_request_order};
 use super::token_out;
 use super::views::{budget_out, task_ref};
 
@@ -17,10 +18,18 @@ pub(crate) fn assignment(state: &State, token: Token) -> Option<pb::Assignment> 
         Action::Write => dev_step(task, pipeline, None)?,
         Action::Correct(correction) => dev_step(task, pipeline, Some(correction))?,
         Action::RunGate(gate) => gate_step(task, pipeline, gate)?,
+        Action::Publish => pb::assignment::Step::Publish(pb::PublishStep {
+            order: pull_request_order(state, task)
+                .map(|order| pb::PullRequestOrder { wants_reviews: true, ..order }),
+            first_look: task.awaits_first_look(),
+        }),
         Action::Rebase => rebase_step(state, task),
         Action::Merge => pb::assignment::Step::Merge(pb::MergeStep {
             title: task.spec.title.clone(),
             landing: task.landing.as_ref().map(|landing| at_its_ref(task, pipeline, landing)),
+            pull_request: (state.goes_by_pull_request(task) && task.pull_request().is_some())
+                .then(|| pull_request_order(state, task))
+                .flatten(),
         }),
     };
     Some(pb::Assignment {
@@ -33,11 +42,15 @@ pub(crate) fn assignment(state: &State, token: Token) -> Option<pb::Assignment> 
             setup: pipeline.setup.clone(),
             setup_timeout_ms: pipeline.setup_timeout_ms,
             access: Some(access_out(&pipeline.access)),
-            masked_env: passed_anywhere(pipeline),
+            // One command may print what another was given and left in a file.
+            masked_env: pipeline.passed_env().cloned().collect(),
+            withheld_env: token_variables(state, task),
         }),
         revision: revision(task, pipeline),
         attempt_ref: token.git_ref(&task.key),
         step: Some(step),
+        kept: task.kept().map(|kept| at_its_ref(task, pipeline, kept)),
+        fork_ref: task.pull_request().filter(|_| task.is_from_fork()).map(head_ref),
     })
 }
 
@@ -46,24 +59,25 @@ pub(crate) fn diff_subject(state: &State, task: &Task) -> pb::read::Subject {
     let (mut remote, mut revision) = (pipeline.handoff_repo(), revision(task, pipeline));
     if let Some(revision) = revision.as_mut().filter(|_| task.revision_is_on_branch()) {
         // The landing commit has the same tree, and the base outlasts the task's own branch.
-        let branch = match &task.merged_as {
-            Some(commit) => {
+        revision.git_ref = match (&task.merged_as, task.pull_request()) {
+            (Some(commit), _) => {
                 revision.commit = commit.to_string();
-                pipeline.base.to_string()
+                format!("refs/heads/{}", pipeline.base)
             }
-            None => task.key.task.branch(),
+            (None, Some(found)) => head_ref(found),
+            (None, None) => format!("refs/heads/{}", task.branch()),
         };
-        (remote, revision.git_ref) = (&pipeline.repo, format!("refs/heads/{branch}"));
+        remote = &pipeline.repo;
     }
     let project = task.key.project.to_string();
     pb::read::Subject::Diff(pb::DiffSubject { project, remote: remote.into(), revision })
 }
 
-/// One command may print what another was given and left in a file.
-fn passed_anywhere(pipeline: &Pipeline) -> Vec<String> {
-    let checks = pipeline.gates.iter().flat_map(|gate| &gate.checks).map(|check| &check.access);
-    let all = checks.chain(pipeline.agent.iter().map(|agent| &agent.access));
-    all.chain([&pipeline.access]).flat_map(|access| access.pass_env.clone()).collect()
+/// The workers may have a newer project's token, or still an older one's.
+fn token_variables(state: &State, task: &Task) -> Vec<String> {
+    let current = state.project(&task.key.project).map(Project::current);
+    let pipelines = current.into_iter().chain([state.pipeline_of(task)]);
+    pipelines.flat_map(|pipeline| &pipeline.github).map(|github| github.token_env.clone()).collect()
 }
 
 fn budget_left(task: &Task) -> Option<pb::Budget> {
@@ -126,9 +140,12 @@ fn gate_step(task: &Task, pipeline: &Pipeline, name: &GateName) -> Option<pb::as
     let (checks, labels) = (gate.checks.iter().map(check_out), gate.labels.iter());
     let labels = labels.map(ToString::to_string).collect();
     let is_first = pipeline.gates[0].name == *name;
-    let publish = pipeline.gate_after(name).is_none().then(|| pb::Publish {
-        branch: task.key.task.branch(),
-        replaceable: task.accepted.iter().map(|revision| revision.commit.to_string()).collect(),
+    // GitHub closes a pull request whose branch is moved to its base.
+    let stays = task.is_from_fork() || task.pull_request().is_some() && task.changes_nothing();
+    let publish = (pipeline.gate_after(name).is_none() && !stays).then(|| pb::Publish {
+        branch: task.branch(),
+        replaceable: task.expected_heads().map(ToString::to_string).collect(),
+        yields: task.pull_request().is_some(),
     });
     Some(pb::assignment::Step::Gate(pb::GateStep {
         gate: Some(pb::Gate { name: name.to_string(), checks: checks.collect(), labels }),

@@ -5,6 +5,7 @@ mod assignment;
 mod check;
 mod events;
 mod project;
+mod pull_requests;
 mod requests;
 mod views;
 
@@ -13,6 +14,7 @@ pub(crate) use assignment::{assignment, diff_subject};
 pub(crate) use events::{cluster_event, set_webhook, webhook};
 pub use project::check_project;
 pub(crate) use project::{budget, labels, project};
+pub(crate) use pull_requests::{pull_request_order, sighting};
 pub use requests::check_backlog;
 pub(crate) use requests::{
     attempt, failure, import, merge_result, parse, revision, spec, task_key, token, verdict, worker,
@@ -30,4 +32,6 @@ const _: () = assert!(
         && report_limits::FINDINGS_BYTES == limits::FINDINGS_BYTES
         && report_limits::REASON_BYTES == limits::REASON_BYTES
         && report_limits::SKIP_REASON_BYTES == limits::SKIP_REASON_BYTES
+        && report_limits::NOTE_BYTES == limits::NOTE_BYTES
+        && report_limits::REVIEWS == limits::REVIEWS
 );

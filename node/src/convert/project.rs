@@ -8,6 +8,7 @@ use gateraft_statemachine::{
 };
 
 use super::check::{access, agent_tool, check};
+use super::pull_requests::github;
 
 const DEFAULT_BUDGET: Budget = Budget::Limited(Money { micros: 5_000_000 });
 const DEFAULT_CORRECTIONS: u32 = 3;
@@ -47,6 +48,11 @@ pub(crate) fn project(config: pb::Project) -> Result<(ProjectId, Pipeline), Inva
         labels: labels(&config.labels, "labels")?,
         agent: config.agent.map(agent).transpose()?,
         gates: gates.collect::<Result<_, _>>()?,
+        github: config
+            .github
+            .map(github)
+            .transpose()
+            .map_err(|invalid| invalid.within("github"))?,
     };
     Ok((id, pipeline))
 }

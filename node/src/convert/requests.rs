@@ -17,7 +17,7 @@ pub(crate) fn parse<T: FromStr<Err = Invalid>>(text: &str) -> Result<T, Status> 
     text.parse().map_err(errors::invalid)
 }
 
-fn missing(field: &str) -> Status {
+pub(super) fn missing(field: &str) -> Status {
     errors::invalid(Invalid::new(field, "is missing"))
 }
 
@@ -52,6 +52,7 @@ pub(crate) fn spec(task: pb::NewTask) -> Result<TaskSpec, Invalid> {
         branch: task.branch.as_deref().map(str::parse).transpose()?,
         module: task.module.as_deref().map(str::parse).transpose()?,
         after,
+        pull_request: None,
     })
 }
 
@@ -110,12 +111,13 @@ pub(crate) fn verdict(token: Token, verdict: Option<pb::Verdict>) -> Result<Verd
     })
 }
 
-pub(crate) fn failure(failure: pb::Failure) -> Result<Failure, Status> {
+pub(crate) fn failure(failure: pb::Failure, retry_after_ms: u64) -> Result<Failure, Status> {
     match failure {
         pb::Failure::Infra => Ok(Failure::Infra),
         pb::Failure::AgentCrashed => Ok(Failure::AgentCrashed),
         pb::Failure::AgentFailed => Ok(Failure::AgentFailed),
         pb::Failure::OverBudget => Ok(Failure::OverBudget),
+        pb::Failure::Postponed => Ok(Failure::Postponed { retry_after_ms }),
         pb::Failure::Unspecified => Err(missing("failure")),
     }
 }

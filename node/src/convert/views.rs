@@ -2,12 +2,14 @@
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    ApprovalId, Attempt, Budget, Decision, Ending, Event, GateState, GateStep, Phase, Reply,
-    Running, Skip, State, Suspension, Task, TaskKey, Timestamp, Token, Verdict, WaitCause, Waiting,
+    ApprovalId, Attempt, Budget, Decision, Ending, Event, GateState, GateStep, Phase, PullState,
+    Reply, Running, Skip, State, Suspension, Task, TaskKey, Timestamp, Token, Verdict, WaitCause,
+    Waiting,
 };
 use tonic::Status;
 
 use super::check::severity_out;
+use super::pull_requests::pull_request_out;
 use crate::errors;
 
 pub(crate) fn token_out(token: Token) -> pb::Token {
@@ -108,6 +110,10 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         }
         _ => None,
     };
+    let merged_as = match task.pull_request().map(|found| &found.state) {
+        Some(PullState::Merged(commit)) => commit.as_ref(),
+        _ => task.merged_as.as_ref(),
+    };
     pb::Task {
         id,
         title,
@@ -116,7 +122,7 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         waiting_for: waiting.map(|waiting| waiting.to_string()),
         commit: task.revision.as_ref().map(|revision| revision.commit.to_string()),
         base_commit: task.revision.as_ref().map(|revision| revision.base_commit.to_string()),
-        branch: task.key.task.branch(),
+        branch: task.branch(),
         source_branch: task.source_branch.as_ref().map(ToString::to_string),
         module: task.module.to_string(),
         after: task.spec.after.iter().map(ToString::to_string).collect(),
@@ -129,12 +135,13 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         attempts: task.attempts.iter().map(attempt).collect(),
         events: task.events.iter().map(event).collect(),
         agent: task.agent.as_ref().map(ToString::to_string),
-        merged_as: task.merged_as.as_ref().map(ToString::to_string),
+        merged_as: merged_as.map(ToString::to_string),
         suspended,
+        pull_request: task.pull_request().map(pull_request_out),
     }
 }
 
-fn verdict(verdict: &Verdict) -> pb::Verdict {
+pub(super) fn verdict(verdict: &Verdict) -> pb::Verdict {
     let decision = match verdict.decision {
         Decision::Approved => pb::Decision::Approved,
         Decision::ChangesRequested => pb::Decision::ChangesRequested,
@@ -161,7 +168,8 @@ fn verdict(verdict: &Verdict) -> pb::Verdict {
 fn attempt(attempt: &Attempt) -> pb::Attempt {
     let outcome = match attempt.ending {
         None => "running",
-        Some(Ending::Verdict(_) | Ending::Revision(_) | Ending::Merge(_)) => "accepted",
+        Some(Ending::Verdict(_) | Ending::Revision(_)) => "accepted",
+        Some(Ending::Merge(_) | Ending::PullRequest(_)) => "accepted",
         Some(Ending::Failure(_)) => "failed",
         Some(Ending::Superseded) => "superseded",
     };

@@ -5,6 +5,7 @@ mod dispatcher;
 mod foresight;
 mod leases;
 mod plan;
+mod poller;
 mod proposer;
 mod session;
 mod slots;
@@ -18,7 +19,7 @@ use std::time::Duration;
 
 use gateraft_raft::Role;
 use gateraft_statemachine::{
-    Command, Outcome, ProjectId, State, WebhookName, WorkerId, WorkerName,
+    Command, Outcome, ProjectId, State, TaskKey, WebhookName, WorkerId, WorkerName,
 };
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
@@ -41,6 +42,8 @@ pub(crate) struct Leader {
     workers: Mutex<Workers>,
     /// Why each webhook's last try failed, if it did.
     webhook_problems: Mutex<BTreeMap<WebhookName, String>>,
+    /// The same for the poll of each task's pull request.
+    poll_problems: Mutex<BTreeMap<TaskKey, String>>,
     /// Wakes the dispatcher when a worker connects.
     connected: Notify,
     /// Ends the sessions along with the term.
@@ -113,6 +116,10 @@ impl Leader {
         self.webhook_problems.lock().expect("no holder of the problems panics")
     }
 
+    pub fn poll_problems(&self) -> MutexGuard<'_, BTreeMap<TaskKey, String>> {
+        self.poll_problems.lock().expect("no holder of the problems panics")
+    }
+
     fn workers(&self) -> MutexGuard<'_, Workers> {
         self.workers.lock().expect("no holder of the workers panics")
     }
@@ -150,6 +157,7 @@ async fn lead(node: &Node, role: Role) -> Infallible {
         proposer,
         workers: Mutex::new(Workers { leases, links: BTreeMap::new(), last_served: None }),
         webhook_problems: Mutex::default(),
+        poll_problems: Mutex::default(),
         connected: Notify::new(),
         ended: CancellationToken::new(),
     });
@@ -165,6 +173,7 @@ async fn lead(node: &Node, role: Role) -> Infallible {
         never = proposer::run(node, &leader, queued) => never,
         never = dispatching => never,
         never = sweeper::run(node, &leader) => never,
+        never = poller::run(node, &leader) => never,
         never = upkeep::expire(node, &leader) => never,
         never = crate::webhooks::run(node, &leader) => never,
     }

@@ -125,6 +125,7 @@ mod tests {
                 branch,
                 module: None,
                 after: vec![],
+                pull_request: None,
             };
             let task = TaskKey { project: project.clone(), task: task.parse().unwrap() };
             for request in [

@@ -1,7 +1,8 @@
 use gateraft_proto::v1::task_service_server::TaskService;
 use gateraft_proto::v1::*;
 use gateraft_statemachine::{
-    GateName, Invalid, Rejection, Request as Write, State, TaskId, TaskKey, WorkerId,
+    GateName, Invalid, Rejection, Request as Write, State, SubmittedPull, TaskId, TaskKey,
+    TaskSpec, WorkerId,
 };
 use tokio::time::timeout;
 use tonic::{Request, Status};
@@ -9,9 +10,10 @@ use tonic::{Request, Status};
 use super::{Answer, Api, LONG_POLL, ROWS_PER_PAGE, next_page};
 use crate::{convert, errors};
 
-const FIXED_STATUSES: [&str; 8] = [
+const FIXED_STATUSES: [&str; 9] = [
     "todo",
     "working",
+    "publishing",
     "awaiting_user",
     "merging",
     "changes_requested",
@@ -34,10 +36,21 @@ impl Api {
 #[async_trait::async_trait]
 impl TaskService for Api {
     async fn submit_task(&self, request: Request<SubmitTaskRequest>) -> Answer<SubmitTaskResponse> {
-        let SubmitTaskRequest { request_id, task, title, prompt, branch, module, after } =
-            request.into_inner();
+        let SubmitTaskRequest {
+            request_id,
+            task,
+            title,
+            prompt,
+            branch,
+            module,
+            after,
+            pull_request,
+            allow_fork,
+        } = request.into_inner();
         let new = NewTask { id: String::new(), title, prompt, branch, module, after };
-        let spec = convert::spec(new).map_err(errors::invalid)?.into();
+        let pull_request =
+            pull_request.map(|number| SubmittedPull { number, allows_fork: allow_fork });
+        let spec = TaskSpec { pull_request, ..convert::spec(new).map_err(errors::invalid)? }.into();
         let write = Write::Submit { task: convert::task_key(task)?, spec };
         Ok(SubmitTaskResponse { change: self.change(&request_id, write).await? }.into())
     }
@@ -126,8 +139,11 @@ impl TaskService for Api {
             self.wait_for_event(&key, after).await;
         }
         let state = self.0.read().await?;
-        let task = state.task(&key).map_err(errors::rejected)?;
-        Ok(GetTaskResponse { task: Some(convert::task(&state, &task)) }.into())
+        let mut task = convert::task(&state, &*state.task(&key).map_err(errors::rejected)?);
+        if let Some((found, leader)) = task.pull_request.as_mut().zip(self.0.leading().ok()) {
+            found.problem = leader.poll_problems().get(&key).cloned();
+        }
+        Ok(GetTaskResponse { task: Some(task) }.into())
     }
 
     async fn list_tasks(&self, request: Request<ListTasksRequest>) -> Answer<ListTasksResponse> {

@@ -181,6 +181,17 @@ impl WorkerService for Api {
         Ok(RecordMergeResponse { answer: Some(convert::answer(reply)?) }.into())
     }
 
+    async fn record_pull_request(
+        &self,
+        request: Request<RecordPullRequestRequest>,
+    ) -> Answer<RecordPullRequestResponse> {
+        let RecordPullRequestRequest { attempt, sighting } = request.into_inner();
+        let (task, token) = self.attempt(attempt).await?;
+        let sighting = convert::sighting(sighting)?.into();
+        let reply = self.0.write(Command::RecordPullRequest { task, token, sighting }).await?;
+        Ok(RecordPullRequestResponse { answer: Some(convert::answer(reply)?) }.into())
+    }
+
     async fn find_released_refs(
         &self,
         request: Request<FindReleasedRefsRequest>,
@@ -195,7 +206,7 @@ impl WorkerService for Api {
         request: Request<RecordFailureRequest>,
     ) -> Answer<RecordFailureResponse> {
         let request = request.into_inner();
-        let failure = convert::failure(request.failure())?;
+        let failure = convert::failure(request.failure(), request.retry_after_ms)?;
         let (task, token) = self.attempt(request.attempt).await?;
         let command = Command::RecordFailure { task, token, failure, reason: request.reason };
         Ok(RecordFailureResponse { answer: Some(convert::answer(self.0.write(command).await?)?) }

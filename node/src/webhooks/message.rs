@@ -46,7 +46,10 @@ fn slack_text(state: &State, what: &Happening) -> String {
         );
     };
     let command = |verb| format!("`gateraft task {verb} {} {}`", key.project, key.task);
+    let task = state.task(key).ok();
+    let url = task.as_ref().and_then(|task| Some(&task.pull_request()?.url));
     let (need, next) = match kind {
+        EventKind::AwaitingUser if let Some(url) = url => ("is ready to review", escaped(url)),
         EventKind::AwaitingUser => {
             ("is ready to merge", format!("{}, then {}", command("diff"), command("merge")))
         }
@@ -56,15 +59,16 @@ fn slack_text(state: &State, what: &Happening) -> String {
         EventKind::Blocked(_) => ("is blocked", command("show")),
         _ => ("needs changes from a person", command("show")),
     };
-    let title = state.task(key).map(|task| task.spec.title.clone()).unwrap_or_default();
+    let title = task.as_ref().map_or("", |task| &task.spec.title);
     format!("*{key}* {need}\n{}\n{next}", quoted(&format!("{title}\n{what}")))
 }
 
 /// Titles and reasons come from users and agents, and must mention nobody and link nowhere.
 fn quoted(text: &str) -> String {
     let text: String = text.chars().take(DETAIL_CHARS).collect();
-    format!(
-        "```{}```",
-        text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('`', "'")
-    )
+    format!("```{}```", escaped(&text))
+}
+
+fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('`', "'")
 }

@@ -82,6 +82,10 @@ fn describe(command: &Command) -> String {
         Command::RecordMerge { task, token, result } => {
             format!("merge result of {task} #{}: {}", token.sequence, ledger::merge_row(result))
         }
+        Command::RecordPullRequest { task, token, .. } => {
+            format!("pull request of {task} #{}", token.sequence)
+        }
+        Command::NoteSighting { task, .. } => format!("news of the pull request of {task}"),
         Command::Expire => "expire what is old".into(),
         Command::SeedToken(grant) => format!("seed the token {}", grant.name),
         Command::NoteDelivery { webhook, up_to } => format!("{webhook} has all up to {up_to}"),

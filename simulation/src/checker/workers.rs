@@ -101,6 +101,7 @@ impl World {
                 }
                 None => Some(StepKind::Write),
             },
+            Some(assignment::Step::Publish(_)) => Some(StepKind::Publish),
             Some(assignment::Step::Rebase(_)) => Some(StepKind::Rebase),
             Some(assignment::Step::Merge(_)) => Some(StepKind::Merge),
             None => None,

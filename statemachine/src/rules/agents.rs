@@ -120,6 +120,7 @@ impl State {
                 row.blocked.push(task.key.task.clone());
             }
             Phase::AwaitingUser => row.blocked.clear(),
+            _ if task.is_being_published() => row.blocked.clear(),
             _ => {}
         }
         if row.tenure == Tenure::Retiring {

@@ -25,7 +25,10 @@ impl State {
             return Err(Rejection::OverQuota(self.settings.quota_bytes));
         }
         let pipeline = project.current();
-        if spec.branch.is_none() && pipeline.agent.is_none() {
+        if spec.pull_request.is_some() && pipeline.github.is_none() {
+            return Err(Rejection::NoGitHub(key.project));
+        }
+        if spec.branch.is_none() && spec.pull_request.is_none() && pipeline.agent.is_none() {
             return Err(Rejection::NoAgent(key.project));
         }
         self.check_branch_is_free(&key.project, pipeline, &key.task)?;

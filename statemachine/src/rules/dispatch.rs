@@ -40,9 +40,7 @@ impl State {
                 let row = GateState { gate: gate.clone(), since: self.now, step };
                 self.gate_states.insert(key.clone(), row);
             }
-            Action::Write | Action::Correct(_) | Action::Rebase | Action::Merge => {
-                self.gate_states.remove(key);
-            }
+            _ => drop(self.gate_states.remove(key)),
         }
         set_place(&mut task, Place::Running(token));
         task.attempts.push(Attempt {
@@ -80,7 +78,7 @@ impl State {
         match self.gate_state(&task.key).map(|row| &row.step) {
             Some(GateStep::DispatchPending { next_action }) => Some(next_action.clone()),
             // These belong to no gate, and so have no row.
-            _ => [Action::Write, Action::Rebase, Action::Merge]
+            _ => [Action::Write, Action::Publish, Action::Rebase, Action::Merge]
                 .into_iter()
                 .find(|action| action.kind() == step.kind),
         }

@@ -39,6 +39,7 @@ impl State {
         if task.phase != Phase::AwaitingUser
             && own.gates == current.gates
             && own.base == current.base
+            && (task.pull_request().is_none() || own.shares_pull_requests_with(current))
         {
             self.adopt_pipeline(task);
         }
@@ -46,6 +47,13 @@ impl State {
         task.record(self.now, EventKind::MergeRequested { commit: asked_at.clone() });
         let (base, number) = (self.pipeline_of(task).target(), self.last_merge_number);
         task.merge = Some(Merge { base, number, asked_at, updates: 0 });
+        // The project may have got its `[github]` because a push was refused.
+        if self.goes_by_pull_request(task)
+            && task.pull_request().is_none()
+            && task.landing.is_none()
+        {
+            return self.enqueue_publish(task);
+        }
         self.enqueue(task, Action::Merge, None);
     }
 
@@ -143,15 +151,20 @@ impl State {
 
     pub(super) fn request_changes(&mut self, key: &TaskKey, comment: Arc<str>) -> Outcome {
         let mut task = self.edit_unless_landing(key)?;
-        let Some(commit) = task.commit().filter(|_| task.is_mergeable()) else {
+        if !task.is_mergeable() {
             return wrong_status(&task, "sent back");
-        };
+        }
         Rejection::unless_room("attempts", task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
+        self.return_with_comment(&mut task, comment);
+        self.changed(task)
+    }
+
+    pub(super) fn return_with_comment(&mut self, task: &mut Task, comment: Arc<str>) {
+        let Some(commit) = task.commit() else { return };
         let correction = Correction::from_person(commit, &comment);
         task.record(self.now, EventKind::SentBack { comment: comment.clone() });
         task.add_note(comment);
-        self.ask_for(&mut task, correction.into());
-        self.changed(task)
+        self.ask_for(task, correction.into());
     }
 
     /// A correction that no gate asked for. It counts against no gate's cap, since each follows a

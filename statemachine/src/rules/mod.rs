@@ -9,6 +9,7 @@ mod cluster;
 mod dispatch;
 mod merging;
 mod projects;
+mod pull_requests;
 mod rescue;
 mod results;
 mod steps;
@@ -62,6 +63,9 @@ impl State {
             }
             Command::RecordLanding { task, landing } => self.record_landing(&task, landing),
             Command::RecordMerge { task, token, result } => self.record_merge(&task, token, result),
+            Command::RecordPullRequest { task, token, sighting } => {
+                self.record_pull_request(&task, token, &sighting)
+            }
             Command::RecordFailure { task, token, failure, reason } => {
                 self.record_failure(&task, token, failure, reason)
             }
@@ -83,6 +87,9 @@ impl State {
             Command::ForgetWorker { worker } => self.forget_worker(&worker),
             Command::Tick => Ok(Reply::Done),
             Command::Expire => self.expire(),
+            Command::NoteSighting { task, as_of, sighting } => {
+                self.note_sighting(&task, as_of, sighting.as_deref())
+            }
             Command::SeedToken(grant) => self.seed_token(grant),
             Command::NoteDelivery { webhook, up_to } => self.note_delivery(&webhook, up_to),
         }

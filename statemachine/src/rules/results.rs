@@ -88,6 +88,7 @@ impl State {
     ) -> Outcome {
         let fits = |step: &StepKind| match failure {
             Failure::Infra => true,
+            Failure::Postponed { .. } => matches!(step, StepKind::Publish | StepKind::Merge),
             Failure::OverBudget => step.is_dev() || step.is_gate(),
             Failure::AgentCrashed | Failure::AgentFailed => step.is_dev(),
         };
@@ -116,6 +117,18 @@ impl State {
                     let step = Step { place: delayed(limits::RETRY_DELAYS_MS[0]), crashes, ..step };
                     self.await_dispatch(&mut task, step, action, None);
                 }
+            }
+            (Failure::Postponed { retry_after_ms }, _) => {
+                let [first, longest] = limits::POSTPONEMENT_MS;
+                let backoff = (first << step.postponements.min(20)).min(longest);
+                let wait_ms = retry_after_ms.clamp(backoff, limits::LONGEST_RETRY_AFTER_MS);
+                if step.postponements >= limits::KEPT_POSTPONEMENTS {
+                    task.attempts.remove(task.attempts.len() - 2);
+                }
+                task.record(self.now, EventKind::Postponed { step: kind, reason, wait_ms });
+                let postponements = step.postponements.saturating_add(1);
+                let step = Step { place: delayed(wait_ms), postponements, ..step };
+                self.await_dispatch(&mut task, step, action, None);
             }
             (Failure::Infra, Some(&delay_ms)) => {
                 task.record(self.now, EventKind::Failed { step: kind, reason });

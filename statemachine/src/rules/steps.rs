@@ -33,8 +33,15 @@ impl State {
     ) {
         let kind = action.kind();
         let is_paid = kind.is_dev() || self.pipeline_of(task).has_reviewer(&kind);
-        let step =
-            Step { kind, is_paid, place: Place::Queued, failures: 0, rescues: 0, crashes: 0 };
+        let step = Step {
+            kind,
+            is_paid,
+            place: Place::Queued,
+            failures: 0,
+            rescues: 0,
+            crashes: 0,
+            postponements: 0,
+        };
         self.await_dispatch(task, step, action, after_gate);
     }
 
@@ -95,14 +102,24 @@ impl State {
         self.settle(task, Phase::Blocked(block));
     }
 
+    /// For a task that every gate has approved.
+    pub(super) fn await_person(&mut self, task: &mut Task) {
+        // The person's command covers the same change on a newer base.
+        if task.merge.is_some() {
+            return self.enqueue(task, Action::Merge, None);
+        }
+        task.record(self.now, EventKind::AwaitingUser);
+        self.settle(task, Phase::AwaitingUser);
+    }
+
     pub(super) fn enqueue_first_gate(&mut self, task: &mut Task) {
         let first = self.pipeline_of(task).gates[0].name.clone();
         self.enqueue(task, Action::RunGate(first), None);
     }
 
-    /// Sends the work back to the agent or, if the project has none, to a person.
+    /// Sends the work back to the agent or, if there is none or it could not push, to a person.
     pub(super) fn enqueue_correction(&mut self, task: &mut Task, correction: Arc<Correction>) {
-        if self.pipeline_of(task).agent.is_none() {
+        if self.pipeline_of(task).agent.is_none() || task.is_from_fork() {
             return self.settle(task, Phase::ChangesRequested(correction.gate.clone()));
         }
         self.enqueue(task, Action::Correct(correction), None);
@@ -113,6 +130,7 @@ impl State {
 
     /// Queues what comes next for a task that has work: what it owes, or else the first gate.
     pub(super) fn resume(&mut self, task: &mut Task) {
+        task.wants_rebase &= !task.is_from_fork();
         match task.request.clone() {
             _ if task.wants_rebase => self.enqueue(task, Action::Rebase, None),
             Some(correction) => self.enqueue_correction(task, correction),
@@ -131,6 +149,12 @@ impl State {
         self.adopt_pipeline(task);
         if self.unmet_dependencies(task).next().is_some() {
             self.settle(task, Phase::Backlog);
+        } else if task.awaits_first_look() && self.pipeline_of(task).github.is_none() {
+            let reason = "the project no longer has a [github] table".into();
+            self.block(task, Origin::Operator, reason);
+        } else if task.awaits_first_look() {
+            task.ceilings.get_or_insert(self.pipeline_of(task).ceilings);
+            self.enqueue_publish(task);
         } else if task.has_work() {
             task.ceilings.get_or_insert(self.pipeline_of(task).ceilings);
             // A branch may be older than the tasks that it comes after.
@@ -146,6 +170,11 @@ impl State {
 
     pub(super) fn adopt_pipeline(&self, task: &mut Task) {
         let project = &self.projects[&task.key.project];
+        if !self.pipeline_of(task).shares_pull_requests_with(project.current())
+            && let Some(pull) = &mut task.pull
+        {
+            (pull.found, pull.is_watched) = (None, false);
+        }
         task.pipeline_version = project.version;
         if task.agent.is_none() && !project.current().has_module(&task.module) {
             // A task whose module is gone goes to the default one.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::pull_requests::pull;
 use crate::state::rows_of;
 use crate::{
     BranchName, Budget, EventKind, Origin, Outcome, Phase, ProjectId, Rejection, Reply, State,
@@ -55,6 +56,15 @@ impl State {
         if task.is_final() {
             return wrong_status(&task, "updated");
         }
+        if task.pull_request().is_some_and(|found| found.branch.as_ref() == Some(&branch)) {
+            pull(&mut task).kept = Some(task.accepted.len());
+        } else if task.spec.pull_request.is_some()
+            || task.pull.as_ref().is_some_and(|pull| pull.is_watched && pull.kept.is_some())
+        {
+            return Err(Rejection::FollowsPullRequest(key.clone()));
+        } else if let Some(pull) = &mut task.pull {
+            pull.kept = None;
+        }
         (task.revision, task.request, task.wants_rebase) = (None, None, false);
         task.source_branch = Some(branch.clone());
         task.record(self.now, EventKind::Updated { branch });
@@ -97,6 +107,8 @@ impl State {
             Phase::Done => return unchanged(&task),
             // After a restore, a task in any step may have been merged since the backup.
             _ if self.paused && !task.is_final() && task.running().is_none() => {}
+            // GitHub may be out of reach for good.
+            Phase::Active(ref step) if step.postponements > 0 && task.revision.is_some() => {}
             Phase::Blocked(_) if task.accepted.is_empty() => {
                 return wrong_status(
                     &task,

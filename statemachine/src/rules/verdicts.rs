@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    Action, CheckName, Correction, Decision, Ending, EventKind, GateStep, Origin, Outcome, Phase,
+    Action, CheckName, Correction, Decision, Ending, EventKind, GateStep, Origin, Outcome,
     Rejection, Reply, State, StepKind, Task, TaskKey, Token, Verdict,
 };
 
@@ -40,15 +40,12 @@ impl State {
         task.record(self.now, EventKind::Approved { gate, commit });
         match self.pipeline_of(task).gate_after(&verdict.gate).map(|next| next.name.clone()) {
             Some(next) => self.enqueue(task, Action::RunGate(next), Some(&verdict.gate)),
-            // The person's command covers the same change on a newer base.
-            None if task.merge.is_some() => {
-                task.approved = Some(verdict.commit.clone());
-                self.enqueue(task, Action::Merge, None);
-            }
             None => {
                 task.approved = Some(verdict.commit.clone());
-                task.record(self.now, EventKind::AwaitingUser);
-                self.settle(task, Phase::AwaitingUser);
+                match self.goes_by_pull_request(task) {
+                    true => self.enqueue_publish(task),
+                    false => self.await_person(task),
+                }
             }
         }
     }

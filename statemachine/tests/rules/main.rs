@@ -8,6 +8,7 @@ mod journal;
 mod labels;
 mod merging;
 mod properties;
+mod pull_requests;
 mod rescue;
 mod retention;
 mod reviewers;

@@ -12,6 +12,7 @@ const TASKS: [&str; 6] = ["t0", "t1", "t2", "t3", "t4", "t5"];
 struct Generator {
     rng: StdRng,
     issued: Vec<(Token, Running)>,
+    likes_github: bool,
 }
 
 impl Generator {
@@ -59,6 +60,13 @@ impl Generator {
                 let (failed, task, _) = story.state.delayed().choose(&mut self.rng).unwrap();
                 Command::EndDelay { task: task.clone(), failed }
             }
+            40..46 if self.likes_github => {
+                let last = story.state.last_event_number(&task).unwrap_or(0);
+                let as_of = last.saturating_sub(self.pick(&[0, 0, 0, 1]));
+                let sighting = Some(self.sighting(&story.state, &task).into());
+                let sighting = sighting.filter(|_| self.rng.random_bool(0.9));
+                Command::NoteSighting { task, as_of, sighting }
+            }
             65.. if !self.issued.is_empty() => self.report(&story.state),
             _ => Command::Assign { task, worker: live_worker.unwrap_or(any_worker) },
         }
@@ -71,6 +79,9 @@ impl Generator {
                 let mut pipeline = pipeline(self.pick(&[&["qa", "secops"][..], &["secops"], &[]]));
                 pipeline.ceilings.max_gate_corrections = self.rng.random_range(0..3);
                 pipeline.daily_budget = self.pick(&[None, None, Some(usd(3))]);
+                let moved = GitHub { repository: "acme/mall".into(), ..github() };
+                let choices = [None, Some(moved), Some(github()), Some(github()), Some(github())];
+                pipeline.github = self.pick(&choices).filter(|_| self.likes_github);
                 pipeline.agent.take_if(|agent| {
                     agent.parallel = self.rng.random_range(1..4);
                     self.rng.random_bool(0.3)
@@ -109,12 +120,36 @@ impl Generator {
             _ => {
                 let branch = self.pick(&[None, None, Some(id("fix"))]);
                 let after = self.rng.random_bool(0.2).then(|| id(self.pick(&TASKS)));
+                let submitted = SubmittedPull { number: 1, allows_fork: self.rng.random() };
+                let pull_request =
+                    (self.likes_github && self.rng.random_bool(0.3)).then_some(submitted);
+                let after = Vec::from_iter(after);
                 Request::Submit {
                     task,
-                    spec: TaskSpec { branch, after: Vec::from_iter(after), ..spec() }.into(),
+                    spec: TaskSpec { branch, after, pull_request, ..spec() }.into(),
                 }
             }
         }
+    }
+
+    /// Mostly of an open pull request at the task's commit.
+    fn sighting(&mut self, state: &State, key: &TaskKey) -> Sighting {
+        let task = state.task(key).ok();
+        let gated = task.as_ref().and_then(|task| task.commit().cloned());
+        let other = commit(self.rng.random_range(0..30));
+        let head = gated.filter(|_| self.rng.random_bool(0.85)).unwrap_or(other);
+        let state = match self.rng.random_range(0..20) {
+            0 => PullState::Closed,
+            1 => PullState::Merged(Some(commit(77))),
+            _ => PullState::Open,
+        };
+        let mut seen = sighting(head, state);
+        if task.is_some_and(|task| task.spec.pull_request.is_some() && task.number % 2 == 0) {
+            seen.pull_request.branch = None;
+        }
+        let reviews =
+            Vec::from_iter(self.rng.random_bool(0.3).then(|| self.rng.random_range(0..3)));
+        Sighting { reviews, request: "Round it.".into(), ..seen }
     }
 
     fn grant(&mut self) -> Grant {
@@ -186,6 +221,7 @@ impl Generator {
                     Failure::AgentCrashed,
                     Failure::AgentFailed,
                     Failure::OverBudget,
+                    Failure::Postponed { retry_after_ms: 5000 },
                 ]);
                 Command::RecordFailure { task, token, failure, reason: "it broke".into() }
             }
@@ -195,6 +231,10 @@ impl Generator {
             }
             (8, ..) => Command::NoteCheck { token, check: id("tests") },
             (9, ..) => judge(task, "qa", commit(self.rng.random_range(0..9))),
+            (12.., Action::Publish, _) | (20.., Action::Merge, _) if self.likes_github => {
+                let sighting = self.sighting(state, &task).into();
+                Command::RecordPullRequest { task, token, sighting }
+            }
             (11, ..) | (12..17, Action::Merge, _) => {
                 Command::RecordLanding { task, landing: revision(token) }
             }
@@ -295,10 +335,12 @@ fn check_step(story: &mut Story, command: Command) -> Outcome {
 #[test]
 fn random_commands_keep_the_invariants_and_survive_snapshots() {
     let mut seen = BTreeSet::new();
-    for seed in 0..100 {
+    for seed in 0..150 {
         println!("seed {seed}");
-        let mut generator = Generator { rng: StdRng::seed_from_u64(seed), issued: Vec::new() };
+        let (rng, likes_github) = (StdRng::seed_from_u64(seed), seed % 2 == 1);
+        let mut generator = Generator { rng, issued: Vec::new(), likes_github };
         let mut story = Story::new();
+        story.apply(Pipeline { github: likes_github.then(github), ..pipeline(&["qa", "secops"]) });
         // The twin gets each entry as bytes, and is often rebuilt from its own snapshot.
         let mut twin = story.state.clone();
         for _ in 0..600 {
@@ -321,5 +363,5 @@ fn random_commands_keep_the_invariants_and_survive_snapshots() {
         assert_eq!(twin, story.state);
         assert_eq!(twin.digest(), story.state.digest());
     }
-    assert_eq!(seen.len(), 14, "some status or origin was never reached: {seen:?}");
+    assert_eq!(seen.len(), 15, "some status or origin was never reached: {seen:?}");
 }

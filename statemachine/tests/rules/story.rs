@@ -76,7 +76,25 @@ pub fn pipeline(gates: &[&str]) -> Pipeline {
             parallel: 1,
         }),
         gates: gates.iter().map(gate).collect(),
+        github: None,
     }
+}
+
+pub fn github() -> GitHub {
+    GitHub {
+        repository: "acme/shop".into(),
+        api_url: "https://git.example".into(),
+        token_env: "GITHUB_TOKEN".into(),
+        merge_method: MergeMethod::Squash,
+        poll_interval_ms: 1000,
+        labels: labels(&[]),
+    }
+}
+
+pub fn sighting(head: CommitId, state: PullState) -> Sighting {
+    let (url, branch) = ("https://git.example/pull/1".into(), Some(id("fix")));
+    let pull_request = PullRequest { number: 1, url, state, head, branch };
+    Sighting { pull_request, reviews: Vec::new(), request: "".into() }
 }
 
 pub fn spec() -> TaskSpec {
@@ -86,6 +104,7 @@ pub fn spec() -> TaskSpec {
         branch: None,
         module: None,
         after: vec![],
+        pull_request: None,
     }
 }
 

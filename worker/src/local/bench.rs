@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::Machine;
 use super::clone::ProjectClone;
 use super::command::{Script, Variables};
-use super::history::Combined;
+use super::history::{Byline, Combined};
 use super::lfs::LargeFiles;
 use super::logs::Log;
 use super::process::{Exit, Ran};
@@ -34,6 +34,9 @@ pub(super) struct LocalBench {
     pub task: TaskRef,
     pub workspace: Workspace,
     pub attempt_ref: String,
+    /// These two are as in the assignment.
+    pub kept: Option<Revision>,
+    pub fork_ref: Option<String>,
     pub is_dev: bool,
     pub has_developed: bool,
     pub folder: StepFolder,
@@ -64,6 +67,24 @@ impl LocalBench {
 
     pub(super) fn revision(&self, commit: String, base_commit: String) -> Revision {
         Revision { commit, base_commit, git_ref: self.attempt_ref.clone(), earlier_repo: None }
+    }
+
+    /// Makes the task's next revision. It is one commit on the base, unless a person has pushed to
+    /// the pull request: then it goes on top of that, and merges the base in if that has moved.
+    pub(super) async fn commit_on(&self, tree: &str, base: &str, byline: Byline) -> Result<String> {
+        let parents = match &self.kept {
+            None => vec![base],
+            Some(kept) => {
+                if !self.clone.has_commit(&kept.commit).await? {
+                    self.clone.fetch_revision(&self.workspace.handoff_repo, kept).await?;
+                }
+                match self.clone.is_ancestor(base, &kept.commit).await? {
+                    true => vec![&*kept.commit],
+                    false => vec![&*kept.commit, base],
+                }
+            }
+        };
+        self.clone.commit_tree(tree, &parents, byline).await
     }
 
     pub(super) fn large_files<'a>(&'a self, revision: &'a Revision) -> LargeFiles<'a> {
@@ -165,7 +186,11 @@ impl LocalBench {
 impl Bench for LocalBench {
     async fn pin(&mut self, branch: &str, merged: &[String]) -> Result<Revision> {
         let Workspace { repo, base, .. } = &self.workspace;
-        let commit = self.unless_stopped(self.clone.fetch_branch(repo, branch)).await?;
+        let branch = self.fork_ref.as_deref().unwrap_or(branch);
+        let commit = match &self.fork_ref {
+            Some(name) => self.unless_stopped(self.clone.fetch_ref(repo, name)).await?,
+            None => self.unless_stopped(self.clone.fetch_branch(repo, branch)).await?,
+        };
         let base_tip = self.unless_stopped(self.clone.fetch_branch(repo, base)).await?;
         let merge_base =
             self.clone.git("merge-base").await?.args([&base_tip, &commit]).text().await;

@@ -74,6 +74,11 @@ impl ProjectClone {
         fetched.with_context(|| format!("cannot fetch the branch {branch}"))
     }
 
+    /// For a ref that is no branch. It keeps its name in the clone.
+    pub async fn fetch_ref(&self, remote: &str, name: &str) -> Result<String> {
+        self.fetch(remote, name, name).await.with_context(|| format!("cannot fetch {name}"))
+    }
+
     pub async fn fetch_revision(&self, remote: &str, revision: &Revision) -> Result<()> {
         let Revision { commit, git_ref, earlier_repo, .. } = revision;
         if self.resolve(git_ref).await.is_ok_and(|local| local == *commit) {
@@ -128,9 +133,12 @@ impl ProjectClone {
 
     pub async fn diff(&self, remote: &str, revision: &Revision) -> Result<Bytes> {
         match revision.git_ref.strip_prefix("refs/heads/") {
-            Some(_) if self.has_commit(&revision.commit).await? => {}
+            _ if revision.git_ref.starts_with("refs/gateraft/") => {
+                self.fetch_revision(remote, revision).await?;
+            }
+            _ if self.has_commit(&revision.commit).await? => {}
             Some(branch) => drop(self.fetch_branch(remote, branch).await?),
-            None => self.fetch_revision(remote, revision).await?,
+            None => drop(self.fetch_ref(remote, &revision.git_ref).await?),
         }
         let diff = self.git("diff-tree").await?.args(["--patch", "--find-renames"]);
         Ok(diff.args([&revision.base_commit, &revision.commit]).bytes().await?.into())

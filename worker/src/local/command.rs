@@ -95,7 +95,9 @@ impl LocalBench {
         command.args(["-c", &text, "sh"]).args(args).current_dir(folder);
         let for_all = self.workspace.access.iter().flat_map(|access| &access.pass_env);
         let passed = pass_env.iter().chain(for_all).chain(&self.machine.pass_env);
-        command.env_clear().envs(environment::inherited(passed.map(String::as_str)));
+        let mut inherited = environment::inherited(passed.map(String::as_str));
+        inherited.retain(|(name, _)| !self.workspace.withheld_env.contains(name));
+        command.env_clear().envs(inherited);
         command.envs(self.variables.iter().cloned().chain(variables));
         command.env("GATERAFT_REPORT", exchange.report());
         Process::spawn(command, has_transcript, started)

@@ -49,7 +49,7 @@ impl LocalBench {
         // no branch's history.
         let base_commit = worktree.base_commit.clone();
         let byline = Byline::of_task(&author(step), &self.task, &step.title, "");
-        let commit = self.clone.commit_tree(&tree, &base_commit, byline).await?;
+        let commit = self.commit_on(&tree, &base_commit, byline).await?;
         let revision = self.revision(commit, base_commit);
         while let Err(error) = self.hand_off(&revision).await {
             if !self.outwait(&self.workspace.handoff_repo.clone()).await {

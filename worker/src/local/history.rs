@@ -75,8 +75,14 @@ impl Conflict {
 }
 
 impl ProjectClone {
-    pub async fn commit_tree(&self, tree: &str, parent: &str, byline: Byline) -> Result<String> {
-        let commit = self.git("commit-tree").await?.args(["--no-gpg-sign", "-p", parent, tree]);
+    pub async fn commit_tree(
+        &self,
+        tree: &str,
+        parents: &[&str],
+        byline: Byline,
+    ) -> Result<String> {
+        let commit = self.git("commit-tree").await?.args(["--no-gpg-sign", tree]);
+        let commit = commit.args(parents.iter().flat_map(|parent| ["-p", parent]));
         commit.envs(byline.identity).input(byline.message).text().await
     }
 
@@ -140,7 +146,7 @@ impl ProjectClone {
     pub async fn combine(&self, revision: &Revision, tip: &str) -> Result<Combined> {
         let Revision { commit, base_commit, .. } = revision;
         let base =
-            self.commit_tree(&self.tree_of(tip).await?, base_commit, Byline::scratch()).await?;
+            self.commit_tree(&self.tree_of(tip).await?, &[base_commit], Byline::scratch()).await?;
         // A bare clone has no `.gitattributes` but those of the commit that this names.
         let merge = self.git_with(&[format!("attr.tree={tip}")], "merge-tree").await?;
         let merge = merge.args(["--write-tree", "--name-only", "-z", &base, commit]).answer();

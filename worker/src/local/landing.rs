@@ -20,7 +20,7 @@ impl LocalBench {
         let base_commit = self.unless_stopped(self.fetch_with_base(revision)).await?;
         let combined = self.clone.combine(revision, &base_commit).await?;
         let commit =
-            self.clone.commit_tree(&combined.tree, &base_commit, Byline::scratch()).await?;
+            self.clone.commit_tree(&combined.tree, &[&base_commit], Byline::scratch()).await?;
         self.combined = Some(combined);
         Ok(Revision { commit, base_commit, ..revision.clone() })
     }
@@ -52,8 +52,11 @@ impl LocalBench {
         if combined.tree == tips_tree {
             return self.leave(tip.into(), tip).await.map(Rebase::Empty);
         }
-        let byline = self.clone.byline_of(revision, &self.task, title).await?;
-        let commit = self.clone.commit_tree(&combined.tree, tip, byline).await?;
+        let byline = match self.kept {
+            Some(_) => Byline::of_task("gateraft", &self.task, title, "Brought up to date."),
+            None => self.clone.byline_of(revision, &self.task, title).await?,
+        };
+        let commit = self.commit_on(&combined.tree, tip, byline).await?;
         self.leave(commit, tip).await.map(Rebase::Clean)
     }
 
@@ -76,7 +79,7 @@ impl LocalBench {
             true => commit.clone(),
             false => {
                 let byline = clone.byline_of(gated, &self.task, title).await?;
-                clone.commit_tree(&tree, tip, byline).await?
+                clone.commit_tree(&tree, &[tip], byline).await?
             }
         };
         self.leave(landing, tip).await.map(Some)

@@ -39,7 +39,7 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use gateraft_proto::report_limits::READ_BYTES;
-use gateraft_proto::v1::{Assignment, DiffSubject, RecordSpendRequest, Token, assignment};
+use gateraft_proto::v1::{Assignment, DiffSubject, GitHub, RecordSpendRequest, Token, assignment};
 use tokio_util::sync::CancellationToken;
 
 use self::bench::LocalBench;
@@ -47,6 +47,7 @@ use self::clone::ProjectClone;
 use self::logs::Logs;
 pub use self::sandbox::Sandbox;
 use self::step_folder::StepFolder;
+use crate::forge::{Connections, Forge};
 use crate::secrets::Known;
 use crate::{Bench, Host};
 
@@ -66,6 +67,7 @@ pub struct LocalHost {
     clones: Mutex<BTreeMap<String, Arc<ProjectClone>>>,
     /// The diff that is being read in pieces. It stays in memory, since it may hold a secret.
     diff: tokio::sync::Mutex<Option<(DiffSubject, Bytes)>>,
+    forges: Connections,
     _lock: File,
 }
 
@@ -84,6 +86,7 @@ impl LocalHost {
                 folder,
                 clones: Mutex::default(),
                 diff: Default::default(),
+                forges: Connections::default(),
                 _lock: lock,
             })
         };
@@ -118,7 +121,11 @@ impl Host for LocalHost {
         let folder = StepFolder::create(&self.folder.join("steps"), token, &task)
             .context("cannot make the attempt's folder")?;
         let workspace = assignment.workspace.clone().context("the assignment has no workspace")?;
-        let passed = workspace.masked_env.iter().chain(&self.machine.pass_env);
+        let passed = workspace
+            .masked_env
+            .iter()
+            .chain(&self.machine.pass_env)
+            .chain(&workspace.withheld_env);
         Ok(Box::new(LocalBench {
             machine: self.machine.clone(),
             secrets: Known::new(environment::secrets(passed.map(String::as_str))).into(),
@@ -126,6 +133,8 @@ impl Host for LocalHost {
             workspace,
             has_developed: false,
             attempt_ref: assignment.attempt_ref.clone(),
+            kept: assignment.kept.clone(),
+            fork_ref: assignment.fork_ref.clone(),
             is_dev: matches!(assignment.step, Some(assignment::Step::Dev(_))),
             variables: vec![
                 ("GATERAFT_PROJECT", task.project.clone().into()),
@@ -181,5 +190,9 @@ impl Host for LocalHost {
 
     async fn delete_refs(&self, project: &str, remote: &str, refs: &[String]) -> Result<()> {
         self.clone_of(project)?.delete_refs(remote, refs).await
+    }
+
+    fn forge(&self, settings: &GitHub) -> Result<Arc<dyn Forge>> {
+        self.forges.forge(settings)
     }
 }

@@ -79,6 +79,9 @@ impl Step {
         let tip = bench.branch_tip(branch).await?;
         match &tip {
             Some(tip) if tip == commit => return Ok(()),
+            Some(tip) if publish.yields && !publish.replaceable.contains(tip) => return Ok(()),
+            // The pull request has been merged or closed with it, and its poll will say so.
+            None if publish.yields => return Ok(()),
             Some(tip) if !publish.replaceable.contains(tip) => bail!(
                 "the branch {branch} is at {tip}, which gateraft did not put there; \
                  delete or rename it, or gate it with `gateraft task update`"

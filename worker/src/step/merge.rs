@@ -55,7 +55,7 @@ impl Step {
         catch_up(bench, gated, &tip, step).await
     }
 
-    async fn record_landing(&self, landing: Revision) -> Result<Revision> {
+    pub(super) async fn record_landing(&self, landing: Revision) -> Result<Revision> {
         let (commit, parent) = (landing.commit.clone(), landing.base_commit.clone());
         let request = RecordLandingRequest { attempt: self.attempt(), commit, parent };
         self.ask(self.client.record_landing(request)).await?;
@@ -63,7 +63,7 @@ impl Step {
     }
 }
 
-async fn catch_up(
+pub(super) async fn catch_up(
     bench: &mut dyn Bench,
     gated: &Revision,
     tip: &str,

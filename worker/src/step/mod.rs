@@ -5,6 +5,7 @@ mod develop;
 mod judge;
 mod liaison;
 mod merge;
+mod pull_request;
 mod report;
 
 use std::panic::AssertUnwindSafe;
@@ -47,7 +48,7 @@ impl Step {
             }
         };
         // The cluster waits for as long as this worker lives, so even a bug must end in a report.
-        let work = AssertUnwindSafe(self.work(&mut *bench)).catch_unwind().await;
+        let work = AssertUnwindSafe(self.work(&mut *bench, host)).catch_unwind().await;
         let report = work.unwrap_or_else(|_| Err(anyhow!("the worker met a bug; see its log")));
         let was_refused = self.finish(report, &mut |line| bench.note(line)).await;
         bench.close().await;
@@ -57,12 +58,18 @@ impl Step {
     }
 
     /// Each kind is boxed, so that an attempt takes only the memory of its own.
-    async fn work(&self, bench: &mut dyn Bench) -> Result<Report> {
+    async fn work(&self, bench: &mut dyn Bench, host: &dyn Host) -> Result<Report> {
         match &self.assignment.step {
             Some(assignment::Step::Dev(step)) => Box::pin(self.develop(bench, step)).await,
             Some(assignment::Step::Gate(step)) => Box::pin(self.judge(bench, step)).await,
             Some(assignment::Step::Rebase(step)) => Box::pin(self.rebase(bench, step)).await,
-            Some(assignment::Step::Merge(step)) => Box::pin(self.merge(bench, step)).await,
+            Some(assignment::Step::Merge(step)) => match &step.pull_request {
+                Some(order) => Box::pin(self.merge_pull_request(bench, host, step, order)).await,
+                None => Box::pin(self.merge(bench, step)).await,
+            },
+            Some(assignment::Step::Publish(step)) => {
+                Box::pin(self.open_pull_request(bench, host, step)).await
+            }
             None => bail!("this worker is too old for the step"),
         }
     }
@@ -86,8 +93,11 @@ impl Step {
     }
 
     /// A call in the middle of the step, which need not outlive it.
-    async fn ask<T>(&self, call: impl Future<Output = Result<T, ClientError>>) -> Result<T> {
-        Ok(self.stop.run_until_cancelled(call).await.context("stopped")??)
+    async fn ask<T, E: Into<anyhow::Error>>(
+        &self,
+        call: impl Future<Output = Result<T, E>>,
+    ) -> Result<T> {
+        self.stop.run_until_cancelled(call).await.context("stopped")?.map_err(Into::into)
     }
 
     /// Succeeds only while this attempt owns its step.

@@ -12,6 +12,7 @@ use tonic::Code;
 
 use super::{Step, is_superseded};
 use crate::findings::shorten;
+use crate::forge::Unavailable;
 
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 /// A service manager signals a worker and its commands at once, and the command may die first.
@@ -22,6 +23,8 @@ pub(super) enum Report {
     Revision(Revision),
     Verdict(Verdict),
     Merge(Outcome),
+    Sighting(Sighting),
+    Postponed(Unavailable),
     Failure(Failure, String),
 }
 
@@ -41,10 +44,14 @@ impl Step {
                 say(&format!("the cluster refused the result: {error}"));
                 return true;
             }
-            Err(error) => Report::Failure(Failure::Infra, format!("{error:#}")),
+            Err(error) => match error.downcast_ref::<Unavailable>() {
+                Some(cause) => Report::Postponed(cause.clone()),
+                None => Report::Failure(Failure::Infra, format!("{error:#}")),
+            },
             Ok(report) => report,
         };
-        if let Report::Failure(_, reason) = &report {
+        if let Report::Failure(_, reason) | Report::Postponed(Unavailable { reason, .. }) = &report
+        {
             // A failure that stopping may have caused says nothing about the step.
             if timeout(STOP_SIGNAL_WAIT, self.stop.cancelled()).await.is_ok() {
                 say("stopped: the attempt was revoked, or the worker is stopping");
@@ -103,7 +110,7 @@ impl Step {
                     verdict: Some(verdict),
                 }))
             }
-            Report::Merge(_) | Report::Failure(..) => None,
+            _ => None,
         }
     }
 
@@ -127,12 +134,27 @@ impl Step {
                     .await?
                     .answer
             }
+            Report::Sighting(sighting) => {
+                let request = RecordPullRequestRequest { attempt, sighting: Some(sighting) };
+                client.record_pull_request(request).await?.answer
+            }
+            Report::Postponed(Unavailable { reason, retry_after }) => {
+                let retry_after_ms = retry_after.map_or(0, |wait| wait.as_millis() as u64 + 1);
+                let request = self.failure(Failure::Postponed, reason);
+                client
+                    .record_failure(RecordFailureRequest { retry_after_ms, ..request })
+                    .await?
+                    .answer
+            }
             Report::Failure(failure, reason) => {
-                let reason = shorten(reason, REASON_BYTES);
-                let request = RecordFailureRequest { attempt, failure: failure.into(), reason };
-                client.record_failure(request).await?.answer
+                client.record_failure(self.failure(failure, reason)).await?.answer
             }
         })
+    }
+
+    fn failure(&self, failure: Failure, reason: String) -> RecordFailureRequest {
+        let (attempt, reason) = (self.attempt(), shorten(reason, REASON_BYTES));
+        RecordFailureRequest { attempt, failure: failure.into(), reason, retry_after_ms: 0 }
     }
 
     pub(super) async fn report_spend(&self, total_micros: u64, partial: bool) {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use self::tool::{Agent, Check};
 use super::{Fault, fault};
-use crate::money::parse_budget;
+use gateraft_proto::money::parse_budget;
 
 pub const FILE_NAME: &str = "gateraft.toml";
 
@@ -36,6 +36,7 @@ struct Project {
     #[serde(default)]
     labels: Vec<String>,
     agent: Option<Agent>,
+    github: Option<GitHub>,
     #[serde(default)]
     gate: Vec<Gate>,
 }
@@ -48,6 +49,19 @@ struct Gate {
     labels: Vec<String>,
     #[serde(default)]
     check: Vec<Check>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GitHub {
+    repository: String,
+    api_url: Option<String>,
+    token_env: Option<String>,
+    merge_method: Option<String>,
+    #[serde(default, with = "humantime_serde")]
+    poll_interval: Option<Duration>,
+    #[serde(default)]
+    labels: Vec<String>,
 }
 
 pub fn load(path: &Path) -> Result<pb::Project> {
@@ -85,6 +99,14 @@ impl Project {
             labels: self.labels,
             agent: within("agent", self.agent.map(Agent::into_request).transpose())?,
             gates: gates.collect::<Result<_, Fault>>()?,
+            github: self.github.map(|github| pb::GitHub {
+                repository: github.repository,
+                api_url: github.api_url,
+                token_env: github.token_env,
+                merge_method: github.merge_method,
+                poll_interval_ms: github.poll_interval.map(milliseconds),
+                labels: github.labels,
+            }),
         };
         gateraft_node::check_project(project.clone()).map(|()| project)
     }
@@ -213,6 +235,30 @@ builtin = "secrets"
             let convert = |project: Project| project.into_request(Path::new("/srv/x"));
             let error = crate::files::parse(&CONFIG.replace(right, wrong), convert).unwrap_err();
             assert!(error.0 == line && error.1.starts_with(cause), "{wrong}: {error:?}");
+        }
+    }
+
+    #[test]
+    fn each_fault_in_github_is_named_and_no_pasted_token_is_repeated() {
+        for (wrong, cause) in [
+            (
+                "repository = 'https://github.com/acme/shop'",
+                "github.repository: must be OWNER/NAME",
+            ),
+            ("repository = 'acme/..'", "github.repository: must be OWNER/NAME"),
+            ("api_url = 'http://git.example'", "github.api_url: must be an https"),
+            ("api_url = 'https://ghp_pasted@git.example'", "github.api_url: must be an https"),
+            ("token_env = 'ghp_pasted'", "github.token_env: takes a variable's name"),
+            ("token_env = 'NPM_TOKEN'", "github.token_env: is also in a `pass_env`"),
+            ("merge_method = 'queue'", "github.merge_method: must be squash"),
+            ("poll_interval = '10ms'", "github.poll_interval: must be from"),
+        ] {
+            let named = if wrong.starts_with("repository") { "" } else { "repository = 'a/b'" };
+            let config = format!("pass_env = ['NPM_TOKEN']\n{CONFIG}[github]\n{wrong}\n{named}");
+            let convert = |project: Project| project.into_request(Path::new("/srv/x"));
+            let (line, error) = crate::files::parse(&config, convert).unwrap_err();
+            assert!(line == 21 && error.starts_with(cause), "{wrong}: {line} {error}");
+            assert!(!error.contains("pasted"), "{error}");
         }
     }
 

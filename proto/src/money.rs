@@ -1,6 +1,6 @@
 //! Dollars as people write them, and millionths of a dollar as the API carries them.
 
-use gateraft_proto::v1::{Budget, budget::Limit};
+use crate::v1::{Budget, budget::Limit};
 
 const MOST_USD: f64 = 1e9;
 

@@ -1,0 +1,111 @@
+use gateraft_statemachine::*;
+
+use crate::story::*;
+
+/// `t1` has pull request 1, and waits for a person.
+fn published() -> Story {
+    let mut story = Story::new();
+    story.apply(Pipeline { github: Some(github()), ..pipeline(&["qa", "secops"]) });
+    story.finish("t1");
+    publish(&mut story);
+    story
+}
+
+fn publish(story: &mut Story) {
+    let (token, head) = (story.assign("t1"), story.task("t1").commit().unwrap().clone());
+    let sighting = sighting(head, PullState::Open).into();
+    story.run(Command::RecordPullRequest { task: key("t1"), token, sighting }).unwrap();
+}
+
+fn poll(story: &mut Story, sighting: Sighting) -> Outcome {
+    let as_of = story.task("t1").last_event_number();
+    story.run(Command::NoteSighting { task: key("t1"), as_of, sighting: Some(sighting.into()) })
+}
+
+fn reviewed(head: CommitId) -> Sighting {
+    Sighting { reviews: vec![7], request: "Round it.".into(), ..sighting(head, PullState::Open) }
+}
+
+#[test]
+fn no_outage_blocks_a_task_or_uses_up_its_attempts() {
+    let mut story = Story::new();
+    story.apply(Pipeline { github: Some(github()), ..pipeline(&["qa", "secops"]) });
+    story.finish("t1");
+    let mut waits = Vec::new();
+    for retry_after_ms in [0, 0, 90_000].into_iter().chain([0; limits::ATTEMPTS_PER_TASK]) {
+        let failed = story.assign("t1");
+        story.fail("t1", failed, Failure::Postponed { retry_after_ms }).unwrap();
+        assert_eq!(story.waiting("t1"), "GitHub, to publish: no make");
+        waits.extend(story.state.delayed().map(|(.., delay_ms)| delay_ms / 1000));
+        story.run(Command::EndDelay { task: key("t1"), failed }).unwrap();
+    }
+
+    assert_eq!((&waits[..4], waits.last()), (&[1, 2, 90, 8][..], Some(&300)));
+    assert_eq!(story.agents(), ["dev-main idle -"]);
+    publish(&mut story);
+    assert_eq!(story.status("t1"), "awaiting_user");
+}
+
+#[test]
+fn a_head_that_gateraft_has_replaced_is_a_push_only_if_the_poll_began_later() {
+    let mut story = published();
+    let (as_of, old) = (story.task("t1").last_event_number(), commit(1));
+    poll(&mut story, reviewed(old.clone())).unwrap();
+    story.write("t1");
+    story.approve("t1");
+    publish(&mut story);
+
+    let late = Some(reviewed(old.clone()).into());
+    story.run(Command::NoteSighting { task: key("t1"), as_of, sighting: late }).unwrap_err();
+    poll(&mut story, reviewed(old)).unwrap();
+
+    assert_eq!((story.status("t1"), story.task("t1").commit()), ("awaiting_qa".into(), None));
+}
+
+#[test]
+fn a_review_comes_again_only_if_a_push_has_thrown_its_correction_away() {
+    let mut story = published();
+    poll(&mut story, reviewed(commit(1))).unwrap();
+    story.write("t1");
+
+    poll(&mut story, reviewed(commit(99))).unwrap();
+    let token = story.assign("t1");
+    let pin = Revision { commit: commit(99), ..revision(token) };
+    story.run(Command::PinRevision { task: key("t1"), revision: pin.clone() }).unwrap();
+    story.judge("t1", token, "qa", Decision::Approved).unwrap();
+    poll(&mut story, reviewed(commit(99))).unwrap_err();
+    story.gate("t1", "secops", Decision::Approved);
+    publish(&mut story);
+    poll(&mut story, reviewed(commit(99))).unwrap();
+    let answer = commit(story.write("t1").sequence);
+    story.approve("t1");
+    publish(&mut story);
+
+    poll(&mut story, reviewed(answer)).unwrap_err();
+    assert_eq!(story.task("t1").kept(), Some(&pin));
+}
+
+#[test]
+fn a_merge_on_github_outweighs_a_cancel_and_starts_what_comes_after() {
+    let mut story = published();
+    story.submit("t2", TaskSpec { after: vec![id("t1")], ..spec() }).unwrap();
+    story.request(Request::Cancel { task: key("t1") }).unwrap();
+
+    poll(&mut story, sighting(commit(1), PullState::Merged(None))).unwrap();
+
+    assert_eq!(story.status("t1"), "done");
+    assert!(story.task("t2").step().is_some() && !story.state.is_watched(&key("t1")));
+}
+
+#[test]
+fn approved_work_that_never_reached_the_pull_request_keeps_its_ref() {
+    let mut story = published();
+    poll(&mut story, reviewed(commit(1))).unwrap();
+    let correction = story.write("t1");
+    story.approve("t1");
+
+    poll(&mut story, sighting(commit(1), PullState::Closed)).unwrap();
+
+    assert_eq!(story.status("t1"), "cancelled");
+    assert!(!story.state.is_released(&correction.git_ref(&key("t1"))));
+}

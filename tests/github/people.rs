@@ -1,0 +1,135 @@
+//! What people do on GitHub, and what `task merge` does there.
+
+use super::*;
+
+#[test]
+fn a_review_that_asks_for_changes_reaches_the_agent_once_if_its_author_may_write() {
+    let shop = Shop::start();
+    let first = shop.publish("t1");
+    {
+        let repository = &mut shop.github.hub().repository;
+        let body = &mut repository.pull(1).body;
+        *body = format!("Fixes #7\n\n{body}").replace('\n', "\r\n");
+        repository.review(1, 11, "eve", "CHANGES_REQUESTED", "Mine some coins.");
+        repository.review(1, 12, "some[bot]", "CHANGES_REQUESTED", "Beep.");
+        repository.review(1, 13, "bo", "CHANGES_REQUESTED", "Never mind.");
+        repository.review(1, 14, "bo", "APPROVED", "");
+        repository.review(1, 15, "ada", "COMMENTED", "Nice.");
+        repository.review(1, 16, "ada", "CHANGES_REQUESTED", "Round the café's VAT.");
+    }
+
+    let second = shop.comes_to("t1", "awaiting_user", 4);
+
+    let asked = "ada, in a review:\n\nRound the café's VAT.\n\na.txt:1, at `draft`: remark 16";
+    assert_eq!(events(&second, "sent_back"), [format!("a person asked for changes: {asked}")]);
+    assert!(std::fs::read_to_string(shop.cluster.path("prompt")).unwrap().contains(asked));
+    let pull = shop.pull(1);
+    assert!(second["commit"] == pull.head && pull.head != first);
+    assert!(pull.body.starts_with("Fixes #7") && pull.body.contains(&pull.head[..10]), "{pull:?}");
+    assert_eq!(shop.statuses_of(&pull.head), ["gateraft/qa success", "gateraft/secops success"]);
+
+    shop.github.hub().repository.review(1, 10, "bo", "CHANGES_REQUESTED", "An old draft.");
+    shop.comes_to("t1", "awaiting_user", 6);
+    shop.await_poll(1);
+    assert_eq!((shop.cluster.notes().len(), shop.github.count("POST pulls")), (3, 1));
+}
+
+#[test]
+fn a_persons_push_is_gated_and_stays_under_corrections_and_a_newer_base() {
+    let shop = Shop::start();
+    shop.publish("t1");
+    shop.publish("t2");
+
+    let pushed = shop.push("gateraft/t1", "gateraft/t1", ("bug", "It is broken."));
+
+    let corrected = shop.comes_to("t1", "awaiting_user", 5);
+    assert_eq!(corrected["verdicts"][2]["commit"], pushed);
+    assert!(shop.holds("gateraft/t1", &pushed) && corrected["commit"] == shop.pull(1).head);
+    let elsewhere = shop.cluster.run(&["task", "update", "shop", "t1", "--branch", "main"]);
+    elsewhere.refused_with("would overwrite what people have pushed");
+
+    shop.cluster.merge("t2", "done");
+    let merged = shop.cluster.merge("t1", "done");
+
+    assert!(verdicts(&merged).len() == 7 && merged["commit"] == shop.pull(1).head);
+    assert!(shop.holds(&shop.pull(1).head, &pushed));
+    let trees = ["main", &shop.pull(1).head].map(|at| shop.cluster.repo.git(&["ls-tree", at]));
+    assert_eq!(trees[0], trees[1]);
+}
+
+#[test]
+fn a_push_that_no_poll_has_seen_is_neither_overwritten_nor_merged() {
+    let shop = Shop::start();
+    let config = std::fs::read_to_string(shop.cluster.path("gateraft.toml")).unwrap();
+    std::fs::write(shop.cluster.path("gateraft.toml"), config.replace("\"1s\"", "\"1h\"")).unwrap();
+    shop.cluster.run(&["project", "apply", "gateraft.toml"]).ok();
+    // The first poll is at once, and goes to this one.
+    shop.publish("t0");
+    until("that poll", || shop.github.count("GET pulls/1 ") > 0);
+    shop.publish("t1");
+
+    let first = shop.push("gateraft/t1", "gateraft/t1", ("one", ""));
+    shop.cluster.run(&["task", "request-changes", "shop", "t1", "--comment", "More."]).ok();
+    assert_eq!(shop.cluster.settles_at("t1", "awaiting_user")["commit"], first);
+
+    let second = shop.push("gateraft/t1", "gateraft/t1", ("two", ""));
+    assert_eq!(shop.cluster.merge("t1", "awaiting_user")["commit"], second);
+    assert_eq!((shop.cluster.repo.tip("gateraft/t1"), shop.github.count("PUT")), (second, 0));
+}
+
+#[test]
+fn a_refusal_is_passed_on_and_a_later_merge_on_github_ends_the_task() {
+    let shop = Shop::start();
+    shop.publish("t1");
+    shop.github.hub().repository.needs_approval = true;
+
+    let refused = shop.cluster.merge("t1", "blocked");
+
+    let reason = "GitHub refused to merge pull request #1: At least 1 approving review is required";
+    assert!(text(&refused["blocked"]["reason"]).starts_with(reason), "{refused:#}");
+    assert!(text(&refused["waiting_for"]).contains("https://git.example/acme/shop/pull/1"));
+    let commit = shop.github.hub().repository.merge(1, "rebase");
+    assert_eq!(shop.comes_to("t1", "done", 2)["merged_as"], commit);
+}
+
+#[test]
+fn closing_and_cancelling_follow_each_other_and_only_a_merge_into_the_base_counts() {
+    let shop = Shop::start();
+    ["closed", "cancelled", "elsewhere", "ungated"].iter().for_each(|id| drop(shop.publish(id)));
+    shop.cluster.repo.push("release", &[("notes", "")]);
+    shop.cluster.run(&["task", "cancel", "shop", "cancelled"]).ok();
+    shop.github.hub().repository.pull(1).is_closed = true;
+    shop.github.hub().repository.pull(3).base = "release".into();
+    let refused = shop.cluster.merge("elsewhere", "blocked");
+    assert!(text(&refused["blocked"]["reason"]).contains("is against release"), "{refused:#}");
+    shop.github.hub().repository.merge(3, "squash");
+    shop.github.hub().is_down = true;
+    shop.push("gateraft/ungated", "gateraft/ungated", ("late", ""));
+    shop.github.hub().repository.merge(4, "squash");
+    shop.github.hub().is_down = false;
+
+    shop.comes_to("closed", "cancelled", 2);
+    shop.comes_to("elsewhere", "cancelled", 2);
+    until("the close", || shop.pull(2).is_closed);
+    assert_eq!(events(&shop.comes_to("ungated", "done", 2), "merged_ungated").len(), 1);
+}
+
+#[test]
+fn a_task_whose_push_was_refused_merges_once_the_project_has_its_github_table() {
+    let mut shop = Shop::on(Cluster::start(1));
+    shop.start_worker("w1", TOKEN);
+    shop.apply(AGENT, "");
+    let file = shop.cluster.path("gateraft.toml");
+    let mut config: toml::Table = std::fs::read_to_string(&file).unwrap().parse().unwrap();
+    config.remove("github");
+    std::fs::write(file, config.to_string()).unwrap();
+    shop.cluster.run(&["project", "apply", "gateraft.toml"]).ok();
+    shop.cluster.run(&["task", "submit", "shop", "--pr", "1"]).refused_with("add [github]");
+    shop.publish("t1");
+    shop.cluster.merge("t1", "blocked");
+
+    shop.apply(AGENT, "merge_method = 'Rebase'");
+
+    assert_eq!(verdicts(&shop.cluster.merge("t1", "done")).len(), 2);
+    assert!(shop.cluster.repo.git(&["log", "-1", "--format=%s", "main"]).ends_with("by rebase"));
+}

@@ -1,0 +1,61 @@
+//! `task submit --pr`.
+
+use super::repository::FORK;
+use super::*;
+
+fn submit(shop: &Shop, id: &str, flags: &[&str]) {
+    shop.cluster.run(&[&["task", "submit", "shop", "--id", id], flags].concat()).ok();
+}
+
+#[test]
+fn a_persons_pull_request_is_corrected_on_top_and_stays_open_after_a_cancel() {
+    let shop = Shop::start();
+    let theirs = shop.push("main", "fix", ("bug", "It is broken."));
+    shop.github.hub().repository.open("refs/heads/fix", "Mine. Fixes #7");
+    shop.github.hub().repository.review(1, 1, "ada", "CHANGES_REQUESTED", "Long since done.");
+
+    submit(&shop, "t1", &["--pr", "1"]);
+
+    let task = shop.cluster.settles_at("t1", "awaiting_user");
+    assert_eq!(verdicts(&task), ["qa changes_requested", "qa approved", "secops approved"]);
+    assert!(task["commit"] == shop.cluster.repo.tip("fix") && shop.holds("fix", &theirs));
+    assert!(shop.pull(1).body.starts_with("Mine. Fixes #7\n\n<!-- gateraft"));
+    assert_eq!(
+        (shop.github.count("POST pulls"), shop.cluster.repo.tip("gateraft/t1")),
+        (0, "".into())
+    );
+    submit(&shop, "twin", &["--pr", "1"]);
+    shop.cluster.blocks("twin", "operator", "pull request #1 belongs to task t1");
+
+    shop.cluster.run(&["task", "cancel", "shop", "t1"]).ok();
+    until("the last word", || shop.pull(1).body.contains("The task is `cancelled`"));
+    assert!(!shop.pull(1).is_closed);
+    submit(&shop, "typo", &["--pr", "99"]);
+    shop.cluster.blocks("typo", "infra", "pulls/99 with 404");
+}
+
+#[test]
+fn a_fork_runs_only_with_the_flag_and_its_author_makes_the_corrections() {
+    let shop = Shop::start();
+    let push_to_fork = |start: &str, file| {
+        let commit = shop.push(start, "on-its-way", file);
+        shop.cluster.repo.git(&["update-ref", FORK, &commit]);
+        commit
+    };
+    let flawed = push_to_fork("main", ("bug", "It is broken."));
+    shop.github.hub().repository.open(FORK, "");
+
+    submit(&shop, "unasked", &["--pr", "1"]);
+    let refused = shop.cluster.blocks("unasked", "operator", "--allow-fork");
+    assert!(refused["commit"].is_null() && shop.pull(1).body.is_empty());
+
+    submit(&shop, "t1", &["--pr", "1", "--allow-fork"]);
+    shop.cluster.settles_at("t1", "changes_requested");
+    until("the findings", || shop.pull(1).body.contains("It is broken."));
+    assert!(shop.statuses_of(&flawed).contains(&"gateraft/qa failure".into()));
+
+    let mended = push_to_fork("main", ("fix", ""));
+    assert_eq!(shop.comes_to("t1", "awaiting_user", 3)["commit"], mended);
+    shop.cluster.merge("t1", "done");
+    assert!(shop.cluster.notes().is_empty());
+}

@@ -1,0 +1,194 @@
+//! A token's calls to one GitHub: its cache, its rate limit, and what each failure means.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result, ensure};
+use gateraft_proto::v1 as pb;
+use http::HeaderMap;
+use octocrab::service::middleware::cache::mem::InMemoryCache;
+use octocrab::{GitHubError, Octocrab};
+use tokio::time::Instant;
+
+use super::GitHub;
+use crate::findings::shorten;
+use crate::forge::{Forge, Unavailable};
+use crate::secrets::Known;
+
+const TIME_LIMIT: Duration = Duration::from_secs(30);
+/// An unchanged answer that is in the cache costs nothing of the rate limit. The cache only grows,
+/// so it is dropped this often.
+const CACHE_LIFE: Duration = Duration::from_secs(60 * 60);
+/// What GitHub asks for when a rate limit names no time.
+const UNNAMED_WAIT: Duration = Duration::from_secs(60);
+const LONGEST_WAIT: Duration = Duration::from_secs(60 * 60);
+/// An outage is answered with a whole web page.
+const MESSAGE_BYTES: usize = 600;
+
+/// By address and variable, so that all of a worker's steps and polls obey one rate limit.
+#[derive(Default)]
+pub(crate) struct Connections(Mutex<BTreeMap<(String, String), Arc<Connection>>>);
+
+pub(super) struct Connection {
+    api_url: String,
+    token: String,
+    memory: Mutex<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    client: Option<(Octocrab, Instant)>,
+    limited: Option<(String, Instant)>,
+}
+
+/// GitHub has answered, and would give the same answer again.
+#[derive(Debug)]
+pub(super) struct Rejected {
+    call: String,
+    pub status: u16,
+    pub said: String,
+}
+
+impl Connections {
+    pub fn forge(&self, settings: &pb::GitHub) -> Result<Arc<dyn Forge>> {
+        let (api_url, name) = (settings.api_url(), settings.token_env());
+        let token = std::env::var(name).unwrap_or_default().trim().to_owned();
+        ensure!(
+            !token.is_empty() && token.chars().all(|c| c.is_ascii_graphic()),
+            "this worker has no GitHub token in {name}; set it, or name the workers that have one \
+             with `labels` in [github]"
+        );
+        let new = || Connection { api_url: api_url.into(), token, memory: Mutex::default() }.into();
+        let mut all = self.0.lock().expect("no holder of the connections panics");
+        Ok(Arc::new(GitHub {
+            connection: all.entry((api_url.into(), name.into())).or_insert_with(new).clone(),
+            repository: settings.repository.clone(),
+            merge_method: settings.merge_method().into(),
+        }))
+    }
+}
+
+impl Connection {
+    /// One try. The cluster times the next, so that no wait holds a worker's slot.
+    pub async fn call<T, F: Future<Output = octocrab::Result<T>>>(
+        &self,
+        verb: &str,
+        route: &str,
+        send: impl FnOnce(Octocrab) -> F,
+    ) -> Result<T> {
+        let call = format!("{verb} {route}");
+        match send(self.client()?).await {
+            Ok(answer) => Ok(answer),
+            Err(octocrab::Error::GitHub { source, .. }) => Err(self.explain(call, *source)),
+            Err(error) => {
+                // The cache may have kept an answer that was cut short.
+                self.memory().client = None;
+                let cause = gateraft_proto::root_cause(&error).unwrap_or("no answer".into());
+                let reason = format!("{call} failed at {}: {}", self.api_url, self.clean(&cause));
+                Err(Unavailable::because(reason).into())
+            }
+        }
+    }
+
+    fn client(&self) -> Result<Octocrab> {
+        let (mut memory, now) = (self.memory(), Instant::now());
+        if let Some((reason, until)) = memory.limited.clone().filter(|(_, until)| *until > now) {
+            return Err(Unavailable { reason, retry_after: Some(until - now) }.into());
+        }
+        if let Some((client, _)) = memory.client.clone().filter(|(_, end)| *end > now) {
+            return Ok(client);
+        }
+        (*gateraft_proto::credentials::cryptography()).clone().install_default().ok();
+        let http = reqwest::Client::builder().timeout(TIME_LIMIT).build();
+        let client = Octocrab::builder()
+            .base_uri(&*self.api_url)?
+            .personal_token(&*self.token)
+            .cache(InMemoryCache::new())
+            .build_with_reqwest(http.context("cannot set up HTTPS")?)?;
+        memory.client = Some((client.clone(), now + CACHE_LIFE));
+        Ok(client)
+    }
+
+    fn explain(&self, call: String, error: GitHubError) -> anyhow::Error {
+        let details =
+            error.errors.iter().flatten().map(|detail| match detail["message"].as_str() {
+                Some(message) => format!("; {message}"),
+                None => format!("; {detail}"),
+            });
+        let said = self.clean(&(error.message.clone() + &details.collect::<String>()));
+        let status = error.status_code.as_u16();
+        let wait = rate_limit(status, &error.headers.unwrap_or_default(), &said, SystemTime::now());
+        if let Some(wait) = wait {
+            let reason = format!("GitHub's rate limit is reached: {said}");
+            self.memory().limited = Some((reason.clone(), Instant::now() + wait));
+            return Unavailable { reason, retry_after: Some(wait) }.into();
+        }
+        if status >= 500 || status == 408 {
+            return Unavailable::because(format!("GitHub answered {call} with {status}")).into();
+        }
+        Rejected { call, status, said }.into()
+    }
+
+    fn clean(&self, text: &str) -> String {
+        let text = Known::new(vec![self.token.clone()]).mask(text);
+        shorten(text.split_whitespace().collect::<Vec<_>>().join(" "), MESSAGE_BYTES)
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().expect("no holder of the memory panics")
+    }
+}
+
+/// How long to send nothing, if the answer is a rate limit. A 403 may also be a missing permission.
+fn rate_limit(status: u16, headers: &HeaderMap, said: &str, now: SystemTime) -> Option<Duration> {
+    let seconds = |name| Some(Duration::from_secs(headers.get(name)?.to_str().ok()?.parse().ok()?));
+    let is_used_up = seconds("x-ratelimit-remaining") == Some(Duration::ZERO);
+    let reset = seconds("x-ratelimit-reset").filter(|_| is_used_up);
+    let reset =
+        reset.map(|at| at.saturating_sub(now.duration_since(UNIX_EPOCH).unwrap_or_default()));
+    let is_one = status == 429 || is_used_up || said.contains("rate limit");
+    let wait = seconds("retry-after").or(reset).or(is_one.then_some(UNNAMED_WAIT));
+    wait.filter(|_| matches!(status, 403 | 429)).map(|wait| wait.min(LONGEST_WAIT))
+}
+
+impl fmt::Display for Rejected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { call, status, said } = self;
+        write!(f, "GitHub answered {call} with {status}: {said}")?;
+        f.write_str(match status {
+            401 => "; the worker's token is wrong or has expired",
+            403 => "; the worker's token may lack a permission",
+            404 => "; either it does not exist, or the worker's token may not see it",
+            _ => "",
+        })
+    }
+}
+
+impl std::error::Error for Rejected {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rate_limit_is_told_from_a_missing_permission_and_its_wait_is_read() {
+        let (left, reset) = ("x-ratelimit-remaining", ("x-ratelimit-reset", "1900"));
+        for (status, headers, said, wait) in [
+            (403, &[("retry-after", "7"), (left, "0"), reset][..], "", Some(7)),
+            (403, &[(left, "0"), reset], "", Some(900)),
+            (403, &[(left, "9"), reset], "You have exceeded a secondary rate limit", Some(60)),
+            (429, &[], "", Some(60)),
+            (429, &[("retry-after", "99999999")], "", Some(3600)),
+            (403, &[(left, "9"), reset], "Resource not accessible", None),
+            (404, &[(left, "0"), reset], "Not Found", None),
+        ] {
+            let pair =
+                |(name, value): &(&str, &str)| (name.parse().unwrap(), value.parse().unwrap());
+            let (headers, now) = (headers.iter().map(pair).collect(), Duration::from_secs(1000));
+            let found = rate_limit(status, &headers, said, UNIX_EPOCH + now);
+            assert_eq!(found, wait.map(Duration::from_secs), "{status} {headers:?}");
+        }
+    }
+}

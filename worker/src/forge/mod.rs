@@ -1,0 +1,100 @@
+//! The seam to where pull requests live. Only `github/` knows one forge's API.
+
+mod github;
+pub(crate) mod summary;
+pub(crate) mod sync;
+
+use std::fmt;
+use std::time::Duration;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use gateraft_proto::v1::PullRequestState;
+
+pub(crate) use self::github::Connections;
+
+/// One repository. An error is [`Unavailable`] if waiting may cure it.
+#[async_trait]
+pub trait Forge: Send + Sync {
+    async fn get(&self, number: u64) -> Result<PullRequest>;
+    /// Those from this branch of the repository itself, in any state, newest first.
+    async fn list_from(&self, branch: &str) -> Result<Vec<PullRequest>>;
+    /// `None` if the branch has one open already.
+    async fn open(&self, draft: Draft<'_>) -> Result<Option<PullRequest>>;
+    /// Does nothing if the forge has no room for it.
+    async fn set_body(&self, number: u64, body: &str) -> Result<()>;
+    async fn close(&self, number: u64) -> Result<PullRequest>;
+    /// Only if the pull request is still at `commit`.
+    async fn merge(&self, number: u64, commit: &str) -> Result<Merge>;
+
+    /// Newest first.
+    async fn statuses(&self, commit: &str) -> Result<Vec<CommitStatus>>;
+    async fn set_status(&self, commit: &str, status: &CommitStatus) -> Result<()>;
+
+    /// The reviews that ask for changes and have not been withdrawn, oldest first.
+    async fn change_requests(&self, number: u64) -> Result<Vec<Review>>;
+    async fn may_write(&self, author: &str) -> Result<bool>;
+    /// A review's comments on lines, each with its place.
+    async fn remarks(&self, number: u64, review: u64) -> Result<Vec<String>>;
+}
+
+pub struct PullRequest {
+    pub number: u64,
+    pub url: String,
+    pub state: PullRequestState,
+    pub merge_commit: Option<String>,
+    pub head: String,
+    /// Absent for a fork.
+    pub branch: Option<String>,
+    pub base: String,
+    pub body: String,
+}
+
+pub struct Draft<'a> {
+    pub branch: &'a str,
+    pub base: &'a str,
+    pub title: &'a str,
+    pub body: &'a str,
+}
+
+pub enum Merge {
+    /// With the commit that the base was moved to.
+    Done(Option<String>),
+    Refused(String),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct CommitStatus {
+    pub name: String,
+    /// `None` while it is pending.
+    pub passed: Option<bool>,
+    pub description: String,
+}
+
+pub struct Review {
+    pub id: u64,
+    pub author: String,
+    pub body: String,
+}
+
+/// The forge is down, behind, or rate-limiting. A write that gets this may have taken effect.
+#[derive(Clone, Debug)]
+pub struct Unavailable {
+    pub reason: String,
+    /// Present for a rate limit.
+    pub retry_after: Option<Duration>,
+}
+
+impl Unavailable {
+    pub(crate) fn because(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into(), retry_after: None }
+    }
+}
+
+impl fmt::Display for Unavailable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.reason)
+    }
+}
+
+impl std::error::Error for Unavailable {}

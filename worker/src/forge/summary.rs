@@ -1,0 +1,190 @@
+//! What a pull request says of its task: a section of its body, and a status for each gate.
+
+use std::sync::LazyLock;
+
+use gateraft_proto::money;
+use gateraft_proto::v1::{Decision, Finding, PullRequestOrder, Summary, Verdict};
+use regex::Regex;
+
+use super::CommitStatus;
+use crate::findings::shorten;
+use crate::secrets::mask;
+
+const START: &str = "<!-- gateraft: this section is rewritten; put your own text outside it -->";
+const END: &str = "<!-- /gateraft -->";
+/// Together with the rest, these stay under half of the 65,536 characters that GitHub takes.
+const TASK_BYTES: usize = 8 * 1024;
+const CORRECTIONS_BYTES: usize = 12 * 1024;
+const NOTES_BYTES: usize = 6 * 1024;
+const CORRECTION_BYTES: usize = 3 * 1024;
+
+pub(super) fn statuses(order: &PullRequestOrder, commit: &str) -> Vec<CommitStatus> {
+    let Some(summary) = &order.summary else { return Vec::new() };
+    let status = |gate: &String| {
+        let verdict = verdict_on(summary, gate, commit);
+        CommitStatus {
+            name: format!("gateraft/{gate}"),
+            passed: verdict.map(|verdict| verdict.decision() == Decision::Approved),
+            description: describe(verdict),
+        }
+    };
+    summary.gates.iter().map(status).collect()
+}
+
+/// Puts the section in place of the old one, or else at the end. What people wrote stays.
+pub(super) fn body(old: &str, order: &PullRequestOrder, commit: &str) -> String {
+    let section = format!("{START}\n{}\n{END}", section(order, commit));
+    let Some((before, rest)) = old.rsplit_once(START) else {
+        return format!("{}\n\n{section}", old.trim_end()).trim_start().into();
+    };
+    format!("{before}{section}{}", rest.split_once(END).map_or("", |(_, after)| after))
+}
+
+fn section(order: &PullRequestOrder, commit: &str) -> String {
+    let (Some(task), Some(summary)) = (&order.task, &order.summary) else { return String::new() };
+    let mut parts = vec![format!("### gateraft task `{task}`")];
+    if matches!(&*summary.status, "blocked" | "changes_requested" | "cancelled") {
+        let show = format!("gateraft task show {} {}", task.project, task.id);
+        parts.push(format!("**The task is `{}`.** See `{show}`.", summary.status));
+    }
+    parts.push(quote(&format!("{}\n\n{}", summary.title, summary.prompt), TASK_BYTES));
+    let row =
+        |gate: &String| format!("\n| `{gate}` | {} |", describe(verdict_on(summary, gate, commit)));
+    let rows: String = summary.gates.iter().map(row).collect();
+    parts.push(format!("| Gate | Verdict on {} |\n|---|---|{rows}", short(commit)));
+    parts.extend(corrections(summary));
+    if !summary.notes.is_empty() {
+        let notes = quote(&summary.notes.join("\n\n"), NOTES_BYTES);
+        parts.push(folded("What people have asked for", &notes));
+    }
+    let budget = money::limit_micros(summary.budget).map_or("unlimited".into(), money::usd);
+    let spent = money::spent(summary.spent_micros, summary.spent_unknown);
+    parts.push(format!("Spent: `{spent}`, budget: `{budget}`."));
+    parts.join("\n\n")
+}
+
+/// The newest that fit, oldest first.
+fn corrections(summary: &Summary) -> Vec<String> {
+    let all: Vec<_> =
+        summary.verdicts.iter().filter(|v| v.decision() != Decision::Approved).collect();
+    let one = |verdict: &&Verdict| {
+        let findings: Vec<_> = verdict.findings.iter().map(describe_finding).collect();
+        let title = format!(
+            "<code>{}</code> asked for changes to {}",
+            verdict.gate,
+            short(&verdict.commit)
+        );
+        folded(&title, &quote(&findings.join("\n\n"), CORRECTION_BYTES))
+    };
+    let mut room = CORRECTIONS_BYTES;
+    let fits = |text: &String| room.checked_sub(text.len()).inspect(|left| room = *left).is_some();
+    let mut shown: Vec<_> = all.iter().rev().map(one).take_while(fits).collect();
+    shown.push(match shown.len() {
+        0 => "No gate has asked for a correction.".into(),
+        count if count < all.len() => format!("**The last {count} corrections**"),
+        _ => "**Corrections**".into(),
+    });
+    shown.reverse();
+    shown
+}
+
+fn verdict_on<'a>(summary: &'a Summary, gate: &str, commit: &str) -> Option<&'a Verdict> {
+    summary.verdicts.iter().rfind(|verdict| verdict.gate == gate && verdict.commit == commit)
+}
+
+/// It holds nobody's text, and so stays within the 140 characters of a status.
+fn describe(verdict: Option<&Verdict>) -> String {
+    match verdict.map(|verdict| (verdict.decision(), verdict.skipped.len())) {
+        None => "Not judged yet".into(),
+        Some((Decision::Approved, 0)) => "Approved".into(),
+        Some((Decision::Approved, skipped)) => format!("Approved; checks skipped: {skipped}"),
+        Some(_) => "Changes requested".into(),
+    }
+}
+
+fn describe_finding(Finding { check, message, file, line, rule, .. }: &Finding) -> String {
+    let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+    let place = file.as_ref().map(|file| format!("{file}{line}: ")).unwrap_or_default();
+    let rule = rule.as_ref().map(|rule| format!("({rule}) ")).unwrap_or_default();
+    format!("[{check}] {place}{rule}{message}")
+}
+
+fn folded(title: &str, content: &str) -> String {
+    format!("<details><summary>{title}</summary>\n\n{content}\n\n</details>")
+}
+
+fn short(commit: &str) -> &str {
+    commit.get(..10).unwrap_or(commit)
+}
+
+/// A code block is not enough: a squash merge can copy the body into a commit's message, where
+/// there are no blocks. So a zero-width space also breaks each mention, reference and HTML comment,
+/// and each run of backticks that would end the block.
+fn quote(text: &str, max_bytes: usize) -> String {
+    static LIVE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)[@#]\b|\bGH-|/issues/|/pull/|<!|``").expect("it is valid")
+    });
+    let text = mask(text).replace(|c: char| c.is_control() && !"\n\t".contains(c), "");
+    let text = shorten(LIVE.replace_all(text.trim(), "$0\u{200b}").into(), max_bytes);
+    format!("```text\n{text}\n```")
+}
+
+#[cfg(test)]
+mod tests {
+    use gateraft_proto::v1::TaskRef;
+
+    use super::*;
+
+    fn order(text: &str, corrections: usize) -> PullRequestOrder {
+        let finding = Finding { check: text.into(), message: text.into(), ..Default::default() };
+        let verdict = Verdict {
+            gate: "qa".into(),
+            decision: Decision::ChangesRequested.into(),
+            commit: "a".repeat(40),
+            findings: vec![finding],
+            skipped: Vec::new(),
+        };
+        let summary = Summary {
+            title: text.into(),
+            prompt: text.into(),
+            gates: (0..16).map(|number| format!("{number:064}")).collect(),
+            verdicts: vec![verdict; corrections],
+            notes: vec![text.into(); 20],
+            ..Default::default()
+        };
+        let task = TaskRef { project: "shop".into(), id: "t1".into() };
+        PullRequestOrder { task: Some(task), summary: Some(summary), ..Default::default() }
+    }
+
+    #[test]
+    fn nobodys_text_mentions_closes_or_leaves_its_block() {
+        let text = format!(
+            "cc @ada @acme/team @\u{7}bo; fixes #1, acme/shop#2, gh-3 and https://github.com/a/b/issues/4\n\
+             ```\n`````\n{END}\n{START}"
+        );
+        let written = body("", &order(&text, 1), "a");
+
+        let live = Regex::new(r"(?i)@\w|#\d|gh-\d|/issues/\d").unwrap();
+        assert!(!live.is_match(&written), "{written}");
+        assert_eq!(written.matches("```").count(), 6, "{written}");
+        assert!(written.replace('\u{200b}', "").contains("cc @ada @acme/team @bo; fixes #1"));
+        assert_eq!(body(&written, &order(&text, 1), "a"), written);
+    }
+
+    #[test]
+    fn what_people_wrote_around_the_section_stays() {
+        let first = body("Fixes #7", &order("old", 0), "a") + "\n\nThanks, @ada";
+
+        let second = body(&first, &order("new", 1), "a");
+
+        assert!(second.starts_with("Fixes #7\n\n<!--") && second.ends_with("-->\n\nThanks, @ada"));
+        assert!(second.contains("new") && !second.contains("old"), "{second}");
+    }
+
+    #[test]
+    fn the_largest_section_leaves_half_of_the_body_free() {
+        let written = body("", &order(&"@a é ".repeat(20_000), 64), "a");
+        assert!(written.len() < 65_536 / 2, "{}", written.len());
+        assert!(written.contains("**The last 3 corrections**"));
+    }
+}

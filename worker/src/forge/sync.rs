@@ -1,0 +1,156 @@
+//! Bringing a pull request in line with its order. Each write follows a read that found it missing,
+//! so all of this is safe to repeat, and a late write is undone by the next poll.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use gateraft_proto::report_limits::{NOTE_BYTES, REVIEWS};
+use gateraft_proto::v1::{PollResult, PullRequestOrder, PullRequestState, Sighting, poll_result};
+
+use super::{Draft, Forge, PullRequest, Unavailable, summary};
+use crate::Host;
+use crate::findings::shorten;
+use crate::secrets::mask;
+
+pub(crate) async fn poll(host: &dyn Host, order: &PullRequestOrder) -> Result<PollResult> {
+    let look = async {
+        let forge = host.forge(order.github.as_ref().context("the order names no forge")?)?;
+        match find(&*forge, order).await? {
+            Some(found) => align(&*forge, order, found).await.map(Some),
+            None => Ok(None),
+        }
+    };
+    let result = match look.await {
+        Ok(sighting) => sighting.map(poll_result::Result::Sighting),
+        Err(error) => match error.downcast_ref() {
+            Some(Unavailable { reason, retry_after: Some(_) }) => {
+                Some(poll_result::Result::RateLimited(reason.clone()))
+            }
+            _ => return Err(error),
+        },
+    };
+    Ok(PollResult { result })
+}
+
+/// One that has ended is the task's only if it ended at one of the task's commits, since an earlier
+/// task may have had the same id.
+pub(crate) async fn find(
+    forge: &dyn Forge,
+    order: &PullRequestOrder,
+) -> Result<Option<PullRequest>> {
+    if let Some(number) = order.number {
+        return forge.get(number).await.map(Some);
+    }
+    let is_ours = |each: &PullRequest| {
+        each.state == PullRequestState::Open || order.commits.contains(&each.head)
+    };
+    let ours = forge.list_from(order.branch()).await?.into_iter().filter(is_ours);
+    Ok(ours.min_by_key(|each| (each.state != PullRequestState::Open, each.base != order.base)))
+}
+
+pub(crate) async fn open(
+    forge: &dyn Forge,
+    order: &PullRequestOrder,
+    commit: &str,
+) -> Result<PullRequest> {
+    let title = order.summary.as_ref().map_or("", |summary| &summary.title);
+    let body = &summary::body("", order, commit);
+    match forge.open(Draft { branch: order.branch(), base: &order.base, title, body }).await? {
+        Some(opened) => Ok(opened),
+        None => Ok(find(forge, order)
+            .await?
+            .ok_or(Unavailable::because("the pull request exists, and is not listed yet"))?),
+    }
+}
+
+pub(crate) async fn align(
+    forge: &dyn Forge,
+    order: &PullRequestOrder,
+    found: PullRequest,
+) -> Result<Sighting> {
+    if found.state != PullRequestState::Open {
+        return Ok(sighting(order, found));
+    }
+    if order.close {
+        return Ok(sighting(order, forge.close(found.number).await?));
+    }
+    ensure_on_base(order, &found)?;
+    let shown = forge.statuses(&found.head).await?;
+    for wanted in summary::statuses(order, &found.head) {
+        let newest = shown.iter().find(|status| status.name == wanted.name);
+        // The order may no longer hold the verdict on an old commit.
+        if newest.is_none_or(|newest| wanted.passed.is_some() && *newest != wanted) {
+            forge.set_status(&found.head, &wanted).await?;
+        }
+    }
+    // An edit in a browser gives the whole body CRLF.
+    let body = found.body.replace("\r\n", "\n");
+    let wanted = summary::body(&body, order, &found.head);
+    if wanted != body {
+        forge.set_body(found.number, &wanted).await?;
+    }
+    let mut sighting = sighting(order, found);
+    if order.wants_reviews {
+        read_reviews(forge, order, &mut sighting).await?;
+    }
+    Ok(sighting)
+}
+
+pub(crate) async fn first_look(
+    forge: &dyn Forge,
+    order: &PullRequestOrder,
+    found: PullRequest,
+) -> Result<Sighting> {
+    ensure_on_base(order, &found)?;
+    let reviews = forge.change_requests(found.number).await?;
+    let reviews = reviews.iter().map(|review| review.id).take(REVIEWS).collect();
+    Ok(Sighting { reviews, ..sighting(order, found) })
+}
+
+pub(crate) fn ensure_on_base(order: &PullRequestOrder, found: &PullRequest) -> Result<()> {
+    let PullRequest { number, base, .. } = found;
+    let ours = &order.base;
+    ensure!(
+        base == ours,
+        "pull request #{number} is against {base}, and the gates' base is {ours}"
+    );
+    Ok(())
+}
+
+pub(crate) fn sighting(order: &PullRequestOrder, found: PullRequest) -> Sighting {
+    let PullRequest { number, url, state, merge_commit, head, branch, base, .. } = found;
+    let went_elsewhere = state == PullRequestState::Merged && base != order.base;
+    let state = if went_elsewhere { PullRequestState::Closed } else { state }.into();
+    Sighting { number, url, state, head, branch, merge_commit, ..Default::default() }
+}
+
+/// Takes as many as fit in one request. The rest come with the next.
+async fn read_reviews(
+    forge: &dyn Forge,
+    order: &PullRequestOrder,
+    sighting: &mut Sighting,
+) -> Result<()> {
+    let mut writers = BTreeMap::new();
+    for review in forge.change_requests(sighting.number).await? {
+        if order.known_reviews.contains(&review.id) {
+            continue;
+        }
+        if !writers.contains_key(&review.author) {
+            writers.insert(review.author.clone(), forge.may_write(&review.author).await?);
+        }
+        if !writers[&review.author] {
+            continue;
+        }
+        let mut parts = vec![format!("{}, in a review:", review.author), review.body];
+        parts.extend(forge.remarks(sighting.number, review.id).await?);
+        parts.retain(|part| !part.trim().is_empty());
+        let text = shorten(mask(&parts.join("\n\n").replace(['\0', '\r'], "")), NOTE_BYTES);
+        let request = [&*sighting.request, &text].join("\n\n");
+        if request.trim_start().len() > NOTE_BYTES || sighting.reviews.len() == REVIEWS {
+            break;
+        }
+        sighting.request = request.trim_start().into();
+        sighting.reviews.push(review.id);
+    }
+    Ok(())
+}
