@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use protox::prost::Message;
 
-const PUBLIC: [&str; 10] = [
+const PUBLIC: [&str; 11] = [
     "gateraft/v1/access.proto",
     "gateraft/v1/admin.proto",
     "gateraft/v1/agent.proto",
     "gateraft/v1/approval.proto",
     "gateraft/v1/cluster.proto",
     "gateraft/v1/event.proto",
+    "gateraft/v1/examination.proto",
     "gateraft/v1/project.proto",
     "gateraft/v1/pull_request.proto",
     "gateraft/v1/task.proto",
@@ -29,6 +30,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let code = code.boxed(".gateraft.v1.SessionResponse.message.assignment");
         let code = code.boxed(".gateraft.v1.SessionRequest.message.call");
         let code = code.boxed(".gateraft.v1.Read.subject.poll");
+        let code = code.boxed(".gateraft.v1.Read.subject.examination");
         code.bytes(".").build_transport(false).compile_fds(files)?;
     }
     Ok(())

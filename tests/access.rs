@@ -11,16 +11,19 @@ use tonic::Code;
 
 use crate::harness::*;
 
-const READS: [&str; 9] = [
+const READS: [&str; 12] = [
     "ClusterStatus",
     "GetTask",
     "ListAgents",
     "ListApprovals",
     "ListGateStates",
+    "ListProjects",
     "ListTasks",
     "ReadDiff",
     "ReadLog",
+    "SearchTasks",
     "Watch",
+    "WhoAmI",
 ];
 
 fn token(cluster: &Cluster, holder: &str) -> String {

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use gateraft_node::{Acceptor, Member, Seams, read_first_tokens};
-use gateraft_proto::Client;
 use gateraft_proto::credentials::{Tls, identity};
+use gateraft_proto::{Client, Network, Patience, Tcp};
 use gateraft_worker::{LocalHost, Machine, Sandbox};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
@@ -18,14 +20,21 @@ use tracing_subscriber::EnvFilter;
 use crate::args::{Logging, MachineArgs, ServeArgs, WorkerArgs};
 
 const ENTRIES_BETWEEN_SNAPSHOTS: u64 = 5_000;
+/// Long enough for an election.
+const PAGE_PATIENCE: Duration = Duration::from_secs(5);
 /// A worker has this label exactly if it confines its commands, so a project can insist on that.
 const SANDBOX_LABEL: &str = "sandbox";
 
 pub async fn serve(args: ServeArgs, credentials: Option<&Path>) -> Result<()> {
     start_logging("info", &args.logging);
     let shutdown = stop_signal()?;
-    let listener = listen("--listen", &args.listen, args.insecure || credentials.is_some()).await?;
-    run_replica(args, credentials, listener, shutdown).await
+    let may_be_public = args.insecure || credentials.is_some();
+    let listener = listen("--listen", &args.listen, may_be_public).await?;
+    let http = match &args.http {
+        Some(address) => Some(listen("--http", address, may_be_public).await?),
+        None => None,
+    };
+    run_replica(args, credentials, listener, http, shutdown).await
 }
 
 pub async fn work(
@@ -54,6 +63,7 @@ pub async fn run_replica(
     args: ServeArgs,
     credentials: Option<&Path>,
     listener: TcpListener,
+    http: Option<TcpListener>,
     shutdown: impl Future<Output = ()>,
 ) -> Result<()> {
     let bound = listener.local_addr()?;
@@ -82,8 +92,10 @@ pub async fn run_replica(
     if let Some(folder) = credentials {
         seams.network = Arc::new(Tls::new(folder, Some(identity(folder)?))?);
     }
-    if let Some(address) = &args.http {
-        seams.http = Some(listen("--http", address, args.insecure || config.is_secured).await?);
+    if let Some(http) = http {
+        tracing::info!(address = %http.local_addr()?, "serving the page");
+        let page = gateraft_page::router(page_client(bound, credentials)?, args.http_host);
+        seams.http = Some((http, page));
     }
     tracing::info!(name = args.name, address = %bound, tls = config.is_secured, "replica listening");
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
@@ -94,6 +106,22 @@ pub async fn run_replica(
         None => gateraft_node::serve(config, seams, incoming, shutdown).await,
     };
     served.with_context(|| format!("the replica in {} has stopped", args.data_dir.display()))
+}
+
+/// It has neither the replica's identity nor a token, so a visitor gets only what their own allows.
+fn page_client(mut bound: SocketAddr, credentials: Option<&Path>) -> Result<Client> {
+    if bound.ip().is_unspecified() {
+        bound.set_ip(if bound.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    let network: Arc<dyn Network> = match credentials {
+        Some(folder) => Arc::new(Tls::new(folder, None)?),
+        None => Arc::new(Tcp),
+    };
+    Ok(Client::new(network, &[bound.to_string()], rand::random(), Patience::For(PAGE_PATIENCE))?)
 }
 
 pub async fn run_worker(
@@ -118,7 +146,7 @@ pub async fn run_worker(
     gateraft_worker::run(config, client.clone(), host, shutdown).await
 }
 
-fn initial_members(args: &ServeArgs, bound: std::net::SocketAddr) -> Result<Vec<Member>> {
+fn initial_members(args: &ServeArgs, bound: SocketAddr) -> Result<Vec<Member>> {
     let ServeArgs { name, advertise, initial_cluster: members, .. } = args;
     if members.is_empty() {
         ensure!(

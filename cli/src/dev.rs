@@ -13,6 +13,7 @@ use crate::files::config;
 use crate::{daemons, git, init, terminal};
 
 const NAME: &str = "dev";
+const PAGE_ADDRESS: &str = "127.0.0.1:7430";
 
 pub async fn run(args: DevArgs) -> Result<()> {
     let top = git::checkout()?;
@@ -22,6 +23,13 @@ pub async fn run(args: DevArgs) -> Result<()> {
     let data_dir = args.data_dir.map_or_else(|| default_data_dir(&top), Ok)?;
     let listener = daemons::listen("--listen", &args.listen, false).await?;
     let address = listener.local_addr()?.to_string();
+    let http = match daemons::listen("--http", args.http.as_deref().unwrap_or(PAGE_ADDRESS), false)
+        .await
+    {
+        Err(_) if args.http.is_none() => daemons::listen("--http", "127.0.0.1:0", false).await?,
+        bound => bound?,
+    };
+    let page = http.local_addr()?.to_string();
     let client = crate::connect(std::slice::from_ref(&address))?;
     daemons::start_logging(
         "warn,gateraft_worker::attempts=info,gateraft_worker::step=info",
@@ -38,12 +46,13 @@ pub async fn run(args: DevArgs) -> Result<()> {
         insecure: false,
         join: Vec::new(),
         http: None,
+        http_host: Vec::new(),
         logging: Logging::default(),
         timers: Timers::parse_from([NAME]),
     };
     // The replica outlasts the worker, which needs it to hand its steps back.
     let worker_ended = CancellationToken::new();
-    let replica = daemons::run_replica(serve, None, listener, worker_ended.cancelled());
+    let replica = daemons::run_replica(serve, None, listener, Some(http), worker_ended.cancelled());
     let worker = async {
         let name = project.name.clone();
         client
@@ -52,7 +61,7 @@ pub async fn run(args: DevArgs) -> Result<()> {
                 project: Some(project),
             })
             .await?;
-        terminal::line(&greeting(&name, &address, &data_dir))?;
+        terminal::line(&greeting(&name, &address, &page, &data_dir))?;
         let worker = WorkerArgs { name: NAME.into(), work_dir: data_dir.join("worker") };
         daemons::run_worker(worker, args.machine, &client, shutdown).await?;
         worker_ended.cancel();
@@ -69,13 +78,14 @@ fn default_data_dir(top: &Path) -> Result<PathBuf> {
     Ok(home.join("gateraft").join(format!("{name}-{place:08x}")))
 }
 
-fn greeting(project: &str, address: &str, data_dir: &Path) -> String {
+fn greeting(project: &str, address: &str, page: &str, data_dir: &Path) -> String {
     let export = match address {
         DEFAULT_ADDRESS => String::new(),
         _ => format!("  export GATERAFT_ENDPOINTS={address}\n"),
     };
     format!(
         "Serving the project {project} on {address}, with its data in {}. Ctrl-C stops.\n\
+         The page is at http://{page}\n\
          In another terminal:\n{export}  \
          gateraft task submit {project} --id first --title \"My change\" --branch BRANCH\n  \
          gateraft task wait {project} first --timeout 30m",

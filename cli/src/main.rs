@@ -5,6 +5,7 @@ mod bench;
 mod daemons;
 mod demo;
 mod dev;
+mod doctor;
 mod files;
 mod git;
 mod init;
@@ -20,7 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::FromArgMatches;
 use gateraft_proto::v1::TaskRef;
 use gateraft_proto::{Client, Patience, Tcp};
 
@@ -39,7 +40,7 @@ fn main() -> ExitCode {
     if let Some(status) = gateraft_worker::supervise_if_asked() {
         return status.into();
     }
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit());
     let result = tokio::runtime::Runtime::new()
         .map_err(Into::into)
         .and_then(|runtime| runtime.block_on(run(cli)));
@@ -47,7 +48,7 @@ fn main() -> ExitCode {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            terminal::warn(&format!("error: {error:#}"));
+            terminal::error(&format!("{error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -68,7 +69,15 @@ async fn run(cli: Cli) -> Result<ExitCode> {
     let client = || operate::open_client(&cli.endpoints, credentials, Patience::For(PATIENCE));
     let format = if cli.json { Format::Json } else { Format::Text };
     match cli.command {
-        Command::Demo => demo::run().await,
+        Command::Demo { keep } => demo::run(keep).await,
+        Command::Doctor { project } => return doctor::run(&client()?, project, format).await,
+        Command::Schema => Ok(terminal::json(&files::config::schema())?),
+        Command::Completions { shell } => {
+            // It would panic at a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut command(), "gateraft", &mut script);
+            Ok(terminal::print(&String::from_utf8(script)?)?)
+        }
         Command::Init => init::run(),
         Command::Bench(args) => bench::run(args, &cli.endpoints, credentials, format).await,
         Command::Dev(args) => dev::run(args).await,

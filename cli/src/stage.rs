@@ -19,6 +19,8 @@ pub const REPLICAS: [&str; 3] = ["n1", "n2", "n3"];
 /// Dropping it ends the processes and removes the files.
 pub struct Stage {
     pub endpoints: Vec<String>,
+    /// Each replica's `--http`.
+    pub pages: BTreeMap<&'static str, String>,
     processes: BTreeMap<String, Child>,
     folder: TempDir,
 }
@@ -26,12 +28,13 @@ pub struct Stage {
 impl Stage {
     /// Each replica's data folder has its name.
     pub fn set_up(folder: TempDir) -> Result<Self> {
-        let free = REPLICAS.map(|_| TcpListener::bind("127.0.0.1:0"));
-        let endpoints = free
-            .into_iter()
-            .map(|free| Ok(free?.local_addr()?.to_string()))
-            .collect::<Result<_>>()?;
-        let mut stage = Self { endpoints, processes: BTreeMap::new(), folder };
+        let free = [REPLICAS; 2].concat().into_iter().map(|_| TcpListener::bind("127.0.0.1:0"));
+        // All are held at once, so that no port is given out twice.
+        let free = free.collect::<Result<Vec<_>, _>>()?;
+        let addresses = free.into_iter().map(|free| Ok(free.local_addr()?.to_string()));
+        let mut endpoints = addresses.collect::<Result<Vec<_>>>()?;
+        let pages = REPLICAS.into_iter().zip(endpoints.split_off(REPLICAS.len())).collect();
+        let mut stage = Self { endpoints, pages, processes: BTreeMap::new(), folder };
         REPLICAS.into_iter().try_for_each(|name| stage.start_replica(name))?;
         Ok(stage)
     }
@@ -43,11 +46,9 @@ impl Stage {
     pub fn start_replica(&mut self, name: &str) -> Result<()> {
         let members: BTreeMap<_, _> = REPLICAS.into_iter().zip(self.endpoints.clone()).collect();
         let all: Vec<_> = members.iter().map(|(name, at)| format!("{name}={at}")).collect();
-        let (listen, all) = (&members[name], &all.join(","));
-        self.start(
-            name,
-            &["serve", "--data-dir", name, "--listen", listen, "--initial-cluster", all],
-        )
+        let (listen, http, all) = (&members[name], &self.pages[name].clone(), &all.join(","));
+        let flags = ["--listen", listen, "--http", http, "--initial-cluster", all];
+        self.start(name, &[&["serve", "--data-dir", name], &flags[..]].concat())
     }
 
     pub fn start_worker(&mut self, name: &str) -> Result<()> {

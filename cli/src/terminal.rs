@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use clap::builder::styling::{AnsiColor, Style};
 pub use gateraft_proto::time;
 use tabwriter::TabWriter;
 
@@ -22,15 +23,21 @@ impl Format {
     }
 }
 
-/// Shows control characters, and those that reverse the direction of text, as escapes.
-fn escape(text: &str, keep: &[char]) -> String {
-    let acts =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+/// Control characters, and those that reverse the direction of text.
+fn acts(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn replace_acting(text: &str, keep: &[char], shown: impl Fn(char) -> String) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if acts(c) && !keep.contains(&c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+        if acts(c) && !keep.contains(&c) { safe.push_str(&shown(c)) } else { safe.push(c) }
     }
     safe
+}
+
+fn escape(text: &str, keep: &[char]) -> String {
+    replace_acting(text, keep, |c| c.escape_default().collect())
 }
 
 pub fn one_line(text: &str) -> String {
@@ -52,20 +59,54 @@ pub fn warn(text: &str) {
     writeln!(io::stderr(), "{}", escape(text, &['\n', '\t'])).ok();
 }
 
+pub fn error(text: &str) {
+    let (red, text) = (AnsiColor::Red.on_default().bold(), escape(text, &['\n', '\t']));
+    writeln!(anstream::stderr(), "{red}error:{red:#} {text}").ok();
+}
+
 pub fn json(value: &serde_json::Value) -> io::Result<()> {
-    writeln!(io::stdout(), "{value:#}")
+    print_json(&format!("{value:#}"))
 }
 
 pub fn json_line(value: &serde_json::Value) -> io::Result<()> {
-    writeln!(io::stdout(), "{value}")
+    print_json(&value.to_string())
 }
 
+/// JSON escapes only the controls below the space. The others can be nowhere but in its strings.
+fn print_json(text: &str) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", replace_acting(text, &['\n'], |c| format!("\\u{:04x}", c as u32)))
+}
+
+/// A row in capitals is a header. Colour goes only to a terminal, and not if `NO_COLOR` is set.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
-    let mut table = TabWriter::new(io::stdout());
-    for row in rows {
-        writeln!(table, "{}", row.map(|cell| one_line(&cell)).join("\t").trim_end())?;
+    let mut table = TabWriter::new(anstream::stdout()).ansi(true);
+    let mut status_column = None;
+    for (number, row) in rows.into_iter().enumerate() {
+        let is_header = number == 0 && !row.concat().contains(char::is_lowercase);
+        if is_header {
+            status_column = row.iter().position(|name| name == "STATUS" || name == "RESULT");
+        }
+        let cells = row.iter().enumerate().map(|(column, cell)| {
+            let style = match column {
+                _ if is_header => Style::new().bold(),
+                _ if status_column == Some(column) || row[0] == "Status" => style_of(cell),
+                _ => Style::new(),
+            };
+            format!("{style}{}{style:#}", one_line(cell))
+        });
+        writeln!(table, "{}", cells.collect::<Vec<_>>().join("\t").trim_end())?;
     }
     table.flush()
+}
+
+fn style_of(status: &str) -> Style {
+    match gateraft_proto::tone(status) {
+        "good" => AnsiColor::Green.on_default(),
+        "bad" => AnsiColor::Red.on_default(),
+        "warn" => AnsiColor::Yellow.on_default(),
+        "busy" => AnsiColor::Cyan.on_default(),
+        _ => Style::new(),
+    }
 }
 
 pub fn indent(text: &str, by: usize) -> String {
@@ -80,8 +121,4 @@ pub fn deed(message: &str, by: &Option<String>) -> String {
 
 pub fn age(ms: u64) -> String {
     humantime::format_duration(Duration::from_secs(ms / 1000)).to_string()
-}
-
-pub fn short(commit: &str) -> &str {
-    commit.get(..10).unwrap_or(commit)
 }

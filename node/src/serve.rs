@@ -68,8 +68,8 @@ pub struct Seams {
     pub network: Arc<dyn Network>,
     pub clock: Clock,
     pub courier: Arc<dyn Courier>,
-    /// For metrics and probes.
-    pub http: Option<TcpListener>,
+    /// For metrics and probes, and for the routes that come with it.
+    pub http: Option<(TcpListener, axum::Router)>,
     pub seed: u64,
     #[cfg(feature = "probes")]
     pub probe: Option<Arc<dyn crate::probe::Probe>>,

@@ -120,7 +120,23 @@ impl Client {
         Ok(Self { authorization: Some(value), ..self.clone() })
     }
 
+    /// From every page.
+    pub async fn projects(&self) -> Result<Vec<ProjectSummary>, ClientError> {
+        let (mut all, mut page_token) = (Vec::new(), String::new());
+        loop {
+            let page = self.list_projects(ListProjectsRequest { page_token }).await?;
+            all.extend(page.projects);
+            page_token = page.next_page_token;
+            if page_token.is_empty() {
+                return Ok(all);
+            }
+        }
+    }
+
     calls! {
+        AdminServiceClient {
+            who_am_i(WhoAmIRequest) -> WhoAmIResponse;
+        }
         AccessServiceClient {
             create_token(CreateTokenRequest with request_id) -> CreateTokenResponse;
             revoke_token(RevokeTokenRequest with request_id) -> RevokeTokenResponse;
@@ -131,6 +147,7 @@ impl Client {
             transfer_leader(TransferLeaderRequest) -> TransferLeaderResponse;
             backup(BackupRequest) -> Streaming<BackupResponse>;
             verify(VerifyRequest) -> Streaming<VerifyResponse>;
+            examine_worker(ExamineWorkerRequest) -> Streaming<ExamineWorkerResponse>;
             set_cluster_paused(SetClusterPausedRequest with request_id) -> SetClusterPausedResponse;
             configure_cluster(ConfigureClusterRequest with request_id) -> ConfigureClusterResponse;
         }
@@ -143,6 +160,7 @@ impl Client {
         ProjectServiceClient {
             apply_project(ApplyProjectRequest with request_id) -> ApplyProjectResponse;
             set_project_paused(SetProjectPausedRequest with request_id) -> SetProjectPausedResponse;
+            list_projects(ListProjectsRequest) -> ListProjectsResponse;
         }
         AgentServiceClient {
             list_agents(ListAgentsRequest) -> ListAgentsResponse;
@@ -167,6 +185,7 @@ impl Client {
             mark_task_done(MarkTaskDoneRequest with request_id) -> MarkTaskDoneResponse;
             get_task(GetTaskRequest) -> GetTaskResponse;
             list_tasks(ListTasksRequest) -> ListTasksResponse;
+            search_tasks(SearchTasksRequest) -> SearchTasksResponse;
             list_gate_states(ListGateStatesRequest) -> ListGateStatesResponse;
             read_log(ReadLogRequest) -> ReadLogResponse;
             read_diff(ReadDiffRequest) -> ReadDiffResponse;

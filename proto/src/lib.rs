@@ -35,6 +35,23 @@ pub mod v1 {
         }
     }
 
+    impl Observation {
+        pub fn ok(subject: impl ToString, detail: impl ToString) -> Self {
+            Self::new(Health::Ok, subject, detail, "")
+        }
+
+        pub fn new(
+            health: Health,
+            subject: impl ToString,
+            detail: impl ToString,
+            cure: impl ToString,
+        ) -> Self {
+            let (subject, detail, cure) =
+                (subject.to_string(), detail.to_string(), cure.to_string());
+            Self { subject, health: health.into(), detail, cure }
+        }
+    }
+
     impl PullRequestState {
         pub fn word(self) -> &'static str {
             match self {
@@ -61,6 +78,27 @@ pub mod v1 {
             write!(f, "{}/{}", self.project, self.id)
         }
     }
+}
+
+/// How a status, an outcome or a kind of event is coloured: good, bad, warn, busy or plain.
+pub fn tone(word: &str) -> &'static str {
+    match word {
+        "awaiting_user" | "approved" | "accepted" | "done" | "merged" | "allowed" | "ok" => "good",
+        "blocked" | "failed" | "agent_crashed" | "halted" | "conflict" | "denied" | "problem" => {
+            "bad"
+        }
+        "changes_requested" | "sent_back" | "rescued" | "superseded" | "suspended" | "warning" => {
+            "warn"
+        }
+        "working" | "running" | "publishing" | "merging" => "busy",
+        _ if word.starts_with("awaiting_") => "busy",
+        _ => "plain",
+    }
+}
+
+/// A commit as people read it.
+pub fn short(commit: &str) -> &str {
+    commit.get(..10).unwrap_or(commit)
 }
 
 /// Such as `2026-01-31T09:30:00Z`.

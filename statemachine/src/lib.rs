@@ -30,6 +30,7 @@ mod request;
 mod request_window;
 mod retention;
 mod rules;
+mod search;
 mod state;
 mod step;
 mod suspension;
@@ -61,6 +62,7 @@ pub use pull_request::{News, Pull, PullRequest, PullState, Sighting, SubmittedPu
 pub use rejection::{Invalid, Rejection};
 pub use request::Request;
 pub use retention::{Age, Settings};
+pub use search::{Matches, Search};
 pub use state::{State, Worker};
 pub use step::{Answer, Attempt, Ending, Place, Step, StepKind};
 pub use suspension::{ApprovalId, Suspension, Wait, WaitCause, WaitStage};

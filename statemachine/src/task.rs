@@ -224,6 +224,10 @@ impl Task {
         self.attempts.iter().any(|attempt| attempt.ending.is_some() && is_open(attempt))
     }
 
+    pub fn updated(&self) -> Timestamp {
+        self.events.back().map_or(Timestamp(0), |event| event.at)
+    }
+
     pub fn last_event_number(&self) -> u64 {
         self.events.back().map_or(0, |event| event.number)
     }

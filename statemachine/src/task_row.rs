@@ -2,13 +2,14 @@
 //! read, so those are packed: a third of the memory, and a plain copy in a snapshot.
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::{Phase, Status, Task};
+use crate::{Phase, Status, Task, Timestamp};
 
 /// A larger task is mostly text, which packing would not shrink and each read would copy.
 const LARGEST_PACKED_BYTES: u64 = 16 * 1024;
@@ -23,6 +24,9 @@ pub(crate) enum TaskRow {
 pub(crate) struct Packed {
     status: Status,
     last_event_number: u64,
+    updated: Timestamp,
+    /// Where `bytes` has the title.
+    title: Range<u32>,
     /// MessagePack without the fields' names, so their order is part of the stored format.
     bytes: Box<[u8]>,
 }
@@ -49,6 +53,23 @@ impl TaskRow {
         }
     }
 
+    pub fn updated(&self) -> Timestamp {
+        match self {
+            Self::Plain(task) => task.updated(),
+            Self::Packed(packed) => packed.updated,
+        }
+    }
+
+    pub fn title(&self) -> &str {
+        match self {
+            Self::Plain(task) => &task.spec.title,
+            Self::Packed(packed) => {
+                let bytes = &packed.bytes[packed.title.start as usize..packed.title.end as usize];
+                str::from_utf8(bytes).expect("they equal the title")
+            }
+        }
+    }
+
     pub fn last_event_number(&self) -> u64 {
         match self {
             Self::Plain(task) => task.last_event_number(),
@@ -69,8 +90,15 @@ impl From<Task> for TaskRow {
         }
         let mut bytes = Vec::with_capacity(task.bytes() as usize);
         rmp_serde::encode::write(&mut bytes, &task).expect("plain data always encodes to memory");
-        let (status, last_event_number) = (task.status(), task.last_event_number());
-        Self::Packed(Packed { status, last_event_number, bytes: bytes[..].into() }.into())
+        let title = task.spec.title.as_bytes();
+        let start = memchr::memmem::find(&bytes, title).expect("text is packed as it is");
+        Self::Packed(Arc::new(Packed {
+            status: task.status(),
+            last_event_number: task.last_event_number(),
+            updated: task.updated(),
+            title: start as u32..(start + title.len()) as u32,
+            bytes: bytes[..].into(),
+        }))
     }
 }
 

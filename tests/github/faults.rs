@@ -122,6 +122,23 @@ fn a_task_that_is_cancelled_after_a_lost_reply_leaves_no_pull_request_open() {
 }
 
 #[test]
+fn a_pull_request_that_is_changed_and_merged_before_its_number_is_known_is_the_only_one() {
+    let mut shop = Shop::start();
+    shop.github.hub().faults.push(("POST", "pulls", Hang));
+    shop.cluster.submit("t1", &[]);
+    until("the call", || shop.github.hub().faults.is_empty());
+
+    shop.push("gateraft/t1", "gateraft/t1", ("more", ""));
+    shop.github.hub().repository.notice_pushes();
+    let commit = shop.github.hub().repository.merge(1, "squash");
+    shop.cluster.kill("w1");
+    shop.start_worker("w2", TOKEN);
+
+    assert_eq!(shop.comes_to("t1", "done", 2)["merged_as"], commit);
+    assert_eq!(shop.github.count("POST pulls"), 1);
+}
+
+#[test]
 fn a_head_that_github_is_slow_to_update_is_not_taken_for_a_push() {
     let shop = Shop::start();
     shop.publish("t1");

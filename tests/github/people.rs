@@ -14,6 +14,8 @@ fn a_review_that_asks_for_changes_reaches_the_agent_once_if_its_author_may_write
         repository.review(1, 12, "some[bot]", "CHANGES_REQUESTED", "Beep.");
         repository.review(1, 13, "bo", "CHANGES_REQUESTED", "Never mind.");
         repository.review(1, 14, "bo", "APPROVED", "");
+        repository.review(1, 8, "bo", "CHANGES_REQUESTED", "Answered long ago.");
+        repository.review(1, 9, "bo", "DISMISSED", "Approved before the last push.");
         repository.review(1, 15, "ada", "COMMENTED", "Nice.");
         repository.review(1, 16, "ada", "CHANGES_REQUESTED", "Round the café's VAT.");
     }
@@ -52,7 +54,8 @@ fn a_persons_push_is_gated_and_stays_under_corrections_and_a_newer_base() {
     let merged = shop.cluster.merge("t1", "done");
 
     assert!(verdicts(&merged).len() == 7 && merged["commit"] == shop.pull(1).head);
-    assert!(shop.holds(&shop.pull(1).head, &pushed));
+    // A merge by rebase drops merge commits, so the correction must be a commit of its own.
+    assert!(shop.holds(&shop.pull(1).head, text(&corrected["commit"])));
     let trees = ["main", &shop.pull(1).head].map(|at| shop.cluster.repo.git(&["ls-tree", at]));
     assert_eq!(trees[0], trees[1]);
 }
@@ -82,14 +85,17 @@ fn a_refusal_is_passed_on_and_a_later_merge_on_github_ends_the_task() {
     let shop = Shop::start();
     shop.publish("t1");
     shop.github.hub().repository.needs_approval = true;
+    shop.github.hub().faults.push(("PUT", "merge", stand_in::Fault::BadGateway));
 
     let refused = shop.cluster.merge("t1", "blocked");
 
     let reason = "GitHub refused to merge pull request #1: At least 1 approving review is required";
     assert!(text(&refused["blocked"]["reason"]).starts_with(reason), "{refused:#}");
     assert!(text(&refused["waiting_for"]).contains("https://git.example/acme/shop/pull/1"));
+    shop.github.hub().repository.review(1, 1, "ada", "CHANGES_REQUESTED", "Not like this.");
+    shop.comes_to("t1", "awaiting_user", 4);
     let commit = shop.github.hub().repository.merge(1, "rebase");
-    assert_eq!(shop.comes_to("t1", "done", 2)["merged_as"], commit);
+    assert_eq!(shop.comes_to("t1", "done", 4)["merged_as"], commit);
 }
 
 #[test]
@@ -132,4 +138,19 @@ fn a_task_whose_push_was_refused_merges_once_the_project_has_its_github_table() 
 
     assert_eq!(verdicts(&shop.cluster.merge("t1", "done")).len(), 2);
     assert!(shop.cluster.repo.git(&["log", "-1", "--format=%s", "main"]).ends_with("by rebase"));
+}
+
+#[test]
+fn a_merge_whose_base_is_gone_blocks_and_frees_the_line() {
+    let shop = Shop::start();
+    shop.publish("t1");
+    shop.publish("t2");
+    shop.cluster.repo.git(&["update-ref", "refs/heads/trunk", "main"]);
+    shop.cluster.repo.git(&["symbolic-ref", "HEAD", "refs/heads/trunk"]);
+    shop.cluster.repo.git(&["update-ref", "-d", "refs/heads/main"]);
+
+    shop.cluster.merge("t1", "blocked");
+
+    shop.cluster.repo.git(&["update-ref", "refs/heads/main", "trunk"]);
+    shop.cluster.merge("t2", "done");
 }

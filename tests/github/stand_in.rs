@@ -113,6 +113,9 @@ impl Hub {
             // GitHub does not repeat the token, but a proxy might.
             let said = json!({"message": format!("Bad credentials: {given}")}).to_string();
             (StatusCode::UNAUTHORIZED, said).into_response()
+        } else if method != "GET" && headers.contains_key("if-none-match") {
+            let said = json!({"message": "A write cannot be conditional"}).to_string();
+            (StatusCode::BAD_REQUEST, said).into_response()
         } else {
             self.answer(method, path, uri.query().unwrap_or_default(), headers, body)
         };

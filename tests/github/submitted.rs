@@ -56,6 +56,14 @@ fn a_fork_runs_only_with_the_flag_and_its_author_makes_the_corrections() {
 
     let mended = push_to_fork("main", ("fix", ""));
     assert_eq!(shop.comes_to("t1", "awaiting_user", 3)["commit"], mended);
+
+    shop.github.hub().repository.review(1, 1, "ada", "CHANGES_REQUESTED", "Name it better.");
+    shop.comes_to("t1", "changes_requested", 3);
+    // The answer fails QA, and the push that mends it does not bring the review back.
+    push_to_fork("main", ("bug", "Again."));
+    shop.comes_to("t1", "changes_requested", 4);
+    push_to_fork("main", ("better", ""));
+    shop.comes_to("t1", "awaiting_user", 6);
     shop.cluster.merge("t1", "done");
     assert!(shop.cluster.notes().is_empty());
 }

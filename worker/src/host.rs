@@ -6,8 +6,8 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use bytes::Bytes;
 use gateraft_proto::v1::{
-    Assignment, Check, DevStep, DiffSubject, Finding, GateStep, GitHub, RecordSpendRequest,
-    Revision, Token,
+    Assignment, Check, DevStep, DiffSubject, Examination, Examined, Finding, GateStep, GitHub,
+    RecordSpendRequest, Revision, Token,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -31,6 +31,9 @@ pub trait Host: Send + Sync {
     async fn read_diff(&self, subject: DiffSubject, offset: u64) -> Result<Bytes>;
     async fn list_refs(&self, project: &str, remote: &str, pattern: &str) -> Result<Vec<String>>;
     async fn delete_refs(&self, project: &str, remote: &str, refs: &[String]) -> Result<()>;
+    async fn examine(&self, _order: &Examination) -> Result<Examined> {
+        bail!("this worker cannot be examined")
+    }
     fn forge(&self, _settings: &GitHub) -> Result<Arc<dyn Forge>> {
         bail!("this worker cannot reach GitHub")
     }

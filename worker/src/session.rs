@@ -167,6 +167,9 @@ async fn answer_read(
         Some(read::Subject::Poll(order)) => {
             poll(&*host, &order).await.map(|result| result.encode_to_vec().into())
         }
+        Some(read::Subject::Examination(order)) => {
+            host.examine(&order).await.map(|examined| examined.encode_to_vec().into())
+        }
         None => Err(anyhow!("this worker is too old for that")),
     };
     let data = data.map_err(|error| format!("{error:#}"));

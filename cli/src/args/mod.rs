@@ -2,6 +2,7 @@
 
 mod bench;
 mod cluster;
+mod examples;
 mod task;
 
 use std::ops::RangeInclusive;
@@ -14,6 +15,7 @@ use humantime::{format_duration, parse_duration};
 
 pub use self::bench::{BenchArgs, BenchCommand, Blow, LoadArgs};
 pub use self::cluster::{ClusterCommand, NewReplica, TokenCommand, WebhookCommand};
+pub use self::examples::command;
 pub use self::task::{RequestChangesArgs, SubmitArgs, TaskCommand, UnblockArgs};
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
@@ -46,11 +48,20 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Watch a sample task pass its gates on three replicas, while the leader is killed
-    Demo,
+    Demo {
+        /// Stay up afterwards, with more tasks to look at on the page
+        #[arg(long)]
+        keep: bool,
+    },
     /// Write gateraft.toml for the repository that you are in
     Init,
     /// Run one replica and one worker for the repository that you are in
     Dev(DevArgs),
+    /// Check the cluster, and each worker's git access and tools, and name the cures
+    Doctor {
+        /// Only what this project needs
+        project: Option<String>,
+    },
     /// Run a replica
     Serve(ServeArgs),
     /// Run a worker, which runs agents and checks, or drain one
@@ -97,6 +108,10 @@ pub enum Command {
     /// Send events to trackers and to Slack
     #[command(subcommand)]
     Webhook(WebhookCommand),
+    /// Print the JSON Schema of gateraft.toml, for an editor
+    Schema,
+    /// Print the script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Measure three new replicas, with tasks whose steps do nothing
     Bench(BenchArgs),
 }
@@ -109,6 +124,9 @@ pub struct DevArgs {
     /// A loopback address to listen on
     #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS, value_parser = address)]
     pub listen: String,
+    /// A loopback address for the page [default: 127.0.0.1:7430, or any port if that is taken]
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    pub http: Option<String>,
     #[command(flatten)]
     pub machine: MachineArgs,
 }
@@ -133,9 +151,12 @@ pub struct ServeArgs {
     /// Replicas of a running cluster to join, as a learner until it has caught up
     #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = address, conflicts_with = "initial_cluster")]
     pub join: Vec<String>,
-    /// Where to serve /metrics, /healthz and /readyz, in plain HTTP and to anyone
+    /// Where to serve the page, and /metrics, /healthz and /readyz, in plain HTTP
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     pub http: Option<String>,
+    /// A name under which other machines may open the page [default: only this machine may]
+    #[arg(long, value_name = "HOST", requires = "http", value_delimiter = ',', value_parser = host)]
+    pub http_host: Vec<String>,
     /// Listen beyond loopback without --credentials, though whoever can connect can then run commands on every worker
     #[arg(long)]
     pub insecure: bool,
@@ -252,6 +273,11 @@ pub enum ApprovalCommand {
 pub enum GateCommand {
     /// List a project's gate cycles that are running or wait for dispatch
     List { project: String },
+}
+
+fn host(text: &str) -> Result<String, &'static str> {
+    let authority = text.trim().parse::<http::uri::Authority>();
+    Ok(authority.map_err(|_| "expected a name such as gateraft.example.com")?.host().into())
 }
 
 fn address(text: &str) -> Result<String, &'static str> {

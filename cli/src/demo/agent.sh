@@ -1,8 +1,14 @@
 #!/bin/sh
 # The demo's stand-in for an AI agent. It makes two mistakes, and mends each when the prompt names it.
 set -eu
+echo "Working on $GATERAFT_TASK"
 sleep 1
-if grep -q '^\[secrets\]' "$GATERAFT_PROMPT_FILE"; then
+if [ "$GATERAFT_TASK" = shipping ]; then
+    # It never gets this one right, so the task ends up blocked.
+    echo "expect 'shipping for 60 dollars' 0 $$" > test_shipping.sh
+elif [ "$GATERAFT_TASK" != discount ]; then
+    cp "$GATERAFT_PROMPT_FILE" "$GATERAFT_TASK.md"
+elif grep -q '^\[secrets\]' "$GATERAFT_PROMPT_FILE"; then
     # shellcheck disable=SC2016
     echo 'PAYMENTS_KEY=${PAYMENTS_KEY:-}' > settings.sh
 elif grep -q '^\[tests\]' "$GATERAFT_PROMPT_FILE"; then

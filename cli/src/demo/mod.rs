@@ -3,25 +3,35 @@
 mod shop;
 
 use std::path::PathBuf;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use gateraft_proto::v1::{ApplyProjectRequest, SubmitTaskRequest, Task, TaskRef};
-use gateraft_proto::{Client, Patience};
+use gateraft_proto::{Client, Patience, short};
 use tempfile::TempDir;
 use tokio::time::timeout;
 
 use crate::files::config;
 use crate::query::{self, Rest};
-use crate::stage::{Stage, status_when};
-use crate::terminal::{self, Format, indent, short};
+use crate::stage::{REPLICAS, Stage, status_when};
+use crate::terminal::{self, Format, indent};
 use crate::{daemons, git};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const TITLE: &str = "Add a discount function";
+const FAREWELL: &str = "\n`gateraft demo --keep` stays up, so that you can use the page.\n\
+                        To try it on your own repository, run `gateraft init` there.";
+/// For `--keep`: id, title and the task that it comes after. agent.sh acts on the id.
+const MORE_TASKS: [(&str, &str, Option<&str>); 4] = [
+    ("refunds", "Refund an order in part", None),
+    ("shipping", "Ship for free above 50 dollars", None),
+    ("coupons", "Take coupon codes at the checkout", Some("discount")),
+    ("receipts", "Show the discount on receipts", Some("coupons")),
+];
 
-pub async fn run() -> Result<()> {
-    let interrupted = daemons::stop_signal()?;
+pub async fn run(keep: bool) -> Result<()> {
+    let mut interrupted = pin!(daemons::stop_signal()?);
     terminal::line(
         "This demo runs three replicas and a worker as real processes, on a sample git repository.\n\
          Its agent is a shell script, not an AI: it makes two mistakes on purpose, and costs nothing.\n",
@@ -31,25 +41,34 @@ pub async fn run() -> Result<()> {
     shop::make(&repository)?;
     stage.start_worker("w1")?;
     let client = crate::connect(&stage.endpoints)?.with_patience(Patience::Endless);
-    let mut demo = Demo { stage: &mut stage, repository, client, started: Instant::now() };
-    tokio::select! {
+    let mut demo = Demo { stage, repository, client, started: Instant::now(), page: String::new() };
+    let whole = async {
+        demo.play().await?;
+        if keep { demo.stay().await } else { Ok(terminal::line(FAREWELL)?) }
+    };
+    let played = tokio::select! {
         biased;
-        () = interrupted => Err(anyhow!("the demo was interrupted")),
-        played = timeout(TIME_LIMIT, demo.play()) => match played {
-            Ok(played) => played,
-            Err(_) => Err(anyhow!("the demo did not finish; its processes logged:\n{}", stage.logs())),
-        },
+        () = &mut interrupted => bail!("the demo was interrupted"),
+        played = timeout(TIME_LIMIT, whole) => played,
+    };
+    let logs = || demo.stage.logs();
+    played.map_err(|_| anyhow!("the demo did not finish; its processes logged:\n{}", logs()))??;
+    if keep {
+        interrupted.await;
     }
+    Ok(())
 }
 
-struct Demo<'a> {
-    stage: &'a mut Stage,
+struct Demo {
+    stage: Stage,
     repository: PathBuf,
     client: Client,
     started: Instant,
+    /// Of a replica that the demo does not kill.
+    page: String,
 }
 
-impl Demo<'_> {
+impl Demo {
     async fn play(&mut self) -> Result<()> {
         let project = Some(config::load(&self.repository.join(config::FILE_NAME))?);
         self.client.apply_project(ApplyProjectRequest { project, ..Default::default() }).await?;
@@ -58,6 +77,9 @@ impl Demo<'_> {
             "cluster",
             &format!("{} leads n1, n2 and n3 in term {}", status.leader(), status.term),
         )?;
+        let follower = REPLICAS.into_iter().find(|name| *name != status.leader());
+        self.page = format!("http://{}", self.stage.pages[follower.expect("there are three")]);
+        self.say("cluster", &format!("the page is at {}", self.page))?;
 
         let name = TaskRef { project: "shop".into(), id: "discount".into() };
         let submit = SubmitTaskRequest {
@@ -79,8 +101,32 @@ impl Demo<'_> {
             short(&tip),
             task.attempts.len() - accepted,
         ))?;
-        query::cluster(&self.client, Format::Text).await?;
-        Ok(terminal::line("\nTo try it on your own repository, run `gateraft init` there.")?)
+        query::cluster(&self.client, Format::Text).await
+    }
+
+    /// Brings the killed replica back, and gives the board something to show.
+    async fn stay(&mut self) -> Result<()> {
+        let status = status_when(&self.client, |_| true).await;
+        for member in status.members.iter().filter(|member| !member.reachable) {
+            self.stage.start_replica(&member.name)?;
+        }
+        for (id, title, after) in MORE_TASKS {
+            let submit = SubmitTaskRequest {
+                task: Some(TaskRef { project: "shop".into(), id: id.into() }),
+                title: title.into(),
+                after: after.into_iter().map(Into::into).collect(),
+                ..Default::default()
+            };
+            self.client.submit_task(submit).await?;
+        }
+        Ok(terminal::line(&format!(
+            "\nThe cluster stays up, with {} more tasks. Ctrl-C stops it and removes its files.\n\
+             The page is at {}\n\
+             For commands in another terminal:\n  export GATERAFT_ENDPOINTS={}",
+            MORE_TASKS.len(),
+            self.page,
+            self.stage.endpoints.join(",")
+        ))?)
     }
 
     /// Tells the task's events as they come, and kills the leader at the first verdict.

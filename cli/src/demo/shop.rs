@@ -28,6 +28,8 @@ pub fn make(path: &Path) -> Result<()> {
     let settings = settings.into_iter().flat_map(|setting| ["-c", setting]);
     for args in [
         ["init", "--initial-branch", "main"],
+        // Lets a merge reach the branch that is checked out.
+        ["config", "receive.denyCurrentBranch", "updateInstead"],
         ["add", "--force", "."],
         ["commit", "-m", "Open the shop"],
     ] {

@@ -123,7 +123,7 @@ impl Printer {
                 output.push_str(text);
                 Ok(())
             }
-            (Format::Json, _) => writeln!(io::stdout(), "{}", to_json(attempt, text)),
+            (Format::Json, _) => terminal::json_line(&to_json(attempt, text)),
         }
     }
 

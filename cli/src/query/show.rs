@@ -3,14 +3,13 @@
 use std::io;
 
 use anyhow::Result;
-use gateraft_proto::Client;
 use gateraft_proto::v1::{
     Attempt, Decision, Event, Finding, PullRequest, Skip, Suspension, Task, TaskRef, Verdict,
 };
+use gateraft_proto::{Client, money, short};
 use serde_json::{Value, json};
 
-use crate::terminal::{self, Format, indent, one_line, short};
-use gateraft_proto::money;
+use crate::terminal::{self, Format, indent, one_line};
 
 pub async fn show(client: &Client, task: TaskRef, format: Format) -> Result<()> {
     let found = super::get(client, &task, None).await?;

@@ -31,11 +31,13 @@ fn roles_for(path: &str) -> &'static [Role] {
     match path.strip_prefix("/gateraft.v1.").and_then(|rest| rest.split_once('/')) {
         Some(("WorkerService", method)) if method != "DrainWorker" => &[Role::Worker],
         Some(
-            ("AdminService", "ClusterStatus")
+            ("AdminService", "ClusterStatus" | "WhoAmI")
             | ("AgentService", "ListAgents")
             | ("ApprovalService", "ListApprovals")
             | ("EventService", "Watch")
-            | ("TaskService", "GetTask" | "ListTasks" | "ListGateStates" | "ReadLog" | "ReadDiff"),
+            | ("ProjectService", "ListProjects")
+            | ("TaskService", "GetTask" | "ListTasks" | "SearchTasks" | "ListGateStates")
+            | ("TaskService", "ReadLog" | "ReadDiff"),
         ) => &[Role::Viewer, Role::Operator],
         _ => &[Role::Operator],
     }
@@ -86,6 +88,10 @@ impl Caller {
 
     pub fn name(&self) -> Option<Actor> {
         self.0.as_ref().map(|grant| grant.name.clone())
+    }
+
+    pub fn role(&self) -> Role {
+        self.0.as_ref().map_or(Role::Operator, |grant| grant.role)
     }
 
     pub fn may_act_as(&self, worker: &WorkerName) -> Result<(), Status> {

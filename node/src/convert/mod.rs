@@ -4,14 +4,17 @@ mod agents;
 mod assignment;
 mod check;
 mod events;
+mod examination;
 mod project;
 mod pull_requests;
 mod requests;
+mod search;
 mod views;
 
 pub(crate) use agents::agents;
 pub(crate) use assignment::{assignment, diff_subject};
 pub(crate) use events::{cluster_event, set_webhook, webhook};
+pub(crate) use examination::examination;
 pub use project::check_project;
 pub(crate) use project::{budget, labels, project};
 pub(crate) use pull_requests::{pull_request_order, sighting};
@@ -19,8 +22,10 @@ pub use requests::check_backlog;
 pub(crate) use requests::{
     attempt, failure, import, merge_result, parse, revision, spec, task_key, token, verdict, worker,
 };
+pub(crate) use search::{search, task_group};
 pub(crate) use views::{
-    answer, approval, change, count, gate_state, gate_state_count, summary, task, token_out,
+    answer, approval, change, count, gate_state, gate_state_count, project_summaries, summary,
+    task, token_out,
 };
 
 use gateraft_proto::report_limits;

@@ -51,7 +51,7 @@ fn api_url(text: &str) -> Result<String, Invalid> {
     Ok(url.as_str().trim_end_matches('/').into())
 }
 
-fn github_out(github: &GitHub) -> pb::GitHub {
+pub(super) fn github_out(github: &GitHub) -> pb::GitHub {
     let method = METHODS.iter().find(|(_, method)| *method == github.merge_method);
     pb::GitHub {
         repository: github.repository.clone(),
@@ -76,6 +76,7 @@ pub(crate) fn pull_request_order(state: &State, task: &Task) -> Option<pb::PullR
         spent_micros: task.spent().micros,
         spent_unknown: task.spent_unknown(),
         budget: task.ceilings.map(|ceilings| budget_out(ceilings.budget)),
+        first_attempt: task.attempts.first().map(|attempt| super::token_out(attempt.token)),
     };
     Some(pb::PullRequestOrder {
         github: Some(github_out(state.github_of(task)?)),

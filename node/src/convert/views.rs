@@ -1,10 +1,12 @@
 //! State and answers, on the way out.
 
+use std::collections::BTreeMap;
+
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    ApprovalId, Attempt, Budget, Decision, Ending, Event, GateState, GateStep, Phase, PullState,
-    Reply, Running, Skip, State, Suspension, Task, TaskKey, Timestamp, Token, Verdict, WaitCause,
-    Waiting,
+    ApprovalId, Attempt, Budget, Decision, Ending, Event, GateState, GateStep, Phase, Pipeline,
+    PullState, Reply, Running, Skip, State, Suspension, Task, TaskKey, Timestamp, Token, Verdict,
+    WaitCause, Waiting,
 };
 use tonic::Status;
 
@@ -103,13 +105,6 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
     let pb::TaskSummary { id, title, status, spent_micros, spent_unknown, suspended } =
         summary(state, task);
     let ceilings = task.ceilings.unwrap_or(state.pipeline_of(task).ceilings);
-    let waiting = Some(state.waiting(task)).filter(|waiting| *waiting != Waiting::Nothing);
-    let blocked = match &task.phase {
-        Phase::Blocked(block) => {
-            Some(pb::Block { origin: block.origin.to_string(), reason: block.reason.clone() })
-        }
-        _ => None,
-    };
     let merged_as = match task.pull_request().map(|found| &found.state) {
         Some(PullState::Merged(commit)) => commit.as_ref(),
         _ => task.merged_as.as_ref(),
@@ -119,7 +114,7 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         title,
         prompt: task.spec.prompt.clone(),
         status,
-        waiting_for: waiting.map(|waiting| waiting.to_string()),
+        waiting_for: waiting_for(state, task),
         commit: task.revision.as_ref().map(|revision| revision.commit.to_string()),
         base_commit: task.revision.as_ref().map(|revision| revision.base_commit.to_string()),
         branch: task.branch(),
@@ -130,7 +125,7 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         spent_unknown,
         budget: Some(budget_out(ceilings.budget)),
         max_gate_corrections: ceilings.max_gate_corrections,
-        blocked,
+        blocked: block(task),
         verdicts: task.verdicts.iter().map(|each| verdict(each)).collect(),
         attempts: task.attempts.iter().map(attempt).collect(),
         events: task.events.iter().map(event).collect(),
@@ -138,7 +133,48 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         merged_as: merged_as.map(ToString::to_string),
         suspended,
         pull_request: task.pull_request().map(pull_request_out),
+        gates: gate_names(state.pipeline_of(task)),
     }
+}
+
+pub(super) fn waiting_for(state: &State, task: &Task) -> Option<String> {
+    let waiting = state.waiting(task);
+    (waiting != Waiting::Nothing).then(|| waiting.to_string())
+}
+
+pub(super) fn block(task: &Task) -> Option<pb::Block> {
+    let Phase::Blocked(block) = &task.phase else { return None };
+    Some(pb::Block { origin: block.origin.to_string(), reason: block.reason.clone() })
+}
+
+fn gate_names(pipeline: &Pipeline) -> Vec<String> {
+    pipeline.gates.iter().map(|gate| gate.name.to_string()).collect()
+}
+
+pub(crate) fn project_summaries(
+    state: &State,
+    now: Timestamp,
+) -> impl Iterator<Item = pb::ProjectSummary> {
+    let mut counts = BTreeMap::<_, Vec<_>>::new();
+    for ((project, status), &count) in state.task_counts().filter(|(_, count)| **count > 0) {
+        counts
+            .entry(project)
+            .or_default()
+            .push(pb::StatusCount { status: status.to_string(), count });
+    }
+    state.projects().map(move |(id, project)| {
+        let pipeline = project.current();
+        let modules = pipeline.agent.iter().flat_map(|agent| &agent.modules);
+        pb::ProjectSummary {
+            name: id.to_string(),
+            paused: project.is_paused(),
+            base: pipeline.base.to_string(),
+            gates: gate_names(pipeline),
+            modules: modules.map(ToString::to_string).collect(),
+            spent_today_micros: project.spent_on(now).micros,
+            counts: counts.remove(id).unwrap_or_default(),
+        }
+    })
 }
 
 pub(super) fn verdict(verdict: &Verdict) -> pb::Verdict {

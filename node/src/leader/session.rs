@@ -45,7 +45,7 @@ impl Link {
         self.ask(subject, offset, CALL_TIMEOUT).await
     }
 
-    pub(super) async fn ask(
+    pub async fn ask(
         &self,
         subject: pb::read::Subject,
         offset: u64,

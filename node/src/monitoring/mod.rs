@@ -3,6 +3,7 @@
 mod metrics;
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
@@ -18,8 +19,8 @@ use crate::node::Node;
 const READY_LAG: u64 = 1_000;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) async fn serve(node: Arc<Node>, listener: Option<TcpListener>) -> io::Result<()> {
-    let Some(listener) = listener else { return std::future::pending().await };
+pub(crate) async fn serve(node: Arc<Node>, http: Option<(TcpListener, Router)>) -> io::Result<()> {
+    let Some((listener, page)) = http else { return std::future::pending().await };
     let scrape = async |State(node): State<Arc<Node>>| {
         ([(header::CONTENT_TYPE, OPEN_METRICS)], metrics::render(&node))
     };
@@ -27,7 +28,8 @@ pub(crate) async fn serve(node: Arc<Node>, listener: Option<TcpListener>) -> io:
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(scrape));
-    axum::serve(listener, routes.with_state(node)).await
+    let routes = routes.with_state(node).merge(page);
+    axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await
 }
 
 /// Ready means that it counts toward the quorum, so the next replica can be restarted.

@@ -4,10 +4,17 @@ use gateraft_raft::MemberStatus;
 use tonic::Request;
 
 use super::{Answer, Api};
+use crate::access::Caller;
 use crate::convert;
 
 #[async_trait::async_trait]
 impl AdminService for Api {
+    async fn who_am_i(&self, _: Request<WhoAmIRequest>) -> Answer<WhoAmIResponse> {
+        let caller = Caller::current();
+        let name = caller.name().map(|name| name.to_string());
+        Ok(WhoAmIResponse { name, role: caller.role().to_string() }.into())
+    }
+
     async fn cluster_status(
         &self,
         _: Request<ClusterStatusRequest>,

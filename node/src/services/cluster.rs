@@ -1,8 +1,11 @@
+use std::time::Duration;
+
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use gateraft_proto::v1::cluster_service_server::ClusterService;
 use gateraft_proto::v1::*;
 use gateraft_statemachine::{Order, Request as Write};
+use prost::Message;
 use tonic::{Request, Status};
 
 use super::{Answer, Api};
@@ -10,11 +13,14 @@ use crate::backup::Backup;
 use crate::{convert, errors};
 
 const CHUNK_BYTES: usize = 1024 * 1024;
+/// The worker may have to fetch the whole repository.
+const EXAMINATION_TIME: Duration = Duration::from_secs(5 * 60);
 
 // The streams do their slow work after the call has been answered, so that no time-out cuts it short.
 #[async_trait::async_trait]
 impl ClusterService for Api {
     type BackupStream = BoxStream<'static, Result<BackupResponse, Status>>;
+    type ExamineWorkerStream = BoxStream<'static, Result<ExamineWorkerResponse, Status>>;
     type VerifyStream = BoxStream<'static, Result<VerifyResponse, Status>>;
 
     async fn remove_member(
@@ -72,6 +78,31 @@ impl ClusterService for Api {
             Ok(VerifyResponse { index, members })
         };
         Ok(stream::once(compare).boxed().into())
+    }
+
+    async fn examine_worker(
+        &self,
+        request: Request<ExamineWorkerRequest>,
+    ) -> Answer<Self::ExamineWorkerStream> {
+        let ExamineWorkerRequest { worker, project } = request.into_inner();
+        let (name, project) = (convert::parse(&worker)?, convert::parse(&project)?);
+        let (state, leader) = (self.0.read().await?, self.0.leading()?);
+        let absent =
+            move || Status::failed_precondition(format!("worker {worker} is not connected"));
+        let labels = &state.worker_named(&name).ok_or_else(&absent)?.labels;
+        let pipeline = state.project(&project).map_err(errors::rejected)?.current();
+        let (examination, unable) = convert::examination(&project, pipeline, labels);
+        let examine = async move {
+            let mut observations = Vec::new();
+            if let Some(subject) = examination.map(Box::new).map(read::Subject::Examination) {
+                let link = leader.find_link(|_| Some(name.clone())).await.ok_or_else(absent)?;
+                let examined = Examined::decode(link.ask(subject, 0, EXAMINATION_TIME).await?);
+                observations =
+                    examined.map_err(|error| Status::internal(error.to_string()))?.observations;
+            }
+            Ok(ExamineWorkerResponse { observations, unable })
+        };
+        Ok(stream::once(examine).boxed().into())
     }
 
     async fn set_cluster_paused(

@@ -3,7 +3,7 @@ use gateraft_proto::v1::*;
 use gateraft_statemachine::{Reply, Request as Write};
 use tonic::Request;
 
-use super::{Answer, Api};
+use super::{Answer, Api, ROWS_PER_PAGE, next_page};
 use crate::{convert, errors};
 
 #[async_trait::async_trait]
@@ -22,6 +22,17 @@ impl ProjectService for Api {
             }
             other => Err(errors::unexpected(other)),
         }
+    }
+
+    async fn list_projects(
+        &self,
+        request: Request<ListProjectsRequest>,
+    ) -> Answer<ListProjectsResponse> {
+        let (last, state) = (request.into_inner().page_token, self.0.read().await?);
+        let later = convert::project_summaries(&state, self.0.now()).filter(|it| it.name > last);
+        let projects: Vec<_> = later.take(ROWS_PER_PAGE).collect();
+        let next_page_token = next_page(&projects, |project| project.name.clone());
+        Ok(ListProjectsResponse { projects, next_page_token }.into())
     }
 
     async fn set_project_paused(

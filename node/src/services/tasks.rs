@@ -158,6 +158,24 @@ impl TaskService for Api {
         Ok(ListTasksResponse { tasks, next_page_token }.into())
     }
 
+    async fn search_tasks(
+        &self,
+        request: Request<SearchTasksRequest>,
+    ) -> Answer<SearchTasksResponse> {
+        let project = convert::parse(&request.get_ref().project)?;
+        let search =
+            convert::search(request.into_inner(), ROWS_PER_PAGE).map_err(errors::invalid)?;
+        search.status.as_deref().map(check_status).transpose().map_err(errors::invalid)?;
+        let state = self.0.read().await?;
+        // A large project takes long enough to hold up heartbeats.
+        let groups = tokio::task::spawn_blocking(move || {
+            let found = state.search(&project, &search).map_err(errors::rejected);
+            found.map(|all| all.into_iter().map(|each| convert::task_group(&state, each)).collect())
+        });
+        let groups = groups.await.map_err(|error| Status::internal(error.to_string()))??;
+        Ok(SearchTasksResponse { groups }.into())
+    }
+
     async fn list_gate_states(
         &self,
         request: Request<ListGateStatesRequest>,

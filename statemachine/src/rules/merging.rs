@@ -113,7 +113,9 @@ impl State {
                 self.ask_for(&mut task, correction.into());
             }
             MergeResult::Refused(reason) => {
-                task.landing = landing.filter(|landing| may_still_be_pushing(&task, landing));
+                // A poll finds a pull request that is merged late.
+                let is_push = task.pull_request().is_none();
+                task.landing = landing.filter(|it| is_push && may_still_be_pushing(&task, it));
                 self.block(&mut task, Origin::Infra, reason);
             }
         }

@@ -126,11 +126,13 @@ impl State {
 
     /// Like `task update`, it grants no new corrections.
     fn gate_push(&mut self, task: &mut Task, seen: &PullRequest) {
-        if !matches!(task.phase, Phase::ChangesRequested(_)) {
-            // What the agent has made of these reviews is dropped with its work, so they come again.
-            let pull = pull(task);
-            pull.reviews.truncate(pull.answered);
+        let is_answer = matches!(task.phase, Phase::ChangesRequested(_));
+        let pull = pull(task);
+        if is_answer {
+            pull.answered = pull.reviews.len();
         }
+        // What the agent has made of later reviews is dropped with its work, so they come again.
+        pull.reviews.truncate(pull.answered);
         self.follow(task, seen);
         task.record(self.now, EventKind::Pushed { commit: seen.head.clone() });
         self.resume(task);

@@ -33,11 +33,17 @@ pub(super) fn statuses(order: &PullRequestOrder, commit: &str) -> Vec<CommitStat
 
 /// Puts the section in place of the old one, or else at the end. What people wrote stays.
 pub(super) fn body(old: &str, order: &PullRequestOrder, commit: &str) -> String {
-    let section = format!("{START}\n{}\n{END}", section(order, commit));
+    let section = format!("{START}\n{}\n{}\n{END}", mark(order), section(order, commit));
     let Some((before, rest)) = old.rsplit_once(START) else {
         return format!("{}\n\n{section}", old.trim_end()).trim_start().into();
     };
     format!("{before}{section}{}", rest.split_once(END).map_or("", |(_, after)| after))
+}
+
+/// In the body of this task's pull request, and of no other.
+pub(super) fn mark(order: &PullRequestOrder) -> String {
+    let first = order.summary.as_ref().and_then(|summary| summary.first_attempt);
+    format!("<!-- from attempt {} on -->", first.unwrap_or_default())
 }
 
 fn section(order: &PullRequestOrder, commit: &str) -> String {

@@ -32,8 +32,8 @@ pub(crate) async fn poll(host: &dyn Host, order: &PullRequestOrder) -> Result<Po
     Ok(PollResult { result })
 }
 
-/// One that has ended is the task's only if it ended at one of the task's commits, since an earlier
-/// task may have had the same id.
+/// An earlier task may have had the same id, so one that has ended must bear this task's mark, or
+/// be at one of its commits.
 pub(crate) async fn find(
     forge: &dyn Forge,
     order: &PullRequestOrder,
@@ -42,7 +42,9 @@ pub(crate) async fn find(
         return forge.get(number).await.map(Some);
     }
     let is_ours = |each: &PullRequest| {
-        each.state == PullRequestState::Open || order.commits.contains(&each.head)
+        each.state == PullRequestState::Open
+            || each.body.contains(&summary::mark(order))
+            || order.commits.contains(&each.head)
     };
     let ours = forge.list_from(order.branch()).await?.into_iter().filter(is_ours);
     Ok(ours.min_by_key(|each| (each.state != PullRequestState::Open, each.base != order.base)))

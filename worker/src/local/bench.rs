@@ -72,19 +72,27 @@ impl LocalBench {
     /// Makes the task's next revision. It is one commit on the base, unless a person has pushed to
     /// the pull request: then it goes on top of that, and merges the base in if that has moved.
     pub(super) async fn commit_on(&self, tree: &str, base: &str, byline: Byline) -> Result<String> {
-        let parents = match &self.kept {
-            None => vec![base],
-            Some(kept) => {
-                if !self.clone.has_commit(&kept.commit).await? {
-                    self.clone.fetch_revision(&self.workspace.handoff_repo, kept).await?;
-                }
-                match self.clone.is_ancestor(base, &kept.commit).await? {
-                    true => vec![&*kept.commit],
-                    false => vec![&*kept.commit, base],
-                }
-            }
+        let Some(kept) = &self.kept else {
+            return self.clone.commit_tree(tree, &[base], byline).await;
         };
-        self.clone.commit_tree(tree, &parents, byline).await
+        if !self.clone.has_commit(&kept.commit).await? {
+            self.clone.fetch_revision(&self.workspace.handoff_repo, kept).await?;
+        }
+        self.commit_after(&kept.commit, tree, base, byline).await
+    }
+
+    pub(super) async fn commit_after(
+        &self,
+        parent: &str,
+        tree: &str,
+        base: &str,
+        byline: Byline,
+    ) -> Result<String> {
+        let parents: &[&str] = match self.clone.is_ancestor(base, parent).await? {
+            true => &[parent],
+            false => &[parent, base],
+        };
+        self.clone.commit_tree(tree, parents, byline).await
     }
 
     pub(super) fn large_files<'a>(&'a self, revision: &'a Revision) -> LargeFiles<'a> {

@@ -56,6 +56,10 @@ pub(super) fn secrets<'a>(passed: impl Iterator<Item = &'a str>) -> Vec<String> 
     secrets
 }
 
+pub(super) fn is_set(pattern: &str) -> bool {
+    workers().any(|(name, _)| is_named(&[pattern], &name))
+}
+
 /// Without its own settings, which say how to reach the cluster.
 fn workers() -> impl Iterator<Item = (String, OsString)> {
     let all =

@@ -52,11 +52,13 @@ impl LocalBench {
         if combined.tree == tips_tree {
             return self.leave(tip.into(), tip).await.map(Rebase::Empty);
         }
-        let byline = match self.kept {
-            Some(_) => Byline::of_task("gateraft", &self.task, title, "Brought up to date."),
-            None => self.clone.byline_of(revision, &self.task, title).await?,
+        let commit = if self.kept.is_some() {
+            let byline = Byline::of_task("gateraft", &self.task, title, "Brought up to date.");
+            self.commit_after(&revision.commit, &combined.tree, tip, byline).await?
+        } else {
+            let byline = self.clone.byline_of(revision, &self.task, title).await?;
+            self.clone.commit_tree(&combined.tree, &[tip], byline).await?
         };
-        let commit = self.commit_on(&combined.tree, tip, byline).await?;
         self.leave(commit, tip).await.map(Rebase::Clean)
     }
 

@@ -9,6 +9,7 @@ mod clone;
 mod command;
 mod dev_step;
 mod environment;
+mod examination;
 mod excerpt;
 mod git;
 mod global_config;
@@ -39,7 +40,9 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use gateraft_proto::report_limits::READ_BYTES;
-use gateraft_proto::v1::{Assignment, DiffSubject, GitHub, RecordSpendRequest, Token, assignment};
+use gateraft_proto::v1::{
+    Assignment, DiffSubject, Examination, Examined, GitHub, RecordSpendRequest, Token, assignment,
+};
 use tokio_util::sync::CancellationToken;
 
 use self::bench::LocalBench;
@@ -190,6 +193,10 @@ impl Host for LocalHost {
 
     async fn delete_refs(&self, project: &str, remote: &str, refs: &[String]) -> Result<()> {
         self.clone_of(project)?.delete_refs(remote, refs).await
+    }
+
+    async fn examine(&self, order: &Examination) -> Result<Examined> {
+        Ok(Examined { observations: self.observe(order).await? })
     }
 
     fn forge(&self, settings: &GitHub) -> Result<Arc<dyn Forge>> {

@@ -37,8 +37,7 @@ impl Sandbox {
         let [read, write] =
             [read, write].map(|paths| paths.iter().map(find).collect::<Result<_>>());
         let sandbox = Self { read: read?, write: write? };
-        let args = sandbox.args(&Reach::default(), Path::new("/"), Path::new("/dev/null"));
-        let trial = Command::new(PROGRAM).args(args).arg("true").output();
+        let trial = sandbox.trial("true").output();
         let trial = trial.context("--sandbox needs bwrap, from the package bubblewrap")?;
         let said = String::from_utf8_lossy(&trial.stderr);
         ensure!(
@@ -47,6 +46,15 @@ impl Sandbox {
             said.trim()
         );
         Ok(sandbox)
+    }
+
+    /// Runs a program that may see no more than every command does.
+    pub(super) fn trial(&self, program: &str) -> Command {
+        let mut command = Command::new(PROGRAM);
+        command
+            .args(self.args(&Reach::default(), Path::new("/"), Path::new("/dev/null")))
+            .arg(program);
+        command
     }
 
     /// The command's own words follow these. bubblewrap fails with a status that a check may have

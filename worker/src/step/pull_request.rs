@@ -49,7 +49,12 @@ impl Step {
             Ok(found) => found,
             Err(report) => return Ok(report),
         };
-        let tip = bench.fetch_base(gated).await.map_err(outage)?;
+        let tip = loop {
+            match bench.fetch_base(gated).await {
+                Err(_) if bench.outwait_repo().await => {}
+                fetched => break fetched?,
+            }
+        };
         // A fork cannot be brought up to date from here, so that is left to the branch's protection.
         if found.branch.is_some() && gated.base_commit != tip {
             // What has moved the base may be this very merge, by an earlier attempt.
@@ -99,7 +104,13 @@ impl Step {
 async fn ensure_current(bench: &mut dyn Bench, found: &PullRequest, commit: &str) -> Result<()> {
     let differs = found.state == PullRequestState::Open && found.head != commit;
     let Some(branch) = found.branch.as_ref().filter(|_| differs) else { return Ok(()) };
-    match bench.branch_tip(branch).await.map_err(outage)? {
+    let tip = loop {
+        match bench.branch_tip(branch).await {
+            Err(_) if bench.outwait_repo().await => {}
+            read => break read?,
+        }
+    };
+    match tip {
         Some(tip) if tip == found.head => Ok(()),
         Some(tip) => bail!(Unavailable::because(format!(
             "{branch} is at {tip}, and the pull request does not show that yet"
@@ -108,9 +119,4 @@ async fn ensure_current(bench: &mut dyn Bench, found: &PullRequest, commit: &str
             bail!("the project's `repo` has no branch {branch}, which the pull request is from")
         }
     }
-}
-
-/// The API has just answered, and git is on the same forge.
-fn outage(error: anyhow::Error) -> anyhow::Error {
-    Unavailable::because(format!("{error:#}")).into()
 }

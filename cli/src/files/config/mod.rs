@@ -6,66 +6,110 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use gateraft_proto::money::parse_budget;
 use gateraft_proto::v1 as pb;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use self::tool::{Agent, Check};
 use super::{Fault, fault};
-use gateraft_proto::money::parse_budget;
 
 pub const FILE_NAME: &str = "gateraft.toml";
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "gateraft.toml")]
 struct Project {
+    /// The name used in commands.
     project: String,
+    /// A git URL or path that every worker can fetch from and push to.
     repo: String,
+    /// A private remote for attempts. Default: `repo`.
     handoff_repo: Option<String>,
+    /// The branch that tasks start from. Default: main.
     base: Option<String>,
+    /// How often each gate may send one task back. Default: 3.
     max_gate_corrections: Option<u32>,
+    /// Dollars for one task over all its attempts. Default: 5.
+    #[serde(default)]
+    #[schemars(schema_with = "dollars")]
     task_budget_usd: Option<toml::Value>,
+    /// Dollars for all the project's tasks in a day. Default: unlimited.
+    #[serde(default)]
+    #[schemars(schema_with = "dollars")]
     daily_budget_usd: Option<toml::Value>,
+    /// A shell command that runs in each new worktree.
     setup: Option<String>,
+    /// Default: 1h.
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     setup_timeout: Option<Duration>,
+    /// Whether `setup` has a network in the sandbox.
     setup_network: Option<bool>,
+    /// The worker's variables that every command gets.
     #[serde(default)]
     pass_env: Vec<String>,
+    /// Patterns for files that no change may touch.
     #[serde(default)]
     protected_paths: Vec<String>,
+    /// What a worker needs for any step.
     #[serde(default)]
     labels: Vec<String>,
+    /// The dev agent. Without it, tasks come as branches.
     agent: Option<Agent>,
+    /// Makes approved work a pull request.
     github: Option<GitHub>,
+    /// They run in this order.
     #[serde(default)]
     gate: Vec<Gate>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Gate {
+    /// The gate `x` gives the status `awaiting_x`.
     name: String,
+    /// What a worker needs for this gate.
     #[serde(default)]
     labels: Vec<String>,
+    /// All must approve.
     #[serde(default)]
     check: Vec<Check>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct GitHub {
+    /// OWNER/NAME.
     repository: String,
+    /// For Enterprise Server, `https://HOST/api/v3`.
     api_url: Option<String>,
+    /// The worker's variable that holds the token. Default: GITHUB_TOKEN.
     token_env: Option<String>,
+    /// Default: squash.
     merge_method: Option<String>,
+    /// Default: 30s.
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     poll_interval: Option<Duration>,
+    /// What a worker needs to talk to GitHub.
     #[serde(default)]
     labels: Vec<String>,
 }
 
 pub fn load(path: &Path) -> Result<pb::Project> {
     super::load(path, Project::into_request)
+}
+
+/// Of keys and their types. Which keys go together is left to `project apply`.
+pub fn schema() -> serde_json::Value {
+    // The newest draft that the editors' TOML extensions read.
+    SchemaSettings::draft07().into_generator().into_root_schema_for::<Project>().into()
+}
+
+fn dollars(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": ["number", "string"], "exclusiveMinimum": 0, "examples": [5, "unlimited"]})
 }
 
 impl Project {
@@ -172,6 +216,13 @@ name = "secops"
 name = "secrets"
 builtin = "secrets"
 "#;
+
+    #[test]
+    fn the_published_schema_is_current() {
+        let published = include_str!("../../../../docs/gateraft.schema.json");
+        let published: serde_json::Value = serde_json::from_str(published).unwrap();
+        assert!(published == schema(), "run `gateraft schema > docs/gateraft.schema.json`");
+    }
 
     #[test]
     fn each_fault_gets_its_line_and_cause() {

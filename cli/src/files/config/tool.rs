@@ -7,6 +7,7 @@ use gateraft_proto::v1 as pb;
 use pb::agent_tool::Program;
 use pb::check::Kind;
 use pb::scan::Scanner;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{milliseconds, patterns};
@@ -14,72 +15,111 @@ use crate::files::{Fault, fault, read_text};
 
 const SCANNERS: [&str; 2] = ["semgrep", "gitleaks"];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Agent {
+    /// A shell command that changes the worktree.
     run: Option<String>,
+    /// An agent that gateraft knows.
     preset: Option<String>,
+    /// A shell command that speaks the Agent Client Protocol.
     acp: Option<String>,
+    /// Default: the agent's own.
     model: Option<String>,
+    /// Added to its command line, each as one word.
     #[serde(default)]
     args: Vec<String>,
+    /// What it may do unasked.
     #[serde(default)]
     allowed_tools: Vec<String>,
+    /// It is stopped when it goes over.
     max_iterations: Option<u32>,
+    /// For an agent that reports tokens and no dollars.
     price: Option<Price>,
+    /// For one run. Default: 1h.
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
+    /// Each has its own agents. Default: main.
     #[serde(default)]
     modules: Vec<String>,
+    /// Agents for each module. Default: 1.
     parallel: Option<u32>,
+    /// The worker's variables that it gets.
     #[serde(default)]
     pass_env: Vec<String>,
+    /// Whether it has a network in the sandbox.
     network: Option<bool>,
+    /// What a worker needs to run it.
     #[serde(default)]
     labels: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Check {
+    /// Named in each finding.
     name: String,
+    /// A shell command. Exit status 0 approves.
     run: Option<String>,
+    /// A check that gateraft has itself.
     builtin: Option<String>,
+    /// A scanner, or an agent that reviews.
     preset: Option<String>,
+    /// A reviewer that speaks the Agent Client Protocol.
     acp: Option<String>,
+    /// For one run. Default: 30m.
     #[serde(default, with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
+    /// How many more times it runs before its request for changes counts.
     #[serde(default)]
     retries: u32,
+    /// Patterns. If the change touches none, the check is skipped.
     #[serde(default)]
     paths: Vec<String>,
+    /// Whether it is skipped if it has no verdict.
     #[serde(default)]
     optional: bool,
+    /// The worker's variables that it gets.
     #[serde(default)]
     pass_env: Vec<String>,
+    /// Whether it has a network in the sandbox.
     network: Option<bool>,
+    /// Added to the command line of a `preset` or an `acp`.
     #[serde(default)]
     args: Vec<String>,
 
+    /// Of the report that `run` writes to $GATERAFT_REPORT.
     format: Option<String>,
+    /// A scanner preset's `--config`.
     #[serde(default)]
     rules: Vec<String>,
+    /// The lowest level that counts. Default: warning.
     severity: Option<String>,
+    /// Whether findings that the base has too count. Default: new.
     count: Option<String>,
+    /// Findings that do not count.
     #[serde(default)]
     ignore: Vec<Exception>,
 
+    /// What a reviewer looks for.
     instructions: Option<String>,
+    /// The same, from a file.
     instructions_file: Option<PathBuf>,
+    /// Default: the reviewer's own.
     model: Option<String>,
+    /// What a reviewer may do unasked.
     #[serde(default)]
     allowed_tools: Vec<String>,
+    /// A reviewer is stopped when it goes over. Default: 60.
     max_iterations: Option<u32>,
+    /// For a reviewer that reports tokens and no dollars.
     price: Option<Price>,
 }
 
 /// Dollars for a million tokens.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Price {
     input: f64,
@@ -87,7 +127,7 @@ struct Price {
     cached_input: Option<f64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as { rule = \"B101\", path = \"tests/\" }")]
 struct Exception {
     rule: Option<String>,

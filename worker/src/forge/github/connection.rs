@@ -39,8 +39,15 @@ pub(super) struct Connection {
 
 #[derive(Default)]
 struct Memory {
-    client: Option<(Octocrab, Instant)>,
+    clients: Option<(Clients, Instant)>,
     limited: Option<(String, Instant)>,
+}
+
+/// octocrab's cache makes any call to a known address conditional, and GitHub allows that only in reads.
+#[derive(Clone)]
+struct Clients {
+    reader: Octocrab,
+    writer: Octocrab,
 }
 
 /// GitHub has answered, and would give the same answer again.
@@ -79,12 +86,13 @@ impl Connection {
         send: impl FnOnce(Octocrab) -> F,
     ) -> Result<T> {
         let call = format!("{verb} {route}");
-        match send(self.client()?).await {
+        let Clients { reader, writer } = self.clients()?;
+        match send(if verb == "GET" { reader } else { writer }).await {
             Ok(answer) => Ok(answer),
             Err(octocrab::Error::GitHub { source, .. }) => Err(self.explain(call, *source)),
             Err(error) => {
                 // The cache may have kept an answer that was cut short.
-                self.memory().client = None;
+                self.memory().clients = None;
                 let cause = gateraft_proto::root_cause(&error).unwrap_or("no answer".into());
                 let reason = format!("{call} failed at {}: {}", self.api_url, self.clean(&cause));
                 Err(Unavailable::because(reason).into())
@@ -92,23 +100,24 @@ impl Connection {
         }
     }
 
-    fn client(&self) -> Result<Octocrab> {
+    fn clients(&self) -> Result<Clients> {
         let (mut memory, now) = (self.memory(), Instant::now());
         if let Some((reason, until)) = memory.limited.clone().filter(|(_, until)| *until > now) {
             return Err(Unavailable { reason, retry_after: Some(until - now) }.into());
         }
-        if let Some((client, _)) = memory.client.clone().filter(|(_, end)| *end > now) {
-            return Ok(client);
+        if let Some((clients, _)) = memory.clients.clone().filter(|(_, end)| *end > now) {
+            return Ok(clients);
         }
         (*gateraft_proto::credentials::cryptography()).clone().install_default().ok();
         let http = reqwest::Client::builder().timeout(TIME_LIMIT).build();
-        let client = Octocrab::builder()
-            .base_uri(&*self.api_url)?
-            .personal_token(&*self.token)
-            .cache(InMemoryCache::new())
-            .build_with_reqwest(http.context("cannot set up HTTPS")?)?;
-        memory.client = Some((client.clone(), now + CACHE_LIFE));
-        Ok(client)
+        let http = http.context("cannot set up HTTPS")?;
+        let start = || Octocrab::builder().personal_token(&*self.token).base_uri(&*self.api_url);
+        let clients = Clients {
+            reader: start()?.cache(InMemoryCache::new()).build_with_reqwest(http.clone())?,
+            writer: start()?.build_with_reqwest(http)?,
+        };
+        memory.clients = Some((clients.clone(), now + CACHE_LIFE));
+        Ok(clients)
     }
 
     fn explain(&self, call: String, error: GitHubError) -> anyhow::Error {

@@ -245,7 +245,10 @@ impl Forge for GitHub {
                 ("CHANGES_REQUESTED", Some(user)) => {
                     standing.push(Review { id, author: user.login, body });
                 }
-                ("APPROVED", Some(user)) => standing.retain(|each| each.author != user.login),
+                // A dismissed approval still stands in place of what its author asked before.
+                ("APPROVED" | "DISMISSED", Some(user)) => {
+                    standing.retain(|each| each.author != user.login)
+                }
                 _ => {}
             }
         }

@@ -1,0 +1,173 @@
+//! `gateraft doctor`: what would keep tasks from moving, and the cure for each.
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, stream};
+use gateraft_proto::Client;
+use gateraft_proto::v1::Health::{Problem, Warning};
+use gateraft_proto::v1::*;
+use serde_json::json;
+
+use crate::terminal::{self, Format, indent};
+
+const EXAMINATIONS_AT_ONCE: usize = 8;
+const CLUSTER: &str = "cluster";
+
+/// Each with where it was made.
+type Report = Vec<(String, Observation)>;
+
+pub async fn run(client: &Client, only: Option<String>, format: Format) -> Result<ExitCode> {
+    let mut report = Report::new();
+    match client.cluster_status().await {
+        Ok(status) => {
+            report.extend(cluster(&status).into_iter().map(|seen| (CLUSTER.into(), seen)));
+            if status.leader.is_some() {
+                projects(client, &status, only, &mut report).await?;
+            }
+        }
+        Err(error) => {
+            let cure = "start one with `gateraft dev` or `gateraft serve`, or correct --endpoints and --credentials";
+            report.push((CLUSTER.into(), Observation::new(Problem, "connection", error, cure)));
+        }
+    }
+    print(&report, format)?;
+    Ok(if count(&report, Problem) == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn cluster(status: &ClusterStatusResponse) -> Vec<Observation> {
+    let mut seen = vec![match &status.leader {
+        Some(leader) => Observation::ok("leader", format!("{leader}, in term {}", status.term)),
+        None => Observation::new(
+            Problem,
+            "leader",
+            status.problem.as_deref().unwrap_or("none has a quorum"),
+            "start a majority of the replicas, and let them reach each other",
+        ),
+    }];
+    for Member { name, problem, lag, .. } in &status.members {
+        let subject = format!("replica {name}");
+        let cure = format!("start it or, if it is lost, run `gateraft cluster remove {name}`");
+        seen.push(match problem {
+            Some(problem) => Observation::new(Problem, subject, problem, cure),
+            None => Observation::ok(subject, format!("{} entries behind", lag.unwrap_or_default())),
+        });
+    }
+    let versions: BTreeSet<_> =
+        status.members.iter().filter_map(|it| it.version.as_deref()).collect();
+    let away = status.workers.iter().filter(|worker| !worker.connected).map(|worker| &*worker.name);
+    let (versions, away) = (Vec::from_iter(versions), Vec::from_iter(away));
+    let is_full = status.quota_bytes > 0 && status.task_bytes >= status.quota_bytes / 10 * 9;
+    let has_no_worker = !status.workers.iter().any(takes_steps);
+    let troubles = [
+        (versions.len() > 1, Warning, "versions", versions.join(", "), "finish the upgrade"),
+        (status.paused, Warning, "pause", "no step starts".into(), "run `gateraft cluster resume`"),
+        (
+            is_full,
+            Warning,
+            "quota",
+            "nine tenths are used".into(),
+            "see `gateraft cluster set --help`",
+        ),
+        (has_no_worker, Problem, "workers", "none takes steps".into(), "start `gateraft worker`"),
+        (
+            !away.is_empty(),
+            Warning,
+            "workers",
+            format!("not connected: {}", away.join(", ")),
+            "read their logs",
+        ),
+    ];
+    let found = troubles.into_iter().filter(|(is_so, ..)| *is_so);
+    seen.extend(
+        found.map(|(_, health, subject, detail, cure)| {
+            Observation::new(health, subject, detail, cure)
+        }),
+    );
+    seen
+}
+
+fn takes_steps(worker: &Worker) -> bool {
+    worker.connected && !worker.draining
+}
+
+async fn projects(
+    client: &Client,
+    status: &ClusterStatusResponse,
+    only: Option<String>,
+    report: &mut Report,
+) -> Result<()> {
+    let mut projects = client.projects().await?;
+    projects.retain(|project| only.as_ref().is_none_or(|name| project.name == *name));
+    if projects.is_empty() {
+        let detail = only.map_or("there is none".into(), |name| format!("there is no {name}"));
+        let cure = "run `gateraft project apply gateraft.toml`";
+        report.push((CLUSTER.into(), Observation::new(Problem, "projects", detail, cure)));
+    }
+    for ProjectSummary { name, paused, .. } in projects {
+        let workers = status.workers.iter().filter(|worker| takes_steps(worker));
+        let asked =
+            workers.map(async |worker| (&worker.name, examine(client, &worker.name, &name).await));
+        let answers: Vec<_> = stream::iter(asked).buffered(EXAMINATIONS_AT_ONCE).collect().await;
+        let mut none_can: Option<Vec<String>> = None;
+        for (worker, answer) in answers {
+            let ExamineWorkerResponse { observations, unable } = answer.unwrap_or_else(|error| {
+                let cure = "use an operator's token, or read the worker's log";
+                let seen = Observation::new(Problem, "examination", format!("{error:#}"), cure);
+                ExamineWorkerResponse { observations: vec![seen], unable: Vec::new() }
+            });
+            none_can.get_or_insert_with(|| unable.clone()).retain(|step| unable.contains(step));
+            report
+                .extend(observations.into_iter().map(|seen| (format!("{name} on {worker}"), seen)));
+        }
+        for step in none_can.unwrap_or_default() {
+            let (detail, cure) =
+                (format!("no worker is for {step}"), "start one with those as --label");
+            report.push((name.clone(), Observation::new(Problem, "labels", detail, cure)));
+        }
+        if paused {
+            let cure = format!("run `gateraft project resume {name}`");
+            report.push((name, Observation::new(Warning, "pause", "no step starts", cure)));
+        }
+    }
+    Ok(())
+}
+
+async fn examine(client: &Client, worker: &str, project: &str) -> Result<ExamineWorkerResponse> {
+    let request = ExamineWorkerRequest { worker: worker.into(), project: project.into() };
+    let answer = client.examine_worker(request).await?.message().await;
+    answer.map_err(gateraft_proto::ClientError::Refused)?.context("the leader gave no answer")
+}
+
+fn count(report: &Report, health: Health) -> usize {
+    report.iter().filter(|(_, seen)| seen.health() == health).count()
+}
+
+fn print(report: &Report, format: Format) -> std::io::Result<()> {
+    let word = |seen: &Observation| match seen.health() {
+        Health::Ok => "ok",
+        Problem => "problem",
+        _ => "warning",
+    };
+    if format == Format::Json {
+        let object = |(place, seen): &(String, Observation)| {
+            let Observation { subject, detail, cure, .. } = seen;
+            let cure = Some(cure).filter(|cure| !cure.is_empty());
+            json!({"where": place, "check": subject, "result": word(seen), "detail": detail, "cure": cure})
+        };
+        return terminal::json(&report.iter().map(object).collect());
+    }
+    let header = ["WHERE", "CHECK", "RESULT", "DETAIL"].map(Into::into);
+    let rows = report.iter().map(|(place, seen)| {
+        let detail = if seen.health() == Health::Ok { &seen.detail } else { "see below" };
+        [place, &seen.subject, word(seen), detail].map(Into::into)
+    });
+    terminal::table([header].into_iter().chain(rows))?;
+    for (place, seen) in report.iter().filter(|(_, seen)| seen.health() != Health::Ok) {
+        let Observation { subject, detail, cure, .. } = seen;
+        terminal::line(&format!("\n{place}, {subject}:\n{}  Cure: {cure}", indent(detail, 2)))?;
+    }
+    let (problems, warnings) = (count(report, Problem), count(report, Warning));
+    terminal::line(&format!("\nProblems: {problems}. Warnings: {warnings}."))
+}

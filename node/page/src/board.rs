@@ -1,0 +1,135 @@
+//! The list of projects, and each project's board.
+
+use askama::Template;
+use axum::extract::{Path, Query};
+use axum::response::{IntoResponse, Redirect, Response};
+use futures::try_join;
+use gateraft_proto::v1::*;
+use serde::Deserialize;
+
+use crate::problem::{Problem, Shown, render};
+use crate::visitor::{Frame, Visitor};
+use crate::words;
+
+const CARDS_PER_STATUS: u32 = 6;
+const ROWS_PER_PAGE: u32 = 50;
+
+#[derive(Template)]
+#[template(path = "projects.html")]
+struct Projects {
+    frame: Frame,
+}
+
+#[derive(Template)]
+#[template(path = "board.html")]
+struct Board<'a> {
+    frame: &'a Frame,
+    project: &'a ProjectSummary,
+    filter: Filter,
+    /// Of the filter's status, if it has one.
+    list: Option<TaskGroup>,
+    approvals: Vec<Approval>,
+    for_a_person: Vec<TaskGroup>,
+    columns: Vec<Column>,
+    agents: ListAgentsResponse,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Filter {
+    q: String,
+    status: Option<String>,
+    after: String,
+}
+
+struct Column {
+    name: String,
+    groups: Vec<TaskGroup>,
+}
+
+pub(crate) async fn projects(visitor: Visitor) -> Result<Response, Problem> {
+    let frame = visitor.frame(None).await?;
+    Ok(match &frame.projects[..] {
+        [only] => Redirect::to(&format!("/projects/{}", only.name)).into_response(),
+        _ => render(&Projects { frame }).into_response(),
+    })
+}
+
+pub(crate) async fn show(
+    visitor: Visitor,
+    Path(name): Path<String>,
+    Query(filter): Query<Filter>,
+) -> Shown {
+    let frame = visitor.frame(Some(&name)).await?;
+    let project = frame.projects.iter().find(|project| project.name == name);
+    let project = project.ok_or_else(|| Problem::not_found("there is no such project"))?;
+    let search = SearchTasksRequest {
+        project: name.clone(),
+        text: filter.q.clone(),
+        status: filter.status.clone(),
+        page_size: if filter.status.is_some() { ROWS_PER_PAGE } else { CARDS_PER_STATUS },
+        page_token: filter.after.clone(),
+    };
+    let approvals = ListApprovalsRequest { project: Some(name.clone()), ..Default::default() };
+    let (SearchTasksResponse { mut groups }, approvals, agents) = try_join!(
+        visitor.0.search_tasks(search),
+        visitor.0.list_approvals(approvals),
+        visitor.0.list_agents(ListAgentsRequest { project: name, ..Default::default() }),
+    )?;
+    let list = filter.status.as_ref().map(|_| groups.pop().unwrap_or_default());
+    let for_a_person =
+        groups.extract_if(.., |group| needs_a_person(project, &group.status)).collect();
+    Ok(render(&Board {
+        frame: &frame,
+        project,
+        filter,
+        list,
+        approvals: approvals.approvals,
+        for_a_person,
+        columns: columns(project, groups),
+        agents,
+    }))
+}
+
+fn needs_a_person(project: &ProjectSummary, status: &str) -> bool {
+    matches!(status, "awaiting_user" | "blocked")
+        || (status == "changes_requested" && project.modules.is_empty())
+}
+
+fn columns(project: &ProjectSummary, groups: Vec<TaskGroup>) -> Vec<Column> {
+    let gates = project.gates.iter().map(|gate| words::gate(gate));
+    let names = ["Queued", "Dev"].into_iter().chain(gates).chain(["Closed"]);
+    let mut columns: Vec<_> = names.map(Column::named).collect();
+    for group in groups {
+        let name = match &*group.status {
+            "todo" => "Queued",
+            "working" | "changes_requested" => "Dev",
+            "publishing" | "merging" => "Landing",
+            "done" | "cancelled" => "Closed",
+            other => words::gate(other.strip_prefix("awaiting_").unwrap_or(other)),
+        };
+        // Landing has a column only while it has tasks, as has a gate that the project has dropped.
+        let index = columns.iter().position(|column| column.name == name).unwrap_or_else(|| {
+            columns.insert(columns.len() - 1, Column::named(name));
+            columns.len() - 2
+        });
+        columns[index].groups.push(group);
+    }
+    columns
+}
+
+fn total(groups: &[TaskGroup]) -> u64 {
+    groups.iter().map(|group| group.count).sum()
+}
+
+impl Column {
+    fn named(name: &str) -> Self {
+        Self { name: name.into(), groups: Vec::new() }
+    }
+}
+
+impl Board<'_> {
+    fn waiting_for_a_person(&self) -> u64 {
+        self.approvals.len() as u64 + total(&self.for_a_person)
+    }
+}

@@ -1,0 +1,52 @@
+//! The page. It is a client of the public API that calls with its visitor's token, so it can do
+//! nothing that the visitor could not do from the command line.
+
+mod actions;
+mod board;
+mod cluster;
+mod diff;
+mod guard;
+mod problem;
+mod steps;
+mod task;
+mod visitor;
+mod words;
+
+use std::sync::Arc;
+
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::{MethodRouter, get, post};
+use axum::{Router, middleware};
+use gateraft_proto::Client;
+
+/// `hosts` are the names under which other machines may ask for the page. Serve the router with
+/// `ConnectInfo<SocketAddr>`.
+pub fn router(client: Client, hosts: Vec<String>) -> Router {
+    let task = "/projects/{project}/tasks/{id}";
+    Router::new()
+        .route("/", get(board::projects))
+        .route("/cluster", get(cluster::show))
+        .route("/sign-in", post(visitor::sign_in))
+        .route("/sign-out", post(visitor::sign_out))
+        .route("/approvals/{id}", post(actions::answer))
+        .route("/projects/{project}", get(board::show))
+        .route("/projects/{project}/parallelize", post(actions::parallelize))
+        .route("/projects/{project}/rearm", post(actions::rearm))
+        .route("/projects/{project}/tasks", post(actions::submit))
+        .route(task, get(task::show).post(actions::change))
+        .route(&format!("{task}/diff/{{commit}}"), get(diff::show))
+        .route(&format!("{task}/log/{{cluster}}/{{sequence}}"), get(task::log))
+        .route("/page.css", asset("text/css; charset=utf-8", include_str!("../assets/page.css")))
+        .route(
+            "/page.js",
+            asset("text/javascript; charset=utf-8", include_str!("../assets/page.js")),
+        )
+        .route("/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
+        .fallback(async || problem::Problem::not_found("there is no page at this address"))
+        .layer(middleware::from_fn_with_state(Arc::from(hosts), guard::check))
+        .with_state(client)
+}
+
+fn asset(media_type: &'static str, text: &'static str) -> MethodRouter<Client> {
+    get(([(CONTENT_TYPE, media_type)], text))
+}

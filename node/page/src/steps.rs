@@ -1,0 +1,66 @@
+//! How far a task has come: dev, each gate, and then a person.
+
+use gateraft_proto::v1::{Decision, Task};
+
+use crate::words;
+
+pub(crate) struct Step {
+    pub name: String,
+    pub state: &'static str,
+    pub tone: &'static str,
+}
+
+type Standing = (&'static str, &'static str);
+
+const NOT_REACHED: Standing = ("Not reached", "plain");
+
+pub(crate) fn of(task: &Task) -> Vec<Step> {
+    let step = |name: &str, (state, tone)| Step { name: name.into(), state, tone };
+    let gates = task.gates.iter().map(|name| step(words::gate(name), gate(task, name)));
+    [step("Dev", dev(task))].into_iter().chain(gates).chain([step("You", person(task))]).collect()
+}
+
+/// The step that a blocked task stopped at, as attempts name it.
+fn blocked_at(task: &Task) -> Option<&str> {
+    let last = task.attempts.last().map(|attempt| &*attempt.step);
+    match &*task.blocked.as_ref()?.origin {
+        "agent" => Some("write"),
+        _ => last.or(Some("write")),
+    }
+}
+
+fn dev(task: &Task) -> Standing {
+    match &*task.status {
+        "todo" => ("Queued", "plain"),
+        "working" => ("Working", "busy"),
+        "changes_requested" => ("To correct", "warn"),
+        _ if matches!(blocked_at(task), Some("write" | "correct" | "rebase")) => ("Blocked", "bad"),
+        _ if task.commit.is_some() => ("Committed", "good"),
+        _ => NOT_REACHED,
+    }
+}
+
+fn gate(task: &Task, name: &str) -> Standing {
+    let on_commit = task.verdicts.iter().filter(|verdict| verdict.commit == task.commit());
+    match on_commit.rev().find(|verdict| verdict.gate == name).map(|verdict| verdict.decision()) {
+        _ if blocked_at(task).and_then(|step| step.strip_prefix("run_")) == Some(name) => {
+            ("Blocked", "bad")
+        }
+        _ if task.status.strip_prefix("awaiting_") == Some(name) => ("Checking", "busy"),
+        Some(Decision::Approved) => ("Approved", "good"),
+        Some(_) => ("Sent back", "warn"),
+        None => NOT_REACHED,
+    }
+}
+
+fn person(task: &Task) -> Standing {
+    match &*task.status {
+        "publishing" => ("Publishing", "busy"),
+        "awaiting_user" => ("Your turn", "busy"),
+        "merging" => ("Merging", "busy"),
+        "done" => ("Done", "good"),
+        "cancelled" => ("Cancelled", "plain"),
+        _ if matches!(blocked_at(task), Some("publish" | "merge")) => ("Blocked", "bad"),
+        _ => NOT_REACHED,
+    }
+}

@@ -1,0 +1,153 @@
+//! Trying what a project needs of this machine, for `gateraft doctor`. It runs none of the
+//! project's commands.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use gateraft_proto::short;
+use gateraft_proto::v1::{Examination, GitHub, Health, Observation, Tool};
+
+use super::clone::ProjectClone;
+use super::{LocalHost, environment};
+use crate::findings::shorten;
+use crate::secrets::mask;
+
+const OLDEST_GIT: (u32, u32) = (2, 38);
+const DETAIL_BYTES: usize = 1000;
+
+impl LocalHost {
+    pub(super) async fn observe(&self, order: &Examination) -> Result<Vec<Observation>> {
+        let clone = self.clone_of(&order.project)?;
+        let (major, minor) = OLDEST_GIT;
+        let mut seen =
+            vec![judge("git", git().await, &format!("install git {major}.{minor} or later"))];
+        let fetched = clone.fetch_branch(&order.repo, &order.base).await;
+        let tip = fetched.as_ref().ok().cloned();
+        seen.push(judge(
+            "fetch",
+            fetched.map(|tip| format!("{} is at {}", order.base, short(&tip))),
+            "correct `repo` or `base`, or give the worker's user git credentials that need no prompt",
+        ));
+        let handoff = Some(("handoff_repo", &order.handoff_repo))
+            .filter(|_| order.handoff_repo != order.repo);
+        for (key, remote) in [("repo", &order.repo)].into_iter().chain(handoff) {
+            let Some(tip) = &tip else { break };
+            let cure =
+                format!("let the worker's user create and delete refs/gateraft/* in `{key}`");
+            seen.push(judge(
+                &format!("push to {key}"),
+                self.push(&clone, remote, tip).await,
+                &cure,
+            ));
+        }
+        for tool in &order.tools {
+            seen.push(self.look_for(tool).await?);
+        }
+        seen.extend(order.pass_env.iter().filter(|name| !environment::is_set(name)).map(|name| {
+            let cure = "set it where the worker starts, or take it out of `pass_env`";
+            Observation::new(Health::Warning, "pass_env", format!("{name} is not set"), cure)
+        }));
+        if let Some(settings) = &order.github {
+            let cure = format!(
+                "give the worker a token for {} in {}",
+                settings.repository,
+                settings.token_env()
+            );
+            seen.push(judge("GitHub", self.read_pull_requests(settings).await, &cure));
+        }
+        Ok(seen)
+    }
+
+    async fn push(&self, clone: &ProjectClone, remote: &str, tip: &str) -> Result<String> {
+        let name = format!("refs/gateraft/doctor-{}", self.machine.name);
+        let left_over = clone.remote_tip(remote, &name).await?;
+        clone.push(remote, &name, left_over.as_deref(), tip).await?;
+        clone.delete_refs(remote, std::slice::from_ref(&name)).await?;
+        Ok(format!("made and deleted {name}"))
+    }
+
+    async fn look_for(&self, Tool { used_by, command, optional }: &Tool) -> Result<Observation> {
+        let Some(program) = first_program(command) else {
+            return Ok(Observation::ok(used_by, "not looked for, since only a run can tell"));
+        };
+        let sandbox = self.machine.sandbox.as_ref();
+        let mut shell = sandbox.map_or_else(|| Command::new("sh"), |sandbox| sandbox.trial("sh"));
+        shell.args(["-c", r#"command -v -- "$1""#, "sh", &program]);
+        let found = tokio::process::Command::from(shell).output().await.context("cannot run sh")?;
+        if found.status.success() {
+            return Ok(Observation::ok(used_by, String::from_utf8_lossy(&found.stdout).trim()));
+        }
+        let more = if sandbox.is_some() { ", and give its folder to --sandbox-read" } else { "" };
+        Ok(Observation::new(
+            if *optional { Health::Warning } else { Health::Problem },
+            used_by,
+            format!("{program} is not found"),
+            format!("install it on the PATH that the worker starts with{more}"),
+        ))
+    }
+
+    async fn read_pull_requests(&self, settings: &GitHub) -> Result<String> {
+        self.forges.forge(settings)?.list_from("gateraft/doctor").await?;
+        Ok("the token can read pull requests; writing is not tried".into())
+    }
+}
+
+fn judge(subject: &str, outcome: Result<String>, cure: &str) -> Observation {
+    match outcome {
+        Ok(detail) => Observation::ok(subject, detail),
+        Err(error) => {
+            let detail = shorten(mask(&format!("{error:#}")), DETAIL_BYTES);
+            Observation::new(Health::Problem, subject, detail, cure)
+        }
+    }
+}
+
+async fn git() -> Result<String> {
+    let said = tokio::process::Command::new("git").arg("version").output().await;
+    let said = String::from_utf8_lossy(&said.context("cannot run git")?.stdout).trim().to_owned();
+    let mut numbers = said.split([' ', '.']).filter_map(|word| word.parse().ok());
+    ensure!(numbers.next().zip(numbers.next()) >= Some(OLDEST_GIT), "{said} is too old");
+    Ok(said)
+}
+
+/// `None` if it is a file of the worktree, or is known only once the shell has run something.
+fn first_program(command: &str) -> Option<String> {
+    let is_plain = |c: char| c.is_alphanumeric() || "/._+- ".contains(c);
+    let mut words = shlex::Shlex::new(command);
+    let mut word = words.next()?;
+    while word.contains('=') || word == "exec" {
+        if word.starts_with("PATH=") || word.contains(['(', '`']) {
+            return None;
+        }
+        word = words.next()?;
+    }
+    let word = word.split([';', '&', '|', '<', '>']).next()?;
+    let is_relative = word.contains('/') && !word.starts_with('/');
+    (!word.is_empty() && word.chars().all(is_plain) && !is_relative).then(|| word.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::first_program;
+
+    #[test]
+    fn only_a_program_that_the_shell_would_look_for_is_looked_for() {
+        for (command, program) in [
+            ("cargo test", Some("cargo")),
+            (
+                "# Lint first.
+CI=1 exec npm test",
+                Some("npm"),
+            ),
+            ("make; make check", Some("make")),
+            ("'/opt/my tools/scan' .", Some("/opt/my tools/scan")),
+            (".venv/bin/pytest", None),
+            ("$HOME/agent", None),
+            ("(cd web && npm test)", None),
+            ("PATH=node_modules/.bin:$PATH jest", None),
+            ("N=$(nproc --all) make", None),
+        ] {
+            assert_eq!(first_program(command).as_deref(), program, "{command}");
+        }
+    }
+}
