@@ -33,6 +33,30 @@ fn the_demo_tells_the_whole_story_and_cleans_up() {
 }
 
 #[test]
+fn a_kept_demo_serves_its_page_and_can_merge_until_it_is_stopped() {
+    let (folder, logs) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let mut command = gateraft(folder.path());
+    command.args(["demo", "--keep"]).env("TMPDIR", folder.path());
+    let mut demo = Process::spawn(&mut command, logs.path().join("demo.log"));
+    let rest_of_line = |start: &str| {
+        eventually(start, || Some(demo.log().split_once(start)?.1.split_once('\n')?.0.to_owned()))
+    };
+    let endpoints = rest_of_line("GATERAFT_ENDPOINTS=");
+    let run = |args: &[&str]| {
+        Output::of(gateraft(logs.path()).args(args).args(["--endpoints", &endpoints]))
+    };
+
+    let (status, board) = get(&rest_of_line("The page is at http://"), "/projects/shop").unwrap();
+    assert!(status == 200 && board.contains("Add a discount function"), "{board}");
+    run(&["task", "merge", "shop", "discount"]).ok();
+    assert!(run(&["task", "wait", "shop", "coupons"]).ok().contains("awaiting_user"));
+
+    demo.signal(Signal::TERM);
+    assert_eq!(demo.exit_code(), Some(0));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+}
+
+#[test]
 fn init_and_dev_gate_a_branch_of_an_ordinary_checkout_and_leave_its_files_alone() {
     let folder = tempfile::tempdir().unwrap();
     let top = folder.path().join("My Shöp");
@@ -80,6 +104,8 @@ fn init_and_dev_gate_a_branch_of_an_ordinary_checkout_and_leave_its_files_alone(
     run(&["task", "wait", "my-shop", id.trim()]).ok();
 
     assert_eq!(look(), before);
+    let page = dev.log().split_once("http://").unwrap().1.lines().next().unwrap().to_owned();
+    assert!(get(&page, "/projects/my-shop").unwrap().1.contains("My change"));
     assert_eq!(
         git(&top, &["rev-parse", &format!("gateraft/{}", id.trim())]),
         git(&top, &["rev-parse", "feature"])

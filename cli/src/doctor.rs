@@ -5,9 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
-use gateraft_proto::Client;
 use gateraft_proto::v1::Health::{Problem, Warning};
 use gateraft_proto::v1::*;
+use gateraft_proto::{Client, ClientError};
 use serde_json::json;
 
 use crate::terminal::{self, Format, indent};
@@ -28,7 +28,10 @@ pub async fn run(client: &Client, only: Option<String>, format: Format) -> Resul
             }
         }
         Err(error) => {
-            let cure = "start one with `gateraft dev` or `gateraft serve`, or correct --endpoints and --credentials";
+            let cure = match error {
+                ClientError::Unavailable { .. } => "start a replica, or correct --endpoints",
+                ClientError::Refused(_) => "give an operator's --credentials, or GATERAFT_TOKEN",
+            };
             report.push((CLUSTER.into(), Observation::new(Problem, "connection", error, cure)));
         }
     }
@@ -137,7 +140,7 @@ async fn projects(
 async fn examine(client: &Client, worker: &str, project: &str) -> Result<ExamineWorkerResponse> {
     let request = ExamineWorkerRequest { worker: worker.into(), project: project.into() };
     let answer = client.examine_worker(request).await?.message().await;
-    answer.map_err(gateraft_proto::ClientError::Refused)?.context("the leader gave no answer")
+    answer.map_err(ClientError::Refused)?.context("the leader gave no answer")
 }
 
 fn count(report: &Report, health: Health) -> usize {

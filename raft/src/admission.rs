@@ -96,7 +96,7 @@ impl Group {
                 Standing::Leaderless if own.cluster_id.is_none() => {
                     obstacle = obstacle.or(Some(answer.reason))
                 }
-                Standing::Unknown | Standing::Leaderless => {}
+                Standing::Unspecified | Standing::Leaderless => {}
                 Standing::Member => return self.identity.mark_admitted().await,
                 Standing::Waiting => obstacle = Some(answer.reason),
                 // Its own cluster may only be out of reach, and a stranger at one of its addresses.
@@ -119,7 +119,7 @@ impl Group {
                 if request.was_admitted {
                     self.note_summons(&request.address);
                 }
-                return answer(Standing::Unknown, String::new());
+                return answer(Standing::Unspecified, String::new());
             }
             (Some(ours), Some(theirs)) if ours != theirs => {
                 let reason = format!(
@@ -153,14 +153,14 @@ impl Group {
             self.peers.note_address(request.id, &request.address);
         }
         let Ok(_turn) = self.changing.try_lock() else {
-            return answer(Standing::Unknown, String::new());
+            return answer(Standing::Unspecified, String::new());
         };
         if !self.is_in_touch() {
             let reason = "the cluster has no leader; if most of its data folders are lost for good, run `gateraft cluster recover`";
             return answer(Standing::Leaderless, reason.into());
         }
         if !self.has_quorum(self.term()) || !self.confirm_leadership().await {
-            return answer(Standing::Unknown, String::new());
+            return answer(Standing::Unspecified, String::new());
         }
         match self.admit_one_step(request).await {
             Ok(()) => answer(Standing::Member, String::new()),
@@ -176,7 +176,7 @@ impl Group {
         if metrics.membership_config != metrics.committed_membership_config
             || members.get_joint_config().len() > 1
         {
-            return Err((Standing::Unknown, String::new()));
+            return Err((Standing::Unspecified, String::new()));
         }
         let change = match members.get_node(&id) {
             None if was_admitted => {

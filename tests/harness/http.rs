@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 /// The status and the body, if anything listens.
 pub fn get(address: &str, path: &str) -> Option<(u16, String)> {
     let (mut stream, mut answer) = (TcpStream::connect(address).ok()?, String::new());
-    write!(stream, "GET {path} HTTP/1.0\r\n\r\n")
+    write!(stream, "GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n")
         .and_then(|()| stream.read_to_string(&mut answer))
         .ok()?;
     Some((answer.split(' ').nth(1)?.parse().ok()?, answer.split_once("\r\n\r\n")?.1.into()))

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs into target/tools what `cargo test --test tools` runs. It needs python3 and micromamba.
+# Installs into target/tools the linters, and what tests/tools and tests/clients run.
+# It needs python3 and micromamba.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 mkdir -p target/tools/bin
@@ -17,6 +18,10 @@ environment aider aider-chat==0.86.2
 environment semgrep semgrep==1.190.0
 environment python agent-client-protocol==1.1.0 'bandit[sarif]==1.9.4' pytest==9.2.0 ruff==0.17.8 pip \
     standardwebhooks==1.4.2 kubernetes-validate==1.37.0
+environment clients pytest==9.2.0 playwright==1.66.1 agent-client-protocol==1.1.0 jsonschema==4.26.0 \
+    grpcio-tools==1.86.0 mypy==2.5.0 types-grpcio==1.85.0.20261028 types-protobuf==7.37.0.20261223
+[[ -d linters ]] || micromamba create --quiet --yes --prefix "$PWD/linters" --channel conda-forge \
+    buf=1.66.0 actionlint=1.7.12 biome=2.4.10 typescript=5.9.3
 [[ -d codex ]] || micromamba create --quiet --yes --prefix "$PWD/codex" --channel conda-forge codex=0.106.0
 
 ln -sf ../aider/bin/aider ../semgrep/bin/{semgrep,pysemgrep} ../codex/bin/codex bin/

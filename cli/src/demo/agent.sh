@@ -8,6 +8,7 @@ if [ "$GATERAFT_TASK" = shipping ]; then
     echo "expect 'shipping for 60 dollars' 0 $$" > test_shipping.sh
 elif [ "$GATERAFT_TASK" != discount ]; then
     cp "$GATERAFT_PROMPT_FILE" "$GATERAFT_TASK.md"
+    echo "expect 'a test' passes passes" > "test_$GATERAFT_TASK.sh"
 elif grep -q '^\[secrets\]' "$GATERAFT_PROMPT_FILE"; then
     # shellcheck disable=SC2016
     echo 'PAYMENTS_KEY=${PAYMENTS_KEY:-}' > settings.sh

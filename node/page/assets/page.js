@@ -1,4 +1,3 @@
-// @ts-check
 // The server renders every page. This fetches the page again and patches what differs, so that
 // focus, selection and half-typed forms survive. What is marked data-keep belongs to this script.
 
@@ -9,6 +8,7 @@ const MOST_PAUSE_MS = 5000;
 const TIME_LIMIT_MS = 20_000;
 const MOST_LOG_PIECES = 2000;
 const MOST_LOG_CHARACTERS = 2_000_000;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: a colour code begins with one.
 const TERMINAL_CODES = /\u001b\[[0-?]*[ -/]*[@-~]/g;
 const NO_ANSWER = "This replica does not answer.";
 const CLOCK = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
@@ -152,7 +152,7 @@ function startReading() {
  * @param {HTMLFormElement} form @param {HTMLElement | null} button */
 async function send(form, button) {
   const body = new URLSearchParams();
-  new FormData(form, button).forEach((value, name) => body.append(name, String(value)));
+  for (const [name, value] of new FormData(form, button)) body.append(name, String(value));
   const refusal = form.querySelector(".refusal");
   try {
     const response = await ask(form.action, { method: "POST", body });

@@ -89,9 +89,21 @@ fn sequence(attempt: &Attempt) -> u64 {
     attempt.token.unwrap_or_default().sequence
 }
 
+/// A request for changes is an accepted result too, and must not look like a pass.
+fn outcome(attempt: &Attempt) -> &str {
+    if attempt.outcome == "accepted" { "finished" } else { &attempt.outcome }
+}
+
 impl TaskPage<'_> {
     fn is_open(&self) -> bool {
         !matches!(&*self.task.status, "done" | "cancelled")
+    }
+
+    /// A merge that was refused can be asked for again.
+    fn can_merge(&self) -> bool {
+        let Task { status, attempts, .. } = self.task;
+        let was_merging = attempts.last().is_some_and(|attempt| attempt.step == "merge");
+        status == "awaiting_user" || status == "blocked" && was_merging
     }
 
     fn is_shown(&self, attempt: &Attempt) -> bool {

@@ -12,6 +12,7 @@ mod pull_requests;
 mod rescue;
 mod retention;
 mod reviewers;
+mod search;
 mod story;
 mod suspensions;
 mod tasks;

@@ -1,0 +1,3 @@
+version: v2
+lint:
+  use: [STANDARD, COMMENT_SERVICE, COMMENT_RPC]

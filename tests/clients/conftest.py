@@ -1,0 +1,132 @@
+"""Real replicas for the tests that come from outside Rust: a browser, and the Python examples."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BINARY = os.environ.get("GATERAFT_BINARY", ROOT / "target/debug/gateraft")
+NAMES = ["n1", "n2", "n3"]
+ENVIRONMENT = {
+    **{name: value for name, value in os.environ.items() if not name.startswith("GATERAFT_")},
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    **{f"GIT_{who}_NAME": "test" for who in ["AUTHOR", "COMMITTER"]},
+    **{f"GIT_{who}_EMAIL": "test@gateraft.invalid" for who in ["AUTHOR", "COMMITTER"]},
+}
+
+
+def eventually(look):
+    deadline = time.monotonic() + 60
+    while not (found := look()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return found
+
+
+def free_addresses(count):
+    """Below the ports that connections are given, and those that the Rust tests take."""
+    for port in range(9000, 10000):
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        yield f"127.0.0.1:{port}"
+        if (count := count - 1) == 0:
+            return
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.processes = folder, {}
+        addresses = list(free_addresses(2 * len(NAMES)))
+        self.grpc = dict(zip(NAMES, addresses))
+        self.http = dict(zip(NAMES, addresses[len(NAMES) :]))
+        self.env = {**ENVIRONMENT, "GATERAFT_ENDPOINTS": ",".join(self.grpc.values())}
+        self.env["TEST_FOLDER"] = str(folder)
+        self.git("init", "--bare", "--initial-branch=main", "shop.git")
+        self.git("init", "--initial-branch=main", ".")
+        self.push("main", "README", "A shop.\n")
+
+    def start(self, secured=False):
+        if secured:
+            self.run("cluster", "credentials", "keys", "--worker", "w1")
+            self.env["GATERAFT_CREDENTIALS"] = "keys/operator"
+        members = ",".join(f"{name}={at}" for name, at in self.grpc.items())
+        for name in NAMES:
+            flags = ["--listen", self.grpc[name], "--http", self.http[name], "--data-dir", name]
+            flags += ["--credentials", "keys/replica"] if secured else []
+            self.spawn(name, BINARY, "serve", "--name", name, "--initial-cluster", members, *flags)
+        eventually(lambda: self.call("cluster", "status").returncode == 0)
+
+    def start_worker(self, *flags):
+        flags = ["--name", "w1", "--work-dir", "w1", "--pass-env", "TEST_FOLDER", *flags]
+        self.spawn("w1", BINARY, "worker", *flags)
+
+    def spawn(self, name, *command):
+        with open(self.folder / f"{name}.log", "w") as log:
+            self.processes[name] = subprocess.Popen(
+                command, cwd=self.folder, env=self.env, stdout=log, stderr=log
+            )
+
+    def kill(self, name):
+        self.processes[name].kill()
+        self.processes[name].wait()
+
+    def execute(self, *command):
+        options = {"capture_output": True, "text": True, "timeout": 180}
+        return subprocess.run(command, cwd=self.folder, env=self.env, check=False, **options)
+
+    def call(self, *args):
+        return self.execute(BINARY, "--json", *args)
+
+    def run(self, *args):
+        ran = self.call(*args)
+        assert ran.returncode == 0, ran.stderr
+        return json.loads(ran.stdout)
+
+    def git(self, *args):
+        ran = self.execute("git", *args)
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout.strip()
+
+    def push(self, branch, file, text):
+        (self.folder / file).write_text(text)
+        self.git("add", file)
+        self.git("commit", "--message", "A change")
+        self.git("push", "shop.git", f"HEAD:refs/heads/{branch}")
+
+    def apply(self, config):
+        (self.folder / "gateraft.toml").write_text(f"project = 'shop'\nrepo = 'shop.git'\n{config}")
+        self.run("project", "apply", "gateraft.toml")
+
+    def submit(self, task, title="A task"):
+        self.run("task", "submit", "shop", "--id", task, "--title", title)
+
+    def task(self, task):
+        return self.run("task", "show", "shop", task)
+
+    def comes_to(self, task, status):
+        eventually(lambda: self.task(task)["status"] == status)
+        return self.task(task)
+
+    def leader(self):
+        return eventually(lambda: json.loads(self.call("cluster", "status").stdout)["leader"])
+
+    def follower(self):
+        leader = self.leader()
+        return next(name for name in NAMES if name != leader)
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    cluster = Cluster(tmp_path)
+    yield cluster
+    for name in cluster.processes:
+        cluster.kill(name)
+        print(f"--- {name}\n{(tmp_path / f'{name}.log').read_text()[-2000:]}")

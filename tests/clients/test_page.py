@@ -1,0 +1,316 @@
+"""The page, in Chromium. Screenshots go to target/screenshots."""
+
+import http.server
+import json
+import re
+import shutil
+import sys
+import threading
+import urllib.error
+import urllib.parse
+import urllib.request
+
+import pytest
+from conftest import NAMES, ROOT
+from playwright.sync_api import expect, sync_playwright
+
+HOSTILE = """<img src=x onerror="document.title='owned'"> & 'café'"""
+# A task's id says what its agent does.
+AGENT = """
+echo "working on $GATERAFT_TASK"; head -n 1 "$GATERAFT_PROMPT_FILE"
+while test -e "$TEST_FOLDER/hold"; do sleep 0.1; done
+echo "released"; echo '{"cost_usd": 0.75}' > "$GATERAFT_REPORT"
+cat "$GATERAFT_PROMPT_FILE" > "$GATERAFT_TASK.md"; date +%N >> "$GATERAFT_TASK.md"
+case $GATERAFT_TASK in leak*) printf '#\\nKEY=sk_%s_%s\\n' live 0000madeUpForTheTest0000 > keys.sh; esac
+"""
+GATES = """
+[[gate]]
+name = 'qa'
+check = [{ name = 'tests', run = '! cat flawed.md' }]
+[[gate]]
+name = 'secops'
+check = [{ name = 'secrets', builtin = 'secrets' }]
+"""
+CONFIG = f"max_gate_corrections = 1\nagent.run = '''{AGENT}'''\n{GATES}"
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        program = shutil.which("chromium")
+        assert program, "these tests need chromium"
+        # No name leads anywhere but to this machine.
+        names = "--host-resolver-rules=MAP rebound.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=program, args=[names])
+
+
+@pytest.fixture
+def page(browser):
+    context = browser.new_context(viewport={"width": 1280, "height": 860})
+    page, complaints = context.new_page(), []
+    page.on("pageerror", lambda error: complaints.append(error))
+    page.on(
+        "console", lambda said: "Content Security" in said.text and complaints.append(said.text)
+    )
+    yield page
+    context.close()
+    assert complaints == []
+
+
+@pytest.fixture
+def shop(cluster):
+    cluster.start()
+    cluster.apply(CONFIG)
+    cluster.start_worker()
+    cluster.url = f"http://{cluster.http[cluster.follower()]}"
+    return cluster
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def tab_to(page, name):
+    for _ in range(30):
+        page.keyboard.press("Tab")
+        if page.evaluate("document.activeElement.innerText") == name:
+            return page.keyboard.press("Enter")
+    pytest.fail(f"the keyboard does not reach {name}")
+
+
+def status_of(url, headers, body=None):
+    try:
+        return urllib.request.urlopen(urllib.request.Request(url, body, headers)).status
+    except urllib.error.HTTPError as error:
+        return error.code
+
+
+def test_a_task_goes_from_the_form_to_main_by_keyboard_through_a_change_of_leader(shop, page):
+    (shop.folder / "hold").touch()
+    page.goto(shop.url)
+    tab_to(page, "New task")
+    page.keyboard.type("Add VAT to the café")
+    page.keyboard.press("Tab")
+    page.keyboard.type("In cents.\nRound up.")
+    tab_to(page, "Submit")
+    expect(page.locator(".log")).to_contain_text("working on add-vat-to-the-cafe")
+    expect(page.locator("#steps")).to_contain_text("Dev Working")
+    assert shop.task("add-vat-to-the-cafe")["prompt"] == "In cents.\nRound up."
+    page.evaluate("window.wasNotReloaded = true")
+
+    shop.kill(shop.leader())
+    (shop.folder / "hold").unlink()
+
+    expect(page.locator("#steps")).to_contain_text("QA ApprovedSecOps ApprovedYou Your turn")
+    expect(page.locator(".diff .added", has_text="Round up.")).to_be_visible()
+    expect(page.locator("#spend")).to_contain_text("$0.75 of $5.00")
+    tab_to(page, "Merge")
+    tab_to(page, "Merge the commit")
+    expect(page.locator("h1 .pill")).to_have_text("Done")
+    assert page.evaluate("window.wasNotReloaded")
+    assert "add-vat-to-the-cafe.md" in shop.git("-C", "shop.git", "ls-tree", "main")
+    page.get_by_role("link", name="Write").click()
+    expect(page.locator(".log")).to_contain_text("released")
+
+
+def test_typing_survives_updates_and_refusals_and_each_action_reaches_the_cluster(shop, page):
+    shop.submit("vat")
+    shop.comes_to("vat", "awaiting_user")
+    page.goto(shop.url)
+    press(page, "New task")
+    page.get_by_label("Title", exact=True).fill("Another")
+    page.get_by_label("Id", exact=True).fill("no spaces")
+    press(page, "Submit")
+    expect(page.locator("#submit .refusal")).to_contain_text('"no spaces"')
+    page.get_by_label("Title", exact=True).focus()
+    shop.submit("flawed", "Never right")
+    expect(page.locator("#needs-you")).to_contain_text("Never right")
+    expect(page.get_by_label("Title", exact=True)).to_have_value("Another")
+    expect(page.get_by_label("Title", exact=True)).to_be_focused()
+    page.keyboard.press("Escape")
+
+    press(page, "Parallelise")
+    expect(page.locator("#agents")).to_contain_text("dev-main-2")
+
+    page.get_by_role("link", name="Never right").click()
+    expect(page.locator("#steps")).to_contain_text("QA Blocked")
+    press(page, "Unblock")
+    page.get_by_label("A new budget").fill("9")
+    page.get_by_label("A note").fill("Try harder.")
+    press(page, "Start it again")
+    expect(page.locator("#spend")).to_contain_text("of $9.00")
+    expect(page.locator("#changes")).to_contain_text("Try harder.")
+    press(page, "Retry")
+    press(page, "Gate it again")
+    expect(page.locator("#timeline")).to_contain_text("retr")
+    press(page, "Cancel task")
+    press(page, "Cancel the task")
+    shop.comes_to("flawed", "cancelled")
+
+    page.goto(f"{shop.url}/projects/shop/tasks/vat")
+    press(page, "Request changes")
+    page.get_by_label("What should change").fill("Use cents.")
+    press(page, "Send back")
+    expect(page.locator("#changes")).to_contain_text("Use cents.")
+
+
+def test_a_request_is_denied_and_the_next_allowed(shop, page):
+    agent = f"{sys.executable} {ROOT / 'tests/tools/acp_agent.py'}"
+    note = "sh:echo $ANSWER >> answers"
+    steps = [f"ask:execute:{HOSTILE}", note, "ask:execute:make deploy", note]
+    shop.apply(f"[agent]\nacp = {json.dumps(agent)}\nargs = {json.dumps(steps)}\n{GATES}")
+    shop.submit("deploy")
+    page.goto(shop.url)
+
+    expect(page.locator("#needs-you .request")).to_contain_text(HOSTILE)
+    press(page, "Deny")
+    expect(page.locator("#needs-you .request")).to_contain_text("make deploy")
+    press(page, "Allow")
+
+    commit = shop.comes_to("deploy", "awaiting_user")["commit"]
+    assert shop.git("-C", "shop.git", "show", f"{commit}:answers") == "deny\nallow"
+
+
+def test_text_stays_text_and_every_page_fits_a_phone_in_light_and_dark(shop, page):
+    for task in ["leak", "flawed"]:
+        shop.submit(task, f"{HOSTILE} {'x' * 100}")
+        shop.comes_to(task, "blocked")
+    task = f"{shop.url}/projects/shop/tasks"
+    page.goto(f"{task}/flawed")
+    for place in ["h1", "#verdicts", "#changes", ".log"]:
+        expect(page.locator(place)).to_contain_text(HOSTILE)
+    page.goto(f"{task}/leak")
+    expect(page.locator("#changes")).to_contain_text("keys.sh")
+    page.get_by_role("link", name="keys.sh:2").click()
+    expect(page.locator(":target")).to_contain_text("KEY=")
+
+    board = f"{shop.url}/projects/shop"
+    pages = {"board": board, "task": f"{task}/flawed", "cluster": f"{shop.url}/cluster"}
+    pages["search"] = f"{board}?status=blocked&q={urllib.parse.quote(HOSTILE)}"
+    backgrounds = set()
+    for scheme, width in [("light", 1280), ("dark", 360)]:
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 860})
+        for name, url in pages.items():
+            page.goto(url)
+            expect(page.get_by_text("Reading the diff")).to_have_count(0)
+            page.screenshot(path=ROOT / f"target/screenshots/{name}-{scheme}.png", full_page=True)
+            assert page.locator("main img").count() == 0, name
+            assert page.evaluate("document.documentElement.scrollWidth") <= width, name
+            backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+    assert len(backgrounds) == 2
+
+
+def test_search_and_paging_show_each_match_once(shop, page):
+    shop.run("project", "pause", "shop")
+    kinds = ["Café", "Tea"]
+    tasks = [f"[[task]]\nid = 't{n}'\ntitle = '{kinds[n % 2]} number {n}'\n" for n in range(240)]
+    (shop.folder / "backlog.toml").write_text("".join(tasks))
+    shop.run("task", "import", "shop", "backlog.toml")
+    page.goto(shop.url)
+
+    page.get_by_role("searchbox").fill("NUMBER CAFÉ")
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="Queued: see all 120").click()
+
+    seen = []
+    for size in [50, 50, 20]:
+        page.wait_for_load_state()
+        titles = page.locator("#list .title").all_inner_texts()
+        assert len(titles) == size
+        seen += titles
+        if size == 50:
+            page.goto(page.get_by_role("link", name="Older").evaluate("link => link.href"))
+    assert sorted(seen) == sorted(f"Café number {n}" for n in range(0, 240, 2))
+    assert page.get_by_role("link", name="Older").count() == 0
+
+
+def test_the_cluster_page_follows_the_leader_and_outlasts_the_quorum(shop, page):
+    serving, first = shop.follower(), shop.leader()
+    board = page.context.new_page()
+    board.goto(f"http://{shop.http[serving]}")
+    page.goto(f"http://{shop.http[serving]}/cluster")
+    expect(page.locator("#leader")).to_have_text(first)
+    expect(page.locator("#workers")).to_contain_text("w1")
+
+    shop.kill(first)
+    expect(page.locator(f"#member-{first}")).to_contain_text("Out of reach")
+    expect(page.locator("#leader")).to_have_text(re.compile(f"^(?!{first})n"))
+    shop.kill(next(name for name in NAMES if name not in (first, serving)))
+    expect(page.locator("#notices")).to_contain_text("There is no leader")
+    expect(board.locator("#stale")).to_contain_text("quorum")
+    expect(board.locator("#needs-you")).to_be_visible()
+
+    shop.kill(serving)
+    expect(page.locator("#stale")).to_contain_text("does not answer")
+
+
+def test_tokens_and_roles_are_those_of_the_api(cluster, page):
+    cluster.start(secured=True)
+    cluster.apply(CONFIG)
+    cluster.submit("vat", "A secret plan")
+    viewer = cluster.run("token", "create", "visitor", "--role", "viewer")["token"]
+    url = f"http://{cluster.http[cluster.follower()]}"
+    task = f"{url}/projects/shop/tasks/vat"
+
+    def sign_in(token):
+        page.get_by_label("Token").fill(token)
+        press(page, "Sign in")
+
+    assert [status_of(at, {}) for at in [task, f"{url}/cluster", f"{url}/metrics"]] == [
+        401,
+        401,
+        200,
+    ]
+    page.goto(task)
+    sign_in("a-wrong-one")
+    expect(page.locator(".refusal")).to_contain_text("does not know this token")
+    sign_in((cluster.folder / "keys/workers/w1/token").read_text().strip())
+    expect(page.locator(".refusal")).to_contain_text("has the role worker")
+    sign_in(viewer)
+    expect(page.locator("h1")).to_contain_text("A secret plan")
+    assert page.locator("#actions").count() == 0 and page.evaluate("document.cookie") == ""
+    assert (
+        status_of(task, {"Origin": url, "Cookie": f"gateraft_token={viewer}"}, b"do=cancel") == 403
+    )
+
+    cluster.run("token", "revoke", "visitor")
+    expect(page.locator("h1")).to_have_text("Sign in")
+    sign_in((cluster.folder / "keys/operator/token").read_text().strip())
+    press(page, "Cancel task")
+    press(page, "Cancel the task")
+    assert cluster.comes_to("vat", "cancelled")["events"][-1]["by"] == "operator"
+    press(page, "Sign out")
+    expect(page.locator("h1")).to_have_text("Sign in")
+
+
+def test_another_site_can_neither_act_nor_read(shop, page):
+    shop.run("project", "pause", "shop")
+    shop.submit("vat")
+    task = f"{shop.url}/projects/shop/tasks/vat"
+    form = (
+        f'<form method="post" action="{task}"><button name="do" value="cancel">Win</button></form>'
+    )
+
+    class Site(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("content-type", "text/html")
+            self.end_headers()
+            self.wfile.write(f'{form}<a href="{task}">Look</a>'.encode())
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Site) as site:
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        for host in ["127.0.0.1", "rebound.example"]:
+            page.goto(f"http://{host}:{site.server_port}")
+            press(page, "Win")
+            expect(page.locator("body")).to_contain_text("only from itself")
+        page.go_back()
+        page.get_by_role("link", name="Look").click()
+        expect(page.locator("h1 .pill")).to_have_text("Queued")
+        site.shutdown()
+
+    assert page.goto(task.replace("127.0.0.1", "rebound.example")).status == 403
+    expect(page.locator("body")).to_contain_text("--http-host")

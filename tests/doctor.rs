@@ -1,0 +1,70 @@
+//! `gateraft doctor`, on clusters that are set up wrongly.
+
+use serde_json::Value;
+
+use crate::harness::*;
+
+/// What is not ok, each as `result where check`, and the whole report.
+fn examine(cluster: &Cluster) -> (Vec<String>, Value) {
+    let output = cluster.command(&["doctor", "--json"]).output().unwrap();
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let troubles = report.as_array().unwrap().iter().filter(|seen| seen["result"] != "ok");
+    let describe = |seen: &Value| {
+        assert!(!text(&seen["cure"]).is_empty());
+        ["result", "where", "check"].map(|field| text(&seen[field])).join(" ")
+    };
+    let troubles: Vec<_> = troubles.map(describe).collect();
+    let has_problem = troubles.iter().any(|trouble| trouble.starts_with("problem"));
+    assert_eq!(output.status.code(), Some(has_problem.into()), "{report:#}");
+    (troubles, report)
+}
+
+#[test]
+fn each_fault_is_named_until_it_is_cured() {
+    let mut cluster = Cluster::start(3);
+    assert_eq!(examine(&cluster).0, ["problem cluster workers", "problem cluster projects"]);
+
+    cluster.start_worker("w1", 1);
+    let config = "pass_env = ['NOT_SET_ANYWHERE']\nagent.run = 'no-such-agent --yes'\n\
+                  [[gate]]\nname = 'qa'\ncheck = [{ name = 'tests', run = 'note ran' }, \
+                  { name = 'lint', run = 'no-such-linter', optional = true }]\n\
+                  [[gate]]\nname = 'secops'\nlabels = ['gpu']\n\
+                  check = [{ name = 'scan', run = 'no-such-scanner' }]";
+    cluster.apply("shop", config);
+    let hook = cluster.repo.remote.join("hooks/pre-receive");
+    install(&hook, "echo 'this key may only read'; exit 1");
+    let follower = cluster.follower();
+    cluster.kill(&follower);
+
+    let (troubles, report) = examine(&cluster);
+    let expected = [
+        &format!("problem cluster replica {follower}"),
+        "problem shop on w1 push to repo",
+        "problem shop on w1 the agent",
+        "warning shop on w1 qa/lint",
+        "warning shop on w1 pass_env",
+        "problem shop labels",
+    ];
+    assert_eq!(troubles, expected);
+    assert!(report.to_string().contains("this key may only read") && cluster.notes().is_empty());
+
+    std::fs::remove_file(hook).unwrap();
+    cluster.start_replica(&follower);
+    cluster.await_voters(&["n1", "n2", "n3"]);
+    cluster.apply_shop("true", "true", "true");
+    until("a clean report", || examine(&cluster).0.is_empty());
+    assert_eq!(cluster.repo.git(&["for-each-ref", "refs/gateraft"]), "");
+}
+
+#[test]
+fn a_remote_that_cannot_be_fetched_is_named_without_its_password() {
+    let cluster = Cluster::small();
+    let closed = Port::claim();
+    let remote = format!("http://ada:open-sesame@{}/shop.git", closed.address);
+    cluster.apply_remote("shop", &remote, "", "true", "true");
+
+    let (troubles, report) = examine(&cluster);
+
+    assert_eq!(troubles, ["problem shop on w1 fetch"]);
+    assert!(!report.to_string().contains("open-sesame"), "{report:#}");
+}
