@@ -25,16 +25,19 @@ fn each_fault_is_named_until_it_is_cured() {
     assert_eq!(examine(&cluster).0, ["problem cluster workers", "problem cluster projects"]);
 
     cluster.start_worker("w1", 1);
-    let config = "pass_env = ['NOT_SET_ANYWHERE']\nagent.run = 'no-such-agent --yes'\n\
-                  [[gate]]\nname = 'qa'\ncheck = [{ name = 'tests', run = 'note ran' }, \
+    let config = "project = 'shop'\nrepo = 'shop.git'\n\
+                  pass_env = ['NOT_SET_ANYWHERE']\nagent.run = 'no-such-agent --yes'\n\
+                  [[gate]]\nname = 'qa'\ncheck = [{ name = 'tests', run = 'touch $TEST_FOLDER/ran' }, \
                   { name = 'lint', run = 'no-such-linter', optional = true }]\n\
                   [[gate]]\nname = 'secops'\nlabels = ['gpu']\n\
                   check = [{ name = 'scan', run = 'no-such-scanner' }]";
-    cluster.apply("shop", config);
+    std::fs::write(cluster.path("gateraft.toml"), config).unwrap();
+    cluster.run(&["project", "apply", "gateraft.toml"]).ok();
     let hook = cluster.repo.remote.join("hooks/pre-receive");
     install(&hook, "echo 'this key may only read'; exit 1");
     let follower = cluster.follower();
     cluster.kill(&follower);
+    until("the worker", || cluster.json(&["cluster", "status"])["workers"][0]["connected"] == true);
 
     let (troubles, report) = examine(&cluster);
     let expected = [
@@ -46,7 +49,7 @@ fn each_fault_is_named_until_it_is_cured() {
         "problem shop labels",
     ];
     assert_eq!(troubles, expected);
-    assert!(report.to_string().contains("this key may only read") && cluster.notes().is_empty());
+    assert!(report.to_string().contains("this key may only read") && !cluster.path("ran").exists());
 
     std::fs::remove_file(hook).unwrap();
     cluster.start_replica(&follower);
@@ -61,7 +64,7 @@ fn a_remote_that_cannot_be_fetched_is_named_without_its_password() {
     let cluster = Cluster::small();
     let closed = Port::claim();
     let remote = format!("http://ada:open-sesame@{}/shop.git", closed.address);
-    cluster.apply_remote("shop", &remote, "", "true", "true");
+    cluster.apply_remote("shop", &remote, "", "true", "run = 'true'");
 
     let (troubles, report) = examine(&cluster);
 

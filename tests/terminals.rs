@@ -8,10 +8,11 @@ use crate::harness::*;
 
 #[test]
 fn a_title_cannot_steer_a_terminal_and_colour_is_only_for_one() {
-    let cluster = Cluster::start(1);
-    cluster.apply_shop("true", "true", "true");
+    let cluster = Cluster::small();
+    cluster.apply_shop("sleep 300", "true", "true");
     let title = "café \u{9b}2J \u{202e}gnp.exe";
     cluster.run(&["task", "submit", "shop", "--id", "t1", "--title", title]).ok();
+    until("the claim", || cluster.task("t1")["status"] == "working");
 
     let piped = cluster.run(&["task", "list", "shop"]).ok();
     let json = cluster.run(&["task", "list", "shop", "--json"]).ok();

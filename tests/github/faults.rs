@@ -132,7 +132,7 @@ fn a_pull_request_that_is_changed_and_merged_before_its_number_is_known_is_the_o
     shop.github.hub().repository.notice_pushes();
     let commit = shop.github.hub().repository.merge(1, "squash");
     shop.cluster.kill("w1");
-    shop.start_worker("w2", TOKEN);
+    shop.start_worker("w1", TOKEN);
 
     assert_eq!(shop.comes_to("t1", "done", 2)["merged_as"], commit);
     assert_eq!(shop.github.count("POST pulls"), 1);
