@@ -20,6 +20,7 @@ use crate::folder_files::damaged;
 use crate::identity::Identity;
 use crate::log_store::LogStore;
 use crate::machine::Adapter;
+use crate::members::votes_in_all;
 use crate::peer_client::Peers;
 use crate::types::{LeaderId, LogId, Membership, Payload, Raft, Runtime};
 use crate::writer::Writer;
@@ -208,6 +209,7 @@ impl Group {
         let metrics = self.raft.metrics().borrow_watched().clone();
         let (members, last) =
             (metrics.membership_config.membership(), metrics.last_log_index.unwrap_or(0));
+        let committed = metrics.committed_membership_config.membership();
         let lag = |(id, matched): (u64, Option<LogId>)| {
             Some((
                 members.get_node(&id)?.name.clone(),
@@ -215,7 +217,7 @@ impl Group {
             ))
         };
         Progress {
-            is_voter: members.voter_ids().any(|voter| voter == self.identity.id),
+            is_voter: votes_in_all(self.identity.id, [members, committed]),
             voters: members.voter_ids().count(),
             committed: metrics.cluster_committed.map_or(0, |log| log.index),
             applied: metrics.last_applied.map_or(0, |log| log.index),

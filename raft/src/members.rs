@@ -4,6 +4,7 @@ use futures::future::join_all;
 use gateraft_proto::peer::IdentifyResponse;
 use openraft::async_runtime::WatchReceiver;
 
+use crate::types::Membership;
 use crate::{Group, Member};
 
 #[derive(Clone, Debug)]
@@ -26,11 +27,14 @@ impl Group {
     pub async fn members(&self) -> Vec<MemberStatus> {
         let metrics = self.raft.metrics().borrow_watched().clone();
         let membership = metrics.membership_config.membership();
+        // Only a leader can tell a restarted replica what is committed.
+        let committed = metrics.committed_membership_config.membership();
+        let settled = if self.is_in_touch() { committed } else { membership };
         let status = async |id: u64, member: Member| {
             let answer = self.description_of(id, &member).await;
             MemberStatus {
                 id,
-                is_voter: membership.voter_ids().any(|voter| voter == id),
+                is_voter: votes_in_all(id, [membership, settled]),
                 replicated: metrics
                     .replication
                     .as_ref()
@@ -60,5 +64,36 @@ impl Group {
             Ok(_) => Err("the replica at its address has another data folder".into()),
             Err(error) => Err(error.to_string()),
         }
+    }
+}
+
+/// Until its promotion is committed whole, a member cannot stand in for a voter that is lost.
+pub(crate) fn votes_in_all(id: u64, memberships: [&Membership; 2]) -> bool {
+    memberships.iter().all(|members| {
+        let sets = members.get_joint_config();
+        !sets.is_empty() && sets.iter().all(|voters| voters.contains(&id))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+
+    #[test]
+    fn a_member_is_a_voter_only_when_its_promotion_is_complete() {
+        let membership = |sets: &[&[u64]]| {
+            let member = |id| (id, Member { name: format!("n{id}"), address: String::new() });
+            let sets = sets.iter().map(|ids| ids.iter().copied().collect()).collect();
+            Membership::new(sets, BTreeMap::from([1, 2, 3].map(member))).unwrap()
+        };
+        let before = membership(&[&[1, 2]]);
+        let joint = membership(&[&[1, 2], &[1, 2, 3]]);
+        let after = membership(&[&[1, 2, 3]]);
+        let course = [[&joint, &before], [&joint, &joint], [&after, &joint], [&after, &after]];
+        assert_eq!(course.map(|both| votes_in_all(3, both)), [false, false, false, true]);
+        assert!(course.iter().all(|both| votes_in_all(2, *both)));
+        assert!(!votes_in_all(1, [&before, &Membership::default()]));
     }
 }

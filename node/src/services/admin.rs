@@ -57,7 +57,7 @@ impl AdminService for Api {
 
 fn member(status: MemberStatus, leader: Option<&str>, furthest: Option<u64>) -> Member {
     let role = match status.is_voter {
-        true if leader == Some(&status.member.name) => "leader",
+        _ if leader == Some(&status.member.name) => "leader",
         true => "follower",
         false => "learner",
     };
