@@ -71,3 +71,20 @@ fn a_remote_that_cannot_be_fetched_is_named_without_its_password() {
     assert_eq!(troubles, ["problem shop on w1 fetch"]);
     assert!(!report.to_string().contains("open-sesame"), "{report:#}");
 }
+
+#[test]
+fn a_command_that_cannot_start_and_a_pause_are_named_and_a_builtin_proves_nothing() {
+    let cluster = Cluster::small();
+    let config = "project = 'shop'\nrepo = 'shop.git'\nagent.run = '/dev/null'\n\
+                  [[gate]]\nname = 'qa'\ncheck = [{ name = 'web', run = 'cd web && no-such-tool' }]";
+    std::fs::write(cluster.path("gateraft.toml"), config).unwrap();
+    cluster.run(&["project", "apply", "gateraft.toml"]).ok();
+    cluster.run(&["project", "pause", "shop"]).ok();
+
+    let (troubles, report) = examine(&cluster);
+
+    assert_eq!(troubles, ["problem shop on w1 the agent", "warning shop hold"]);
+    for words in ["chmod +x", "only a run can tell", "project resume shop"] {
+        assert!(report.to_string().contains(words), "{words}: {report:#}");
+    }
+}

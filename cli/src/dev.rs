@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::args::{DEFAULT_ADDRESS, DevArgs, Logging, ServeArgs, Timers, WorkerArgs};
 use crate::files::config;
-use crate::{daemons, git, init, terminal};
+use crate::{daemons, git, init, process, terminal};
 
 const NAME: &str = "dev";
 const PAGE_ADDRESS: &str = "127.0.0.1:7430";
@@ -30,12 +30,12 @@ pub async fn run(args: DevArgs) -> Result<()> {
         bound => bound?,
     };
     let page = http.local_addr()?.to_string();
-    let client = crate::connect(std::slice::from_ref(&address))?;
-    daemons::start_logging(
+    let client = crate::connect::anonymously(std::slice::from_ref(&address), None)?;
+    process::start_logging(
         "warn,gateraft_worker::attempts=info,gateraft_worker::step=info",
         &Logging::default(),
     );
-    let shutdown = daemons::stop_signal()?;
+    let shutdown = process::stop_signal()?;
 
     let serve = ServeArgs {
         name: NAME.into(),

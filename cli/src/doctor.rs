@@ -9,6 +9,7 @@ use gateraft_proto::v1::Health::{Problem, Warning};
 use gateraft_proto::v1::*;
 use gateraft_proto::{Client, ClientError};
 use serde_json::json;
+use tonic::Code;
 
 use crate::terminal::{self, Format, indent};
 
@@ -108,7 +109,7 @@ async fn projects(
         let cure = "run `gateraft project apply gateraft.toml`";
         report.push((CLUSTER.into(), Observation::new(Problem, "projects", detail, cure)));
     }
-    for ProjectSummary { name, paused, .. } in projects {
+    for ProjectSummary { name, .. } in projects {
         let workers = status.workers.iter().filter(|worker| takes_steps(worker));
         let asked =
             workers.map(async |worker| (&worker.name, examine(client, &worker.name, &name).await));
@@ -116,7 +117,12 @@ async fn projects(
         let mut none_can: Option<Vec<String>> = None;
         for (worker, answer) in answers {
             let ExamineWorkerResponse { observations, unable } = answer.unwrap_or_else(|error| {
-                let cure = "use an operator's token, or read the worker's log";
+                let cure = match error.downcast_ref() {
+                    Some(ClientError::Refused(it)) if it.code() == Code::PermissionDenied => {
+                        "use an operator's token"
+                    }
+                    _ => "read the worker's log; a worker of your own may not answer this",
+                };
                 let seen = Observation::new(Problem, "examination", format!("{error:#}"), cure);
                 ExamineWorkerResponse { observations: vec![seen], unable: Vec::new() }
             });
@@ -129,9 +135,10 @@ async fn projects(
                 (format!("no worker is for {step}"), "start one with those as --label");
             report.push((name.clone(), Observation::new(Problem, "labels", detail, cure)));
         }
-        if paused {
-            let cure = format!("run `gateraft project resume {name}`");
-            report.push((name, Observation::new(Warning, "pause", "no step starts", cure)));
+        let request = ListAgentsRequest { project: name.clone(), ..Default::default() };
+        for hold in client.list_agents(request).await?.holds {
+            let cure = format!("do as it says; `gateraft agent list {name}` tells more");
+            report.push((name.clone(), Observation::new(Warning, "hold", hold, cure)));
         }
     }
     Ok(())
@@ -157,7 +164,13 @@ fn print(report: &Report, format: Format) -> std::io::Result<()> {
         let object = |(place, seen): &(String, Observation)| {
             let Observation { subject, detail, cure, .. } = seen;
             let cure = Some(cure).filter(|cure| !cure.is_empty());
-            json!({"where": place, "check": subject, "result": word(seen), "detail": detail, "cure": cure})
+            json!({
+                "where": place,
+                "check": subject,
+                "result": word(seen),
+                "detail": detail,
+                "cure": cure,
+            })
         };
         return terminal::json(&report.iter().map(object).collect());
     }

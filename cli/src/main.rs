@@ -2,6 +2,7 @@
 
 mod args;
 mod bench;
+mod connect;
 mod daemons;
 mod demo;
 mod dev;
@@ -10,6 +11,7 @@ mod files;
 mod git;
 mod init;
 mod operate;
+mod process;
 mod query;
 mod stage;
 mod terminal;
@@ -17,22 +19,17 @@ mod write;
 
 use std::io;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::FromArgMatches;
+use gateraft_proto::Client;
 use gateraft_proto::v1::TaskRef;
-use gateraft_proto::{Client, Patience, Tcp};
 
 use crate::args::*;
 use crate::terminal::Format;
 use crate::write::{agents, approvals, projects, tasks, workers};
 
-/// Long enough for several elections, and short enough that a missing quorum shows in seconds.
-const PATIENCE: Duration = Duration::from_secs(6);
-
-/// With the system's allocator, a cluster passes a quarter fewer tasks in a second.
+/// The system's allocator is slower: see docs/performance.md.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -59,14 +56,9 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
 }
 
-/// To a cluster that this process has started itself.
-fn connect(endpoints: &[String]) -> Result<Client> {
-    Ok(Client::new(Arc::new(Tcp), endpoints, rand::random(), Patience::For(PATIENCE))?)
-}
-
 async fn run(cli: Cli) -> Result<ExitCode> {
     let credentials = cli.credentials.as_deref();
-    let client = || operate::open_client(&cli.endpoints, credentials, Patience::For(PATIENCE));
+    let client = || connect::as_user(&cli.endpoints, credentials);
     let format = if cli.json { Format::Json } else { Format::Text };
     match cli.command {
         Command::Demo { keep } => demo::run(keep).await,

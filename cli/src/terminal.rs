@@ -99,6 +99,21 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io:
     table.flush()
 }
 
+pub fn print_list<T, const N: usize>(
+    items: Vec<T>,
+    format: Format,
+    to_json: impl Fn(T) -> serde_json::Value,
+    header: [&str; N],
+    to_row: impl Fn(T) -> [String; N],
+) -> io::Result<()> {
+    match format {
+        Format::Json => json(&items.into_iter().map(to_json).collect()),
+        Format::Text => {
+            table([header.map(Into::into)].into_iter().chain(items.into_iter().map(to_row)))
+        }
+    }
+}
+
 fn style_of(status: &str) -> Style {
     match gateraft_proto::tone(status) {
         "good" => AnsiColor::Green.on_default(),

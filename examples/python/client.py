@@ -9,7 +9,7 @@ from cluster import call
 from gateraft.v1 import task_pb2 as pb
 from gateraft.v1.task_pb2_grpc import TaskServiceStub
 
-AT_REST = {"awaiting_user": 0, "done": 0, "blocked": 2, "cancelled": 2}
+AT_REST = {"awaiting_user": 0, "done": 0, "blocked": 3, "changes_requested": 3, "cancelled": 3}
 
 
 def follow(name: pb.TaskRef) -> int:

@@ -1,4 +1,4 @@
-//! The one place where a failure gets its gRPC code.
+//! The gRPC codes of rejections, overload and a lost quorum.
 
 use gateraft_proto::metadata;
 use gateraft_raft::ChangeError;
@@ -13,6 +13,10 @@ const RETRY_HINT_MS: u64 = 100;
 
 pub(crate) fn invalid(invalid: Invalid) -> Status {
     rejected(invalid.into())
+}
+
+pub(crate) fn internal(error: impl ToString) -> Status {
+    Status::internal(error.to_string())
 }
 
 pub(crate) fn rejected(rejection: Rejection) -> Status {

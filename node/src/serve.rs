@@ -7,25 +7,22 @@ use std::time::{Duration, SystemTime};
 
 use futures::Stream;
 use gateraft_proto::peer::peer_service_server::PeerServiceServer;
-use gateraft_proto::v1::access_service_server::{self, AccessServiceServer};
-use gateraft_proto::v1::admin_service_server::{self, AdminServiceServer};
-use gateraft_proto::v1::agent_service_server::{self, AgentServiceServer};
-use gateraft_proto::v1::approval_service_server::{self, ApprovalServiceServer};
-use gateraft_proto::v1::cluster_service_server::{self, ClusterServiceServer};
-use gateraft_proto::v1::event_service_server::{self, EventServiceServer};
-use gateraft_proto::v1::project_service_server::{self, ProjectServiceServer};
-use gateraft_proto::v1::task_service_server::{self, TaskServiceServer};
-use gateraft_proto::v1::worker_service_server::{self, WorkerServiceServer};
+use gateraft_proto::v1::access_service_server::AccessServiceServer;
+use gateraft_proto::v1::admin_service_server::AdminServiceServer;
+use gateraft_proto::v1::agent_service_server::AgentServiceServer;
+use gateraft_proto::v1::approval_service_server::ApprovalServiceServer;
+use gateraft_proto::v1::cluster_service_server::ClusterServiceServer;
+use gateraft_proto::v1::event_service_server::EventServiceServer;
+use gateraft_proto::v1::project_service_server::ProjectServiceServer;
+use gateraft_proto::v1::task_service_server::TaskServiceServer;
+use gateraft_proto::v1::worker_service_server::WorkerServiceServer;
 use gateraft_proto::{Connection, Network, Tcp, report_limits, v1};
-use gateraft_raft::{Disk, Group, Member, Role, Settings, SledDisk};
+use gateraft_raft::{Disk, Group, Member, Settings, SledDisk};
 use gateraft_statemachine::{Grant, State, codec};
 use rand::prelude::*;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
-use tokio::time::timeout;
 use tonic::transport::server::Connected;
-use tonic_health::ServingStatus;
-use tonic_health::server::HealthReporter;
 
 use crate::forward::{Forwarding, Upstream};
 use crate::node::{Node, WAITING_SUBMISSIONS};
@@ -34,7 +31,6 @@ use crate::store::Store;
 use crate::webhooks::Http;
 use crate::{Courier, access, intake, leader, monitoring};
 
-const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 /// A session's messages pass no other check before they are decoded. The largest holds a piece of a log.
 const WORKER_MESSAGE_BYTES: usize = 2 * report_limits::READ_BYTES;
 
@@ -146,7 +142,7 @@ pub async fn serve<C: Connection + Connected + 'static>(
         biased;
         () = leave => Ok(()),
         error = node.group.run() => Err(error),
-        never = report_role(&node.group, health) => match never {},
+        never = monitoring::report_role(&node.group, health) => match never {},
         never = leader::lead_when_elected(&node) => match never {},
         never = node.reads.run(&node.group) => match never {},
         never = keep_tokens_on_disk(&node) => match never {},
@@ -203,40 +199,5 @@ async fn keep_tokens_on_disk(node: &Node) -> std::convert::Infallible {
         commits.wait_for(|state| state.token_changes() != known).await.ok();
         known = commits.borrow().token_changes();
         node.group.request_snapshot();
-    }
-}
-
-/// Logs each change of leader. A replica counts as healthy while it is in touch with one.
-async fn report_role(group: &Group, health: HealthReporter) -> std::convert::Infallible {
-    let mut roles = group.role();
-    roles.mark_changed();
-    let mut reported = None;
-    loop {
-        if timeout(HEALTH_INTERVAL, roles.changed()).await.is_ok() {
-            match &*roles.borrow_and_update() {
-                Role::Leader { term } => tracing::info!(term, "elected leader"),
-                Role::Follower { leader } => tracing::info!(leader = leader.name, "following"),
-                Role::Leaderless => tracing::info!("no leader is known"),
-            }
-        }
-        let status =
-            if group.is_in_touch() { ServingStatus::Serving } else { ServingStatus::NotServing };
-        if reported.replace(status) == Some(status) {
-            continue;
-        }
-        for service in [
-            "",
-            access_service_server::SERVICE_NAME,
-            admin_service_server::SERVICE_NAME,
-            agent_service_server::SERVICE_NAME,
-            approval_service_server::SERVICE_NAME,
-            cluster_service_server::SERVICE_NAME,
-            event_service_server::SERVICE_NAME,
-            project_service_server::SERVICE_NAME,
-            task_service_server::SERVICE_NAME,
-            worker_service_server::SERVICE_NAME,
-        ] {
-            health.set_service_status(service, status).await;
-        }
     }
 }

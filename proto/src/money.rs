@@ -27,6 +27,10 @@ pub fn spent(micros: u64, unknown: bool) -> String {
     }
 }
 
+pub fn limit(budget: Option<Budget>) -> String {
+    limit_micros(budget).map_or("unlimited".into(), usd)
+}
+
 pub fn limit_micros(budget: Option<Budget>) -> Option<u64> {
     match budget?.limit? {
         Limit::Micros(micros) => Some(micros),

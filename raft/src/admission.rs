@@ -60,7 +60,8 @@ impl Group {
         let clusters: Vec<_> = answers.filter_map(|answer| answer.cluster_id).collect();
         if !clusters.is_empty() && !clusters.contains(&ours) {
             return Err(io::Error::other(
-                "its data folder is of another cluster than --join names; to join that one, start with an empty folder",
+                "its data folder is of another cluster than --join names; to join that one, \
+                 start with an empty folder",
             ));
         }
         Ok(())
@@ -123,7 +124,8 @@ impl Group {
             }
             (Some(ours), Some(theirs)) if ours != theirs => {
                 let reason = format!(
-                    "the replica at {} is of another cluster; one of the two has the wrong data folder",
+                    "the replica at {} is of another cluster; one of the two has the wrong data \
+                     folder",
                     self.own.address
                 );
                 return AnnounceResponse { leader: None, ..answer(Standing::Foreign, reason) };
@@ -243,7 +245,8 @@ impl Group {
                 self.take_out(*old_id).await.map_err(|error| error.to_string())
             }
             Some((_, Member { name, address })) => Err(format!(
-                "the cluster has a replica {name} at {address}; if that is gone for good, run `gateraft cluster remove {name}`"
+                "the cluster has a replica {name} at {address}; if that is gone for good, run \
+                 `gateraft cluster remove {name}`"
             )),
         }
     }

@@ -68,7 +68,8 @@ impl Group {
         };
         let unable = || {
             ChangeError::Refused(
-                "a leader must be a voter that can be reached and has caught up; see `gateraft cluster status`"
+                "a leader must be a voter that can be reached and has caught up; see `gateraft \
+                 cluster status`"
                     .into(),
             )
         };

@@ -43,7 +43,7 @@ impl Task {
         self.approved.is_some() && self.approved.as_ref() == last && is_shown
     }
 
-    /// Where to fetch the task's commit: its attempt's ref or, once that is released, its branch.
+    /// Whether the commit is fetched from the task's branch, since its attempt's ref is released.
     pub fn revision_is_on_branch(&self) -> bool {
         matches!(self.phase, Phase::Done | Phase::Cancelled) && self.is_published()
     }

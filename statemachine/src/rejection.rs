@@ -106,7 +106,8 @@ pub enum Rejection {
     #[error("project \"{0}\" has no pull requests; add [github] to its config")]
     NoGitHub(ProjectId),
     #[error(
-        "that would overwrite what people have pushed to the pull request of task {0}; push there instead"
+        "that would overwrite what people have pushed to the pull request of task {0}; push \
+         there instead"
     )]
     FollowsPullRequest(TaskKey),
     #[error("task {task} is {status}, so it cannot be {wanted}; see `gateraft task show {} {}`", task.project, task.task)]
@@ -123,7 +124,8 @@ pub enum Rejection {
     )]
     MovedOn { task: TaskKey, seen: String, at: Option<CommitId> },
     #[error(
-        "the base may already hold task {task} as {}, so it cannot be changed until its merge has an outcome",
+        "the base may already hold task {task} as {}, so it cannot be changed until its merge \
+         has an outcome",
         commit.short()
     )]
     Landing { task: TaskKey, commit: CommitId },
@@ -140,7 +142,8 @@ pub enum Rejection {
     #[error("there is no worker \"{0}\"; see `gateraft cluster status`")]
     NoSuchWorker(WorkerName),
     #[error(
-        "no request {0} is waiting: it has been answered, or its step has ended; see `gateraft approval list`"
+        "no request {0} is waiting: it has been answered, or its step has ended; see `gateraft \
+         approval list`"
     )]
     NoSuchApproval(ApprovalId),
 

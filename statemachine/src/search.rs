@@ -41,11 +41,8 @@ impl State {
         let mut tallies = BTreeMap::<Status, Tally>::new();
         for (key, row) in rows_of(&self.tasks, project, None) {
             if !words.is_empty() {
-                let title = row.title().to_lowercase();
-                if !words
-                    .iter()
-                    .all(|word| title.contains(word) || key.task.as_str().contains(word))
-                {
+                let both = [key.task.as_str(), " ", row.title()].concat().to_lowercase();
+                if !words.iter().all(|word| both.contains(word)) {
                     continue;
                 }
             }

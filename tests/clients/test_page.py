@@ -129,7 +129,8 @@ def test_typing_survives_updates_and_refusals_and_each_action_reaches_the_cluste
     expect(page.locator("#needs-you")).to_contain_text("Never right")
     expect(page.get_by_label("Title", exact=True)).to_have_value("Another")
     expect(page.get_by_label("Title", exact=True)).to_be_focused()
-    page.keyboard.press("Escape")
+    assert page.evaluate("document.querySelector('#submit').matches(':modal')")
+    press(page, "Close")
 
     press(page, "Parallelise")
     expect(page.locator("#agents")).to_contain_text("dev-main-2")
@@ -154,6 +155,20 @@ def test_typing_survives_updates_and_refusals_and_each_action_reaches_the_cluste
     page.get_by_label("What should change").fill("Use cents.")
     press(page, "Send back")
     expect(page.locator("#changes")).to_contain_text("Use cents.")
+
+
+def test_a_module_whose_agents_crashed_says_so_and_is_rearmed(shop, page):
+    agent = 'if test -e "$TEST_FOLDER/mended"; then touch work; else kill -KILL $$; fi'
+    shop.apply(f"agent.run = '{agent}'\n{GATES}")
+    shop.submit("vat")
+    page.goto(shop.url)
+    expect(page.locator("#holds")).to_contain_text("crashed 3 times in a row")
+
+    (shop.folder / "mended").touch()
+    press(page, "Rearm")
+
+    expect(page.locator("#agent-dev-main")).to_be_visible()
+    expect(page.locator("#holds")).to_be_empty()
 
 
 def test_a_request_is_denied_and_the_next_allowed(shop, page):
@@ -190,13 +205,16 @@ def test_text_stays_text_and_every_page_fits_a_phone_in_light_and_dark(shop, pag
     pages = {"board": board, "task": f"{task}/flawed", "cluster": f"{shop.url}/cluster"}
     pages["search"] = f"{board}?status=blocked&q={urllib.parse.quote(HOSTILE)}"
     backgrounds = set()
-    for scheme, width in [("light", 1280), ("dark", 360)]:
+    for scheme, width in [("light", 1280), ("dark", 360), ("light", 390)]:
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 860})
         for name, url in pages.items():
             page.goto(url)
             expect(page.get_by_text("Reading the diff")).to_have_count(0)
-            page.screenshot(path=ROOT / f"target/screenshots/{name}-{scheme}.png", full_page=True)
+            shot = ROOT / f"target/screenshots/{name}-{scheme}-{width}.png"
+            page.screenshot(path=shot, full_page=True)
+            for box in page.get_by_role("searchbox").all():
+                assert box.bounding_box()["width"] >= 200
             assert page.locator("main img").count() == 0, name
             assert page.evaluate("document.documentElement.scrollWidth") <= width, name
             backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))

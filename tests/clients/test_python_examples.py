@@ -61,6 +61,16 @@ def test_a_task_is_corrected_and_approved_through_the_loss_of_the_leader(cluster
     assert cluster.execute(sys.executable, examples / "client.py", *flags).returncode == 0
     assert cluster.task("mine")["commit"] == cluster.git("rev-parse", "HEAD")
 
+    # This worker made the commit and makes no diffs, so the next one is asked.
+    cluster.start_worker()
+    eventually(lambda: cluster.call("task", "diff", "shop", "vat").returncode == 0)
+    cluster.run("worker", "drain", "w1")
+    assert cluster.processes["w1"].wait(60) == 0
+
+    cluster.apply("[[gate]]\nname = 'qa'\ncheck = [{ name = 'tests', run = 'false' }]")
+    flags[1] = "refused"
+    assert cluster.execute(sys.executable, examples / "client.py", *flags).returncode == 3
+
     cluster.run("worker", "drain", "py1")
     assert cluster.processes["py1"].wait(60) == 0
     assert cluster.run("cluster", "status")["workers"] == []

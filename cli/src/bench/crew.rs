@@ -89,7 +89,7 @@ impl<'a> Crew<'a> {
 
     /// Leaves no step that a later worker could be given, no worker and no token.
     pub async fn dismiss(mut self) -> Result<()> {
-        self.client = self.client.with_patience(Patience::For(crate::PATIENCE));
+        self.client = self.client.with_patience(Patience::For(crate::connect::PATIENCE));
         let paused = self.set_paused(true).await;
         self.stop.cancel();
         let stopped = self.workers.join_all().await;

@@ -13,7 +13,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use gateraft_proto::{Client, Patience};
+use gateraft_proto::Client;
 use tempfile::TempDir;
 use tokio::time::timeout;
 
@@ -21,9 +21,9 @@ use self::crew::{Crew, PREFIX};
 use self::gauges::Gauges;
 use self::report::Report;
 use crate::args::{BenchArgs, BenchCommand, LoadArgs};
+use crate::process;
 use crate::stage::{Stage, status_when};
 use crate::terminal::Format;
-use crate::{daemons, operate};
 
 /// A run fails when nothing has moved for this long.
 const STALL: Duration = Duration::from_secs(60);
@@ -39,7 +39,7 @@ pub async fn run(
     credentials: Option<&Path>,
     format: Format,
 ) -> Result<()> {
-    let interrupted = daemons::stop_signal()?;
+    let interrupted = process::stop_signal()?;
     if args.load.existing {
         return on_existing(&args.load, endpoints, credentials, interrupted).await?.print(format);
     }
@@ -55,7 +55,7 @@ async fn on_existing(
     credentials: Option<&Path>,
     interrupted: impl Future<Output = ()>,
 ) -> Result<Report> {
-    let connect = || operate::open_client(endpoints, credentials, Patience::For(crate::PATIENCE));
+    let connect = || crate::connect::as_user(endpoints, credentials);
     let status = connect()?.cluster_status().await?;
     ensure!(status.leader.is_some(), "the cluster has no leader; see `gateraft cluster status`");
     ensure!(
@@ -72,7 +72,7 @@ async fn on_own(args: BenchArgs, format: Format) -> Result<()> {
         .with_context(|| format!("cannot make a folder in {}", parent.display()))?;
     let mut stage = Stage::set_up(folder)?;
     let endpoints = stage.endpoints.clone();
-    let connect = || crate::connect(&endpoints);
+    let connect = || crate::connect::anonymously(&endpoints, None);
     let measured = async {
         within_stall("elect a leader", status_when(&connect()?, |_| true)).await?;
         match args.command {

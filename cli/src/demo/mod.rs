@@ -16,7 +16,7 @@ use crate::files::config;
 use crate::query::{self, Rest};
 use crate::stage::{REPLICAS, Stage, status_when};
 use crate::terminal::{self, Format, indent};
-use crate::{daemons, git};
+use crate::{git, process};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const TITLE: &str = "Add a discount function";
@@ -31,7 +31,7 @@ const MORE_TASKS: [(&str, &str, Option<&str>); 4] = [
 ];
 
 pub async fn run(keep: bool) -> Result<()> {
-    let mut interrupted = pin!(daemons::stop_signal()?);
+    let mut interrupted = pin!(process::stop_signal()?);
     terminal::line(
         "This demo runs three replicas and a worker as real processes, on a sample git repository.\n\
          Its agent is a shell script, not an AI: it makes two mistakes on purpose, and costs nothing.\n",
@@ -40,7 +40,8 @@ pub async fn run(keep: bool) -> Result<()> {
     let repository = stage.folder().join("shop");
     shop::make(&repository)?;
     stage.start_worker("w1")?;
-    let client = crate::connect(&stage.endpoints)?.with_patience(Patience::Endless);
+    let client =
+        crate::connect::anonymously(&stage.endpoints, None)?.with_patience(Patience::Endless);
     let mut demo = Demo { stage, repository, client, started: Instant::now(), page: String::new() };
     let whole = async {
         demo.play().await?;

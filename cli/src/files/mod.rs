@@ -50,7 +50,9 @@ fn parse<F: DeserializeOwned, T>(
     let line_at =
         |offset: usize| text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
     let parsed = toml::from_str(text).map_err(|error| {
-        (line_at(error.span().unwrap_or_default().start), with_hint(error.message()))
+        let line = line_at(error.span().unwrap_or_default().start);
+        let pasted = pasting_hint(text.lines().nth(line - 1).unwrap_or_default());
+        (line, with_hint(error.message()) + pasted)
     })?;
     convert(parsed).map_err(|(path, cause)| {
         let keys: Vec<&str> = path.split('.').filter(|key| key.parse::<usize>().is_err()).collect();
@@ -75,6 +77,17 @@ fn with_hint(message: &str) -> String {
     ];
     let hint = hints.into_iter().find(|(ending, _)| message.ends_with(ending));
     format!("{message}{}", hint.map_or("", |(_, hint)| hint))
+}
+
+/// What a web page, a chat or a word processor leaves in text, and a reader does not see.
+fn pasting_hint(line: &str) -> &'static str {
+    let outside_text = line.split(['"', '\'', '#']).next().unwrap_or_default();
+    match () {
+        () if outside_text.contains('\u{a0}') => "; this line has a no-break space",
+        () if outside_text.contains(['“', '„', '‘']) => "; this line has curly quotes",
+        () if outside_text.starts_with("```") => "; take the Markdown fence away",
+        () => "",
+    }
 }
 
 /// Where the key stands in the file or, if it is absent, the table that lacks it.

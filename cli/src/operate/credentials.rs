@@ -1,13 +1,11 @@
-//! Folders of credentials: making them, and connecting with one.
+//! `gateraft cluster credentials`.
 
 use std::fs;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use gateraft_proto::credentials::*;
-use gateraft_proto::{Client, Network, Patience, Tcp};
 use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose};
 use serde_json::json;
@@ -19,35 +17,7 @@ use crate::terminal::Format;
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const LIFE_DAYS: u32 = 3_653;
 const AUTHORITY_KEY_FILE: &str = "ca.key";
-const OPERATOR: &str = "operator";
-
-/// A folder without an authority is for a cluster without TLS.
-pub fn open_client(
-    endpoints: &[String],
-    folder: Option<&Path>,
-    patience: Patience,
-) -> Result<Client> {
-    let file = |name| folder.map(|folder| folder.join(name)).filter(|file| file.exists());
-    if let Some(folder) = folder {
-        fs::read_dir(folder)
-            .with_context(|| format!("cannot read the credentials in {}", folder.display()))?;
-        ensure!(
-            file(AUTHORITY_FILE).or(file(TOKEN_FILE)).is_some(),
-            "{} has no {AUTHORITY_FILE} and no {TOKEN_FILE}; give a folder such as {0}/{OPERATOR}",
-            folder.display()
-        );
-    }
-    let network: Arc<dyn Network> = match folder.filter(|_| file(AUTHORITY_FILE).is_some()) {
-        Some(folder) => Arc::new(Tls::new(folder, None)?),
-        None => Arc::new(Tcp),
-    };
-    let client = Client::new(network, endpoints, rand::random(), patience)?;
-    let token = match std::env::var("GATERAFT_TOKEN").ok().filter(|token| !token.is_empty()) {
-        None => file(TOKEN_FILE).map(|file| read_text(&file)).transpose()?,
-        given => given,
-    };
-    Ok(token.map_or(Ok(client.clone()), |token| client.with_token(token.trim()))?)
-}
+pub const OPERATOR: &str = "operator";
 
 pub fn new_token() -> String {
     format!("grt_{}", hex::encode(rand::random::<[u8; 32]>()))

@@ -67,7 +67,8 @@ pub async fn verify(client: &Client, format: Format) -> Result<()> {
     }
     if digests.len() > 1 {
         bail!(
-            "THE REPLICAS DIFFER; keep a copy of each data folder, and start the odd one with an empty folder"
+            "THE REPLICAS DIFFER; keep a copy of each data folder, and start the odd one with an \
+             empty folder"
         );
     }
     ensure!(agree, "not compared: {}", silent.join(", "));

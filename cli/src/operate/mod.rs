@@ -15,7 +15,7 @@ use gateraft_proto::Client;
 use gateraft_proto::v1::{ConfigureClusterRequest, SetClusterPausedRequest};
 use serde_json::json;
 
-pub use self::credentials::{new_token, open_client};
+pub use self::credentials::{OPERATOR, new_token};
 pub use self::tokens::run as tokens;
 pub use self::webhooks::run as webhooks;
 use crate::args::ClusterCommand;

@@ -12,8 +12,8 @@ use serde_json::json;
 use super::credentials::new_token;
 use super::write_privately;
 use crate::args::TokenCommand;
-use crate::query::{all_pages, print_list};
-use crate::terminal::{self, Format};
+use crate::connect::all_pages;
+use crate::terminal::{self, Format, print_list};
 use crate::write::{explain, explain_repeatable};
 
 /// `own` is the caller's folder of credentials.
@@ -38,7 +38,10 @@ pub async fn run(
                 Ok((page.tokens, page.next_page_token))
             });
             let tokens = tokens.await?;
-            let to_json = |t: AccessToken| json!({"name": t.name, "role": t.role, "created": terminal::time(t.created_unix_ms)});
+            let to_json = |t: AccessToken| {
+                let created = terminal::time(t.created_unix_ms);
+                json!({"name": t.name, "role": t.role, "created": created})
+            };
             let to_row = |t: AccessToken| [t.name, t.role, terminal::time(t.created_unix_ms)];
             Ok(print_list(tokens, format, to_json, ["NAME", "ROLE", "CREATED"], to_row)?)
         }

@@ -10,8 +10,7 @@ use serde_json::json;
 
 use crate::args::WebhookCommand;
 use crate::files::read_text;
-use crate::query::print_list;
-use crate::terminal::Format;
+use crate::terminal::{Format, print_list};
 use crate::write::explain_repeatable;
 
 const SECRET_START: &str = "whsec_";
@@ -45,7 +44,17 @@ pub async fn run(client: &Client, command: WebhookCommand, output: Format) -> Re
         }
         WebhookCommand::List => {
             let webhooks = client.list_webhooks(ListWebhooksRequest {}).await?.webhooks;
-            let to_json = |Webhook { name, host, format, project, pending, missed, problem }| json!({"name": name, "host": host, "format": format, "project": project, "pending": pending, "missed": missed, "problem": problem});
+            let to_json = |w: Webhook| {
+                json!({
+                    "name": w.name,
+                    "host": w.host,
+                    "format": w.format,
+                    "project": w.project,
+                    "pending": w.pending,
+                    "missed": w.missed,
+                    "problem": w.problem,
+                })
+            };
             let to_row = |w: Webhook| {
                 let [project, problem] =
                     [w.project, w.problem].map(|text| text.unwrap_or("-".into()));

@@ -94,20 +94,30 @@ fn print(status: ClusterStatusResponse) -> io::Result<()> {
 }
 
 fn to_json(status: ClusterStatusResponse) -> Value {
-    let member = |Member {
-                      name,
-                      address,
-                      role,
-                      reachable,
-                      applied,
-                      lag,
-                      problem,
-                      version,
-                      log_term,
-                      log_index,
-                      ..
-                  }| json!({"name": name, "address": address, "role": role, "reachable": reachable, "applied": applied, "lag": lag, "problem": problem, "version": version, "log_term": log_term, "log_index": log_index});
-    let worker = |Worker { name, slots, running, connected, draining, labels }| json!({"name": name, "slots": slots, "running": running, "connected": connected, "draining": draining, "labels": labels});
+    let member = |m: Member| {
+        json!({
+            "name": m.name,
+            "address": m.address,
+            "role": m.role,
+            "reachable": m.reachable,
+            "applied": m.applied,
+            "lag": m.lag,
+            "problem": m.problem,
+            "version": m.version,
+            "log_term": m.log_term,
+            "log_index": m.log_index,
+        })
+    };
+    let worker = |w: Worker| {
+        json!({
+            "name": w.name,
+            "slots": w.slots,
+            "running": w.running,
+            "connected": w.connected,
+            "draining": w.draining,
+            "labels": w.labels,
+        })
+    };
     let [running, pending] = [status.in_progress, status.dispatch_pending].map(|rows| {
         let GateStateCount { count, oldest_age_ms } = rows.unwrap_or_default();
         json!({"count": count, "oldest_age_ms": oldest_age_ms})

@@ -1,15 +1,13 @@
-//! `gateraft task list`, `gate list` and `agent list`.
-
-use std::io;
+//! `gateraft task list`, `gate list`, `agent list` and `approval list`.
 
 use anyhow::Result;
 use gateraft_proto::v1::*;
-use gateraft_proto::{Client, ClientError};
-use serde_json::{Value, json};
+use gateraft_proto::{Client, money};
+use serde_json::json;
 
-use super::show::suspension_json;
-use crate::terminal::{self, Format};
-use gateraft_proto::money;
+use super::show::{event_json, suspension_json};
+use crate::connect::all_pages;
+use crate::terminal::{self, Format, print_list};
 
 pub async fn tasks(
     client: &Client,
@@ -22,7 +20,16 @@ pub async fn tasks(
             ListTasksRequest { project: project.clone(), status: status.clone(), page_token };
         client.list_tasks(request).await.map(|page| (page.tasks, page.next_page_token))
     });
-    let to_json = |t: TaskSummary| json!({"id": t.id, "title": t.title, "status": t.status, "spent_micros": t.spent_micros, "spent_unknown": t.spent_unknown, "suspended": t.suspended.map(suspension_json)});
+    let to_json = |t: TaskSummary| {
+        json!({
+            "id": t.id,
+            "title": t.title,
+            "status": t.status,
+            "spent_micros": t.spent_micros,
+            "spent_unknown": t.spent_unknown,
+            "suspended": t.suspended.map(suspension_json),
+        })
+    };
     let to_row = |t: TaskSummary| {
         let status = match t.suspended {
             Some(suspension) => format!("{} (suspended: {})", t.status, suspension.cause),
@@ -38,16 +45,18 @@ pub async fn gates(client: &Client, project: String, format: Format) -> Result<(
         let request = ListGateStatesRequest { project: project.clone(), page_token };
         client.list_gate_states(request).await.map(|page| (page.gate_states, page.next_page_token))
     });
-    let to_json = |GateState {
-                       task,
-                       gate,
-                       step,
-                       next_action,
-                       subagent,
-                       worker,
-                       age_ms,
-                       suspended,
-                   }| json!({"task": task, "gate": gate, "step": step, "next_action": next_action, "subagent": subagent, "worker": worker, "age_ms": age_ms, "suspended": suspended});
+    let to_json = |row: GateState| {
+        json!({
+            "task": row.task,
+            "gate": row.gate,
+            "step": row.step,
+            "next_action": row.next_action,
+            "subagent": row.subagent,
+            "worker": row.worker,
+            "age_ms": row.age_ms,
+            "suspended": row.suspended,
+        })
+    };
     let to_row = |row: GateState| {
         let [next, check, worker] =
             [row.next_action, row.subagent, row.worker].map(|c| c.unwrap_or("-".into()));
@@ -72,7 +81,7 @@ pub async fn agents(client: &Client, project: String, events: bool, format: Form
     });
     let agents = agents.await?;
     if events {
-        let to_json = |e: AgentEvent| json!({"time": terminal::time(e.unix_ms), "kind": e.kind, "message": e.message, "by": e.by});
+        let to_json = |e: AgentEvent| event_json(e.unix_ms, &e.kind, &e.message, &e.by);
         let to_row = |e: AgentEvent| [terminal::time(e.unix_ms), terminal::deed(&e.message, &e.by)];
         return Ok(print_list(list.events, format, to_json, ["TIME", "EVENT"], to_row)?);
     }
@@ -91,7 +100,7 @@ pub async fn agents(client: &Client, project: String, events: bool, format: Form
     let to_row = |agent: DevAgent| {
         let status = if agent.retiring { agent.status + " (retiring)" } else { agent.status };
         let [task, branch] = [agent.task, agent.branch].map(|cell| cell.unwrap_or("-".into()));
-        let budget = money::limit_micros(agent.task_budget).map_or("unlimited".into(), money::usd);
+        let budget = money::limit(agent.task_budget);
         [
             agent.id,
             agent.module,
@@ -137,31 +146,4 @@ pub async fn approvals(client: &Client, project: Option<String>, format: Format)
     };
     let header = ["ID", "TASK", "STEP", "CHECK", "AGE", "REQUEST"];
     Ok(print_list(all.await?, format, to_json, header, to_row)?)
-}
-
-pub async fn all_pages<T>(
-    mut page: impl AsyncFnMut(String) -> Result<(Vec<T>, String), ClientError>,
-) -> Result<Vec<T>> {
-    let (mut all, mut token) = page(String::new()).await?;
-    while !token.is_empty() {
-        let (more, next) = page(token).await?;
-        all.extend(more);
-        token = next;
-    }
-    Ok(all)
-}
-
-pub fn print_list<T, const N: usize>(
-    items: Vec<T>,
-    format: Format,
-    to_json: impl Fn(T) -> Value,
-    header: [&str; N],
-    to_row: impl Fn(T) -> [String; N],
-) -> io::Result<()> {
-    match format {
-        Format::Json => terminal::json(&items.into_iter().map(to_json).collect()),
-        Format::Text => terminal::table(
-            [header.map(Into::into)].into_iter().chain(items.into_iter().map(to_row)),
-        ),
-    }
 }

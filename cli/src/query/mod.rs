@@ -10,7 +10,7 @@ mod watch;
 pub use cluster::cluster;
 use gateraft_proto::v1::{GetTaskRequest, Task, TaskRef};
 use gateraft_proto::{Client, ClientError};
-pub use lists::{agents, all_pages, approvals, gates, print_list, tasks};
+pub use lists::{agents, approvals, gates, tasks};
 pub use output::{diff, logs};
 pub use show::{describe_findings, show};
 pub use wait::{Rest, wait};

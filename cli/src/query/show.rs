@@ -20,7 +20,7 @@ pub async fn show(client: &Client, task: TaskRef, format: Format) -> Result<()> 
 }
 
 fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
-    let budget = money::limit_micros(task.budget).map_or("unlimited".into(), money::usd);
+    let budget = money::limit(task.budget);
     let on_base = |commit| format!("{commit}, on {}", short(task.base_commit()));
     let pull_request = task.pull_request.as_ref();
     let is_published =
@@ -99,13 +99,30 @@ pub(super) fn suspension_json(suspension: Suspension) -> Value {
     json!({"cause": cause, "detail": detail, "check": check, "approval": approval, "since": since})
 }
 
+pub(super) fn event_json(unix_ms: u64, kind: &str, message: &str, by: &Option<String>) -> Value {
+    json!({"time": terminal::time(unix_ms), "kind": kind, "message": message, "by": by})
+}
+
 pub(super) fn to_json(task: &Task) -> Value {
-    let finding = |f: &Finding| json!({"check": f.check, "message": f.message, "file": f.file, "line": f.line, "rule": f.rule, "severity": f.severity().word()});
+    let finding = |f: &Finding| {
+        json!({
+            "check": f.check,
+            "message": f.message,
+            "file": f.file,
+            "line": f.line,
+            "rule": f.rule,
+            "severity": f.severity().word(),
+        })
+    };
     let skip = |skip: &Skip| json!({"check": skip.check, "reason": skip.reason});
     let verdict = |v: &Verdict| {
-        let findings: Value = v.findings.iter().map(finding).collect();
-        let skipped: Value = v.skipped.iter().map(skip).collect();
-        json!({"gate": v.gate, "verdict": decision(v), "commit": v.commit, "findings": findings, "skipped": skipped})
+        json!({
+            "gate": v.gate,
+            "verdict": decision(v),
+            "commit": v.commit,
+            "findings": v.findings.iter().map(finding).collect::<Value>(),
+            "skipped": v.skipped.iter().map(skip).collect::<Value>(),
+        })
     };
     let attempt = |a: &Attempt| {
         json!({
@@ -116,8 +133,15 @@ pub(super) fn to_json(task: &Task) -> Value {
             "cost_micros": a.cost_micros,
         })
     };
-    let pull_request = |p: &PullRequest| json!({"number": p.number, "url": p.url, "state": p.state().word(), "problem": p.problem});
-    let event = |e: &Event| json!({"time": terminal::time(e.unix_ms), "kind": e.kind, "message": e.message, "by": e.by});
+    let pull_request = |p: &PullRequest| {
+        json!({
+            "number": p.number,
+            "url": p.url,
+            "state": p.state().word(),
+            "problem": p.problem,
+        })
+    };
+    let event = |e: &Event| event_json(e.unix_ms, &e.kind, &e.message, &e.by);
     json!({
         "id": task.id,
         "title": task.title,

@@ -124,18 +124,24 @@ function append(log, text) {
 /** @param {HTMLElement} log @param {string} url */
 async function followLog(log, url) {
   const decoder = new TextDecoder();
+  // Laying text out is slow, so the pieces of a long log are shown together.
+  let unshown = "";
+  let showAt = performance.now() + MOST_PAUSE_MS;
   for (let offset = 0; log.isConnected; ) {
     try {
       const response = document.hidden ? new Response() : await ask(`${url}?offset=${offset}`);
       log.dataset.trouble = response.ok ? "" : causeIn(await parse(response));
       const piece = response.ok ? await response.arrayBuffer() : new ArrayBuffer(0);
       offset += piece.byteLength;
-      if (piece.byteLength > 0) append(log, decoder.decode(piece, { stream: true }));
-      if (piece.byteLength > 10_000) continue;
+      unshown += decoder.decode(piece, { stream: true });
+      if (piece.byteLength > 10_000 && performance.now() < showAt) continue;
     } catch {
       log.dataset.trouble = NO_ANSWER;
     }
+    if (unshown) append(log, unshown);
+    unshown = "";
     await sleep(LEAST_PAUSE_MS);
+    showAt = performance.now() + MOST_PAUSE_MS;
   }
 }
 
@@ -160,12 +166,19 @@ async function send(form, button) {
     if (!response.ok) return;
     if (form.action.endsWith("/tasks")) return location.assign(response.url);
     form.reset();
-    if (form.popover && form.isConnected) form.togglePopover(false);
+    form.closest("dialog")?.close();
     await refresh();
   } catch {
     say(refusal, `${NO_ANSWER} It may still have done this.`);
   }
 }
+
+document.addEventListener("click", ({ target }) => {
+  if (!(target instanceof HTMLButtonElement)) return;
+  const opened = document.getElementById(target.dataset.opens ?? "");
+  if (opened instanceof HTMLDialogElement) opened.showModal();
+  if ("closes" in target.dataset) target.closest("dialog")?.close();
+});
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;

@@ -129,6 +129,14 @@ impl Column {
 }
 
 impl Board<'_> {
+    /// A module whose agents kept crashing has none, until it is rearmed.
+    fn modules_without_agents(&self) -> impl Iterator<Item = &String> {
+        let ListAgentsResponse { agents, next_page_token, .. } = &self.agents;
+        self.project.modules.iter().filter(|module| {
+            next_page_token.is_empty() && agents.iter().all(|agent| agent.module != **module)
+        })
+    }
+
     fn waiting_for_a_person(&self) -> u64 {
         self.approvals.len() as u64 + total(&self.for_a_person)
     }

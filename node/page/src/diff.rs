@@ -7,8 +7,13 @@ use gateraft_proto::v1::{ReadDiffRequest, TaskRef};
 use crate::problem::{Shown, render};
 use crate::visitor::Visitor;
 
-const MOST_BYTES: usize = 1 << 20;
-const MOST_LINES: usize = 10_000;
+const MOST_BYTES_READ: usize = 8 << 20;
+const MOST_FILES: usize = 1000;
+/// The bytes that are shown of the whole diff and of one file, so that a lock file hides no other.
+const ROOM: usize = 1_000_000;
+const ROOM_PER_FILE: usize = 200_000;
+/// A short line costs a browser as much as one of this length.
+const LEAST_LINE_BYTES: usize = 100;
 
 #[derive(Template)]
 #[template(path = "diff.html")]
@@ -20,8 +25,13 @@ struct Diff<'a> {
 
 #[derive(Debug, Default)]
 struct File<'a> {
-    path: &'a str,
+    path: String,
+    /// The first ones, as far as there is room.
     lines: Vec<Line<'a>>,
+    bytes_shown: usize,
+    hidden: usize,
+    added: usize,
+    removed: usize,
 }
 
 #[derive(Debug, PartialEq)]
@@ -38,7 +48,7 @@ pub(crate) async fn show(
     Path((project, id, commit)): Path<(String, String, String)>,
 ) -> Shown {
     let (task, mut bytes) = (TaskRef { project, id }, Vec::new());
-    while bytes.len() <= MOST_BYTES {
+    while bytes.len() <= MOST_BYTES_READ {
         let (task, commit, offset) = (Some(task.clone()), commit.clone(), bytes.len() as u64);
         match visitor.0.read_diff(ReadDiffRequest { task, commit, offset }).await?.data {
             piece if piece.is_empty() => break,
@@ -46,23 +56,30 @@ pub(crate) async fn show(
         }
     }
     let text = String::from_utf8_lossy(&bytes);
-    let is_cut = bytes.len() > MOST_BYTES || text.lines().nth(MOST_LINES).is_some();
-    Ok(render(&Diff { task, files: files(text.lines().take(MOST_LINES)), is_cut }))
+    let mut files = files(&text);
+    let is_cut = bytes.len() > MOST_BYTES_READ || files.len() > MOST_FILES;
+    files.truncate(MOST_FILES);
+    Ok(render(&Diff { task, files, is_cut }))
 }
 
 /// It takes a diff that is cut off anywhere, which the parsers made for applying patches refuse.
-fn files<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<File<'a>> {
-    let mut files: Vec<File> = Vec::new();
+fn files(diff: &str) -> Vec<File<'_>> {
+    let (mut files, mut room) = (Vec::<File>::new(), ROOM);
     // The next line's number, from a file's first hunk on.
     let mut next: Option<u64> = None;
-    for text in lines {
+    for text in diff.lines() {
         if let Some(paths) = text.strip_prefix("diff --git ") {
-            let path = paths.rsplit_once(" b/").map_or(paths, |(_, new)| new);
-            files.push(File { path, lines: Vec::new() });
+            // A path may hold anything, but the two are of one length unless a rename follows.
+            let new = unquote(paths.get(paths.len() / 2 + 1..).unwrap_or_default());
+            let path = new.strip_prefix("b/").unwrap_or(paths).into();
+            files.push(File { path, ..File::default() });
             next = None;
             continue;
         }
         let Some(file) = files.last_mut() else { continue };
+        if let Some(path) = text.strip_prefix("rename to ") {
+            file.path = unquote(path);
+        }
         let kind = match (next, text.bytes().next()) {
             (_, Some(b'@')) => {
                 let start = text.split_once('+').and_then(|(_, new)| new.split([',', ' ']).next());
@@ -79,15 +96,22 @@ fn files<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<File<'a>> {
         };
         let number = next.filter(|_| matches!(kind, "added" | "same"));
         next = number.map(|number| number.saturating_add(1)).or(next);
-        file.lines.push(Line { kind, number, text });
+        file.added += usize::from(kind == "added");
+        file.removed += usize::from(kind == "removed");
+        let cost = text.len().max(LEAST_LINE_BYTES);
+        if file.hidden > 0 || cost > room.min(ROOM_PER_FILE - file.bytes_shown) {
+            file.hidden += 1;
+        } else {
+            (room, file.bytes_shown) = (room - cost, file.bytes_shown + cost);
+            file.lines.push(Line { kind, number, text });
+        }
     }
     files
 }
 
-impl File<'_> {
-    fn count(&self, kind: &str) -> usize {
-        self.lines.iter().filter(|line| line.kind == kind).count()
-    }
+fn unquote(path: &str) -> String {
+    let plain = gix_quote::ansi_c::undo(path.into());
+    plain.map_or_else(|_| path.into(), |(plain, _)| plain.to_string())
 }
 
 #[cfg(test)]
@@ -99,11 +123,11 @@ mod tests {
         let diff = "diff --git a/my notes b/my notes\nindex 1..2\n--- a/my notes\n+++ b/my notes\n\
                     @@ -7,2 +9,2 @@ a + b\n kept\n--- a/gone\n+++ b/new\n\\ No newline\n\
                     diff --git a/x.png b/x.png\nBinary files differ\n";
-        let files = files(diff.lines());
+        let files = files(diff);
         let lines = |file: &File| -> Vec<_> {
             file.lines.iter().map(|line| (line.kind, line.number)).collect()
         };
-        assert_eq!([files[0].path, files[1].path], ["my notes", "x.png"]);
+        assert_eq!([&files[0].path, &files[1].path], ["my notes", "x.png"]);
         assert_eq!(
             lines(&files[0]),
             [
@@ -115,5 +139,28 @@ mod tests {
             ]
         );
         assert_eq!(lines(&files[1]), [("note", None)]);
+    }
+
+    #[test]
+    fn a_path_is_read_whatever_it_holds() {
+        for (header, path) in [
+            ("a/a b/c.txt b/a b/c.txt", "a b/c.txt"),
+            (r#""a/caf\303\251 \"1\"" "b/caf\303\251 \"1\"""#, "café \"1\""),
+            ("a/old b/x b/y\nrename from old\nrename to x b/y", "x b/y"),
+            ("a/o \"b/\\303\\251\"\nrename from o\nrename to \"\\303\\251\"", "é"),
+        ] {
+            assert_eq!(files(&format!("diff --git {header}"))[0].path, path);
+        }
+    }
+
+    #[test]
+    fn a_long_file_is_counted_whole_and_leaves_room_for_the_next() {
+        let file = |name: &str, lines: usize| {
+            format!("diff --git a/{name} b/{name}\n@@ -0,0 +1 @@\n{}", "+x\n".repeat(lines))
+        };
+        let diff = file("Cargo.lock", 50_000) + &file("main.rs", 3);
+        let files = files(&diff);
+        let sizes: Vec<_> = files.iter().map(|it| (it.added, it.lines.len(), it.hidden)).collect();
+        assert_eq!(sizes, [(50_000, 2000, 48_001), (3, 4, 0)]);
     }
 }

@@ -50,7 +50,7 @@ impl FromRequestParts<Client> for Visitor {
 
 impl Visitor {
     fn with_token(client: &Client, token: &str) -> Result<Self, Problem> {
-        let client = client.clone().with_token(token);
+        let client = client.with_token(token);
         client.map(Self).map_err(|error| Problem::new(StatusCode::UNAUTHORIZED, error))
     }
 

@@ -143,7 +143,8 @@ impl Caller {
 
 fn no_token() -> Status {
     Status::unauthenticated(
-        "the cluster needs a token; give --credentials a folder that holds one, or set GATERAFT_TOKEN",
+        "the cluster needs a token; give --credentials a folder that holds one, or set \
+         GATERAFT_TOKEN",
     )
 }
 

@@ -46,13 +46,15 @@ fn holds(id: &ProjectId, project: &Project, now: Timestamp) -> Vec<String> {
     }
     if project.has_spent_its_day(now) {
         holds.push(format!(
-            "The project has spent {} today, so no agent starts a run until midnight UTC or a higher daily_budget_usd.",
+            "The project has spent {} today, so no agent starts a run until midnight UTC or a \
+             higher daily_budget_usd.",
             project.spent_on(now)
         ));
     }
     holds.extend(project.stopped_modules().map(|(module, crashes)| {
         format!(
-            "Agents of the module {module} crashed {} times in a row ({}). No fresh one starts until `gateraft agent rearm {id} {}`.",
+            "Agents of the module {module} crashed {} times in a row ({}). No fresh one starts \
+             until `gateraft agent rearm {id} {}`.",
             limits::CRASHES_IN_A_ROW,
             crashes.last_reason,
             AgentId::base(module)
@@ -61,7 +63,8 @@ fn holds(id: &ProjectId, project: &Project, now: Timestamp) -> Vec<String> {
     holds.extend(project.agents().filter(|(_, row)| row.is_halted()).map(|(agent, row)| {
         let tasks: Vec<_> = row.blocked.iter().map(TaskId::as_str).collect();
         format!(
-            "{agent} has halted because {} blocked in a row. It works again after `gateraft agent rearm {id} {agent}`.",
+            "{agent} has halted because {} blocked in a row. It works again after `gateraft \
+             agent rearm {id} {agent}`.",
             tasks.join(", ")
         )
     }));

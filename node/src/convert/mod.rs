@@ -1,4 +1,4 @@
-//! Between wire types and the state machine's. Nothing else in this crate knows both in detail.
+//! Between wire types and the state machine's.
 
 mod agents;
 mod assignment;

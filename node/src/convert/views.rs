@@ -156,7 +156,7 @@ pub(crate) fn project_summaries(
     now: Timestamp,
 ) -> impl Iterator<Item = pb::ProjectSummary> {
     let mut counts = BTreeMap::<_, Vec<_>>::new();
-    for ((project, status), &count) in state.task_counts().filter(|(_, count)| **count > 0) {
+    for ((project, status), &count) in state.task_counts() {
         counts
             .entry(project)
             .or_default()

@@ -136,8 +136,7 @@ impl Poller<'_> {
         link: &Link,
     ) -> Result<Option<String>, Status> {
         let data = link.ask(pb::read::Subject::Poll(order.into()), 0, TIME_LIMIT).await?;
-        let result =
-            pb::PollResult::decode(data).map_err(|error| Status::internal(error.to_string()))?;
+        let result = pb::PollResult::decode(data).map_err(crate::errors::internal)?;
         let sighting = match result.result {
             Some(pb::poll_result::Result::RateLimited(reason)) => return Ok(Some(reason)),
             Some(pb::poll_result::Result::Sighting(seen)) => Some(convert::sighting(Some(seen))?),

@@ -1,5 +1,6 @@
 //! What `--http` serves.
 
+mod health;
 mod metrics;
 
 use std::io;
@@ -12,6 +13,7 @@ use axum::http::{StatusCode, header};
 use axum::routing::get;
 use tokio::net::TcpListener;
 
+pub(crate) use self::health::report_role;
 pub(crate) use self::metrics::Meters;
 use crate::node::Node;
 

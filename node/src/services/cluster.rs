@@ -53,7 +53,7 @@ impl ClusterService for Api {
         let state = self.0.view();
         let pieces = async {
             let file = tokio::task::spawn_blocking(move || Backup::encode(&state)).await;
-            let file = file.map_err(|error| Status::internal(error.to_string()))?;
+            let file = file.map_err(errors::internal)?;
             let pieces: Vec<_> = file
                 .chunks(CHUNK_BYTES)
                 .map(|chunk| Ok(BackupResponse { chunk: file.slice_ref(chunk) }))
@@ -97,8 +97,7 @@ impl ClusterService for Api {
             if let Some(subject) = examination.map(Box::new).map(read::Subject::Examination) {
                 let link = leader.find_link(|_| Some(name.clone())).await.ok_or_else(absent)?;
                 let examined = Examined::decode(link.ask(subject, 0, EXAMINATION_TIME).await?);
-                observations =
-                    examined.map_err(|error| Status::internal(error.to_string()))?.observations;
+                observations = examined.map_err(errors::internal)?.observations;
             }
             Ok(ExamineWorkerResponse { observations, unable })
         };

@@ -103,7 +103,8 @@ impl Watch {
         self.caller.ensure_valid(state)?;
         if !state.journal().reaches(self.cursor) {
             return Err(Status::out_of_range(format!(
-                "the cursor {} has expired, or is not of this cluster; read the tasks afresh, and watch from now or from \"oldest\"",
+                "the cursor {} has expired, or is not of this cluster; read the tasks afresh, \
+                 and watch from now or from \"oldest\"",
                 self.cursor
             )));
         }

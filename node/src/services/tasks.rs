@@ -5,11 +5,12 @@ use gateraft_statemachine::{
     TaskSpec, WorkerId,
 };
 use tokio::time::timeout;
-use tonic::{Request, Status};
+use tonic::{Code, Request, Status};
 
 use super::{Answer, Api, LONG_POLL, ROWS_PER_PAGE, next_page};
 use crate::{convert, errors};
 
+const WORKERS_ASKED_FOR_A_DIFF: usize = 3;
 const FIXED_STATUSES: [&str; 9] = [
     "todo",
     "working",
@@ -172,7 +173,7 @@ impl TaskService for Api {
             let found = state.search(&project, &search).map_err(errors::rejected);
             found.map(|all| all.into_iter().map(|each| convert::task_group(&state, each)).collect())
         });
-        let groups = groups.await.map_err(|error| Status::internal(error.to_string()))??;
+        let groups = groups.await.map_err(errors::internal)??;
         Ok(SearchTasksResponse { groups }.into())
     }
 
@@ -217,14 +218,23 @@ impl TaskService for Api {
         }
         // The worker of the last attempt is likely to have the commit already.
         let last = task.attempts.last().map(|attempt| &attempt.worker);
-        let choose = |connected: Vec<WorkerId>| {
-            connected.into_iter().map(|worker| worker.name).min_by_key(|name| Some(name) != last)
-        };
-        let link = self.0.leading()?.find_link(choose).await.ok_or_else(|| {
-            Status::failed_precondition("a diff is made by a worker, and none is connected")
-        })?;
-        let data = link.read(convert::diff_subject(&state, &task), offset).await?;
-        Ok(ReadDiffResponse { data }.into())
+        let (leader, mut tried) = (self.0.leading()?, Vec::new());
+        let mut failure =
+            Status::failed_precondition("a diff is made by a worker, and none is connected");
+        // One may be unable to fetch from this remote, or be a worker that makes no diffs.
+        while tried.len() < WORKERS_ASKED_FOR_A_DIFF.min(leader.connected_workers().len().max(1)) {
+            let choose = |connected: Vec<WorkerId>| {
+                let names = connected.into_iter().map(|worker| worker.name);
+                names.filter(|name| !tried.contains(name)).min_by_key(|name| Some(name) != last)
+            };
+            let Some(link) = leader.find_link(choose).await else { break };
+            match link.read(convert::diff_subject(&state, &task), offset).await {
+                Err(refusal) if refusal.code() == Code::FailedPrecondition => failure = refusal,
+                answer => return Ok(ReadDiffResponse { data: answer? }.into()),
+            }
+            tried.push(link.worker.name.clone());
+        }
+        Err(failure)
     }
 }
 

@@ -112,7 +112,8 @@ impl State {
             Phase::Blocked(_) if task.accepted.is_empty() => {
                 return wrong_status(
                     &task,
-                    "marked done without a commit; if the base has the work, `task update --branch` with the base gives it one",
+                    "marked done without a commit; if the base has the work, `task update \
+                     --branch` with the base gives it one",
                 );
             }
             Phase::AwaitingUser | Phase::ChangesRequested(_) | Phase::Blocked(_) => {}

@@ -32,4 +32,6 @@ fn a_search_reads_packed_titles_too_and_pages_from_the_newest() {
     assert_eq!(find(&story, " vat  café", None), ["todo 1: t3", "cancelled 1: t1"]);
     assert_eq!(find(&story, "T1", None), ["cancelled 2: t1 t2"]);
     assert!(find(&story, "café tea", None).is_empty());
+    story.submit("SHOP-7", spec()).unwrap();
+    assert_eq!(find(&story, "Shop-7", None), ["todo 1: SHOP-7"]);
 }

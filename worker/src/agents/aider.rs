@@ -29,7 +29,8 @@ const REPLY_BYTES: usize = 1024 * 1024;
 fn launch(brief: &Brief) -> Launch {
     let mut args = words([
         "aider --yes-always --no-pretty --no-fancy-input --no-show-release-notes --no-check-update",
-        "--no-analytics --no-show-model-warnings --no-auto-commits --no-dirty-commits --no-gitignore",
+        "--no-analytics --no-show-model-warnings --no-auto-commits --no-dirty-commits \
+         --no-gitignore",
         // It would say yes to these as well.
         "--no-detect-urls --disable-playwright --no-suggest-shell-commands --no-auto-lint",
         "--input-history-file /dev/null --chat-history-file /dev/null",

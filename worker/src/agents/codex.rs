@@ -18,7 +18,8 @@ fn launch(brief: &Brief) -> Launch {
         "codex exec --json --ephemeral --color never -c approval_policy=never",
         "-c check_for_update_on_startup=false -c analytics.enabled=false",
         // Without these two, the commands that it runs would see its key.
-        "-c shell_environment_policy.ignore_default_excludes=false -c features.shell_snapshot=false",
+        "-c shell_environment_policy.ignore_default_excludes=false -c \
+         features.shell_snapshot=false",
     ]);
     args.extend(brief.tool.model.iter().flat_map(|model| ["--model".into(), model.into()]));
     // As settings, so that `--sandbox` in `args` can take their place.

@@ -4,7 +4,6 @@ mod github;
 pub(crate) mod summary;
 pub(crate) mod sync;
 
-use std::fmt;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -78,7 +77,8 @@ pub struct Review {
 }
 
 /// The forge is down, behind, or rate-limiting. A write that gets this may have taken effect.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{reason}")]
 pub struct Unavailable {
     pub reason: String,
     /// Present for a rate limit.
@@ -90,11 +90,3 @@ impl Unavailable {
         Self { reason: reason.into(), retry_after: None }
     }
 }
-
-impl fmt::Display for Unavailable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.reason)
-    }
-}
-
-impl std::error::Error for Unavailable {}

@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use gateraft_proto::money;
 use gateraft_proto::v1::{Decision, Finding, PullRequestOrder, Summary, Verdict};
+use gateraft_proto::{money, short};
 use regex::Regex;
 
 use super::CommitStatus;
@@ -63,7 +63,7 @@ fn section(order: &PullRequestOrder, commit: &str) -> String {
         let notes = quote(&summary.notes.join("\n\n"), NOTES_BYTES);
         parts.push(folded("What people have asked for", &notes));
     }
-    let budget = money::limit_micros(summary.budget).map_or("unlimited".into(), money::usd);
+    let budget = money::limit(summary.budget);
     let spent = money::spent(summary.spent_micros, summary.spent_unknown);
     parts.push(format!("Spent: `{spent}`, budget: `{budget}`."));
     parts.join("\n\n")
@@ -117,10 +117,6 @@ fn describe_finding(Finding { check, message, file, line, rule, .. }: &Finding) 
 
 fn folded(title: &str, content: &str) -> String {
     format!("<details><summary>{title}</summary>\n\n{content}\n\n</details>")
-}
-
-fn short(commit: &str) -> &str {
-    commit.get(..10).unwrap_or(commit)
 }
 
 /// A code block is not enough: a squash merge can copy the body into a commit's message, where

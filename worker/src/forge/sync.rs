@@ -2,6 +2,7 @@
 //! so all of this is safe to repeat, and a late write is undone by the next poll.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use gateraft_proto::report_limits::{NOTE_BYTES, REVIEWS};
@@ -12,9 +13,13 @@ use crate::Host;
 use crate::findings::shorten;
 use crate::secrets::mask;
 
+pub(crate) fn forge_of(host: &dyn Host, order: &PullRequestOrder) -> Result<Arc<dyn Forge>> {
+    host.forge(order.github.as_ref().context("the order names no forge")?)
+}
+
 pub(crate) async fn poll(host: &dyn Host, order: &PullRequestOrder) -> Result<PollResult> {
     let look = async {
-        let forge = host.forge(order.github.as_ref().context("the order names no forge")?)?;
+        let forge = forge_of(host, order)?;
         match find(&*forge, order).await? {
             Some(found) => align(&*forge, order, found).await.map(Some),
             None => Ok(None),

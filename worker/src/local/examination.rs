@@ -14,6 +14,10 @@ use crate::secrets::mask;
 
 const OLDEST_GIT: (u32, u32) = (2, 38);
 const DETAIL_BYTES: usize = 1000;
+/// Prints a program's path, or a builtin's name. `command -v` passes any path that exists.
+const LOOK_UP: &str = r#"it=$(command -v -- "$1") && echo "$it" &&
+    case $it in /*) test -f "$it" && test -x "$it"; esac"#;
+const NOT_LOOKED_FOR: &str = "not looked for, since only a run can tell";
 
 impl LocalHost {
     pub(super) async fn observe(&self, order: &Examination) -> Result<Vec<Observation>> {
@@ -26,7 +30,8 @@ impl LocalHost {
         seen.push(judge(
             "fetch",
             fetched.map(|tip| format!("{} is at {}", order.base, short(&tip))),
-            "correct `repo` or `base`, or give the worker's user git credentials that need no prompt",
+            "correct `repo` or `base`, or give the worker's user git credentials that need no \
+             prompt",
         ));
         let handoff = Some(("handoff_repo", &order.handoff_repo))
             .filter(|_| order.handoff_repo != order.repo);
@@ -63,27 +68,33 @@ impl LocalHost {
         let left_over = clone.remote_tip(remote, &name).await?;
         clone.push(remote, &name, left_over.as_deref(), tip).await?;
         clone.delete_refs(remote, std::slice::from_ref(&name)).await?;
-        Ok(format!("made and deleted {name}"))
+        Ok(format!("made and deleted {name}; branches are not tried"))
     }
 
     async fn look_for(&self, Tool { used_by, command, optional }: &Tool) -> Result<Observation> {
         let Some(program) = first_program(command) else {
-            return Ok(Observation::ok(used_by, "not looked for, since only a run can tell"));
+            return Ok(Observation::ok(used_by, NOT_LOOKED_FOR));
         };
         let sandbox = self.machine.sandbox.as_ref();
         let mut shell = sandbox.map_or_else(|| Command::new("sh"), |sandbox| sandbox.trial("sh"));
-        shell.args(["-c", r#"command -v -- "$1""#, "sh", &program]);
+        shell.args(["-c", LOOK_UP, "sh", &program]);
         let found = tokio::process::Command::from(shell).output().await.context("cannot run sh")?;
+        let path = String::from_utf8_lossy(&found.stdout);
+        let path = path.trim();
         if found.status.success() {
-            return Ok(Observation::ok(used_by, String::from_utf8_lossy(&found.stdout).trim()));
+            return Ok(Observation::ok(
+                used_by,
+                if path.contains('/') { path } else { NOT_LOOKED_FOR },
+            ));
         }
         let more = if sandbox.is_some() { ", and give its folder to --sandbox-read" } else { "" };
-        Ok(Observation::new(
-            if *optional { Health::Warning } else { Health::Problem },
-            used_by,
-            format!("{program} is not found"),
-            format!("install it on the PATH that the worker starts with{more}"),
-        ))
+        let (fault, cure) = match (&*program, path) {
+            ("source", _) => ("is not found", "write `.` for it, since commands run in sh".into()),
+            (_, "") => ("is not found", format!("install it on the worker's PATH{more}")),
+            _ => ("is not a file that can be run", "run `chmod +x` on it".into()),
+        };
+        let health = if *optional { Health::Warning } else { Health::Problem };
+        Ok(Observation::new(health, used_by, format!("{program} {fault}"), cure))
     }
 
     async fn read_pull_requests(&self, settings: &GitHub) -> Result<String> {
@@ -134,11 +145,7 @@ mod tests {
     fn only_a_program_that_the_shell_would_look_for_is_looked_for() {
         for (command, program) in [
             ("cargo test", Some("cargo")),
-            (
-                "# Lint first.
-CI=1 exec npm test",
-                Some("npm"),
-            ),
+            ("# Lint first.\nCI=1 exec npm test", Some("npm")),
             ("make; make check", Some("make")),
             ("'/opt/my tools/scan' .", Some("/opt/my tools/scan")),
             (".venv/bin/pytest", None),

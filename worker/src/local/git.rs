@@ -1,7 +1,6 @@
 //! Running git: without a shell, a prompt or a hook, and with a time limit.
 
 use std::ffi::OsStr;
-use std::fmt;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::LazyLock;
@@ -67,16 +66,9 @@ pub(super) struct Git {
 }
 
 /// git ran to its end and failed, which says more than that it could not start or was killed.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub(super) struct Refusal(String);
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Refusal {}
 
 impl Git {
     pub fn new(git_dir: &Path, verb: &'static str) -> Self {

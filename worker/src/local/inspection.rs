@@ -2,21 +2,19 @@
 //! and the change's files there hold the commit's own bytes.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::{fs, io};
 
 use anyhow::Result;
 use regex::bytes::Regex;
-use walkdir::{DirEntry, WalkDir};
 
 use super::bench::LocalBench;
 use super::changes::{Blobs, Change, changes_of, is_blob};
 use super::lfs;
 use super::removal::remove_folder;
 use super::worktree::Worktree;
-use crate::Paths;
 
 const LINK_MODE: &str = "120000";
 
@@ -42,17 +40,16 @@ impl LocalBench {
         let diff = self.clone.git("diff-tree").await?.args(["-r", "-z", "--find-renames"]);
         let changes = diff.args([base_commit, commit]).bytes().await?;
         let path = |bytes| PathBuf::from(OsStr::from_bytes(bytes));
+        let was_plain = |change: &Change| is_blob(change.old_mode) && change.old_mode != LINK_MODE;
         let files = changes_of(&changes).filter(|change| is_blob(change.new_mode)).map(|change| {
-            let was_plain = is_blob(change.old_mode) && change.old_mode != LINK_MODE;
             ChangedFile {
                 path: path(change.path),
                 id: change.new_id.into(),
                 is_link: change.new_mode == LINK_MODE,
-                before: was_plain.then(|| (path(change.old_path), change.old_id.into())),
+                before: was_plain(&change).then(|| (path(change.old_path), change.old_id.into())),
             }
         });
         let files: Vec<_> = files.collect();
-        let was_plain = |change: &Change| is_blob(change.old_mode) && change.old_mode != LINK_MODE;
         let replaced = changes_of(&changes).filter(was_plain);
         let replaced =
             replaced.map(|change| (path(change.old_path), change.old_id.into())).collect();
@@ -123,39 +120,6 @@ fn replace_link(top: &Path, link: &Path) -> Result<()> {
         target.map(|target| fs::copy(target, link)).transpose()?;
     }
     Ok(())
-}
-
-pub(super) fn names(list: &str) -> Result<Paths> {
-    Paths::new(&list.split_whitespace().map(Into::into).collect::<Vec<_>>())
-}
-
-/// Does something to the files and folders with these names, at any depth.
-pub(super) async fn for_each_named(
-    top: &Path,
-    list: &str,
-    act: fn(&Path) -> io::Result<()>,
-) -> Result<()> {
-    let (top, names) = (top.to_owned(), names(list)?);
-    let walk = move || {
-        let is_named = |entry: &DirEntry| names.contains(&entry.file_name().to_string_lossy());
-        let entries = WalkDir::new(top).min_depth(1).contents_first(true).into_iter();
-        let named = entries.filter(|entry| entry.as_ref().map_or(true, is_named));
-        named.collect::<Result<Vec<_>, _>>()?.iter().try_for_each(|entry| Ok(act(entry.path())?))
-    };
-    tokio::task::spawn_blocking(walk).await?
-}
-
-pub(super) fn remove(path: &Path) -> io::Result<()> {
-    if path.symlink_metadata()?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
-}
-
-/// Under another name it steers no scanner, and what it holds is still scanned.
-pub(super) fn set_aside(path: &Path) -> io::Result<()> {
-    let mut aside = path.to_owned();
-    while aside.symlink_metadata().is_ok() {
-        aside.as_mut_os_string().push("-set-aside");
-    }
-    fs::rename(path, aside)
 }
 
 #[cfg(test)]

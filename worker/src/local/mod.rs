@@ -20,6 +20,7 @@ mod layout;
 mod lfs;
 mod logs;
 mod monitor;
+mod named_files;
 mod output;
 mod process;
 mod removal;

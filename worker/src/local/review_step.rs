@@ -10,7 +10,7 @@ use gateraft_proto::v1::{Check, GateStep, Review, check};
 use super::agent_run::Errand;
 use super::bench::LocalBench;
 use super::command::Script;
-use super::inspection::{for_each_named, remove};
+use super::named_files::{for_each_named, remove};
 use crate::agents::prompt;
 use crate::{AgentRun, Job, Liaison, Paths};
 
@@ -76,7 +76,8 @@ impl LocalBench {
         let diff = diff.args(files).text().await?;
         ensure!(
             diff.len() <= DIFF_BYTES,
-            "the diff is over the limit of 1 MiB for a reviewer; `paths` can leave generated files out"
+            "the diff is over the limit of 1 MiB for a reviewer; `paths` can leave generated \
+             files out"
         );
         Ok(diff)
     }

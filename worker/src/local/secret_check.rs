@@ -49,7 +49,8 @@ pub(super) async fn run(
         findings.extend(added.into_iter().take(ENOUGH_FINDINGS).map(|(line, kind)| Finding {
             check: check.name.clone(),
             message: format!(
-                "this line adds what looks like {kind}; remove it (from the history too, if you committed it), and revoke it if it is real"
+                "this line adds what looks like {kind}; remove it (from the history too, if you \
+                 committed it), and revoke it if it is real"
             ),
             file: Some(file.clone()),
             line: Some(line),

@@ -18,7 +18,7 @@ impl Step {
         step: &PublishStep,
     ) -> Result<Report> {
         let order = step.order.as_ref().context("the assignment has no order")?;
-        let forge = &*host.forge(order.github.as_ref().context("the order names no forge")?)?;
+        let forge = &*sync::forge_of(host, order)?;
         let commit = self.assignment.revision.as_ref().map_or("", |revision| &revision.commit);
         let found = match self.ask(sync::find(forge, order)).await? {
             Some(found) => found,
@@ -44,7 +44,7 @@ impl Step {
         order: &PullRequestOrder,
     ) -> Result<Report> {
         let gated = self.assignment.revision.as_ref().context("there is nothing to merge")?;
-        let forge = &*host.forge(order.github.as_ref().context("the order names no forge")?)?;
+        let forge = &*sync::forge_of(host, order)?;
         let found = match self.look_before_merging(bench, forge, order, gated).await? {
             Ok(found) => found,
             Err(report) => return Ok(report),

@@ -314,6 +314,18 @@ builtin = "secrets"
     }
 
     #[test]
+    fn what_pasting_leaves_is_named() {
+        for (pasted, cause) in [
+            ("project =\u{a0}\"shop\"", "no-break space"),
+            ("project = “shop”", "curly quotes"),
+            ("```toml", "Markdown fence"),
+        ] {
+            let (_, error) = crate::files::parse(pasted, |_: Project| Ok(())).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+
+    #[test]
     fn every_example_is_accepted() {
         let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples");
         let files = std::fs::read_dir(examples).unwrap().map(|entry| entry.unwrap().path());

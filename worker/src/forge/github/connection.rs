@@ -1,7 +1,6 @@
 //! A token's calls to one GitHub: its cache, its rate limit, and what each failure means.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -51,7 +50,8 @@ struct Clients {
 }
 
 /// GitHub has answered, and would give the same answer again.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("GitHub answered {call} with {status}: {said}{}", hint(*status))]
 pub(super) struct Rejected {
     call: String,
     pub status: u16,
@@ -162,20 +162,14 @@ fn rate_limit(status: u16, headers: &HeaderMap, said: &str, now: SystemTime) -> 
     wait.filter(|_| matches!(status, 403 | 429)).map(|wait| wait.min(LONGEST_WAIT))
 }
 
-impl fmt::Display for Rejected {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { call, status, said } = self;
-        write!(f, "GitHub answered {call} with {status}: {said}")?;
-        f.write_str(match status {
-            401 => "; the worker's token is wrong or has expired",
-            403 => "; the worker's token may lack a permission",
-            404 => "; either it does not exist, or the worker's token may not see it",
-            _ => "",
-        })
+fn hint(status: u16) -> &'static str {
+    match status {
+        401 => "; the worker's token is wrong or has expired",
+        403 => "; the worker's token may lack a permission",
+        404 => "; either it does not exist, or the worker's token may not see it",
+        _ => "",
     }
 }
-
-impl std::error::Error for Rejected {}
 
 #[cfg(test)]
 mod tests {

@@ -66,7 +66,8 @@ impl LocalBench {
             found = self.keep_new(&order, found, &files, base).await?;
         }
         self.note(&format!(
-            "the report has {total} results: {} below the severity, {} ignored, {} in the base already",
+            "the report has {total} results: {} below the severity, {} ignored, {} in the base \
+             already",
             total - severe,
             severe - unexcused,
             unexcused - found.len()

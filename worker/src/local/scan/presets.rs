@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use gateraft_proto::v1::{Scan, Severity};
 
 use crate::local::command::Script;
-use crate::local::inspection::{for_each_named, set_aside};
+use crate::local::named_files::{for_each_named, set_aside};
 use crate::local::process::{Exit, Ran};
 use crate::local::step_folder::Exchange;
 use crate::reports::sarif::Report;

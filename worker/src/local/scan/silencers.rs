@@ -9,7 +9,8 @@ use regex::bytes::{Captures, Regex};
 
 use crate::local::bench::LocalBench;
 use crate::local::changes::Blobs;
-use crate::local::inspection::{Copy, names, set_aside};
+use crate::local::inspection::Copy;
+use crate::local::named_files::{names, set_aside};
 
 /// Files that tell scanners what to leave out.
 const IGNORE_FILES: &str = ".*ignore .trivyignore.yaml .gitattributes .gitleaks.toml .bandit \

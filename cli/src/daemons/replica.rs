@@ -1,29 +1,22 @@
-//! `gateraft serve` and `gateraft worker`.
+//! `gateraft serve`.
 
 use std::collections::BTreeSet;
-use std::io::{self, IsTerminal};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use gateraft_node::{Acceptor, Member, Seams, read_first_tokens};
+use gateraft_proto::Client;
 use gateraft_proto::credentials::{Tls, identity};
-use gateraft_proto::{Client, Network, Patience, Tcp};
-use gateraft_worker::{LocalHost, Machine, Sandbox};
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 use tonic::transport::server::TcpIncoming;
-use tracing_subscriber::EnvFilter;
 
-use crate::args::{Logging, MachineArgs, ServeArgs, WorkerArgs};
+use crate::args::ServeArgs;
+use crate::connect;
+use crate::process::{start_logging, stop_signal};
 
 const ENTRIES_BETWEEN_SNAPSHOTS: u64 = 5_000;
-/// Long enough for an election.
-const PAGE_PATIENCE: Duration = Duration::from_secs(5);
-/// A worker has this label exactly if it confines its commands, so a project can insist on that.
-const SANDBOX_LABEL: &str = "sandbox";
 
 pub async fn serve(args: ServeArgs, credentials: Option<&Path>) -> Result<()> {
     start_logging("info", &args.logging);
@@ -35,16 +28,6 @@ pub async fn serve(args: ServeArgs, credentials: Option<&Path>) -> Result<()> {
         None => None,
     };
     run_replica(args, credentials, listener, http, shutdown).await
-}
-
-pub async fn work(
-    args: WorkerArgs,
-    machine: MachineArgs,
-    logging: &Logging,
-    client: &Client,
-) -> Result<()> {
-    start_logging("info", logging);
-    run_worker(args, machine, client, stop_signal()?).await
 }
 
 pub async fn listen(flag: &str, address: &str, may_be_public: bool) -> Result<TcpListener> {
@@ -117,33 +100,7 @@ fn page_client(mut bound: SocketAddr, credentials: Option<&Path>) -> Result<Clie
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    let network: Arc<dyn Network> = match credentials {
-        Some(folder) => Arc::new(Tls::new(folder, None)?),
-        None => Arc::new(Tcp),
-    };
-    Ok(Client::new(network, &[bound.to_string()], rand::random(), Patience::For(PAGE_PATIENCE))?)
-}
-
-pub async fn run_worker(
-    args: WorkerArgs,
-    machine: MachineArgs,
-    client: &Client,
-    shutdown: impl Future<Output = ()>,
-) -> Result<()> {
-    let MachineArgs { slots, label: mut labels, pass_env, sandbox_read, sandbox_write, .. } =
-        machine;
-    ensure!(
-        !labels.iter().any(|label| label.eq_ignore_ascii_case(SANDBOX_LABEL)),
-        "the label {SANDBOX_LABEL} comes only with --sandbox"
-    );
-    let sandbox =
-        machine.sandbox.map(|_| Sandbox::new(&sandbox_read, &sandbox_write)).transpose()?;
-    labels.extend(sandbox.is_some().then(|| SANDBOX_LABEL.into()));
-    let machine = Machine { name: args.name.clone(), pass_env, sandbox };
-    let host = Arc::new(LocalHost::open(machine, &args.work_dir)?);
-    let config =
-        gateraft_worker::Config { name: args.name, slots, labels, incarnation: rand::random() };
-    gateraft_worker::run(config, client.clone(), host, shutdown).await
+    connect::anonymously(&[bound.to_string()], credentials)
 }
 
 fn initial_members(args: &ServeArgs, bound: SocketAddr) -> Result<Vec<Member>> {
@@ -172,31 +129,4 @@ fn initial_members(args: &ServeArgs, bound: SocketAddr) -> Result<Vec<Member>> {
         ensure!(addresses.insert(address), "--initial-cluster gives {address} to two replicas");
     }
     Ok(members.clone())
-}
-
-/// `GATERAFT_LOG` takes a filter such as `debug` or `info,openraft=info`.
-pub fn start_logging(level: &str, logging: &Logging) {
-    // openraft logs an error for every heartbeat that a stopped replica misses.
-    let default = || EnvFilter::new(format!("{level},openraft=off"));
-    let log = tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_env("GATERAFT_LOG").unwrap_or_else(|_| default()))
-        .with_target(false)
-        .with_writer(io::stderr)
-        .log_internal_errors(false);
-    match logging.log_format.as_deref() {
-        Some("json") => log.json().flatten_event(true).with_span_list(false).init(),
-        _ => log.with_ansi(io::stderr().is_terminal()).init(),
-    }
-}
-
-/// Completes at SIGTERM or Ctrl-C.
-pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
 }

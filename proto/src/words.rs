@@ -1,0 +1,28 @@
+//! How the API's values are shown to people, wherever that is.
+
+/// How a status, an outcome or a kind of event is coloured: good, bad, warn, busy or plain.
+pub fn tone(word: &str) -> &'static str {
+    match word {
+        "awaiting_user" | "approved" | "accepted" | "done" | "merged" | "allowed" | "ok" => "good",
+        "blocked" | "failed" | "halted" | "problem" => "bad",
+        "agent_crashed" | "conflict" | "denied" => "bad",
+        "changes_requested" | "superseded" | "warning" => "warn",
+        "sent_back" | "rescued" | "suspended" => "warn",
+        "working" | "running" | "publishing" | "merging" => "busy",
+        _ if word.starts_with("awaiting_") => "busy",
+        _ => "plain",
+    }
+}
+
+/// A commit as people read it.
+pub fn short(commit: &str) -> &str {
+    commit.get(..10).unwrap_or(commit)
+}
+
+/// Such as `2026-01-31T09:30:00Z`.
+pub fn time(unix_ms: u64) -> String {
+    // Later years do not fit the format, and a wrong clock on the leader can name one.
+    const END_OF_9999_MS: u64 = 253_402_300_799_000;
+    let at = std::time::UNIX_EPOCH + std::time::Duration::from_millis(unix_ms.min(END_OF_9999_MS));
+    humantime::format_rfc3339_seconds(at).to_string()
+}

@@ -1,0 +1,194 @@
+//! A wait, in words that tell a person what to do.
+
+use std::fmt;
+
+use super::Waiting;
+use crate::{GateName, Labels, Origin, Status, TaskKey, limits};
+
+impl fmt::Display for Waiting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let command = |verb: &str, key: &TaskKey, flags: &str| {
+            format!("`gateraft task {verb} {} {}{flags}`", key.project, key.task)
+        };
+        let flags = |labels: &Labels| {
+            labels.iter().map(|label| format!("--label {label}")).collect::<Vec<_>>().join(" ")
+        };
+        match self {
+            Self::Dependency { on, status: Status::Cancelled } => write!(
+                f,
+                "task {}, which was cancelled; cancel this task, and submit it under a new id \
+                 without that one",
+                on.task
+            ),
+            Self::Dependency {
+                on,
+                status: status @ (Status::Blocked | Status::ChangesRequested),
+            } => {
+                write!(
+                    f,
+                    "task {}, which is {status} and needs a person; see {}",
+                    on.task,
+                    command("show", on, "")
+                )
+            }
+            Self::Dependency { on, status } => {
+                write!(f, "task {} to be done; it is {status}", on.task)
+            }
+            Self::FreeAgent(module) => write!(f, "a free agent of the module {module}"),
+            Self::Rearm { project, module, crash } => {
+                write!(f, "a person to mend the cause and run `gateraft agent rearm {project}`: ")?;
+                match crash {
+                    Some(reason) => write!(
+                        f,
+                        "agents of the module {module} crashed {} times in a row ({reason})",
+                        limits::CRASHES_IN_A_ROW
+                    ),
+                    None => write!(
+                        f,
+                        "each agent of the module {module} has halted after {} blocked tasks in \
+                         a row",
+                        limits::BLOCKS_IN_A_ROW
+                    ),
+                }
+            }
+            Self::MissingModule(key, module) => write!(
+                f,
+                "a person to name the module {module} in the project's [agent] again, or to run {}",
+                command("retry", key, "")
+            ),
+            Self::Resume(project) => {
+                write!(
+                    f,
+                    "a person to run `gateraft project resume {project}`: the project is paused"
+                )
+            }
+            Self::ClusterResume => {
+                f.write_str("a person to run `gateraft cluster resume`: the cluster is paused")
+            }
+            Self::NextDay { spent } => write!(
+                f,
+                "midnight UTC, or a higher daily_budget_usd: the project has spent {spent} today"
+            ),
+            Self::MergeTurn { after, status } => {
+                write!(f, "its turn to merge; {after} is first in line, and is {status}")
+            }
+            Self::FreeWorker(step, labels) if labels.is_empty() => {
+                write!(f, "a worker with a free slot, to {step}")
+            }
+            Self::FreeWorker(step, labels) => {
+                write!(f, "a worker with a free slot and `{}`, to {step}", flags(labels))
+            }
+            Self::AbleWorker(key, step, labels) => write!(
+                f,
+                "a worker started with `{}`, to {step}: there is none; if the project's labels \
+                 are wrong, apply it again and run {}",
+                flags(labels),
+                command("retry", key, "")
+            ),
+            Self::Approval(id, check) => {
+                let who = check.as_ref().map_or("the agent".into(), |c| format!("the check {c}"));
+                write!(
+                    f,
+                    "a person to run `gateraft approval allow {id}` or `deny`: {who} is \
+                     suspended; see `gateraft approval list`"
+                )
+            }
+            Self::RateLimit { step, wait_ms } => {
+                write!(f, "the model's rate limit; {step} goes on after {} s", wait_ms / 1000)
+            }
+            Self::Retry { step, delay_ms, .. } => {
+                write!(f, "a new try of {step}, {} s after the last", delay_ms / 1000)
+            }
+            Self::GitHub(step, reason) => write!(f, "GitHub, to {step}: {reason}"),
+            Self::Review(key, url, false) => write!(
+                f,
+                "a person to review {url}, and to merge it there or with {}",
+                command("merge", key, "")
+            ),
+            Self::Review(key, url, true) => write!(
+                f,
+                "a person to merge {url} there, or to mend the cause and run {}",
+                command("merge", key, "")
+            ),
+            Self::Push(url) => write!(f, "a person to push the changes to {url}"),
+            Self::UnblockOrPush(key, url) => write!(
+                f,
+                "a person to allow more corrections with {}, to push a fix to {url} or, if the \
+                 base or the check was at fault, to run {}",
+                command("unblock", key, ""),
+                command("retry", key, "")
+            ),
+            Self::Result { step, worker, check: None } => write!(f, "{step} on worker {worker}"),
+            Self::Result { step, worker, check: Some(check) } => {
+                write!(f, "{step} on worker {worker}, in the check {check}")
+            }
+            Self::Merge(key) => write!(
+                f,
+                "a person to review the branch {}, and run {} or {}",
+                key.task.branch(),
+                command("merge", key, ""),
+                command("request-changes", key, " --comment TEXT")
+            ),
+            Self::AnotherWayIn(key) => write!(
+                f,
+                "a person to merge the branch {} by hand and run {}, or to mend the cause and \
+                 run {} (`retry`, if the project's base or gates have changed)",
+                key.task.branch(),
+                command("done", key, ""),
+                command("merge", key, "")
+            ),
+            Self::MergeOutcome(key) => write!(
+                f,
+                "a person to mend the cause and run {}, which finds out whether the merge went \
+                 through, or to look and run {}",
+                command("merge", key, ""),
+                command("done", key, "")
+            ),
+            Self::NothingToMerge(key) => write!(
+                f,
+                "a person to look: the base branch already holds this commit, so the gates saw \
+                 NO CHANGE; check the branch and `base`, or run {}",
+                command("done", key, "")
+            ),
+            Self::UsableBranch(key) => write!(
+                f,
+                "a person to name the right branch with {}, or to mend the cause and run {}",
+                command("update", key, " --branch NAME"),
+                command("unblock", key, "")
+            ),
+            Self::Correction(key, gate) => {
+                match gate {
+                    _ if *gate == GateName::merge() => {
+                        f.write_str("a person to resolve the conflict with the base")
+                    }
+                    _ if *gate == GateName::user() => {
+                        f.write_str("a person to make the requested changes")
+                    }
+                    _ => write!(f, "a person to make the changes that {gate} asked for"),
+                }?;
+                write!(f, ", and then run {}", command("update", key, " --branch NAME"))
+            }
+            Self::Unblock(key, Origin::Budget) => write!(
+                f,
+                "a person to raise the budget with {}",
+                command("unblock", key, " --budget-usd N")
+            ),
+            Self::Unblock(key, Origin::Gate) => write!(
+                f,
+                "a person to allow more corrections with {}, to supply a fix with {} or, if the \
+                 base or the check was at fault, to run {}",
+                command("unblock", key, ""),
+                command("update", key, " --branch NAME"),
+                command("retry", key, "")
+            ),
+            Self::Unblock(key, _) => {
+                write!(
+                    f,
+                    "a person to mend the cause, and then run {}",
+                    command("unblock", key, "")
+                )
+            }
+            Self::Nothing => f.write_str("nothing"),
+        }
+    }
+}
