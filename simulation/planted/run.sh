@@ -26,8 +26,9 @@ git init --quiet
 export CARGO_TARGET_DIR=$copy/target RUSTFLAGS="--cfg tokio_unstable"
 
 settings=()
-for crate in node proto raft simulation statemachine worker; do
-    settings+=(--config "profile.dev.package.gateraft-$crate.debug=false")
+# Each bug costs a build and few cases, so optimising these would not pay.
+for crate in node proto raft simulation; do
+    settings+=(--config "profile.dev.package.gateraft-$crate.opt-level=0")
 done
 build() {
     cargo build --quiet --locked --workspace --bin gateraft-simulation "${settings[@]}" 2> build.log ||
