@@ -32,7 +32,7 @@ for crate in node proto raft simulation; do
 done
 build() {
     cargo build --quiet --locked --workspace --bin gateraft-simulation "${settings[@]}" 2> build.log ||
-        { cat build.log; exit 1; }
+        { cat build.log; return 1; }
 }
 planted=$CARGO_TARGET_DIR/debug/gateraft-simulation
 build
@@ -51,7 +51,12 @@ for patch in "${patches[@]}"; do
     name=$(basename "$patch" .patch)
     expected=$(sed -n 's/^Expect: //p' "$patch")
     git apply "$patch"
-    build
+    if ! build; then
+        echo "ESCAPED $name: it does not compile"
+        escaped=$((escaped + 1))
+        git apply --reverse "$patch"
+        continue
+    fi
     mapfile -t cases < <(sed -n 's/^Case: //p' "$patch")
     missed=()
     if [[ -n ${COUNT:-} ]] || ((${#cases[@]} == 0)); then
