@@ -75,3 +75,26 @@ fn a_step_goes_to_a_worker_with_its_labels_and_says_so_if_there_is_none() {
 
     assert_eq!(cluster.notes(), ["w2"]);
 }
+
+#[test]
+fn a_worker_without_a_projects_labels_makes_no_diff_and_no_sweep_of_it() {
+    let mut cluster = Cluster::small();
+    cluster.spawn_worker("w2", &["--label", "trusted"], &[]);
+    cluster.apply_remote("shop", "shop.git", "labels = ['trusted']", "echo a > a", "run = 'true'");
+    let diff = |cluster: &Cluster| cluster.run(&["task", "diff", "shop", "t1"]);
+    // Sweeps take turns among the workers.
+    for id in ["t1", "t2", "t3"] {
+        cluster.submit(id, &[]);
+        cluster.passes_at_once("shop", id);
+        if id != "t1" {
+            cluster.run(&["task", "cancel", "shop", id]).ok();
+            let refs = || cluster.repo.git(&["for-each-ref", "refs/gateraft"]);
+            until("the sweep", || !refs().contains(&format!("/{id}/")));
+        }
+    }
+    assert!(diff(&cluster).ok().contains("+a"));
+
+    cluster.kill("w2");
+    until("the diff to be refused", || diff(&cluster).stderr.contains("with `--label trusted`"));
+    assert!(!cluster.path("w1/clones").exists());
+}

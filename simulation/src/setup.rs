@@ -11,6 +11,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::scenarios::{self, Scenario};
 
 pub const LABEL: &str = "scanner";
+/// Where a gate needs `LABEL`, all of this project needs it.
+const LABELLED_PROJECT: &str = "admin";
 
 #[derive(Clone)]
 pub enum Case {
@@ -115,6 +117,10 @@ impl Setup {
 
     pub fn suits(&self, worker: &str, step: &StepKind) -> bool {
         !is_gate(step, self.labelled) || !Self::labels_of(worker).is_empty()
+    }
+
+    pub fn is_labelled(&self, project: &str) -> bool {
+        self.labelled.is_some() && project == LABELLED_PROJECT
     }
 
     pub fn labels_of(worker: &str) -> Vec<String> {

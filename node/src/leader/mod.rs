@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use gateraft_raft::Role;
 use gateraft_statemachine::{
-    Command, Outcome, ProjectId, State, TaskKey, WebhookName, WorkerId, WorkerName,
+    Command, Labels, Outcome, ProjectId, State, TaskKey, WebhookName, WorkerId, WorkerName,
 };
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
@@ -94,6 +94,13 @@ impl Leader {
 
     pub fn connected_workers(&self) -> Vec<WorkerId> {
         self.workers().links.values().map(|link| link.worker.clone()).collect()
+    }
+
+    /// The connected workers that may be asked for work which needs these labels.
+    pub fn workers_with(&self, state: &State, needed: &Labels) -> Vec<WorkerId> {
+        let mut able = self.connected_workers();
+        able.retain(|id| state.worker(id).is_some_and(|worker| needed.is_subset(&worker.labels)));
+        able
     }
 
     /// Renews a lease, and makes this the worker's session. Every heartbeat does both, since a

@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use gateraft_proto::v1 as pb;
-use gateraft_statemachine::{Incarnation, Project, ProjectId, State};
+use gateraft_statemachine::{Incarnation, Project, ProjectId, State, WorkerId};
 use tokio::time::{Instant, sleep_until};
 
 use super::Leader;
@@ -51,7 +51,8 @@ pub(super) async fn run(node: &Node, leader: &Leader) -> Infallible {
                     let progress = projects.entry(id.clone()).or_default();
                     progress.not_before = Some(now + TIME_LIMIT + INTERVAL);
                     let (order, releases) = (order(cluster, id, project), project.releases());
-                    sweeps.push(sweep(leader, id.clone(), order, releases, progress.failures));
+                    let able = leader.workers_with(&state, &project.current().labels);
+                    sweeps.push(sweep(leader, able, id.clone(), order, releases, progress.failures));
                 }
             }
         }
@@ -87,12 +88,13 @@ fn order(cluster: Incarnation, id: &ProjectId, project: &Project) -> pb::Sweep {
 /// Each failure moves the sweep to the next worker, in case one has no access to the remote.
 async fn sweep(
     leader: &Leader,
+    workers: Vec<WorkerId>,
     id: ProjectId,
     order: pb::Sweep,
     releases: u64,
     failures: u32,
 ) -> (ProjectId, Progress) {
-    let (began, workers) = (Instant::now(), leader.connected_workers());
+    let began = Instant::now();
     let turn = releases as usize + failures as usize;
     let worker = turn.checked_rem(workers.len()).map(|index| &workers[index]);
     let Some(link) = worker.and_then(|worker| leader.link(&worker.name)) else {

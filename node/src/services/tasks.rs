@@ -1,8 +1,8 @@
 use gateraft_proto::v1::task_service_server::TaskService;
 use gateraft_proto::v1::*;
 use gateraft_statemachine::{
-    GateName, Invalid, Rejection, Request as Write, State, SubmittedPull, TaskId, TaskKey,
-    TaskSpec, WorkerId,
+    GateName, Invalid, Labels, Rejection, Request as Write, State, SubmittedPull, TaskId, TaskKey,
+    TaskSpec,
 };
 use tokio::time::timeout;
 use tonic::{Code, Request, Status};
@@ -219,12 +219,17 @@ impl TaskService for Api {
         // The worker of the last attempt is likely to have the commit already.
         let last = task.attempts.last().map(|attempt| &attempt.worker);
         let (leader, mut tried) = (self.0.leading()?, Vec::new());
-        let mut failure =
-            Status::failed_precondition("a diff is made by a worker, and none is connected");
+        let needed = labels_for_diff(&state, &task)?;
+        let able = || leader.workers_with(&state, &needed);
+        let flags: String = needed.iter().map(|label| format!(" --label {label}")).collect();
+        let which = if needed.is_empty() { flags } else { format!(" with `{}`", flags.trim()) };
+        let mut failure = Status::failed_precondition(format!(
+            "a diff is made by a worker{which}, and none is connected"
+        ));
         // One may be unable to fetch from this remote, or be a worker that makes no diffs.
-        while tried.len() < WORKERS_ASKED_FOR_A_DIFF.min(leader.connected_workers().len().max(1)) {
-            let choose = |connected: Vec<WorkerId>| {
-                let names = connected.into_iter().map(|worker| worker.name);
+        while tried.len() < WORKERS_ASKED_FOR_A_DIFF.min(able().len().max(1)) {
+            let choose = |_| {
+                let names = able().into_iter().map(|worker| worker.name);
                 names.filter(|name| !tried.contains(name)).min_by_key(|name| Some(name) != last)
             };
             let Some(link) = leader.find_link(choose).await else { break };
@@ -236,6 +241,14 @@ impl TaskService for Api {
         }
         Err(failure)
     }
+}
+
+/// A worker fetches the source to make a diff. The project's present labels say who may have it,
+/// and a task of a repository that the project has left keeps its own too.
+fn labels_for_diff(state: &State, task: &gateraft_statemachine::Task) -> Result<Labels, Status> {
+    let present = state.project(&task.key.project).map_err(errors::rejected)?.current();
+    let earlier = Some(state.pipeline_of(task)).filter(|own| own.repo != present.repo);
+    Ok(present.labels.iter().chain(earlier.iter().flat_map(|own| &own.labels)).cloned().collect())
 }
 
 fn page_start(page_token: &str) -> Result<Option<TaskId>, Status> {

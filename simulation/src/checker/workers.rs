@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gateraft_proto::v1::{Assignment, assignment};
 use gateraft_statemachine::{StepKind, Token};
 
+use crate::setup::Setup;
 use crate::world::World;
 
 /// One run of a worker's process.
@@ -44,6 +45,17 @@ impl World {
         self.life().held.insert(token);
         let verdict = self.check_step_start(token, assignment);
         self.judge(verdict);
+        assignment.task.iter().for_each(|task| self.saw_source_use(&task.project, "a step"));
+    }
+
+    /// A worker reaches for a project's repository.
+    pub fn saw_source_use(&mut self, project: &str, purpose: &str) {
+        if self.setup.is_labelled(project) {
+            self.coverage.count(format!("label: {purpose} needed one"));
+            if Setup::labels_of(&self.current).is_empty() {
+                self.violate(format!("{} lacks {project}'s label for {purpose}", self.current));
+            }
+        }
     }
 
     pub fn saw_command_stopped(&mut self, token: Token) {

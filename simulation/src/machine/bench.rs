@@ -71,11 +71,13 @@ impl Host for SimHost {
         bail!("simulated commands have no output")
     }
 
-    async fn read_diff(&self, _: DiffSubject, _: u64) -> Result<Bytes> {
+    async fn read_diff(&self, subject: DiffSubject, _: u64) -> Result<Bytes> {
+        world().saw_source_use(&subject.project, "a diff");
         bail!("simulated commits have no content")
     }
 
-    async fn list_refs(&self, _: &str, _: &str, pattern: &str) -> Result<Vec<String>> {
+    async fn list_refs(&self, project: &str, _: &str, pattern: &str) -> Result<Vec<String>> {
+        world().saw_source_use(project, "a sweep");
         pass(2..=60).await;
         let mut world = world();
         ensure!(world.faults_have_ended || !world.goes_wrong(0.05), "the remote hung up");

@@ -138,12 +138,21 @@ impl Person<'_> {
                 .last_key_value()
                 .map(|(_, attempt)| task_ref(&attempt.task));
             if let Some(task) = newest {
-                timeout(Duration::from_millis(300), self.read(task)).await.ok();
+                timeout(Duration::from_millis(300), self.read_with_diff(task)).await.ok();
             }
             let world = world();
             if world.faults_have_ended {
                 until = until.min(world.now + READING_AFTER_FAULTS_MS);
             }
+        }
+    }
+
+    /// Simulated commits have no content, so all that counts of a diff is which workers are asked.
+    async fn read_with_diff(&self, name: TaskRef) {
+        let commit = self.read(name.clone()).await.commit;
+        if let Some(commit) = commit.filter(|_| world().setup.is_labelled(&name.project)) {
+            let request = ReadDiffRequest { task: Some(name), commit, offset: 0 };
+            self.client.read_diff(request).await.ok();
         }
     }
 
@@ -205,6 +214,7 @@ impl Person<'_> {
         let project = Some(Project {
             name: name.into(),
             repo: "remote".into(),
+            labels: setup.is_labelled(name).then(|| LABEL.into()).into_iter().collect(),
             max_gate_corrections: Some(setup.max_gate_corrections),
             task_budget: Some(Budget { limit: Some(budget::Limit::Micros(setup.budget_micros)) }),
             daily_budget: setup
