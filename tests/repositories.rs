@@ -1,47 +1,79 @@
-//! Repositories as people have them: submodules, odd names, binary files, and builds that want a cache.
+//! Repositories as people have them: submodules, odd names and binary files.
 
 use std::fs;
 
 use crate::harness::*;
 
 #[test]
-fn each_project_has_a_cache_that_outlives_worktrees() {
-    let cluster = Cluster::small();
-    let count = r#"echo "$GATERAFT_TASK" >> "$GATERAFT_CACHE_DIR/uses""#;
-    let agent = r#"cp "$GATERAFT_CACHE_DIR/uses" seen"#;
-    for (project, id) in [("shop", "t1"), ("other", "t2"), ("shop", "t3")] {
-        cluster.apply_remote(
-            project,
-            "shop.git",
-            &format!("setup = '{count}'"),
-            agent,
-            "run = 'true'",
-        );
-        cluster.submit_to(project, id);
-        cluster.passes_at_once(project, id);
-    }
-    let seen = |id| cluster.repo.git(&["show", &format!("gateraft/{id}:seen")]);
-    assert_eq!([seen("t2"), seen("t3")], ["t2", "t1\nt1\nt3"]);
-}
-
-#[test]
-fn nested_submodules_are_checked_out_and_a_moved_one_is_committed_without_its_edits() {
+fn nested_submodules_are_checked_out_and_a_moved_one_is_committed() {
     let cluster = Cluster::small();
     let library = cluster.repo.add_submodule("my lib");
     library.add_submodule("inner");
     let newer = library.tip("main");
-    let agent = format!(
-        "set -e; cd 'my lib'; test -f README; test ! -e inner
-        git checkout {newer}; echo edit >> README"
-    );
+    let agent =
+        format!("set -e; cd 'my lib'; test -f README; test ! -e inner; git checkout {newer}");
     let check = r#"run = 'test -f "my lib/inner/README" && test -z "$(git status --porcelain)"'"#;
     cluster.apply_remote("shop", "shop.git", "setup = 'true'", &agent, check);
     cluster.submit("t1", &[]);
 
     cluster.passes_at_once("shop", "t1");
     assert_eq!(cluster.repo.git(&["rev-parse", "gateraft/t1:my lib"]), newer);
-    let logs = cluster.run(&["task", "logs", "shop", "t1"]).ok();
-    assert!(logs.contains("the edits inside the submodule my lib are not committed"), "{logs}");
+}
+
+/// `lib`, with `lib/inner` inside it.
+fn with_nested_submodules() -> Cluster {
+    let cluster = Cluster::small();
+    let library = cluster.repo.add_submodule("lib");
+    library.add_submodule("inner").push("main", &[("later", "")]);
+    let link = format!("160000,{},lib", library.tip("main"));
+    git(&cluster.repo.checkout, &["update-index", "--cacheinfo", &link]);
+    cluster.repo.push("main", &[(".gitignore", "*.o\n")]);
+    cluster
+}
+
+#[test]
+fn work_inside_a_submodule_blocks_the_task_and_is_named() {
+    let cluster = with_nested_submodules();
+    let setup = "setup = 'echo setup >> lib/README; git clone -q lib vendored'";
+    for (id, edit, path) in [
+        ("edited", "echo more >> lib/README", "lib/README"),
+        ("added", "touch lib/new", "lib/new"),
+        ("staged", "touch lib/new; git -C lib add new", "lib/new"),
+        ("removed", "rm lib/inner/README", "lib/inner/README"),
+        ("executable", "chmod +x lib/inner/README", "lib/inner/README"),
+        ("committed", "cd lib; touch new; git add new; git commit -m New", "lib"),
+        ("moved-within", "git -C lib/inner checkout origin/main", "lib/inner"),
+        ("unhooked", "rm -r lib/.git lib/inner lib/.gitmodules", "lib/README"),
+        ("cloned-by-setup", "echo more >> vendored/README", "vendored/README"),
+    ] {
+        cluster.apply_remote(id, "shop.git", setup, &format!("touch work; {edit}"), "run = 'true'");
+        cluster.submit_to(id, id);
+        let reason = cluster.agent_is_blocked(id, id);
+        let is_named = reason.ends_with(&format!("first:\n{path}"));
+        assert!(reason.contains("inside a submodule") && is_named, "{id}: {reason}");
+    }
+    assert_eq!(cluster.repo.git(&["for-each-ref", "refs/gateraft"]), "");
+}
+
+#[test]
+fn what_setup_and_builds_leave_in_a_submodule_is_not_the_agents_work() {
+    let cluster = with_nested_submodules();
+    let setup = "setup = 'echo setup >> lib/README; touch lib/inner/configured'";
+    cluster.apply_remote("shop", "shop.git", setup, "touch work lib/built.o", "run = 'true'");
+    cluster.submit("t1", &[]);
+    cluster.passes_at_once("shop", "t1");
+    assert_eq!(cluster.files_changed("t1"), "work");
+}
+
+#[test]
+fn each_check_sees_the_submodules_as_the_commit_pins_them() {
+    let cluster = with_nested_submodules();
+    let check = r#"run = '''note "$(cat lib/README lib/inner/* | xargs)$(git status --porcelain)"
+        echo repaired > lib/README; touch lib/new; git -C lib/inner checkout origin/main; false'''
+        retries = 1"#;
+    cluster.apply_check("setup = 'echo setup >> lib/inner/README'", check);
+    cluster.returns("t1", &[("work", "")]);
+    assert_eq!(cluster.notes(), ["A shop. A shop."; 2]);
 }
 
 #[test]

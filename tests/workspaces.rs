@@ -16,10 +16,6 @@ fn one_worker() -> Cluster {
     cluster
 }
 
-fn files_changed(cluster: &Cluster, task: &str) -> String {
-    cluster.repo.git(&["diff", "--no-renames", "--name-only", "main", &format!("gateraft/{task}")])
-}
-
 #[test]
 fn one_agents_branches_stash_config_and_hooks_reach_neither_the_next_nor_the_worker() {
     let cluster = one_worker();
@@ -55,7 +51,7 @@ fn nested_repositories_are_committed_as_files_and_the_agent_decides_on_ignored_o
     );
     cluster.submit("t1", &[]);
     cluster.settles_at("t1", "awaiting_user");
-    assert_eq!(files_changed(&cluster, "t1"), ".env\n.gitignore\napp/a\napp/inner/b\nkept.log");
+    assert_eq!(cluster.files_changed("t1"), ".env\n.gitignore\napp/a\napp/inner/b\nkept.log");
 }
 
 #[test]
@@ -116,7 +112,7 @@ fn a_revision_is_still_found_after_the_project_names_another_handoff_repo() {
     cluster.run(&["task", "unblock", "shop", "t1"]).ok();
 
     cluster.settles_at("t1", "awaiting_user");
-    assert_eq!(files_changed(&cluster, "t1"), "work");
+    assert_eq!(cluster.files_changed("t1"), "work");
 }
 
 #[test]
@@ -232,7 +228,7 @@ fn a_damaged_clone_heals_at_a_restart_and_under_a_running_worker() {
             }
             cluster.submit(&id, &[]);
             cluster.passes_at_once("shop", &id);
-            assert_eq!(files_changed(&cluster, &id), "work");
+            assert_eq!(cluster.files_changed(&id), "work");
         }
     }
 }
@@ -290,7 +286,7 @@ fn no_hook_or_config_that_an_agent_plants_is_run_and_its_stale_lock_is_harmless(
     cluster.repo.add_submodule("lib");
     let agent = r#"set -e
         test "$(git config user.nickname) $(git config filter.x.clean)" = "worker "
-        trap=$GATERAFT_CACHE_DIR/trap
+        trap=$TEST_FOLDER/trap
         printf '#!/bin/sh\ntouch "$TEST_FOLDER/planted-ran"\n' > "$trap"; chmod +x "$trap"
         clone=$(dirname "$(cat .git/objects/info/alternates)")
         for place in .git "$clone" .git/modules/lib; do
@@ -301,19 +297,20 @@ fn no_hook_or_config_that_an_agent_plants_is_run_and_its_stale_lock_is_harmless(
         done
         for file in .git/config "$clone/config" .git/modules/lib/config "$GIT_CONFIG_GLOBAL"; do
             for key in filter.x.clean filter.x.smudge core.fsmonitor; do
-                git config --file "$file" $key '"$TEST_FOLDER/w1/cache/shop/trap"'
+                git config --file "$file" $key '"$TEST_FOLDER/trap"'
             done
         done
         git config --global user.nickname agent
-        echo '* filter=x' | tee .gitattributes > lib/.gitattributes
-        echo 'A SHOP.' | tee README > lib/README
+        mkdir -p .git/modules/lib/info
+        echo '* filter=x' | tee .gitattributes > .git/modules/lib/info/attributes
+        echo 'A SHOP.' > README; touch lib/README
         touch .git/index.lock"#;
     cluster.apply_remote("shop", "shop.git", "", agent, APPROVE);
 
     for id in ["t1", "t2"] {
         cluster.submit(id, &[]);
         cluster.passes_at_once("shop", id);
-        assert_eq!(files_changed(&cluster, id), ".gitattributes\nREADME");
+        assert_eq!(cluster.files_changed(id), ".gitattributes\nREADME");
     }
     assert!(!cluster.path("planted-ran").exists());
 }

@@ -49,6 +49,21 @@ impl Cluster {
         assert!(self.processes.insert(name.into(), process).is_none(), "{name} runs already");
     }
 
+    /// The paths in which the task's branch differs from `main`, one on each line.
+    pub fn files_changed(&self, id: &str) -> String {
+        self.repo.git(&["diff", "--no-renames", "--name-only", "main", &format!("gateraft/{id}")])
+    }
+
+    /// Waits until the agent's first run has blocked the task, and returns the reason.
+    #[track_caller]
+    pub fn agent_is_blocked(&self, project: &str, id: &str) -> String {
+        self.run(&["task", "wait", project, id, "--timeout", "90s"]);
+        let task = self.json(&["task", "show", project, id]);
+        let attempts = task["attempts"].as_array().unwrap().len();
+        assert!(task["blocked"]["origin"] == "agent" && attempts == 1, "{task:#}");
+        task["blocked"]["reason"].as_str().unwrap().into()
+    }
+
     pub fn submit_to(&self, project: &str, id: &str) {
         self.run(&["task", "submit", project, "--id", id, "--title", "Add a thing"]).ok();
     }

@@ -86,6 +86,8 @@ pub trait Bench: Send {
     fn mask(&self, text: &str) -> String;
     /// Adds a line to the attempt's log.
     fn note(&mut self, line: &str);
+    /// No more commands will run, so the step that the report starts can have their cache folder.
+    fn leave_worktree(&mut self) {}
     async fn close(self: Box<Self>);
 }
 

@@ -1,16 +1,16 @@
 //! One attempt's work, with real git and real commands.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
-use gateraft_proto::v1::{Check, DevStep, Finding, Revision, TaskRef, Workspace};
+use gateraft_proto::v1::{Check, DevStep, Finding, Revision, TaskRef, Workspace, check};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::Machine;
+use super::cache::Caches;
 use super::clone::ProjectClone;
 use super::command::{Script, Variables};
 use super::history::{Byline, Combined};
@@ -18,7 +18,7 @@ use super::lfs::LargeFiles;
 use super::logs::Log;
 use super::process::{Exit, Ran};
 use super::step_folder::StepFolder;
-use super::worktree::Worktree;
+use super::worktree::{AfterSetup, Worktree};
 use crate::secrets::Known;
 use crate::{AgentEnd, AgentRun, Bench, Job, Liaison, Push, Rebase, Work};
 
@@ -29,7 +29,7 @@ const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 pub(super) struct LocalBench {
     pub machine: Arc<Machine>,
     pub secrets: Arc<Known>,
-    pub cache: PathBuf,
+    pub caches: Caches,
     pub clone: Arc<ProjectClone>,
     pub task: TaskRef,
     pub workspace: Workspace,
@@ -44,7 +44,10 @@ pub(super) struct LocalBench {
     pub variables: Variables,
     pub log: Log,
     pub stop: CancellationToken,
-    pub worktree: Option<Worktree>,
+    pub worktree: Option<Arc<Worktree>>,
+    pub after_setup: Arc<AfterSetup>,
+    /// Whether a check may have changed the worktree.
+    pub has_run_check: bool,
     /// What the worktree started from, if that was the work merged with a newer base.
     pub combined: Option<Combined>,
     /// The commit that the attempt has left on the remote.
@@ -54,7 +57,12 @@ pub(super) struct LocalBench {
 
 impl LocalBench {
     pub(super) fn worktree(&self) -> Result<&Worktree> {
-        self.worktree.as_ref().context("nothing is checked out")
+        self.worktree.as_deref().context("nothing is checked out")
+    }
+
+    /// For work that runs commands too, and so cannot borrow the worktree from the bench.
+    pub(super) fn shared_worktree(&self) -> Result<(Arc<Worktree>, Arc<AfterSetup>)> {
+        Ok((self.worktree.clone().context("nothing is checked out")?, self.after_setup.clone()))
     }
 
     /// `None` if the project has no `setup`.
@@ -147,14 +155,18 @@ impl LocalBench {
         Ok(self.revision(tip.clone(), tip))
     }
 
-    async fn make_worktree(&self, start: &Revision) -> Result<Worktree> {
+    async fn make_worktree(&mut self, start: &Revision) -> Result<Worktree> {
+        // One tag that cannot be fetched must not stop all of a project's work.
+        let tags = async { Ok(self.clone.fetch_tags(&self.workspace.repo).await) };
+        if let Err(error) = self.unless_stopped(tags).await? {
+            self.note(&format!("going on with the tags that this worker has: {error:#}"));
+        }
         self.unless_stopped(self.large_files(start).fetch(&self.workspace.handoff_repo)).await?;
-        let (commit, base_commit) = (start.commit.clone(), start.base_commit.clone());
-        Worktree::create(&self.clone, &self.folder.0, &self.task.project, commit, base_commit).await
+        self.create_worktree(&self.folder.0, &start.commit, &start.base_commit).await
     }
 
     /// The worker fetches them outside the sandbox, with its own credentials.
-    pub(super) async fn check_out_submodules(&self, worktree: &Worktree) -> Result<()> {
+    pub(super) async fn check_out_submodules(&self, worktree: &mut Worktree) -> Result<()> {
         if self.machine.sandbox.is_some() {
             worktree.ensure_no_new_submodule_url().await?;
         }
@@ -162,8 +174,9 @@ impl LocalBench {
     }
 
     async fn set_up(&mut self, mut worktree: Worktree) -> Result<()> {
-        self.check_out_submodules(&worktree).await?;
-        if let Some(ran) = self.run_setup(&worktree).await? {
+        self.check_out_submodules(&mut worktree).await?;
+        let ran = self.run_setup(&worktree).await?;
+        if let Some(ran) = &ran {
             match (ran.exit, self.combined.as_mut().and_then(|c| c.conflict.as_mut())) {
                 // The conflict may be in a file that `setup` reads, and only the agent can mend that.
                 (Exit::Status(1..), Some(conflict)) => {
@@ -174,11 +187,13 @@ impl LocalBench {
                 }
                 _ => ran.require_success("setup")?,
             }
-            if self.is_dev {
-                worktree.mark_setup_done().await?;
-            }
         }
-        self.worktree = Some(worktree);
+        self.after_setup = Arc::new(match (self.is_dev, ran) {
+            (true, ran) => self.prepare_for_agent(&worktree, ran.is_some()).await?,
+            (false, Some(_)) => self.restore_after_setup(&worktree).await?,
+            (false, None) => AfterSetup::default(),
+        });
+        self.worktree = Some(worktree.into());
         Ok(())
     }
 
@@ -215,7 +230,8 @@ impl Bench for LocalBench {
         self.note(&format!("checking out {}", start.commit));
         let worktree = match self.make_worktree(&start).await {
             Err(_) if self.unless_stopped(self.clone.mend()).await? => {
-                self.make_worktree(&self.unless_stopped(self.fetch_start(revision)).await?).await?
+                let start = self.unless_stopped(self.fetch_start(revision)).await?;
+                self.make_worktree(&start).await?
             }
             made => made?,
         };
@@ -225,7 +241,8 @@ impl Bench for LocalBench {
     async fn check_out_on_base(&mut self, revision: &Revision) -> Result<()> {
         let start = self.start_on_base(revision).await?;
         self.note(&format!("checking out {} merged with {}", revision.commit, start.base_commit));
-        self.set_up(self.make_worktree(&start).await?).await
+        let worktree = self.make_worktree(&start).await?;
+        self.set_up(worktree).await
     }
 
     async fn run_agent(&mut self, job: Job<'_>, liaison: &Liaison<'_>) -> AgentRun {
@@ -251,6 +268,13 @@ impl Bench for LocalBench {
     }
 
     async fn run_check(&mut self, gate: &str, check: &Check) -> Result<Vec<Finding>> {
+        // The other kinds read the clone, or a copy of their own.
+        if matches!(check.kind, Some(check::Kind::Run(_) | check::Kind::Junit(_)))
+            && std::mem::replace(&mut self.has_run_check, true)
+        {
+            let (worktree, after_setup) = self.shared_worktree()?;
+            self.restore_after_check(&worktree, &after_setup).await?;
+        }
         self.check(gate, check).await
     }
 
@@ -310,6 +334,10 @@ impl Bench for LocalBench {
 
     fn note(&mut self, line: &str) {
         self.log.note(&self.secrets.mask(line));
+    }
+
+    fn leave_worktree(&mut self) {
+        self.worktree = None;
     }
 
     async fn close(self: Box<Self>) {

@@ -10,7 +10,7 @@ use tokio::process::{Child, ChildStdin, ChildStdout};
 use super::clone::ProjectClone;
 
 pub(super) const SUBMODULE_MODE: &str = "160000";
-const FILE_BYTES: u64 = 256 * 1024 * 1024;
+pub(super) const FILE_BYTES: u64 = 256 * 1024 * 1024;
 
 /// A record of `git diff-tree -r -z`.
 pub(super) struct Change<'a> {
@@ -47,6 +47,11 @@ impl ProjectClone {
 /// A file or a symbolic link, and not a submodule or nothing.
 pub(super) fn is_blob(mode: &str) -> bool {
     !matches!(mode, "000000" | SUBMODULE_MODE)
+}
+
+/// A plain file, whether or not it is executable.
+pub(super) fn is_file(mode: &str) -> bool {
+    mode.starts_with("100")
 }
 
 pub(super) fn ensure_readable(size: u64) -> Result<()> {

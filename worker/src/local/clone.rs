@@ -11,8 +11,12 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::git::{DURABLE, Git, Refusal};
-use super::layout;
+use super::layout::{self, ObjectFormat};
+use super::partial_clone;
 use super::removal::remove_folder;
+
+const FETCH_OPTIONS: [&str; 5] =
+    ["--quiet", "--no-tags", "--prune", "--update-shallow", "--recurse-submodules=no"];
 
 pub(super) struct ProjectClone {
     pub path: PathBuf,
@@ -79,6 +83,14 @@ impl ProjectClone {
         self.fetch(remote, name, name).await.with_context(|| format!("cannot fetch {name}"))
     }
 
+    /// Makes the clone's tags the same as the remote's.
+    pub async fn fetch_tags(&self, remote: &str) -> Result<()> {
+        let fetched = self.fetch_refspec(remote, "+refs/tags/*:refs/tags/*", async {
+            self.remote_tip(remote, "HEAD").await.is_ok()
+        });
+        fetched.await.context("cannot fetch the tags")
+    }
+
     pub async fn fetch_revision(&self, remote: &str, revision: &Revision) -> Result<()> {
         let Revision { commit, git_ref, earlier_repo, .. } = revision;
         if self.resolve(git_ref).await.is_ok_and(|local| local == *commit) {
@@ -117,7 +129,12 @@ impl ProjectClone {
             names.iter().all(|name| name.starts_with("refs/gateraft/")),
             "only an attempt's ref can be deleted"
         );
-        self.push_with(&[], remote, names.iter().map(|name| format!(":{name}"))).await
+        let delete = || self.push_with(&[], remote, names.iter().map(|name| format!(":{name}")));
+        let tried = ObjectFormat::of_clone(&self.path);
+        match (delete().await, names.first()) {
+            (Err(_), Some(name)) if self.adopt_format(remote, name, tried).await? => delete().await,
+            (done, _) => done,
+        }
     }
 
     pub async fn list_refs(&self, remote: &str, pattern: &str) -> Result<Vec<String>> {
@@ -164,13 +181,52 @@ impl ProjectClone {
     }
 
     async fn fetch(&self, remote: &str, name: &str, local: &str) -> Result<String> {
-        let options = ["--quiet", "--no-tags", "--update-shallow", "--recurse-submodules=no"];
         let refspec = format!("+{name}:{local}");
         let is_offered =
-            async { self.remote_tip(remote, name).await.is_ok_and(|tip| tip.is_some()) };
-        self.write_refs("fetch", &[&options[..], &["--", remote, &refspec]].concat(), is_offered)
-            .await?;
+            async || self.remote_tip(remote, name).await.is_ok_and(|tip| tip.is_some());
+        let tried = ObjectFormat::of_clone(&self.path);
+        match self.fetch_refspec(remote, &refspec, is_offered()).await {
+            Err(_) if self.adopt_format(remote, name, tried).await? => {
+                self.fetch_refspec(remote, &refspec, is_offered()).await?;
+            }
+            fetched => fetched?,
+        }
         self.resolve(local).await
+    }
+
+    async fn fetch_refspec(
+        &self,
+        remote: &str,
+        refspec: &str,
+        may_be_ours: impl Future<Output = bool>,
+    ) -> Result<()> {
+        let args = [&FETCH_OPTIONS[..], &["--", remote, refspec]].concat();
+        let Err(error) = self.write_refs("fetch", &args, may_be_ours).await else { return Ok(()) };
+        let Some(origin) = partial_clone::origin_of(remote).await else { return Err(error) };
+        // A partial clone lacks most of its history, and would get that for us a piece at a time.
+        let _turn = self.turn.lock().await;
+        let history = self.git("fetch").await?.args(FETCH_OPTIONS);
+        let history = history.args(["--", &origin, "+HEAD:refs/origin-of-partial-clone"]);
+        let history = history.bytes().await;
+        let rest = self.git("fetch").await?.envs([("GIT_NO_LAZY_FETCH", "0")]).args(args);
+        match (rest.bytes().await, history) {
+            (Err(error), Err(cause)) => Err(error.context(format!(
+                "the repository is a partial clone, and its origin cannot be fetched ({cause})"
+            ))),
+            (fetched, _) => fetched.map(drop),
+        }
+    }
+
+    /// Starts the clone afresh if the remote names its objects in another way. Says whether the
+    /// remote's way differs from the one that a call was `tried` with.
+    async fn adopt_format(&self, remote: &str, name: &str, tried: ObjectFormat) -> Result<bool> {
+        let Ok(Some(tip)) = self.remote_tip(remote, name).await else { return Ok(false) };
+        let format = ObjectFormat::of_id(&tip);
+        let _turn = self.turn.lock().await;
+        if format != ObjectFormat::of_clone(&self.path) {
+            self.start_afresh(format).await?;
+        }
+        Ok(format != tried)
     }
 
     fn is_ready(&self) -> bool {
@@ -179,7 +235,7 @@ impl ProjectClone {
 
     async fn make(&self) -> Result<()> {
         let is_inherited = !self.is_open.load(Ordering::Acquire) && self.path.exists();
-        layout::write(&self.path)?;
+        layout::write(&self.path, ObjectFormat::of_clone(&self.path))?;
         // Real damage shows again in the step's own fetch or checkout, and is mended then.
         if is_inherited && let Err(error) = self.tidy().await {
             tracing::warn!("cannot tidy {}: {error:#}", self.path.display());
@@ -209,12 +265,17 @@ impl ProjectClone {
             return Ok(had_debris);
         };
         tracing::warn!("making {} again: {damage}", self.path.display());
+        self.start_afresh(ObjectFormat::of_clone(&self.path)).await?;
+        Ok(true)
+    }
+
+    async fn start_afresh(&self, format: ObjectFormat) -> Result<()> {
         let _making = self.making.lock().await;
         let ruin = self.path.with_extension("damaged");
         remove_folder(&ruin);
-        fs::rename(&self.path, &ruin).context("cannot set the damaged clone aside")?;
-        spawn_blocking(move || remove_folder(&ruin)).await?;
-        Ok(true)
+        fs::rename(&self.path, &ruin).context("cannot set the clone aside")?;
+        layout::write(&self.path, format).context("cannot make the clone again")?;
+        Ok(spawn_blocking(move || remove_folder(&ruin)).await?)
     }
 
     async fn clear_debris(&self) -> Result<bool> {

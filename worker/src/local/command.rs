@@ -33,7 +33,7 @@ pub(super) struct Script {
 impl Script {
     pub fn new(text: &str, worktree: &Worktree, access: Option<&Access>) -> Self {
         let Access { pass_env, network } = access.cloned().unwrap_or_default();
-        let write = vec![worktree.path.clone()];
+        let write = vec![worktree.path.clone(), worktree.cache.path()];
         Self {
             text: text.into(),
             args: Vec::new(),
@@ -41,6 +41,7 @@ impl Script {
             variables: vec![
                 ("GATERAFT_COMMIT", worktree.commit.clone().into()),
                 ("GATERAFT_BASE_COMMIT", worktree.base_commit.clone().into()),
+                ("GATERAFT_CACHE_DIR", worktree.cache.path().into()),
             ],
             pass_env,
             reach: Reach { read: Vec::new(), write, network: network.unwrap_or(false) },
@@ -86,7 +87,7 @@ impl LocalBench {
             shown.map_or(text.clone(), |(start, end)| [start, &words.join(" "), end].concat());
         self.note(&format!("{label}: {shown}"));
         reach.read.push(self.clone.path.join("objects"));
-        reach.write.extend([exchange.0.clone(), self.cache.clone()]);
+        reach.write.push(exchange.0.clone());
         let started = self.machine.sandbox.as_ref().map(|_| exchange.0.join("started"));
         let mut command = supervised(started.as_ref().map_or("sh", |_| sandbox::PROGRAM), mode);
         if let Some((sandbox, started)) = self.machine.sandbox.as_ref().zip(started.as_ref()) {

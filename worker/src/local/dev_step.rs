@@ -9,10 +9,29 @@ use super::agent_run::Errand;
 use super::bench::LocalBench;
 use super::command::Script;
 use super::history::{Byline, Conflict, bot};
+use super::worktree::{AfterSetup, Worktree};
 use crate::agents::prompt;
-use crate::{AgentRun, Bench, Job, Liaison, Work};
+use crate::{AgentRun, Job, Liaison, Work};
 
 impl LocalBench {
+    /// Notes what is there before the agent starts, so that it is not taken for the agent's work.
+    pub(super) async fn prepare_for_agent(
+        &self,
+        worktree: &Worktree,
+        has_setup: bool,
+    ) -> Result<AfterSetup> {
+        let mut found =
+            AfterSetup { filters: self.filters_in(worktree).await?, ..Default::default() };
+        if has_setup {
+            found.tree = Some(worktree.stage_all().await?);
+            found.submodule_edits = worktree.submodule_edits().await?;
+            if worktree.commit == worktree.base_commit {
+                worktree.cache.clone().keep().await?;
+            }
+        }
+        Ok(found)
+    }
+
     pub(super) async fn develop(
         &mut self,
         step: &DevStep,
@@ -37,11 +56,32 @@ impl LocalBench {
     }
 
     pub(super) async fn commit_work(&mut self, step: &DevStep) -> Result<Work> {
-        for path in self.worktree()?.edited_submodules().await? {
-            self.note(&format!("the edits inside the submodule {path} are not committed"));
+        let (worktree, after_setup) = self.shared_worktree()?;
+        if let Some(reason) = worktree.unfinished_operation() {
+            return Ok(Work::Unusable(reason));
         }
-        let worktree = self.worktree()?;
-        let tree = worktree.agents_tree(self.conflict().map_or(&[], |c| &c.files)).await?;
+        let found = after_setup.tree.as_ref().unwrap_or(&worktree.commit);
+        let mut edits =
+            worktree.agents_edits(found, self.conflict().map_or(&[], |c| &c.files)).await?;
+        let objections = [
+            worktree.leftover_markers(&edits).await?,
+            self.missing_filter(&worktree, &after_setup.filters, &edits).await?,
+            worktree.submodule_edits().await?.objection(&after_setup.submodule_edits),
+        ];
+        if let Some(reason) = objections.into_iter().flatten().next() {
+            return Ok(Work::Unusable(reason));
+        }
+        match self.store_through_filters(&worktree, &after_setup.filters, &mut edits).await {
+            // Another try would pay the agent again, and meet the same filter.
+            Err(error) if !self.stop.is_cancelled() => {
+                return Ok(Work::Unusable(format!("nothing was pushed: {error:#}")));
+            }
+            stored => stored?,
+        }
+        if let Some(found) = &after_setup.tree {
+            worktree.leave_out_setup(found, &mut edits).await?;
+        }
+        let tree = worktree.tree_with(&edits).await?;
         if let Some(reason) = self.objection(&tree).await? {
             return Ok(Work::Unusable(reason));
         }

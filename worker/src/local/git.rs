@@ -1,4 +1,7 @@
 //! Running git: without a shell, a prompt or a hook, and with a time limit.
+//!
+//! Only a git that reaches a remote reads the account's settings, for its credentials. Dozens of
+//! settings alter what a checkout, a merge or a commit holds, so every other git reads none.
 
 use std::ffi::OsStr;
 use std::path::Path;
@@ -29,6 +32,17 @@ pub(super) const REPOSITORY_VARIABLES: [&str; 7] = [
     "GIT_NAMESPACE",
 ];
 
+/// These change what a path or an attribute means, and no remote needs them.
+const MEANING_VARIABLES: [&str; 6] = [
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
+    "GIT_ATTR_SOURCE",
+    "GIT_LFS_SKIP_SMUDGE",
+];
+
+const REMOTE_VERBS: [&str; 5] = ["fetch", "push", "ls-remote", "submodule", "lfs"];
 /// These wait on a remote or start other gits, so they run under a supervisor. When their step is
 /// stopped or the worker is killed, it ends them with a signal that lets git remove its locks.
 const SUPERVISED_VERBS: [&str; 6] = ["fetch", "push", "ls-remote", "submodule", "lfs", "gc"];
@@ -43,12 +57,23 @@ pub(super) const LFS_FILTER: [&str; 4] = [
     "filter.lfs.required=true",
 ];
 
-const SETTINGS: [&str; 10] = [
+/// What decides the bytes and modes of checked-out files, and which of them git sees. A worktree's
+/// own config has these too, so that a command's git agrees with the worker's.
+pub(super) const FILE_SETTINGS: [&str; 8] = [
+    "core.autocrlf=false",
+    "core.eol=lf",
+    "core.safecrlf=false",
+    "core.fileMode=true",
+    "core.symlinks=true",
+    "core.ignoreStat=false",
+    "core.attributesFile=/dev/null",
+    "core.excludesFile=/dev/null",
+];
+
+const SETTINGS: [&str; 9] = [
     "core.splitIndex=false",
     "core.hooksPath=/dev/null",
     "core.fsmonitor=false",
-    // A checkout must hold the commit's bytes, whatever the worker's account prefers.
-    "core.autocrlf=false",
     "lfs.fetchinclude=",
     "lfs.fetchexclude=",
     // The secret check looks for large files in the clone.
@@ -58,6 +83,9 @@ const SETTINGS: [&str; 10] = [
     "gc.auto=0",
     "maintenance.auto=false",
 ];
+
+/// A path as git gives it, from the top of a checkout.
+pub(super) type GitPath = Vec<u8>;
 
 pub(super) struct Git {
     command: Command,
@@ -77,6 +105,15 @@ impl Git {
 
     /// Each setting is `name=value`, and overrides the usual ones.
     pub fn with_settings(git_dir: &Path, settings: &[String], verb: &'static str) -> Self {
+        let mut git = Self::as_account(git_dir, settings, verb);
+        if !REMOTE_VERBS.contains(&verb) {
+            git.forget_account();
+        }
+        git
+    }
+
+    /// A git that reads the account's settings, whatever its verb.
+    pub fn as_account(git_dir: &Path, settings: &[String], verb: &'static str) -> Self {
         let mut command = if SUPERVISED_VERBS.contains(&verb) {
             supervised("git", if verb == "push" { Mode::Push } else { Mode::Git })
         } else {
@@ -85,14 +122,14 @@ impl Git {
             command.process_group(0).kill_on_drop(true);
             command
         };
-        for variable in REPOSITORY_VARIABLES {
+        for variable in REPOSITORY_VARIABLES.into_iter().chain(MEANING_VARIABLES) {
             command.env_remove(variable);
         }
-        let usual = SETTINGS.into_iter().chain(LFS_FILTER).chain([DURABLE]);
+        let usual = SETTINGS.into_iter().chain(FILE_SETTINGS).chain(LFS_FILTER).chain([DURABLE]);
         let settings = usual.chain(settings.iter().map(String::as_str));
         command.args(settings.flat_map(|setting| ["-c", setting])).arg(verb);
         command.env("GIT_DIR", git_dir).env("GIT_NO_REPLACE_OBJECTS", "1");
-        command.env_remove("GIT_LFS_SKIP_SMUDGE");
+        command.env("GIT_ATTR_NOSYSTEM", "1");
         command.env("GIT_TERMINAL_PROMPT", "0").env("GCM_INTERACTIVE", "never");
         // A desktop's askpass opens a window. One that the worker's environment requires is a script.
         if std::env::var_os("SSH_ASKPASS_REQUIRE").is_none() {
@@ -100,6 +137,17 @@ impl Git {
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Self { command, verb, input: Vec::new() }
+    }
+
+    fn forget_account(&mut self) {
+        let ours: Vec<_> = self.command.as_std().get_envs().map(|(name, _)| name.into()).collect();
+        for (name, _) in std::env::vars_os() {
+            let is_gits = name.as_encoded_bytes().starts_with(b"GIT_") && name != "GIT_EXEC_PATH";
+            if is_gits && !ours.contains(&name) {
+                self.command.env_remove(name);
+            }
+        }
+        self.command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
@@ -124,6 +172,13 @@ impl Git {
         Self { input: input.into(), ..self }
     }
 
+    /// Gives paths to a verb that has `-z` and `--stdin`.
+    pub fn paths(self, paths: &[GitPath]) -> Self {
+        let input: Vec<u8> =
+            paths.iter().flat_map(|path| path.iter().chain(&[0])).copied().collect();
+        self.args(["-z", "--stdin"]).input(input)
+    }
+
     pub fn spawn(&mut self) -> Result<Child> {
         self.command.spawn().context("cannot run git")
     }
@@ -135,6 +190,11 @@ impl Git {
 
     pub async fn bytes(self) -> Result<Vec<u8>> {
         Ok(self.run(0).await?.1)
+    }
+
+    /// The records of a git that was given `-z`.
+    pub async fn records(self) -> Result<Vec<Vec<u8>>> {
+        Ok(records(&self.bytes().await?))
     }
 
     /// For a git that says yes with the status 0 and no with 1. Its output comes with either.
@@ -173,6 +233,11 @@ impl Git {
             None => bail!("git {verb} was killed: {said}"),
         }
     }
+}
+
+pub(super) fn records(output: &[u8]) -> Vec<Vec<u8>> {
+    let ended = output.split_inclusive(|byte| *byte == 0);
+    ended.map(|record| record.strip_suffix(&[0]).unwrap_or(record).into()).collect()
 }
 
 /// A URL can hold a secret in its login, even one with a slash in its password, and in its query.

@@ -74,9 +74,8 @@ impl LocalBench {
         let (folder, base) = (self.folder.0.join(name), self.worktree()?.base_commit.clone());
         let old = folder.clone();
         tokio::task::spawn_blocking(move || remove_folder(&old)).await?;
-        let worktree =
-            Worktree::create(&self.clone, &folder, &self.task.project, commit.into(), base).await?;
-        self.check_out_submodules(&worktree).await?;
+        let mut worktree = self.create_worktree(&folder, commit, &base).await?;
+        self.check_out_submodules(&mut worktree).await?;
         Ok(worktree)
     }
 

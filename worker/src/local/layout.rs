@@ -14,18 +14,39 @@ const FOLDERS: [&str; 2] = ["objects", "refs"];
 /// It would make git read another folder's config.
 const REDIRECTION: &str = "commondir";
 
+/// How a repository names its objects. git fetches only between repositories that agree on it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ObjectFormat {
+    Sha1,
+    Sha256,
+}
+
+impl ObjectFormat {
+    const SHA256_CONFIG: &str = "[extensions]\n\tobjectformat = sha256\n";
+
+    pub fn of_id(id: &str) -> Self {
+        if id.len() == 64 { Self::Sha256 } else { Self::Sha1 }
+    }
+
+    /// A clone that does not exist yet starts with SHA-1.
+    pub fn of_clone(clone: &Path) -> Self {
+        let config = fs::read_to_string(clone.join("config")).unwrap_or_default();
+        if config.contains(Self::SHA256_CONFIG) { Self::Sha256 } else { Self::Sha1 }
+    }
+}
+
 /// A command can reach the clone, and a config can name programs, so only our own bytes will do.
 pub(super) fn is_intact(clone: &Path) -> bool {
     let holds =
         |name, text: &str| fs::read(clone.join(name)).is_ok_and(|read| read == text.as_bytes());
     holds("HEAD", HEAD)
-        && holds("config", &config(clone))
+        && holds("config", &config(clone, ObjectFormat::of_clone(clone)))
         && FOLDERS.iter().all(|name| clone.join(name).is_dir())
         && !clone.join(REDIRECTION).exists()
 }
 
 /// Other steps' gits may be reading the clone, so each file is replaced whole.
-pub(super) fn write(clone: &Path) -> io::Result<()> {
+pub(super) fn write(clone: &Path, format: ObjectFormat) -> io::Result<()> {
     let replace = |name, text: &str| {
         let draft = clone.join("draft");
         fs::write(&draft, text).and_then(|()| fs::rename(&draft, clone.join(name)))
@@ -35,15 +56,24 @@ pub(super) fn write(clone: &Path) -> io::Result<()> {
         fs::remove_file(clone.join(REDIRECTION))?;
     }
     replace("HEAD", HEAD)?;
-    replace("config", &config(clone))
+    replace("config", &config(clone, format))
 }
 
-fn config(clone: &Path) -> String {
-    let ignores_case = clone.join("head").exists();
+fn config(clone: &Path, format: ObjectFormat) -> String {
     // git-lfs would add its section if it were missing.
+    start_of_config(clone, format, "bare = true") + "[lfs]\n\trepositoryformatversion = 0\n"
+}
+
+/// What `git init` would write for a repository whose `HEAD` exists. `kind` is one more setting.
+pub(super) fn start_of_config(git_dir: &Path, format: ObjectFormat, kind: &str) -> String {
+    let ignores_case = git_dir.join("head").exists();
+    let (version, extensions) = match format {
+        ObjectFormat::Sha1 => (0, ""),
+        ObjectFormat::Sha256 => (1, ObjectFormat::SHA256_CONFIG),
+    };
     format!(
-        "[core]\n\trepositoryformatversion = 0\n\tbare = true\n\tprecomposeunicode = true\n\
-         \tignorecase = {ignores_case}\n[lfs]\n\trepositoryformatversion = 0\n"
+        "[core]\n\trepositoryformatversion = {version}\n\t{kind}\n\tprecomposeunicode = true\n\
+         \tignorecase = {ignores_case}\n{extensions}"
     )
 }
 
@@ -51,7 +81,7 @@ fn config(clone: &Path) -> String {
 pub(super) fn clear_debris(clone: &Path) -> bool {
     let is_debris = |entry: &DirEntry| {
         let name = entry.file_name().as_encoded_bytes();
-        let is_object = name.len() == 38 && name.iter().all(u8::is_ascii_hexdigit);
+        let is_object = matches!(name.len(), 38 | 62) && name.iter().all(u8::is_ascii_hexdigit);
         name.ends_with(b".lock") || is_object && entry.metadata().is_ok_and(|file| file.len() == 0)
     };
     let debris = WalkDir::new(clone).into_iter().flatten().filter(is_debris);

@@ -1,9 +1,11 @@
-//! The real host: a work folder with `clones/<project>`, `cache/<project>`, `steps/<attempt>` and
+//! The real host: a work folder with `clones/<project>`, `caches/<project>`, `steps/<attempt>` and
 //! `logs/<attempt>`.
 
 mod agent_run;
 mod bench;
+mod cache;
 mod changes;
+mod checkout;
 mod checks;
 mod clone;
 mod command;
@@ -11,6 +13,7 @@ mod dev_step;
 mod environment;
 mod examination;
 mod excerpt;
+mod filters;
 mod git;
 mod global_config;
 mod history;
@@ -22,14 +25,20 @@ mod logs;
 mod monitor;
 mod named_files;
 mod output;
+mod partial_clone;
+mod plain_file;
 mod process;
 mod removal;
+mod restoring;
 mod review_step;
 mod sandbox;
 mod scan;
 mod secret_check;
+mod staging;
 mod step_folder;
+mod submodule_edits;
 mod submodules;
+mod unfinished;
 mod worktree;
 
 use std::collections::BTreeMap;
@@ -47,6 +56,7 @@ use gateraft_proto::v1::{
 use tokio_util::sync::CancellationToken;
 
 use self::bench::LocalBench;
+use self::cache::Caches;
 use self::clone::ProjectClone;
 use self::logs::Logs;
 pub use self::sandbox::Sandbox;
@@ -68,6 +78,7 @@ pub struct LocalHost {
     folder: PathBuf,
     unreported_spend: Vec<RecordSpendRequest>,
     logs: Logs,
+    caches: Caches,
     clones: Mutex<BTreeMap<String, Arc<ProjectClone>>>,
     /// The diff that is being read in pieces. It stays in memory, since it may hold a secret.
     diff: tokio::sync::Mutex<Option<(DiffSubject, Bytes)>>,
@@ -87,6 +98,7 @@ impl LocalHost {
                 machine: machine.into(),
                 unreported_spend: step_folder::clear_leftovers(&folder.join("steps")),
                 logs: Logs::open(folder.join("logs"))?,
+                caches: Caches::new(folder.join("caches")),
                 folder,
                 clones: Mutex::default(),
                 diff: Default::default(),
@@ -120,8 +132,6 @@ impl Host for LocalHost {
         let token = assignment.token.context("the assignment has no token")?;
         let task = assignment.task.clone().context("the assignment has no task")?;
         let clone = self.clone_of(&task.project)?;
-        let cache = self.folder.join("cache").join(&task.project);
-        fs::create_dir_all(&cache).context("cannot make the project's cache folder")?;
         let folder = StepFolder::create(&self.folder.join("steps"), token, &task)
             .context("cannot make the attempt's folder")?;
         let workspace = assignment.workspace.clone().context("the assignment has no workspace")?;
@@ -145,16 +155,17 @@ impl Host for LocalHost {
                 ("GATERAFT_TASK", task.id.clone().into()),
                 ("GATERAFT_ATTEMPT", token.sequence.to_string().into()),
                 ("GATERAFT_WORKER", self.machine.name.clone().into()),
-                ("GATERAFT_CACHE_DIR", cache.clone().into()),
                 ("GIT_CONFIG_GLOBAL", folder.git_config().into()),
                 ("GIT_TERMINAL_PROMPT", "0".into()),
             ],
             log: self.logs.create(token).context("cannot make the attempt's log")?,
             task,
-            cache,
+            caches: self.caches.clone(),
             folder,
             stop,
             worktree: None,
+            after_setup: Arc::default(),
+            has_run_check: false,
             combined: None,
             at_own_ref: None,
             first_failed_push: None,

@@ -1,28 +1,26 @@
 //! A worktree's submodules. Once a command has run, their configs are its own, so from then on the
-//! worker starts no git inside one.
+//! worker starts no git inside one that reads a file's content.
 
-use std::ffi::OsStr;
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::changes::SUBMODULE_MODE;
-use super::git::Git;
+use super::checkout::Checkout;
+use super::git::{Git, GitPath};
+use super::plain_file::is_real_folder;
 use super::worktree::Worktree;
-
-/// A path as git gives it, from the top of the worktree.
-pub(super) type GitPath = Vec<u8>;
 
 impl Worktree {
     /// A relative URL counts from `repo`.
-    pub async fn check_out_submodules(&self, repo: &str) -> Result<()> {
+    pub async fn check_out_submodules(&mut self, repo: &str) -> Result<()> {
         let declared = self.declared_submodules().await?;
         if declared.is_empty() {
             return Ok(());
         }
-        let links = self.links().await?.into_iter().filter(|link| declared.contains(link));
+        let links = self.link_paths().await?.into_iter().filter(|link| declared.contains(link));
         let paths: Vec<_> = links.map(|link| [b":(literal)", &link[..]].concat()).collect();
         if paths.is_empty() {
             return Ok(());
@@ -42,7 +40,46 @@ impl Worktree {
             submodule(&[format!("remote.origin.url={repo}")], &["init"]).await?;
             submodule(&protocols, &["update", "--init", "--recursive"]).await
         };
-        check_out.await.map(drop).context("cannot check out the submodules")
+        check_out.await.context("cannot check out the submodules")?;
+        self.note_submodules().await
+    }
+
+    /// Takes a private copy of each submodule's index, before any command can change it.
+    async fn note_submodules(&mut self) -> Result<()> {
+        let mut pending = self.link_paths().await?;
+        while let Some(path) = pending.pop() {
+            let name = format!("submodule-{}", self.submodules.len());
+            let Some(checkout) = self.open_submodule(&path, &name).await? else { continue };
+            let (own_index, index) = (checkout.own.join("index"), checkout.index());
+            fs::copy(&own_index, &index)?;
+            // By the index's time, git knows which files may have changed within the same second.
+            File::options()
+                .write(true)
+                .open(index)?
+                .set_modified(own_index.metadata()?.modified()?)?;
+            let links = checkout.links().await?.into_iter();
+            pending.extend(links.map(|link| [&path[..], b"/", &link.path].concat()));
+            self.submodules.push(checkout);
+        }
+        Ok(())
+    }
+
+    /// The repository at that path, at its present commit. `None` if there is none that has one.
+    /// `name` is for its private folder.
+    pub async fn open_submodule(&self, path: &[u8], name: &str) -> Result<Option<Checkout>> {
+        let path = self.top.file(path);
+        let locate = self.top.git("rev-parse").await?.args(["--resolve-git-dir"]);
+        let own = locate.args([path.join(".git")]).bytes().await.unwrap_or_default();
+        let own = Path::new(OsStr::from_bytes(own.trim_ascii_end())).canonicalize();
+        let Some(own) = own.ok().filter(|own| own.starts_with(&self.path) && is_real_folder(&path))
+        else {
+            return Ok(None);
+        };
+        let (objects, private) = (own.join("objects"), self.top.private.join(name));
+        fs::create_dir_all(&private)?;
+        let checkout = Checkout { path, own, objects, private, ..self.top.clone() };
+        let head = checkout.own_git("rev-parse").args(["--verify", "HEAD^{commit}"]).text().await;
+        Ok(head.ok().map(|commit| Checkout { commit, ..checkout }))
     }
 
     pub async fn ensure_no_new_submodule_url(&self) -> Result<()> {
@@ -69,17 +106,17 @@ impl Worktree {
 
     async fn submodule_settings(&self, source: &str, key: &str) -> Result<Vec<Vec<u8>>> {
         let query = ["-z", source, "--get-regexp", &format!(r"\.{key}$")];
-        let entries = self.git("config").await?.args(query).bytes().await.unwrap_or_default();
+        let entries = self.top.git("config").await?.args(query).bytes().await.unwrap_or_default();
         let value = |entry: &[u8]| Some(entry.splitn(2, |byte| *byte == b'\n').nth(1)?.to_vec());
         Ok(entries.split(|byte| *byte == 0).filter_map(value).collect())
     }
 
     /// `git add --all`, which left to itself runs `git status` in each submodule.
-    pub async fn add_all_around_submodules(&self) -> Result<()> {
+    pub async fn add_all_around_submodules(&self, left_out: &[GitPath]) -> Result<()> {
         let declared = self.declared_submodules().await?;
         let (mut present, mut absent) = (Vec::new(), Vec::new());
-        for link in self.links().await? {
-            let folder = self.file(&link);
+        for link in self.link_paths().await? {
+            let folder = self.top.file(&link);
             if folder.join(".git").exists() {
                 present.push(link);
             } else if !declared.contains(&link)
@@ -89,37 +126,17 @@ impl Worktree {
                 absent.push(link);
             }
         }
-        self.update_index(&["--force-remove"], &absent).await?;
-        self.update_index(&[], &present).await?;
-        self.update_index(&["--assume-unchanged"], &present).await?;
-        self.git("add").await?.args(["--all"]).bytes().await?;
-        self.update_index(&["--no-assume-unchanged"], &present).await
+        let top = &self.top;
+        top.update_index(&["--force-remove"], &absent).await?;
+        top.update_index(&[], &present).await?;
+        top.update_index(&["--assume-unchanged"], &present).await?;
+        let left_out = left_out.iter().map(|path| [b":(exclude,literal)", &path[..]].concat());
+        let add = top.git("add").await?.args(["--all", "--"]);
+        add.args(left_out.map(OsString::from_vec)).bytes().await?;
+        top.update_index(&["--no-assume-unchanged"], &present).await
     }
 
-    /// The submodules with edits that no commit will hold.
-    pub async fn edited_submodules(&self) -> Result<Vec<String>> {
-        let mut edited = Vec::new();
-        for path in self.declared_submodules().await? {
-            let folder = self.file(&path);
-            let locate = self.git("rev-parse").await?.args(["--resolve-git-dir"]);
-            let Ok(own) = locate.args([folder.join(".git")]).text().await else { continue };
-            let list = self.git("ls-files").await?.work_tree(&folder);
-            let list = list.envs([("GIT_INDEX_FILE", PathBuf::from(own).join("index"))]);
-            let files = list.args(["--modified", "--others", "--exclude-standard"]).bytes().await;
-            if files.is_ok_and(|files| !files.is_empty()) {
-                edited.push(String::from_utf8_lossy(&path).into());
-            }
-        }
-        Ok(edited)
-    }
-
-    /// The paths at which the index points to a commit, declared or not.
-    async fn links(&self) -> Result<Vec<GitPath>> {
-        let entries = self.git("ls-files").await?.args(["-z", "--stage"]).bytes().await?;
-        let links = entries
-            .split(|byte| *byte == 0)
-            .filter(|entry| entry.starts_with(SUBMODULE_MODE.as_bytes()))
-            .filter_map(|entry| entry.splitn(2, |byte| *byte == b'\t').nth(1));
-        Ok(links.map(Vec::from).collect())
+    async fn link_paths(&self) -> Result<Vec<GitPath>> {
+        Ok(self.top.links().await?.into_iter().map(|link| link.path).collect())
     }
 }

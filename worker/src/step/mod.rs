@@ -50,6 +50,7 @@ impl Step {
         // The cluster waits for as long as this worker lives, so even a bug must end in a report.
         let work = AssertUnwindSafe(self.work(&mut *bench, host)).catch_unwind().await;
         let report = work.unwrap_or_else(|_| Err(anyhow!("the worker met a bug; see its log")));
+        bench.leave_worktree();
         let was_refused = self.finish(report, &mut |line| bench.note(line)).await;
         bench.close().await;
         if was_refused {

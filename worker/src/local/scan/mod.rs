@@ -94,7 +94,7 @@ impl LocalBench {
         let Order { gate, check, scan } = *order;
         let scanner = scan.scanner.as_ref().context("the check names no scanner")?;
         if let Scanner::Run(_) = scanner {
-            self.run_setup(target).await?.map_or(Ok(()), |ran| ran.require_success("setup"))?;
+            self.set_up_copy(target).await?;
         }
         let exchange = self.folder.exchange("report.sarif")?;
         let mut script = Script::new("", target, check.access.as_ref());

@@ -1,0 +1,94 @@
+//! Repositories that store some files through a git filter. Here its cipher turns the alphabet.
+
+use std::fs;
+
+use crate::harness::*;
+
+const TURN: &str = "tr a-z n-za-m";
+
+fn with_filter(name: &str) -> Cluster {
+    let cluster = Cluster::start(1);
+    let attributes = format!("secrets/* filter={name}\n");
+    let files = [(".gitattributes", &*attributes), ("secrets/a", "byq\n"), ("secrets/b", "xrcg\n")];
+    cluster.repo.push("main", &files);
+    cluster
+}
+
+fn unlock(name: &str, clean: &str) -> String {
+    format!(
+        "git config filter.{name}.smudge '{TURN}'; git config filter.{name}.clean \"{clean}\"
+        rm secrets/*; git checkout secrets"
+    )
+}
+
+fn apply(cluster: &Cluster, setup: &str, agent: &str) {
+    let check = "run = 'note $(cat secrets/*)$(git status --porcelain); echo x > secrets/a'";
+    cluster.apply_check(
+        &format!("setup = '''{setup}'''\nagent.run = '''{agent}'''"),
+        &format!("{check}\n[[gate.check]]\nname = 'again'\n{check}"),
+    );
+}
+
+fn stored(cluster: &Cluster) -> String {
+    cluster.repo.git(&["grep", "-h", ".", "gateraft/t1", "--", "secrets"])
+}
+
+#[test]
+fn files_that_setup_unlocks_are_stored_locked_and_checked_unlocked() {
+    let mut cluster = with_filter("turn");
+    cluster.start_worker("w1", 1);
+    // What the agent does to the filter's settings changes nothing.
+    let agent = "echo new > secrets/a; echo added > 'secrets/c d'; touch secrets/b
+        git config filter.turn.clean cat";
+    apply(&cluster, &unlock("turn", "tr 'a-z' 'n-za-m'"), agent);
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "awaiting_user");
+
+    assert_eq!(cluster.files_changed("t1"), "secrets/a\nsecrets/c d");
+    assert_eq!(stored(&cluster), "arj\nxrcg\nnqqrq");
+    assert_eq!(cluster.notes(), ["new kept added"; 2]);
+}
+
+#[test]
+fn a_filter_of_the_workers_account_is_used_too() {
+    let mut cluster = with_filter("turn");
+    let global = cluster.path("account");
+    fs::write(&global, format!("[filter \"turn\"]\nclean = {TURN}\nsmudge = {TURN}\n")).unwrap();
+    cluster.spawn_worker_with("w1", &[("GIT_CONFIG_GLOBAL", global.as_os_str())]);
+    apply(&cluster, "true", "sed -i s/old/new/ secrets/a");
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "awaiting_user");
+
+    assert_eq!(stored(&cluster), "arj\nxrcg");
+    assert_eq!(cluster.notes(), ["new kept"; 2]);
+}
+
+#[test]
+fn nothing_is_pushed_when_a_filter_fails_or_is_missing() {
+    let write = "echo plain > secrets/a";
+    let breaks = format!("test ! -e broken && {TURN}");
+    for (name, setup, agent, cause) in [
+        ("turn", unlock("turn", &breaks), format!("{write}; touch broken"), "git filter"),
+        ("turn", "true".into(), format!("{}; {write}", unlock("turn", TURN)), "filter `turn`"),
+        ("git-crypt", "true".into(), write.into(), "filter `git-crypt`"),
+    ] {
+        let mut cluster = with_filter(name);
+        cluster.start_worker("w1", 1);
+        apply(&cluster, &setup, &format!("note agent; {agent}"));
+        cluster.submit("t1", &[]);
+
+        cluster.blocks("t1", "agent", cause);
+        assert_eq!(cluster.repo.git(&["for-each-ref", "--format=%(refname)"]), "refs/heads/main");
+        assert_eq!(cluster.notes(), ["agent"]);
+    }
+}
+
+#[test]
+fn a_filter_that_only_tidies_is_passed_over_where_nobody_set_it_up() {
+    let mut cluster = with_filter("nbstripout");
+    cluster.start_worker("w1", 1);
+    apply(&cluster, "true", "echo untidy > secrets/a");
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "awaiting_user");
+    assert_eq!(stored(&cluster), "untidy\nxrcg");
+}

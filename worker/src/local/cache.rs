@@ -1,0 +1,112 @@
+//! The folder that commands know as `GATERAFT_CACHE_DIR`.
+//!
+//! Each worktree has one to itself, which starts as a copy of what `setup` once left there on the
+//! base branch. Whatever an agent, a check or another change adds is thrown away, so nothing can pass
+//! on it. Tools write the folder's path into their files, so each of a project's numbered places
+//! keeps its path and has its own copy to start from.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use anyhow::{Context, Result, ensure};
+use tokio::task::spawn_blocking;
+
+use super::plain_file::is_real_folder;
+use super::removal::remove_folder;
+
+/// The places of all projects, and which of them are in use.
+#[derive(Clone)]
+pub(super) struct Caches {
+    folder: PathBuf,
+    taken: Arc<Mutex<BTreeSet<PathBuf>>>,
+}
+
+/// A place that is one worktree's until this is dropped.
+pub(super) struct Cache {
+    caches: Caches,
+    place: PathBuf,
+}
+
+impl Caches {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, taken: Arc::default() }
+    }
+
+    /// Call this before the checkout: tools that go by file times must find the sources newer.
+    pub async fn take(&self, project: &str) -> Result<Arc<Cache>> {
+        let mut places = (1u32..).map(|number| self.folder.join(project).join(number.to_string()));
+        let place = places.find(|place| self.taken().insert(place.clone())).expect("it is endless");
+        let cache = Arc::new(Cache { caches: self.clone(), place });
+        let filled = spawn_blocking(move || cache.fill().map(|()| cache)).await?;
+        filled.context("cannot make the cache folder")
+    }
+
+    fn taken(&self) -> MutexGuard<'_, BTreeSet<PathBuf>> {
+        self.taken.lock().expect("no holder of the places panics")
+    }
+}
+
+impl Cache {
+    pub fn path(&self) -> PathBuf {
+        self.place.join("in-use")
+    }
+
+    /// Keeps what the folder holds now for later worktrees. Only the base's `setup` may have run.
+    pub async fn keep(self: Arc<Self>) -> Result<()> {
+        let keep = move || {
+            self.discard(&self.kept())?;
+            let is_used = fs::read_dir(self.path()).is_ok_and(|mut files| files.next().is_some());
+            if is_used && is_real_folder(&self.path()) {
+                fs::rename(self.path(), self.kept())?;
+            }
+            self.fill()
+        };
+        spawn_blocking(keep).await?.context("cannot keep the cache folder")
+    }
+
+    fn kept(&self) -> PathBuf {
+        self.place.join("from-base")
+    }
+
+    fn fill(&self) -> Result<()> {
+        self.discard(&self.path())?;
+        if self.kept().exists()
+            && let Err(error) = copy(&self.kept(), &self.path())
+        {
+            // Half a cache misleads tools, and one that cannot be copied would fail every step.
+            self.discard(&self.kept())?;
+            return Err(error);
+        }
+        Ok(fs::create_dir_all(self.path())?)
+    }
+
+    /// The folder is moved first, so that a kill or a file that will not go leaves no part in place.
+    fn discard(&self, folder: &Path) -> Result<()> {
+        if folder.symlink_metadata().is_ok() {
+            let bin = self.place.join("discarded");
+            fs::create_dir_all(&bin)?;
+            let mut names = (0u32..).map(|number| bin.join(number.to_string()));
+            let unused =
+                names.find(|name| name.symlink_metadata().is_err()).expect("it is endless");
+            fs::rename(folder, unused)?;
+            remove_folder(&bin);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        self.caches.taken().remove(&self.place);
+    }
+}
+
+/// With times, modes and links, and without copying any data where the file system can share it.
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    let copied = Command::new("cp").arg("-a").args([from, to]).output().context("cannot run cp")?;
+    ensure!(copied.status.success(), "{}", String::from_utf8_lossy(&copied.stderr).trim());
+    Ok(())
+}

@@ -1,0 +1,34 @@
+//! Reading and replacing a file in a folder that commands can write. A command may have put a link
+//! or a pipe in its place, to have the worker read or write what the command cannot.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
+/// `None` if there is no such file.
+pub(super) fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = match rustix::fs::open(path, flags, Mode::empty()) {
+        Err(Errno::NOENT) => return Ok(None),
+        opened => File::from(opened.context("it is not a plain file")?),
+    };
+    ensure!(file.metadata()?.is_file(), "it is not a plain file");
+    let mut bytes = Vec::new();
+    file.take(limit + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= limit, "it is over the limit of {} MiB", limit >> 20);
+    Ok(Some(bytes))
+}
+
+pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    fs::remove_file(path).ok();
+    File::create_new(path)?.write_all(bytes)
+}
+
+/// Whether the folder exists, and no link lies on the way to it. Its path must be absolute.
+pub(super) fn is_real_folder(folder: &Path) -> bool {
+    folder.is_dir() && folder.canonicalize().is_ok_and(|real| real == folder)
+}

@@ -1,0 +1,154 @@
+//! Making a worktree hold its commit again, so that no check judges what another command repaired.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result, ensure};
+use tokio::time::sleep;
+
+use super::bench::LocalBench;
+use super::checkout::{Checkout, Fingerprint, listed};
+use super::git::GitPath;
+use super::plain_file;
+use super::removal::remove_folder;
+use super::worktree::{AfterSetup, Worktree};
+use crate::Bench;
+
+const HEAD_BYTES: u64 = 1024 * 1024;
+
+impl LocalBench {
+    /// Puts back the commit's files, and says what else `setup` has left.
+    pub(super) async fn restore_after_setup(&mut self, worktree: &Worktree) -> Result<AfterSetup> {
+        let mut after_setup =
+            AfterSetup { filters: self.filters_in(worktree).await?, ..AfterSetup::default() };
+        for checkout in worktree.checkouts() {
+            self.put_back(worktree, checkout, &after_setup).await?;
+            checkout.adopt_excludes()?;
+            after_setup.untracked.push(checkout.untracked().await?.into_iter().collect());
+        }
+        Ok(after_setup)
+    }
+
+    /// Runs `setup` in a scanner's copy, and then puts back the files as they were. Some are not the
+    /// commit's, since what could silence the scanner has been undone.
+    pub(super) async fn set_up_copy(&mut self, copy: &Worktree) -> Result<()> {
+        if self.workspace.setup.is_none() {
+            return Ok(());
+        }
+        let prepared = copy.top.altered().await?;
+        copy.top.update_index(&["--assume-unchanged"], &prepared).await?;
+        let spare = |number| copy.top.private.join(format!("prepared-{number}"));
+        let files = || prepared.iter().map(|path| copy.top.file(path)).enumerate();
+        for (number, file) in files().filter(|(_, file)| file.is_file()) {
+            fs::copy(file, spare(number))?;
+        }
+        self.run_setup(copy).await?.map_or(Ok(()), |ran| ran.require_success("setup"))?;
+        self.restore_after_setup(copy).await?;
+        for (number, file) in files() {
+            let before = Fingerprint::of(&spare(number));
+            if Fingerprint::of(&file) != before {
+                ensure_in_place(file.parent().context("a file has a folder")?)?;
+                fs::remove_file(&file).ok();
+                if before != Fingerprint::Missing {
+                    fs::rename(spare(number), file)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts back the commit's files, and removes those that a check added. Ignored files stay.
+    pub(super) async fn restore_after_check(
+        &mut self,
+        worktree: &Worktree,
+        after_setup: &AfterSetup,
+    ) -> Result<()> {
+        let none = BTreeSet::new();
+        for (number, checkout) in worktree.checkouts().enumerate() {
+            self.put_back(worktree, checkout, after_setup).await?;
+            let of_setup = after_setup.untracked.get(number).unwrap_or(&none);
+            let mut added = checkout.untracked().await?;
+            added.retain(|path| !of_setup.contains(path));
+            if !added.is_empty() {
+                self.note(&format!("removing files that a check has added:\n{}", listed(&added)));
+                let place = checkout.clone();
+                let remove_all = move || added.iter().try_for_each(|path| remove(&place, path));
+                tokio::task::spawn_blocking(remove_all).await??;
+                // One of them may have been a link that stood in for a folder of the commit.
+                self.put_back(worktree, checkout, after_setup).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn put_back(
+        &mut self,
+        worktree: &Worktree,
+        checkout: &Checkout,
+        AfterSetup { filters, .. }: &AfterSetup,
+    ) -> Result<()> {
+        ensure_in_place(&checkout.path)?;
+        let altered = checkout.altered().await?;
+        outwait_file_times(checkout, &altered).await;
+        let (filtered, plain) = match checkout.path == worktree.path {
+            true => filters.split(worktree, altered).await?,
+            false => (Vec::new(), altered),
+        };
+        if !plain.is_empty() {
+            self.note(&format!("putting back the commit's own files:\n{}", listed(&plain)));
+            let write = checkout.git("checkout-index").await?.args(["--force", "--index"]);
+            write.paths(&plain).bytes().await.context("cannot put back the commit's files")?;
+        }
+        reset_own_repository(checkout).await.context("cannot reset the worktree's repository")?;
+        self.check_out_through_filters(worktree, filters, &filtered).await
+    }
+}
+
+fn ensure_in_place(folder: &Path) -> Result<()> {
+    let is_in_place = plain_file::is_real_folder(folder);
+    ensure!(is_in_place, "a command has removed or replaced {}", folder.display());
+    Ok(())
+}
+
+/// Python and make tell a changed file by its time in whole seconds, and would go on using what they
+/// built from the altered one.
+async fn outwait_file_times(checkout: &Checkout, altered: &[GitPath]) {
+    if altered.iter().any(|path| checkout.file(path).exists()) {
+        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        // The clock that files get their times from lags by a tick.
+        sleep(Duration::from_millis(1020 - u64::from(now.subsec_millis()))).await;
+    }
+}
+
+/// A check may ask git what the commit is, so `HEAD` and the index must be the commit's too.
+async fn reset_own_repository(checkout: &Checkout) -> Result<()> {
+    let Checkout { own, commit, .. } = checkout;
+    if !plain_file::is_real_folder(own) {
+        return Ok(());
+    }
+    let (head, detached) = (own.join("HEAD"), format!("{commit}\n").into_bytes());
+    let is_detached =
+        plain_file::read(&head, HEAD_BYTES).is_ok_and(|it| it.as_ref() == Some(&detached));
+    // `setup` may have given the commit a branch, for a tool that wants one.
+    let resolved = checkout.own_git("rev-parse").args(["HEAD"]);
+    if !is_detached && !resolved.text().await.is_ok_and(|resolved| resolved == *commit) {
+        plain_file::replace(&head, &detached)?;
+    }
+    Ok(plain_file::replace(&own.join("index"), &fs::read(checkout.index())?)?)
+}
+
+/// Folders that this empties go too, since even an empty one can be imported.
+fn remove(checkout: &Checkout, path: &[u8]) -> Result<()> {
+    let file = checkout.file(path);
+    match path.ends_with(b"/") {
+        true => remove_folder(&file),
+        false => {
+            fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))?
+        }
+    }
+    let mut folders = file.ancestors().skip(1).take_while(|folder| *folder != checkout.path);
+    folders.try_for_each(fs::remove_dir).ok();
+    Ok(())
+}

@@ -1,0 +1,203 @@
+//! Turning what an agent left in a worktree into a tree that differs from the commit's by just the
+//! agent's changes.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+use super::changes::{Blobs, Change, SUBMODULE_MODE, changes_of, is_file};
+use super::checkout::{Checkout, IndexEntry, index_entries};
+use super::git::GitPath;
+use super::worktree::Worktree;
+use super::{lfs, plain_file};
+
+/// git's tag for a file that a sparse checkout leaves out.
+const SPARSE: char = 'S';
+const GIT_FILE_BYTES: u64 = 1024 * 1024;
+
+/// What a path is to hold. A mode of zeros removes it.
+pub(super) struct Edit {
+    pub path: GitPath,
+    pub mode: String,
+    pub id: String,
+    /// The blob of the plain file that the agent found there.
+    pub found: Option<String>,
+}
+
+impl From<Change<'_>> for Edit {
+    fn from(Change { old_mode, new_mode, old_id, new_id, path, .. }: Change) -> Self {
+        let found = is_file(old_mode).then(|| old_id.into());
+        Self { path: path.into(), mode: new_mode.into(), id: new_id.into(), found }
+    }
+}
+
+impl Worktree {
+    /// The tree of all the files that are there now, and not ignored.
+    pub async fn stage_all(&self) -> Result<String> {
+        self.top.adopt_excludes()?;
+        let (linked, _) = self.nested_repositories().await?;
+        self.stage_all_but(&linked).await
+    }
+
+    /// What the agent changed in the files that it `found`, whether or not it committed that.
+    /// The `conflicted` files are taken as they now are, even if it was `setup` that resolved them.
+    pub async fn agents_edits(&self, found: &str, conflicted: &[String]) -> Result<Vec<Edit>> {
+        self.top.adopt_excludes()?;
+        let submodules = self.declared_submodules().await?;
+        let linked = self.dissolve_nested_repositories(&submodules).await?;
+        self.follow_index_on_ignored_files().await?;
+        let now = self.stage_all_but(&linked).await?;
+        let mut edits = self.edits_that_count(found, &now).await?;
+        if !conflicted.is_empty() {
+            let is_conflicted =
+                |edit: &Edit| conflicted.iter().any(|file| file.as_bytes() == edit.path);
+            edits.retain(|edit| !is_conflicted(edit));
+            let resolutions =
+                self.edits(&self.commit, &now).await?.into_iter().filter(is_conflicted);
+            // They are whole files, from which nothing of `setup` is to be taken out.
+            edits.extend(resolutions.map(|edit| Edit { found: None, ..edit }));
+        }
+        for edit in edits.iter().filter(|edit| edit.mode == SUBMODULE_MODE) {
+            ensure!(
+                submodules.contains(&edit.path),
+                "{} is a git repository and no declared submodule, so its files would be lost",
+                String::from_utf8_lossy(&edit.path)
+            );
+        }
+        Ok(edits)
+    }
+
+    /// Takes the lines that `setup` changed out of the files that the agent changed too. Where the
+    /// two changed the same lines, the agent's file stands.
+    pub async fn leave_out_setup(&self, after_setup: &str, edits: &mut [Edit]) -> Result<()> {
+        let undoing = self.edits(after_setup, &self.commit).await?;
+        let originals = undoing.into_iter().filter(|edit| is_file(&edit.mode));
+        let originals: BTreeMap<_, _> = originals.map(|edit| (edit.path, edit.id)).collect();
+        let mut blobs = Blobs::open(&self.top.clone).await?;
+        for edit in edits.iter_mut().filter(|edit| is_file(&edit.mode)) {
+            let Some((original, found)) = originals.get(&edit.path).zip(edit.found.as_ref()) else {
+                continue;
+            };
+            let sides = ["agent", "found", "original"].map(|name| self.top.private.join(name));
+            for (file, id) in sides.iter().zip([&edit.id, found, original]) {
+                fs::write(file, blobs.read(id).await?)?;
+            }
+            let merge = self.top.git("merge-file").await?.args(["--quiet"]).args(&sides);
+            if merge.bytes().await.is_ok() {
+                let store = self.top.git("hash-object").await?.args(["-w", "--no-filters"]);
+                edit.id = store.args(&sides[..1]).text().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The commit's tree with these edits.
+    pub async fn tree_with(&self, edits: &[Edit]) -> Result<String> {
+        let line = |Edit { path, mode, id, .. }: &Edit| {
+            [format!("{mode} {id}\t").as_bytes(), path, &[0]].concat()
+        };
+        let lines: Vec<u8> = edits.iter().flat_map(line).collect();
+        self.top.git("read-tree").await?.args([&self.commit]).bytes().await?;
+        let update = self.top.git("update-index").await?.args(["-z", "--index-info"]);
+        update.input(lines).bytes().await?;
+        self.top.git("write-tree").await?.text().await
+    }
+
+    /// The agent's own index. It is empty if the agent has broken its repository.
+    async fn agents_index(&self) -> Vec<IndexEntry> {
+        index_entries(self.top.own_git("ls-files")).await.unwrap_or_default()
+    }
+
+    /// Leaves out the files that only seem changed: those that are as they were checked out, but that
+    /// git would store in another form, and those that a sparse checkout has taken off the disk.
+    async fn edits_that_count(&self, found: &str, now: &str) -> Result<Vec<Edit>> {
+        let mut edits = self.edits(found, now).await?;
+        let changes_attributes = edits.iter().any(|edit| edit.path.ends_with(b".gitattributes"));
+        if changes_attributes {
+            self.top.git("add").await?.args(["--renormalize", "."]).bytes().await?;
+            edits = self.edits(found, &self.top.git("write-tree").await?.text().await?).await?;
+        }
+        let is_rewrite = |edit: &Edit| edit.found.is_some() && is_file(&edit.mode);
+        let rewrites = edits.iter().filter(|edit| is_rewrite(edit)).map(|edit| edit.path.clone());
+        let as_found = Checkout { private: self.top.private.join("as-found"), ..self.top.clone() };
+        fs::create_dir_all(&as_found.private)?;
+        as_found.git("read-tree").await?.args([found]).bytes().await?;
+        let touched = BTreeSet::from_iter(as_found.unlike_index(rewrites.collect()).await?);
+        let staged = self.agents_index().await;
+        let staged: BTreeMap<_, _> = staged.iter().map(|entry| (&entry.path, entry)).collect();
+        edits.retain(|edit| match staged.get(&edit.path) {
+            Some(entry) if entry.tag == SPARSE && edit.mode == "000000" => false,
+            // The agent has asked for the new form, as with `git add --renormalize`.
+            Some(entry) if changes_attributes && entry.id == edit.id => true,
+            _ => !is_rewrite(edit) || touched.contains(&edit.path),
+        });
+        Ok(edits)
+    }
+
+    async fn edits(&self, from: &str, to: &str) -> Result<Vec<Edit>> {
+        let diff = self.top.git("diff-tree").await?;
+        let changes = diff.args(["-r", "-z", "--ignore-submodules=none", from, to]).bytes().await?;
+        Ok(changes_of(&changes).map(Edit::from).collect())
+    }
+
+    /// The untracked folders that have a `.git`: the linked worktrees, and the others.
+    async fn nested_repositories(&self) -> Result<(Vec<GitPath>, Vec<GitPath>)> {
+        let is_linked = |folder: &GitPath| {
+            let pointer = plain_file::read(&self.top.file(folder).join(".git"), GIT_FILE_BYTES);
+            let pointer = pointer.ok().flatten().unwrap_or_default();
+            let target = Path::new(OsStr::from_bytes(pointer.trim_ascii_end()));
+            target.parent().is_some_and(|parent| parent.ends_with("worktrees"))
+        };
+        let untracked = self.top.untracked().await?;
+        let folders = untracked.iter().filter_map(|path| path.strip_suffix(b"/"));
+        Ok(folders.map(Vec::from).partition(is_linked))
+    }
+
+    /// Scaffolding tools run `git init`. git would store such a folder as a pointer to a commit that
+    /// no remote has, and its files would be lost and go unscanned. A declared submodule is left.
+    /// So is a linked worktree, which is only another copy of the project: those are returned.
+    async fn dissolve_nested_repositories(&self, declared: &[GitPath]) -> Result<Vec<GitPath>> {
+        loop {
+            let (linked, mut nested) = self.nested_repositories().await?;
+            nested.retain(|folder| !declared.contains(folder));
+            if nested.is_empty() {
+                return Ok(linked);
+            }
+            for folder in nested {
+                let mark = self.top.file(&folder).join(".git");
+                if mark.is_dir() { fs::remove_dir_all(mark) } else { fs::remove_file(mark) }?;
+            }
+        }
+    }
+
+    /// For an ignored file, the agent's own index decides: `git add --force` puts it in the commit,
+    /// and `git rm --cached` takes it out.
+    async fn follow_index_on_ignored_files(&self) -> Result<()> {
+        const LIST: [&str; 4] = ["-z", "--cached", "--ignored", "--exclude-standard"];
+        let theirs = self.top.own_git("ls-files").args(LIST).records().await;
+        // An agent that has broken its repository has decided nothing.
+        let Some(theirs) = theirs.ok().filter(|_| self.top.own.join("index").is_file()) else {
+            return Ok(());
+        };
+        let ours = self.top.git("ls-files").await?.args(LIST).records().await?;
+        let [theirs, ours] = [theirs, ours].map(BTreeSet::from_iter);
+        self.top.update_index(&["--force-remove"], &Vec::from_iter(&ours - &theirs)).await?;
+        let added = Vec::from_iter(&theirs - &ours);
+        self.top.update_index(&["--add", "--replace", "--remove"], &added).await
+    }
+
+    async fn stage_all_but(&self, folders: &[GitPath]) -> Result<String> {
+        if let Err(error) = self.add_all_around_submodules(folders).await {
+            // The agent may have been the first to ask for Git LFS.
+            if error.to_string().contains("git-lfs") {
+                lfs::ensure_installed(&self.top.clone).await?;
+            }
+            return Err(error);
+        }
+        self.top.git("write-tree").await?.text().await
+    }
+}

@@ -1,0 +1,79 @@
+//! Telling that an agent stopped in the middle of something that it had asked git to do.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::changes::{Blobs, FILE_BYTES, is_file};
+use super::checkout::listed;
+use super::git::GitPath;
+use super::staging::Edit;
+use super::worktree::Worktree;
+
+/// While one of these is in `.git`, the files are those of some commit on the way, not the agent's.
+const OPERATIONS: [(&str, &str); 4] = [
+    ("rebase-merge", "rebase"),
+    ("rebase-apply", "rebase or `git am`"),
+    ("sequencer", "cherry-pick or revert"),
+    ("BISECT_LOG", "bisection"),
+];
+const MARKER_LENGTH: usize = 7;
+
+impl Worktree {
+    pub fn unfinished_operation(&self) -> Option<String> {
+        let (_, name) = OPERATIONS.iter().find(|(file, _)| self.top.own.join(file).exists())?;
+        Some(format!("the agent left a git {name} half done, so its files are not its whole work"))
+    }
+
+    /// Tests and manuals hold conflict markers on purpose. So new ones count only in a file that git
+    /// has had in conflict, or, once git may have forgotten that, in one that had none before.
+    pub async fn leftover_markers(&self, edits: &[Edit]) -> Result<Option<String>> {
+        let conflicted = self.once_in_conflict().await;
+        let may_have_forgotten = self.top.own.join("ORIG_HEAD").exists();
+        let is_suspect = |edit: &&Edit| {
+            is_file(&edit.mode)
+                && (conflicted.contains(&edit.path) || may_have_forgotten && edit.found.is_some())
+        };
+        let suspects: Vec<_> = edits.iter().filter(is_suspect).collect();
+        if suspects.is_empty() {
+            return Ok(None);
+        }
+        let paths: Vec<_> = suspects.iter().map(|edit| edit.path.clone()).collect();
+        let lengths = self.top.attribute("conflict-marker-size", &paths).await?;
+        let (mut blobs, mut marked) = (Blobs::open(&self.top.clone).await?, Vec::new());
+        for (edit, length) in suspects.into_iter().zip(lengths) {
+            let length = length.parse().unwrap_or(MARKER_LENGTH);
+            let now = count_markers(&mut blobs, &edit.id, length).await?;
+            let before = match &edit.found {
+                Some(id) if now > 0 => count_markers(&mut blobs, id, length).await?,
+                _ => 0,
+            };
+            if now > before && (before == 0 || conflicted.contains(&edit.path)) {
+                marked.push(&edit.path);
+            }
+        }
+        Ok((!marked.is_empty()).then(|| {
+            format!("the agent left conflict markers in these files:\n{}", listed(marked))
+        }))
+    }
+
+    /// The agent's index lists these until its next checkout or reset, even once they are staged.
+    async fn once_in_conflict(&self) -> BTreeSet<GitPath> {
+        let list = self.top.own_git("ls-files").args(["-z", "--unmerged", "--resolve-undo"]);
+        let records = list.records().await.unwrap_or_default();
+        let path = |record: &Vec<u8>| Some(record.splitn(2, |byte| *byte == b'\t').nth(1)?.into());
+        records.iter().filter_map(path).collect()
+    }
+}
+
+/// Counts the lines that open or close a conflict. The middle line is also a heading's underline.
+async fn count_markers(blobs: &mut Blobs, id: &str, length: usize) -> Result<usize> {
+    if blobs.size(id).await? > FILE_BYTES {
+        return Ok(0);
+    }
+    let is_marker = |line: &&[u8]| {
+        line.get(length) == Some(&b' ')
+            && b"<>".iter().any(|sign| line[..length].iter().all(|byte| byte == sign))
+    };
+    Ok(blobs.read(id).await?.split(|byte| *byte == b'\n').filter(is_marker).count())
+}
