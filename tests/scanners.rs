@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::harness::*;
 
@@ -18,7 +18,7 @@ done | grep -v nosec | while IFS=: read -r file line code; do
 done | paste -sd, - | { read -r results
     echo "{\"version\":\"2.1.0\",\"runs\":[{\"tool\":{\"driver\":{\"name\":\"s\"}},\"results\":[$results]}]}"
 } > "$GATERAFT_REPORT"
-exit 1"#;
+! grep -q ruleId "$GATERAFT_REPORT""#;
 
 fn scanning(settings: &str) -> Cluster {
     let cluster = Cluster::small();
@@ -106,6 +106,7 @@ fn a_scan_that_did_not_run_to_its_end_never_approves() {
         ("crash", format!("{clean}; kill -SEGV $$"), "signal"),
         ("slow", format!("{clean}; hold never"), "timed out"),
         ("fatal", format!("{clean}; exit 2"), "no result, and yet"),
+        ("unbuilt", format!("{clean}; exit 1"), "no result, and yet"),
         ("absent", "true".into(), "wrote none"),
         ("empty", r#": > "$GATERAFT_REPORT""#.into(), "empty"),
         ("cut", format!(r#"{clean}; truncate -s -4 "$GATERAFT_REPORT""#), "EOF"),
@@ -171,4 +172,125 @@ fn a_junit_report_names_the_failed_tests_to_the_agent() {
         "{prompt}"
     );
     assert_eq!(task["verdicts"][1]["skipped"], json!([]));
+}
+
+#[test]
+fn a_folder_of_junit_reports_from_a_subfolder_is_read_as_one() {
+    let cluster = Cluster::small();
+    let suite = |case: &str| format!("<testsuite>{case}</testsuite>");
+    let (passed, disabled) = (suite("<testcase/>"), suite("<testcase status='notrun'/>"));
+    let failed = suite(
+        "<testcase name='t' file='Cart.java' line='4'><failure>&#27;[31mno&#27;[0m</failure></testcase>",
+    );
+    cluster.repo.push("main", &[("api/Cart.java", ""), ("api/out/a.xml", &disabled)]);
+    cluster.apply_check("", "run = 'cd api; cp -r out \"$GATERAFT_REPORT\"'\nformat = 'junit'");
+
+    cluster.submit_change("idle", &[("api/out/a.txt", "1 skipped\n")]);
+    cluster.approves("passes", &[("api/out/b.xml", &passed)]);
+    let found =
+        cluster.returns("fails", &[("api/out/b.xml", &passed), ("api/out/it/c.xml", &failed)]);
+
+    assert_eq!(found, ["api/Cart.java:4 check"]);
+    assert_eq!(
+        cluster.task("fails")["verdicts"][0]["findings"][1]["message"],
+        "the test t failed: no"
+    );
+    cluster.blocks("idle", "infra", "no test that ran");
+}
+
+#[test]
+fn a_scanner_in_a_subfolder_blames_only_the_change() {
+    let cluster = scanning("");
+    cluster.repo.push("main", &[("api/old.py", "eval\n"), ("web/old.py", "a\nb\neval\n")]);
+    let apply = |run: &str| {
+        let ignore = "ignore = [{ path = 'api/gen_*' }]";
+        cluster.apply_check("", &format!("run = '''{run}'''\nformat = 'sarif'\n{ignore}"));
+    };
+
+    apply("cd api && scanner");
+    cluster.approves("moves", &[("api/old.py", "a\neval\n"), ("old.py", "other\n")]);
+    assert_eq!(cluster.returns("rewrites", &[("api/old.py", "eval 2\n")]), ["api/old.py:1 eval"]);
+
+    install(&cluster.path("bin/scan-api"), "cd api && scanner");
+    apply("scan-api");
+    cluster.approves("excused", &[("api/gen_a.py", "eval\n"), ("api/old.py", "a\neval\n")]);
+    assert_eq!(cluster.returns("adds", &[("api/new.py", "eval\n")]), ["api/new.py:1 eval"]);
+
+    git(&cluster.repo.checkout, &["reset", "--hard", &cluster.repo.tip("main")]);
+    cluster.repo.push("main", &[("api/a.py", "eval\n"), ("web/b.py", "eval\n")]);
+    apply(
+        r#"all=$GATERAFT_REPORT; mkdir "$all"
+        for part in api web; do (cd $part; GATERAFT_REPORT=$all/$part.sarif scanner); done"#,
+    );
+    let found = cluster.returns("both", &[("web/old.py", "eval 2\na\nb\neval\n")]);
+    assert_eq!(found, ["web/old.py:1 eval"]);
+}
+
+/// A report of one run, for a scanner that copies a file of the commit.
+fn sarif(run: Value) -> String {
+    json!({"version": "2.1.0", "runs": [run]}).to_string()
+}
+
+fn about(file: &str, level: &str, text: &str) -> Value {
+    let locations = json!([{"physicalLocation": {"artifactLocation": {"uri": file}}}]);
+    json!({"ruleId": "R1", "level": level, "message": {"text": text}, "locations": locations})
+}
+
+#[test]
+fn a_result_without_a_line_is_compared_by_its_message_and_ranked_by_its_score() {
+    let cluster = Cluster::small();
+    let lock = |packages: &[&str]| {
+        let rule = json!({"id": "R1", "properties": {"security-severity": "8.1"}});
+        let text = |name| format!("\u{1b}[1m{name}\u{1b}[0m in TOP/deps.lock");
+        let results: Vec<_> =
+            packages.iter().map(|it| about("deps.lock", "warning", &text(it))).collect();
+        sarif(json!({"tool": {"driver": {"rules": [rule]}}, "results": results}))
+    };
+    cluster.repo.push("main", &[("deps.lock", &lock(&["old"]))]);
+    cluster.apply_check(
+        "",
+        r#"run = 'sed "s|TOP|$PWD|g" deps.lock > "$GATERAFT_REPORT"'
+        format = 'sarif'
+        severity = 'error'"#,
+    );
+
+    cluster.approves("edits", &[("deps.lock", &(lock(&["old"]) + "\n"))]);
+    for (id, packages) in [("adds", &["new", "old"][..]), ("swaps", &["new"])] {
+        assert_eq!(cluster.returns(id, &[("deps.lock", &lock(packages))]), ["deps.lock:0 R1"]);
+        assert_eq!(cluster.task(id)["verdicts"][0]["findings"][0]["message"], "new in deps.lock");
+    }
+}
+
+#[test]
+fn a_failed_run_asks_for_what_the_change_can_mend_and_never_approves() {
+    let cluster = Cluster::small();
+    cluster.repo.push("main", &[("web/old.js", "(\n")]);
+    cluster.apply_check(
+        "",
+        r#"run = 'cd web; cp ../report "$GATERAFT_REPORT"; exit 1'
+        format = 'sarif'
+        ignore = [{ path = 'gen.js' }]"#,
+    );
+    let failed = |notice: Value, results: Value| {
+        let invocation =
+            json!({"executionSuccessful": false, "toolConfigurationNotifications": [notice]});
+        sarif(json!({"results": results, "invocations": [invocation]}))
+    };
+    let unparsed = |file| failed(about(file, "error", "no parse"), json!([]));
+    let told = failed(json!({"message": {"text": "Syntax error at a.js:1"}}), json!([]));
+    let partial =
+        failed(about("old.js", "error", "no parse"), json!([about("a.js", "error", "bad")]));
+
+    for (id, file) in [("old", "old.js"), ("excused", "gen.js")] {
+        cluster.submit_change(id, &[("web/gen.js", "(\n"), ("report", &unparsed(file))]);
+    }
+    for (id, report, finding) in [
+        ("placed", unparsed("a.js"), "web/a.js:0 unscanned"),
+        ("told", told, "web/a.js:0 unscanned"),
+        ("partial", partial, "web/a.js:0 R1"),
+    ] {
+        assert_eq!(cluster.returns(id, &[("web/a.js", "(\n"), ("report", &report)]), [finding]);
+    }
+    cluster.blocks("old", "infra", "its run failed: old.js: no parse");
+    cluster.blocks("excused", "infra", "its run failed: gen.js: no parse");
 }

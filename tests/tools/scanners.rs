@@ -1,4 +1,4 @@
-//! semgrep through its preset, and bandit through SARIF.
+//! semgrep through its preset, bandit through SARIF, and pytest through JUnit.
 
 use crate::*;
 
@@ -71,4 +71,32 @@ fn bandit_as_it_comes_cannot_be_silenced_and_a_file_that_it_cannot_parse_is_retu
     assert_eq!(found, ["café a.py:2 B307"]);
     assert_eq!(cluster.returns("broken", &[("a.py", "def (:\n")]), ["a.py:0 unscanned"]);
     cluster.approves("clean", &[("old.py", "print(1)\neval(input())\n")]);
+}
+
+#[test]
+fn bandit_in_a_subfolder_blames_only_the_change() {
+    let cluster = scanning(
+        r#"run = 'cd api && bandit -r . -f sarif -o "$GATERAFT_REPORT"'
+        format = 'sarif'"#,
+    );
+    cluster.repo.push("main", &[("api/old.py", "eval(input())\n")]);
+
+    cluster.approves("clean", &[("api/old.py", "print(1)\neval(input())\n")]);
+    assert_eq!(cluster.returns("flaw", &[("api/a.py", FLAW)]), ["api/a.py:2 B307"]);
+    assert_eq!(cluster.returns("broken", &[("api/a.py", "def (:\n")]), ["api/a.py:0 unscanned"]);
+}
+
+#[test]
+fn pytest_in_a_subfolder_and_in_colour_gives_a_plain_finding_with_its_file() {
+    let cluster = scanning(
+        r#"run = 'cd api && pytest --color=yes -o junit_family=xunit1 --junitxml "$GATERAFT_REPORT"'
+        format = 'junit'"#,
+    );
+
+    cluster.returns("t1", &[("api/test_a.py", "def test_sum():\n    assert [1 + 1] == [3]\n")]);
+
+    let finding = &cluster.task("t1")["verdicts"][0]["findings"][1];
+    let message = text(&finding["message"]);
+    assert_eq!(finding["file"], "api/test_a.py");
+    assert!(message.contains("assert [1 + 1] == [3]") && !message.contains("#x1B"), "{message}");
 }

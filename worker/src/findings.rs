@@ -67,8 +67,13 @@ fn fit_one(findings: Vec<Finding>, max_count: usize, max_bytes: usize) -> Vec<Fi
 /// Cuts out the middle of a text that is too long. It leaves no part of a word, since a part of a
 /// secret could not be masked.
 pub(crate) fn shorten(text: String, max_bytes: usize) -> String {
+    if text.len() <= max_bytes { text } else { shortened(&text, max_bytes) }
+}
+
+/// As [`shorten`], but copies only what it keeps.
+pub(crate) fn shortened(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
-        return text;
+        return text.into();
     }
     let half = (max_bytes - CUT.len()) / 2;
     let (start, end) = (text.floor_char_boundary(half), text.ceil_char_boundary(text.len() - half));

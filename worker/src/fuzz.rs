@@ -72,8 +72,8 @@ fn no_output_makes_a_parser_panic() {
             let preset = PRESETS.iter().find(|preset| name.starts_with(preset.name));
             let read = || {
                 [
-                    name.ends_with(".sarif") && sarif::read(&input).is_ok(),
-                    junit::read("check", &input).is_ok(),
+                    name.ends_with(".sarif") && sarif::Report::default().add(&input).is_ok(),
+                    junit::Tests::default().add(&input).is_ok(),
                     review::read("check", &input).is_ok(),
                     preset
                         .is_some_and(|it| replay(it.name, Some(price), &input, &input).0.is_some()),

@@ -1,5 +1,6 @@
 //! Running each kind of check but a reviewer.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
@@ -14,6 +15,8 @@ use super::worktree::Worktree;
 use crate::Bench;
 use crate::findings::{self, Exceptions};
 use crate::reports::junit;
+use crate::reports::place::{Address, Checkout, Places};
+use crate::reports::text::without_controls;
 
 impl LocalBench {
     pub(super) async fn check(&mut self, gate: &str, check: &Check) -> Result<Vec<Finding>> {
@@ -30,8 +33,11 @@ impl LocalBench {
             }
             _ => bail!("this worker is too old for the check"),
         };
-        let exceptions = Exceptions::new(&check.ignore)?;
-        findings.retain(|found| !exceptions.cover(found.rule.as_deref(), found.file.as_deref()));
+        // A scan has applied them itself, to every file that a result may mean.
+        if !matches!(check.kind, Some(check::Kind::Scan(_))) {
+            let exceptions = Exceptions::new(&check.ignore)?;
+            findings.retain(|it| !exceptions.cover(it.rule.as_deref(), it.file.as_deref()));
+        }
         for found in findings.iter().filter(|found| found.file.is_some()) {
             let line = format!("{}:{}: {}\n", found.file(), found.line(), found.message);
             self.log.output(&strip_ansi_escapes::strip_str(self.secrets.mask(&line)));
@@ -53,11 +59,9 @@ impl LocalBench {
         let ran = self.run(&format!("check {}", check.name), script, &exchange, time_limit).await?;
         let outcome = ran.describe(&format!("`{}`", self.secrets.mask(command)));
         let Exit::Status(status @ 0..=125) = ran.exit else { bail!(outcome) };
-        let name = check.name.clone();
-        let read = move || {
-            if has_report { junit::read(&name, &exchange.read_report()?) } else { Ok(Vec::new()) }
-        };
-        let failed = match tokio::task::spawn_blocking(read).await? {
+        let read =
+            move || if has_report { junit::read(&exchange.report()) } else { Ok(Vec::new()) };
+        let mut failed = match tokio::task::spawn_blocking(read).await? {
             Ok(failed) => failed,
             Err(error) if status == 0 => {
                 bail!("its JUnit report cannot be used: {error:#}\n{outcome}")
@@ -68,7 +72,38 @@ impl LocalBench {
         if status == 0 && failed.is_empty() {
             return Ok(Vec::new());
         }
+        let files = failed.iter().filter_map(|test| Some((0, test.file.clone()?))).collect();
+        let places = self.place(self.worktree()?, command, files).await?;
+        for test in &mut failed {
+            test.check.clone_from(&check.name);
+            test.file = test.file.take().map(|written| {
+                match places.get(&(0, written.clone())).map(|place| place.likeliest()) {
+                    Some([file]) => file.clone(),
+                    _ => without_controls(&written),
+                }
+            });
+        }
         Ok([findings::plain(&check.name, outcome)].into_iter().chain(failed).collect())
+    }
+
+    /// The files that a command's report means by these addresses.
+    pub(super) async fn place(
+        &self,
+        worktree: &Worktree,
+        command: &str,
+        addresses: HashSet<Address>,
+    ) -> Result<Places> {
+        if addresses.is_empty() {
+            return Ok(Places::new());
+        }
+        let list = self.clone.git("ls-tree").await?.args(["-r", "-z", "--name-only"]);
+        let list = list.args([&worktree.commit]).bytes().await?;
+        let (top, command) = (worktree.path.clone(), command.to_owned());
+        let place = move || {
+            let files = list.split(|byte| *byte == 0).filter_map(|path| str::from_utf8(path).ok());
+            Checkout::new(&top, &command).place(addresses, files)
+        };
+        Ok(tokio::task::spawn_blocking(place).await?)
     }
 
     async fn find_secrets(&mut self, check: &Check) -> Result<Vec<Finding>> {

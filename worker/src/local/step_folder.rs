@@ -1,19 +1,16 @@
 //! `steps/<attempt>/`: the checkouts, and beside them the files that must never be committed.
 
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use gateraft_proto::v1::{AttemptRef, RecordSpendRequest, TaskRef, Token};
-use rustix::fs::{Mode, OFlags};
-use rustix::io::Errno;
 
 use super::global_config;
 use super::removal::remove_folder;
 use crate::agents::micros;
+use crate::reports::files;
 
-const REPORT_BYTES: u64 = 256 * 1024 * 1024;
 pub(super) const AGENT_REPORT_BYTES: u64 = 1024 * 1024;
 
 pub(super) struct StepFolder(pub PathBuf);
@@ -87,23 +84,9 @@ impl Exchange {
         self.0.join(self.1)
     }
 
-    pub fn read_report(&self) -> Result<String> {
-        self.read_up_to(REPORT_BYTES)?.context("the command wrote none at $GATERAFT_REPORT")
-    }
-
-    /// The command may have put a link or a pipe there, to have the worker read what it cannot.
+    /// The report's text, or `None` if the command wrote none.
     pub fn read_up_to(&self, limit: u64) -> Result<Option<String>> {
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file = match rustix::fs::open(self.report(), flags, Mode::empty()) {
-            Err(Errno::NOENT) => return Ok(None),
-            opened => File::from(opened.context("it is not a plain file")?),
-        };
-        ensure!(file.metadata()?.is_file(), "it is not a plain file");
-        let mut bytes = Vec::new();
-        file.take(limit + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= limit, "it is over the limit of {} MiB", limit >> 20);
-        ensure!(!bytes.trim_ascii().is_empty(), "it is empty");
-        Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into()))
+        files::read_up_to(&self.report(), limit)
     }
 
     /// `None` if the agent wrote no report, or left the cost out of it.

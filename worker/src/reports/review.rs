@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use gateraft_proto::v1::Finding;
 use serde::Deserialize;
 
+use super::text::without_controls;
 use crate::findings::{self, shorten};
 
 /// For the agents that can be held to a schema, some of which want every field to be required.
@@ -45,11 +46,11 @@ pub(crate) fn read(check: &str, reply: &str) -> Result<Vec<Finding>> {
     let finding = |Remark { message, file, line }| Finding {
         file: file.filter(|file| !file.is_empty()),
         line: line.filter(|line| *line > 0),
-        ..findings::plain(check, message)
+        ..findings::plain(check, without_controls(&message))
     };
     let mut findings: Vec<_> = findings.into_iter().map(finding).collect();
     if findings.is_empty() {
-        findings.extend(summary.map(|summary| findings::plain(check, summary)));
+        findings.extend(summary.map(|summary| findings::plain(check, without_controls(&summary))));
     }
     findings.retain(|finding| !finding.message.trim().is_empty());
     ensure!(!findings.is_empty(), "the reviewer asks for changes, and names none");

@@ -1,28 +1,29 @@
 //! A check whose SARIF report decides.
 
 mod novelty;
-mod place;
 mod presets;
 mod silencers;
+mod unscanned;
 
-use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use gateraft_proto::v1::scan::Scanner;
 use gateraft_proto::v1::{Check, Finding, Scan, Severity};
 
-use self::place::Places;
 use super::bench::LocalBench;
 use super::command::Script;
-use super::inspection::{ChangedFile, Copy};
+use super::inspection::Copy;
 use super::process::Exit;
 use super::worktree::Worktree;
+use crate::Bench;
+use crate::findings::Exceptions;
+use crate::reports::place::{Address, Places};
 use crate::reports::sarif::{self, Entry, Report};
-use crate::{Bench, findings};
+use crate::reports::text::without_controls;
 
-/// The rule of a finding that says that a changed file went unread.
-const UNSCANNED: &str = "unscanned";
+/// A path that could mean more files than this is taken to mean none.
+const FILES_OF_A_RESULT: usize = 64;
 
 struct Order<'a> {
     gate: &'a str,
@@ -30,10 +31,56 @@ struct Order<'a> {
     scan: &'a Scan,
 }
 
-/// A result, with the file of the repository that it names, if it names one.
+/// A result, with the file of the repository that it names.
 struct Found {
     entry: Entry,
-    path: Option<String>,
+    /// Several if its path fits them equally well, and none if it is no file of the repository.
+    paths: Vec<String>,
+}
+
+impl Order<'_> {
+    fn command(&self) -> &str {
+        match &self.scan.scanner {
+            Some(Scanner::Run(command)) => command,
+            _ => "",
+        }
+    }
+}
+
+impl Found {
+    fn new(entry: Entry, places: &Places) -> Self {
+        let place = address(&entry).and_then(|address| places.get(&address));
+        let paths = place.map(|place| place.likeliest());
+        let paths = paths.filter(|paths| paths.len() <= FILES_OF_A_RESULT).unwrap_or_default();
+        Self { entry, paths: paths.into() }
+    }
+
+    fn is_excused(&self, exceptions: &Exceptions) -> bool {
+        let rule = self.entry.rule.as_deref();
+        match &self.paths[..] {
+            [] => exceptions.cover(rule, self.entry.uri.as_deref()),
+            paths => paths.iter().all(|path| exceptions.cover(rule, Some(path))),
+        }
+    }
+
+    fn into_finding(self, check: &Check) -> Finding {
+        let Self { entry, paths } = self;
+        Finding {
+            check: check.name.clone(),
+            message: entry.message,
+            file: match &paths[..] {
+                [path] => Some(path.clone()),
+                _ => entry.uri.as_deref().map(without_controls),
+            },
+            line: entry.lines.map(|lines| *lines.start()),
+            rule: entry.rule,
+            severity: entry.severity.into(),
+        }
+    }
+}
+
+fn address(entry: &Entry) -> Option<Address> {
+    Some((entry.run, entry.uri.clone()?))
 }
 
 impl LocalBench {
@@ -51,19 +98,23 @@ impl LocalBench {
         if scan.rules.iter().any(|rules| presets::is_in_repository(rules)) {
             base = Some(self.copy_of_base(&files).await?);
         }
-        let report = self.run_scanner(&order, &worktree, base.as_ref()).await?;
-        let mut places = Places::new(&worktree.path);
-        let mut findings = unscanned(check, &report.notices, &files, &mut places)?;
+        let mut report = self.run_scanner(&order, &worktree, base.as_ref()).await?;
+        let of_notices = report.notices.iter().flat_map(|it| unscanned::addresses(it, &files));
+        let addresses = report.results.iter().filter_map(address).chain(of_notices).collect();
+        let places = self.place(&worktree, order.command(), addresses).await?;
+        let exceptions = Exceptions::new(&check.ignore)?;
+        let mut findings = unscanned::findings(check, &mut report, &files, &places);
+        findings.retain(|found| !exceptions.cover(found.rule.as_deref(), found.file.as_deref()));
 
         let total = report.results.len();
-        let mut found = places.of(report.results);
+        let mut found: Vec<_> =
+            report.results.into_iter().map(|it| Found::new(it, &places)).collect();
         found.retain(|found| found.entry.severity >= scan.severity());
         let severe = found.len();
-        let exceptions = findings::Exceptions::new(&check.ignore)?;
-        found.retain(|found| !exceptions.cover(found.entry.rule.as_deref(), found.path.as_deref()));
+        found.retain(|found| !found.is_excused(&exceptions));
         let unexcused = found.len();
         if !scan.count_all {
-            found = self.keep_new(&order, found, &files, base).await?;
+            found = self.keep_new(&order, found, &files, &places, base).await?;
         }
         self.note(&format!(
             "the report has {total} results: {} below the severity, {} ignored, {} in the base \
@@ -72,15 +123,13 @@ impl LocalBench {
             severe - unexcused,
             unexcused - found.len()
         ));
+        // A run that failed may still have found something in a file, which the agent can mend.
+        let is_actionable = !findings.is_empty() || found.iter().any(|it| it.paths.len() == 1);
+        if let Some(failure) = report.failure.filter(|_| !is_actionable) {
+            bail!(failure);
+        }
         found.sort_by_key(|found| std::cmp::Reverse(found.entry.severity));
-        findings.extend(found.into_iter().map(|Found { entry, path }| Finding {
-            check: check.name.clone(),
-            message: entry.message,
-            file: path.or(entry.uri),
-            line: entry.lines.map(|lines| *lines.start()),
-            rule: entry.rule,
-            severity: entry.severity.into(),
-        }));
+        findings.extend(found.into_iter().map(|found| found.into_finding(check)));
         Ok(findings)
     }
 
@@ -113,13 +162,11 @@ impl LocalBench {
         let time_limit = Duration::from_millis(check.timeout_ms());
         let ran = self.run(&format!("check {}", check.name), script, &exchange, time_limit).await?;
         ensure!(matches!(ran.exit, Exit::Status(0..=125)), ran.describe(&name));
-        let read = tokio::task::spawn_blocking(move || sarif::read(&exchange.read_report()?));
-        let mut report = match read.await? {
-            Ok(report) => report,
-            Err(error) => {
-                bail!("its SARIF report cannot be used: {error:#}\n{}", ran.describe(&name))
-            }
-        };
+        let read = tokio::task::spawn_blocking(move || sarif::read(&exchange.report()));
+        let unusable =
+            |cause| format!("its SARIF report cannot be used: {cause}\n{}", ran.describe(&name));
+        let mut report = read.await?.map_err(|error| anyhow!(unusable(format!("{error:#}"))))?;
+        report.failure = report.failure.map(unusable);
         if let Scanner::Preset(name) = scanner {
             presets::ensure_complete(name, &ran, &report)?;
             if name == "gitleaks" {
@@ -127,59 +174,16 @@ impl LocalBench {
                 report.results.iter_mut().for_each(|leak| leak.severity = Severity::Error);
             }
         }
-        // Scanners use the higher statuses for findings, or for a failure.
-        ensure!(
-            matches!(ran.exit, Exit::Status(0 | 1)) || !report.results.is_empty(),
-            "its report has no result, and yet {}",
-            ran.describe(&name)
-        );
+        // Scanners use the same statuses for findings and for a failure.
+        if ran.exit != Exit::Status(0) && report.results.is_empty() {
+            let failure = format!("its report has no result, and yet {}", ran.describe(&name));
+            report.failure.get_or_insert(failure);
+        }
+        // The copies of the change and of the base are in different folders.
+        let top = format!("{}/", target.path.display());
+        for Entry { message, .. } in report.results.iter_mut().chain(&mut report.notices) {
+            *message = message.replace(&format!("file://{top}"), "").replace(&top, "");
+        }
         Ok(report)
     }
-}
-
-/// A changed file that the scanner could not read may hold anything, so that is a finding. An error
-/// that concerns no file means that the whole run failed.
-fn unscanned(
-    check: &Check,
-    notices: &[Entry],
-    files: &[ChangedFile],
-    places: &mut Places,
-) -> Result<Vec<Finding>> {
-    let finding = |path: &Path, message: String| Finding {
-        file: Some(path.to_string_lossy().into()),
-        rule: Some(UNSCANNED.into()),
-        severity: Severity::Error.into(),
-        ..findings::plain(&check.name, message)
-    };
-    let unnamable = files.iter().filter(|file| file.path.to_str().is_none());
-    let cause = "scanners lose the findings of a file whose name is not UTF-8; rename it";
-    let mut findings: Vec<_> = unnamable.map(|file| finding(&file.path, cause.into())).collect();
-    for Entry { severity, message, uri, .. } in
-        notices.iter().filter(|n| n.severity > Severity::Note)
-    {
-        let placed = uri.as_ref().and_then(|uri| places.find(uri));
-        let concerns = |file: &&ChangedFile| match &placed {
-            Some(path) => file.path == Path::new(path),
-            None => mentions(message, &file.path.to_string_lossy()),
-        };
-        match files.iter().find(concerns) {
-            Some(file) => findings.push(finding(
-                &file.path,
-                format!("the scanner could not read this file: {message}"),
-            )),
-            None if placed.is_none() && *severity == Severity::Error => {
-                bail!("its SARIF report says that its run failed: {message}")
-            }
-            None => {}
-        }
-    }
-    Ok(findings)
-}
-
-fn mentions(message: &str, path: &str) -> bool {
-    message.match_indices(path).any(|(at, _)| {
-        let is_edge = |c: char| c.is_whitespace() || "\"'`:,()".contains(c);
-        let before = message[..at].trim_end_matches("./").chars().next_back();
-        before.is_none_or(is_edge) && message[at + path.len()..].chars().next().is_none_or(is_edge)
-    })
 }

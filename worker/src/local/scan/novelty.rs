@@ -7,16 +7,52 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::place::Places;
-use super::{Found, Order};
+use super::{Found, Order, address};
 use crate::Bench;
 use crate::findings::Exceptions;
 use crate::local::bench::LocalBench;
 use crate::local::inspection::ChangedFile;
 use crate::local::worktree::Worktree;
+use crate::reports::place::Places;
+use crate::reports::sarif::Entry;
 
-/// A finding's rule, and its file and line in the base.
-type Key = (Option<String>, String, Option<u32>);
+/// A finding's rule, and its file and spot in the base.
+type Key = (Option<String>, String, Spot);
+
+#[derive(PartialEq, Eq, Hash)]
+enum Spot {
+    /// `None` for a finding without a line, in a file that the change leaves alone.
+    Line(Option<u32>),
+    /// For a finding without a line in a changed file, such as a lock file.
+    Message(String),
+}
+
+/// The findings of the base. Each has several keys, and excuses one finding of the change.
+#[derive(Default)]
+struct OldFindings {
+    by_key: HashMap<Key, Vec<usize>>,
+    is_used: Vec<bool>,
+}
+
+impl OldFindings {
+    fn add(&mut self, Found { entry, paths }: Found) {
+        let line = entry.lines.map(|lines| *lines.start());
+        for path in paths {
+            let message = line.is_none().then(|| Spot::Message(entry.message.clone()));
+            for spot in [Spot::Line(line)].into_iter().chain(message) {
+                let key = (entry.rule.clone(), path.clone(), spot);
+                self.by_key.entry(key).or_default().push(self.is_used.len());
+            }
+        }
+        self.is_used.push(false);
+    }
+
+    fn take(&mut self, key: &Key) -> bool {
+        let Some(numbers) = self.by_key.get_mut(key) else { return false };
+        std::iter::from_fn(|| numbers.pop())
+            .any(|number| !std::mem::replace(&mut self.is_used[number], true))
+    }
+}
 
 /// Lines that the change puts in place of others.
 #[derive(Debug, PartialEq)]
@@ -33,16 +69,17 @@ impl LocalBench {
         order: &Order<'_>,
         found: Vec<Found>,
         files: &[ChangedFile],
+        places: &Places,
         base: Option<Worktree>,
     ) -> Result<Vec<Found>> {
         let keys = self.keys_in_base(&found, files).await?;
-        if keys.iter().all(Option::is_none) {
+        if keys.iter().all(Vec::is_empty) {
             return Ok(found);
         }
         self.note(
             "some results are on lines that the change leaves alone, so the base is scanned too",
         );
-        let mut old = match self.scan_base(order, files, base).await {
+        let mut old = match self.scan_base(order, files, places, base).await {
             Ok(old) => old,
             Err(error) if self.stop.is_cancelled() => return Err(error),
             Err(error) => {
@@ -52,41 +89,40 @@ impl LocalBench {
                 return Ok(found);
             }
         };
-        let mut is_old = |key: &Key| {
-            old.get_mut(key).filter(|count| **count > 0).map(|count| *count -= 1).is_some()
-        };
         let new =
-            found.into_iter().zip(keys).filter(|(_, key)| !key.as_ref().is_some_and(&mut is_old));
+            found.into_iter().zip(keys).filter(|(_, keys)| !keys.iter().any(|key| old.take(key)));
         Ok(new.map(|(found, _)| found).collect())
     }
 
-    /// `None` for a finding on the change's own lines, or in no file of the repository.
-    async fn keys_in_base(
-        &self,
-        found: &[Found],
-        files: &[ChangedFile],
-    ) -> Result<Vec<Option<Key>>> {
+    /// A key for each file that a finding may be in, or none if it may be on the change's own lines.
+    async fn keys_in_base(&self, found: &[Found], files: &[ChangedFile]) -> Result<Vec<Vec<Key>>> {
         let changed: HashMap<&Path, _> = files.iter().map(|file| (&*file.path, file)).collect();
-        let (mut keys, mut hunks) = (Vec::new(), HashMap::new());
-        for Found { entry, path } in found {
-            let (rule, line) =
-                (entry.rule.clone(), entry.lines.as_ref().map(|lines| *lines.start()));
-            keys.push(match path.as_ref().map(|path| (path, changed.get(Path::new(path)))) {
-                Some((path, None)) => Some((rule, path.clone(), line)),
-                Some((path, Some(ChangedFile { id, before: Some((old_path, old_id)), .. }))) => {
-                    if !hunks.contains_key(path) {
-                        hunks.insert(path, self.hunks(old_id, id).await?);
-                    }
-                    let whole_file = 1..=u32::MAX;
-                    let old_line =
-                        line_before(&hunks[path], entry.lines.as_ref().unwrap_or(&whole_file));
-                    old_line
-                        .map(|old| (rule, old_path.to_string_lossy().into(), line.and(Some(old))))
-                }
-                Some((_, Some(_))) | None => None,
-            });
+        let mut hunks = HashMap::new();
+        for path in found.iter().filter(|it| it.entry.lines.is_some()).flat_map(|it| &it.paths) {
+            if let Some(ChangedFile { id, before: Some((_, old_id)), .. }) =
+                changed.get(Path::new(path))
+                && !hunks.contains_key(path)
+            {
+                hunks.insert(path, self.hunks(old_id, id).await?);
+            }
         }
-        Ok(keys)
+        let key = |Entry { rule, message, lines, .. }: &Entry, path: &String| {
+            let Some(file) = changed.get(Path::new(path)) else {
+                let line = lines.as_ref().map(|lines| *lines.start());
+                return Some((rule.clone(), path.clone(), Spot::Line(line)));
+            };
+            let (old_path, _) = file.before.as_ref()?;
+            let old_path = old_path.to_string_lossy().into_owned();
+            let spot = match lines {
+                Some(lines) => Spot::Line(Some(line_before(&hunks[path], lines)?)),
+                None => Spot::Message(message.replace(path, &old_path)),
+            };
+            Some((rule.clone(), old_path, spot))
+        };
+        let keys = |Found { entry, paths }: &Found| {
+            paths.iter().map(|path| key(entry, path)).collect::<Option<_>>().unwrap_or_default()
+        };
+        Ok(found.iter().map(keys).collect())
     }
 
     /// New line endings or indentation alone do not make a line the change's own.
@@ -101,8 +137,9 @@ impl LocalBench {
         &mut self,
         order: &Order<'_>,
         files: &[ChangedFile],
+        places_in_change: &Places,
         base: Option<Worktree>,
-    ) -> Result<HashMap<Key, usize>> {
+    ) -> Result<OldFindings> {
         let base = match base {
             Some(base) => base,
             None => self.copy_of_base(files).await?,
@@ -112,17 +149,26 @@ impl LocalBench {
             files.iter().flat_map(|file| &file.before).map(|(path, _)| path),
         )?;
         let report = self.run_scanner(order, &base, Some(&base)).await?;
-        let mut counts = HashMap::new();
+        if let Some(failure) = &report.failure {
+            self.note(&format!("the scan of the base may have missed some results: {failure}"));
+        }
+        let addresses = report.results.iter().filter_map(address).collect();
+        let mut places = self.place(&base, order.command(), addresses).await?;
+        // The two reports may point to different folders, and an address must mean one file in both.
+        for (address, place) in &mut places {
+            let is_in_base = |path: &String| base.path.join(path).is_file();
+            match places_in_change.get(address) {
+                Some(same) if same.likeliest().iter().any(is_in_base) => place.clone_from(same),
+                _ => {}
+            }
+        }
         // What only its path excused must count once it is moved.
         let exceptions = Exceptions::new(&order.check.ignore)?;
-        let mut found = Places::new(&base.path).of(report.results);
-        found.retain(|found| !exceptions.cover(found.entry.rule.as_deref(), found.path.as_deref()));
-        for Found { entry, path } in found {
-            let key =
-                (entry.rule, path.unwrap_or_default(), entry.lines.map(|lines| *lines.start()));
-            *counts.entry(key).or_default() += usize::from(entry.severity >= order.scan.severity());
-        }
-        Ok(counts)
+        let severe = report.results.into_iter().filter(|it| it.severity >= order.scan.severity());
+        let found = severe.map(|entry| Found::new(entry, &places));
+        let mut old = OldFindings::default();
+        found.filter(|found| !found.is_excused(&exceptions)).for_each(|found| old.add(found));
+        Ok(old)
     }
 }
 

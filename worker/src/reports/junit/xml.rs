@@ -1,0 +1,45 @@
+//! An XML element's name and attributes, read as loosely as test runners write them.
+
+use std::sync::LazyLock;
+
+use quick_xml::escape::unescape;
+use quick_xml::events::BytesStart;
+use regex::{Captures, Regex};
+
+/// Names are in lower case, and have no namespace.
+pub(super) struct Element {
+    pub name: String,
+    attributes: Vec<(String, String)>,
+}
+
+impl Element {
+    pub fn new(tag: &BytesStart) -> Self {
+        let name = |bytes: &[u8]| String::from_utf8_lossy(bytes).to_ascii_lowercase();
+        let mut attributes = tag.html_attributes();
+        let attributes = attributes.with_checks(false).flatten().map(|attribute| {
+            let value = unescaped(&String::from_utf8_lossy(&attribute.value));
+            (name(attribute.key.local_name().as_ref()), value)
+        });
+        Self { name: name(tag.local_name().as_ref()), attributes: attributes.collect() }
+    }
+
+    /// `None` for an empty value too.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        let (_, value) = self.attributes.iter().find(|(name, _)| name == key)?;
+        Some(value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// The first value of these attributes that is one of the words.
+    pub fn says(&self, keys: &[&str], words: &[&str]) -> Option<&str> {
+        let mut values = keys.iter().filter_map(|key| self.get(key));
+        values.find(|value| words.iter().any(|word| word.eq_ignore_ascii_case(value)))
+    }
+}
+
+/// A reference that XML does not know stays as it is written, so that the rest is still read.
+pub(super) fn unescaped(text: &str) -> String {
+    static REFERENCE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new("&#?[0-9A-Za-z]+;").expect("it is valid"));
+    let resolve = |found: &Captures| unescape(&found[0]).unwrap_or(found[0].into()).into_owned();
+    REFERENCE.replace_all(text, resolve).into()
+}
