@@ -1,5 +1,6 @@
-//! Remotes over real SSH and HTTPS on loopback, and Git LFS. It needs sshd, lighttpd, openssl and
-//! git-lfs, so `.ci/run` runs it and `cargo test` does not: `cargo test --test remotes`.
+//! Remotes over real SSH and HTTPS on loopback, Git LFS and git-crypt. It needs sshd, lighttpd, openssl,
+//! git-lfs and git-crypt, so `.ci/run` runs it and `cargo test` does not:
+//! `cargo test --test remotes`.
 
 #[allow(dead_code, unused_imports)]
 mod harness;
@@ -297,4 +298,29 @@ fn a_worker_without_git_lfs_says_so() {
 
     let task = cluster.settles_at("t1", "blocked");
     assert!(task["blocked"]["reason"].to_string().contains("install git-lfs"), "{task:#}");
+}
+
+#[test]
+fn what_an_agent_writes_under_git_crypt_is_pushed_encrypted_and_a_person_can_read_it() {
+    let cluster = Cluster::small();
+    let checkout = &cluster.repo.checkout;
+    shell(checkout, "git-crypt init; git-crypt export-key ../key");
+    let attributes = "*.key filter=git-crypt diff=git-crypt\n";
+    cluster
+        .repo
+        .push("main", &[(".gitattributes", attributes), ("a.key", "old"), ("b.key", "kept")]);
+    let setup = r#"setup = 'git-crypt unlock "$TEST_FOLDER/key"'"#;
+    let agent = "echo ' swordfish' >> a.key; echo marlin > c.key";
+    let check = r#"run = 'test "$(cat *.key | xargs)" = "old swordfish keptmarlin"'"#;
+    cluster.apply_remote("shop", "shop.git", setup, agent, check);
+    cluster.submit("t1", &[]);
+    cluster.passes_at_once("shop", "t1");
+
+    assert_eq!(cluster.files_changed("t1"), "a.key\nc.key");
+    let pushed = "git cat-file --batch-all-objects --batch | tr -cd a-z";
+    let pushed = shell(&cluster.repo.remote, pushed);
+    assert!(pushed.contains("gitattributes"), "{pushed}");
+    assert!(!pushed.contains("swordfish") && !pushed.contains("marlin"), "{pushed}");
+    git(checkout, &["pull", "../shop.git", "gateraft/t1"]);
+    assert_eq!(fs::read_to_string(checkout.join("a.key")).unwrap(), "old swordfish\n");
 }

@@ -43,7 +43,7 @@ fn work_inside_a_submodule_blocks_the_task_and_is_named() {
         ("executable", "chmod +x lib/inner/README", "lib/inner/README"),
         ("committed", "cd lib; touch new; git add new; git commit -m New", "lib"),
         ("moved-within", "git -C lib/inner checkout origin/main", "lib/inner"),
-        ("unhooked", "rm -r lib/.git lib/inner lib/.gitmodules", "lib/README"),
+        ("unhooked", "rm -r lib/.git lib/inner lib/.gitmodules", "lib"),
         ("cloned-by-setup", "echo more >> vendored/README", "vendored/README"),
     ] {
         cluster.apply_remote(id, "shop.git", setup, &format!("touch work; {edit}"), "run = 'true'");

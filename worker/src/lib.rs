@@ -12,6 +12,7 @@ mod fuzz;
 mod host;
 mod local;
 mod paths;
+mod plain_file;
 mod reports;
 mod run;
 mod secrets;

@@ -14,8 +14,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use anyhow::{Context, Result, ensure};
 use tokio::task::spawn_blocking;
 
-use super::plain_file::is_real_folder;
 use super::removal::remove_folder;
+use crate::plain_file::is_real_folder;
 
 /// The places of all projects, and which of them are in use.
 #[derive(Clone)]

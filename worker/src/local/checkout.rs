@@ -18,8 +18,8 @@ use xxhash_rust::xxh3::Xxh3;
 use super::changes::SUBMODULE_MODE;
 use super::clone::ProjectClone;
 use super::git::{Git, GitPath};
-use super::plain_file;
 use super::removal::remove_folder;
+use crate::plain_file;
 
 const EXCLUDE_BYTES: u64 = 16 * 1024 * 1024;
 

@@ -15,7 +15,7 @@ use super::worktree::Worktree;
 use crate::Bench;
 use crate::findings::{self, Exceptions};
 use crate::reports::junit;
-use crate::reports::place::{Address, Checkout, Places};
+use crate::reports::place::{Address, Placer, Places};
 use crate::reports::text::without_controls;
 
 impl LocalBench {
@@ -101,7 +101,7 @@ impl LocalBench {
         let (top, command) = (worktree.path.clone(), command.to_owned());
         let place = move || {
             let files = list.split(|byte| *byte == 0).filter_map(|path| str::from_utf8(path).ok());
-            Checkout::new(&top, &command).place(addresses, files)
+            Placer::new(&top, &command).place(addresses, files)
         };
         Ok(tokio::task::spawn_blocking(place).await?)
     }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -26,11 +27,19 @@ pub(super) struct ProjectClone {
     making: Mutex<()>,
     /// git's own locks fail at once, so all writers of refs take turns here.
     turn: Mutex<()>,
+    /// The remote of the last good fetch of tags, and when that began.
+    tags_fetched: Mutex<Option<(String, Instant)>>,
 }
 
 impl ProjectClone {
     pub fn new(path: PathBuf) -> Self {
-        Self { path, is_open: false.into(), making: Mutex::default(), turn: Mutex::default() }
+        Self {
+            path,
+            is_open: false.into(),
+            making: Mutex::default(),
+            turn: Mutex::default(),
+            tags_fetched: Mutex::default(),
+        }
     }
 
     pub async fn git(&self, verb: &'static str) -> Result<Git> {
@@ -83,12 +92,20 @@ impl ProjectClone {
         self.fetch(remote, name, name).await.with_context(|| format!("cannot fetch {name}"))
     }
 
-    /// Makes the clone's tags the same as the remote's.
+    /// Makes the clone's tags the same as the remote's. Steps that ask at once share one fetch.
     pub async fn fetch_tags(&self, remote: &str) -> Result<()> {
+        let asked = Instant::now();
+        let mut last = self.tags_fetched.lock().await;
+        if last.as_ref().is_some_and(|(from, began)| from == remote && *began > asked) {
+            return Ok(());
+        }
+        let began = Instant::now();
         let fetched = self.fetch_refspec(remote, "+refs/tags/*:refs/tags/*", async {
             self.remote_tip(remote, "HEAD").await.is_ok()
         });
-        fetched.await.context("cannot fetch the tags")
+        fetched.await.context("cannot fetch the tags")?;
+        *last = Some((remote.into(), began));
+        Ok(())
     }
 
     pub async fn fetch_revision(&self, remote: &str, revision: &Revision) -> Result<()> {

@@ -16,10 +16,10 @@ use super::checkout::listed;
 use super::clone::ProjectClone;
 use super::command::Script;
 use super::git::{FILE_SETTINGS, Git, GitPath, records};
-use super::plain_file;
 use super::staging::Edit;
 use super::step_folder::Exchange;
 use super::worktree::Worktree;
+use crate::plain_file;
 
 /// A filter with such a word in its name keeps a file from being read, so it is never passed over.
 const SECRET_WORDS: [&str; 8] =

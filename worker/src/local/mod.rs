@@ -26,7 +26,6 @@ mod monitor;
 mod named_files;
 mod output;
 mod partial_clone;
-mod plain_file;
 mod process;
 mod removal;
 mod restoring;

@@ -11,10 +11,10 @@ use tokio::time::sleep;
 use super::bench::LocalBench;
 use super::checkout::{Checkout, Fingerprint, listed};
 use super::git::GitPath;
-use super::plain_file;
 use super::removal::remove_folder;
 use super::worktree::{AfterSetup, Worktree};
 use crate::Bench;
+use crate::plain_file;
 
 const HEAD_BYTES: u64 = 1024 * 1024;
 

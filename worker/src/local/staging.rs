@@ -12,8 +12,9 @@ use anyhow::{Result, ensure};
 use super::changes::{Blobs, Change, SUBMODULE_MODE, changes_of, is_file};
 use super::checkout::{Checkout, IndexEntry, index_entries};
 use super::git::GitPath;
+use super::lfs;
 use super::worktree::Worktree;
-use super::{lfs, plain_file};
+use crate::plain_file;
 
 /// git's tag for a file that a sparse checkout leaves out.
 const SPARSE: char = 'S';

@@ -46,8 +46,14 @@ impl Worktree {
         while let Some((path, pinned)) = pending.pop() {
             let inside = |name: &[u8]| [&path[..], b"/", name].concat();
             let Some(checkout) = self.open_submodule(&path, "edits").await? else {
-                let entries = fs::read_dir(self.top.file(&path)).into_iter().flatten().flatten();
-                untracked.extend(entries.map(|entry| inside(entry.file_name().as_bytes())));
+                let folder = self.top.file(&path);
+                let mut entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+                if self.submodules.iter().any(|it| it.path == folder) {
+                    // Its repository is gone, so there is nothing to compare its files with.
+                    files.extend(entries.next().map(|_| path.clone()));
+                } else {
+                    untracked.extend(entries.map(|entry| inside(entry.file_name().as_bytes())));
+                }
                 continue;
             };
             let is_moved = !self.submodules.iter().any(|it| is_same(it, &checkout));

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::checkout::Checkout;
 use super::git::{Git, GitPath};
-use super::plain_file::is_real_folder;
 use super::worktree::Worktree;
+use crate::plain_file::is_real_folder;
 
 impl Worktree {
     /// A relative URL counts from `repo`.

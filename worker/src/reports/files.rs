@@ -1,13 +1,11 @@
 //! The text of what a command left at `$GATERAFT_REPORT`: one report, or a folder of them.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{Mode, OFlags};
-use rustix::io::Errno;
 use walkdir::WalkDir;
+
+use crate::plain_file;
 
 /// For all the reports of a check together.
 const REPORT_BYTES: u64 = 256 * 1024 * 1024;
@@ -61,25 +59,16 @@ fn reports_in(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     Ok(reports)
 }
 
-/// A file's text, or `None` if there is no such file. The command may have put a link or a pipe
-/// there, to have the worker read what it cannot.
+/// A file's text, or `None` if there is no such file.
 pub(crate) fn read_up_to(path: &Path, limit: u64) -> Result<Option<String>> {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let file = match rustix::fs::open(path, flags, Mode::empty()) {
-        Err(Errno::NOENT) => return Ok(None),
-        opened => File::from(opened.context("it is not a plain file")?),
-    };
-    ensure!(file.metadata()?.is_file(), "it is not a plain file");
-    let mut bytes = Vec::new();
-    file.take(limit + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= limit, "it is over the limit of {} MiB", limit >> 20);
+    let Some(bytes) = plain_file::read(path, limit)? else { return Ok(None) };
     ensure!(!bytes.trim_ascii().is_empty(), "it is empty");
     Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into()))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::fs;
+    use std::fs::{self, File};
 
     use super::*;
 

@@ -31,8 +31,9 @@ impl Place {
     }
 }
 
-/// A checkout in which a command has run. Folders count from its top, which is the empty one.
-pub(crate) struct Checkout<'a> {
+/// Finds the files that a report means, in the checkout where its command ran. Folders count from the
+/// top, which is the empty one.
+pub(crate) struct Placer<'a> {
     top: &'a Path,
     entered: BTreeSet<String>,
     named: BTreeSet<String>,
@@ -48,7 +49,7 @@ struct Reading {
 /// For a path, the folders that hold a committed file at that path.
 type Holders<'a> = HashMap<String, Vec<&'a str>>;
 
-impl<'a> Checkout<'a> {
+impl<'a> Placer<'a> {
     pub fn new(top: &'a Path, command: &str) -> Self {
         static ENTERS: LazyLock<Regex> = LazyLock::new(|| {
             let folder = r#""([^"]+)"|'([^']+)'|([^\s;&|)"']+)"#;
@@ -201,7 +202,7 @@ mod tests {
         let addresses: Vec<Address> = uris.iter().map(|uri| (0, (*uri).into())).collect();
         let committed = files.iter().copied().filter(|file| !file.contains("generated"));
         let places =
-            Checkout::new(top, command).place(addresses.iter().cloned().collect(), committed);
+            Placer::new(top, command).place(addresses.iter().cloned().collect(), committed);
         let words = |address| places.get(address).map(|it: &Place| it.likeliest().join(" "));
         addresses.iter().map(|address| words(address).unwrap_or_default()).collect()
     }

@@ -10,7 +10,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
 /// `None` if there is no such file.
-pub(super) fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+pub(crate) fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = match rustix::fs::open(path, flags, Mode::empty()) {
         Err(Errno::NOENT) => return Ok(None),
@@ -23,12 +23,12 @@ pub(super) fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     Ok(Some(bytes))
 }
 
-pub(super) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     fs::remove_file(path).ok();
     File::create_new(path)?.write_all(bytes)
 }
 
 /// Whether the folder exists, and no link lies on the way to it. Its path must be absolute.
-pub(super) fn is_real_folder(folder: &Path) -> bool {
+pub(crate) fn is_real_folder(folder: &Path) -> bool {
     folder.is_dir() && folder.canonicalize().is_ok_and(|real| real == folder)
 }
