@@ -1,5 +1,6 @@
 //! An agent's preset, with a script in the place of Claude Code that prints its documented output.
 
+use std::ffi::OsStr;
 use std::fs;
 
 use crate::harness::*;
@@ -10,6 +11,10 @@ const PRICE: &str = "price = { input = 1000, cached_input = 100, output = 1000 }
 
 /// The script has `say NAME`, which prints a sample, and `turn`, which prints a call of the model.
 fn with_claude(script: &str) -> Cluster {
+    with_claude_and(&[], script)
+}
+
+fn with_claude_and(variables: &[(&str, &str)], script: &str) -> Cluster {
     let mut cluster = Cluster::start(1);
     let tools = format!(
         r#"say() {{ cat '{SAMPLES}'/claude-$1.jsonl; }}
@@ -17,7 +22,9 @@ fn with_claude(script: &str) -> Cluster {
         hold() {{ while [ -d "$TEST_FOLDER" ] && [ ! -e "$TEST_FOLDER/released-$1" ]; do sleep 0.05; done; }}"#
     );
     install(&cluster.path("bin/claude"), &format!("{tools}\n{script}"));
-    cluster.spawn_worker_with("w1", &[("ANTHROPIC_API_KEY", KEY.as_ref())]);
+    let variables = variables.iter().chain(&[("ANTHROPIC_API_KEY", KEY)]);
+    let variables: Vec<_> = variables.map(|(name, value)| (*name, OsStr::new(value))).collect();
+    cluster.spawn_worker_with("w1", &variables);
     cluster
 }
 
@@ -132,4 +139,36 @@ fn iterations_are_counted_across_a_rate_limit() {
     submit_to_claude(&cluster, "", "max_iterations = 3");
 
     cluster.blocks("t1", "agent", "max_iterations of 3");
+}
+
+#[test]
+fn every_command_gets_the_proxy_and_the_authorities_and_no_log_gets_the_password() {
+    let variables = [
+        ("HTTPS_PROXY", "http://ada:open%20sesame@127.0.0.1:1"),
+        ("http_proxy", "ada:letmein@127.0.0.1:1"),
+        ("no_proxy", "127.0.0.1"),
+        ("NODE_EXTRA_CA_CERTS", "/company/node.pem"),
+        ("REQUESTS_CA_BUNDLE", "/company/python.pem"),
+    ];
+    let values = variables.map(|(name, _)| format!("${name}")).join(" ");
+    let show = format!(r#"echo "{values}" | tee -a "$TEST_FOLDER/notes" >&2"#);
+    let cluster = with_claude_and(&variables, &format!("{show}; touch a; say success"));
+    let verdict = r#"echo '{"verdict": "approved", "findings": []}' > "$GATERAFT_REPORT""#;
+    cluster.apply_check(
+        &format!("setup = '{show}'\nagent.preset = 'claude'"),
+        &format!(
+            "run = '{show}'\n[[gate.check]]\nname = 'review'\ninstructions = 'Review it.'\n\
+             run = '''{show}; {verdict}'''"
+        ),
+    );
+
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "awaiting_user");
+
+    // `setup` runs before the agent, and again before the gate.
+    assert_eq!(cluster.notes(), vec![variables.map(|(_, value)| value).join(" "); 5]);
+    let log = cluster.log_of("t1");
+    let shown =
+        "http://ada:[secret]@127.0.0.1:1 ada:[secret]@127.0.0.1:1 127.0.0.1 /company/node.pem";
+    assert!(log.contains(shown) && !log.contains("sesame") && !log.contains("letmein"), "{log}");
 }

@@ -2,10 +2,12 @@
 
 use std::ffi::OsString;
 
+use percent_encoding::percent_decode_str;
+
 use crate::agents::PRESETS;
 
 /// What every command gets: where things are, and nothing that grants access to them.
-const USUAL: [&str; 19] = [
+const USUAL: [&str; 17] = [
     "PATH",
     "HOME",
     "USER",
@@ -15,8 +17,6 @@ const USUAL: [&str; 19] = [
     "TZ",
     "LANG",
     "LC_*",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
     "CARGO_HOME",
     "RUSTUP_HOME",
     "RUSTUP_TOOLCHAIN",
@@ -26,6 +26,45 @@ const USUAL: [&str; 19] = [
     "PYENV_ROOT",
     "VIRTUAL_ENV",
 ];
+/// The way out of the worker's network, which every command gets too. Tools differ in the case that
+/// they read.
+const PROXIES: [&str; 10] = [
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "FTP_PROXY",
+    "NO_PROXY",
+    "http_proxy",
+    "https_proxy",
+    "all_proxy",
+    "ftp_proxy",
+    "no_proxy",
+];
+/// The paths of the certificate authorities to trust, under each tool's name for them.
+const AUTHORITIES: [&str; 19] = [
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "AWS_CA_BUNDLE",
+    "BUNDLE_SSL_CA_CERT",
+    "CARGO_HTTP_CAINFO",
+    "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE",
+    "CODEX_CA_CERTIFICATE",
+    "CURL_CA_BUNDLE",
+    "DENO_CERT",
+    "GIT_SSL_CAINFO",
+    "GIT_SSL_CAPATH",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "HTTPLIB2_CA_CERTS",
+    "NIX_SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "NPM_CONFIG_CAFILE",
+    "npm_config_cafile",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+];
+/// These make a tool heed the variables above, or the system's authorities.
+const NETWORK_SWITCHES: [&str; 4] =
+    ["NODE_USE_ENV_PROXY", "NODE_USE_SYSTEM_CA", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS"];
 const SECRET_WORDS: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH", "HEADER"];
 /// Masking a shorter value, such as `1` or `true`, would garble the output.
 const SHORTEST_VALUE: usize = 8;
@@ -33,27 +72,59 @@ const SHORTEST_SECRET: usize = 4;
 
 pub(super) fn inherited<'a>(passed: impl Iterator<Item = &'a str>) -> Vec<(String, OsString)> {
     let mut patterns: Vec<&str> = passed.collect();
-    patterns.extend(USUAL);
+    patterns.extend(for_every_command());
     let own = super::git::REPOSITORY_VARIABLES;
     workers().filter(|(name, _)| is_named(&patterns, name) && !own.contains(&&**name)).collect()
 }
 
-/// The values of the variables that people have named, and of the presets' keys.
+/// The values of the variables that people have named, the presets' keys, and the password in
+/// any address that a command may get.
 pub(super) fn secrets<'a>(passed: impl Iterator<Item = &'a str>) -> Vec<String> {
     let passed: Vec<&str> = passed.collect();
     let of_presets: Vec<&str> =
         PRESETS.iter().flat_map(|preset| preset.pass_env).copied().collect();
-    let mut secrets = Vec::new();
-    for (name, value) in workers().filter(|(name, _)| !is_named(&USUAL, name)) {
+    let (common, mut secrets) = (for_every_command(), Vec::new());
+    for (name, value) in workers() {
+        let value = value.to_string_lossy();
+        let [is_common, is_passed, is_of_preset] =
+            [&common, &passed, &of_presets].map(|patterns| is_named(patterns, &name));
+        // A proxy's address may lack its scheme.
+        if is_named(&PROXIES, &name) || (is_passed || is_of_preset) && value.contains("://") {
+            secrets.extend(password_forms(&value));
+        }
         let sounds_secret = SECRET_WORDS.iter().any(|word| name.to_uppercase().contains(word));
-        if is_named(&passed, &name) || sounds_secret && is_named(&of_presets, &name) {
+        if !is_common && (is_passed || sounds_secret && is_of_preset) {
             let shortest = if sounds_secret { SHORTEST_SECRET } else { SHORTEST_VALUE };
-            let value = value.to_string_lossy();
             let lines = value.lines().map(str::trim).filter(|line| line.len() >= shortest);
-            secrets.extend(lines.map(String::from));
+            secrets.extend(lines.filter(|line| !is_switch(line)).map(String::from));
         }
     }
     secrets
+}
+
+/// The ways in which a tool may print the password of an address. A user with no password may be a
+/// token.
+fn password_forms(address: &str) -> Vec<String> {
+    let rest = address.split_once("://").map_or(address, |(_, rest)| rest);
+    let Some((login, _)) = rest.rsplit_once('@') else { return Vec::new() };
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let secret = match password.len() {
+        0 if user.len() >= SHORTEST_VALUE => user,
+        0 => return Vec::new(),
+        // Alone, it would also match ordinary text.
+        1..SHORTEST_SECRET => login,
+        _ => password,
+    };
+    vec![secret.into(), percent_decode_str(secret).decode_utf8_lossy().into()]
+}
+
+/// A name such as `CLAUDE_CODE_SKIP_BEDROCK_AUTH` sounds secret, but its value is a common word.
+fn is_switch(value: &str) -> bool {
+    ["true", "false"].iter().any(|word| value.eq_ignore_ascii_case(word))
+}
+
+fn for_every_command() -> Vec<&'static str> {
+    [&USUAL[..], &PROXIES, &AUTHORITIES, &NETWORK_SWITCHES].concat()
 }
 
 pub(super) fn is_set(pattern: &str) -> bool {
@@ -69,4 +140,26 @@ fn workers() -> impl Iterator<Item = (String, OsString)> {
 
 fn is_named(patterns: &[&str], name: &str) -> bool {
     patterns.iter().any(|p| p.strip_suffix('*').map_or(*p == name, |start| name.starts_with(start)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::secrets::Known;
+
+    #[test]
+    fn the_password_of_an_address_is_hidden_however_it_is_written() {
+        for (address, printed, expected) in [
+            ("http://ada:sesame@proxy:3128", "ada:sesame@proxy", "ada:[secret]@proxy"),
+            ("ada:sesame@proxy:3128", "tried sesame", "tried [secret]"),
+            ("socks5://ada:p%40ss%2F1@proxy", "p%40ss%2F1 p@ss/1", "[secret] [secret]"),
+            ("http://ada:p@ss/1@proxy", "ada:p@ss/1@proxy", "ada:[secret]@proxy"),
+            ("http://ada:pw@proxy", "pwd ada:pw@proxy", "pwd [secret]@proxy"),
+            ("http://long-token:@proxy", "long-token:@proxy", "[secret]:@proxy"),
+            ("http://ada@proxy", "ada@proxy", "ada@proxy"),
+            ("http://proxy:3128", "proxy:3128", "proxy:3128"),
+        ] {
+            assert_eq!(Known::new(password_forms(address)).hide(printed), expected, "{address}");
+        }
+    }
 }
