@@ -172,3 +172,61 @@ fn every_command_gets_the_proxy_and_the_authorities_and_no_log_gets_the_password
         "http://ada:[secret]@127.0.0.1:1 ada:[secret]@127.0.0.1:1 127.0.0.1 /company/node.pem";
     assert!(log.contains(shown) && !log.contains("sesame") && !log.contains("letmein"), "{log}");
 }
+
+const SUBAGENT: &str =
+    r#"echo '{"type":"system","subtype":"task_started","task_id":"1","task_type":"local_agent"}'"#;
+
+/// The second task's agent starts to linger later, so its end shows that the first has had time to be cut off.
+#[test]
+fn a_subagent_is_waited_for_and_an_agent_that_only_lingers_is_ended() {
+    let cluster = with_claude(&format!(
+        r#"touch first
+        if [ "$GATERAFT_TASK" = t2 ]; then say success; hold never; fi
+        {SUBAGENT}; say success; hold subagent; touch second
+        echo '{{"type":"system","subtype":"task_notification","task_id":"1","status":"completed"}}'
+        say success | sed 's/0.018795/0.25/g'"#
+    ));
+    submit_to_claude(&cluster, "", "parallel = 2");
+    until("the first result", || cluster.task("t1")["spent_micros"] == 18_795);
+
+    cluster.submit("t2", &[]);
+    let lingerer = cluster.settles_at("t2", "awaiting_user");
+    cluster.release("subagent");
+    let task = cluster.settles_at("t1", "awaiting_user");
+
+    assert_eq!(
+        cluster.repo.git(&["ls-tree", "--name-only", "gateraft/t1"]),
+        "README\nfirst\nsecond"
+    );
+    assert!(task["spent_micros"] == 250_000 && task["spent_unknown"] == false, "{task:#}");
+    assert!(lingerer["spent_unknown"] == false && cluster.log_of("t2").contains("has not exited"));
+}
+
+#[test]
+fn a_child_that_the_agent_leaves_running_is_ended_with_it() {
+    let cluster =
+        with_claude(r#"touch a; hold never & echo $! >> "$TEST_FOLDER/notes"; say success"#);
+
+    submit_to_claude(&cluster, "", "");
+    cluster.settles_at("t1", "awaiting_user");
+
+    assert!(!is_alive(&cluster.notes()[0]) && !cluster.log_of("t1").contains("has not exited"));
+}
+
+#[test]
+fn half_a_change_is_not_gated_when_the_agent_dies_after_its_first_result() {
+    let cluster = with_claude(&format!("touch half; {SUBAGENT}; say success; exit 1"));
+
+    submit_to_claude(&cluster, "", "");
+
+    assert_eq!(cluster.blocks("t1", "agent", "exited with status 1")["spent_unknown"], true);
+}
+
+#[test]
+fn finished_work_is_kept_though_its_last_call_used_up_the_budget_and_the_agent_lingers() {
+    let cluster = with_claude("touch a; say success; hold never");
+
+    submit_to_claude(&cluster, "task_budget_usd = 0.01", "");
+
+    assert_eq!(cluster.settles_at("t1", "awaiting_user")["spent_micros"], 18_795);
+}

@@ -79,7 +79,7 @@ impl Transcript for Logs {
         } else if let Ok(event) = serde_json::from_str::<Value>(line) {
             self.read_event(&event, events);
         }
-        false
+        self.has_exited
     }
 
     fn conclude(&mut self, output: &str) -> Option<AgentRun> {

@@ -1,6 +1,7 @@
-//! Claude Code, in print mode.
+//! Claude Code, in print mode. It gives a result for each turn, and a subagent that ends in the
+//! background starts another turn. So only the last result is the end of the run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use gateraft_proto::v1::Price;
 use serde_json::Value;
@@ -21,7 +22,12 @@ fn launch(brief: &Brief) -> Launch {
     let Brief { tool, .. } = brief;
     let mut args =
         words(["claude -p --output-format stream-json --verbose --no-session-persistence"]);
-    let mut variables = vec![("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into())];
+    let mut variables = vec![
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()),
+        ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1".into()),
+        // Should a subagent still get into the background, it would be killed after ten minutes.
+        ("CLAUDE_CODE_PRINT_BG_WAIT_CEILING_MS", "0".into()),
+    ];
     let mut option = |name: &str, value: Option<String>| {
         args.extend(value.into_iter().flat_map(|value| [name.into(), value.into()]));
     };
@@ -55,29 +61,79 @@ struct Stream {
     /// Each block of a message comes on a line of its own, with the message's usage again.
     last_message_of: HashMap<Option<String>, Value>,
     run: Option<AgentRun>,
+    /// The ids of the subagents and workflows that have not ended. A command that it leaves running,
+    /// such as a server, is not waited for.
+    subagents: HashSet<String>,
+    since_result: SinceResult,
+}
+
+/// What has happened since the last result, from least to most.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+enum SinceResult {
+    #[default]
+    Nothing,
+    /// Another turn is due, to take the subagent's report.
+    SubagentEnded,
+    /// The result does not cover this work.
+    MoreWork,
 }
 
 impl Transcript for Stream {
     fn read(&mut self, line: &str, events: &Events) -> bool {
         let event: Value = serde_json::from_str(line).unwrap_or_default();
         match event["type"].as_str() {
-            Some("assistant") => self.read_message(&event, events),
-            Some("result") => self.run = Some(self.read_result(&event, events)),
+            Some("assistant") => {
+                self.since_result = SinceResult::MoreWork;
+                self.read_message(&event, events);
+            }
+            Some("result") => {
+                let mut run = self.read_result(&event, events);
+                // A turn that only takes a subagent's report does not mend one that failed.
+                let earlier = self.run.take().map(|run| run.end);
+                if let Some(failure) = earlier.filter(|end| !matches!(end, AgentEnd::Finished(_))) {
+                    run.end = failure;
+                }
+                (self.run, self.since_result) = (Some(run), SinceResult::Nothing);
+            }
             Some("system") if event["subtype"] == "api_retry" => {
                 events.say(format!("retrying after {} {}", event["error_status"], event["error"]));
             }
+            Some("system") => self.follow_subagents(&event),
             Some(_) => {}
             None => events.say(line),
         }
-        self.run.is_some()
+        self.run.is_some() && self.subagents.is_empty() && self.since_result == SinceResult::Nothing
     }
 
     fn conclude(&mut self, _: &str) -> Option<AgentRun> {
-        self.run.take()
+        let run = self.run.take()?;
+        match (self.since_result, &run.end) {
+            (SinceResult::MoreWork, AgentEnd::Finished(_)) => None,
+            (SinceResult::MoreWork, _) => Some(AgentRun { cost_is_known: false, ..run }),
+            _ => Some(run),
+        }
     }
 }
 
 impl Stream {
+    fn follow_subagents(&mut self, event: &Value) {
+        let Some(id) = event["task_id"].as_str() else { return };
+        let status = event["status"].as_str().or(event["patch"]["status"].as_str());
+        let since = match (event["subtype"].as_str(), status) {
+            (Some("task_started"), _) if event["task_type"] != "local_bash" => {
+                self.subagents.insert(id.into());
+                return;
+            }
+            (_, Some("completed" | "failed")) => SinceResult::SubagentEnded,
+            // It was cut off in the middle of its work.
+            (_, Some("stopped" | "killed")) => SinceResult::MoreWork,
+            _ => return,
+        };
+        if self.subagents.remove(id) && since > self.since_result {
+            self.since_result = since;
+        }
+    }
+
     fn read_message(&mut self, event: &Value, events: &Events) {
         let (message, subagent) = (&event["message"], event["parent_tool_use_id"].as_str());
         let last = self.last_message_of.insert(subagent.map(Into::into), message["id"].clone());
@@ -100,7 +156,7 @@ impl Stream {
 
     fn read_result(&self, result: &Value, events: &Events) -> AgentRun {
         let dollars = result["total_cost_usd"].as_f64().and_then(micros);
-        let priced = result.get("usage").and_then(|usage| tokens(usage).cost(self.price));
+        let priced = tokens_of_run(result).and_then(|tokens| tokens.cost(self.price));
         let cost_is_known =
             events.cost(dollars.filter(|micros| *micros > 0).or(priced).or(dollars));
         for denial in result["permission_denials"].as_array().into_iter().flatten() {
@@ -110,9 +166,13 @@ impl Stream {
             ));
         }
         let text = result["result"].as_str().unwrap_or_default();
+        let reason = result["terminal_reason"].as_str().unwrap_or_default();
         let end = match result["subtype"].as_str() {
             Some("error_max_budget_usd") => AgentEnd::OverBudget,
             Some("error_max_turns") => out_of_iterations(self.cap),
+            Some("success") if reason.starts_with("aborted_") || reason == "tool_deferred" => {
+                AgentEnd::Failed(format!("the agent stopped early: {reason}"))
+            }
             // A failure of the API also has the subtype "success".
             Some("success") if result["is_error"] != true => {
                 let verdict = result.get("structured_output").filter(|value| !value.is_null());
@@ -132,6 +192,20 @@ impl Stream {
         };
         AgentRun { end, cost_is_known }
     }
+}
+
+/// A result's `usage` has only the last turn, and no subagent. Its `modelUsage` has all.
+fn tokens_of_run(result: &Value) -> Option<Tokens> {
+    let of_model = |usage: &Value| {
+        let count = |name| usage[name].as_u64().unwrap_or(0);
+        Tokens {
+            input: count("inputTokens").saturating_add(count("cacheCreationInputTokens")),
+            cached_input: count("cacheReadInputTokens"),
+            output: count("outputTokens"),
+        }
+    };
+    let models = result["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
+    models.map(of_model).reduce(Tokens::plus).or(result.get("usage").map(tokens))
 }
 
 fn tokens(usage: &Value) -> Tokens {

@@ -12,6 +12,7 @@ pub(crate) mod tests;
 use std::ffi::OsString;
 use std::path::Path;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use gateraft_proto::v1::{AgentTool, Price};
 use regex::Regex;
@@ -20,6 +21,9 @@ use tokio::sync::{mpsc, oneshot};
 use crate::{AgentEnd, AgentRun};
 
 pub(crate) const PRESETS: [&Preset; 3] = [&claude::PRESET, &codex::PRESET, &aider::PRESET];
+/// How long an agent that has finished may stay before it is ended. Claude Code takes about 5 s to
+/// end its own background commands.
+pub(crate) const LINGER: Duration = Duration::from_secs(20);
 
 /// What one run is given.
 pub(crate) struct Brief<'a> {
@@ -50,7 +54,8 @@ pub(crate) struct Launch {
 }
 
 pub(crate) trait Transcript: Send {
-    /// Returns whether the agent has said that it is done, even if it lingers.
+    /// Returns whether the agent is done: it has given its result, and none of its work is under
+    /// way. A later line can take that back.
     fn read(&mut self, line: &str, events: &Events) -> bool;
     /// `None` unless it has said how it ended. `output` is an excerpt of all else that it printed.
     fn conclude(&mut self, output: &str) -> Option<AgentRun>;
@@ -64,6 +69,8 @@ pub(crate) enum Event {
     /// It begins another call of its model or of a tool.
     Iteration,
     Permission(String, oneshot::Sender<bool>),
+    /// It is now done, or it has gone back to work.
+    Done(bool),
 }
 
 #[derive(Clone)]

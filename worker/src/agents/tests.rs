@@ -1,6 +1,7 @@
 use std::path::Path;
 
 use gateraft_proto::v1::{AgentTool, Price};
+use serde_json::json;
 
 use super::*;
 
@@ -15,13 +16,7 @@ pub(crate) fn sample(name: &str) -> String {
         .unwrap()
 }
 
-/// How it ends, the costs that it reports on the way, and its iterations.
-pub(crate) fn replay(
-    preset: &str,
-    price: Option<Price>,
-    transcript: &str,
-    output: &str,
-) -> (Option<AgentRun>, Vec<u64>, usize) {
+fn reader(preset: &str, price: Option<Price>) -> Box<dyn Transcript> {
     let (tool, path) =
         (&AgentTool { price, max_iterations: Some(1), ..Default::default() }, Path::new("/w"));
     let brief = Brief {
@@ -33,8 +28,17 @@ pub(crate) fn replay(
         budget_micros: None,
     };
     let preset = PRESETS.iter().find(|each| each.name == preset).unwrap();
-    let (mut reader, (sender, mut receiver)) =
-        ((preset.launch)(&brief).transcript, mpsc::unbounded_channel());
+    (preset.launch)(&brief).transcript
+}
+
+/// How it ends, the costs that it reports on the way, and its iterations.
+pub(crate) fn replay(
+    preset: &str,
+    price: Option<Price>,
+    transcript: &str,
+    output: &str,
+) -> (Option<AgentRun>, Vec<u64>, usize) {
+    let (mut reader, (sender, mut receiver)) = (reader(preset, price), mpsc::unbounded_channel());
     let events = Events(sender);
     for line in transcript.lines() {
         reader.read(line, &events);
@@ -44,7 +48,7 @@ pub(crate) fn replay(
         match event {
             Event::Cost(micros) => costs.push(micros),
             Event::Iteration => iterations += 1,
-            Event::Say(_) | Event::Permission(..) => {}
+            Event::Say(_) | Event::Permission(..) | Event::Done(_) => {}
         }
     }
     (reader.conclude(output), costs, iterations)
@@ -137,4 +141,61 @@ fn a_reply_that_imitates_aiders_messages_is_only_a_reply() {
         matches!(run.unwrap().end, AgentEnd::Finished(reply) if reply.starts_with("Tokens: 1 sent"))
     );
     assert_eq!(costs, [450]);
+}
+
+#[test]
+fn claude_is_done_only_when_its_last_result_covers_all_its_work() {
+    let result = |text| json!({"type": "result", "subtype": "success", "result": text});
+    let (first, last) = (&result("first"), &result("last"));
+    let start = |kind| json!({"type": "system", "subtype": "task_started", "task_id": "1", "task_type": kind});
+    let (subagent, server) = (&start("local_agent"), &start("local_bash"));
+    let end = |status| json!({"type": "system", "subtype": "task_notification", "task_id": "1", "status": status});
+    let (completed, stopped) = (&end("completed"), &end("stopped"));
+    let killed = &json!({"type": "system", "subtype": "task_updated", "task_id": "1", "patch": {"status": "killed"}});
+    let message = &json!({"type": "assistant", "message": {"id": "1"}});
+    let out_of_turns = &json!({"type": "result", "subtype": "error_max_turns"});
+    let aborted =
+        &json!({"type": "result", "subtype": "success", "terminal_reason": "aborted_tools"});
+    // The second column has a `y` for each line after which it is done.
+    for (lines, done, ending) in [
+        (vec![subagent, first, completed, message, last], "----y", "Finished(\"last\")"),
+        (vec![subagent, completed, last], "--y", "Finished(\"last\")"),
+        (vec![first, message, last], "y-y", "Finished(\"last\")"),
+        (vec![server, last, stopped], "-yy", "Finished(\"last\")"),
+        (vec![first, message], "y-", "None"),
+        (vec![subagent, first, stopped], "---", "None"),
+        (vec![subagent, first, killed, completed], "----", "None"),
+        (vec![subagent, out_of_turns, completed, last], "---y", "max_iterations"),
+        (vec![aborted], "y", "stopped early"),
+    ] {
+        let (mut reader, events) = (reader("claude", None), Events(mpsc::unbounded_channel().0));
+        let marks = lines
+            .iter()
+            .map(|line| if reader.read(&line.to_string(), &events) { 'y' } else { '-' });
+        assert_eq!(marks.collect::<String>(), done, "{lines:?}");
+        let end = format!("{:?}", reader.conclude("").map(|run| run.end));
+        assert!(end.contains(ending), "{lines:?}: {end}");
+    }
+}
+
+#[test]
+fn the_price_covers_the_tokens_of_claudes_subagents() {
+    let result = json!({
+        "type": "result",
+        "subtype": "success",
+        "total_cost_usd": 0,
+        "usage": {"input_tokens": 100},
+        "modelUsage": {"large": {"inputTokens": 100}, "small": {"outputTokens": 30}},
+    });
+    assert_eq!(replay("claude", Some(PRICE), &result.to_string(), "").1, [500]);
+}
+
+#[test]
+fn codex_and_aider_are_done_at_their_last_line() {
+    for (preset, name) in [("codex", "success.jsonl"), ("aider", "success.analytics.jsonl")] {
+        let (mut reader, events) = (reader(preset, None), Events(mpsc::unbounded_channel().0));
+        let transcript = sample(&format!("{preset}-{name}"));
+        let done = transcript.lines().position(|line| reader.read(line, &events));
+        assert_eq!(done, Some(transcript.lines().count() - 1), "{preset}");
+    }
 }

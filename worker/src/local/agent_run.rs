@@ -11,7 +11,7 @@ use gateraft_proto::v1::agent_tool::Program;
 use gateraft_proto::v1::{Access, AgentTool};
 use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::sleep;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite, LinesCodec};
 
 use super::bench::LocalBench;
@@ -28,8 +28,6 @@ use crate::{AgentEnd, AgentRun, Bench, Job, Liaison};
 
 /// One line may hold a whole file, or an image.
 const LINE_BYTES: usize = 64 * 1024 * 1024;
-/// For an agent that has said that it is done.
-const LINGER: Duration = Duration::from_secs(2);
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Errand<'a> {
@@ -67,11 +65,11 @@ impl LocalBench {
         let (sender, receiver) = mpsc::unbounded_channel();
         let (events, stdout) = (Events(sender), process.transcript.take());
         let stdin = process.lifeline.take_if(|_| mode == Mode::Dialogue);
-        let mut answer = None;
+        let (mut answer, mut is_done) = (None, false);
         let listening = async {
             match (&mut source, stdout, stdin) {
                 (Source::Transcript(transcript, _), Some(stdout), _) => {
-                    follow(&mut **transcript, stdout, &events).await;
+                    follow(&mut **transcript, stdout, &mut is_done, &events).await;
                 }
                 (_, Some(stdout), Some(stdin)) => {
                     let to_agent = FramedWrite::new(stdin, LinesCodec::new());
@@ -107,7 +105,10 @@ impl LocalBench {
             Source::Report => self.read_agents_report(&exchange, job, &ran, liaison),
             Source::Transcript(mut transcript, litter) => {
                 litter.iter().for_each(|name| remove_folder(&checkout.join(name)));
-                transcript.conclude(&ran.excerpt)
+                // A result is not the whole if the agent died while more of its work was under way.
+                let is_whole = is_done || ran.exit == Exit::Status(0);
+                let stands = |run: &AgentRun| is_whole || !matches!(run.end, AgentEnd::Finished(_));
+                transcript.conclude(&ran.excerpt).filter(stands)
             }
             Source::Acp => answer,
         };
@@ -246,22 +247,24 @@ fn lines(stdout: ChildStdout) -> impl futures::Stream<Item = io::Result<String>>
     lines.map_ok(|line| String::from_utf8_lossy(&line).into_owned())
 }
 
-async fn follow(transcript: &mut dyn Transcript, stdout: ChildStdout, events: &Events) {
-    let (mut lines, mut deadline) = (lines(stdout), None);
-    loop {
-        let line = match deadline {
-            Some(deadline) => timeout_at(deadline, lines.next()).await.ok().flatten(),
-            None => lines.next().await,
-        };
-        match line {
-            Some(Ok(line)) if transcript.read(&line, events) => {
-                deadline.get_or_insert(Instant::now() + LINGER);
-            }
-            Some(Ok(_)) => {}
-            Some(Err(error)) => {
+/// Reads the transcript to its end, and keeps `is_done` up to date.
+async fn follow(
+    transcript: &mut dyn Transcript,
+    stdout: ChildStdout,
+    is_done: &mut bool,
+    events: &Events,
+) {
+    let mut lines = lines(stdout);
+    while let Some(line) = lines.next().await {
+        let line = match line {
+            Ok(line) => line,
+            Err(error) => {
                 return events.send(Event::Say(format!("its output cannot be read: {error}")));
             }
-            None => return,
+        };
+        if transcript.read(&line, events) != *is_done {
+            *is_done = !*is_done;
+            events.send(Event::Done(*is_done));
         }
     }
 }

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::output::Capture;
 use super::process::{DRAIN_WAIT, Exit, Process, Ran};
 use super::step_folder::StepFolder;
-use crate::agents::Event;
+use crate::agents::{Event, LINGER};
 use crate::secrets::Known;
 use crate::{Job, Liaison};
 
@@ -44,6 +44,8 @@ pub(super) enum Halt {
 struct Tally {
     spent_before: u64,
     budget_ends: Option<Instant>,
+    /// Set while the agent is done, and only has yet to exit.
+    linger_ends: Option<Instant>,
     /// They go to a person one at a time.
     requests: VecDeque<(String, oneshot::Sender<bool>)>,
 }
@@ -58,7 +60,8 @@ impl Monitor<'_> {
         mut events: mpsc::UnboundedReceiver<Event>,
     ) -> (Option<Halt>, Ran) {
         let spent_before = self.liaison.spent();
-        let mut tally = Tally { spent_before, budget_ends: None, requests: VecDeque::new() };
+        let mut tally =
+            Tally { spent_before, budget_ends: None, linger_ends: None, requests: VecDeque::new() };
         let mut listening = Box::pin(listening);
         let mut asking: Fuse<BoxFuture<Result<bool>>> = Fuse::terminated();
         let (mut deadline, mut asked_at, mut exited_at) =
@@ -73,9 +76,9 @@ impl Monitor<'_> {
                 biased;
                 () = self.stop.cancelled() => break Some(Halt::Exit(Exit::Stopped)),
                 () = sleep_until(deadline), if asking.is_terminated() => {
-                    break Some(Halt::Exit(Exit::TimedOut(self.time_limit)));
+                    break tally.unless_done(Halt::Exit(Exit::TimedOut(self.time_limit)));
                 }
-                () = until(tally.budget_ends) => break Some(Halt::Budget),
+                () = until(tally.budget_ends) => break tally.unless_done(Halt::Budget),
                 () = until(exited_at.map(|at| at + DRAIN_WAIT)) => break None,
                 answer = &mut asking, if !asking.is_terminated() => {
                     let Ok(allowed) = answer else { break Some(Halt::Exit(Exit::Stopped)) };
@@ -88,6 +91,10 @@ impl Monitor<'_> {
                     halt => break halt,
                 },
                 () = &mut listening => break None,
+                () = until(tally.linger_ends) => {
+                    capture.log.note("the agent is done but has not exited, so it is ended");
+                    break None;
+                }
                 _ = process.exit(&mut capture), if exited_at.is_none() => match self.is_plain {
                     true => break None,
                     false => exited_at = Some(Instant::now()),
@@ -123,8 +130,16 @@ impl Monitor<'_> {
             Event::Permission(request, agent) => {
                 tally.requests.push_back((self.secrets.mask(&request), agent));
             }
+            Event::Done(is_done) => tally.linger_ends = is_done.then(|| Instant::now() + LINGER),
         }
         None
+    }
+}
+
+impl Tally {
+    /// A limit that runs out while a finished agent lingers does not cost it its work.
+    fn unless_done(&self, halt: Halt) -> Option<Halt> {
+        self.linger_ends.is_none().then_some(halt)
     }
 }
 
