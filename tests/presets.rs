@@ -230,3 +230,30 @@ fn finished_work_is_kept_though_its_last_call_used_up_the_budget_and_the_agent_l
 
     assert_eq!(cluster.settles_at("t1", "awaiting_user")["spent_micros"], 18_795);
 }
+
+#[test]
+fn a_clouds_credentials_reach_the_preset_only_if_it_is_selected_and_never_a_check() {
+    let show = r#"echo $CLAUDE_CODE_USE_BEDROCK $CLAUDE_CODE_USE_VERTEX $AWS_REGION $AWS_SECRET_ACCESS_KEY \
+        $CLOUD_ML_REGION $CLAUDE_CODE_SKIP_VERTEX_AUTH . | tee -a "$TEST_FOLDER/notes" >&2"#;
+    for (switch, given, logged) in [
+        ("CLAUDE_CODE_USE_BEDROCK", "1 eu-west-1 hush-hush true .", "1 eu-west-1 [secret] true ."),
+        ("CLAUDE_CODE_USE_VERTEX", "1 us-east5 true .", "1 us-east5 true ."),
+    ] {
+        let variables = [
+            (switch, "1"),
+            ("AWS_REGION", "eu-west-1"),
+            ("AWS_SECRET_ACCESS_KEY", "hush-hush"),
+            ("CLOUD_ML_REGION", "us-east5"),
+            ("CLAUDE_CODE_SKIP_VERTEX_AUTH", "true"),
+        ];
+        let cluster = with_claude_and(&variables, &format!("{show}; touch a; say success"));
+        let project = format!("setup = '''{show}'''\nagent.preset = 'claude'");
+        cluster.apply_check(&project, &format!("run = '''{show}'''"));
+
+        cluster.submit("t1", &[]);
+        cluster.settles_at("t1", "awaiting_user");
+
+        assert_eq!(cluster.notes(), [".", given, ".", "."]);
+        assert!(cluster.log_of("t1").contains(logged), "{switch}");
+    }
+}

@@ -21,10 +21,37 @@ pub(super) const PRESET: Preset = Preset {
         "OPENROUTER_API_KEY",
         "XAI_API_KEY",
     ],
+    clouds,
     litter: &[".aider.tags.cache.v3", ".aider.tags.cache.v4"],
     launch,
 };
 const REPLY_BYTES: usize = 1024 * 1024;
+
+/// The start of a model's name selects its cloud. The repository's own settings do not count, since
+/// a change could then ask for the credentials.
+fn clouds(tool: &AgentTool, environment: &Environment) -> Vec<Cloud> {
+    let settings = environment.settings("HOME", "", ".aider.conf.yml");
+    let in_settings = settings.lines().filter_map(|line| line.split_once(':'));
+    let in_settings =
+        in_settings.filter(|(key, _)| ["model", "weak-model", "editor-model"].contains(key));
+    let in_variables = ["AIDER_MODEL", "AIDER_WEAK_MODEL", "AIDER_EDITOR_MODEL"];
+    let in_args =
+        tool.args.iter().map(|arg| arg.split_once('=').map_or(&**arg, |(_, value)| value));
+    let models = in_settings
+        .map(|(_, model)| model.trim_start_matches([' ', '"', '\'']))
+        .chain(in_variables.into_iter().filter_map(|name| environment.get(name)))
+        .chain(in_args)
+        .chain(tool.model.as_deref());
+    let cloud_of = |model: &str| match model.split_once('/').map(|(provider, _)| provider) {
+        Some("bedrock" | "bedrock_converse" | "sagemaker") => Some(Cloud::Aws),
+        Some("vertex_ai" | "vertex_ai_beta") => Some(Cloud::Google),
+        Some("azure" | "azure_ai") => Some(Cloud::Azure),
+        // Bedrock's own ids, such as `us.anthropic.claude-...`.
+        None if model.contains("anthropic.") => Some(Cloud::Aws),
+        _ => None,
+    };
+    models.filter_map(cloud_of).collect()
+}
 
 fn launch(brief: &Brief) -> Launch {
     let mut args = words([

@@ -13,10 +13,46 @@ use crate::reports::review::SCHEMA;
 pub(super) const PRESET: Preset = Preset {
     name: "claude",
     script: r#"exec "$@" < "$GATERAFT_PROMPT_FILE""#,
-    pass_env: &["ANTHROPIC_*", "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR"],
+    pass_env: &[
+        "ANTHROPIC_*",
+        "API_TIMEOUT_MS",
+        "CLAUDE_CODE_AWS_*",
+        "CLAUDE_CODE_CERT_STORE",
+        "CLAUDE_CODE_CLIENT_*",
+        "CLAUDE_CODE_DISABLE_BEDROCK_*",
+        "CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS",
+        "CLAUDE_CODE_OAUTH_TOKEN",
+        "CLAUDE_CODE_PROXY_*",
+        "CLAUDE_CODE_SKIP_*",
+        "CLAUDE_CODE_SUBAGENT_MODEL",
+        "CLAUDE_CODE_USE_*",
+        "CLAUDE_CONFIG_DIR",
+        "DISABLE_PROMPT_CACHING*",
+        "ENABLE_PROMPT_CACHING*",
+    ],
+    clouds,
     litter: &[],
     launch,
 };
+
+/// A variable selects each cloud. The `env` of the account's settings overrides the worker's own.
+fn clouds(_: &AgentTool, environment: &Environment) -> Vec<Cloud> {
+    let settings = environment.settings("CLAUDE_CONFIG_DIR", ".claude", "settings.json");
+    let settings: Value = serde_json::from_str(&settings).unwrap_or_default();
+    let is_on = |name: &str| {
+        let value = settings["env"].get(name).map(Value::to_string);
+        let value = value.as_deref().map(|json| json.trim_matches('"')).or(environment.get(name));
+        value.is_some_and(|value| ["1", "true", "yes", "on"].contains(&&*value.to_lowercase()))
+    };
+    let switches = [
+        ("CLAUDE_CODE_USE_BEDROCK", Cloud::Aws),
+        ("CLAUDE_CODE_USE_MANTLE", Cloud::Aws),
+        ("CLAUDE_CODE_USE_ANTHROPIC_AWS", Cloud::Aws),
+        ("CLAUDE_CODE_USE_VERTEX", Cloud::Google),
+        ("CLAUDE_CODE_USE_FOUNDRY", Cloud::Azure),
+    ];
+    switches.into_iter().filter(|(name, _)| is_on(name)).map(|(_, cloud)| cloud).collect()
+}
 
 fn launch(brief: &Brief) -> Launch {
     let Brief { tool, .. } = brief;

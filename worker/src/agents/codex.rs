@@ -8,10 +8,24 @@ use super::*;
 pub(super) const PRESET: Preset = Preset {
     name: "codex",
     script: r#"exec "$@" - < "$GATERAFT_PROMPT_FILE""#,
-    pass_env: &["CODEX_API_KEY", "CODEX_HOME", "OPENAI_*"],
+    pass_env: &["CODEX_ACCESS_TOKEN", "CODEX_API_KEY", "CODEX_HOME", "OPENAI_*"],
+    clouds,
     litter: &[],
     launch,
 };
+
+/// Bedrock is the one cloud that it has built in. The last choice of a provider counts.
+fn clouds(tool: &AgentTool, environment: &Environment) -> Vec<Cloud> {
+    let settings = environment.settings("CODEX_HOME", ".codex", "config.toml");
+    let outside_tables = settings.lines().take_while(|line| !line.trim_start().starts_with('['));
+    let args = tool.args.iter().map(|arg| arg.trim_start_matches("--config="));
+    let choices = outside_tables.chain(args).filter_map(|setting| setting.split_once('='));
+    let chosen = choices.filter(|(key, _)| key.trim() == "model_provider").last();
+    let is_bedrock = chosen.is_some_and(|(_, name)| {
+        name.trim_start_matches([' ', '"', '\'']).starts_with("amazon-bedrock")
+    });
+    Vec::from_iter(is_bedrock.then_some(Cloud::Aws))
+}
 
 fn launch(brief: &Brief) -> Launch {
     let mut args = words([

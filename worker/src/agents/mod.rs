@@ -4,8 +4,10 @@ pub(crate) mod acp;
 mod aider;
 mod allow_list;
 mod claude;
+mod clouds;
 mod codex;
 pub(crate) mod prompt;
+mod settings;
 #[cfg(test)]
 pub(crate) mod tests;
 
@@ -18,6 +20,8 @@ use gateraft_proto::v1::{AgentTool, Price};
 use regex::Regex;
 use tokio::sync::{mpsc, oneshot};
 
+pub(crate) use self::clouds::Cloud;
+pub(crate) use self::settings::Environment;
 use crate::{AgentEnd, AgentRun};
 
 pub(crate) const PRESETS: [&Preset; 3] = [&claude::PRESET, &codex::PRESET, &aider::PRESET];
@@ -28,6 +32,8 @@ pub(crate) const LINGER: Duration = Duration::from_secs(20);
 /// What one run is given.
 pub(crate) struct Brief<'a> {
     pub tool: &'a AgentTool,
+    /// The worker's.
+    pub environment: &'a Environment,
     pub reviews: bool,
     pub checkout: &'a Path,
     pub prompt_file: &'a Path,
@@ -42,6 +48,8 @@ pub(crate) struct Preset {
     pub script: &'static str,
     /// Its keys and addresses.
     pub pass_env: &'static [&'static str],
+    /// Those that it is set to use.
+    pub clouds: fn(&AgentTool, &Environment) -> Vec<Cloud>,
     /// What it leaves in a worktree that is no part of its work.
     pub litter: &'static [&'static str],
     pub launch: fn(&Brief) -> Launch,

@@ -21,6 +21,7 @@ fn reader(preset: &str, price: Option<Price>) -> Box<dyn Transcript> {
         (&AgentTool { price, max_iterations: Some(1), ..Default::default() }, Path::new("/w"));
     let brief = Brief {
         tool,
+        environment: &Environment::default(),
         reviews: false,
         checkout: path,
         prompt_file: path,
@@ -197,5 +198,54 @@ fn codex_and_aider_are_done_at_their_last_line() {
         let transcript = sample(&format!("{preset}-{name}"));
         let done = transcript.lines().position(|line| reader.read(line, &events));
         assert_eq!(done, Some(transcript.lines().count() - 1), "{preset}");
+    }
+}
+
+/// The clouds that a preset selects, given the agent's `args`, one variable, and one file in the home.
+fn clouds(preset: &Preset, args: &str, variable: &str, (file, text): (&str, &str)) -> Vec<Cloud> {
+    let home = tempfile::tempdir().unwrap();
+    let file = home.path().join(file);
+    std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+    std::fs::write(file, text).unwrap();
+    let variable = variable.split_once('=').map(|(name, value)| (name.into(), value.into()));
+    let environment = variable.into_iter().chain([("HOME".into(), home.path().into())]).collect();
+    let tool = AgentTool { args: args.split(' ').map(Into::into).collect(), ..Default::default() };
+    (preset.clouds)(&tool, &environment)
+}
+
+#[test]
+fn a_cloud_is_selected_as_each_tool_selects_it() {
+    use Cloud::*;
+    let [claude, codex, aider] = PRESETS;
+    let none = ("unread", "");
+    let claudes = |text| (".claude/settings.json", text);
+    let codexs = |text| (".codex/config.toml", text);
+    for (preset, args, variable, file, expected) in [
+        (claude, "", "", none, None),
+        (claude, "", "CLAUDE_CODE_USE_BEDROCK=1", none, Some(Aws)),
+        (claude, "", "CLAUDE_CODE_USE_BEDROCK=0", none, None),
+        (claude, "", "CLAUDE_CODE_USE_VERTEX=True", none, Some(Google)),
+        (claude, "", "CLAUDE_CODE_USE_FOUNDRY=1", none, Some(Azure)),
+        (claude, "", "", claudes(r#"{"env": {"CLAUDE_CODE_USE_MANTLE": "1"}}"#), Some(Aws)),
+        (
+            claude,
+            "",
+            "CLAUDE_CODE_USE_VERTEX=1",
+            claudes(r#"{"env": {"CLAUDE_CODE_USE_VERTEX": ""}}"#),
+            None,
+        ),
+        (codex, "", "CLAUDE_CODE_USE_BEDROCK=1", none, None),
+        (codex, "-c model_provider=amazon-bedrock", "", none, Some(Aws)),
+        (codex, "", "", codexs("model_provider = \"amazon-bedrock\""), Some(Aws)),
+        (codex, "", "", codexs("[profiles.other]\nmodel_provider = 'amazon-bedrock'"), None),
+        (codex, "-c model_provider=openai", "", codexs("model_provider = 'amazon-bedrock'"), None),
+        (aider, "--model openrouter/anthropic/claude-3.5-sonnet", "", none, None),
+        (aider, "--weak-model=bedrock/haiku", "", none, Some(Aws)),
+        (aider, "--model us.anthropic.claude-sonnet-4-6", "", none, Some(Aws)),
+        (aider, "", "AIDER_MODEL=vertex_ai/gemini", none, Some(Google)),
+        (aider, "", "", (".aider.conf.yml", "#model: bedrock/a\nmodel: azure/b"), Some(Azure)),
+    ] {
+        let selected = clouds(preset, args, variable, file);
+        assert_eq!(selected, Vec::from_iter(expected), "{args} {variable} {file:?}");
     }
 }

@@ -16,12 +16,13 @@ use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite, LinesCodec};
 
 use super::bench::LocalBench;
 use super::command::Script;
+use super::environment;
 use super::monitor::{Halt, Monitor};
 use super::output::Capture;
 use super::process::{Exit, Ran};
 use super::removal::remove_folder;
 use super::step_folder::{AGENT_REPORT_BYTES, Exchange};
-use crate::agents::{self, Brief, Event, Events, PRESETS, Transcript, acp};
+use crate::agents::{self, Brief, Cloud, Event, Events, PRESETS, Transcript, acp};
 use crate::reports::review::SCHEMA;
 use crate::supervisor::Mode;
 use crate::{AgentEnd, AgentRun, Bench, Job, Liaison};
@@ -211,8 +212,10 @@ fn equip(
                 bail!("this worker is too old for the preset {name}");
             };
             let reviews = job.check().is_some();
+            let environment = &environment::workers().collect();
             let brief = Brief {
                 tool,
+                environment,
                 reviews,
                 checkout,
                 prompt_file: &prompt_file,
@@ -222,7 +225,9 @@ fn equip(
             let launch = (preset.launch)(&brief);
             (script.text, script.args) = (preset.script.into(), launch.args);
             script.variables.extend(launch.variables);
-            script.pass_env.extend(preset.pass_env.iter().map(|name| name.to_string()));
+            let of_clouds =
+                (preset.clouds)(tool, environment).into_iter().flat_map(Cloud::variables);
+            script.pass_env.extend(of_clouds.chain(preset.pass_env).map(|name| name.to_string()));
             script.reach.network = access.and_then(|access| access.network).unwrap_or(true);
             Source::Transcript(launch.transcript, preset.litter)
         }

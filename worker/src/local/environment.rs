@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use percent_encoding::percent_decode_str;
 
-use crate::agents::PRESETS;
+use crate::agents::{Cloud, PRESETS};
 
 /// What every command gets: where things are, and nothing that grants access to them.
 const USUAL: [&str; 17] = [
@@ -81,8 +81,9 @@ pub(super) fn inherited<'a>(passed: impl Iterator<Item = &'a str>) -> Vec<(Strin
 /// any address that a command may get.
 pub(super) fn secrets<'a>(passed: impl Iterator<Item = &'a str>) -> Vec<String> {
     let passed: Vec<&str> = passed.collect();
-    let of_presets: Vec<&str> =
-        PRESETS.iter().flat_map(|preset| preset.pass_env).copied().collect();
+    let lists =
+        PRESETS.map(|preset| preset.pass_env).into_iter().chain(Cloud::ALL.map(Cloud::variables));
+    let of_presets: Vec<&str> = lists.flatten().copied().collect();
     let (common, mut secrets) = (for_every_command(), Vec::new());
     for (name, value) in workers() {
         let value = value.to_string_lossy();
@@ -132,7 +133,7 @@ pub(super) fn is_set(pattern: &str) -> bool {
 }
 
 /// Without its own settings, which say how to reach the cluster.
-fn workers() -> impl Iterator<Item = (String, OsString)> {
+pub(super) fn workers() -> impl Iterator<Item = (String, OsString)> {
     let all =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
     all.filter(|(name, _)| !name.starts_with("GATERAFT_"))

@@ -1,0 +1,42 @@
+//! The clouds through which a preset can reach its model. A worker may hold their credentials for
+//! other ends, so a preset gets them only when it is set to use that cloud.
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Cloud {
+    Aws,
+    Google,
+    Azure,
+}
+
+impl Cloud {
+    pub const ALL: [Self; 3] = [Self::Aws, Self::Google, Self::Azure];
+
+    /// Its credentials and settings.
+    pub fn variables(self) -> &'static [&'static str] {
+        match self {
+            Self::Aws => &["AWS_*"],
+            Self::Google => &[
+                "CLOUDSDK_CONFIG",
+                "CLOUD_ML_REGION",
+                "GCLOUD_PROJECT",
+                "GOOGLE_APPLICATION_CREDENTIALS",
+                "GOOGLE_CLOUD_*",
+                "VERTEXAI_*",
+                "VERTEX_*",
+            ],
+            // Not all of `AZURE_*`, which also holds the keys of storage and of other services.
+            Self::Azure => &[
+                "AZURE_AD_TOKEN",
+                "AZURE_AI_*",
+                "AZURE_AUTHORITY_HOST",
+                "AZURE_CLIENT_*",
+                "AZURE_CONFIG_DIR",
+                "AZURE_FEDERATED_TOKEN_FILE",
+                "AZURE_OPENAI_*",
+                "AZURE_TENANT_ID",
+                "IDENTITY_ENDPOINT",
+                "IDENTITY_HEADER",
+            ],
+        }
+    }
+}
