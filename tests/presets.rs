@@ -37,15 +37,16 @@ fn submit_to_claude(cluster: &Cluster, project: &str, agent: &str) {
 #[test]
 fn it_gets_its_key_its_settings_and_the_prompt_on_standard_input() {
     let cluster = with_claude(
-        r#"cat > prompt; printf '%s\n' "$@" > args; echo "key $ANTHROPIC_API_KEY" >&2; say success"#,
+        r#"cat > prompt; printf '%s\n' "$@" > args; env | grep ^CLAUDE_ > switches
+        echo "key $ANTHROPIC_API_KEY" >&2; say success"#,
     );
     let settings = "model = 'opus'\nargs = ['--x', 'a b']\nallowed_tools = ['Bash(make *)']\nmax_iterations = 9";
 
     submit_to_claude(&cluster, "", settings);
     let task = cluster.settles_at("t1", "awaiting_user");
 
-    let [prompt, args] =
-        ["prompt", "args"].map(|f| cluster.repo.git(&["show", &format!("gateraft/t1:{f}")]));
+    let [prompt, args, switches] = ["prompt", "args", "switches"]
+        .map(|f| cluster.repo.git(&["show", &format!("gateraft/t1:{f}")]));
     assert!(prompt.contains("--help $(touch pwned)") && !args.contains("pwned"));
     for pair in [
         "--model\nopus",
@@ -54,8 +55,13 @@ fn it_gets_its_key_its_settings_and_the_prompt_on_standard_input() {
         "Bash(make *)",
         "--x\na b",
         "acceptEdits",
+        "--setting-sources\nuser",
+        "--add-dir",
     ] {
         assert!(args.contains(pair), "{pair}: {args}");
+    }
+    for switch in ["DISABLE_BACKGROUND_TASKS=1", "WAIT_CEILING_MS=0", "DIRECTORIES_CLAUDE_MD=1"] {
+        assert!(switches.contains(switch), "{switch}: {switches}");
     }
     assert!(task["spent_micros"] == 18_795 && task["spent_unknown"] == false, "{task:#}");
     let log = cluster.log_of("t1");

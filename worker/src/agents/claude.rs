@@ -58,6 +58,9 @@ fn launch(brief: &Brief) -> Launch {
     let Brief { tool, .. } = brief;
     let mut args =
         words(["claude -p --output-format stream-json --verbose --no-session-persistence"]);
+    args.extend(["--add-dir".into(), brief.checkout.into()]);
+    // The repository's settings and `.mcp.json` name commands, which it would run unasked.
+    args.extend(words(["--setting-sources user"]));
     let mut variables = vec![
         ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1".into()),
         ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1".into()),
@@ -76,14 +79,13 @@ fn launch(brief: &Brief) -> Launch {
         let tools: Vec<_> = ["Read", "Grep", "Glob"].into_iter().chain(more).collect();
         option("--tools", Some(tools.join(",")));
         option("--json-schema", Some(SCHEMA.split_whitespace().collect()));
-        args.extend(words([
-            "--permission-mode dontAsk --setting-sources user --strict-mcp-config",
-        ]));
-        args.extend(["--add-dir".into(), brief.checkout.into()]);
+        args.extend(words(["--permission-mode dontAsk --strict-mcp-config"]));
         // Otherwise an `@path` in the diff would pull that file into the prompt.
         variables.push(("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1".into()));
     } else {
         args.extend(words(["--permission-mode acceptEdits"]));
+        // Without the repository's settings, it reads a `CLAUDE.md` only from an added folder.
+        variables.push(("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1".into()));
     }
     let stream = Stream { price: tool.price, cap: tool.max_iterations(), ..Stream::default() };
     Launch { args, variables, transcript: Box::new(stream) }
