@@ -73,6 +73,8 @@ fn codex_outwaits_a_rate_limit_and_writes_and_reviews_as_in_its_example() {
     let requests = cluster.requests();
     assert!(requests[1].contains("Trust me.") && !requests[3].contains("Trust me."));
     assert!(requests[3].contains("+hello") && requests[3].contains("json_schema"));
+    assert!(!requests.iter().any(|request| request.contains("spawn_agent")));
+    assert_eq!(cluster.refused_hosts(), "");
 }
 
 #[test]
@@ -83,4 +85,50 @@ fn codex_is_stopped_at_its_iterations() {
     cluster.submit("t1", &[]);
 
     assert_eq!(cluster.blocks("t1", "agent", "max_iterations of 3")["spent_unknown"], true);
+}
+
+/// Has Codex run one command, and returns the file `seen` of its change.
+fn seen_by_codex(cluster: &Cluster, settings: &str) -> String {
+    cluster.apply_check(&format!("[agent]\npreset = 'codex'\n{settings}"), "run = 'true'");
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "awaiting_user");
+    assert_eq!((cluster.requests().len(), &*cluster.refused_hosts()), (2, ""));
+    cluster.repo.git(&["show", "gateraft/t1:seen"])
+}
+
+fn running(command: &str) -> Value {
+    json!([{ "shell": command }, { "text": "Done." }])
+}
+
+#[test]
+fn codex_sends_a_gateways_key_to_the_gateway_under_aiders_name_for_it_too() {
+    let (cluster, _model) =
+        Cluster::with_model_at("OPENAI_API_BASE", &[], running("echo hi > seen"));
+
+    assert_eq!(seen_by_codex(&cluster, ""), "hi");
+}
+
+#[test]
+fn an_older_codex_works_too() {
+    let (cluster, _model) = Cluster::with_model(running("codex --version > seen"));
+    fs::remove_file(cluster.path("bin/codex")).unwrap();
+    symlink(in_repository("target/tools/codex/bin/codex"), cluster.path("bin/codex")).unwrap();
+
+    assert_eq!(seen_by_codex(&cluster, ""), "codex-cli 0.106.0");
+}
+
+#[test]
+fn codexs_commands_write_the_cache_and_listen_only_if_the_config_asks_for_the_network() {
+    let listen = r#"import socket; socket.create_server(("127.0.0.1", 0))"#;
+    let probe = format!(
+        r#"{{ touch "$GATERAFT_CACHE_DIR/a" && echo cache; '{}' -c '{listen}' && echo listens; }} > seen 2> /dev/null; true"#,
+        python().display()
+    );
+    // The test's folder lies in /tmp, all of which Codex may otherwise write.
+    let args = "args = ['-c', 'sandbox_workspace_write.exclude_slash_tmp=true']";
+    for (network, seen) in [("", "cache"), ("network = true", "cache\nlistens")] {
+        let (cluster, _model) = Cluster::with_model(running(&probe));
+
+        assert_eq!(seen_by_codex(&cluster, &format!("{args}\n{network}")), seen);
+    }
 }

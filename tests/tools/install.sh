@@ -18,11 +18,14 @@ environment aider aider-chat==0.86.2
 environment semgrep semgrep==1.190.0
 environment python agent-client-protocol==1.1.0 'bandit[sarif]==1.9.4' pytest==9.2.0 ruff==0.17.8 pip \
     standardwebhooks==1.4.2 kubernetes-validate==1.37.0
+environment codex-current openai-codex-cli-bin==0.173.0
 environment clients pytest==9.2.0 playwright==1.66.1 agent-client-protocol==1.1.0 jsonschema==4.26.0 \
     grpcio-tools==1.86.0 mypy==2.5.0 types-grpcio==1.85.0.20261028 types-protobuf==7.37.0.20261223
 [[ -d linters ]] || micromamba create --quiet --yes --prefix "$PWD/linters" --channel conda-forge \
     buf=1.66.0 actionlint=1.7.12 biome=2.4.10 typescript=5.9.3
+# The preset must also work with a release that lacks the newer settings.
 [[ -d codex ]] || micromamba create --quiet --yes --prefix "$PWD/codex" --channel conda-forge codex=0.106.0
 
-ln -sf ../aider/bin/aider ../semgrep/bin/{semgrep,pysemgrep} ../codex/bin/codex bin/
+ln -sf ../aider/bin/aider ../semgrep/bin/{semgrep,pysemgrep} bin/
+ln -sfr codex-current/lib/python*/site-packages/codex_cli_bin/bin/codex bin/
 ln -sf ../python/bin/{bandit,kubernetes-validate,pytest,pip,ruff} bin/

@@ -50,29 +50,37 @@ impl Cluster {
 
     /// Starts the scripted model, and a worker that has the tools and reaches only that model.
     fn with_model(replies: Value) -> (Self, Port) {
+        Self::with_model_at("OPENAI_BASE_URL", &[], replies)
+    }
+
+    /// The worker has these flags, and the model's address in this variable.
+    fn with_model_at(variable: &str, flags: &[&str], replies: Value) -> (Self, Port) {
         let (mut cluster, port) = (Self::start(1), Port::claim());
         cluster.link_tools();
         fs::write(cluster.path("replies"), replies.to_string()).unwrap();
         let mut server = Command::new(python());
         server.arg(in_repository("tests/tools/model_server.py")).current_dir(cluster.path(""));
-        server.args([port.address.split_once(':').unwrap().1, "replies", "requests"]);
+        server.args([port.address.split_once(':').unwrap().1, "replies", "requests", "refused"]);
         cluster
             .processes
             .insert("model".into(), Process::spawn(&mut server, cluster.path("model.log")));
         until("the model to listen", || TcpStream::connect(&port.address).is_ok());
 
-        // Without this, aider would download a list of prices.
-        fs::create_dir_all(cluster.path(".aider/caches")).unwrap();
-        fs::write(
-            cluster.path(".aider/caches/model_prices_and_context_window.json"),
-            r#"{"none": {}}"#,
-        )
-        .unwrap();
-        let url = format!("http://{}/v1", port.address);
-        let variables =
-            [("OPENAI_API_KEY", KEY), ("OPENAI_API_BASE", &url), ("OPENAI_BASE_URL", &url)];
-        cluster.spawn_worker_with("w1", &variables.map(|(name, value)| (name, value.as_ref())));
+        let (proxy, url) =
+            (format!("http://{}", port.address), format!("http://{}/v1", port.address));
+        let variables = [
+            ("OPENAI_API_KEY", KEY),
+            (variable, &url),
+            ("HTTPS_PROXY", &proxy),
+            ("NO_PROXY", "127.0.0.1"),
+        ];
+        cluster.spawn_worker("w1", flags, &variables.map(|(name, value)| (name, value.as_ref())));
         (cluster, port)
+    }
+
+    /// The other hosts that a tool has asked the proxy for.
+    fn refused_hosts(&self) -> String {
+        fs::read_to_string(self.path("refused")).unwrap()
     }
 
     /// The body of each request to the model.

@@ -1,14 +1,17 @@
 """A scripted model on loopback, for aider (chat completions) and Codex (responses).
 
-Usage: model_server.py PORT SCRIPT REQUESTS
+Usage: model_server.py PORT SCRIPT REQUESTS REFUSED
 
 SCRIPT is a JSON list of replies, of which the last is repeated. Each is {"text": ...},
 {"shell": ...} or {"status": ..., "message": ...}. Each request is appended to REQUESTS.
+
+It also serves as a proxy that refuses everything, so that a tool reaches no other host. Each
+address that it refuses is appended to REFUSED.
 """
 
 import json
 import sys
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 INPUT_TOKENS, OUTPUT_TOKENS = 1000, 100
@@ -44,6 +47,17 @@ def response_events(reply, number):
 
 
 class Handler(BaseHTTPRequestHandler):
+    # Codex first tries a WebSocket, and understands the refusal only in this version.
+    protocol_version = "HTTP/1.1"
+
+    def do_CONNECT(self):
+        with refused.open("a") as log:
+            print(self.path, file=log)
+        self.answer(403, "{}")
+
+    def do_GET(self):
+        self.answer(426 if self.headers["Upgrade"] else 404, "{}")
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"])).decode()
         with requests.open("a") as log:
@@ -65,5 +79,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    replies, requests = json.loads(Path(sys.argv[2]).read_text()), Path(sys.argv[3])
-    HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()
+    script, requests, refused = map(Path, sys.argv[2:])
+    replies = json.loads(script.read_text())
+    refused.touch()
+    ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()

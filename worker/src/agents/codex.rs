@@ -7,12 +7,22 @@ use super::*;
 
 pub(super) const PRESET: Preset = Preset {
     name: "codex",
-    script: r#"exec "$@" - < "$GATERAFT_PROMPT_FILE""#,
+    script: SCRIPT,
     pass_env: &["CODEX_ACCESS_TOKEN", "CODEX_API_KEY", "CODEX_HOME", "OPENAI_*"],
     clouds,
     litter: &[],
     launch,
 };
+
+/// Codex does not read `OPENAI_BASE_URL`, so that becomes a setting. The shell fills it in, which
+/// keeps the address out of the log.
+///
+/// Its subagents are turned off: it exits without waiting for them, and counts none of their tokens.
+/// Older releases refuse that setting, so it is tried first.
+const SCRIPT: &str = r#"gateway=${OPENAI_BASE_URL:+--config=openai_base_url=$OPENAI_BASE_URL}
+alone=--config=agents.enabled=false
+codex ${gateway:+"$gateway"} $alone features list > /dev/null 2>&1 || alone=--config=features.multi_agent=false
+exec codex exec ${gateway:+"$gateway"} $alone --add-dir "$GATERAFT_CACHE_DIR" "$@" - < "$GATERAFT_PROMPT_FILE""#;
 
 /// Bedrock is the one cloud that it has built in. The last choice of a provider counts.
 fn clouds(tool: &AgentTool, environment: &Environment) -> Vec<Cloud> {
@@ -29,8 +39,10 @@ fn clouds(tool: &AgentTool, environment: &Environment) -> Vec<Cloud> {
 
 fn launch(brief: &Brief) -> Launch {
     let mut args = words([
-        "codex exec --json --ephemeral --color never -c approval_policy=never",
+        "--json --ephemeral --color never -c approval_policy=never",
         "-c check_for_update_on_startup=false -c analytics.enabled=false",
+        // It would fetch their catalogue from three hosts at each start.
+        "-c features.plugins=false",
         // Without these two, the commands that it runs would see its key.
         "-c shell_environment_policy.ignore_default_excludes=false -c \
          features.shell_snapshot=false",
@@ -45,9 +57,19 @@ fn launch(brief: &Brief) -> Launch {
     } else {
         args.extend(words(["-c sandbox_mode=workspace-write"]));
     }
-    // `codex exec` passes over the name that most people keep their key under.
-    let key = ["CODEX_API_KEY", "OPENAI_API_KEY"].into_iter().find_map(std::env::var_os);
-    let variables = Vec::from_iter(key.map(|key| ("CODEX_API_KEY", key)));
+    // Without the network, its sandbox lets no command listen on loopback either.
+    if brief.asks_for_network {
+        args.extend(words(["-c sandbox_workspace_write.network_access=true"]));
+    }
+    let mut variables = Vec::new();
+    // `codex exec` passes over the name that most people keep their key under. That key belongs to
+    // the gateway, if one is named, and aider's users name it in `OPENAI_API_BASE`.
+    let get = |name| brief.environment.get(name);
+    if let (None, Some(key)) = (get("CODEX_API_KEY"), get("OPENAI_API_KEY")) {
+        variables.push(("CODEX_API_KEY", key.into()));
+        let gateway = get("OPENAI_BASE_URL").or(get("OPENAI_API_BASE"));
+        variables.extend(gateway.map(|address| ("OPENAI_BASE_URL", address.into())));
+    }
     let stream = Stream { price: brief.tool.price, ..Stream::default() };
     Launch { args, variables, transcript: Box::new(stream) }
 }

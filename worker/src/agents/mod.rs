@@ -35,6 +35,8 @@ pub(crate) struct Brief<'a> {
     /// The worker's.
     pub environment: &'a Environment,
     pub reviews: bool,
+    /// Whether the config says `network = true`.
+    pub asks_for_network: bool,
     pub checkout: &'a Path,
     pub prompt_file: &'a Path,
     pub schema_file: &'a Path,
@@ -144,7 +146,8 @@ fn words<const N: usize>(texts: [&str; N]) -> Vec<OsString> {
 /// Tells a limit that passes with time from any other failure of a model's API.
 fn api_failure(message: String) -> AgentEnd {
     static PASSING: LazyLock<Regex> = LazyLock::new(|| {
-        let words = r"rate.?limit|too many requests|overloaded|usage limit|resource.exhausted";
+        let words =
+            r"rate.?limit|too many requests|overloaded|at capacity|usage limit|resource.exhausted";
         Regex::new(&format!(r"(?i){words}|(?:status|code|error)\W{{1,4}}[45]29\b"))
             .expect("it is valid")
     });

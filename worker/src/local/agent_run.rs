@@ -212,11 +212,13 @@ fn equip(
                 bail!("this worker is too old for the preset {name}");
             };
             let reviews = job.check().is_some();
+            let network = access.and_then(|access| access.network);
             let environment = &environment::workers().collect();
             let brief = Brief {
                 tool,
                 environment,
                 reviews,
+                asks_for_network: network == Some(true),
                 checkout,
                 prompt_file: &prompt_file,
                 schema_file: &schema_file,
@@ -228,7 +230,7 @@ fn equip(
             let of_clouds =
                 (preset.clouds)(tool, environment).into_iter().flat_map(Cloud::variables);
             script.pass_env.extend(of_clouds.chain(preset.pass_env).map(|name| name.to_string()));
-            script.reach.network = access.and_then(|access| access.network).unwrap_or(true);
+            script.reach.network = network.unwrap_or(true);
             Source::Transcript(launch.transcript, preset.litter)
         }
     };
