@@ -33,6 +33,25 @@ fn aider_writes_reviews_and_corrects() {
     assert!(requests[1].contains("Mind its manners.") && requests[2].contains("Say hello."));
     // aider's own price for this model is $2.50 and $10.
     assert!(task["spent_micros"] == 5 * 3_500 && task["spent_unknown"] == false, "{task:#}");
+    assert_eq!(cluster.refused_hosts(), "");
+}
+
+#[test]
+fn aider_asks_for_a_list_of_prices_only_if_nothing_else_gives_its_cost() {
+    let (cluster, _model) = Cluster::with_model(json!([edit("a.txt", "", "hi\n")]));
+    // The run succeeds only if aider still reads the account's settings.
+    fs::write(cluster.path(".aider.conf.yml"), "model: openai/newest\nedit-format: diff\n")
+        .unwrap();
+    let run = |id, price| {
+        cluster.apply_check(&format!("[agent]\npreset = 'aider'\n{price}"), "run = 'true'");
+        cluster.submit(id, &[]);
+        cluster.settles_at(id, "awaiting_user")
+    };
+
+    assert_eq!(run("priced", "price = { input = 1, output = 10 }")["spent_micros"], 2_000);
+    assert!(cluster.refused_hosts().is_empty() && !cluster.path(".aider").exists());
+    assert_eq!(run("unpriced", "")["spent_unknown"], true);
+    assert!(!cluster.refused_hosts().is_empty());
 }
 
 #[test]

@@ -27,21 +27,27 @@ pub(super) const PRESET: Preset = Preset {
 };
 const REPLY_BYTES: usize = 1024 * 1024;
 
-/// The start of a model's name selects its cloud. The repository's own settings do not count, since
-/// a change could then ask for the credentials.
-fn clouds(tool: &AgentTool, environment: &Environment) -> Vec<Cloud> {
+/// The models that the config, the worker or the account names. The repository's own settings do not
+/// count, since a change could then ask for a cloud's credentials.
+fn models(tool: &AgentTool, environment: &Environment) -> Vec<String> {
+    let is_key = |key: &str| ["model", "weak-model", "editor-model"].contains(&key);
     let settings = environment.settings("HOME", "", ".aider.conf.yml");
     let in_settings = settings.lines().filter_map(|line| line.split_once(':'));
-    let in_settings =
-        in_settings.filter(|(key, _)| ["model", "weak-model", "editor-model"].contains(key));
+    let in_settings = in_settings.filter(|(key, _)| is_key(key));
     let in_variables = ["AIDER_MODEL", "AIDER_WEAK_MODEL", "AIDER_EDITOR_MODEL"];
-    let in_args =
-        tool.args.iter().map(|arg| arg.split_once('=').map_or(&**arg, |(_, value)| value));
-    let models = in_settings
-        .map(|(_, model)| model.trim_start_matches([' ', '"', '\'']))
+    let args: Vec<_> = tool.args.iter().flat_map(|arg| arg.splitn(2, '=')).collect();
+    let in_args = args.windows(2).filter(|pair| pair[0].strip_prefix("--").is_some_and(is_key));
+    in_settings
+        .filter_map(|(_, value)| value.split([' ', '"', '\'']).find(|word| !word.is_empty()))
         .chain(in_variables.into_iter().filter_map(|name| environment.get(name)))
-        .chain(in_args)
-        .chain(tool.model.as_deref());
+        .chain(in_args.map(|pair| pair[1]))
+        .chain(tool.model.as_deref())
+        .map(Into::into)
+        .collect()
+}
+
+/// The start of a model's name selects its cloud.
+fn clouds(tool: &AgentTool, environment: &Environment) -> Vec<Cloud> {
     let cloud_of = |model: &str| match model.split_once('/').map(|(provider, _)| provider) {
         Some("bedrock" | "bedrock_converse" | "sagemaker") => Some(Cloud::Aws),
         Some("vertex_ai" | "vertex_ai_beta") => Some(Cloud::Google),
@@ -50,10 +56,10 @@ fn clouds(tool: &AgentTool, environment: &Environment) -> Vec<Cloud> {
         None if model.contains("anthropic.") => Some(Cloud::Aws),
         _ => None,
     };
-    models.filter_map(cloud_of).collect()
+    models(tool, environment).iter().filter_map(|model| cloud_of(model)).collect()
 }
 
-fn launch(brief: &Brief) -> Launch {
+fn launch(brief: &Brief) -> io::Result<Launch> {
     let mut args = words([
         "aider --yes-always --no-pretty --no-fancy-input --no-show-release-notes --no-check-update",
         "--no-analytics --no-show-model-warnings --no-auto-commits --no-dirty-commits \
@@ -76,9 +82,16 @@ fn launch(brief: &Brief) -> Launch {
         ("PIP_NO_INDEX", "1"),
         ("LITELLM_LOCAL_MODEL_COST_MAP", "True"),
     ];
-    let variables = variables.map(|(name, value)| (name, value.into())).into();
+    let mut variables = Vec::from(variables.map(|(name, value)| (name, value.into())));
+    // For a newer model that has no `price`, the download is all that lets the budget count.
+    let Brief { tool, environment, scratch, .. } = brief;
+    if tool.price.is_some() || aider_prices::are_shipped(&models(tool, environment), environment) {
+        let home = scratch.join("home");
+        aider_prices::make_home(&home, environment.path("HOME"))?;
+        variables.push(("HOME", home.into()));
+    }
     let logs = Logs { price: brief.tool.price, cost_is_known: true, ..Logs::default() };
-    Launch { args, variables, transcript: Box::new(logs) }
+    Ok(Launch { args, variables, transcript: Box::new(logs) })
 }
 
 #[derive(Default)]

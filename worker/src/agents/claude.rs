@@ -54,7 +54,7 @@ fn clouds(_: &AgentTool, environment: &Environment) -> Vec<Cloud> {
     switches.into_iter().filter(|(name, _)| is_on(name)).map(|(_, cloud)| cloud).collect()
 }
 
-fn launch(brief: &Brief) -> Launch {
+fn launch(brief: &Brief) -> io::Result<Launch> {
     let Brief { tool, .. } = brief;
     let mut args =
         words(["claude -p --output-format stream-json --verbose --no-session-persistence"]);
@@ -88,7 +88,7 @@ fn launch(brief: &Brief) -> Launch {
         variables.push(("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1".into()));
     }
     let stream = Stream { price: tool.price, cap: tool.max_iterations(), ..Stream::default() };
-    Launch { args, variables, transcript: Box::new(stream) }
+    Ok(Launch { args, variables, transcript: Box::new(stream) })
 }
 
 #[derive(Default)]

@@ -37,7 +37,7 @@ fn clouds(tool: &AgentTool, environment: &Environment) -> Vec<Cloud> {
     Vec::from_iter(is_bedrock.then_some(Cloud::Aws))
 }
 
-fn launch(brief: &Brief) -> Launch {
+fn launch(brief: &Brief) -> io::Result<Launch> {
     let mut args = words([
         "--json --ephemeral --color never -c approval_policy=never",
         "-c check_for_update_on_startup=false -c analytics.enabled=false",
@@ -71,7 +71,7 @@ fn launch(brief: &Brief) -> Launch {
         variables.extend(gateway.map(|address| ("OPENAI_BASE_URL", address.into())));
     }
     let stream = Stream { price: brief.tool.price, ..Stream::default() };
-    Launch { args, variables, transcript: Box::new(stream) }
+    Ok(Launch { args, variables, transcript: Box::new(stream) })
 }
 
 #[derive(Default)]

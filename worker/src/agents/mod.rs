@@ -2,6 +2,7 @@
 
 pub(crate) mod acp;
 mod aider;
+mod aider_prices;
 mod allow_list;
 mod claude;
 mod clouds;
@@ -12,6 +13,7 @@ mod settings;
 pub(crate) mod tests;
 
 use std::ffi::OsString;
+use std::io;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -38,6 +40,8 @@ pub(crate) struct Brief<'a> {
     /// Whether the config says `network = true`.
     pub asks_for_network: bool,
     pub checkout: &'a Path,
+    /// A folder for the run's own files.
+    pub scratch: &'a Path,
     pub prompt_file: &'a Path,
     pub schema_file: &'a Path,
     /// `None` if it is unlimited.
@@ -54,7 +58,7 @@ pub(crate) struct Preset {
     pub clouds: fn(&AgentTool, &Environment) -> Vec<Cloud>,
     /// What it leaves in a worktree that is no part of its work.
     pub litter: &'static [&'static str],
-    pub launch: fn(&Brief) -> Launch,
+    pub launch: fn(&Brief) -> io::Result<Launch>,
 }
 
 pub(crate) struct Launch {

@@ -17,20 +17,22 @@ pub(crate) fn sample(name: &str) -> String {
 }
 
 fn reader(preset: &str, price: Option<Price>) -> Box<dyn Transcript> {
-    let (tool, path) =
-        (&AgentTool { price, max_iterations: Some(1), ..Default::default() }, Path::new("/w"));
+    let tool = &AgentTool { price, max_iterations: Some(1), ..Default::default() };
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path();
     let brief = Brief {
         tool,
         environment: &Environment::default(),
         reviews: false,
         asks_for_network: false,
         checkout: path,
+        scratch: path,
         prompt_file: path,
         schema_file: path,
         budget_micros: None,
     };
     let preset = PRESETS.iter().find(|each| each.name == preset).unwrap();
-    (preset.launch)(&brief).transcript
+    (preset.launch)(&brief).unwrap().transcript
 }
 
 /// How it ends, the costs that it reports on the way, and its iterations.

@@ -220,11 +220,13 @@ fn equip(
                 reviews,
                 asks_for_network: network == Some(true),
                 checkout,
+                scratch: &exchange.0,
                 prompt_file: &prompt_file,
                 schema_file: &schema_file,
                 budget_micros,
             };
-            let launch = (preset.launch)(&brief);
+            let launch =
+                (preset.launch)(&brief).with_context(|| format!("cannot set up {name}"))?;
             (script.text, script.args) = (preset.script.into(), launch.args);
             script.variables.extend(launch.variables);
             let of_clouds =
