@@ -20,6 +20,10 @@ impl Environment {
         self.0.get(name)?.to_str()
     }
 
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
     pub(super) fn path(&self, name: &str) -> Option<&Path> {
         self.0.get(name).map(Path::new)
     }

@@ -61,6 +61,10 @@ impl LocalBench {
         let label = job.check().map_or("the agent".into(), |check| format!("check {}", check.name));
         let mode = if matches!(source, Source::Acp) { Mode::Dialogue } else { Mode::Command };
         let is_plain = matches!(source, Source::Report);
+        let for_all = self.workspace.access.iter().flat_map(|access| &access.pass_env);
+        let passed = script.pass_env.iter().chain(for_all).chain(&self.machine.pass_env);
+        let given = environment::inherited(passed.map(String::as_str)).into_iter();
+        let given = given.filter(|(name, _)| !self.workspace.withheld_env.contains(name)).collect();
         let mut process = self.start(&label, script, &exchange, mode, !is_plain)?;
 
         let (sender, receiver) = mpsc::unbounded_channel();
@@ -82,6 +86,7 @@ impl LocalBench {
                         tool,
                         checkout,
                         prompt,
+                        given,
                         events.clone(),
                     )
                     .await;
@@ -205,6 +210,8 @@ fn equip(
         Program::Acp(command) => {
             let more = if tool.args.is_empty() { "" } else { r#" "$@""# };
             script.text = format!("{}{more}", command.trim_end());
+            // For an agent that wraps Claude Code, which would answer while its subagents still work.
+            script.variables.push(("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1".into()));
             Source::Acp
         }
         Program::Preset(name) => {

@@ -2,23 +2,28 @@
 //!
 //! It offers the agent no files and no terminal. The agent uses its own, so a sandbox covers them.
 
+mod opening;
+#[cfg(test)]
+mod tests;
+mod usage;
+
 use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{
-    Agent, Client, Error, ErrorCode, Lines, Result, is_connection_terminated,
-    is_incoming_transport_closed, on_receive_notification, on_receive_request,
+    Agent, Client, Error, Lines, Result, is_connection_terminated, is_incoming_transport_closed,
+    on_receive_notification, on_receive_request,
 };
 use futures::{Sink, Stream, TryStreamExt};
 use gateraft_proto::v1::AgentTool;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
+use tokio::time::timeout;
 
-use super::{Event, Events, Tokens, allow_list, api_failure, micros};
+use super::{Environment, Event, Events, LINGER, allow_list, api_failure, micros};
 use crate::{AgentEnd, AgentRun};
 
 const MESSAGE_BYTES: usize = 1024 * 1024;
@@ -28,6 +33,8 @@ struct Session {
     checkout: PathBuf,
     events: Events,
     heard: Mutex<Heard>,
+    /// Woken by each update.
+    news: Notify,
 }
 
 #[derive(Default)]
@@ -39,19 +46,28 @@ struct Heard {
     logged: usize,
     is_message_over: bool,
     has_cost: bool,
+    has_called_a_tool: bool,
+    /// codex-acp gives the tokens of only its last call of the model.
+    counts_last_call_only: bool,
 }
 
-/// `None` if the agent went away without an answer.
+/// `None` if the agent went away without an answer. `given` holds its variables.
 pub(crate) async fn converse(
     to_agent: impl Sink<String, Error = io::Error> + Send + 'static,
     from_agent: impl Stream<Item = io::Result<String>> + Send + 'static,
     tool: AgentTool,
     checkout: PathBuf,
     prompt: String,
+    given: Environment,
     events: Events,
 ) -> Option<AgentRun> {
-    let session =
-        Arc::new(Session { tool, checkout, events: events.clone(), heard: Mutex::default() });
+    let session = Arc::new(Session {
+        tool,
+        checkout,
+        events: events.clone(),
+        heard: Mutex::default(),
+        news: Notify::new(),
+    });
     // Some agents print a banner where the protocol belongs.
     let from_agent = from_agent.try_filter(move |line| {
         let is_protocol = line.trim_start().starts_with('{');
@@ -64,6 +80,7 @@ pub(crate) async fn converse(
         .on_receive_notification(
             async move |note: SessionNotification, _| {
                 listener.hear(note.update);
+                listener.news.notify_one();
                 Ok(())
             },
             on_receive_notification!(),
@@ -82,7 +99,7 @@ pub(crate) async fn converse(
             on_receive_request!(),
         )
         .connect_with(Lines::new(to_agent, from_agent), async |agent| {
-            session.ask(&agent, prompt).await
+            session.ask(&agent, prompt, &given).await
         })
         .await;
     session.conclude(answer)
@@ -98,25 +115,27 @@ fn choose(options: &[PermissionOption], allowed: bool) -> RequestPermissionOutco
 }
 
 impl Session {
-    async fn ask(&self, agent: &ConnectionTo<Agent>, prompt: String) -> Result<PromptResponse> {
-        let refuse = |cause: &str| Error::new(ErrorCode::INVALID_REQUEST, cause);
-        let hello = InitializeRequest::new(ProtocolVersion::V1);
-        if agent.send_request(hello).block_task().await?.protocol_version != ProtocolVersion::V1 {
-            return Err(refuse("it does not speak version 1 of the protocol"));
-        }
-        let NewSessionResponse { session_id, config_options, .. } =
-            agent.send_request(NewSessionRequest::new(&self.checkout)).block_task().await?;
-        if let Some(model) = self.tool.model.clone() {
-            let mut options = config_options.into_iter().flatten();
-            let choice = options.find(|o| o.category == Some(SessionConfigOptionCategory::Model));
-            let choice =
-                choice.ok_or_else(|| refuse("it offers no choice of model; use `args`"))?;
-            let value = SessionConfigValueId::new(model);
-            let request = SetSessionConfigOptionRequest::new(session_id.clone(), choice.id, value);
-            agent.send_request(request).block_task().await?;
-        }
+    async fn ask(
+        &self,
+        agent: &ConnectionTo<Agent>,
+        prompt: String,
+        given: &Environment,
+    ) -> Result<PromptResponse> {
+        let opened =
+            opening::open(agent, &self.checkout, self.tool.model.as_deref(), given).await?;
+        self.heard().counts_last_call_only = opened.is_codex;
         let prompt = vec![ContentBlock::Text(TextContent::new(prompt))];
-        agent.send_request(PromptRequest::new(session_id, prompt)).block_task().await
+        let response =
+            agent.send_request(PromptRequest::new(opened.id, prompt)).block_task().await?;
+        // An agent may also just forget to close a call, so silence ends the wait.
+        while response.stop_reason == StopReason::EndTurn && self.heard().is_at_work() {
+            if timeout(LINGER, self.news.notified()).await.is_err() {
+                self.events
+                    .say("the agent has answered and is silent, so its open calls are ended");
+                break;
+            }
+        }
+        Ok(response)
     }
 
     fn hear(&self, update: SessionUpdate) {
@@ -161,6 +180,7 @@ impl Session {
         match earlier {
             Some(earlier) => {
                 now.kind = now.kind.or(earlier.kind);
+                now.status = now.status.or(earlier.status);
                 now.title = now.title.or(earlier.title);
                 now.locations = now.locations.or(earlier.locations);
                 now.raw_input = now.raw_input.or(earlier.raw_input);
@@ -169,6 +189,7 @@ impl Session {
                 heard.end_message(&self.events);
                 self.events.say(format!("> {}", now.title.as_deref().unwrap_or("a tool")));
                 self.events.send(Event::Iteration);
+                heard.has_called_a_tool = true;
             }
         }
         if !matches!(now.status, Some(ToolCallStatus::Completed | ToolCallStatus::Failed)) {
@@ -204,13 +225,9 @@ impl Session {
                 return Some(AgentRun { end, cost_is_known: heard.has_cost });
             }
         };
-        let tokens = response.usage.map(|usage| Tokens {
-            input: usage.input_tokens.saturating_add(usage.cached_write_tokens.unwrap_or(0)),
-            cached_input: usage.cached_read_tokens.unwrap_or(0),
-            output: usage.output_tokens,
-        });
-        let cost_is_known =
-            heard.has_cost || self.events.cost(tokens.and_then(|used| used.cost(self.tool.price)));
+        let priced = usage::tokens(&response).and_then(|used| used.cost(self.tool.price));
+        let is_whole = !(heard.counts_last_call_only && heard.has_called_a_tool);
+        let cost_is_known = heard.has_cost || self.events.cost(priced) && is_whole;
         let end = match response.stop_reason {
             StopReason::EndTurn => AgentEnd::Finished(std::mem::take(&mut heard.message)),
             reason => AgentEnd::Failed(format!("the agent stopped early: {reason:?}")),
@@ -224,6 +241,14 @@ impl Session {
 }
 
 impl Heard {
+    /// Whether a call such as a subagent still runs. A command that the agent leaves running, such as
+    /// a server, does not count.
+    fn is_at_work(&self) -> bool {
+        self.calls.values().any(|call| {
+            call.status == Some(ToolCallStatus::InProgress) && call.kind != Some(ToolKind::Execute)
+        })
+    }
+
     fn log_up_to(&mut self, end: usize, events: &Events) {
         if end > self.logged {
             events.say(&self.message[std::mem::replace(&mut self.logged, end)..end]);
