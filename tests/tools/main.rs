@@ -44,7 +44,8 @@ impl Cluster {
     fn link_tools(&self) {
         fs::create_dir_all(self.path("bin")).unwrap();
         for tool in fs::read_dir(in_repository("target/tools/bin")).unwrap().map(Result::unwrap) {
-            symlink(tool.path(), self.path("bin").join(tool.file_name())).unwrap();
+            let program = tool.path().canonicalize().unwrap();
+            symlink(program, self.path("bin").join(tool.file_name())).unwrap();
         }
     }
 

@@ -77,3 +77,33 @@ fn the_worker_fetches_only_the_submodules_that_the_base_names() {
 
     cluster.blocks("new", "infra", "an address that the base does not have");
 }
+
+#[test]
+fn a_command_reads_the_authorities_that_the_worker_trusts() {
+    let mut cluster = Cluster::start(1);
+    let file = cluster.path("company.pem");
+    fs::write(&file, "ours").unwrap();
+    let variables = ["PIP_CERT", "NODE_EXTRA_CA_CERTS"].map(|name| (name, file.as_os_str()));
+    cluster.spawn_worker("w1", &["--sandbox", "bubblewrap"], &variables);
+    cluster.apply_check("", r#"run = 'grep ours "$PIP_CERT"'"#);
+
+    assert_eq!(verdicts(&cluster.approves("t1", &[("a", "")])), ["qa approved"]);
+}
+
+#[test]
+fn codex_runs_commands_in_its_own_sandbox_inside_ours_even_as_root() {
+    let codex = in_repository("target/tools/bin/codex");
+    let package = format!("--sandbox-read={}", codex.ancestors().nth(2).unwrap().display());
+    let flags = ["--sandbox=bubblewrap", "--sandbox-read=bin", &package];
+    let replies = serde_json::json!([
+        { "shell": "git status --short && echo $CODEX_SANDBOX_NETWORK_DISABLED > confined" },
+        { "text": "Done." },
+    ]);
+    let (cluster, _model) = Cluster::with_model_at("OPENAI_BASE_URL", &flags, replies);
+    cluster.apply_check("agent.preset = 'codex'", "run = 'true'");
+
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "awaiting_user");
+
+    assert_eq!(cluster.repo.git(&["show", "gateraft/t1:confined"]), "1");
+}

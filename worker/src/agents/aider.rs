@@ -23,6 +23,7 @@ pub(super) const PRESET: Preset = Preset {
     ],
     clouds,
     litter: &[".aider.tags.cache.v3", ".aider.tags.cache.v4"],
+    has_sandbox: false,
     launch,
 };
 const REPLY_BYTES: usize = 1024 * 1024;

@@ -32,6 +32,7 @@ pub(super) const PRESET: Preset = Preset {
     ],
     clouds,
     litter: &[],
+    has_sandbox: false,
     launch,
 };
 

@@ -11,6 +11,7 @@ pub(super) const PRESET: Preset = Preset {
     pass_env: &["CODEX_ACCESS_TOKEN", "CODEX_API_KEY", "CODEX_HOME", "OPENAI_*"],
     clouds,
     litter: &[],
+    has_sandbox: true,
     launch,
 };
 

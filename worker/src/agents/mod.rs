@@ -58,6 +58,8 @@ pub(crate) struct Preset {
     pub clouds: fn(&AgentTool, &Environment) -> Vec<Cloud>,
     /// What it leaves in a worktree that is no part of its work.
     pub litter: &'static [&'static str],
+    /// Whether it confines its commands itself.
+    pub has_sandbox: bool,
     pub launch: fn(&Brief) -> io::Result<Launch>,
 }
 

@@ -240,6 +240,7 @@ fn equip(
                 (preset.clouds)(tool, environment).into_iter().flat_map(Cloud::variables);
             script.pass_env.extend(of_clouds.chain(preset.pass_env).map(|name| name.to_string()));
             script.reach.network = network.unwrap_or(true);
+            script.reach.nests = preset.has_sandbox;
             Source::Transcript(launch.transcript, preset.litter)
         }
     };

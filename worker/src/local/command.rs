@@ -44,7 +44,7 @@ impl Script {
                 ("GATERAFT_CACHE_DIR", worktree.cache.path().into()),
             ],
             pass_env,
-            reach: Reach { read: Vec::new(), write, network: network.unwrap_or(false) },
+            reach: Reach { write, network: network.unwrap_or(false), ..Reach::default() },
         }
     }
 }

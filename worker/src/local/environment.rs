@@ -1,6 +1,7 @@
 //! Which of the worker's variables a command gets, and which values must stay out of its output.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
 
@@ -126,6 +127,12 @@ fn is_switch(value: &str) -> bool {
 
 fn for_every_command() -> Vec<&'static str> {
     [&USUAL[..], &PROXIES, &AUTHORITIES, &NETWORK_SWITCHES].concat()
+}
+
+/// The files of certificate authorities that the worker's variables name.
+pub(super) fn authority_files() -> impl Iterator<Item = PathBuf> {
+    let paths = AUTHORITIES.into_iter().filter_map(std::env::var_os).map(PathBuf::from);
+    paths.filter(|path| path.is_absolute() && path.is_file())
 }
 
 pub(super) fn is_set(pattern: &str) -> bool {

@@ -25,6 +25,8 @@ pub(super) struct Reach {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub network: bool,
+    /// Whether it makes a sandbox of its own, inside this one.
+    pub nests: bool,
 }
 
 impl Sandbox {
@@ -36,7 +38,14 @@ impl Sandbox {
         };
         let [read, write] =
             [read, write].map(|paths| paths.iter().map(find).collect::<Result<_>>());
-        let sandbox = Self { read: read?, write: write? };
+        let mut sandbox = Self { read: read?, write: write? };
+        // A tool fails if it is told of a file of authorities that it cannot read.
+        for file in super::environment::authority_files() {
+            let shown = sandbox.read.iter().chain(&sandbox.write).map(PathBuf::as_path);
+            if !shown.chain(SYSTEM.split(' ').map(Path::new)).any(|path| file.starts_with(path)) {
+                sandbox.read.push(file);
+            }
+        }
         let trial = sandbox.trial("true").output();
         let trial = trial.context("--sandbox needs bwrap, from the package bubblewrap")?;
         let said = String::from_utf8_lossy(&trial.stderr);
@@ -64,6 +73,10 @@ impl Sandbox {
             --dev /dev --tmpfs /tmp --setenv TMPDIR /tmp --unsetenv GIT_CONFIG_GLOBAL";
         let mut args: Vec<OsString> = fixed.split(' ').map(Into::into).collect();
         args.extend(reach.network.then(|| "--share-net".into()));
+        // Linux lets root make an inner sandbox only with a capability, and it has none here.
+        if reach.nests && rustix::process::geteuid().is_root() {
+            args.extend(["--unshare-user", "--uid", "65534", "--gid", "65534"].map(Into::into));
+        }
         let home = std::env::var_os("HOME").filter(|home| Path::new(home).parent().is_some());
         args.extend(home.into_iter().flat_map(|home| ["--tmpfs".into(), home]));
         let mut mounts: Vec<_> =
