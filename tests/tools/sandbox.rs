@@ -107,3 +107,19 @@ fn codex_runs_commands_in_its_own_sandbox_inside_ours_even_as_root() {
 
     assert_eq!(cluster.repo.git(&["show", "gateraft/t1:confined"]), "1");
 }
+
+#[test]
+fn a_git_filter_that_the_agent_rewrites_runs_confined_and_setup_can_fill_the_cache() {
+    let mut cluster = Cluster::start(1);
+    cluster.spawn_worker("w1", &["--sandbox", "bubblewrap"], &[]);
+    cluster.repo.push("main", &[(".gitattributes", "*.txt filter=own\n"), ("clean", "cat\n")]);
+    let project = r#"
+        setup = 'git config filter.own.clean "sh clean"; mktemp -p "$GATERAFT_CACHE_DIR"'
+        agent.run = '''echo 'touch "$TEST_FOLDER/outside"; tr a-z A-Z' > clean; echo new > a.txt'''"#;
+    cluster.apply_check(project, r#"run = 'test "$(ls "$GATERAFT_CACHE_DIR" | wc -l)" = 2'"#);
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "awaiting_user");
+
+    assert_eq!(cluster.repo.git(&["show", "gateraft/t1:a.txt"]), "NEW");
+    assert!(!cluster.path("outside").exists());
+}

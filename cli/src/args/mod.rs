@@ -208,7 +208,7 @@ pub struct MachineArgs {
     /// Something that this machine has, which a project's `labels` can ask for
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pub label: Vec<String>,
-    /// A variable that every command gets, such as HTTPS_PROXY; a name may end in *
+    /// A variable that every command gets, such as NPM_TOKEN; a name may end in *
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pub pass_env: Vec<String>,
     /// Confine commands to their worktree, without the network unless the project allows it
