@@ -1,4 +1,4 @@
-//! A disk that is full, and files that are damaged.
+//! A disk that is full, files that are damaged, and files that only look so.
 
 use std::fs;
 use std::process::Command;
@@ -60,4 +60,23 @@ fn a_damaged_file_stops_its_replica_and_an_empty_folder_brings_it_back() {
         cluster.start_replica("n2");
         cluster.is_whole_with(2 * number + 2);
     }
+}
+
+#[test]
+fn what_an_interrupted_start_leaves_stops_neither_a_start_nor_a_recovery() {
+    let mut cluster = Cluster::start(1);
+    cluster.apply_shop("true", "true", "true");
+    cluster.submit("t1", &[]);
+    cluster.kill("n1");
+    // `tests/interruptions` gets this file, and all others, by really interrupting a start.
+    let draft = cluster.path("n1/log/snap.0000000000001000.generating");
+    fs::write(&draft, "").unwrap();
+    let mut recover = cluster.command(&["cluster", "recover", "n1", "--data-dir", "new"]);
+    recover.args(["--name", "n1", "--advertise", &cluster.address("n1")]);
+
+    assert!(Output::of(&mut recover).ok().contains("with 1 tasks"));
+
+    fs::write(&draft, "").unwrap();
+    cluster.start_replica("n1");
+    assert_eq!(cluster.task_ids(), ["t1"]);
 }

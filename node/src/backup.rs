@@ -38,7 +38,8 @@ impl Backup {
 
     /// All that a stopped replica's folder holds.
     pub async fn of_folder(folder: &Path) -> io::Result<Self> {
-        if !folder.join("format").exists() {
+        // If the system cannot tell, opening the folder gives the reason.
+        if folder.join("format").try_exists().is_ok_and(|exists| !exists) {
             return Err(io::Error::other(format!(
                 "{} is no replica's data folder",
                 folder.display()
@@ -67,14 +68,7 @@ impl Backup {
 
     /// Makes `folder` the only replica of a new, paused cluster.
     pub async fn restore(mut self, folder: &Path, member: Member) -> io::Result<()> {
-        let is_ours = |entry: &std::fs::DirEntry| entry.file_name() != "lost+found";
-        if folder.read_dir().into_iter().flatten().flatten().any(|entry| is_ours(&entry)) {
-            return Err(io::Error::other(format!(
-                "{} is not empty; give a new --data-dir",
-                folder.display()
-            )));
-        }
         self.0.restore(Incarnation(rand::random()), Timestamp(system_clock()));
-        offline::found(&SledDisk::open(folder)?, member, &self.0.encode()).await
+        offline::found(folder, member, &self.0.encode()).await
     }
 }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
@@ -40,12 +40,25 @@ pub(crate) fn damaged(cause: impl std::fmt::Display) -> io::Error {
     ))
 }
 
-pub(crate) fn read_if_present(path: &Path) -> io::Result<Option<Bytes>> {
-    match fs::read(path) {
-        Ok(bytes) => Ok(Some(bytes.into())),
+/// `None` for a file that is missing. Any other failure must not be taken for that.
+pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error),
+        result => result.map(Some),
     }
+}
+
+pub(crate) fn read_if_present(path: &Path) -> io::Result<Option<Bytes>> {
+    Ok(if_present(fs::read(path))?.map(Into::into))
+}
+
+pub(crate) fn remove_if_present(path: &Path) -> io::Result<()> {
+    if_present(fs::remove_file(path)).map(drop)
+}
+
+/// Where [`replace_file`] writes first.
+pub(crate) fn draft_of(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!("{name}.new"))
 }
 
 /// A crash leaves the old file or the new one, and at most one draft, which the next write reuses.
@@ -54,7 +67,7 @@ pub(crate) fn replace_file(
     name: &str,
     write: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {
-    let draft = folder.join(format!("{name}.new"));
+    let draft = draft_of(folder, name);
     let mut file = File::create(&draft)?;
     if let Err(error) = write(&mut file).and_then(|()| file.sync_all()) {
         // On a full disk, the draft would hold the room that a restart needs.

@@ -19,11 +19,14 @@ mod paced_file;
 mod peer_client;
 mod peer_service;
 mod sled_disk;
+mod sled_files;
 mod snapshot_file;
 mod types;
 mod wire;
 mod writer;
 
+#[cfg(test)]
+mod leftover_tests;
 #[cfg(test)]
 mod storage_tests;
 

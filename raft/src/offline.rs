@@ -1,6 +1,7 @@
 //! Reading and founding a data folder without running Raft.
 
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use gateraft_proto::peer as pb;
@@ -11,7 +12,7 @@ use prost::Message;
 use crate::log_store::LogStore;
 use crate::types::{LeaderId, LogId, Membership, SnapshotMeta, StoredMembership};
 use crate::writer::Writer;
-use crate::{Disk, Key, Machine, Member, identity, snapshot_file, wire};
+use crate::{Disk, Key, Machine, Member, SledDisk, identity, snapshot_file, wire};
 
 /// Gives the machine all that the disk holds. That includes entries that were not known to be
 /// committed, since any of them may have been acknowledged.
@@ -38,8 +39,10 @@ pub async fn replay(disk: Arc<dyn Disk>, machine: &dyn Machine) -> io::Result<()
     Ok(())
 }
 
-/// Makes an empty disk the only member of a new cluster, whose machine starts from `snapshot`.
-pub async fn found(disk: &dyn Disk, member: Member, snapshot: &[u8]) -> io::Result<()> {
+/// Makes an empty folder the only member of a new cluster, whose machine starts from `snapshot`.
+/// If this is interrupted, no replica starts on the folder, and it can be called again.
+pub async fn found(folder: &Path, member: Member, snapshot: &[u8]) -> io::Result<()> {
+    let disk = SledDisk::begin_restore(folder)?;
     let (id, cluster_id) = rand::random();
     let first = LogId::new(LeaderId { term: 1, node_id: id }, 1);
     let identity = identity::founder(&member.name, id, cluster_id);
@@ -56,5 +59,6 @@ pub async fn found(disk: &dyn Disk, member: Member, snapshot: &[u8]) -> io::Resu
         (Key::Vote, vote.encode_to_vec()),
         (Key::Purged, wire::log_id_out(first).encode_to_vec()),
     ];
-    disk.commit(records.map(|(key, bytes)| (key, Some(bytes.into()))).into()).await
+    disk.commit(records.map(|(key, bytes)| (key, Some(bytes.into()))).into()).await?;
+    disk.finish_restore().await
 }

@@ -1,6 +1,6 @@
 //! The data folder: `format`, the sled database `log/`, and the files `commits` and `snapshot`.
 //!
-//! This is the only module that knows sled, and it works round three faults of sled 0.34.7:
+//! Only this module and [`sled_files`] know sled. This one works round four faults of sled 0.34.7:
 //!
 //! - On Linux, `flush` calls `sync_file_range`, which leaves data in the drive's cache. So each
 //!   flush is followed by a real sync of sled's file `db`.
@@ -8,35 +8,43 @@
 //!   stored in pieces small enough that no page grows that large.
 //! - It passes over what it cannot read, as if that had never been written. So each commit stores a
 //!   [`Tally`] of all records, and its number goes to a file outside sled.
+//! - After one kind of failed write, `flush` waits for ever. So slow work is watched for that.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::ops::Deref;
 use std::os::unix::fs::DirBuilderExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::folder_files::{Witness, damaged, read_if_present, replace_file};
+use crate::folder_files::{
+    Witness, damaged, draft_of, if_present, read_if_present, remove_if_present, replace_file,
+};
 use crate::snapshot_file::{seal, unseal};
-use crate::{Batch, Contents, Disk, Key, paced_file};
+use crate::{Batch, Contents, Disk, Key, paced_file, sled_files};
 
 const FORMAT: &str = "gateraft data folder, format 1";
 const PIECE_BYTES: usize = 4096;
 const TALLY: &[u8] = b"t";
 /// The log is read only at the start, so sled needs little cache.
 const CACHE_BYTES: u64 = 4 * 1024 * 1024;
+const LOOK_FOR_FAILURE_EVERY: Duration = Duration::from_millis(500);
+/// A file that is in the folder from the start of a restore to its end.
+const RESTORING: &str = "restoring";
 
 #[derive(Clone)]
 pub struct SledDisk(Arc<Folder>);
 
 struct Folder {
     path: PathBuf,
-    db: sled::Db,
+    db: Database,
     db_file: File,
     witness: Witness,
     /// What the witness said at the start.
@@ -44,6 +52,24 @@ struct Folder {
     tally: Mutex<Tally>,
     /// Declared last, so that it is released last.
     _lock: File,
+}
+
+/// sled's handle. Dropping it syncs the file, and sled panics if that fails.
+struct Database(Option<sled::Db>);
+
+impl Deref for Database {
+    type Target = sled::Db;
+
+    fn deref(&self) -> &sled::Db {
+        self.0.as_ref().expect("it is there until the drop")
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        // Each commit has had its own sync, and a panic would hide the error that led here.
+        catch_unwind(AssertUnwindSafe(|| drop(self.0.take()))).ok();
+    }
 }
 
 #[derive(Default)]
@@ -72,9 +98,47 @@ impl Tally {
 impl SledDisk {
     /// Opens the data folder, and makes it if it is new.
     pub fn open(path: &Path) -> io::Result<Self> {
-        Folder::open(path)
-            .map(|folder| Self(Arc::new(folder)))
-            .map_err(|error| in_folder(path, error))
+        let open = || {
+            make_folder(path)?;
+            let lock = lock(path)?;
+            if path.join(RESTORING).try_exists()? {
+                return Err(io::Error::other(
+                    "`gateraft cluster restore` or `recover` did not finish making it; \
+                     run that command again",
+                ));
+            }
+            Folder::open(path, lock)
+        };
+        open().map(|folder| Self(Arc::new(folder))).map_err(|error| in_folder(path, error))
+    }
+
+    /// Makes a new data folder, in an empty folder or over an unfinished restore. [`Self::open`]
+    /// refuses it until [`Self::finish_restore`], since half of it would pass for an empty cluster.
+    pub(crate) fn begin_restore(path: &Path) -> io::Result<Self> {
+        let begin = || {
+            make_folder(path)?;
+            // A running replica's folder is refused as not empty, which stopping it would not cure.
+            let lock = lock(path);
+            if !path.join(RESTORING).try_exists()? {
+                ensure_empty(path)?;
+            }
+            let lock = lock?;
+            File::create(path.join(RESTORING))?;
+            File::open(path)?.sync_all()?;
+            if_present(fs::remove_dir_all(path.join("log")))?;
+            // Without it, the other files are written anew.
+            remove_if_present(&path.join("format"))?;
+            Folder::open(path, lock)
+        };
+        begin().map(|folder| Self(Arc::new(folder))).map_err(|error| in_folder(path, error))
+    }
+
+    pub(crate) async fn finish_restore(&self) -> io::Result<()> {
+        self.blocking(|folder| {
+            fs::remove_file(folder.path.join(RESTORING))?;
+            File::open(&folder.path)?.sync_all()
+        })
+        .await
     }
 
     async fn blocking<T: Send + 'static>(
@@ -82,8 +146,17 @@ impl SledDisk {
         work: impl FnOnce(&Folder) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let folder = self.0.clone();
-        let done = tokio::task::spawn_blocking(move || work(&folder)).await?;
-        done.map_err(|error| in_folder(&self.0.path, error))
+        let mut work = tokio::task::spawn_blocking(move || work(&folder));
+        loop {
+            if let Ok(done) = tokio::time::timeout(LOOK_FOR_FAILURE_EVERY, &mut work).await {
+                return done?.map_err(|error| in_folder(&self.0.path, error));
+            }
+            if self.0.db.context.global_error().is_err() {
+                // A second flush sees the failure, and wakes the first.
+                let folder = self.0.clone();
+                tokio::task::spawn_blocking(move || folder.db.flush());
+            }
+        }
     }
 }
 
@@ -108,13 +181,7 @@ impl Disk for SledDisk {
 }
 
 impl Folder {
-    fn open(path: &Path) -> io::Result<Self> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
-        let lock = File::open(path)?;
-        lock.try_lock().map_err(|error| match error {
-            fs::TryLockError::WouldBlock => io::Error::other("another replica is using it"),
-            fs::TryLockError::Error(error) => error,
-        })?;
+    fn open(path: &Path, lock: File) -> io::Result<Self> {
         let log = path.join("log");
         match read_if_present(&path.join("format"))? {
             Some(format) if format.trim_ascii() == FORMAT.as_bytes() => {}
@@ -126,7 +193,7 @@ impl Folder {
                 let cause = format!("it is marked {format:?}, and this gateraft knows {FORMAT:?}");
                 return Err(io::Error::other(cause + "; run a newer gateraft"));
             }
-            None if log.exists() => {
+            None if log.try_exists()? => {
                 return Err(damaged("it has a log but no format file"));
             }
             None => {
@@ -135,9 +202,12 @@ impl Folder {
             }
         }
         let (witness, commits_seen) = Witness::open(path)?;
+        // One that a kill has left may hold the room that this start needs.
+        remove_if_present(&draft_of(path, "snapshot"))?;
+        sled_files::prepare(&log)?;
         let config =
             sled::Config::new().path(&log).flush_every_ms(None).cache_capacity(CACHE_BYTES);
-        let db = reading(|| config.open())?;
+        let db = Database(Some(reading(|| config.open())?));
         let db_file = File::open(log.join("db"))?;
         // What a killed process wrote is readable now, and must be durable before it is vouched
         // for. So must the names that lead to it.
@@ -210,6 +280,28 @@ impl Folder {
     }
 }
 
+fn make_folder(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+fn lock(path: &Path) -> io::Result<File> {
+    let folder = File::open(path)?;
+    folder.try_lock().map_err(|error| match error {
+        fs::TryLockError::WouldBlock => io::Error::other("another replica is using it"),
+        fs::TryLockError::Error(error) => error,
+    })?;
+    Ok(folder)
+}
+
+fn ensure_empty(path: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(path)? {
+        if entry?.file_name() != "lost+found" {
+            return Err(io::Error::other("it is not empty; give a new --data-dir"));
+        }
+    }
+    Ok(())
+}
+
 /// A piece is named by this prefix and its number.
 fn prefix_of(key: Key) -> Vec<u8> {
     match key {
@@ -231,16 +323,24 @@ fn key_of(name: &[u8]) -> io::Result<Key> {
     key.ok_or_else(|| damaged("the log holds a record of an unknown kind"))
 }
 
-/// sled meets some damage with a panic.
+/// Tells damage from a failure of the system, such as a full disk. sled meets some damage with a panic.
 fn reading<T>(read: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
     match catch_unwind(AssertUnwindSafe(read)) {
         Ok(Ok(value)) => Ok(value),
-        Ok(Err(sled::Error::Io(error))) if error.raw_os_error().is_some() => Err(error),
+        Ok(Err(sled::Error::Io(error))) if error.kind() != io::ErrorKind::UnexpectedEof => {
+            Err(error)
+        }
         Ok(Err(error)) => Err(damaged(error)),
         Err(_) => Err(damaged("its log cannot be read")),
     }
 }
 
 fn in_folder(path: &Path, error: io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("data folder {}: {error}", path.display()))
+    let cause = match error.kind() {
+        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+            format!("its disk is full: {error}; make room, and start again")
+        }
+        _ => error.to_string(),
+    };
+    io::Error::new(error.kind(), format!("data folder {}: {cause}", path.display()))
 }
