@@ -80,3 +80,17 @@ fn what_an_interrupted_start_leaves_stops_neither_a_start_nor_a_recovery() {
     cluster.start_replica("n1");
     assert_eq!(cluster.task_ids(), ["t1"]);
 }
+
+#[test]
+fn certificates_that_were_left_empty_are_made_again() {
+    let mut cluster = Cluster::prepare(1, LEASE);
+    cluster.run(&["cluster", "credentials", "keys"]).ok();
+    for file in ["keys/replica/ca.crt", "keys/replica/tls.crt"] {
+        fs::write(cluster.path(file), "").unwrap();
+    }
+
+    cluster.run(&["cluster", "credentials", "keys"]).ok();
+
+    cluster.start_replica("n1");
+    assert_eq!(cluster.leader(), "n1");
+}

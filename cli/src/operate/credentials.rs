@@ -10,13 +10,15 @@ use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose};
 use serde_json::json;
 
-use super::write_privately;
+use super::{write_privately, write_whole};
 use crate::files::read_text;
 use crate::terminal::Format;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const LIFE_DAYS: u32 = 3_653;
 const AUTHORITY_KEY_FILE: &str = "ca.key";
+/// The mode of a file that holds no secret.
+const PUBLIC: u32 = 0o666;
 pub const OPERATOR: &str = "operator";
 
 pub fn new_token() -> String {
@@ -36,8 +38,8 @@ pub fn make(
     let trusted = fs::read(authority.join(AUTHORITY_FILE))?;
     let open = |folder: &Path| {
         fs::create_dir_all(folder)?;
-        if !folder.join(AUTHORITY_FILE).exists() {
-            fs::write(folder.join(AUTHORITY_FILE), &trusted)?;
+        if is_missing_or_empty(&folder.join(AUTHORITY_FILE)) {
+            write_whole(&folder.join(AUTHORITY_FILE), &trusted, PUBLIC)?;
         }
         anyhow::Ok(())
     };
@@ -49,13 +51,14 @@ pub fn make(
         authority.display()
     );
     let mut made = Vec::new();
-    if !replica.join(CERTIFICATE_FILE).exists() || !hosts.is_empty() {
+    if is_missing_or_empty(&replica.join(CERTIFICATE_FILE)) || !hosts.is_empty() {
         let names = [REPLICA_NAME.into()].into_iter().chain(hosts).collect();
         let (mut params, key) = (params("gateraft replica", names)?, KeyPair::generate()?);
         params.extended_key_usages = vec![ServerAuth, ClientAuth];
         params.use_authority_key_identifier_extension = true;
         write_privately(&replica.join(KEY_FILE), key.serialize_pem().as_bytes())?;
-        fs::write(replica.join(CERTIFICATE_FILE), params.signed_by(&key, &issuer)?.pem())?;
+        let certificate = params.signed_by(&key, &issuer)?.pem();
+        write_whole(&replica.join(CERTIFICATE_FILE), certificate.as_bytes(), PUBLIC)?;
         made.push("the replicas' certificate and its key".to_owned());
     }
 
@@ -78,7 +81,7 @@ pub fn make(
         let others = lines.lines().filter(|line| line.split(' ').next() != Some(name));
         lines = others.chain([&*line]).flat_map(|line| [line, "\n"]).collect();
     }
-    fs::write(list, lines)?;
+    write_whole(&list, lines.as_bytes(), PUBLIC)?;
 
     let text = format!(
         "Made: {1}.\n\
@@ -91,6 +94,10 @@ pub fn make(
         if made.is_empty() { "nothing new".into() } else { made.join(", ") }
     );
     Ok(format.print(&text, json!({"dir": top, "workers": workers}))?)
+}
+
+fn is_missing_or_empty(file: &Path) -> bool {
+    !file.metadata().is_ok_and(|file| file.len() > 0)
 }
 
 fn open_authority(folder: &Path, replica: &Path) -> Result<Issuer<'static, KeyPair>> {
@@ -106,7 +113,8 @@ fn open_authority(folder: &Path, replica: &Path) -> Result<Issuer<'static, KeyPa
         );
         let key = KeyPair::generate()?;
         fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-        fs::write(folder.join(AUTHORITY_FILE), params.self_signed(&key)?.pem())?;
+        let certificate = params.self_signed(&key)?.pem();
+        write_whole(&folder.join(AUTHORITY_FILE), certificate.as_bytes(), PUBLIC)?;
         write_privately(&key_file, key.serialize_pem().as_bytes())?;
     }
     let key = KeyPair::from_pem(&read_text(&key_file)?).map_err(in_file(&key_file))?;

@@ -6,8 +6,9 @@ mod members;
 mod tokens;
 mod webhooks;
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -75,9 +76,16 @@ async fn set_paused(client: &Client, paused: bool, format: Format) -> Result<()>
 
 /// Only its owner can read the file, and it appears whole or not at all.
 fn write_privately(path: &Path, bytes: &[u8]) -> Result<()> {
+    write_whole(path, bytes, 0o600)
+}
+
+/// The file appears whole or not at all, with `mode` less the umask.
+fn write_whole(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     let write = || -> io::Result<()> {
         let folder = std::path::absolute(path)?.with_file_name("");
-        let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
+        let mut draft = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(&folder)?;
         draft.write_all(bytes)?;
         draft.as_file().sync_all()?;
         draft.persist(path)?;
