@@ -1,9 +1,11 @@
 //! Reads the system calls of three real replicas, to see that a write is on a majority of disks
-//! before the client hears of it. It needs strace, so `.ci/run` runs it and `cargo test` does not:
-//! `cargo test --test sync_trace`.
+//! before the client hears of it. `interruptions/` breaks off a start at each of its file operations.
+//! They need Linux, strace and `cc`, so `.ci/run` runs them and `cargo test` does not:
+//! `cargo test --workspace --test sync_trace`.
 
 #[allow(dead_code, unused_imports)]
 mod harness;
+mod interruptions;
 
 use std::collections::BTreeMap;
 use std::fs;
