@@ -23,13 +23,15 @@ const FAIL_TO_POP: &str = "echo stashed > README; git stash; echo mine > README
     git commit -qam Mine; git stash pop";
 
 #[test]
-fn conflict_markers_and_half_done_git_operations_block_the_task() {
+fn conflict_markers_half_done_operations_and_files_that_git_refuses_block_at_once() {
     let cluster = Cluster::small();
     let markers = "conflict markers in these files:\nREADME";
     for (id, agent, cause) in [
         ("pop", FAIL_TO_POP.into(), markers),
         ("pop-staged", format!("{FAIL_TO_POP}; git add --all"), markers),
         ("pop-reset", format!("{FAIL_TO_POP}; git reset"), markers),
+        ("pop-moved", format!("{FAIL_TO_POP}; mv README README.md"), markers),
+        ("encoding", "echo 'README working-tree-encoding=UTF-16' > .gitattributes".into(), "BOM"),
         ("merge", format!("{DIVERGE}; git merge side; git commit -am Merged"), markers),
         (
             "pick",
@@ -84,6 +86,7 @@ fn a_file_that_is_stored_against_its_attributes_joins_only_a_change_to_it() {
         ("t3", "setup = 'true'", "touch work *", "work"),
         ("t4", "", "echo 'work text' >> .gitattributes; touch *", ".gitattributes"),
         ("t5", "", "printf 'c\\r\\n' >> crlf", "crlf"),
+        ("t8", "setup = 'touch *'", "sed -i 's/\\r//' crlf", "crlf"),
         ("t6", "", "echo >> .gitattributes; git add --renormalize crlf", ".gitattributes\ncrlf"),
     ] {
         assert_eq!(commit_of(&cluster, id, more, agent), changed, "{id}");
@@ -115,8 +118,13 @@ fn linked_worktrees_excluded_files_and_a_sparse_checkout_are_no_part_of_the_chan
 fn the_lines_that_setup_changed_stay_out_of_a_file_that_the_agent_changed_too() {
     let cluster = Cluster::small();
     cluster.repo.push("main", &[("settings", "token = none\n\n\n\nsize = 1\n")]);
-    commit_of(&cluster, "t1", "setup = 'sed -i s/none/local/ settings'", "sed -i s/1/2/ settings");
-    assert_eq!(cluster.repo.git(&["show", "gateraft/t1:settings"]), "token = none\n\n\n\nsize = 2");
+    let setup = "setup = 'sed -i s/none/local/ settings; chmod +x settings'";
+    let show = |name| cluster.repo.git(&["show", name]);
+    commit_of(&cluster, "t1", setup, "sed -i s/1/2/ settings");
+    assert_eq!(show("gateraft/t1:settings"), "token = none\n\n\n\nsize = 2");
+    assert_eq!(cluster.repo.git(&["diff", "--summary", "main", "gateraft/t1"]), "");
+    commit_of(&cluster, "t2", setup, "git mv settings moved");
+    assert_eq!(show("gateraft/t2:moved"), show("main:settings"));
 }
 
 #[test]

@@ -77,6 +77,25 @@ fn a_step_goes_to_a_worker_with_its_labels_and_says_so_if_there_is_none() {
 }
 
 #[test]
+fn a_new_label_holds_for_a_task_that_is_under_way() {
+    let mut cluster = Cluster::small();
+    let apply = |labels: &str| {
+        let agent = "agent.run = 'note $GATERAFT_WORKER; echo more >> a'";
+        cluster.apply_check(&format!("{labels}\n{agent}"), "run = 'true'");
+    };
+    apply("");
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "awaiting_user");
+    apply("labels = ['trusted']");
+    cluster.run(&["task", "request-changes", "shop", "t1", "--comment", "More."]).ok();
+    until("the task to say so", || cluster.task("t1").to_string().contains("`--label trusted`"));
+
+    cluster.spawn_worker("w2", &["--label", "trusted"], &[]);
+    cluster.settles_at("t1", "awaiting_user");
+    assert_eq!(cluster.notes(), ["w1", "w2"]);
+}
+
+#[test]
 fn a_worker_without_a_projects_labels_makes_no_diff_and_no_sweep_of_it() {
     let mut cluster = Cluster::small();
     cluster.spawn_worker("w2", &["--label", "trusted"], &[]);

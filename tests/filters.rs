@@ -70,6 +70,7 @@ fn nothing_is_pushed_when_a_filter_fails_or_is_missing() {
     for (name, setup, agent, cause) in [
         ("turn", unlock("turn", &breaks), format!("{write}; touch broken"), "git filter"),
         ("turn", "true".into(), format!("{}; {write}", unlock("turn", TURN)), "filter `turn`"),
+        ("crypt", unlock("crypt", TURN), format!("{write}; rm .gitattributes"), "out of their"),
         ("git-crypt", "true".into(), write.into(), "filter `git-crypt`"),
     ] {
         let mut cluster = with_filter(name);
@@ -91,4 +92,18 @@ fn a_filter_that_only_tidies_is_passed_over_where_nobody_set_it_up() {
     cluster.submit("t1", &[]);
     cluster.settles_at("t1", "awaiting_user");
     assert_eq!(stored(&cluster), "untidy\nxrcg");
+}
+
+#[test]
+fn a_file_that_the_agent_moves_into_a_filter_or_out_of_it_is_stored_anew() {
+    let mut cluster = with_filter("turn");
+    cluster.start_worker("w1", 1);
+    let agent = r"printf 'README filter=turn\nsecrets/a !filter\n' >> .gitattributes
+        git add --renormalize .";
+    apply(&cluster, &unlock("turn", TURN), agent);
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "awaiting_user");
+
+    assert_eq!(cluster.repo.git(&["show", "gateraft/t1:README"]), "A fubc.");
+    assert_eq!(stored(&cluster), "old\nxrcg");
 }

@@ -58,9 +58,9 @@ fn setup_repairs_nothing_for_a_check_or_a_scanner() {
 #[test]
 fn what_setup_adds_and_what_is_ignored_stay_for_later_checks() {
     let cluster = Cluster::small();
-    let setup = "setup = 'touch installed; git switch --create named'";
-    let build = "mkdir build; touch build/program; stat -c %y README > build/time";
-    let test = "set -e; test -e installed; test -e build/program
+    let setup = "setup = 'touch installed; mkdir -p out/unit; git switch --create named'";
+    let build = "mkdir build; touch build/program out/unit/report; stat -c %y README > build/time";
+    let test = "set -e; test -e installed; test -e build/program; rmdir out/unit
         test $(git branch --show-current) = named; stat -c %y README | cmp - build/time";
     apply_checks(&cluster, setup, build, test);
     cluster.approves("t1", &[(".gitignore", "build/\n")]);
@@ -94,6 +94,29 @@ fn the_cache_keeps_what_setup_left_on_the_base_and_nothing_else() {
     let [by_agents, by_checks] = [0, 1].map(|at| Vec::from_iter(notes.iter().skip(at).step_by(2)));
     assert_eq!(by_agents, ["setup-t1", "setup-t2", "setup-t1 setup-t3"]);
     assert_eq!(by_checks, ["setup-t1 setup-t1", "setup-t2 setup-t2", "setup-t1 setup-t3 setup-t3"]);
+}
+
+#[test]
+fn a_scanner_starts_from_the_bases_cache_and_leaves_nothing_to_the_next_check() {
+    let cluster = Cluster::small();
+    let sign = |who| format!(r#"(cd "$GATERAFT_CACHE_DIR"; echo {who} >> uses; note $(cat uses))"#);
+    let report = r#"echo '{"version": "2.1.0", "runs": [{"results": []}]}' > "$GATERAFT_REPORT""#;
+    let checks = [
+        format!("run = '{}'", sign("first")),
+        format!("name = 'scan'\nformat = 'sarif'\nrun = '''{}; {report}'''", sign("scan")),
+        format!("name = 'last'\nrun = '{}'", sign("last")),
+    ];
+    let project = r#"setup = 'echo setup >> "$GATERAFT_CACHE_DIR/uses"'
+        agent.run = 'touch work'"#;
+    cluster.apply_check(project, &checks.join("\n[[gate.check]]\n"));
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "awaiting_user");
+    assert_eq!(
+        cluster.notes(),
+        ["setup setup first", "setup setup scan", "setup setup first last"]
+    );
+    let left: Vec<_> = cluster.path("w1/caches/shop/1").read_dir().unwrap().flatten().collect();
+    assert_eq!(Vec::from_iter(left.iter().map(|entry| entry.file_name())), ["from-base"]);
 }
 
 /// Both changes are checked out before either is built, so by the files' times the first one's build

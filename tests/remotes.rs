@@ -310,17 +310,40 @@ fn what_an_agent_writes_under_git_crypt_is_pushed_encrypted_and_a_person_can_rea
         .repo
         .push("main", &[(".gitattributes", attributes), ("a.key", "old"), ("b.key", "kept")]);
     let setup = r#"setup = 'git-crypt unlock "$TEST_FOLDER/key"'"#;
-    let agent = "echo ' swordfish' >> a.key; echo marlin > c.key";
-    let check = r#"run = 'test "$(cat *.key | xargs)" = "old swordfish keptmarlin"'"#;
+    let agent = "echo ' swordfish' >> a.key; echo marlin > c.key; echo noqa >> README";
+    let check = r#"run = 'test "$(cat *.key | xargs)" = "old swordfish keptmarlin"'
+        [[gate.check]]
+        name = 'scan'
+        format = 'sarif'
+        run = '''grep swordfish a.key &&
+            echo '{"version": "2.1.0", "runs": [{"results": []}]}' > "$GATERAFT_REPORT"'''"#;
     cluster.apply_remote("shop", "shop.git", setup, agent, check);
     cluster.submit("t1", &[]);
     cluster.passes_at_once("shop", "t1");
 
-    assert_eq!(cluster.files_changed("t1"), "a.key\nc.key");
+    assert_eq!(cluster.files_changed("t1"), "README\na.key\nc.key");
     let pushed = "git cat-file --batch-all-objects --batch | tr -cd a-z";
     let pushed = shell(&cluster.repo.remote, pushed);
     assert!(pushed.contains("gitattributes"), "{pushed}");
     assert!(!pushed.contains("swordfish") && !pushed.contains("marlin"), "{pushed}");
     git(checkout, &["pull", "../shop.git", "gateraft/t1"]);
     assert_eq!(fs::read_to_string(checkout.join("a.key")).unwrap(), "old swordfish\n");
+}
+
+#[test]
+fn a_large_file_in_a_submodule_is_put_back_for_a_check_and_an_agents_edit_of_it_is_named() {
+    let cluster = Cluster::small();
+    let library = cluster.repo.add_submodule("lib");
+    use_lfs(&library);
+    let link = format!("160000,{},lib", library.tip("main"));
+    git(&cluster.repo.checkout, &["update-index", "--cacheinfo", &link]);
+    cluster.repo.push("main", &[]);
+    let check = "run = 'note $(cat lib/*.bin); sed -i s/./-/ lib/*.bin; false'\nretries = 1";
+    cluster.apply_check("agent.run = 'touch work; sed -i s/./-/ lib/*.bin'", check);
+
+    cluster.submit("t1", &[]);
+    assert!(cluster.agent_is_blocked("shop", "t1").contains("inside a submodule"));
+    cluster.returns("t2", &[("work", "")]);
+    let notes = cluster.notes();
+    assert!(notes[0] == notes[1] && !notes[0].contains("oid sha256"), "{notes:?}");
 }

@@ -32,7 +32,7 @@ impl State {
             let key =
                 |(_, task): &(u64, TaskId)| TaskKey { project: id.clone(), task: task.clone() };
             let oldest = steps.get_min().and_then(|step| self.active_task(&key(step)));
-            if !oldest.is_some_and(|task| has_free_worker(&self.labels_needed(task))) {
+            if !oldest.is_some_and(|task| has_free_worker(&self.labels_to_dispatch(task))) {
                 continue;
             }
             let room = match &lane.need {
@@ -73,6 +73,12 @@ impl State {
             Some(kind) => pipeline.labels_for(kind),
             None => Labels::new(),
         }
+    }
+
+    /// What the leader looks for in a worker. It adds the project's present labels, so that a new
+    /// one also keeps the source of older tasks off a worker.
+    pub fn labels_to_dispatch(&self, task: &Task) -> Labels {
+        &self.labels_needed(task) | &self.projects[&task.key.project].current().labels
     }
 
     /// What a worker must have to publish, merge or poll the task.

@@ -121,7 +121,8 @@ impl Poller<'_> {
             || state.project(&key.project).is_ok_and(Project::is_paused)
             || !self.node.group.has_quorum(self.leader.term);
         let task = state.task(key).ok().filter(|task| task.can_be_polled() && !is_held)?;
-        let able = self.leader.workers_with(&state, &state.labels_for_remote(&task));
+        let present = &state.project(&key.project).ok()?.current().labels;
+        let able = self.leader.workers_with(&state, &(&state.labels_for_remote(&task) | present));
         let link =
             turn.checked_rem(able.len()).and_then(|index| self.leader.link(&able[index].name));
         Some((task.clone(), convert::pull_request_order(&state, &task)?, link))

@@ -54,7 +54,7 @@ impl<'a> Slots<'a> {
             task.attempts.iter().rev().filter(|a| matches!(a.ending, Some(Ending::Failure(_))));
         let failed_on: Vec<_> =
             failures.take(task.step()?.failures as usize).map(|a| &a.worker).collect();
-        let labels = state.labels_needed(task);
+        let labels = state.labels_to_dispatch(task);
         let is_untried = |worker: &WorkerId| !failed_on.contains(&&worker.name);
         let must_move = matches!(failed_on[..], [last, before, ..] if last == before)
             && state.workers().any(|other| {

@@ -155,7 +155,7 @@ impl State {
                 Waiting::Retry { step, at: Timestamp(since.0.saturating_add(delay_ms)), delay_ms }
             }
             Place::Queued => self.hindrance(task).unwrap_or_else(|| {
-                let labels = self.labels_needed(task);
+                let labels = self.labels_to_dispatch(task);
                 let mut able = self.workers().filter(|worker| labels.is_subset(&worker.labels));
                 match labels.is_empty() || able.any(|worker| !worker.draining) {
                     true => Waiting::FreeWorker(step, labels),

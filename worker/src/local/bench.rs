@@ -162,7 +162,8 @@ impl LocalBench {
             self.note(&format!("going on with the tags that this worker has: {error:#}"));
         }
         self.unless_stopped(self.large_files(start).fetch(&self.workspace.handoff_repo)).await?;
-        self.create_worktree(&self.folder.0, &start.commit, &start.base_commit).await
+        let cache = self.caches.take(&self.task.project, &self.folder.0).await?;
+        self.create_worktree(&self.folder.0, &start.commit, &start.base_commit, cache).await
     }
 
     /// The worker fetches them outside the sandbox, with its own credentials.
@@ -269,11 +270,12 @@ impl Bench for LocalBench {
 
     async fn run_check(&mut self, gate: &str, check: &Check) -> Result<Vec<Finding>> {
         // The other kinds read the clone, or a copy of their own.
-        if matches!(check.kind, Some(check::Kind::Run(_) | check::Kind::Junit(_)))
-            && std::mem::replace(&mut self.has_run_check, true)
-        {
+        if matches!(check.kind, Some(check::Kind::Run(_) | check::Kind::Junit(_))) {
             let (worktree, after_setup) = self.shared_worktree()?;
-            self.restore_after_check(&worktree, &after_setup).await?;
+            worktree.cache.take_back().await?;
+            if std::mem::replace(&mut self.has_run_check, true) {
+                self.restore_after_check(&worktree, &after_setup).await?;
+            }
         }
         self.check(gate, check).await
     }

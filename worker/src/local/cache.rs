@@ -1,9 +1,9 @@
 //! The folder that commands know as `GATERAFT_CACHE_DIR`.
 //!
-//! Each worktree has one to itself, which starts as a copy of what `setup` once left there on the
-//! base branch. Whatever an agent, a check or another change adds is thrown away, so nothing can pass
-//! on it. Tools write the folder's path into their files, so each of a project's numbered places
-//! keeps its path and has its own copy to start from.
+//! Each step has one to itself, which starts as a copy of what `setup` once left there on the base
+//! branch. Whatever an agent, a check or another change adds is thrown away, so nothing can pass on
+//! it. Tools write the folder's path into their files, so each of a project's numbered places keeps
+//! its path and has its own copy to start from.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -24,10 +24,11 @@ pub(super) struct Caches {
     taken: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
-/// A place that is one worktree's until this is dropped.
+/// A place that is one step's until this is dropped.
 pub(super) struct Cache {
     caches: Caches,
     place: PathBuf,
+    step_folder: PathBuf,
 }
 
 impl Caches {
@@ -36,12 +37,15 @@ impl Caches {
     }
 
     /// Call this before the checkout: tools that go by file times must find the sources newer.
-    pub async fn take(&self, project: &str) -> Result<Arc<Cache>> {
+    pub async fn take(&self, project: &str, step_folder: &Path) -> Result<Arc<Cache>> {
         let mut places = (1u32..).map(|number| self.folder.join(project).join(number.to_string()));
         let place = places.find(|place| self.taken().insert(place.clone())).expect("it is endless");
-        let cache = Arc::new(Cache { caches: self.clone(), place });
-        let filled = spawn_blocking(move || cache.fill().map(|()| cache)).await?;
-        filled.context("cannot make the cache folder")
+        let cache =
+            Arc::new(Cache { caches: self.clone(), place, step_folder: step_folder.into() });
+        cache
+            .prepare(|cache| cache.discard(&cache.set_aside()).and_then(|()| cache.fill()))
+            .await?;
+        Ok(cache)
     }
 
     fn taken(&self) -> MutexGuard<'_, BTreeSet<PathBuf>> {
@@ -54,21 +58,60 @@ impl Cache {
         self.place.join("in-use")
     }
 
-    /// Keeps what the folder holds now for later worktrees. Only the base's `setup` may have run.
-    pub async fn keep(self: Arc<Self>) -> Result<()> {
-        let keep = move || {
-            self.discard(&self.kept())?;
-            let is_used = fs::read_dir(self.path()).is_ok_and(|mut files| files.next().is_some());
-            if is_used && is_real_folder(&self.path()) {
-                fs::rename(self.path(), self.kept())?;
+    /// Keeps what the folder holds now for later steps. Only the base's `setup` may have run.
+    pub async fn keep(self: &Arc<Self>) -> Result<()> {
+        self.prepare(|cache| {
+            cache.discard(&cache.kept())?;
+            let is_used = fs::read_dir(cache.path()).is_ok_and(|mut files| files.next().is_some());
+            if is_used && is_real_folder(&cache.path()) {
+                fs::rename(cache.path(), cache.kept())?;
             }
-            self.fill()
-        };
-        spawn_blocking(keep).await?.context("cannot keep the cache folder")
+            cache.fill()
+        })
+        .await
+    }
+
+    /// Sets the worktree's files aside, and leaves the folder empty for a copy of the worktree.
+    pub async fn lend(self: &Arc<Self>) -> Result<()> {
+        self.prepare(|cache| {
+            if !cache.set_aside().exists() && is_real_folder(&cache.path()) {
+                fs::rename(cache.path(), cache.set_aside())?;
+            }
+            cache.discard(&cache.path())?;
+            Ok(fs::create_dir(cache.path())?)
+        })
+        .await
+    }
+
+    /// Makes a folder that is lent as it is at the start of a step.
+    pub async fn refill(self: &Arc<Self>) -> Result<()> {
+        self.prepare(Self::fill).await
+    }
+
+    /// Undoes any lending.
+    pub async fn take_back(self: &Arc<Self>) -> Result<()> {
+        self.prepare(|cache| {
+            if cache.set_aside().exists() {
+                cache.discard(&cache.path())?;
+                fs::rename(cache.set_aside(), cache.path())?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// The place stays taken until the work has ended, even if the step is stopped.
+    async fn prepare(self: &Arc<Self>, work: fn(&Self) -> Result<()>) -> Result<()> {
+        let cache = self.clone();
+        spawn_blocking(move || work(&cache)).await?.context("cannot prepare the cache folder")
     }
 
     fn kept(&self) -> PathBuf {
         self.place.join("from-base")
+    }
+
+    fn set_aside(&self) -> PathBuf {
+        self.place.join("set-aside")
     }
 
     fn fill(&self) -> Result<()> {
@@ -99,7 +142,11 @@ impl Cache {
 }
 
 impl Drop for Cache {
+    /// The step's files go with its folder. If they cannot be moved, the next step discards them.
     fn drop(&mut self) {
+        for (folder, name) in [(self.path(), "cache"), (self.set_aside(), "cache-set-aside")] {
+            fs::rename(folder, self.step_folder.join(name)).ok();
+        }
         self.caches.taken().remove(&self.place);
     }
 }

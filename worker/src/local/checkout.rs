@@ -34,8 +34,8 @@ pub(super) struct Checkout {
     /// The folder that holds the commit's objects.
     pub objects: PathBuf,
     pub clone: Arc<ProjectClone>,
-    /// The filters of the worker's account, as settings.
-    pub filters: Vec<String>,
+    /// For the worker's git, such as the filters of the worker's account.
+    pub settings: Vec<String>,
 }
 
 /// A line of `git ls-files --stage -t`.
@@ -58,7 +58,7 @@ pub(super) enum Fingerprint {
 impl Checkout {
     pub async fn git(&self, verb: &'static str) -> Result<Git> {
         let exclude = format!("core.excludesFile={}", self.private.join("exclude").display());
-        let git = self.clone.git_with(&[&self.filters[..], &[exclude]].concat(), verb).await?;
+        let git = self.clone.git_with(&[&self.settings[..], &[exclude]].concat(), verb).await?;
         let places = [("GIT_INDEX_FILE", &self.index()), ("GIT_OBJECT_DIRECTORY", &self.objects)];
         Ok(git.work_tree(&self.path).envs(places))
     }
@@ -135,18 +135,25 @@ impl Checkout {
 
     /// Each path's value of the attribute, as a command's git sees it.
     pub async fn attribute(&self, name: &str, paths: &[GitPath]) -> Result<Vec<String>> {
-        if paths.is_empty() {
-            return Ok(Vec::new());
-        }
-        let ask = async |git: Git| git.paths(paths).args([name]).records().await;
-        let fields = match ask(self.own_git("check-attr")).await {
+        match attribute_values(self.own_git("check-attr"), name, paths).await {
             // A command has broken its repository, so only `.gitattributes` counts.
-            Err(_) => ask(self.git("check-attr").await?).await?,
-            Ok(fields) => fields,
-        };
-        let values = fields.iter().skip(2).step_by(3);
-        Ok(values.map(|value| String::from_utf8_lossy(value).into()).collect())
+            Err(_) => attribute_values(self.git("check-attr").await?, name, paths).await,
+            values => values,
+        }
     }
+}
+
+pub(super) async fn attribute_values(
+    check_attr: Git,
+    name: &str,
+    paths: &[GitPath],
+) -> Result<Vec<String>> {
+    if paths.is_empty() {
+        return Ok(Vec::new());
+    }
+    let fields = check_attr.paths(paths).args([name]).records().await?;
+    let values = fields.iter().skip(2).step_by(3);
+    Ok(values.map(|value| String::from_utf8_lossy(value).into()).collect())
 }
 
 pub(super) async fn index_entries(ls_files: Git) -> Result<Vec<IndexEntry>> {

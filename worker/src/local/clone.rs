@@ -61,12 +61,13 @@ impl ProjectClone {
     /// Looking for damage reads the whole clone, so it is done only if `may_be_ours` says so.
     async fn write_refs(
         &self,
+        settings: &[String],
         verb: &'static str,
         args: &[&str],
         may_be_ours: impl Future<Output = bool>,
     ) -> Result<()> {
         let _turn = self.turn.lock().await;
-        let run = async || self.git(verb).await?.args(args).bytes().await.map(drop);
+        let run = async || self.git_with(settings, verb).await?.args(args).bytes().await.map(drop);
         match run().await {
             Err(_) if may_be_ours.await && self.mend_in_turn().await? => run().await,
             done => done,
@@ -100,10 +101,15 @@ impl ProjectClone {
             return Ok(());
         }
         let began = Instant::now();
-        let fetched = self.fetch_refspec(remote, "+refs/tags/*:refs/tags/*", async {
-            self.remote_tip(remote, "HEAD").await.is_ok()
-        });
-        fetched.await.context("cannot fetch the tags")?;
+        // A project may have thousands, and a lost one is fetched again. So none is synced.
+        let (refspec, unsynced) =
+            ("+refs/tags/*:refs/tags/*", ["core.fsync=objects,-reference".into()]);
+        let is_up = async { self.remote_tip(remote, "HEAD").await.is_ok() };
+        let fetched = self.fetch_refspec(&unsynced, remote, refspec, is_up).await;
+        fetched.context("cannot fetch the tags")?;
+        if fs::read_dir(self.path.join("refs/tags")).is_ok_and(|mut loose| loose.next().is_some()) {
+            self.write_refs(&[], "pack-refs", &[], async { false }).await?;
+        }
         *last = Some((remote.into(), began));
         Ok(())
     }
@@ -131,7 +137,7 @@ impl ProjectClone {
         earlier: Option<&str>,
     ) -> Result<()> {
         let Revision { commit, git_ref, .. } = revision;
-        self.write_refs("update-ref", &[git_ref, commit], async { true }).await?;
+        self.write_refs(&[], "update-ref", &[git_ref, commit], async { true }).await?;
         self.push(remote, git_ref, earlier, commit).await
     }
 
@@ -202,9 +208,9 @@ impl ProjectClone {
         let is_offered =
             async || self.remote_tip(remote, name).await.is_ok_and(|tip| tip.is_some());
         let tried = ObjectFormat::of_clone(&self.path);
-        match self.fetch_refspec(remote, &refspec, is_offered()).await {
+        match self.fetch_refspec(&[], remote, &refspec, is_offered()).await {
             Err(_) if self.adopt_format(remote, name, tried).await? => {
-                self.fetch_refspec(remote, &refspec, is_offered()).await?;
+                self.fetch_refspec(&[], remote, &refspec, is_offered()).await?;
             }
             fetched => fetched?,
         }
@@ -213,12 +219,15 @@ impl ProjectClone {
 
     async fn fetch_refspec(
         &self,
+        settings: &[String],
         remote: &str,
         refspec: &str,
         may_be_ours: impl Future<Output = bool>,
     ) -> Result<()> {
         let args = [&FETCH_OPTIONS[..], &["--", remote, refspec]].concat();
-        let Err(error) = self.write_refs("fetch", &args, may_be_ours).await else { return Ok(()) };
+        let Err(error) = self.write_refs(settings, "fetch", &args, may_be_ours).await else {
+            return Ok(());
+        };
         let Some(origin) = partial_clone::origin_of(remote).await else { return Err(error) };
         // A partial clone lacks most of its history, and would get that for us a piece at a time.
         let _turn = self.turn.lock().await;

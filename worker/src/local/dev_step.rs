@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use gateraft_proto::v1::DevStep;
 
 use super::agent_run::Errand;
@@ -23,10 +23,10 @@ impl LocalBench {
         let mut found =
             AfterSetup { filters: self.filters_in(worktree).await?, ..Default::default() };
         if has_setup {
-            found.tree = Some(worktree.stage_all().await?);
+            found.tree = Some(worktree.tree_after_setup().await?);
             found.submodule_edits = worktree.submodule_edits().await?;
             if worktree.commit == worktree.base_commit {
-                worktree.cache.clone().keep().await?;
+                worktree.cache.keep().await?;
             }
         }
         Ok(found)
@@ -56,38 +56,15 @@ impl LocalBench {
     }
 
     pub(super) async fn commit_work(&mut self, step: &DevStep) -> Result<Work> {
-        let (worktree, after_setup) = self.shared_worktree()?;
-        if let Some(reason) = worktree.unfinished_operation() {
-            return Ok(Work::Unusable(reason));
-        }
-        let found = after_setup.tree.as_ref().unwrap_or(&worktree.commit);
-        let mut edits =
-            worktree.agents_edits(found, self.conflict().map_or(&[], |c| &c.files)).await?;
-        let objections = [
-            worktree.leftover_markers(&edits).await?,
-            self.missing_filter(&worktree, &after_setup.filters, &edits).await?,
-            worktree.submodule_edits().await?.objection(&after_setup.submodule_edits),
-        ];
-        if let Some(reason) = objections.into_iter().flatten().next() {
-            return Ok(Work::Unusable(reason));
-        }
-        match self.store_through_filters(&worktree, &after_setup.filters, &mut edits).await {
-            // Another try would pay the agent again, and meet the same filter.
-            Err(error) if !self.stop.is_cancelled() => {
-                return Ok(Work::Unusable(format!("nothing was pushed: {error:#}")));
-            }
-            stored => stored?,
-        }
-        if let Some(found) = &after_setup.tree {
-            worktree.leave_out_setup(found, &mut edits).await?;
-        }
-        let tree = worktree.tree_with(&edits).await?;
-        if let Some(reason) = self.objection(&tree).await? {
-            return Ok(Work::Unusable(reason));
-        }
+        let tree = match self.agents_tree().await {
+            Ok(tree) => tree,
+            Err(error) if self.stop.is_cancelled() => return Err(error),
+            // Another try would pay the agent again, and most likely end the same way.
+            Err(reason) => return Ok(Work::Unusable(self.secrets.mask(&format!("{reason:#}")))),
+        };
         // The parent is the base and not the last revision, so what a correction has removed is in
         // no branch's history.
-        let base_commit = worktree.base_commit.clone();
+        let base_commit = self.worktree()?.base_commit.clone();
         let byline = Byline::of_task(&author(step), &self.task, &step.title, "");
         let commit = self.commit_on(&tree, &base_commit, byline).await?;
         let revision = self.revision(commit, base_commit);
@@ -97,6 +74,29 @@ impl LocalBench {
             }
         }
         Ok(Work::Committed(revision))
+    }
+
+    /// The tree with the agent's changes. An error says why they cannot go to the gates.
+    async fn agents_tree(&mut self) -> Result<String> {
+        let refuse = |objection: Option<String>| objection.map_or(Ok(()), |it| Err(anyhow!(it)));
+        let (worktree, after_setup) = self.shared_worktree()?;
+        let AfterSetup { filters, tree: found, submodule_edits, .. } = &*after_setup;
+        refuse(worktree.unfinished_operation())?;
+        let conflicted = self.conflict().map_or(&[][..], |conflict| &conflict.files);
+        let edits = worktree.agents_edits(found.as_ref().unwrap_or(&worktree.commit), conflicted);
+        let mut edits = edits.await.context("the agent's files cannot be committed")?;
+        refuse(worktree.leftover_markers(&edits).await?)?;
+        refuse(worktree.submodule_edits().await?.objection(submodule_edits))?;
+        refuse(filters.follow_attributes(&worktree, &mut edits).await?)?;
+        refuse(self.missing_filter(&worktree, filters, &edits).await?)?;
+        let stored = self.store_through_filters(&worktree, filters, &mut edits).await;
+        stored.context("nothing was pushed")?;
+        if let Some(found) = found {
+            worktree.leave_out_setup(found, &mut edits).await?;
+        }
+        let tree = worktree.tree_with(&edits).await?;
+        refuse(self.objection(&tree).await?)?;
+        Ok(tree)
     }
 
     /// Why the agent's tree cannot go to the gates, if it cannot.

@@ -3,8 +3,9 @@
 //! A filter that `setup` defines may be a script of the worktree, which the agent can rewrite. So
 //! the worker's own git never runs one: it runs as a command, with the rights that `setup` had.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
+use std::iter::zip;
 use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
@@ -12,11 +13,11 @@ use anyhow::{Context, Result, ensure};
 
 use super::bench::LocalBench;
 use super::changes::{FILE_BYTES, is_file};
-use super::checkout::listed;
+use super::checkout::{IndexEntry, attribute_values, index_entries, listed};
 use super::clone::ProjectClone;
 use super::command::Script;
 use super::git::{FILE_SETTINGS, Git, GitPath, records};
-use super::staging::Edit;
+use super::staging::{Edit, changes_attributes};
 use super::step_folder::Exchange;
 use super::worktree::Worktree;
 use crate::plain_file;
@@ -72,12 +73,58 @@ impl Filters {
         Ok(paths.into_iter().partition(|_| names.next().is_some_and(|it| self.0.contains_key(&it))))
     }
 
+    /// Adds an edit for each file that the agent has put under one of these filters or taken out of
+    /// it, and then staged. On disk such a file is unchanged. If the filter that a file loses hid it,
+    /// the answer is an objection.
+    pub async fn follow_attributes(
+        &self,
+        worktree: &Worktree,
+        edits: &mut Vec<Edit>,
+    ) -> Result<Option<String>> {
+        if self.0.is_empty() || !changes_attributes(edits) {
+            return Ok(None);
+        }
+        let start = worktree.with_index_at(&worktree.commit).await?;
+        let ids = |entries: Vec<IndexEntry>| -> BTreeMap<_, _> {
+            entries.into_iter().map(|entry| (entry.path, entry.id)).collect()
+        };
+        let stored = ids(index_entries(start.git("ls-files").await?).await?);
+        let staged = ids(worktree.agents_index().await);
+        let edited = BTreeSet::from_iter(files_of(edits));
+        let mut files = index_entries(worktree.top.git("ls-files").await?).await?;
+        files.retain(|IndexEntry { mode, path, .. }| {
+            let is_staged = staged.get(path).is_some_and(|id| stored.get(path) != Some(id));
+            is_file(mode) && stored.contains_key(path) && (is_staged || edited.contains(path))
+        });
+        let paths: Vec<_> = files.iter().map(|file| file.path.clone()).collect();
+        let before = start.git("check-attr").await?.args(["--cached"]);
+        let before = attribute_values(before, "filter", &paths).await?;
+        let now = attribute_values(worktree.top.git("check-attr").await?, "filter", &paths).await?;
+        let mut exposed = Vec::new();
+        for (IndexEntry { mode, id, path, .. }, (before, now)) in zip(files, zip(before, now)) {
+            let is_ours = self.0.contains_key(&before) || self.0.contains_key(&now);
+            if before != now && is_secret(&before) && self.0.contains_key(&before) {
+                exposed.push(path);
+            } else if before != now && is_ours && !edited.contains(&path) {
+                edits.push(Edit { path, mode, id, found: None });
+            }
+        }
+        Ok((!exposed.is_empty()).then(|| {
+            let files = listed(&exposed);
+            format!("the agent took these files out of their git filter, so nothing was pushed:\n{files}")
+        }))
+    }
+
     /// Unless a filter is required, git answers its failure by storing the file as it is.
     fn settings_to_store(&self) -> Vec<String> {
         let cleans = self.0.iter().filter(|(_, keys)| keys.keys().any(|key| is_cleaning(key)));
         let required = cleans.map(|(name, _)| format!("filter.{name}.required=true"));
         self.settings().into_iter().chain(required).collect()
     }
+}
+
+fn is_secret(filter: &str) -> bool {
+    SECRET_WORDS.iter().any(|word| filter.to_lowercase().contains(word))
 }
 
 fn is_cleaning(key: &str) -> bool {
@@ -109,10 +156,9 @@ impl LocalBench {
             }
         }
         for (name, paths) in unknown {
-            let is_secret = SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
             let is_agents =
                 self.filters_in(worktree).await.is_ok_and(|it| it.0.contains_key(&name));
-            if is_secret || is_agents && self.is_named_by(&worktree.commit, &name).await? {
+            if is_secret(&name) || is_agents && self.is_named_by(&worktree.commit, &name).await? {
                 return Ok(Some(format!(
                     "the repository stores these files through the git filter `{name}`, and the \
                      project's `setup` does not set that up, so nothing was pushed:\n{}",

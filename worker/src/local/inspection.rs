@@ -74,7 +74,9 @@ impl LocalBench {
         let (folder, base) = (self.folder.0.join(name), self.worktree()?.base_commit.clone());
         let old = folder.clone();
         tokio::task::spawn_blocking(move || remove_folder(&old)).await?;
-        let mut worktree = self.create_worktree(&folder, commit, &base).await?;
+        let cache = self.worktree()?.cache.clone();
+        cache.lend().await?;
+        let mut worktree = self.create_worktree(&folder, commit, &base, cache).await?;
         self.check_out_submodules(&mut worktree).await?;
         Ok(worktree)
     }

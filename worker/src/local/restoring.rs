@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
@@ -26,7 +26,10 @@ impl LocalBench {
         for checkout in worktree.checkouts() {
             self.put_back(worktree, checkout, &after_setup).await?;
             checkout.adopt_excludes()?;
-            after_setup.untracked.push(checkout.untracked().await?.into_iter().collect());
+            let folders = checkout.git("ls-files").await?;
+            let folders = folders.args(["-z", "--others", "--exclude-standard", "--directory"]);
+            let made = checkout.untracked().await?.into_iter().chain(folders.records().await?);
+            after_setup.untracked.push(made.map(|path| checkout.file(&path)).collect());
         }
         Ok(after_setup)
     }
@@ -34,11 +37,14 @@ impl LocalBench {
     /// Runs `setup` in a scanner's copy, and then puts back the files as they were. Some are not the
     /// commit's, since what could silence the scanner has been undone.
     pub(super) async fn set_up_copy(&mut self, copy: &Worktree) -> Result<()> {
+        copy.cache.refill().await?;
         if self.workspace.setup.is_none() {
             return Ok(());
         }
         let prepared = copy.top.altered().await?;
         copy.top.update_index(&["--assume-unchanged"], &prepared).await?;
+        // Some tools, such as git-crypt, set nothing up in a checkout that git calls changed.
+        reset_own_repository(&copy.top).await?;
         let spare = |number| copy.top.private.join(format!("prepared-{number}"));
         let files = || prepared.iter().map(|path| copy.top.file(path)).enumerate();
         for (number, file) in files().filter(|(_, file)| file.is_file()) {
@@ -65,16 +71,16 @@ impl LocalBench {
         worktree: &Worktree,
         after_setup: &AfterSetup,
     ) -> Result<()> {
-        let none = BTreeSet::new();
         for (number, checkout) in worktree.checkouts().enumerate() {
             self.put_back(worktree, checkout, after_setup).await?;
-            let of_setup = after_setup.untracked.get(number).unwrap_or(&none);
+            let of_setup = after_setup.untracked.get(number).cloned().unwrap_or_default();
             let mut added = checkout.untracked().await?;
-            added.retain(|path| !of_setup.contains(path));
+            added.retain(|path| !of_setup.contains(&checkout.file(path)));
             if !added.is_empty() {
                 self.note(&format!("removing files that a check has added:\n{}", listed(&added)));
                 let place = checkout.clone();
-                let remove_all = move || added.iter().try_for_each(|path| remove(&place, path));
+                let remove_all =
+                    move || added.iter().try_for_each(|path| remove(&place, path, &of_setup));
                 tokio::task::spawn_blocking(remove_all).await??;
                 // One of them may have been a link that stood in for a folder of the commit.
                 self.put_back(worktree, checkout, after_setup).await?;
@@ -139,8 +145,8 @@ async fn reset_own_repository(checkout: &Checkout) -> Result<()> {
     Ok(plain_file::replace(&own.join("index"), &fs::read(checkout.index())?)?)
 }
 
-/// Folders that this empties go too, since even an empty one can be imported.
-fn remove(checkout: &Checkout, path: &[u8]) -> Result<()> {
+/// Folders that this empties go too, since even an empty one can be imported. Those of `setup` stay.
+fn remove(checkout: &Checkout, path: &[u8], of_setup: &BTreeSet<PathBuf>) -> Result<()> {
     let file = checkout.file(path);
     match path.ends_with(b"/") {
         true => remove_folder(&file),
@@ -148,7 +154,9 @@ fn remove(checkout: &Checkout, path: &[u8]) -> Result<()> {
             fs::remove_file(&file).with_context(|| format!("cannot remove {}", file.display()))?
         }
     }
-    let mut folders = file.ancestors().skip(1).take_while(|folder| *folder != checkout.path);
-    folders.try_for_each(fs::remove_dir).ok();
+    let folders = || file.ancestors().skip(1).take_while(|folder| *folder != checkout.path);
+    if !folders().any(|folder| of_setup.contains(folder)) {
+        folders().try_for_each(fs::remove_dir).ok();
+    }
     Ok(())
 }

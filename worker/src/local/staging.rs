@@ -18,9 +18,10 @@ use crate::plain_file;
 
 /// git's tag for a file that a sparse checkout leaves out.
 const SPARSE: char = 'S';
+pub(super) const REMOVED: &str = "000000";
 const GIT_FILE_BYTES: u64 = 1024 * 1024;
 
-/// What a path is to hold. A mode of zeros removes it.
+/// What a path is to hold. The mode `REMOVED` removes it.
 pub(super) struct Edit {
     pub path: GitPath,
     pub mode: String,
@@ -36,12 +37,20 @@ impl From<Change<'_>> for Edit {
     }
 }
 
+pub(super) fn changes_attributes(edits: &[Edit]) -> bool {
+    edits.iter().any(|edit| edit.path.ends_with(b".gitattributes"))
+}
+
 impl Worktree {
-    /// The tree of all the files that are there now, and not ignored.
-    pub async fn stage_all(&self) -> Result<String> {
+    /// The tree of all the files that `setup` has left, and that are not ignored.
+    pub async fn tree_after_setup(&self) -> Result<String> {
         self.top.adopt_excludes()?;
         let (linked, _) = self.nested_repositories().await?;
-        self.stage_all_but(&linked).await
+        let edits = self.edits(&self.commit, &self.stage_all_but(&linked).await?).await?;
+        let untouched = self.untouched(&self.commit, &edits).await?;
+        let undo = |edit: Edit| Some(Edit { id: edit.found.clone()?, ..edit });
+        let undoings = edits.into_iter().filter(|edit| untouched.contains(&edit.path));
+        self.apply(&Vec::from_iter(undoings.filter_map(undo))).await
     }
 
     /// What the agent changed in the files that it `found`, whether or not it committed that.
@@ -72,19 +81,30 @@ impl Worktree {
         Ok(edits)
     }
 
-    /// Takes the lines that `setup` changed out of the files that the agent changed too. Where the
-    /// two changed the same lines, the agent's file stands.
+    /// Takes the lines and modes that `setup` changed out of the files that the agent changed or
+    /// moved. Where the two changed the same lines, the agent's file stands.
     pub async fn leave_out_setup(&self, after_setup: &str, edits: &mut [Edit]) -> Result<()> {
-        let undoing = self.edits(after_setup, &self.commit).await?;
-        let originals = undoing.into_iter().filter(|edit| is_file(&edit.mode));
-        let originals: BTreeMap<_, _> = originals.map(|edit| (edit.path, edit.id)).collect();
+        let diff = self.top.git("diff-tree").await?.args(["-r", "-z", &self.commit, after_setup]);
+        let diff = diff.bytes().await?;
+        let of_setup = changes_of(&diff).filter(|it| is_file(it.old_mode) && is_file(it.new_mode));
+        let of_setup: BTreeMap<_, _> = of_setup.map(|change| (change.path, change)).collect();
+        let removed = edits.iter().filter(|edit| edit.mode == REMOVED);
+        let removed = removed.filter_map(|edit| of_setup.get(&edit.path[..]));
+        let removed: BTreeMap<_, _> = removed.map(|change| (change.new_id, change)).collect();
         let mut blobs = Blobs::open(&self.top.clone).await?;
         for edit in edits.iter_mut().filter(|edit| is_file(&edit.mode)) {
-            let Some((original, found)) = originals.get(&edit.path).zip(edit.found.as_ref()) else {
+            if let Some(moved) = removed.get(&*edit.id).filter(|_| edit.found.is_none()) {
+                edit.id = moved.old_id.into();
+            }
+            let Some((by_setup, found)) = of_setup.get(&edit.path[..]).zip(edit.found.as_ref())
+            else {
                 continue;
             };
+            if edit.mode == by_setup.new_mode {
+                edit.mode = by_setup.old_mode.into();
+            }
             let sides = ["agent", "found", "original"].map(|name| self.top.private.join(name));
-            for (file, id) in sides.iter().zip([&edit.id, found, original]) {
+            for (file, id) in sides.iter().zip([&*edit.id, found, by_setup.old_id]) {
                 fs::write(file, blobs.read(id).await?)?;
             }
             let merge = self.top.git("merge-file").await?.args(["--quiet"]).args(&sides);
@@ -98,18 +118,31 @@ impl Worktree {
 
     /// The commit's tree with these edits.
     pub async fn tree_with(&self, edits: &[Edit]) -> Result<String> {
+        self.top.git("read-tree").await?.args([&self.commit]).bytes().await?;
+        self.apply(edits).await
+    }
+
+    /// A view of the worktree whose index holds that tree.
+    pub async fn with_index_at(&self, tree: &str) -> Result<Checkout> {
+        let view = Checkout { private: self.top.private.join("view"), ..self.top.clone() };
+        fs::create_dir_all(&view.private)?;
+        view.git("read-tree").await?.args([tree]).bytes().await?;
+        Ok(view)
+    }
+
+    /// Makes these edits in the private index, and returns its tree.
+    async fn apply(&self, edits: &[Edit]) -> Result<String> {
         let line = |Edit { path, mode, id, .. }: &Edit| {
             [format!("{mode} {id}\t").as_bytes(), path, &[0]].concat()
         };
         let lines: Vec<u8> = edits.iter().flat_map(line).collect();
-        self.top.git("read-tree").await?.args([&self.commit]).bytes().await?;
         let update = self.top.git("update-index").await?.args(["-z", "--index-info"]);
         update.input(lines).bytes().await?;
         self.top.git("write-tree").await?.text().await
     }
 
     /// The agent's own index. It is empty if the agent has broken its repository.
-    async fn agents_index(&self) -> Vec<IndexEntry> {
+    pub async fn agents_index(&self) -> Vec<IndexEntry> {
         index_entries(self.top.own_git("ls-files")).await.unwrap_or_default()
     }
 
@@ -117,26 +150,32 @@ impl Worktree {
     /// git would store in another form, and those that a sparse checkout has taken off the disk.
     async fn edits_that_count(&self, found: &str, now: &str) -> Result<Vec<Edit>> {
         let mut edits = self.edits(found, now).await?;
-        let changes_attributes = edits.iter().any(|edit| edit.path.ends_with(b".gitattributes"));
+        let changes_attributes = changes_attributes(&edits);
         if changes_attributes {
             self.top.git("add").await?.args(["--renormalize", "."]).bytes().await?;
             edits = self.edits(found, &self.top.git("write-tree").await?.text().await?).await?;
         }
-        let is_rewrite = |edit: &Edit| edit.found.is_some() && is_file(&edit.mode);
-        let rewrites = edits.iter().filter(|edit| is_rewrite(edit)).map(|edit| edit.path.clone());
-        let as_found = Checkout { private: self.top.private.join("as-found"), ..self.top.clone() };
-        fs::create_dir_all(&as_found.private)?;
-        as_found.git("read-tree").await?.args([found]).bytes().await?;
-        let touched = BTreeSet::from_iter(as_found.unlike_index(rewrites.collect()).await?);
+        let untouched = self.untouched(found, &edits).await?;
         let staged = self.agents_index().await;
         let staged: BTreeMap<_, _> = staged.iter().map(|entry| (&entry.path, entry)).collect();
         edits.retain(|edit| match staged.get(&edit.path) {
-            Some(entry) if entry.tag == SPARSE && edit.mode == "000000" => false,
+            Some(entry) if entry.tag == SPARSE && edit.mode == REMOVED => false,
             // The agent has asked for the new form, as with `git add --renormalize`.
             Some(entry) if changes_attributes && entry.id == edit.id => true,
-            _ => !is_rewrite(edit) || touched.contains(&edit.path),
+            _ => !untouched.contains(&edit.path),
         });
         Ok(edits)
+    }
+
+    /// Those of the edited files that are on disk as a checkout of `tree` would write them.
+    async fn untouched(&self, tree: &str, edits: &[Edit]) -> Result<BTreeSet<GitPath>> {
+        let rewrites = edits.iter().filter(|edit| edit.found.is_some() && is_file(&edit.mode));
+        let rewrites: Vec<_> = rewrites.map(|edit| edit.path.clone()).collect();
+        if rewrites.is_empty() {
+            return Ok(BTreeSet::new());
+        }
+        let touched = self.with_index_at(tree).await?.unlike_index(rewrites.clone()).await?;
+        Ok(&BTreeSet::from_iter(rewrites) - &BTreeSet::from_iter(touched))
     }
 
     async fn edits(&self, from: &str, to: &str) -> Result<Vec<Edit>> {

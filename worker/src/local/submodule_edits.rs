@@ -45,7 +45,7 @@ impl Worktree {
         let mut pending: Vec<_> = links.map(|link| (link.path, None)).collect();
         while let Some((path, pinned)) = pending.pop() {
             let inside = |name: &[u8]| [&path[..], b"/", name].concat();
-            let Some(checkout) = self.open_submodule(&path, "edits").await? else {
+            let Some(mut checkout) = self.open_submodule(&path, "edits").await? else {
                 let folder = self.top.file(&path);
                 let mut entries = fs::read_dir(&folder).into_iter().flatten().flatten();
                 if self.submodules.iter().any(|it| it.path == folder) {
@@ -61,6 +61,8 @@ impl Worktree {
             if is_moved && (is_unpinned || has_agents_commit(&checkout).await) {
                 edits.insert(path.clone(), Found::Commit(checkout.commit.clone()));
             }
+            // A large file that git calls changed is so, and needs no fresh copy to be compared with.
+            checkout.settings.push("filter.lfs.process=git-lfs filter-process --skip".into());
             checkout.git("read-tree").await?.args([&checkout.commit]).bytes().await?;
             checkout.adopt_excludes()?;
             files.extend(checkout.altered().await?.iter().map(|name| inside(name)));

@@ -7,6 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use walkdir::WalkDir;
 
 use super::checkout::Checkout;
 use super::git::{Git, GitPath};
@@ -57,6 +58,7 @@ impl Worktree {
                 .write(true)
                 .open(index)?
                 .set_modified(own_index.metadata()?.modified()?)?;
+            link_large_files(&checkout).context("cannot link a submodule's Git LFS objects")?;
             let links = checkout.links().await?.into_iter();
             pending.extend(links.map(|link| [&path[..], b"/", &link.path].concat()));
             self.submodules.push(checkout);
@@ -77,7 +79,8 @@ impl Worktree {
         };
         let (objects, private) = (own.join("objects"), self.top.private.join(name));
         fs::create_dir_all(&private)?;
-        let checkout = Checkout { path, own, objects, private, ..self.top.clone() };
+        let mut checkout = Checkout { path, own, objects, private, ..self.top.clone() };
+        checkout.settings.push(format!("lfs.storage={}", checkout.private.join("lfs").display()));
         let head = checkout.own_git("rev-parse").args(["--verify", "HEAD^{commit}"]).text().await;
         Ok(head.ok().map(|commit| Checkout { commit, ..checkout }))
     }
@@ -139,4 +142,16 @@ impl Worktree {
     async fn link_paths(&self) -> Result<Vec<GitPath>> {
         Ok(self.top.links().await?.into_iter().map(|link| link.path).collect())
     }
+}
+
+/// Gives the worker's git a store of its own, since a command could fill the submodule's with links.
+fn link_large_files(checkout: &Checkout) -> Result<()> {
+    for entry in WalkDir::new(checkout.own.join("lfs/objects")).into_iter().flatten() {
+        let link = checkout.private.join(entry.path().strip_prefix(&checkout.own)?);
+        match entry.file_type().is_dir() {
+            true => fs::create_dir_all(link)?,
+            false => fs::hard_link(entry.path(), link)?,
+        }
+    }
+    Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::changes::{Blobs, FILE_BYTES, is_file};
 use super::checkout::listed;
 use super::git::GitPath;
-use super::staging::Edit;
+use super::staging::{Edit, REMOVED};
 use super::worktree::Worktree;
 
 /// While one of these is in `.git`, the files are those of some commit on the way, not the agent's.
@@ -30,9 +30,11 @@ impl Worktree {
     pub async fn leftover_markers(&self, edits: &[Edit]) -> Result<Option<String>> {
         let conflicted = self.once_in_conflict().await;
         let may_have_forgotten = self.top.own.join("ORIG_HEAD").exists();
+        let may_have_moved =
+            edits.iter().any(|edit| edit.mode == REMOVED && conflicted.contains(&edit.path));
         let is_suspect = |edit: &&Edit| {
-            is_file(&edit.mode)
-                && (conflicted.contains(&edit.path) || may_have_forgotten && edit.found.is_some())
+            let is_likely = if edit.found.is_some() { may_have_forgotten } else { may_have_moved };
+            is_file(&edit.mode) && (is_likely || conflicted.contains(&edit.path))
         };
         let suspects: Vec<_> = edits.iter().filter(is_suspect).collect();
         if suspects.is_empty() {

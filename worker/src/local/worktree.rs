@@ -15,7 +15,7 @@ use super::bench::LocalBench;
 use super::cache::Cache;
 use super::checkout::Checkout;
 use super::filters::Filters;
-use super::git::{FILE_SETTINGS, GitPath, LFS_FILTER};
+use super::git::{FILE_SETTINGS, LFS_FILTER};
 use super::layout::{ObjectFormat, start_of_config};
 use super::removal::remove_folder;
 use super::submodule_edits::SubmoduleEdits;
@@ -38,8 +38,9 @@ pub(super) struct AfterSetup {
     /// `setup`.
     pub tree: Option<String>,
     pub submodule_edits: SubmoduleEdits,
-    /// For a gate, so that they are not taken for a check's: the untracked files of each checkout.
-    pub untracked: Vec<BTreeSet<GitPath>>,
+    /// For a gate, so that they are not taken for a check's: the untracked files and folders of
+    /// each checkout.
+    pub untracked: Vec<BTreeSet<PathBuf>>,
 }
 
 impl LocalBench {
@@ -49,8 +50,8 @@ impl LocalBench {
         folder: &Path,
         commit: &str,
         base_commit: &str,
+        cache: Arc<Cache>,
     ) -> Result<Worktree> {
-        let cache = self.caches.take(&self.task.project).await?;
         let (path, private) =
             (folder.join("tree").join(&self.task.project), folder.join("private"));
         for folder in [&path, &private] {
@@ -65,7 +66,7 @@ impl LocalBench {
             private,
             objects: self.clone.path.join("objects"),
             clone: self.clone.clone(),
-            filters: Filters::of_account(&self.clone).await?.settings(),
+            settings: Filters::of_account(&self.clone).await?.settings(),
         };
         let read = top.git("read-tree").await?;
         read.args(["--reset", "-u", "--no-recurse-submodules", commit]).bytes().await?;

@@ -2,7 +2,8 @@
 //!
 //! A tool gives paths from the folder in which it ran, and its report does not say which that was.
 //! It is taken to be the folder that holds the most of those paths. Between equals, one that the
-//! command enters comes first, then the top, then one that the command names.
+//! command enters comes first, then the top, then one that the command names. A command may enter a
+//! folder for something else, so unless it does that first and only once, the top stays as likely.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
@@ -21,7 +22,7 @@ pub(crate) type Places = HashMap<Address, Place>;
 #[derive(Clone)]
 pub(crate) struct Place {
     pub possible: Vec<String>,
-    /// How many of them are equally likely.
+    /// How many of them cannot be told apart.
     best: usize,
 }
 
@@ -36,6 +37,8 @@ impl Place {
 pub(crate) struct Placer<'a> {
     top: &'a Path,
     entered: BTreeSet<String>,
+    /// Whether all of the command runs in the one folder that it enters.
+    stays_inside: bool,
     named: BTreeSet<String>,
 }
 
@@ -68,6 +71,8 @@ impl<'a> Placer<'a> {
         Self {
             top,
             entered: entered.filter_map(folder).collect(),
+            stays_inside: command.trim_start().starts_with("cd ")
+                && ENTERS.find_iter(command).count() == 1,
             named: words.filter_map(folder).collect(),
         }
     }
@@ -122,7 +127,10 @@ impl<'a> Placer<'a> {
                 return Some((uri, Place { possible: vec![file], best: 1 }));
             };
             ranked.retain(|((votes, _), _)| *votes == first.0);
-            let best = ranked.iter().filter(|(rank, _)| *rank == first).count();
+            let is_likely = |rank @ (_, [is_entered, is_top, _]): (usize, [bool; 3])| {
+                rank == first || !self.stays_inside && (is_entered || is_top)
+            };
+            let best = ranked.iter().filter(|(rank, _)| is_likely(*rank)).count();
             let possible = ranked.into_iter().map(|(_, file)| file.clone()).collect();
             Some((uri, Place { possible, best }))
         };
@@ -241,7 +249,7 @@ mod tests {
             "lib/util.py",
             "my app/main.py",
         ];
-        let cases: [(_, &[_], &[_]); 11] = [
+        let cases: [(_, &[_], &[_]); 13] = [
             ("scan", &["db.py"], &["api/db.py"]),
             ("scan", &["main.py"], &["main.py"]),
             ("scan api", &["main.py"], &["main.py"]),
@@ -250,6 +258,8 @@ mod tests {
             ("scan", &["db.py", "../lib/util.py"], &["api/db.py", "lib/util.py"]),
             ("(cd ./api/; scan)", &["main.py", "../main.py"], &["api/main.py", "main.py"]),
             ("cd 'my app' && scan", &["main.py"], &["my app/main.py"]),
+            ("make -C api && scan", &["main.py"], &["api/main.py main.py"]),
+            ("cd api && make && cd .. && scan", &["main.py"], &["api/main.py main.py"]),
             ("scan ./lib/...", &["util.py"], &["lib/util.py"]),
             ("box -v $PWD/lib:/src scan", &["/src/util.py"], &["lib/util.py"]),
             ("scan", &["util.py", "/usr/lib/python/db.py"], &["api/util.py lib/util.py", ""]),
