@@ -1,0 +1,77 @@
+//! The checks for Cargo packages and workspaces.
+
+use anyhow::Result;
+
+use super::checkout::{Folder, is_aside, strings};
+use super::plan::Project;
+use super::script::{folder_word, script};
+
+const MANIFEST: &str = "Cargo.toml";
+/// The account's settings may name folders that all builds share. A change could then pass on
+/// what another has built.
+const OWN_BUILD: &str = "CARGO_BUILD_BUILD_DIR=target";
+const TEST: &str = "test --workspace --target-dir target";
+const COMPARE: &str = r#"# For code that `cargo test` leaves out. A failure counts unless the base has it too.
+compare() {
+  "$@" && return
+  git checkout -qf "$GATERAFT_BASE_COMMIT"
+  "$@" > /dev/null 2>&1 && base=passes || base=fails
+  git checkout -qf "$GATERAFT_COMMIT"
+  echo "$* fails on the change, and $base on the base." >&2
+  [ $base = fails ]
+}"#;
+
+pub fn projects(top: Folder) -> Result<Vec<Project>> {
+    let mut projects = Vec::new();
+    let mut workspaces: Vec<(Folder, Vec<String>)> = Vec::new();
+    for folder in top.folders_with(&[MANIFEST]).into_iter().filter(|it| !is_aside(it.prefix)) {
+        let manifest = folder.manifest(MANIFEST)?;
+        let takes_in = |(workspace, excluded): &(Folder, Vec<String>)| {
+            let is_in = |way: &str, path: &String| {
+                std::path::Path::new(way).starts_with(path.trim_start_matches("./"))
+            };
+            let way = workspace.way_down_to(folder);
+            way.is_some_and(|way| !excluded.iter().any(|path| is_in(way, path)))
+        };
+        if let Some(workspace) = manifest.get("workspace") {
+            workspaces.push((folder, strings(&workspace["exclude"])));
+        } else if workspaces.iter().any(takes_in) {
+            continue;
+        }
+        projects.push(project(folder));
+    }
+    Ok(projects)
+}
+
+fn project(folder: Folder) -> Project {
+    let test = match folder.is_top() {
+        true => format!("{OWN_BUILD} cargo {TEST}"),
+        false => format!("cd {} && {OWN_BUILD} cargo {TEST}", folder_word(folder.prefix)),
+    };
+    Project {
+        folder,
+        summary: "`cargo test --workspace`".into(),
+        setup: None,
+        checks: vec![("cargo", test), ("cargo-rest", check_the_rest(folder))],
+        extensions: &["rs"],
+        is_main: folder.is_top(),
+        has_tests: true,
+        reaches_out: folder.text(MANIFEST).contains("\".."),
+    }
+}
+
+/// A script for the code that `cargo test` does not build. In a sound project too, features may
+/// exclude each other and benchmarks may need nightly Rust, so the base commit is the measure.
+fn check_the_rest(folder: Folder) -> String {
+    let declares = |pattern| !folder.grep(pattern, &["*Cargo.toml"]).is_empty();
+    let mut lines = vec![format!("export {OWN_BUILD}"), COMPARE.into()];
+    if declares(r"^\[features\]|optional *= *true") {
+        lines.push(format!("compare cargo {TEST} --all-features"));
+    }
+    if declares(r"^\[\[bench\]\]") || folder.files().any(|file| file.contains("benches/")) {
+        lines.push("compare cargo check --workspace --target-dir target --all-targets".into());
+    }
+    // rustfmt parses the modules of every platform and feature.
+    lines.push("compare cargo fmt --all -- --emit stdout > /dev/null".into());
+    script("cargo --version", folder, &lines)
+}

@@ -1,0 +1,35 @@
+//! The check for a Makefile.
+
+use super::checkout::Folder;
+use super::plan::Project;
+
+pub fn project(top: Folder) -> Option<Project> {
+    let name = ["GNUmakefile", "makefile", "Makefile"].into_iter().find(|name| top.has(name))?;
+    let rules = top.text(name);
+    let has_target = |target: &str| {
+        let rules = rules.lines().filter(|line| !line.starts_with(['\t', '#']));
+        let mut rules = rules.filter_map(|line| line.split_once(':'));
+        rules.any(|(targets, rest)| {
+            !targets.contains('=')
+                && !rest.starts_with('=')
+                && targets.split_whitespace().any(|it| it == target)
+        })
+    };
+    let test = ["test", "check"].into_iter().find(|target| has_target(target));
+    let run = match test {
+        // The tests may not need all that the project builds. Its first target may do anything.
+        Some(test) if has_target("all") => format!("make all && make {test}"),
+        Some(test) => format!("make {test}"),
+        None => "make".into(),
+    };
+    Some(Project {
+        folder: top,
+        summary: format!("`{run}`"),
+        setup: None,
+        checks: vec![("make", run)],
+        extensions: &[],
+        is_main: true,
+        has_tests: test.is_some(),
+        reaches_out: false,
+    })
+}

@@ -1,0 +1,111 @@
+//! Which projects a checkout holds, and the checks that QA gets for them.
+
+use anyhow::Result;
+
+use super::checkout::{Checkout, Folder, is_aside};
+use super::{cargo, go, make, name_from, node, python, script};
+
+/// It gives no verdict, so that nothing is approved or corrected on its word.
+const PLACEHOLDER: &str = "echo 'Put your test command in gateraft.toml.'; exit 127";
+const SOURCE_EXTENSIONS: &str = "rs go py js mjs cjs jsx ts tsx c cc cpp cs java kt scala clj rb \
+    php pl lua ex erl hs ml swift m dart zig r R jl sh tf";
+
+/// A package or a workspace, as its toolchain's module found it.
+pub struct Project<'a> {
+    pub folder: Folder<'a>,
+    /// What `init` tells the user that QA runs.
+    pub summary: String,
+    pub setup: Option<String>,
+    /// The name and the command of each check.
+    pub checks: Vec<(&'static str, String)>,
+    /// The extensions of the source files that those judge.
+    pub extensions: &'static [&'static str],
+    /// Whether its manifest is at the top of the checkout.
+    pub is_main: bool,
+    pub has_tests: bool,
+    /// Whether it depends on code outside its folder, so that a change there can break it.
+    pub reaches_out: bool,
+}
+
+pub struct Check {
+    pub name: String,
+    pub run: String,
+    /// The pattern for the only changes that it runs on.
+    pub path: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub setup: Option<String>,
+    pub checks: Vec<Check>,
+    /// Empty if the user must name the test command.
+    pub summaries: Vec<String>,
+}
+
+impl Plan {
+    pub fn of(checkout: &Checkout) -> Result<Self> {
+        let top = checkout.top();
+        let mut projects = cargo::projects(top)?;
+        projects.extend(node::projects(top)?);
+        projects.extend(python::projects(top)?);
+        projects.extend(go::project(top));
+        // A package.json or pyproject.toml without tests may only hold tools, for a project of
+        // another kind. QA must not approve that project's changes unseen.
+        let mut is_known = projects.iter().any(|it| it.is_main && it.has_tests);
+        if !is_known {
+            let is_covered = cover_most_sources(&projects, top);
+            let is_tested = projects.iter().any(|project| project.has_tests);
+            let make =
+                make::project(top).filter(|make| !is_covered || make.has_tests && !is_tested);
+            is_known = is_covered || make.is_some();
+            projects.extend(make);
+        }
+
+        let mut plan = Self::default();
+        let has_main = projects.iter().any(|project| project.is_main);
+        for project in projects {
+            plan.add(project, has_main);
+        }
+        if !is_known {
+            plan.summaries.clear();
+            plan.checks.push(Check { name: "tests".into(), run: PLACEHOLDER.into(), path: None });
+        }
+        Ok(plan)
+    }
+
+    /// A side project may need tools that the main one does not, so it is checked only when a
+    /// change can affect it.
+    fn add(&mut self, project: Project, has_main: bool) {
+        let Project { folder, summary, setup, checks, reaches_out, .. } = project;
+        let is_apart = has_main && !folder.is_top() && !reaches_out;
+        let path = is_apart.then(|| format!("/{}", script::literal(folder.prefix)));
+        for (tool, run) in checks {
+            let stem = name_from(&format!("{tool} {}", folder.prefix), tool);
+            let (mut name, mut number) = (stem.clone(), 1);
+            while self.checks.iter().any(|check| check.name == name) {
+                number += 1;
+                name = format!("{stem}-{number}");
+            }
+            self.checks.push(Check { name, run, path: path.clone() });
+        }
+        self.setup = self.setup.take().or(setup);
+        let place = if folder.is_top() { String::new() } else { format!(" in {}", folder.prefix) };
+        self.summaries.push(summary + &place);
+    }
+}
+
+fn cover_most_sources(projects: &[Project], top: Folder) -> bool {
+    let (mut covered, mut others) = (0, 0);
+    for file in top.files().filter(|file| !is_aside(file)) {
+        let Some((_, extension)) = file.rsplit_once('.') else { continue };
+        let covers = |project: &Project| {
+            file.starts_with(project.folder.prefix) && project.extensions.contains(&extension)
+        };
+        if projects.iter().any(covers) {
+            covered += 1;
+        } else if SOURCE_EXTENSIONS.split(' ').any(|known| known == extension) {
+            others += 1;
+        }
+    }
+    covered > others
+}

@@ -1,0 +1,205 @@
+//! What a Python project's own files say about installing it.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use serde_json::Value;
+
+use crate::init::checkout::{Folder, strings};
+
+pub const MANIFESTS: [&str; 5] =
+    ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "requirements.txt"];
+const FOR_TESTS: [&str; 3] = ["test", "tests", "testing"];
+const FOR_DEVELOPERS: [&str; 2] = ["dev", "development"];
+
+pub struct Package<'a> {
+    pub folder: Folder<'a>,
+    /// Empty if it has none.
+    pub name: String,
+    pyproject: Value,
+}
+
+impl<'a> Package<'a> {
+    pub fn read(folder: Folder<'a>) -> Result<Self> {
+        let pyproject = folder.manifest("pyproject.toml")?;
+        let declared = [&pyproject["project"], &pyproject["tool"]["poetry"]]
+            .into_iter()
+            .find_map(|table| table["name"].as_str());
+        let in_setup =
+            folder.grep(r#"(^|[ (])name *= *["']?[A-Za-z0-9._-]+"#, &["setup.cfg", "setup.py"]);
+        let in_setup =
+            in_setup.lines().next().and_then(|line| line.rsplit(['=', ' ', '"', '\'']).next());
+        let name = name_in(declared.or(in_setup).unwrap_or_default());
+        Ok(Self { folder, name, pyproject })
+    }
+
+    /// Whether it describes a package or an application, and not only tools' settings.
+    pub fn is_described(&self) -> bool {
+        self.pyproject["project"].is_object()
+            || self.pyproject["tool"]["poetry"].is_object()
+            || self.folder.has("setup.py")
+            || self.folder.text("setup.cfg").contains("[metadata]")
+    }
+
+    /// An application may have a `[project]` table, and run from its folder on its requirements.
+    pub fn is_installable(&self) -> bool {
+        let is_application = self.folder.tracks("requirements.txt")
+            && self.pyproject["build-system"].is_null()
+            && !self.folder.has("setup.py")
+            && !self.folder.path("src").is_dir();
+        self.is_described() && !is_application
+    }
+
+    pub fn uses_pip(&self) -> bool {
+        !self.uses_uv() && !self.uses_poetry()
+    }
+
+    pub fn uses_uv(&self) -> bool {
+        self.folder.has("uv.lock") || self.pyproject["tool"]["uv"]["workspace"].is_object()
+    }
+
+    pub fn uses_poetry(&self) -> bool {
+        let poetry = &self.pyproject["tool"]["poetry"];
+        self.folder.has("poetry.lock")
+            || poetry["group"].is_object()
+            || poetry["dependencies"].is_object()
+    }
+
+    /// Whether Poetry can find the project's own code. It refuses to install one without any.
+    pub fn has_poetry_root(&self) -> bool {
+        let module = self.name.replace('-', "_");
+        let is_module =
+            |file: &str| file.trim_start_matches("src/").split(['/', '.']).next() == Some(&module);
+        self.pyproject["tool"]["poetry"]["packages"].is_array()
+            || self.folder.files().any(is_module)
+    }
+
+    /// Whether this is a uv workspace, and `other` is in it.
+    pub fn has_member(&self, other: &Self) -> bool {
+        let workspace = &self.pyproject["tool"]["uv"]["workspace"];
+        let lists = |key| self.folder.lists(&strings(&workspace[key]), other.folder);
+        lists("members") && !lists("exclude")
+    }
+
+    /// The repository's other packages that this one needs, at any remove. pip would otherwise
+    /// take their released versions, and not the change's.
+    pub fn siblings_used<'b>(&'b self, all: &[&'b Self]) -> Vec<&'b Self> {
+        let mut used = vec![self];
+        let mut next = 0;
+        while let Some(user) = used.get(next) {
+            let mut named = super::installed::imports(user.folder);
+            let manifests = MANIFESTS.map(|file| user.folder.text(file)).join("\n");
+            named.extend(words(&manifests));
+            let named: BTreeSet<_> = named.iter().map(|name| name_in(name)).collect();
+            for other in all.iter().filter(|it| it.is_installable() && !it.name.is_empty()) {
+                if named.contains(&other.name) && used.iter().all(|it| it.name != other.name) {
+                    used.push(other);
+                }
+            }
+            next += 1;
+        }
+        used.split_off(1)
+    }
+}
+
+/// What a project declares that its tests need.
+#[derive(Default)]
+pub struct TestNeeds {
+    pub extras: Vec<String>,
+    pub groups: Vec<String>,
+    /// Lists of requirements.
+    pub files: Vec<String>,
+    /// The distributions that these and the project itself name.
+    pub names: BTreeSet<String>,
+}
+
+impl TestNeeds {
+    /// The lists for developers can be far longer, so they count only if tests have none.
+    pub fn of(package: &Package, members: &[&Package]) -> Self {
+        let mut needs = Self::default();
+        let is_pip = package.uses_pip();
+        for purposes in [&FOR_TESTS[..], &FOR_DEVELOPERS] {
+            if needs.extras.is_empty() && needs.groups.is_empty() && needs.files.is_empty() {
+                for purpose in purposes {
+                    members.iter().chain([&package]).for_each(|it| needs.add_declared(it, purpose));
+                    if is_pip {
+                        needs.add_files(package.folder, purpose);
+                    }
+                }
+            }
+        }
+        if is_pip && package.folder.tracks("requirements.txt") {
+            needs.files.insert(0, "requirements.txt".into());
+        }
+        for file in &needs.files {
+            needs.names.extend(package.folder.text(file).lines().map(name_in));
+        }
+        for Package { pyproject, .. } in members.iter().chain([&package]) {
+            if !is_pip || package.is_installable() {
+                needs.add_names(&pyproject["project"]["dependencies"]);
+            }
+            // uv and Poetry install this group unasked.
+            if !is_pip {
+                needs.add_names(&pyproject["dependency-groups"]["dev"]);
+            }
+        }
+        if package.uses_poetry() {
+            let poetry = &package.pyproject["tool"]["poetry"];
+            let groups = poetry["group"].as_object().into_iter().flat_map(|groups| groups.values());
+            for table in groups.filter(|group| group["optional"] != true).chain([poetry]) {
+                needs.add_names(&table["dependencies"]);
+                needs.add_names(&table["dev-dependencies"]);
+            }
+        }
+        needs
+    }
+
+    fn add_declared(&mut self, package: &Package, purpose: &str) {
+        let (pyproject, folder) = (&package.pyproject, package.folder);
+        let extra = &pyproject["project"]["optional-dependencies"][purpose];
+        let in_setup = format!(r#"^{purpose} *=|["']{purpose}["'] *:"#);
+        let has_extra = extra.is_array()
+            || pyproject["tool"]["poetry"]["extras"][purpose].is_array()
+            || !folder.grep(&in_setup, &["setup.cfg", "setup.py"]).is_empty();
+        if has_extra && package.is_installable() && !self.extras.iter().any(|it| it == purpose) {
+            self.extras.push(purpose.into());
+        }
+        self.add_names(extra);
+        let of_poetry = &pyproject["tool"]["poetry"]["group"][purpose]["dependencies"];
+        for group in [&pyproject["dependency-groups"][purpose], of_poetry] {
+            if !group.is_null() && !self.groups.iter().any(|it| it == purpose) {
+                self.groups.push(purpose.into());
+            }
+            self.add_names(group);
+        }
+    }
+
+    /// Such as `requirements-test.txt`, `requirements/test.txt` and `test/requirements.txt`.
+    fn add_files(&mut self, folder: Folder, purpose: &str) {
+        let is_list = |file: &&str| {
+            let parts: Vec<_> = file.split(['/', '-', '_', '.']).collect();
+            parts == ["requirements", purpose, "txt"] || parts == [purpose, "requirements", "txt"]
+        };
+        self.files.extend(folder.files().filter(is_list).map(Into::into));
+    }
+
+    /// From a list of requirements, or from Poetry's table of them.
+    fn add_names(&mut self, requirements: &Value) {
+        let keys = requirements.as_object().into_iter().flat_map(|table| table.keys().cloned());
+        self.names.extend(strings(requirements).into_iter().chain(keys).map(|it| name_in(&it)));
+    }
+}
+
+/// The name that a requirement starts with, in the spelling by which names are compared.
+pub fn name_in(requirement: &str) -> String {
+    let name = requirement.trim().chars().take_while(is_in_name);
+    name.collect::<String>().to_lowercase().replace(['_', '.'], "-")
+}
+
+fn words(text: &str) -> impl Iterator<Item = String> {
+    text.split(|c| !is_in_name(&c)).map(Into::into)
+}
+
+fn is_in_name(c: &char) -> bool {
+    c.is_ascii_alphanumeric() || "._-".contains(*c)
+}
