@@ -35,7 +35,7 @@ pub fn projects(top: Folder) -> Result<Vec<Project>> {
         };
         if let Some(workspace) = manifest.get("workspace") {
             workspaces.push((folder, strings(&workspace["exclude"])));
-        } else if workspaces.iter().any(takes_in) {
+        } else if workspaces.iter().any(takes_in) || manifest.is_null() && !folder.is_top() {
             continue;
         }
         projects.push(project(folder));

@@ -81,7 +81,8 @@ impl<'a> Folder<'a> {
         String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into()
     }
 
-    /// A TOML or JSON file, by its name. It is null if there is no such file.
+    /// A TOML or JSON file, by its name. It is null if there is no such file, or if one in a
+    /// subfolder does not parse: that is a template or a sample.
     pub fn manifest(self, file: &str) -> Result<serde_json::Value> {
         let text = self.text(file);
         let parsed = match file.ends_with(".json") {
@@ -89,6 +90,7 @@ impl<'a> Folder<'a> {
             true => serde_json::from_str(&text).map_err(anyhow::Error::from),
             false => toml::from_str(&text).map_err(anyhow::Error::from),
         };
+        let parsed = if self.is_top() { parsed } else { Ok(parsed.unwrap_or_default()) };
         parsed.with_context(|| format!("cannot read {}", self.path(file).display()))
     }
 

@@ -77,9 +77,10 @@ fn a_makefile_runs_beside_modules_in_subfolders_only_if_it_has_more_to_test() {
 fn each_project_in_a_subfolder_has_its_checks_unless_it_is_a_member_or_a_sample() {
     let files = [
         ("Cargo.toml", "[workspace]\nexclude = ['apart']"),
-        ("member/Cargo.toml", ""),
-        ("apart/Cargo.toml", ""),
-        ("tests/broken/Cargo.toml", "["),
+        ("member/Cargo.toml", "[package]"),
+        ("apart/Cargo.toml", "[package]"),
+        ("tests/sample/Cargo.toml", "[workspace]"),
+        ("generator/package.json", "{ <%= name %> }"),
         ("web/package.json", TESTED),
         ("web/pnpm-workspace.yaml", "packages:\n  - 'libs/*' # all\n  - \"!libs/b\"\nmore:\n  - c"),
         ("web/libs/a/package.json", TESTED),
@@ -101,8 +102,8 @@ fn a_lock_file_that_git_ignores_is_not_relied_on() {
 
 #[test]
 fn a_manifest_that_cannot_be_read_is_named() {
-    let error = plan_for(&[("api/pyproject.toml", "[project")]).err().unwrap();
-    assert!(error.to_string().ends_with("api/pyproject.toml"), "{error:#}");
+    let error = plan_for(&[("pyproject.toml", "[project")]).err().unwrap();
+    assert!(error.to_string().ends_with("pyproject.toml"), "{error:#}");
 }
 
 #[test]
