@@ -22,10 +22,9 @@ impl Environment {
     /// The project's `.venv` or `venv`, whether or not it is active, or else that of `python3`.
     pub fn of(package: &Package) -> Self {
         let folder = package.folder;
-        let libraries =
+        let mut libraries =
             [".venv/lib", "venv/lib"].into_iter().flat_map(|lib| entries(&folder.path(lib)));
-        let Some(library) = libraries.into_iter().find(|it| it.join("site-packages").is_dir())
-        else {
+        let Some(library) = libraries.find(|it| it.join("site-packages").is_dir()) else {
             let path = ask(USUAL_PROGRAM, "import sys; print(*sys.path[1:], sep='\\n')");
             // uv and Poetry run no tests with the system's packages.
             let is_used = std::env::var_os("VIRTUAL_ENV").is_some() || package.uses_pip();
@@ -39,9 +38,9 @@ impl Environment {
             let name = ask(program, "import sys; print('python%d.%d' % sys.version_info[:2])");
             name.is_some_and(|name| name.trim() == wanted)
         };
-        let programs =
+        let mut programs =
             [USUAL_PROGRAM, &wanted].into_iter().filter(|it| it.starts_with(USUAL_PROGRAM));
-        let program = programs.into_iter().find(is_right).unwrap_or(USUAL_PROGRAM).into();
+        let program = programs.find(is_right).unwrap_or(USUAL_PROGRAM).into();
         Self { program, sites: vec![library.join("site-packages")] }
     }
 
