@@ -5,7 +5,7 @@ use crate::harness::*;
 #[test]
 fn a_check_runs_again_as_often_as_its_retries_allow() {
     let cluster = Cluster::small();
-    let check = r#"note "$GATERAFT_TASK"; echo >> runs; test "$(wc -l < runs)" -ge "${GATERAFT_TASK#needs}""#;
+    let check = r#"note "$GATERAFT_TASK"; test "$(grep -c "$GATERAFT_TASK" "$TEST_FOLDER/notes")" -ge "${GATERAFT_TASK#needs}""#;
     cluster.apply(
         "shop",
         &format!(

@@ -118,7 +118,7 @@ fn linked_worktrees_excluded_files_and_a_sparse_checkout_are_no_part_of_the_chan
 fn the_lines_that_setup_changed_stay_out_of_a_file_that_the_agent_changed_too() {
     let cluster = Cluster::small();
     cluster.repo.push("main", &[("settings", "token = none\n\n\n\nsize = 1\n")]);
-    let setup = "setup = 'sed -i s/none/local/ settings; chmod +x settings'";
+    let setup = "setup = 'sed -i s/none/local/ settings; chmod +x settings; true'";
     let show = |name| cluster.repo.git(&["show", name]);
     commit_of(&cluster, "t1", setup, "sed -i s/1/2/ settings");
     assert_eq!(show("gateraft/t1:settings"), "token = none\n\n\n\nsize = 2");

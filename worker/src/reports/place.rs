@@ -3,7 +3,7 @@
 //! A tool gives paths from the folder in which it ran, and its report does not say which that was.
 //! It is taken to be the folder that holds the most of those paths. Between equals, one that the
 //! command enters comes first, then the top, then one that the command names. A command may enter a
-//! folder for something else, so unless it does that first and only once, the top stays as likely.
+//! folder for something else, so unless it does that once and for good, the top stays as likely.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
@@ -37,7 +37,7 @@ impl Place {
 pub(crate) struct Placer<'a> {
     top: &'a Path,
     entered: BTreeSet<String>,
-    /// Whether all of the command runs in the one folder that it enters.
+    /// Whether the command enters one folder, before the scan, and never leaves it.
     stays_inside: bool,
     named: BTreeSet<String>,
 }
@@ -68,11 +68,18 @@ impl<'a> Placer<'a> {
         };
         let entered = ENTERS.captures_iter(command).map(|found| found.extract::<1>().1[0]);
         let words = command.split(|c: char| c.is_whitespace() || "\"';&|()<>=:,".contains(c));
+        let stays_inside = match Vec::from_iter(ENTERS.find_iter(command))[..] {
+            [only] if only.as_str().starts_with("cd") => {
+                let before = &command[..only.start()];
+                let is_in_subshell = before.matches('(').count() > before.matches(')').count();
+                !is_in_subshell && !before.contains("GATERAFT_REPORT")
+            }
+            _ => false,
+        };
         Self {
             top,
             entered: entered.filter_map(folder).collect(),
-            stays_inside: command.trim_start().starts_with("cd ")
-                && ENTERS.find_iter(command).count() == 1,
+            stays_inside,
             named: words.filter_map(folder).collect(),
         }
     }
@@ -249,7 +256,7 @@ mod tests {
             "lib/util.py",
             "my app/main.py",
         ];
-        let cases: [(_, &[_], &[_]); 13] = [
+        let cases: [(_, &[_], &[_]); 14] = [
             ("scan", &["db.py"], &["api/db.py"]),
             ("scan", &["main.py"], &["main.py"]),
             ("scan api", &["main.py"], &["main.py"]),
@@ -258,6 +265,7 @@ mod tests {
             ("scan", &["db.py", "../lib/util.py"], &["api/db.py", "lib/util.py"]),
             ("(cd ./api/; scan)", &["main.py", "../main.py"], &["api/main.py", "main.py"]),
             ("cd 'my app' && scan", &["main.py"], &["my app/main.py"]),
+            ("(cd api && make) && scan", &["main.py"], &["api/main.py main.py"]),
             ("make -C api && scan", &["main.py"], &["api/main.py main.py"]),
             ("cd api && make && cd .. && scan", &["main.py"], &["api/main.py main.py"]),
             ("scan ./lib/...", &["util.py"], &["lib/util.py"]),
