@@ -343,6 +343,7 @@ fn a_large_file_in_a_submodule_is_put_back_for_a_check_and_an_agents_edit_of_it_
 
     cluster.submit("t1", &[]);
     assert!(cluster.agent_is_blocked("shop", "t1").contains("inside a submodule"));
+    cluster.apply_check("", check);
     cluster.returns("t2", &[("work", "")]);
     let notes = cluster.notes();
     assert!(notes[0] == notes[1] && !notes[0].contains("oid sha256"), "{notes:?}");
