@@ -115,6 +115,29 @@ fn linked_worktrees_excluded_files_and_a_sparse_checkout_are_no_part_of_the_chan
 }
 
 #[test]
+fn what_python_and_npm_leave_is_committed_only_where_the_repository_has_such_files() {
+    let cluster = Cluster::small();
+    let agent = "for folder in .venv env/bin src/__pycache__ src/a.egg-info node_modules/a; do
+        mkdir -p $folder; touch $folder/python; done; touch env/pyvenv.cfg work";
+    assert_eq!(commit_of(&cluster, "t1", "", agent), "work");
+    cluster.repo.push("main", &[("node_modules/vendored", "")]);
+    assert_eq!(commit_of(&cluster, "t2", "", agent), "node_modules/a/python\nwork");
+}
+
+#[test]
+fn work_that_is_left_in_a_stash_or_on_another_branch_is_named() {
+    let cluster = Cluster::small();
+    let agent = format!("{DIVERGE}; echo more > README; git stash");
+    assert_eq!(commit_of(&cluster, "t1", "", &agent), "README");
+    assert!(cluster.log_of("t1").contains("not the agent's work in: side, stash\n"));
+
+    cluster.apply_remote("shop", "shop.git", "", &format!("{DIVERGE}; git switch main"), APPROVE);
+    cluster.submit("t2", &[]);
+    let reason = cluster.agent_is_blocked("shop", "t2");
+    assert!(reason.contains("changed nothing") && reason.ends_with("work in: side"), "{reason}");
+}
+
+#[test]
 fn the_lines_that_setup_changed_stay_out_of_a_file_that_the_agent_changed_too() {
     let cluster = Cluster::small();
     cluster.repo.push("main", &[("settings", "token = none\n\n\n\nsize = 1\n")]);

@@ -52,5 +52,6 @@ fn features_and_benchmarks_that_never_build_together_fail_no_sound_change() {
     user.gates(&[
         Sound(&[("src/a.rs", "pub fn a() {}\n")]),
         Broken(&[("src/a.rs", "fn (\n")], "a.rs:1"),
+        Broken(&[("src/a.rs", WRONG_TYPE)], "a.rs:1"),
     ]);
 }

@@ -22,6 +22,8 @@ fn nested_modules_and_packages_without_tests_are_judged() {
     let user = User::with(&[
         ("go.mod", "module example.test/shop\ngo 1.22\n"),
         ("shop.go", "package shop\n"),
+        ("cmd/till/main.go", "package main\nfunc main() {}\n"),
+        ("cmd/scale/main.go", "package main\nfunc main() {}\n"),
         ("untested/tax.go", "package tax\n"),
         ("it's nested/go.mod", TAX_MODULE),
         ("it's nested/tax.go", "package tax\n"),
@@ -33,6 +35,7 @@ fn nested_modules_and_packages_without_tests_are_judged() {
         Broken(&[("untested/tax.go", WRONG_TYPE)], "tax.go:2"),
         Broken(&[("it's nested/tax_test.go", FAILING_TEST)], "TestAddsVat"),
         Broken(&[("new/go.mod", TAX_MODULE), ("new/tax.go", WRONG_TYPE)], "tax.go:2"),
+        Broken(&[("cmd/till/main.go", "package main\nfunc run() {}\n")], "main is undeclared"),
         Broken(&[("shop_windows.go", "package shop\nfunc (\n")], "shop_windows.go:2"),
     ]);
 }

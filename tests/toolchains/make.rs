@@ -12,3 +12,14 @@ fn a_program_that_the_tests_do_not_need_must_build() {
         Broken(&[("rate", "21")], "The rate is wrong"),
     ]);
 }
+
+#[test]
+fn a_committed_object_file_does_not_stand_in_for_its_source() {
+    let makefile = "test: shop\n\t./shop\nshop: shop.o\n";
+    let user = User::with(&[("Makefile", makefile), ("shop.c", "int main() {}\n")]);
+    user.types("make shop.o");
+    user.gates(&[
+        Sound(&[("shop.c", "int main() { return 0; }\n")]),
+        Broken(&[("shop.c", "int main( {\n")], "shop.c:1"),
+    ]);
+}

@@ -138,3 +138,32 @@ fn poetry_does_not_reuse_the_active_venv() {
         Broken(&[("src/shop/tax.py", WRONG_RATE)], WRONG),
     ]);
 }
+
+#[test]
+fn an_application_with_several_packages_gets_its_dependencies_and_is_not_installed() {
+    let needs = "dependencies = ['six']\noptional-dependencies.test = ['pytest']\n";
+    let user = User::with(&[
+        ("pyproject.toml", &project("shop", needs)),
+        ("shop/tax.py", RATE),
+        ("settings/__init__.py", ""),
+        ("tests/test_tax.py", &format!("import six\n{TEST}")),
+    ]);
+    user.gates(&[
+        Sound(&[("shop/tax.py", SAME_RATE)]),
+        Broken(&[("shop/tax.py", WRONG_RATE)], WRONG),
+    ]);
+}
+
+#[test]
+fn a_check_of_your_own_in_your_editable_environment_tests_the_change() {
+    for package in ["src/shop", "shop"] {
+        let (start, tax) = (format!("{package}/__init__.py"), format!("{package}/tax.py"));
+        let pyproject = project("shop", SETUPTOOLS);
+        let files = [("pyproject.toml", &*pyproject), (&start, ""), (&tax, RATE)];
+        let mut user = User::with(&[&files[..], &[IGNORED, ("tests/test_tax.py", TEST)]].concat());
+        user.types("uv venv ../venv && uv pip install --python ../venv -e . pytest");
+        user.activate("venv");
+        user.own_check = Some("PYTHONDONTWRITEBYTECODE=1 pytest");
+        user.gates(&[Sound(&[(&tax, SAME_RATE)]), Broken(&[(&tax, WRONG_RATE)], WRONG)]);
+    }
+}

@@ -27,6 +27,8 @@ pub enum Change<'a> {
 pub struct User {
     home: TempDir,
     variables: BTreeMap<&'static str, String>,
+    /// A command for QA, in place of what `init` writes.
+    pub own_check: Option<&'static str>,
 }
 
 impl User {
@@ -34,7 +36,11 @@ impl User {
     pub fn with(files: Files) -> Self {
         let account = dirs::home_dir().unwrap();
         let rustup = std::env::var_os("RUSTUP_HOME").map_or(account.join(".rustup"), Into::into);
-        let mut user = Self { home: tempfile::tempdir().unwrap(), variables: BTreeMap::new() };
+        let mut user = Self {
+            home: tempfile::tempdir().unwrap(),
+            variables: BTreeMap::new(),
+            own_check: None,
+        };
         user.variables.insert("RUSTUP_HOME", rustup.display().to_string());
         user.variables.insert("PATH", std::env::var("PATH").unwrap());
         // This is the Python for which the wheels were chosen, without any version manager's shim.
@@ -107,7 +113,12 @@ impl User {
         let run = |args: &[&str]| Output::of(&mut gateraft(args));
         let before = self.own_files();
         run(&["init"]).ok();
-        let config = fs::read_to_string(self.checkout().join("gateraft.toml")).unwrap();
+        let file = self.checkout().join("gateraft.toml");
+        let mut config: toml::Table = fs::read_to_string(&file).unwrap().parse().unwrap();
+        if let Some(command) = self.own_check {
+            config["gate"][0]["check"][0]["run"] = command.into();
+            fs::write(file, config.to_string()).unwrap();
+        }
         let mut dev = gateraft(&["dev", "--listen", &port.address, "--http", "127.0.0.1:0"]);
         let dev = Process::spawn(&mut dev, self.home().join("dev.log"));
         until("dev to be ready", || dev.log().contains("Serving the project"));

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::checkout::{Folder, is_aside, strings};
 use super::plan::Project;
-use super::script::{folder_word, script};
+use super::script::{folder_word, script, word};
 
 const MANIFEST: &str = "Cargo.toml";
 /// The account's settings may name folders that all builds share. A change could then pass on
@@ -13,9 +13,10 @@ const OWN_BUILD: &str = "CARGO_BUILD_BUILD_DIR=target";
 const TEST: &str = "test --workspace --target-dir target";
 const COMPARE: &str = r#"# For code that `cargo test` leaves out. A failure counts unless the base has it too.
 compare() {
+  base=passes
   "$@" && return
   git checkout -qf "$GATERAFT_BASE_COMMIT"
-  "$@" > /dev/null 2>&1 && base=passes || base=fails
+  "$@" > /dev/null 2>&1 || base=fails
   git checkout -qf "$GATERAFT_COMMIT"
   echo "$* fails on the change, and $base on the base." >&2
   [ $base = fails ]
@@ -38,40 +39,64 @@ pub fn projects(top: Folder) -> Result<Vec<Project>> {
         } else if workspaces.iter().any(takes_in) || manifest.is_null() && !folder.is_top() {
             continue;
         }
-        projects.push(project(folder));
+        projects.push(project(folder)?);
     }
     Ok(projects)
 }
 
-fn project(folder: Folder) -> Project {
+fn project(folder: Folder) -> Result<Project> {
     let test = match folder.is_top() {
         true => format!("{OWN_BUILD} cargo {TEST}"),
         false => format!("cd {} && {OWN_BUILD} cargo {TEST}", folder_word(folder.prefix)),
     };
-    Project {
+    Ok(Project {
         folder,
         summary: "`cargo test --workspace`".into(),
         setup: None,
-        checks: vec![("cargo", test), ("cargo-rest", check_the_rest(folder))],
+        checks: vec![("cargo", test), ("cargo-rest", check_the_rest(folder)?)],
         extensions: &["rs"],
         is_main: folder.is_top(),
         has_tests: true,
         reaches_out: folder.text(MANIFEST).contains("\".."),
-    }
+    })
 }
 
 /// A script for the code that `cargo test` does not build. In a sound project too, features may
 /// exclude each other and benchmarks may need nightly Rust, so the base commit is the measure.
-fn check_the_rest(folder: Folder) -> String {
+fn check_the_rest(folder: Folder) -> Result<String> {
     let declares = |pattern| !folder.grep(pattern, &["*Cargo.toml"]).is_empty();
     let mut lines = vec![format!("export {OWN_BUILD}"), COMPARE.into()];
     if declares(r"^\[features\]|optional *= *true") {
         lines.push(format!("compare cargo {TEST} --all-features"));
+        let each = check_each_feature(folder)?.join("\n  ");
+        if !each.is_empty() {
+            lines.push(format!("if [ \"$base\" = fails ]; then\n  {each}\nfi"));
+        }
     }
     if declares(r"^\[\[bench\]\]") || folder.files().any(|file| file.contains("benches/")) {
         lines.push("compare cargo check --workspace --target-dir target --all-targets".into());
     }
     // rustfmt parses the modules of every platform and feature.
     lines.push("compare cargo fmt --all -- --emit stdout > /dev/null".into());
-    script("cargo --version", folder, &lines)
+    Ok(script("cargo --version", folder, &lines))
+}
+
+/// For a project whose features cannot all be built together: a line for each package that has any.
+fn check_each_feature(folder: Folder) -> Result<Vec<String>> {
+    let mut lines = Vec::new();
+    for package in folder.folders_with(&[MANIFEST]).into_iter().filter(|it| !is_aside(it.prefix)) {
+        let manifest = package.manifest(MANIFEST)?;
+        let features = manifest["features"].as_object().into_iter().flat_map(|table| table.keys());
+        let features: Vec<_> = features.filter(|it| *it != "default").map(|it| word(it)).collect();
+        let path =
+            word(&format!("./{}{MANIFEST}", folder.way_down_to(package).unwrap_or_default()));
+        if !features.is_empty() {
+            lines.push(format!(
+                "for feature in {}; do\n    compare cargo check --manifest-path {path} \
+                 --target-dir target --features \"$feature\"\n  done",
+                features.join(" ")
+            ));
+        }
+    }
+    Ok(lines)
 }

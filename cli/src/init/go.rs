@@ -13,6 +13,8 @@ while read -r file; do (
   go list -m -f '{{.Dir}}' | grep -qxF "$PWD" || export GOWORK=off
   packages=$(go list ./...)
   [ -z "$packages" ] || go test -count=1 ./...
+  # Only a build links the programs.
+  go list -f '{{if and .GoFiles (eq .Name "main")}}{{.ImportPath}}{{end}}' ./... | xargs -r go build -o /dev/null
 ) done"#;
 
 pub fn project(top: Folder) -> Option<Project> {

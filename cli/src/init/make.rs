@@ -16,15 +16,17 @@ pub fn project(top: Folder) -> Option<Project> {
         })
     };
     let test = ["test", "check"].into_iter().find(|target| has_target(target));
-    let run = match test {
+    let commands = match test {
         // The tests may not need all that the project builds. Its first target may do anything.
-        Some(test) if has_target("all") => format!("make all && make {test}"),
-        Some(test) => format!("make {test}"),
-        None => "make".into(),
+        Some(test) if has_target("all") => vec!["make all".into(), format!("make {test}")],
+        Some(test) => vec![format!("make {test}")],
+        None => vec!["make".to_owned()],
     };
+    // Without `-B`, make takes a committed object file for up to date, whatever its source says.
+    let run = commands.join(" -B && ") + " -B";
     Some(Project {
         folder: top,
-        summary: format!("`{run}`"),
+        summary: format!("`{}`", commands.join(" && ")),
         setup: None,
         checks: vec![("make", run)],
         extensions: &[],

@@ -49,7 +49,7 @@ fn each_kind_of_project_gets_its_test_command_in_a_config_that_loads() {
         (&[("setup.py", ""), ("tests/test_a.py", "import unittest")], "\npython -m pytest\n"),
         (&django, "\npython manage.py test\n"),
         (&[("go.mod", "")], "go test -count=1 ./..."),
-        (&[("Makefile", "all:\n\nlint test: a\n")], "make all && make test"),
+        (&[("Makefile", "all:\n\nlint test: a\n")], "make all -B && make test -B"),
         (&[("Makefile", "pretest:\r\ntest := 1\r\ncheck :\r\n")], "make check"),
         (&[("README", "")], "exit 127"),
     ] {

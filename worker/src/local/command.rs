@@ -1,5 +1,6 @@
 //! What a user's command is given, and running one to its end.
 
+use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -27,6 +28,7 @@ pub(super) struct Script {
     pub folder: PathBuf,
     pub variables: Variables,
     pub pass_env: Vec<String>,
+    pub python_path: Vec<PathBuf>,
     pub reach: Reach,
 }
 
@@ -44,6 +46,7 @@ impl Script {
                 ("GATERAFT_CACHE_DIR", worktree.cache.path().into()),
             ],
             pass_env,
+            python_path: worktree.python_path.clone(),
             reach: Reach { write, network: network.unwrap_or(false), ..Reach::default() },
         }
     }
@@ -80,7 +83,7 @@ impl LocalBench {
         has_transcript: bool,
     ) -> Result<Process> {
         ensure!(!self.stop.is_cancelled(), Exit::Stopped);
-        let Script { text, args, folder, variables, pass_env, mut reach } = script;
+        let Script { text, args, folder, variables, pass_env, python_path, mut reach } = script;
         let words: Vec<_> = args.iter().map(|arg| arg.to_string_lossy()).collect();
         let shown = text.rsplit_once(r#""$@""#).filter(|_| !words.is_empty());
         let shown =
@@ -98,6 +101,12 @@ impl LocalBench {
         let passed = pass_env.iter().chain(for_all).chain(&self.machine.pass_env);
         let mut inherited = environment::inherited(passed.map(String::as_str));
         inherited.retain(|(name, _)| !self.workspace.withheld_env.contains(name));
+        if !python_path.is_empty() {
+            let passed = inherited.iter().filter(|(name, _)| name == "PYTHONPATH");
+            let passed = passed.flat_map(|(_, folders)| env::split_paths(folders));
+            let folders = env::join_paths(python_path.into_iter().chain(passed));
+            inherited.push(("PYTHONPATH".into(), folders.context("cannot set PYTHONPATH")?));
+        }
         command.env_clear().envs(inherited);
         command.envs(self.variables.iter().cloned().chain(variables));
         command.env("GATERAFT_REPORT", exchange.report());

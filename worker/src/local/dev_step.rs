@@ -11,7 +11,7 @@ use super::command::Script;
 use super::history::{Byline, Conflict, bot};
 use super::worktree::{AfterSetup, Worktree};
 use crate::agents::prompt;
-use crate::{AgentRun, Job, Liaison, Work};
+use crate::{AgentRun, Bench, Job, Liaison, Work};
 
 impl LocalBench {
     /// Notes what is there before the agent starts, so that it is not taken for the agent's work.
@@ -56,11 +56,16 @@ impl LocalBench {
     }
 
     pub(super) async fn commit_work(&mut self, step: &DevStep) -> Result<Work> {
+        let set_aside = self.worktree()?.work_set_aside().await;
+        set_aside.iter().for_each(|remark| self.note(remark));
         let tree = match self.agents_tree().await {
             Ok(tree) => tree,
             Err(error) if self.stop.is_cancelled() => return Err(error),
             // Another try would pay the agent again, and most likely end the same way.
-            Err(reason) => return Ok(Work::Unusable(self.secrets.mask(&format!("{reason:#}")))),
+            Err(reason) => {
+                let lines = Vec::from_iter([format!("{reason:#}")].into_iter().chain(set_aside));
+                return Ok(Work::Unusable(self.secrets.mask(&lines.join("\n"))));
+            }
         };
         // The parent is the base and not the last revision, so what a correction has removed is in
         // no branch's history.

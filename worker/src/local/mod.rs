@@ -10,6 +10,7 @@ mod checks;
 mod clone;
 mod command;
 mod dev_step;
+mod editable_installs;
 mod environment;
 mod examination;
 mod excerpt;

@@ -45,8 +45,8 @@ impl Worktree {
     /// The tree of all the files that `setup` has left, and that are not ignored.
     pub async fn tree_after_setup(&self) -> Result<String> {
         self.top.adopt_excludes()?;
-        let (linked, _) = self.nested_repositories().await?;
-        let edits = self.edits(&self.commit, &self.stage_all_but(&linked).await?).await?;
+        let (left_out, _) = self.special_folders().await?;
+        let edits = self.edits(&self.commit, &self.stage_all_but(&left_out).await?).await?;
         let untouched = self.untouched(&self.commit, &edits).await?;
         let undo = |edit: Edit| Some(Edit { id: edit.found.clone()?, ..edit });
         let undoings = edits.into_iter().filter(|edit| untouched.contains(&edit.path));
@@ -58,9 +58,9 @@ impl Worktree {
     pub async fn agents_edits(&self, found: &str, conflicted: &[String]) -> Result<Vec<Edit>> {
         self.top.adopt_excludes()?;
         let submodules = self.declared_submodules().await?;
-        let linked = self.dissolve_nested_repositories(&submodules).await?;
+        let left_out = self.dissolve_nested_repositories(&submodules).await?;
         self.follow_index_on_ignored_files().await?;
-        let now = self.stage_all_but(&linked).await?;
+        let now = self.stage_all_but(&left_out).await?;
         let mut edits = self.edits_that_count(found, &now).await?;
         if !conflicted.is_empty() {
             let is_conflicted =
@@ -184,8 +184,9 @@ impl Worktree {
         Ok(changes_of(&changes).map(Edit::from).collect())
     }
 
-    /// The untracked folders that have a `.git`: the linked worktrees, and the others.
-    async fn nested_repositories(&self) -> Result<(Vec<GitPath>, Vec<GitPath>)> {
+    /// The untracked folders that are no part of any change, which are linked worktrees and Python's
+    /// virtual environments; and then the other folders that have a `.git`.
+    async fn special_folders(&self) -> Result<(Vec<GitPath>, Vec<GitPath>)> {
         let is_linked = |folder: &GitPath| {
             let pointer = plain_file::read(&self.top.file(folder).join(".git"), GIT_FILE_BYTES);
             let pointer = pointer.ok().flatten().unwrap_or_default();
@@ -194,18 +195,22 @@ impl Worktree {
         };
         let untracked = self.top.untracked().await?;
         let folders = untracked.iter().filter_map(|path| path.strip_suffix(b"/"));
-        Ok(folders.map(Vec::from).partition(is_linked))
+        let (mut left_out, nested): (Vec<_>, _) = folders.map(Vec::from).partition(is_linked);
+        let environments = untracked.iter().filter_map(|path| path.strip_suffix(b"/pyvenv.cfg"));
+        let has_python = |folder: &&[u8]| self.top.file(folder).join("bin/python").exists();
+        left_out.extend(environments.filter(has_python).map(Vec::from));
+        Ok((left_out, nested))
     }
 
     /// Scaffolding tools run `git init`. git would store such a folder as a pointer to a commit that
     /// no remote has, and its files would be lost and go unscanned. A declared submodule is left.
-    /// So is a linked worktree, which is only another copy of the project: those are returned.
+    /// So are the folders that are no part of any change, which are returned.
     async fn dissolve_nested_repositories(&self, declared: &[GitPath]) -> Result<Vec<GitPath>> {
         loop {
-            let (linked, mut nested) = self.nested_repositories().await?;
+            let (left_out, mut nested) = self.special_folders().await?;
             nested.retain(|folder| !declared.contains(folder));
             if nested.is_empty() {
-                return Ok(linked);
+                return Ok(left_out);
             }
             for folder in nested {
                 let mark = self.top.file(&folder).join(".git");

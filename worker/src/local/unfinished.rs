@@ -25,6 +25,19 @@ impl Worktree {
         Some(format!("the agent left a git {name} half done, so its files are not its whole work"))
     }
 
+    /// Names the stash and the branches whose commits `HEAD` lacks. They may hold forgotten work,
+    /// or an experiment that the agent gave up, so they block nothing.
+    pub async fn work_set_aside(&self) -> Option<String> {
+        let unmerged = ["HEAD", &self.commit].map(|commit| format!("--no-merged={commit}"));
+        let list = self.top.own_git("for-each-ref").args(unmerged);
+        let names =
+            list.args(["--count=20", "--format=%(refname:short)", "refs/heads", "refs/stash"]);
+        let names = names.text().await.ok().filter(|names| !names.is_empty())?.replace('\n', ", ");
+        Some(format!(
+            "only the worktree's files are committed, and not the agent's work in: {names}"
+        ))
+    }
+
     /// Tests and manuals hold conflict markers on purpose. So new ones count only in a file that git
     /// has had in conflict, or, once git may have forgotten that, in one that had none before.
     pub async fn leftover_markers(&self, edits: &[Edit]) -> Result<Option<String>> {

@@ -10,21 +10,35 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
+use tokio::task::spawn_blocking;
 
 use super::bench::LocalBench;
 use super::cache::Cache;
 use super::checkout::Checkout;
+use super::editable_installs;
 use super::filters::Filters;
 use super::git::{FILE_SETTINGS, LFS_FILTER};
 use super::layout::{ObjectFormat, start_of_config};
 use super::removal::remove_folder;
 use super::submodule_edits::SubmoduleEdits;
 
+/// What tools leave beside the source. Many people ignore these only in their account's settings,
+/// which do not count here. Each is a name, and the pattern that ignores it.
+const LITTER: [(&str, &str); 5] = [
+    ("__pycache__/", "__pycache__/"),
+    (".egg-info/", "*.egg-info/"),
+    (".venv/", ".venv/"),
+    ("node_modules/", "/node_modules/"),
+    (".DS_Store", ".DS_Store"),
+];
+
 pub(super) struct Worktree {
     pub path: PathBuf,
     pub commit: String,
     pub base_commit: String,
     pub cache: Arc<Cache>,
+    /// The folders that Python must search first, in place of those of the user's checkout.
+    pub python_path: Vec<PathBuf>,
     pub top: Checkout,
     /// Those that the worker has checked out, at any depth. Each comes before those inside it.
     pub submodules: Vec<Checkout>,
@@ -72,7 +86,10 @@ impl LocalBench {
         read.args(["--reset", "-u", "--no-recurse-submodules", commit]).bytes().await?;
         write_own_repository(&top, &self.workspace.base, base_commit).await?;
         let (commit, base_commit) = (commit.into(), base_commit.into());
-        Ok(Worktree { path, commit, base_commit, cache, top, submodules: Vec::new() })
+        let repo = self.workspace.repo.clone();
+        let installed = spawn_blocking(move || editable_installs::folders_in(&repo)).await?;
+        let python_path = installed.iter().map(|folder| path.join(folder)).collect();
+        Ok(Worktree { path, commit, base_commit, cache, python_path, top, submodules: Vec::new() })
     }
 }
 
@@ -97,6 +114,15 @@ async fn write_own_repository(top: &Checkout, base: &str, base_commit: &str) -> 
     if clone.path.join("shallow").exists() {
         fs::copy(clone.path.join("shallow"), own.join("shallow"))?;
     }
+
+    // A repository that has such files means to have them.
+    let patterns = LITTER.map(|(_, pattern)| format!("--exclude={pattern}"));
+    let kept = top.git("ls-files").await?.args(["--cached", "--ignored"]).args(patterns);
+    let kept = kept.text().await?;
+    let litter = LITTER.iter().filter(|(name, _)| !kept.contains(name));
+    let litter: String = litter.flat_map(|(_, pattern)| [pattern, "\n"]).collect();
+    fs::write(own.join("info/exclude"), &litter)?;
+    fs::write(top.private.join("exclude"), litter)?;
 
     let mut config = start_of_config(own, ObjectFormat::of_id(commit), "bare = false");
     for (section, prefix, settings) in

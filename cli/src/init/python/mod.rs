@@ -19,6 +19,14 @@ use super::script::{folder_word, on_changed_files, script, word};
 /// It takes the user's environment off the `PATH`, where a test could find its programs.
 const ACTIVATE: &str = r#"PATH=${PATH#"$VIRTUAL_ENV/bin:"}; . .venv/bin/activate"#;
 const PIP: &str = "python -m pip install --quiet --disable-pip-version-check";
+/// pip carries a TOML parser, which Python before 3.11 does not.
+const LIST_DEPENDENCIES: &str = r#"python - > .venv/requirements.txt <<'END'
+from pip._vendor import tomli
+project = tomli.load(open("pyproject.toml", "rb"))["project"]
+extras = project.get("optional-dependencies", {})
+for_tests = [line for name in ("test", "tests", "testing") for line in extras.get(name, [])]
+print(*project.get("dependencies", []), *(for_tests or extras.get("dev", [])), sep="\n")
+END"#;
 const PYTEST: &str = "python -m pytest";
 /// pytest exits with 5 if it finds no test.
 const OR_NO_TESTS: &str = "|| [ $? = 5 ]";
@@ -130,6 +138,10 @@ fn install(
     let mut lines = vec![create, ACTIVATE.into()];
     if rest.contains(" --group ") {
         lines.push(format!("{pip} 'pip>=25.1'"));
+    }
+    if package.has_loose_dependencies() && !folder.tracks("requirements.txt") {
+        lines.push(LIST_DEPENDENCIES.into());
+        rest.insert_str(0, " -r .venv/requirements.txt");
     }
     lines.extend((!rest.is_empty()).then(|| format!("{pip}{rest}")));
     (version, lines)

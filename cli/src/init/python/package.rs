@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::init::checkout::{Folder, strings};
+use crate::init::checkout::{Folder, is_aside, strings};
 
 pub const MANIFESTS: [&str; 5] =
     ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "requirements.txt"];
@@ -43,11 +43,26 @@ impl<'a> Package<'a> {
 
     /// An application may have a `[project]` table, and run from its folder on its requirements.
     pub fn is_installable(&self) -> bool {
-        let is_application = self.folder.tracks("requirements.txt")
+        let is_application = (self.folder.tracks("requirements.txt") || self.has_rival_packages())
             && self.pyproject["build-system"].is_null()
             && !self.folder.has("setup.py")
             && !self.folder.path("src").is_dir();
         self.is_described() && !is_application
+    }
+
+    /// setuptools refuses to choose among several packages at the top, unless it is told how.
+    fn has_rival_packages(&self) -> bool {
+        let code = self.folder.files().filter(|file| file.ends_with(".py") && !is_aside(file));
+        let folders: BTreeSet<_> = code.filter_map(|file| Some(file.split_once('/')?.0)).collect();
+        let rivals = folders.iter().filter(|it| !["scripts", "tools", "bin", "ci"].contains(it));
+        self.uses_pip() && self.pyproject["tool"]["setuptools"].is_null() && rivals.count() > 1
+    }
+
+    /// Whether pip must be given the dependencies of `pyproject.toml`, as it cannot install the project.
+    pub fn has_loose_dependencies(&self) -> bool {
+        self.uses_pip()
+            && !self.is_installable()
+            && self.pyproject["project"]["dependencies"].is_array()
     }
 
     pub fn uses_pip(&self) -> bool {

@@ -1,0 +1,55 @@
+//! Keeping Python from importing the user's checkout in place of the worktree.
+//!
+//! After `pip install -e .`, an environment names the checkout's folders. Commands inherit that
+//! environment through `PATH`, so they would test code that the change has not touched.
+
+use std::env;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use percent_encoding::percent_decode_str;
+use serde_json::Value;
+
+/// The folders of `repo` from which the worker's Python environments import, counted from its top.
+/// There are none unless `repo` is a path.
+pub(super) fn folders_in(repo: &str) -> Vec<PathBuf> {
+    let Ok(top) = Path::new(repo.strip_prefix("file://").unwrap_or(repo)).canonicalize() else {
+        return Vec::new();
+    };
+    let programs = env::var_os("PATH").unwrap_or_default();
+    let prefixes = env::split_paths(&programs).filter_map(|bin| Some(bin.parent()?.to_owned()));
+    let pythons = prefixes.flat_map(|prefix| {
+        // Only Python's are listed further, since a system's `lib` is large.
+        entries(&prefix.join("lib")).filter(|it| name(it).starts_with("python3"))
+    });
+    let installed = pythons.flat_map(|python| entries(&python.join("site-packages")));
+    let mut folders = Vec::new();
+    for source in installed.flat_map(|entry| sources(&entry)) {
+        let inside =
+            source.canonicalize().ok().and_then(|it| Some(it.strip_prefix(&top).ok()?.into()));
+        folders.extend(inside.filter(|folder| !folders.contains(folder)));
+    }
+    folders
+}
+
+/// The folders that an entry of `site-packages` leads to.
+fn sources(entry: &Path) -> Vec<PathBuf> {
+    let read = |file: &Path| fs::read_to_string(file).unwrap_or_default();
+    if name(entry).ends_with(".pth") {
+        return read(entry).lines().filter(|line| line.starts_with('/')).map(Into::into).collect();
+    }
+    // Some installers load a project through code of their own, and only this record names its folder.
+    let record: Value =
+        serde_json::from_str(&read(&entry.join("direct_url.json"))).unwrap_or_default();
+    let url = record["url"].as_str().and_then(|url| url.strip_prefix("file://"));
+    let project = url.map(|url| PathBuf::from(&*percent_decode_str(url).decode_utf8_lossy()));
+    project.into_iter().flat_map(|project| [project.join("src"), project]).collect()
+}
+
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+fn name(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
