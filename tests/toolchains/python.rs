@@ -167,3 +167,21 @@ fn a_check_of_your_own_in_your_editable_environment_tests_the_change() {
         user.gates(&[Sound(&[(&tax, SAME_RATE)]), Broken(&[(&tax, WRONG_RATE)], WRONG)]);
     }
 }
+
+#[test]
+fn a_submodule_is_there_for_the_tests_and_its_own_tests_are_left_out() {
+    let user = User::with(&[
+        ("requirements.txt", "pytest\n"),
+        ("shop/tax.py", "from lib.rates import RATE\n"),
+        ("tests/test_tax.py", TEST),
+    ]);
+    user.write_in_home(&[("lib/rates.py", RATE), ("lib/test_lib.py", "import missing\n")]);
+    user.types(
+        "cd ../lib; git init; git add .; git -c user.name=a -c user.email=a commit -m Start
+        cd ../shop; git -c protocol.file.allow=always submodule add ../lib",
+    );
+    user.gates(&[
+        Sound(&[("shop/tax.py", "from lib.rates import *\n")]),
+        Broken(&[("shop/tax.py", WRONG_RATE)], WRONG),
+    ]);
+}

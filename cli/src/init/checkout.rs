@@ -65,6 +65,12 @@ impl<'a> Folder<'a> {
         from_here.map_while(move |file| file.strip_prefix(self.prefix))
     }
 
+    /// The submodules, at any depth. They are the only folders that git tracks by name.
+    pub fn submodules(self) -> impl Iterator<Item = &'a str> {
+        self.files()
+            .filter(move |file| self.path(file).symlink_metadata().is_ok_and(|it| it.is_dir()))
+    }
+
     /// This folder if it has one of the files, and then each below it that tracks one.
     pub fn folders_with(self, names: &[&str]) -> Vec<Self> {
         let here = names.iter().any(|name| self.has(name)).then_some(self.prefix);

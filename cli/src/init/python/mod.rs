@@ -73,7 +73,9 @@ fn project<'a>(package: &Package<'a>, all: &[&Package<'a>]) -> Project<'a> {
     lines.push(on_changed_files(folder, "'*.py'", "python -m compileall -q --"));
     let mut test = runner.to_owned();
     if runner.starts_with(PYTEST) {
-        test.extend(below.iter().map(|way| format!(" --ignore {}", folder_word(way))));
+        // A submodule's tests are another project's, with needs of their own.
+        let others = below.iter().copied().chain(folder.submodules());
+        test.extend(others.map(|way| format!(" --ignore {}", folder_word(way))));
         if tests.is_empty() {
             test += &format!(" {OR_NO_TESTS}");
         }
