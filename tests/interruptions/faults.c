@@ -105,9 +105,9 @@ CALL(statx, (int fd, const char *name, int flags, unsigned mask, struct statx *s
 int open64(const char *name, int flags, ...) {
     va_list rest;
     va_start(rest, flags);
-    mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
+    mode_t mode = (flags & O_CREAT) ? va_arg(rest, mode_t) : 0;
     va_end(rest);
-    if (decide("open", flags & O_CREAT ? STORES : READS, AT_FDCWD, name)) return -1;
+    if (decide("open", (flags & O_CREAT) ? STORES : READS, AT_FDCWD, name)) return -1;
     return REAL(open64)(name, flags, mode);
 }
 
