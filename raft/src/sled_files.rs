@@ -53,11 +53,5 @@ fn is_whole(index: &[u8]) -> bool {
     let Some((body, length)) = rest.split_last_chunk() else { return false };
     !body.is_empty()
         && u64::from_le_bytes(*length) == body.len() as u64
-        && u32::from_le_bytes(*checksum) == crc32(body)
-}
-
-fn crc32(bytes: &[u8]) -> u32 {
-    const POLYNOMIAL: u32 = 0xEDB8_8320;
-    let shift = |crc: u32, _| (crc >> 1) ^ ((crc & 1) * POLYNOMIAL);
-    !bytes.iter().fold(!0, |crc, byte| (0..8).fold(crc ^ u32::from(*byte), shift))
+        && u32::from_le_bytes(*checksum) == crc32fast::hash(body)
 }

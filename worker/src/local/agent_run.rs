@@ -61,10 +61,7 @@ impl LocalBench {
         let label = job.check().map_or("the agent".into(), |check| format!("check {}", check.name));
         let mode = if matches!(source, Source::Acp) { Mode::Dialogue } else { Mode::Command };
         let is_plain = matches!(source, Source::Report);
-        let for_all = self.workspace.access.iter().flat_map(|access| &access.pass_env);
-        let passed = script.pass_env.iter().chain(for_all).chain(&self.machine.pass_env);
-        let given = environment::inherited(passed.map(String::as_str)).into_iter();
-        let given = given.filter(|(name, _)| !self.workspace.withheld_env.contains(name)).collect();
+        let given = self.inherited(&script.pass_env).into_iter().collect();
         let mut process = self.start(&label, script, &exchange, mode, !is_plain)?;
 
         let (sender, receiver) = mpsc::unbounded_channel();

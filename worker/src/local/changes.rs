@@ -10,6 +10,8 @@ use tokio::process::{Child, ChildStdin, ChildStdout};
 use super::clone::ProjectClone;
 
 pub(super) const SUBMODULE_MODE: &str = "160000";
+/// The mode of a path at which there is nothing.
+pub(super) const REMOVED: &str = "000000";
 pub(super) const FILE_BYTES: u64 = 256 * 1024 * 1024;
 
 /// A record of `git diff-tree -r -z`.
@@ -42,11 +44,18 @@ impl ProjectClone {
         let changes = self.git("diff-tree").await?.args(options).bytes().await?;
         Ok(changes_of(&changes).map(|change| OsStr::from_bytes(change.path).into()).collect())
     }
+
+    /// Whether a `.gitattributes` of the commit has a line that `git grep` finds with these options.
+    pub async fn has_attribute_line(&self, commit: &str, search: &[&str]) -> Result<bool> {
+        let grep =
+            self.git("grep").await?.args(["--quiet", "--no-recurse-submodules"]).args(search);
+        Ok(grep.args([commit, "--", ":(top,glob)**/.gitattributes"]).answer().await?.0)
+    }
 }
 
 /// A file or a symbolic link, and not a submodule or nothing.
 pub(super) fn is_blob(mode: &str) -> bool {
-    !matches!(mode, "000000" | SUBMODULE_MODE)
+    !matches!(mode, REMOVED | SUBMODULE_MODE)
 }
 
 /// A plain file, whether or not it is executable.

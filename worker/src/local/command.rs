@@ -74,6 +74,15 @@ impl LocalBench {
         Ok(Ran { exit, excerpt })
     }
 
+    /// The worker's variables that a command with this `pass_env` gets.
+    pub(super) fn inherited(&self, pass_env: &[String]) -> Vec<(String, OsString)> {
+        let for_all = self.workspace.access.iter().flat_map(|access| &access.pass_env);
+        let passed = pass_env.iter().chain(for_all).chain(&self.machine.pass_env);
+        let mut inherited = environment::inherited(passed.map(String::as_str));
+        inherited.retain(|(name, _)| !self.workspace.withheld_env.contains(name));
+        inherited
+    }
+
     pub(super) fn start(
         &mut self,
         label: &str,
@@ -97,10 +106,7 @@ impl LocalBench {
             command.args(sandbox.args(&reach, &folder, started)).arg("sh");
         }
         command.args(["-c", &text, "sh"]).args(args).current_dir(folder);
-        let for_all = self.workspace.access.iter().flat_map(|access| &access.pass_env);
-        let passed = pass_env.iter().chain(for_all).chain(&self.machine.pass_env);
-        let mut inherited = environment::inherited(passed.map(String::as_str));
-        inherited.retain(|(name, _)| !self.workspace.withheld_env.contains(name));
+        let mut inherited = self.inherited(&pass_env);
         if !python_path.is_empty() {
             let passed = inherited.iter().filter(|(name, _)| name == "PYTHONPATH");
             let passed = passed.flat_map(|(_, folders)| env::split_paths(folders));

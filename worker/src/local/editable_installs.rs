@@ -10,10 +10,12 @@ use std::path::{Path, PathBuf};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+use super::git::local_path;
+
 /// The folders of `repo` from which the worker's Python environments import, counted from its top.
 /// There are none unless `repo` is a path.
 pub(super) fn folders_in(repo: &str) -> Vec<PathBuf> {
-    let Ok(top) = Path::new(repo.strip_prefix("file://").unwrap_or(repo)).canonicalize() else {
+    let Some(top) = local_path(repo).and_then(|path| path.canonicalize().ok()) else {
         return Vec::new();
     };
     let programs = env::var_os("PATH").unwrap_or_default();

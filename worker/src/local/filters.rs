@@ -236,9 +236,8 @@ impl LocalBench {
     }
 
     async fn is_named_by(&self, commit: &str, filter: &str) -> Result<bool> {
-        let grep = self.clone.git("grep").await?.args(["--quiet", "--word-regexp", "-F", "-e"]);
-        let grep = grep.args([&format!("filter={filter}"), commit]);
-        Ok(grep.args(["--", ":(top,glob)**/.gitattributes"]).answer().await?.0)
+        let search = ["--word-regexp", "-F", "-e", &format!("filter={filter}")];
+        self.clone.has_attribute_line(commit, &search).await
     }
 }
 

@@ -235,6 +235,11 @@ impl Git {
     }
 }
 
+/// Where a remote is, if that is on this machine.
+pub(super) fn local_path(remote: &str) -> Option<&Path> {
+    remote.strip_prefix("file://").or(remote.starts_with('/').then_some(remote)).map(Path::new)
+}
+
 pub(super) fn records(output: &[u8]) -> Vec<Vec<u8>> {
     let ended = output.split_inclusive(|byte| *byte == 0);
     ended.map(|record| record.strip_suffix(&[0]).unwrap_or(record).into()).collect()

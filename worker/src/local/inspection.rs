@@ -11,7 +11,7 @@ use anyhow::Result;
 use regex::bytes::Regex;
 
 use super::bench::LocalBench;
-use super::changes::{Blobs, Change, changes_of, is_blob};
+use super::changes::{Blobs, Change, changes_of, is_blob, is_file};
 use super::lfs;
 use super::removal::remove_folder;
 use super::worktree::Worktree;
@@ -40,7 +40,7 @@ impl LocalBench {
         let diff = self.clone.git("diff-tree").await?.args(["-r", "-z", "--find-renames"]);
         let changes = diff.args([base_commit, commit]).bytes().await?;
         let path = |bytes| PathBuf::from(OsStr::from_bytes(bytes));
-        let was_plain = |change: &Change| is_blob(change.old_mode) && change.old_mode != LINK_MODE;
+        let was_plain = |change: &Change| is_file(change.old_mode);
         let files = changes_of(&changes).filter(|change| is_blob(change.new_mode)).map(|change| {
             ChangedFile {
                 path: path(change.path),

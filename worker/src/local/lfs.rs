@@ -92,8 +92,7 @@ impl LargeFiles<'_> {
 
 pub(super) async fn is_used(clone: &ProjectClone, commit: &str) -> Result<bool> {
     let pattern = r"^[^#].*[[:space:]]filter=lfs([[:space:]]|$)";
-    let grep = clone.git("grep").await?.args(["--quiet", "--no-recurse-submodules", "-E", pattern]);
-    Ok(grep.args([commit, "--", ":(top,glob)**/.gitattributes"]).answer().await?.0)
+    clone.has_attribute_line(commit, &["-E", pattern]).await
 }
 
 pub(super) async fn ensure_installed(clone: &ProjectClone) -> Result<()> {

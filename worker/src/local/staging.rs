@@ -9,7 +9,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::changes::{Blobs, Change, SUBMODULE_MODE, changes_of, is_file};
+use super::changes::{Blobs, Change, REMOVED, SUBMODULE_MODE, changes_of, is_file};
 use super::checkout::{Checkout, IndexEntry, index_entries};
 use super::git::GitPath;
 use super::lfs;
@@ -18,7 +18,6 @@ use crate::plain_file;
 
 /// git's tag for a file that a sparse checkout leaves out.
 const SPARSE: char = 'S';
-pub(super) const REMOVED: &str = "000000";
 const GIT_FILE_BYTES: u64 = 1024 * 1024;
 
 /// What a path is to hold. The mode `REMOVED` removes it.

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
 use super::checkout::Checkout;
-use super::git::{Git, GitPath};
+use super::git::{Git, GitPath, local_path};
 use super::worktree::Worktree;
 use crate::plain_file::is_real_folder;
 
@@ -34,7 +34,7 @@ impl Worktree {
                 .bytes()
         };
         // A repository from elsewhere must not be able to read this machine's repositories.
-        let is_local = repo.starts_with('/') || repo.starts_with("file://");
+        let is_local = local_path(repo).is_some();
         let protocols = Vec::from_iter(is_local.then(|| "protocol.file.allow=always".into()));
         let check_out = async {
             // Settings reach the submodules' own gits, so only this call is told of an origin.
@@ -109,9 +109,9 @@ impl Worktree {
 
     async fn submodule_settings(&self, source: &str, key: &str) -> Result<Vec<Vec<u8>>> {
         let query = ["-z", source, "--get-regexp", &format!(r"\.{key}$")];
-        let entries = self.top.git("config").await?.args(query).bytes().await.unwrap_or_default();
+        let entries = self.top.git("config").await?.args(query).records().await.unwrap_or_default();
         let value = |entry: &[u8]| Some(entry.splitn(2, |byte| *byte == b'\n').nth(1)?.to_vec());
-        Ok(entries.split(|byte| *byte == 0).filter_map(value).collect())
+        Ok(entries.iter().filter_map(|entry| value(entry)).collect())
     }
 
     /// `git add --all`, which left to itself runs `git status` in each submodule.

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::changes::{Blobs, FILE_BYTES, is_file};
+use super::changes::{Blobs, FILE_BYTES, REMOVED, is_file};
 use super::checkout::listed;
 use super::git::GitPath;
-use super::staging::{Edit, REMOVED};
+use super::staging::Edit;
 use super::worktree::Worktree;
 
 /// While one of these is in `.git`, the files are those of some commit on the way, not the agent's.
