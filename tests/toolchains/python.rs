@@ -164,7 +164,12 @@ fn a_check_of_your_own_in_your_editable_environment_tests_the_change() {
         user.types("uv venv ../venv && uv pip install --python ../venv -e . pytest");
         user.activate("venv");
         user.own_check = Some("PYTHONDONTWRITEBYTECODE=1 pytest");
-        user.gates(&[Sound(&[(&tax, SAME_RATE)]), Broken(&[(&tax, WRONG_RATE)], WRONG)]);
+        user.gates(&[
+            Sound(&[(&tax, SAME_RATE)]),
+            Broken(&[(&tax, WRONG_RATE)], WRONG),
+            Broken(&[(&tax, REMOVED)], "No module named 'shop.tax'"),
+            Broken(&[(&tax, REMOVED), (&start, REMOVED)], "No module named 'shop'"),
+        ]);
     }
 }
 

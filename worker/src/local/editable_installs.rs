@@ -5,6 +5,8 @@
 
 use std::env;
 use std::fs;
+use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
@@ -12,12 +14,29 @@ use serde_json::Value;
 
 use super::git::local_path;
 
-/// The folders of `repo` from which the worker's Python environments import, counted from its top.
-/// There are none unless `repo` is a path.
-pub(super) fn folders_in(repo: &str) -> Vec<PathBuf> {
+/// Prepares a new worktree, and returns what its commands must have first on `PYTHONPATH`. That is
+/// nothing unless `repo` is a path, and a Python environment of the worker's imports from there.
+pub(super) fn redirect(repo: &str, worktree: &Path) -> io::Result<Vec<PathBuf>> {
     let Some(top) = local_path(repo).and_then(|path| path.canonicalize().ok()) else {
-        return Vec::new();
+        return Ok(Vec::new());
     };
+    let folders = folders_in(&top);
+    if folders.is_empty() {
+        return Ok(folders);
+    }
+    let hook = worktree.join(".git/python");
+    fs::create_dir(&hook)?;
+    fs::write(hook.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
+    let sources =
+        folders.iter().map(|folder| top.components().chain(folder.components()).collect());
+    let listed = [top.clone(), worktree.into()].into_iter().chain(sources);
+    let listed: Vec<_> = listed.map(|path| path.into_os_string().into_vec()).collect();
+    fs::write(hook.join("folders"), listed.join(&0))?;
+    Ok([hook].into_iter().chain(folders.iter().map(|folder| worktree.join(folder))).collect())
+}
+
+/// The folders from which the worker's Python environments import, counted from the checkout's top.
+fn folders_in(top: &Path) -> Vec<PathBuf> {
     let programs = env::var_os("PATH").unwrap_or_default();
     let prefixes = env::split_paths(&programs).filter_map(|bin| Some(bin.parent()?.to_owned()));
     let pythons = prefixes.flat_map(|prefix| {
@@ -28,7 +47,7 @@ pub(super) fn folders_in(repo: &str) -> Vec<PathBuf> {
     let mut folders = Vec::new();
     for source in installed.flat_map(|entry| sources(&entry)) {
         let inside =
-            source.canonicalize().ok().and_then(|it| Some(it.strip_prefix(&top).ok()?.into()));
+            source.canonicalize().ok().and_then(|it| Some(it.strip_prefix(top).ok()?.into()));
         folders.extend(inside.filter(|folder| !folders.contains(folder)));
     }
     folders

@@ -86,9 +86,9 @@ impl LocalBench {
         read.args(["--reset", "-u", "--no-recurse-submodules", commit]).bytes().await?;
         write_own_repository(&top, &self.workspace.base, base_commit).await?;
         let (commit, base_commit) = (commit.into(), base_commit.into());
-        let repo = self.workspace.repo.clone();
-        let installed = spawn_blocking(move || editable_installs::folders_in(&repo)).await?;
-        let python_path = installed.iter().map(|folder| path.join(folder)).collect();
+        let (repo, folder) = (self.workspace.repo.clone(), path.clone());
+        let python_path =
+            spawn_blocking(move || editable_installs::redirect(&repo, &folder)).await??;
         Ok(Worktree { path, commit, base_commit, cache, python_path, top, submodules: Vec::new() })
     }
 }
