@@ -226,6 +226,17 @@ fn a_scanner_in_a_subfolder_blames_only_the_change() {
     assert_eq!(found, ["web/old.py:1 eval"]);
 }
 
+#[test]
+fn a_folder_that_a_script_enters_unseen_hides_no_result_behind_a_namesake_at_the_top() {
+    let cluster = scanning("");
+    cluster.repo.push("main", &[("api/old.py", "eval\n"), ("old.py", "other\n")]);
+    install(&cluster.path("bin/scan-api"), "cd api && scanner");
+    cluster.apply_check("", "run = 'scan-api'\nformat = 'sarif'");
+
+    cluster.approves("moves", &[("api/old.py", "a\neval\n")]);
+    assert_eq!(cluster.returns("rewrites", &[("api/old.py", "eval 2\n")]), ["old.py:1 eval"]);
+}
+
 /// A report of one run, for a scanner that copies a file of the commit.
 fn sarif(run: Value) -> String {
     json!({"version": "2.1.0", "runs": [run]}).to_string()

@@ -24,11 +24,22 @@ pub(crate) struct Place {
     pub possible: Vec<String>,
     /// How many of them cannot be told apart.
     best: usize,
+    /// Whether the command shows where the tool ran.
+    is_settled: bool,
 }
 
 impl Place {
     pub fn likeliest(&self) -> &[String] {
         &self.possible[..self.best]
+    }
+
+    /// A script may have entered a folder unseen, so a possible file that the change alters is likely.
+    pub fn suspect(&mut self, is_altered: impl Fn(&str) -> bool) {
+        if !self.is_settled {
+            let others = &mut self.possible[self.best..];
+            others.sort_by_key(|file| !is_altered(file));
+            self.best += others.partition_point(|file| is_altered(file));
+        }
     }
 }
 
@@ -131,7 +142,7 @@ impl<'a> Placer<'a> {
             let Some(&(first, _)) = ranked.first() else {
                 // A file that a build has made, or one in a submodule.
                 let file = spellings(&uri).iter().find_map(|path| self.file(winner?, path))?;
-                return Some((uri, Place { possible: vec![file], best: 1 }));
+                return Some((uri, Place { possible: vec![file], best: 1, is_settled: true }));
             };
             ranked.retain(|((votes, _), _)| *votes == first.0);
             let is_likely = |rank @ (_, [is_entered, is_top, _]): (usize, [bool; 3])| {
@@ -139,7 +150,7 @@ impl<'a> Placer<'a> {
             };
             let best = ranked.iter().filter(|(rank, _)| is_likely(*rank)).count();
             let possible = ranked.into_iter().map(|(_, file)| file.clone()).collect();
-            Some((uri, Place { possible, best }))
+            Some((uri, Place { possible, best, is_settled: self.stays_inside }))
         };
         uris.into_iter().zip(&readings).filter_map(place).collect()
     }

@@ -5,6 +5,7 @@ mod presets;
 mod silencers;
 mod unscanned;
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -101,7 +102,10 @@ impl LocalBench {
         let mut report = self.run_scanner(&order, &worktree, base.as_ref()).await?;
         let of_notices = report.notices.iter().flat_map(|it| unscanned::addresses(it, &files));
         let addresses = report.results.iter().filter_map(address).chain(of_notices).collect();
-        let places = self.place(&worktree, order.command(), addresses).await?;
+        let mut places = self.place(&worktree, order.command(), addresses).await?;
+        let altered = files.iter().filter(|file| file.before.is_some());
+        let altered: HashSet<_> = altered.filter_map(|file| file.path.to_str()).collect();
+        places.values_mut().for_each(|place| place.suspect(|file| altered.contains(file)));
         let exceptions = Exceptions::new(&check.ignore)?;
         let mut findings = unscanned::findings(check, &mut report, &files, &places);
         findings.retain(|found| !exceptions.cover(found.rule.as_deref(), found.file.as_deref()));
