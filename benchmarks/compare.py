@@ -10,10 +10,10 @@ from pathlib import Path
 
 import chart
 import common
-import dbos_peer
-import etcd_peer
+import dbos_driver
+import etcd_driver
 import gate_overhead
-import temporal_peer
+import temporal_driver
 
 SECONDS = 8
 # Flags of `gateraft bench`.
@@ -73,7 +73,7 @@ class Comparison:
         return max(by_concurrency, key=by_concurrency.get)
 
     def speed(self):
-        peers = {"DBOS": dbos_peer, "Temporal's development server": temporal_peer}
+        peers = {"DBOS": dbos_driver, "Temporal's development server": temporal_driver}
         best = {name: self.best_concurrency(module) for name, module in peers.items()}
         ours, singly, our_ms = [], [], []
         rates, times = ({name: [] for name in peers} for _ in range(2))
@@ -109,7 +109,7 @@ class Comparison:
                 trial = self.bench(f"failover --signal={signal} --trials=1")
                 times.append(trial["failover"]["median_ms"])
             for times, timers in zip(etcd.values(), [[], OUR_TIMERS], strict=True):
-                times += etcd_peer.failovers(self.folder, 1, timers)
+                times += etcd_driver.failovers(self.folder, 1, timers)
         kill = ours["kill"]
         for name, times in etcd.items():
             figure = "Leader SIGKILL to the next dispatch, ms"

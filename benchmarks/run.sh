@@ -2,7 +2,7 @@
 # Measures a release build beside its peers: see docs/performance.md. The arguments go to compare.py.
 # It needs Python, micromamba, and Debian's postgresql and etcd-server.
 set -euo pipefail
-cd "$(dirname "$0")/../.."
+cd "$(dirname "$0")/.."
 peers=$PWD/target/peers
 
 if [[ ! -x $peers/temporal/bin/temporal ]]; then
@@ -11,7 +11,7 @@ if [[ ! -x $peers/temporal/bin/temporal ]]; then
         dbos==3.9.0 temporalio==1.38.0 matplotlib==3.11.2
     micromamba create --quiet --yes --prefix "$peers/temporal" --channel conda-forge temporalio-cli
 fi
-cargo build --release --locked
+cargo build --release --locked -p gateraft
 
 export PATH=$peers/temporal/bin:$PATH PYTHONDONTWRITEBYTECODE=1
-exec "$peers/python/bin/python" tests/peers/compare.py --gateraft target/release/gateraft "$@"
+exec "$peers/python/bin/python" benchmarks/compare.py --gateraft target/release/gateraft "$@"

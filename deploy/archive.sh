@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-cargo build --locked --release
+cargo build --locked --release -p gateraft
 target=${CARGO_TARGET_DIR:-$PWD/target}
 binary=$target/release/gateraft
 name=$("$binary" --version | tr ' ' -)-$(rustc --print host-tuple)

@@ -1,4 +1,4 @@
-//! git in a user's own checkout, or the demo's.
+//! Running git in the user's checkout, or in the demo's.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! Three replicas on loopback as real processes, for the demo and the benchmark.
+//! A cluster of three replicas on loopback, as real processes, for the demo and the benchmark.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -16,27 +16,28 @@ use tokio::time::sleep;
 
 pub const REPLICAS: [&str; 3] = ["n1", "n2", "n3"];
 
-/// Dropping it ends the processes and removes the files.
-pub struct Stage {
+/// The processes and their folder. Dropping it ends the processes and removes the files.
+pub struct LocalCluster {
     pub endpoints: Vec<String>,
     /// Each replica's `--http`.
-    pub pages: BTreeMap<&'static str, String>,
+    pub http_addresses: BTreeMap<&'static str, String>,
     processes: BTreeMap<String, Child>,
     folder: TempDir,
 }
 
-impl Stage {
-    /// Each replica's data folder has its name.
-    pub fn set_up(folder: TempDir) -> Result<Self> {
+impl LocalCluster {
+    /// Starts the replicas. Each keeps its data in a subfolder of `folder` that has its name.
+    pub fn start(folder: TempDir) -> Result<Self> {
         let free = [REPLICAS; 2].concat().into_iter().map(|_| TcpListener::bind("127.0.0.1:0"));
         // All are held at once, so that no port is given out twice.
         let free = free.collect::<Result<Vec<_>, _>>()?;
         let addresses = free.into_iter().map(|free| Ok(free.local_addr()?.to_string()));
         let mut endpoints = addresses.collect::<Result<Vec<_>>>()?;
-        let pages = REPLICAS.into_iter().zip(endpoints.split_off(REPLICAS.len())).collect();
-        let mut stage = Self { endpoints, pages, processes: BTreeMap::new(), folder };
-        REPLICAS.into_iter().try_for_each(|name| stage.start_replica(name))?;
-        Ok(stage)
+        let http_addresses =
+            REPLICAS.into_iter().zip(endpoints.split_off(REPLICAS.len())).collect();
+        let mut cluster = Self { endpoints, http_addresses, processes: BTreeMap::new(), folder };
+        REPLICAS.into_iter().try_for_each(|name| cluster.start_replica(name))?;
+        Ok(cluster)
     }
 
     pub fn folder(&self) -> &Path {
@@ -46,13 +47,14 @@ impl Stage {
     pub fn start_replica(&mut self, name: &str) -> Result<()> {
         let members: BTreeMap<_, _> = REPLICAS.into_iter().zip(self.endpoints.clone()).collect();
         let all: Vec<_> = members.iter().map(|(name, at)| format!("{name}={at}")).collect();
-        let (listen, http, all) = (&members[name], &self.pages[name].clone(), &all.join(","));
+        let (listen, http, all) =
+            (&members[name], &self.http_addresses[name].clone(), &all.join(","));
         let flags = ["--listen", listen, "--http", http, "--initial-cluster", all];
-        self.start(name, &[&["serve", "--data-dir", name], &flags[..]].concat())
+        self.spawn(name, &[&["serve", "--data-dir", name], &flags[..]].concat())
     }
 
     pub fn start_worker(&mut self, name: &str) -> Result<()> {
-        self.start(name, &["worker", "--work-dir", name, "--endpoints", &self.endpoints.join(",")])
+        self.spawn(name, &["worker", "--work-dir", name, "--endpoints", &self.endpoints.join(",")])
     }
 
     pub fn process_id(&mut self, name: &str) -> Result<u32> {
@@ -71,7 +73,7 @@ impl Stage {
         Ok(process.id())
     }
 
-    /// The last of what the processes have logged, to explain a run that went wrong.
+    /// The last lines of each process's log, to explain a run that went wrong.
     pub fn logs(&self) -> String {
         let log = |name| {
             let text = fs::read_to_string(self.log_of(name)).unwrap_or_default();
@@ -89,10 +91,10 @@ impl Stage {
         self.folder().join(format!("{name}.log"))
     }
 
-    fn start(&mut self, name: &str, args: &[&str]) -> Result<()> {
+    fn spawn(&mut self, name: &str, args: &[&str]) -> Result<()> {
         let mut command = Command::new(std::env::current_exe()?);
         command.args(args).args(["--name", name]).current_dir(self.folder());
-        // Those are for another cluster.
+        // The user's credentials are for another cluster.
         command.env_remove("GATERAFT_CREDENTIALS").env_remove("GATERAFT_TOKEN");
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(File::create(self.log_of(name))?);
         self.processes.insert(name.into(), command.spawn()?);
@@ -100,7 +102,7 @@ impl Stage {
     }
 }
 
-impl Drop for Stage {
+impl Drop for LocalCluster {
     fn drop(&mut self) {
         for process in self.processes.values_mut() {
             process.kill().and_then(|()| process.wait()).ok();
@@ -108,8 +110,9 @@ impl Drop for Stage {
     }
 }
 
-/// Waits for as long as it takes.
-pub async fn status_when(
+/// Polls the cluster's status, without a time limit, until it has a leader and `is_wanted` accepts
+/// it.
+pub async fn wait_for_status(
     client: &Client,
     is_wanted: impl Fn(&ClusterStatusResponse) -> bool,
 ) -> ClusterStatusResponse {

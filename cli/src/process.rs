@@ -5,9 +5,15 @@ use std::io::{self, IsTerminal};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
-use crate::args::Logging;
+#[derive(clap::Args, Default)]
+pub struct Logging {
+    /// How to write the log, which goes to standard error [default: text]
+    #[arg(long, value_name = "FORMAT", env = "GATERAFT_LOG_FORMAT", value_parser = ["text", "json"])]
+    log_format: Option<String>,
+}
 
-/// `GATERAFT_LOG` takes a filter such as `debug` or `info,openraft=info`.
+/// Starts the log on standard error. `GATERAFT_LOG` overrides `level` with a filter such as `debug`
+/// or `info,openraft=info`.
 pub fn start_logging(level: &str, logging: &Logging) {
     // openraft logs an error for every heartbeat that a stopped replica misses.
     let default = || EnvFilter::new(format!("{level},openraft=off"));

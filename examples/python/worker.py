@@ -14,6 +14,8 @@ from gateraft.v1.worker_pb2_grpc import WorkerServiceStub
 from steps import Attempt
 
 UNANSWERED_HEARTBEATS = 3
+# The cluster gives this worker only steps that need nothing else.
+CAPABILITIES = ["step.dev", "step.gate", "agent.run", "check.run"]
 
 
 class Worker:
@@ -35,6 +37,7 @@ class Worker:
         self.sent += 1
         held = [pb.HeldAttempt(token=it.assignment.token) for it in self.attempts if it.is_alive()]
         beat = pb.Heartbeat(worker=self.id, sequence=self.sent, held=held)
+        beat.capabilities.extend(CAPABILITIES)
         return pb.SessionRequest(heartbeat=beat)
 
     def hold_session(self, channel: grpc.Channel) -> None:

@@ -1,6 +1,7 @@
 //! The backup file, and starting a new cluster from one or from a surviving data folder.
 //!
-//! A backup is a mark with its format, the state as in a snapshot, and a checksum of both.
+//! A backup has three parts: a line that names its format, the state encoded as in a snapshot, and
+//! a checksum of both.
 
 use std::io;
 use std::path::Path;
@@ -8,20 +9,24 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use gateraft_raft::{Member, SledDisk, offline, seal, unseal};
-use gateraft_statemachine::{Incarnation, State, Timestamp};
+use gateraft_statemachine::{Incarnation, State, Timestamp, format};
 
-use crate::serve::system_clock;
-use crate::store::Store;
+use crate::replica::config::system_clock;
+use crate::replica::state_machine::SharedState;
 
-/// What a backup of any format starts with.
+/// The first bytes of every backup file, whatever its format.
 pub const START: &[u8] = b"gateraft backup, ";
-const MARK: &[u8] = b"gateraft backup, format 1\n";
 
+fn mark(format: u16) -> Vec<u8> {
+    [START, format!("format {format}\n").as_bytes()].concat()
+}
+
+/// A cluster's whole state, read from a backup file or from a data folder.
 pub struct Backup(State);
 
 impl Backup {
     pub(crate) fn encode(state: &State) -> Bytes {
-        seal([MARK, &state.encode()].concat()).into()
+        seal([mark(state.format()), state.encode()].concat()).into()
     }
 
     pub fn decode(file: Bytes) -> io::Result<Self> {
@@ -30,24 +35,24 @@ impl Backup {
         }
         let body = unseal(file)
             .ok_or_else(|| io::Error::other("it fails its checksum: it is cut off or damaged"))?;
-        let state = body
-            .strip_prefix(MARK)
+        let state = (1..=format::NEWEST)
+            .find_map(|format| body.strip_prefix(&mark(format)[..]))
             .ok_or_else(|| io::Error::other("it is of a later format; run a newer gateraft"))?;
         State::decode(state).map(Self).map_err(io::Error::other)
     }
 
-    /// All that a stopped replica's folder holds.
+    /// Reads all the state that a stopped replica's data folder holds.
     pub async fn of_folder(folder: &Path) -> io::Result<Self> {
-        // If the system cannot tell, opening the folder gives the reason.
+        // If the file cannot even be looked up, go on: opening the folder then reports why.
         if folder.join("format").try_exists().is_ok_and(|exists| !exists) {
             return Err(io::Error::other(format!(
                 "{} is no replica's data folder",
                 folder.display()
             )));
         }
-        let store = Store::default();
-        offline::replay(Arc::new(SledDisk::open(folder)?), &store).await?;
-        let state = store.state.borrow().clone();
+        let shared = SharedState::new(format::NEWEST);
+        offline::replay(Arc::new(SledDisk::open(folder)?), &shared).await?;
+        let state = shared.state.borrow().clone();
         if state.incarnation().is_none() {
             return Err(io::Error::other(format!(
                 "{} has never held a cluster's state",
@@ -61,7 +66,7 @@ impl Backup {
         self.0.task_counts().map(|(_, count)| count).sum()
     }
 
-    /// The time of its last write, in milliseconds since 1970.
+    /// The time of the last write in this backup, in milliseconds since 1970.
     pub fn time(&self) -> u64 {
         self.0.now().0
     }
@@ -69,6 +74,6 @@ impl Backup {
     /// Makes `folder` the only replica of a new, paused cluster.
     pub async fn restore(mut self, folder: &Path, member: Member) -> io::Result<()> {
         self.0.restore(Incarnation(rand::random()), Timestamp(system_clock()));
-        offline::found(folder, member, &self.0.encode()).await
+        offline::create_cluster(folder, member, self.0.format().into(), &self.0.encode()).await
     }
 }

@@ -1,15 +1,10 @@
-//! The gRPC codes of rejections, overload and a lost quorum.
+//! Turns rejections, overload and a lost quorum into gRPC errors.
 
 use gateraft_proto::metadata;
 use gateraft_raft::ChangeError;
 use gateraft_statemachine::{Invalid, Rejection, Reply};
 use tonic::metadata::MetadataValue;
 use tonic::{Code, Status};
-
-use crate::node::Node;
-
-/// A refused caller is told to wait one to three times this, so that they do not all come back at once.
-const RETRY_HINT_MS: u64 = 100;
 
 pub(crate) fn invalid(invalid: Invalid) -> Status {
     rejected(invalid.into())
@@ -27,15 +22,16 @@ fn code(rejection: &Rejection) -> Code {
     use Rejection::*;
     match rejection {
         Invalid(_) | RequestIdReused(_) | Cycle(_) => Code::InvalidArgument,
+        UnknownModule { .. } | NoGates(_) => Code::InvalidArgument,
         LimitReached { .. } | OverQuota(_) => Code::ResourceExhausted,
         UnknownProject(_) | UnknownTask(_) | UnknownAgent { .. } => Code::NotFound,
-        UnknownWorker(_) | NoSuchWorker(_) | NoSuchApproval(_) => Code::NotFound,
+        UnknownWorker(_) | NoSuchWorker(_) | NoSuchPermission(_) => Code::NotFound,
         TaskExists(_) | BranchTaken { .. } => Code::AlreadyExists,
         NoAgent(_) | NoBaseAgent { .. } | ConfiguredAgent(_) => Code::FailedPrecondition,
         WrongStatus { .. } | BudgetSpent { .. } => Code::FailedPrecondition,
         NoGitHub(_) | FollowsPullRequest(_) => Code::FailedPrecondition,
         MovedOn { .. } | Landing { .. } => Code::FailedPrecondition,
-        StaleToken { .. } | WrongStep { .. } | WrongCommit { .. } => Code::FailedPrecondition,
+        StaleAttempt { .. } | WrongStep { .. } | WrongCommit { .. } => Code::FailedPrecondition,
         NoSuchToken(_) | NoSuchWebhook(_) => Code::NotFound,
         TokenExists(_) => Code::AlreadyExists,
         NoOperatorLeft => Code::FailedPrecondition,
@@ -44,6 +40,7 @@ fn code(rejection: &Rejection) -> Code {
     }
 }
 
+/// The error for a change of the members or of the leader that failed.
 pub(crate) fn unchanged(error: ChangeError) -> Status {
     let code = match error {
         ChangeError::NoSuchMember(_) => Code::NotFound,
@@ -53,7 +50,15 @@ pub(crate) fn unchanged(error: ChangeError) -> Status {
     Status::new(code, error.to_string())
 }
 
-/// The call may be tried again, and this try has certainly written nothing.
+/// The error for `what`, which the cluster cannot store until it has a newer format.
+pub(crate) fn needs_upgrade(what: &str) -> Status {
+    Status::failed_precondition(format!(
+        "{what} needs a newer format than the cluster has; finish the upgrade, for which \
+         `gateraft cluster status` names the replicas"
+    ))
+}
+
+/// The error for a call that has certainly written nothing, and may be tried again.
 pub(crate) fn not_applied(message: String) -> Status {
     marked_not_applied(Status::unavailable(message))
 }
@@ -63,12 +68,10 @@ fn marked_not_applied(mut status: Status) -> Status {
     status
 }
 
-pub(crate) fn busy(node: &Node) -> Status {
-    node.meters.overloads.inc();
-    let wait_ms = RETRY_HINT_MS + node.random() % (2 * RETRY_HINT_MS);
+/// The error for a call that an overloaded leader refuses. It tells the caller how long to wait.
+pub(crate) fn busy(leader: &str, wait_ms: u64) -> Status {
     let mut status = Status::resource_exhausted(format!(
-        "the leader {} has more requests than it can take; try again in {wait_ms} ms",
-        node.group.name()
+        "the leader {leader} has more requests than it can take; try again in {wait_ms} ms"
     ));
     status.metadata_mut().insert(metadata::RETRY_AFTER_MS, wait_ms.into());
     marked_not_applied(status)
@@ -81,7 +84,7 @@ pub(crate) fn no_quorum(replica: &str) -> Status {
     ))
 }
 
-/// The write may be in the log, and may yet commit.
+/// The error for a write whose outcome is not known: it may be in the log, and may yet commit.
 pub(crate) fn outcome_unknown(replica: &str) -> Status {
     Status::unavailable(format!(
         "no quorum confirmed the request to {replica} in time; see `gateraft cluster status`"

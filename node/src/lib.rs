@@ -1,36 +1,39 @@
 //! A gateraft replica: the gRPC services, and the leader's dispatcher and rescuer.
 //!
-//! It runs no git and no command. The disk, the network and the wall clock come in as [`Seams`].
+//! It runs no git and no command. The disk, the network and the wall clock come in as an [`Environment`].
+//!
+//! Each module may use only those before it in this list, which `tests/layers.rs` checks:
+//! `errors`, `convert`, `admission`, `replica`, `backup`, `auth`, `leader`, `services`,
+//! `monitoring`, `server`.
 
-/// Tells the simulation that the leader has reached a point. Without the feature it is nothing.
+/// Tells the simulation that the leader has reached a point in its code. Without the `probes`
+/// feature it expands to nothing.
 macro_rules! probe {
-    ($node:expr, $($point:tt)+) => {
+    ($replica:expr, $($point:tt)+) => {
         #[cfg(feature = "probes")]
-        if let Some(probe) = &$node.probe {
+        if let Some(probe) = &$replica.probe {
             probe.reach(crate::probe::Point::$($point)+).await;
         }
     };
 }
 
-mod access;
+mod admission;
+mod auth;
 pub mod backup;
 mod convert;
 mod errors;
-mod forward;
-mod intake;
 mod leader;
 mod monitoring;
-mod node;
-#[cfg(feature = "probes")]
-pub mod probe;
-mod reads;
-mod serve;
+mod replica;
+mod server;
 mod services;
-mod store;
-mod webhooks;
 
-pub use access::{Acceptor, read_first_tokens};
-pub use convert::{check_backlog, check_project};
+pub use admission::{CheckTools, check_backlog, check_project};
+pub use auth::{Acceptor, read_first_tokens};
 pub use gateraft_raft::Member;
-pub use serve::{Clock, Config, Seams, serve};
-pub use webhooks::{Courier, Letter, Undelivered};
+pub use gateraft_statemachine::format::NEWEST as NEWEST_FORMAT;
+pub use leader::webhooks::{Undelivered, WebhookRequest, WebhookSender};
+pub use replica::config::{Clock, Config};
+#[cfg(feature = "probes")]
+pub use replica::probe;
+pub use server::{Environment, serve};

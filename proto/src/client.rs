@@ -26,19 +26,21 @@ use crate::v1::worker_service_client::WorkerServiceClient;
 use crate::v1::*;
 use crate::{Network, channel, metadata, never_connected, root_cause};
 
-/// Above the longest that a replica holds a call before it answers with an error of its own.
+/// The time limit of one try. It is longer than a replica holds a call before it answers with an
+/// error of its own.
 const TRY_TIMEOUT: Duration = Duration::from_secs(4);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// Above the largest task that the cluster's limits allow.
+/// The largest answer that the client accepts. It is more than the largest task that the cluster's
+/// limits allow.
 const ANSWER_BYTES: usize = 64 * 1024 * 1024;
 
 /// How long a call goes on trying.
 #[derive(Clone, Copy, Debug)]
-pub enum Patience {
+pub enum RetryFor {
     /// No new try starts after this long, once every endpoint has had one.
-    For(Duration),
-    Endless,
+    Time(Duration),
+    Ever,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -46,7 +48,8 @@ pub enum ClientError {
     /// The cluster answered, and said no.
     #[error("{}", .0.message())]
     Refused(Status),
-    /// `maybe_applied` is false only if no try can have put a write in the log.
+    /// No try got an answer. `maybe_applied` is false only if no try can have put a write in the
+    /// log.
     #[error("{reason}")]
     Unavailable { reason: String, maybe_applied: bool },
 }
@@ -63,7 +66,7 @@ impl ClientError {
 #[derive(Clone)]
 pub struct Client {
     shared: Arc<Shared>,
-    patience: Patience,
+    retry_limit: RetryFor,
     authorization: Option<AsciiMetadataValue>,
 }
 
@@ -92,12 +95,12 @@ macro_rules! calls {
 }
 
 impl Client {
-    /// `identity` must be random: request ids are made from it.
+    /// A client of these endpoints. `identity` must be random, since request ids are made from it.
     pub fn new(
         network: Arc<dyn Network>,
         endpoints: &[String],
         identity: u128,
-        patience: Patience,
+        retry_limit: RetryFor,
     ) -> io::Result<Self> {
         if endpoints.is_empty() {
             return Err(io::Error::other("no endpoint was given"));
@@ -105,12 +108,12 @@ impl Client {
         let open = |address: &String| Ok((address.clone(), channel(network.clone(), address)?));
         let endpoints = endpoints.iter().map(open).collect::<io::Result<_>>()?;
         let shared = Shared { endpoints, preferred: 0.into(), identity, requests: 0.into() };
-        Ok(Self { shared: Arc::new(shared), patience, authorization: None })
+        Ok(Self { shared: Arc::new(shared), retry_limit, authorization: None })
     }
 
-    /// A client on the same connections.
-    pub fn with_patience(&self, patience: Patience) -> Self {
-        Self { patience, ..self.clone() }
+    /// A client on the same connections, with another limit on retries.
+    pub fn retrying(&self, retry_limit: RetryFor) -> Self {
+        Self { retry_limit, ..self.clone() }
     }
 
     pub fn with_token(&self, token: &str) -> io::Result<Self> {
@@ -120,7 +123,7 @@ impl Client {
         Ok(Self { authorization: Some(value), ..self.clone() })
     }
 
-    /// From every page.
+    /// All projects, from every page of the list.
     pub async fn projects(&self) -> Result<Vec<ProjectSummary>, ClientError> {
         let (mut all, mut page_token) = (Vec::new(), String::new());
         loop {
@@ -253,7 +256,7 @@ impl Client {
     }
 
     /// Moves on to the next endpoint, unless another call has moved on already.
-    pub fn distrust(&self, endpoint: usize) {
+    pub fn move_on_from(&self, endpoint: usize) {
         let next = (endpoint + 1) % self.shared.endpoints.len();
         self.shared.preferred.compare_exchange(endpoint, next, Relaxed, Relaxed).ok();
     }
@@ -285,7 +288,7 @@ impl Client {
         for tries in 1.. {
             let (address, channel) = &self.shared.endpoints[endpoint];
             let is_last =
-                || matches!(self.patience, Patience::For(limit) if started.elapsed() >= limit);
+                || matches!(self.retry_limit, RetryFor::Time(limit) if started.elapsed() >= limit);
             match within_try_timeout(send(channel.clone())).await {
                 Err(status) if let Some(wait) = retry_hint(&status) => {
                     if is_last() {
@@ -298,7 +301,7 @@ impl Client {
                 Err(status) if is_transient(&status) => failures.note(address, &status),
                 Err(status) => return Err(ClientError::Refused(status)),
             }
-            self.distrust(endpoint);
+            self.move_on_from(endpoint);
             endpoint = (endpoint + 1) % count;
             if tries >= count && is_last() {
                 break;
@@ -311,8 +314,8 @@ impl Client {
         Err(failures.into_error())
     }
 
-    /// Prefers the leader if it is among the endpoints. Any other address that it advertises may be
-    /// one that only replicas can reach.
+    /// Unwraps an answer, and sends later calls to the leader if that is among the endpoints. Any
+    /// other address of the leader may be one that only replicas can reach.
     fn follow_leader<T>(&self, response: Response<T>) -> T {
         if let Some(leader) = response.metadata().get(metadata::LEADER)
             && let Some(endpoint) = self.shared.endpoints.iter().position(|(a, _)| leader == a)
@@ -334,7 +337,8 @@ fn retry_hint(status: &Status) -> Option<Duration> {
     Some(Duration::from_millis(wait_ms))
 }
 
-/// A broken connection shows up under several codes, none of which a replica uses to refuse.
+/// Whether another try may succeed. A broken connection shows up under several codes, none of which
+/// a replica uses to refuse a call.
 pub fn is_transient(status: &Status) -> bool {
     use Code::*;
     matches!(status.code(), Unavailable | DeadlineExceeded | Cancelled | Unknown | Internal)
@@ -348,8 +352,8 @@ struct Failures {
     from_replica: Option<String>,
     unreachable: std::collections::BTreeMap<String, String>,
     maybe_applied: bool,
-    /// As when only one side speaks TLS.
-    was_misunderstood: bool,
+    /// Whether an endpoint took the connection and then failed, as when only one side speaks TLS.
+    may_be_tls_mismatch: bool,
 }
 
 impl Failures {
@@ -362,14 +366,15 @@ impl Failures {
             }
             root => {
                 let cause = root.unwrap_or_else(|| status.message().into());
-                self.was_misunderstood |= cause.starts_with("TLS")
+                self.may_be_tls_mismatch |= cause.starts_with("TLS")
                     || status.source().is_some() && !never_connected(status);
                 self.unreachable.insert(address.into(), cause);
             }
         }
     }
 
-    /// A refusal for overload says nothing of what an earlier try has done.
+    /// The error for a call whose last try was refused for overload. If an earlier try may have
+    /// been applied, the outcome is still unknown.
     fn into_refusal(self, status: Status) -> ClientError {
         match self.maybe_applied {
             true => {
@@ -386,7 +391,7 @@ impl Failures {
                 .iter()
                 .map(|(address, cause)| format!("{address}: {cause}"))
                 .collect();
-            let advice = match self.was_misunderstood {
+            let advice = match self.may_be_tls_mismatch {
                 true => "something listens there, so check --credentials",
                 false => "start one with `gateraft dev` or `gateraft serve`, or check --endpoints",
             };

@@ -8,7 +8,7 @@ use tonic::codec::BufferSettings;
 use tonic_prost::{ProstDecoder, ProstEncoder};
 
 const FIRST_BYTES: usize = 512;
-/// A stream's messages that are ready together are sent together, up to this much.
+/// The most bytes of a stream's messages that are sent in one batch.
 const BATCH_BYTES: usize = 32 * 1024;
 
 #[derive(Default)]

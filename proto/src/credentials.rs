@@ -21,16 +21,17 @@ pub const AUTHORITY_FILE: &str = "ca.crt";
 pub const CERTIFICATE_FILE: &str = "tls.crt";
 pub const KEY_FILE: &str = "tls.key";
 pub const TOKEN_FILE: &str = "token";
-/// Lines of a name, a role and a hash.
+/// The file with a cluster's first tokens. Each line has a name, a role and a hash.
 pub const FIRST_TOKENS_FILE: &str = "tokens";
 
 pub type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
-/// Connects only to replicas.
+/// A network that uses TLS, and connects only to servers with a replica's certificate.
 pub struct Tls(TlsConnector);
 
 impl Tls {
-    /// Only a replica shows a certificate of its own.
+    /// Trusts the authority in `folder`. `own` is the caller's certificate and key, which only a
+    /// replica has.
     pub fn new(folder: &Path, own: Option<Identity>) -> io::Result<Self> {
         let builder = ClientConfig::builder_with_provider(cryptography())
             .with_safe_default_protocol_versions()
@@ -97,10 +98,13 @@ fn certificates(file: &Path) -> io::Result<Vec<CertificateDer<'static>>> {
         .ok_or_else(|| in_file(file)("it holds no certificate"))
 }
 
+/// Reads a text file without its byte-order marks. A bundle of certificates may hold one for each
+/// file that it was joined from.
 pub fn read(file: &Path) -> io::Result<String> {
     Ok(std::fs::read_to_string(file).map_err(in_file(file))?.replace('\u{feff}', ""))
 }
 
+/// Makes errors that start with the file's path.
 pub fn in_file<E: std::fmt::Display>(file: &Path) -> impl Fn(E) -> io::Error {
     move |error| io::Error::other(format!("{}: {error}", file.display()))
 }

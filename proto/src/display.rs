@@ -1,6 +1,6 @@
 //! How the API's values are shown to people, wherever that is.
 
-/// How a status, an outcome or a kind of event is coloured: good, bad, warn, busy or plain.
+/// The colour class of a status, an outcome or a kind of event: good, bad, warn, busy or plain.
 pub fn tone(word: &str) -> &'static str {
     match word {
         "awaiting_user" | "approved" | "accepted" | "done" | "merged" | "allowed" | "ok" => "good",
@@ -14,12 +14,12 @@ pub fn tone(word: &str) -> &'static str {
     }
 }
 
-/// A commit as people read it.
+/// The first ten digits of a commit's id.
 pub fn short(commit: &str) -> &str {
     commit.get(..10).unwrap_or(commit)
 }
 
-/// Such as `2026-01-31T09:30:00Z`.
+/// A time as text, such as `2026-01-31T09:30:00Z`.
 pub fn time(unix_ms: u64) -> String {
     // Later years do not fit the format, and a wrong clock on the leader can name one.
     const END_OF_9999_MS: u64 = 253_402_300_799_000;

@@ -1,27 +1,31 @@
-//! The gRPC API of gateraft: generated types, the network seam, and a client that retries safely.
+//! The gRPC API of gateraft: generated types, the `Network` trait, and a client that retries
+//! safely.
 
+pub mod capability;
 mod client;
 mod codec;
 pub mod credentials;
+mod display;
 mod messages;
 pub mod money;
 mod net;
-mod words;
+mod upgrade;
 
-pub use client::{Client, ClientError, Patience, is_transient};
+pub use client::{Client, ClientError, RetryFor, is_transient};
+pub use display::{short, time, tone};
 pub use net::{Connection, Network, Tcp, channel, never_connected, root_cause, server};
-pub use words::{short, time, tone};
+pub use upgrade::Upgrade;
 
 /// The public API. The `.proto` files are its reference.
 #[allow(clippy::large_enum_variant)]
 pub mod v1 {
     tonic::include_proto!("gateraft.v1");
 
-    /// For gRPC reflection.
+    /// The descriptors of the `.proto` files, for gRPC reflection.
     pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 }
 
-/// What replicas say to each other.
+/// The API between replicas.
 pub mod peer {
     tonic::include_proto!("gateraft.peer.v1");
 }

@@ -11,7 +11,7 @@ impl fmt::Display for Token {
 }
 
 impl Severity {
-    /// As in SARIF and in `gateraft.toml`.
+    /// The severity's name, as in SARIF and in `gateraft.toml`.
     pub fn word(self) -> Option<&'static str> {
         match self {
             Self::Unspecified => None,
@@ -49,7 +49,7 @@ impl PullRequestState {
 }
 
 impl ClusterEvent {
-    /// As a webhook gets it, and as `gateraft watch --json` prints it.
+    /// The event as a webhook gets it, and as `gateraft watch --json` prints it.
     pub fn to_json(&self) -> serde_json::Value {
         let Self { id, unix_ms, r#type, message, by, project, task, number, status } = self;
         let data = serde_json::json!({

@@ -13,7 +13,7 @@ pub fn parse_budget(text: &str) -> Result<Budget, &'static str> {
     Ok(Budget { limit: Some(limit) })
 }
 
-/// In cents, unless that would show a cost as nothing.
+/// An amount as text. It is rounded to cents, unless it is less than a cent.
 pub fn usd(micros: u64) -> String {
     let digits = if (1..10_000).contains(&micros) { 6 } else { 2 };
     format!("${:.digits$}", micros as f64 / 1e6)

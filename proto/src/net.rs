@@ -1,4 +1,4 @@
-//! The seam to the network. Production dials TCP; the simulation dials its own hosts.
+//! Connections. Production connects over TCP, and the simulation has a `Network` of its own.
 
 use std::error::Error;
 use std::io;
@@ -16,8 +16,8 @@ use tonic::transport::{Channel, Endpoint, Server};
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(1);
 const KEEPALIVE_TIMEOUT: Duration = Duration::from_secs(2);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
-// A follower passes all calls on over one connection. What a slow reader leaves unread counts against
-// the connection's window too, which must be so large that thousands of them cannot close it.
+// A follower forwards all calls over one connection. What a slow reader leaves unread counts
+// against that connection's window, so the window is large enough for thousands of slow readers.
 const STREAM_WINDOW_BYTES: u32 = 256 * 1024;
 const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 
@@ -26,7 +26,7 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
 
 #[async_trait]
 pub trait Network: Send + Sync {
-    /// `address` is `HOST:PORT`.
+    /// Connects to `address`, which is `HOST:PORT`.
     async fn connect(&self, address: &str) -> io::Result<Box<dyn Connection>>;
 }
 

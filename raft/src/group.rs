@@ -15,50 +15,57 @@ use openraft::{Config, Instant, ReadPolicy, ServerState, SnapshotPolicy};
 use rand::prelude::*;
 use tokio::sync::{Mutex, Notify, watch};
 
-use crate::digests::Marks;
-use crate::folder_files::damaged;
-use crate::identity::Identity;
-use crate::log_store::LogStore;
-use crate::machine::Adapter;
-use crate::members::votes_in_all;
-use crate::peer_client::Peers;
+use crate::membership::identity::Identity;
+use crate::membership::status::votes_in_all;
+use crate::state_machine::{FirstFailure, StateMachineAdapter};
+use crate::storage::files::damaged;
+use crate::storage::format_file;
+use crate::storage::group_commit::Writer;
+use crate::storage::log::LogStore;
+use crate::transport::client::Peers;
 use crate::types::{LeaderId, LogId, Membership, Payload, Raft, Runtime};
-use crate::writer::Writer;
-use crate::{Disk, Key, Machine, Member, Reply, wire};
+use crate::verify::VerifyPoint;
+use crate::wire;
+use crate::{Disk, Key, Member, Reply, StateMachine};
 
 const SNAPSHOT_TRANSFER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
+/// What a replica needs to know to open its [`Group`].
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// This replica, at the address that it has now.
+    /// This replica's name and its present address.
     pub own: Member,
-    /// Those of a new cluster, this replica among them.
+    /// The members of a new cluster, including this replica.
     pub initial_members: Vec<Member>,
-    /// Addresses in a cluster that exists. With any, this replica never forms one.
+    /// Addresses of replicas in an existing cluster. If there are any, this replica never forms a
+    /// new one.
     pub join: Vec<String>,
-    /// The newest format that the machine knows.
+    /// The newest format that the state machine knows.
     pub format: u32,
-    /// The least that a follower waits for its leader. The other timers follow from it.
+    /// The shortest time that a follower waits for its leader. The other timers are derived from
+    /// it.
     pub election_timeout: Duration,
-    /// A large state waits for more.
+    /// How many entries lead to a snapshot. Large entries lead to one sooner, and a large state
+    /// later.
     pub entries_between_snapshots: u64,
-    /// Random in production.
+    /// The seed of all random choices. Production picks it at random.
     pub seed: u64,
 }
 
+/// This replica's part in the group at present.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Role {
     Leader {
         term: u64,
     },
-    /// The leader is the last that this replica heard of, and may be dead.
+    /// It follows `leader`, which is the last leader that it heard of and may be dead.
     Follower {
         leader: Member,
     },
     Leaderless,
 }
 
-/// What this replica knows without asking another.
+/// How far the log has got, as this replica knows without asking another.
 pub struct Progress {
     pub is_voter: bool,
     pub voters: usize,
@@ -68,6 +75,7 @@ pub struct Progress {
     pub lags: Vec<(String, u64)>,
 }
 
+/// Why a proposed entry is not known to be committed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum WriteError {
     #[error("this replica is not the leader of a quorum; nothing was written")]
@@ -76,23 +84,25 @@ pub enum WriteError {
     Unknown,
 }
 
+/// One replica's handle on the Raft group. Its clones are handles on the same replica.
 #[derive(Clone)]
 pub struct Group {
     pub(crate) raft: Raft,
     pub(crate) identity: Arc<Identity>,
     pub(crate) peers: Peers,
-    /// In the order of their names.
+    /// The members of a new cluster, sorted by name.
     pub(crate) initial_members: Arc<[Member]>,
     pub(crate) own: Member,
     pub(crate) join: Arc<[String]>,
-    /// A member of some cluster that has called this address while the folder was in none.
-    pub(crate) summoner: watch::Sender<Option<String>>,
+    /// The address of a cluster's member that has called this replica while it was in no cluster.
+    pub(crate) invited_by: watch::Sender<Option<String>>,
     log: LogStore,
-    pub(crate) machine: Arc<dyn Machine>,
-    /// Held during a change of members.
+    pub(crate) machine: Arc<dyn StateMachine>,
+    /// The lock that is held during a change of members.
     pub(crate) changing: Arc<Mutex<()>>,
+    /// The lock that is held while the members' digests are compared.
     pub(crate) comparing: Arc<Mutex<()>>,
-    pub(crate) marks: Marks,
+    pub(crate) verify_point: VerifyPoint,
     /// The last thing that kept this replica out of its cluster.
     obstacle: watch::Sender<Option<String>>,
     format: u32,
@@ -101,6 +111,7 @@ pub struct Group {
     role: watch::Sender<Role>,
     writer: Writer,
     wants_snapshot: Arc<Notify>,
+    adapter_failure: FirstFailure,
     new_cluster_id: u64,
 }
 
@@ -111,14 +122,16 @@ impl Group {
         settings: Settings,
         disk: Arc<dyn Disk>,
         network: Arc<dyn Network>,
-        machine: Arc<dyn Machine>,
+        machine: Arc<dyn StateMachine>,
     ) -> io::Result<Self> {
+        format_file::ensure_known(disk.format().await?, settings.format)?;
         let mut rng = StdRng::seed_from_u64(settings.seed);
         let writer = Writer::spawn(disk.clone());
         let mut records = disk.load().await?;
         let stored = records.remove(&Key::Identity);
         let mut adapter =
-            Adapter::open(machine.clone(), disk, settings.entries_between_snapshots).await?;
+            StateMachineAdapter::open(machine.clone(), disk, settings.entries_between_snapshots)
+                .await?;
         adapter.stagger(rng.random());
         if stored.is_none() && adapter.applied.last_log_id.is_some() {
             return Err(damaged("it has a snapshot and no log"));
@@ -128,7 +141,9 @@ impl Group {
         let identity = Arc::new(identity);
         let log = LogStore::open(records, writer.clone())?;
         log.ensure_it_follows(adapter.applied.last_log_id)?;
-        let (wants_snapshot, marks) = (adapter.wants_snapshot.clone(), adapter.marks.clone());
+        let (wants_snapshot, verify_point) =
+            (adapter.wants_snapshot.clone(), adapter.verify_point.clone());
+        let adapter_failure = adapter.failure.clone();
         let peers = Peers::new(identity.clone(), &settings.own.address, network);
         let start = Raft::new(identity.id, config(&settings)?, peers.clone(), log.clone(), adapter);
         let raft = Runtime::scope(rng.random(), start).await.map_err(io::Error::other)?;
@@ -141,23 +156,25 @@ impl Group {
             initial_members: initial_members.into(),
             own: settings.own,
             join: settings.join.into(),
-            summoner: watch::Sender::new(None),
+            invited_by: watch::Sender::new(None),
             log,
             machine,
             changing: Arc::default(),
             comparing: Arc::default(),
-            marks,
+            verify_point,
             obstacle: watch::Sender::new(None),
             format: settings.format,
             leader_heard: watch::Sender::new(None),
             role: watch::Sender::new(Role::Leaderless),
             writer,
             wants_snapshot,
+            adapter_failure,
             new_cluster_id: rng.random(),
         })
     }
 
-    /// Runs until the disk or the machine fails, or this replica is removed, and says why.
+    /// Runs until the disk or the state machine fails, or this replica is removed. It returns the
+    /// cause.
     pub async fn run(&self) -> io::Error {
         let tend = async {
             self.form(self.new_cluster_id).await?;
@@ -166,13 +183,14 @@ impl Group {
                 self.take_snapshot().await?;
             }
         };
-        tokio::select! {
+        let error = tokio::select! {
             biased;
             error = self.writer.failure() => error,
             error = self.track_role() => error,
             Err::<(), _>(error) = tend => error,
             Err(error) = self.stay_a_member() => error,
-        }
+        };
+        self.adapter_failure.get().unwrap_or(error)
     }
 
     pub async fn shutdown(&self) {
@@ -194,13 +212,13 @@ impl Group {
         self.raft.metrics().borrow_watched().current_term
     }
 
-    /// Why this replica is in no cluster, while that is so.
+    /// Why this replica is in no cluster, or `None` if it is in one.
     pub fn outside(&self) -> Option<String> {
         let is_inside = self.membership().get_node(&self.identity.id).is_some();
         (!is_inside).then(|| self.obstacle.borrow().clone().unwrap_or("it is joining".into()))
     }
 
-    /// Has the machine written to disk soon, so that a restart finds it without a quorum.
+    /// Asks for a snapshot soon, so that a restart finds the present state even without a quorum.
     pub fn request_snapshot(&self) {
         self.wants_snapshot.notify_one();
     }
@@ -225,17 +243,19 @@ impl Group {
         }
     }
 
+    /// Records what keeps this replica out of its cluster, and logs it if it is new.
     pub(crate) fn note_obstacle(&self, obstacle: String) {
         if self.obstacle.send_replace(Some(obstacle.clone())).as_ref() != Some(&obstacle) {
             tracing::info!("not settled in the cluster: {obstacle}");
         }
     }
 
-    /// The newest in this replica's log, committed or not.
+    /// The newest membership in this replica's log, committed or not.
     pub(crate) fn membership(&self) -> Membership {
         self.raft.metrics().borrow_watched().membership_config.membership().clone()
     }
 
+    /// The leader that this replica follows, if it is a follower.
     pub(crate) fn leader(&self) -> Option<Member> {
         if let Role::Follower { leader } = &*self.role.borrow() {
             Some(leader.clone())
@@ -295,6 +315,7 @@ impl Group {
         self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.is_ok()
     }
 
+    /// This replica's answer to `Identify`.
     pub(crate) fn describe(&self) -> IdentifyResponse {
         IdentifyResponse {
             name: self.identity.name.clone(),
@@ -313,7 +334,8 @@ impl Group {
         }
     }
 
-    /// openraft passes over a request while it builds an earlier snapshot.
+    /// Takes a snapshot of all that is applied now. It asks until there is one, since openraft
+    /// ignores a request while it builds an earlier snapshot.
     async fn take_snapshot(&self) -> io::Result<()> {
         let metrics = self.raft.metrics();
         let wanted = metrics.borrow_watched().last_applied;
@@ -326,6 +348,8 @@ impl Group {
         }
     }
 
+    /// Keeps the role and the members' addresses up to date until Raft stops, and returns why it
+    /// stopped.
     async fn track_role(&self) -> io::Error {
         let (mut updates, mut addresses) = (self.raft.server_metrics(), BTreeMap::new());
         loop {
@@ -364,18 +388,19 @@ fn config(settings: &Settings) -> io::Result<Arc<Config>> {
         heartbeat_interval: election_ms / 3,
         election_timeout_min: election_ms,
         election_timeout_max: election_ms * 2,
-        // A leader without a quorum falls silent at times, so that the followers that still hear
-        // it are free to elect another.
+        // A leader without a quorum pauses its heartbeats at times, so that the followers that
+        // still hear it can elect another.
         quorum_loss_probe_interval: Some(election_ms * 4),
         enable_pre_vote: Some(true),
         // The commit index is not stored, so a restarted leader must learn it through an election.
         enable_leader_restore: Some(false),
-        // The machine asks for them, since it knows the sizes.
+        // `StateMachineAdapter` asks for snapshots, since it knows the sizes of the log and the
+        // state.
         snapshot_policy: SnapshotPolicy::Never,
         replication_lag_threshold: settings.entries_between_snapshots * 2,
         max_in_snapshot_log_to_keep: settings.entries_between_snapshots / 20,
         install_snapshot_timeout: SNAPSHOT_TRANSFER_TIMEOUT.as_millis() as u64,
-        backoff: "20ms 40ms ...200ms".into(),
+        backoff: Some("20ms 40ms ...200ms".into()),
         ..Config::default()
     };
     config.validate().map(Arc::new).map_err(io::Error::other)

@@ -1,4 +1,4 @@
-//! Reading and founding a data folder without running Raft.
+//! Reading and creating a data folder without running Raft.
 
 use std::io;
 use std::path::Path;
@@ -9,14 +9,17 @@ use openraft::EntryPayload;
 use openraft::RaftLogReader;
 use prost::Message;
 
-use crate::log_store::LogStore;
+use crate::membership::identity;
+use crate::storage::group_commit::Writer;
+use crate::storage::log::LogStore;
+use crate::storage::snapshot_file;
 use crate::types::{LeaderId, LogId, Membership, SnapshotMeta, StoredMembership};
-use crate::writer::Writer;
-use crate::{Disk, Key, Machine, Member, SledDisk, identity, snapshot_file, wire};
+use crate::wire;
+use crate::{Disk, Key, Member, SledDisk, StateMachine};
 
-/// Gives the machine all that the disk holds. That includes entries that were not known to be
-/// committed, since any of them may have been acknowledged.
-pub async fn replay(disk: Arc<dyn Disk>, machine: &dyn Machine) -> io::Result<()> {
+/// Gives the state machine the disk's snapshot and all entries after it. That includes entries that
+/// were not known to be committed, since any of them may have been acknowledged.
+pub async fn replay(disk: Arc<dyn Disk>, machine: &dyn StateMachine) -> io::Result<()> {
     let mut log = LogStore::open(disk.load().await?, Writer::spawn(disk.clone()))?;
     let mut covered = None;
     if let Some(file) = disk.load_snapshot().await? {
@@ -25,7 +28,8 @@ pub async fn replay(disk: Arc<dyn Disk>, machine: &dyn Machine) -> io::Result<()
         covered = snapshot.meta.last_log_id;
     }
     log.ensure_it_follows(covered)?;
-    // An entry of an older term than the snapshot's is one that the snapshot was about to replace.
+    // An entry of an older term than the snapshot's is skipped, since the snapshot was about to
+    // replace it.
     for entry in log.try_get_log_entries(covered.map_or(0, |id| id.index + 1)..).await? {
         match entry.payload {
             EntryPayload::Normal(payload)
@@ -41,11 +45,17 @@ pub async fn replay(disk: Arc<dyn Disk>, machine: &dyn Machine) -> io::Result<()
 
 /// Makes an empty folder the only member of a new cluster, whose machine starts from `snapshot`.
 /// If this is interrupted, no replica starts on the folder, and it can be called again.
-pub async fn found(folder: &Path, member: Member, snapshot: &[u8]) -> io::Result<()> {
+pub async fn create_cluster(
+    folder: &Path,
+    member: Member,
+    format: u32,
+    snapshot: &[u8],
+) -> io::Result<()> {
     let disk = SledDisk::begin_restore(folder)?;
+    disk.raise_format(format).await?;
     let (id, cluster_id) = rand::random();
     let first = LogId::new(LeaderId { term: 1, node_id: id }, 1);
-    let identity = identity::founder(&member.name, id, cluster_id);
+    let identity = identity::of_first_member(&member.name, id, cluster_id);
     let members =
         Membership::new(vec![[id].into()], std::collections::BTreeMap::from([(id, member)]));
     let meta = SnapshotMeta {

@@ -1,10 +1,10 @@
-//! The replicated machine, and its snapshots. The machine lives in memory: after a restart it is
-//! rebuilt from the last snapshot and the log.
+//! The replicated state machine, and its snapshots. The state lives in memory, and after a restart
+//! it is rebuilt from the last snapshot and the log.
 
 use std::any::Any;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
@@ -13,40 +13,67 @@ use openraft::{EntryPayload, RaftSnapshotBuilder};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{Mutex, Notify};
 
-use crate::digests::Marks;
+use crate::storage::snapshot_file;
 use crate::types::{LogId, Snapshot, SnapshotMeta, StoredMembership, Types};
-use crate::{Contents, Disk, snapshot_file};
+use crate::verify::VerifyPoint;
+use crate::{Contents, Disk};
 
-/// Large entries call for a snapshot before their number does.
+/// How many bytes of entries lead to a snapshot, even if the entries are few.
 const BYTES_BETWEEN_SNAPSHOTS: u64 = 32 * MIB;
-/// A snapshot waits until the log has a MiB for so many of the state, so that its cost for each write
-/// does not grow with the state. The log is in memory, which is why it is not left to grow further.
+/// How many times larger than the log the state may be when a snapshot is taken. A larger state
+/// waits for a longer log, so that the cost of snapshots for each write does not grow with the
+/// state. The log is in memory, so it is not left to grow further.
 const STATE_PER_LOG: u64 = 4;
 const MIB: u64 = 1024 * 1024;
 
-/// What [`Machine::apply`] returns reaches the proposer as it is.
+/// The result of [`StateMachine::apply`], which reaches the caller of [`crate::Group::propose`]
+/// unchanged.
 pub type Reply = Box<dyn Any + Send + Sync>;
 
-/// An error from any method stops the replica.
-pub trait Machine: Send + Sync {
+/// The state that the group replicates. An error from any method stops the replica.
+pub trait StateMachine: Send + Sync {
+    /// Applies one committed entry.
     fn apply(&self, term: u64, index: u64, payload: &[u8]) -> io::Result<Reply>;
-    /// Takes a quick view of the state. The returned function encodes it, off the apply path.
+    /// Takes a quick copy of the state. The returned function encodes it later, while entries go on
+    /// being applied.
     fn freeze(&self) -> Contents;
+    /// Replaces the state with a snapshot's.
     fn restore(&self, snapshot: &[u8]) -> io::Result<()>;
     /// The format in force. A replica that does not know it may not join.
     fn format(&self) -> u32;
 }
 
-pub(crate) struct Adapter {
-    machine: Arc<dyn Machine>,
+/// Presents a [`StateMachine`] to openraft, and decides when a snapshot is due.
+pub(crate) struct StateMachineAdapter {
+    machine: Arc<dyn StateMachine>,
     pub applied: SnapshotMeta,
-    pub marks: Marks,
+    pub verify_point: VerifyPoint,
     snapshots: Arc<Snapshots>,
+    disk_format: u32,
     entries_between_snapshots: u64,
     since_snapshot: Growth,
     pub wants_snapshot: Arc<Notify>,
+    pub failure: FirstFailure,
 }
 
+/// The first error that the state machine or the disk gave the adapter, in its own words. openraft
+/// wraps such an error in details that mean nothing to a user, and at times reports only that it has
+/// stopped.
+#[derive(Clone, Default)]
+pub(crate) struct FirstFailure(Arc<OnceLock<String>>);
+
+impl FirstFailure {
+    /// Passes the result on, and keeps its error if that is the first.
+    fn note<T>(&self, result: io::Result<T>) -> io::Result<T> {
+        result.inspect_err(|error| drop(self.0.set(error.to_string())))
+    }
+
+    pub fn get(&self) -> Option<io::Error> {
+        self.0.get().cloned().map(io::Error::other)
+    }
+}
+
+/// How much the log has grown since the last snapshot.
 #[derive(Default)]
 struct Growth {
     entries: u64,
@@ -60,15 +87,17 @@ impl Growth {
     }
 }
 
+/// The snapshot on the disk.
 struct Snapshots {
     disk: Arc<dyn Disk>,
-    /// Where the stored snapshot ends.
+    /// The id of the last entry that the stored snapshot covers.
     stored: Mutex<Option<LogId>>,
     stored_bytes: Arc<AtomicU64>,
 }
 
 impl Snapshots {
-    /// A snapshot that was built slowly must not replace a newer one that came from the leader.
+    /// Stores a snapshot unless the disk has a newer one, which the leader may have sent while this
+    /// one was built.
     async fn save(&self, meta: &SnapshotMeta, machine: Contents) -> io::Result<()> {
         let mut stored = self.stored.lock().await;
         if *stored <= meta.last_log_id {
@@ -86,20 +115,20 @@ impl Snapshots {
 }
 
 async fn load_snapshot(disk: &dyn Disk) -> io::Result<Option<Snapshot>> {
-    disk.load_snapshot().await?.map(|file| heavy(|| snapshot_file::decode(file))).transpose()
+    disk.load_snapshot().await?.map(|file| run_blocking(|| snapshot_file::decode(file))).transpose()
 }
 
 /// Runs a long computation without holding up other tasks, where the runtime has threads for that.
-pub(crate) fn heavy<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn run_blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
         _ => work(),
     }
 }
 
-impl Adapter {
+impl StateMachineAdapter {
     pub async fn open(
-        machine: Arc<dyn Machine>,
+        machine: Arc<dyn StateMachine>,
         disk: Arc<dyn Disk>,
         entries_between_snapshots: u64,
     ) -> io::Result<Self> {
@@ -109,25 +138,41 @@ impl Adapter {
             (applied, bytes) = (meta, snapshot.len() as u64);
         }
         let stored = Mutex::new(applied.last_log_id);
+        let disk_format = disk.format().await?;
         let snapshots = Arc::new(Snapshots { disk, stored, stored_bytes: Arc::new(bytes.into()) });
-        Ok(Self {
+        let mut adapter = Self {
             machine,
             applied,
-            marks: Marks::default(),
+            verify_point: VerifyPoint::default(),
             snapshots,
+            disk_format,
             entries_between_snapshots,
             since_snapshot: Growth::default(),
             wants_snapshot: Arc::default(),
-        })
+            failure: FirstFailure::default(),
+        };
+        adapter.mark_format().await?;
+        Ok(adapter)
     }
 
-    /// Brings the first snapshot forward by chance, so that the replicas do not all build theirs at once.
+    /// Raises the disk's format to the state machine's, once that has passed a barrier.
+    async fn mark_format(&mut self) -> io::Result<()> {
+        let format = self.machine.format();
+        if format > self.disk_format {
+            self.failure.note(self.snapshots.disk.raise_format(format).await)?;
+            self.disk_format = format;
+        }
+        Ok(())
+    }
+
+    /// Brings the first snapshot forward by a random amount, so that the replicas do not all build
+    /// theirs at once.
     pub fn stagger(&mut self, random: u64) {
         self.since_snapshot.bytes = random % (BYTES_BETWEEN_SNAPSHOTS * 3 / 4);
     }
 }
 
-impl RaftStateMachine<Types> for Adapter {
+impl RaftStateMachine<Types> for StateMachineAdapter {
     type SnapshotData = Bytes;
     type SnapshotBuilder = Builder;
 
@@ -144,12 +189,13 @@ impl RaftStateMachine<Types> for Adapter {
             let reply = match entry.payload {
                 EntryPayload::Blank => None,
                 EntryPayload::Normal(payload) if payload.0.is_empty() => {
-                    self.marks.send_replace((id.index, Some(self.machine.freeze())));
+                    self.verify_point.send_replace((id.index, Some(self.machine.freeze())));
                     Some(Box::new(id.index) as Reply)
                 }
                 EntryPayload::Normal(payload) => {
                     self.since_snapshot.bytes += payload.0.len() as u64;
-                    Some(self.machine.apply(id.leader_id.term, id.index, &payload.0)?)
+                    let reply = self.machine.apply(id.leader_id.term, id.index, &payload.0);
+                    Some(self.failure.note(reply)?)
                 }
                 EntryPayload::Membership(members) => {
                     self.applied.last_membership = StoredMembership::new(Some(id), members);
@@ -162,6 +208,7 @@ impl RaftStateMachine<Types> for Adapter {
                 responder.send(reply);
             }
         }
+        self.mark_format().await?;
         let state_bytes = self.snapshots.stored_bytes.load(Relaxed);
         if self.since_snapshot.calls_for_snapshot(self.entries_between_snapshots, state_bytes) {
             self.wants_snapshot.notify_waiters();
@@ -175,26 +222,30 @@ impl RaftStateMachine<Types> for Adapter {
             meta: self.applied.clone(),
             encode: Some(self.machine.freeze()),
             snapshots: self.snapshots.clone(),
+            failure: self.failure.clone(),
         }
     }
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, data: Bytes) -> io::Result<()> {
-        // Restoring first means that a snapshot of an unknown version never replaces a good one.
-        heavy(|| self.machine.restore(&data))?;
+        // Restore before saving, so that a snapshot of an unknown format never replaces a good one.
+        self.failure.note(run_blocking(|| self.machine.restore(&data)))?;
+        self.mark_format().await?;
         self.applied = meta.clone();
         self.since_snapshot = Growth::default();
-        self.snapshots.save(meta, snapshot_file::contents(data)).await
+        self.failure.note(self.snapshots.save(meta, snapshot_file::contents(data)).await)
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
-        load_snapshot(&*self.snapshots.disk).await
+        self.failure.note(load_snapshot(&*self.snapshots.disk).await)
     }
 }
 
+/// Writes one snapshot, from a copy of the state.
 pub(crate) struct Builder {
     meta: SnapshotMeta,
     encode: Option<Contents>,
     snapshots: Arc<Snapshots>,
+    failure: FirstFailure,
 }
 
 impl RaftSnapshotBuilder<Types> for Builder {
@@ -202,7 +253,7 @@ impl RaftSnapshotBuilder<Types> for Builder {
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let encode = self.encode.take().ok_or_else(|| io::Error::other("snapshot built twice"))?;
-        self.snapshots.save(&self.meta, encode).await?;
+        self.failure.note(self.snapshots.save(&self.meta, encode).await)?;
         // openraft takes only the metadata from here, and asks for the stored file when it needs one.
         Ok(Snapshot { meta: self.meta.clone(), snapshot: Bytes::new() })
     }

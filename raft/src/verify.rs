@@ -1,7 +1,7 @@
-//! Comparing the replicas' machines at one log index.
+//! Comparing the replicas' states at one log index.
 //!
-//! An empty entry marks the index. Each replica keeps a frozen view from the last mark until it is
-//! asked for its digest.
+//! An empty entry marks the index. Each replica keeps a copy of its state at the last mark, until
+//! it is asked for the digest.
 
 use std::io;
 use std::time::Duration;
@@ -12,16 +12,16 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::machine::heavy;
+use crate::state_machine::run_blocking;
 use crate::{Contents, Group, Member, WriteError};
 
 const CATCH_UP_WAIT: Duration = Duration::from_secs(10);
 
-/// The last mark's index, and its view unless that has been taken.
-pub(crate) type Marks = watch::Sender<(u64, Option<Contents>)>;
+/// The index of the last mark, and the state there unless its digest has been taken.
+pub(crate) type VerifyPoint = watch::Sender<(u64, Option<Contents>)>;
 
 impl Group {
-    /// The index of the mark, and each member's digest there.
+    /// Puts a mark in the log. Returns its index, and the digest of each member's state there.
     pub async fn digests(
         &self,
         term: u64,
@@ -40,14 +40,15 @@ impl Group {
         Ok((index, join_all(self.membership().nodes().map(ask)).await))
     }
 
+    /// The digest of this replica's state at the mark with this index. It can be taken only once.
     pub(crate) async fn digest_at(&self, index: u64) -> io::Result<u64> {
-        timeout(CATCH_UP_WAIT, self.marks.subscribe().wait_for(|(last, _)| *last >= index))
+        timeout(CATCH_UP_WAIT, self.verify_point.subscribe().wait_for(|(last, _)| *last >= index))
             .await
             .ok();
         let mut view = None;
-        self.marks.send_modify(|(last, frozen)| view = frozen.take_if(|_| *last == index));
+        self.verify_point.send_modify(|(last, frozen)| view = frozen.take_if(|_| *last == index));
         let encode = view.ok_or_else(|| io::Error::other("it is still catching up"))?;
         let mut digest = Xxh3::new();
-        heavy(|| encode(&mut digest)).map(|()| digest.digest())
+        run_blocking(|| encode(&mut digest)).map(|()| digest.digest())
     }
 }

@@ -1,4 +1,4 @@
-//! Real groups, on sled and loopback TCP.
+//! Tests of real Raft groups, on sled and loopback TCP.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -10,20 +10,20 @@ use gateraft_proto::peer::peer_service_client::PeerServiceClient;
 use gateraft_proto::peer::peer_service_server::PeerServiceServer;
 use gateraft_proto::{Tcp, peer};
 use gateraft_raft::{
-    Batch, Contents, Disk, Group, Key, Machine, Member, Reply, Role, Settings, SledDisk,
+    Batch, Contents, Disk, Group, Key, Member, Reply, Role, Settings, SledDisk, StateMachine,
 };
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tonic::transport::server::TcpIncoming;
 
-/// Keeps every payload, one after the other.
+/// A state machine that keeps every payload, one after the other.
 #[derive(Default)]
 struct Tape {
     bytes: Mutex<Vec<u8>>,
     restored: Mutex<bool>,
 }
 
-impl Machine for Tape {
+impl StateMachine for Tape {
     fn apply(&self, _: u64, _: u64, payload: &[u8]) -> io::Result<Reply> {
         if payload == b"from the future" {
             return Err(io::Error::other("unknown version"));
@@ -41,18 +41,33 @@ impl Machine for Tape {
         Ok(())
     }
     fn format(&self) -> u32 {
-        1
+        if self.bytes.lock().unwrap().ends_with(b"barrier") { 2 } else { 1 }
     }
 }
 
-/// A real disk that tells which keys have been deleted from it.
+/// A real disk that records which keys have been deleted from it.
 struct Watched {
     disk: SledDisk,
     deleted: Mutex<Vec<Key>>,
+    /// Whether it refuses to write the files beside the log.
+    is_full: Mutex<bool>,
+}
+
+impl Watched {
+    fn ensure_room(&self) -> io::Result<()> {
+        if *self.is_full.lock().unwrap() { Err(io::Error::other("disk full")) } else { Ok(()) }
+    }
 }
 
 #[async_trait::async_trait]
 impl Disk for Watched {
+    async fn format(&self) -> io::Result<u32> {
+        self.disk.format().await
+    }
+    async fn raise_format(&self, to: u32) -> io::Result<()> {
+        self.ensure_room()?;
+        self.disk.raise_format(to).await
+    }
     async fn load(&self) -> io::Result<BTreeMap<Key, Bytes>> {
         self.disk.load().await
     }
@@ -65,6 +80,7 @@ impl Disk for Watched {
         self.disk.load_snapshot().await
     }
     async fn save_snapshot(&self, file: Contents) -> io::Result<()> {
+        self.ensure_room()?;
         self.disk.save_snapshot(file).await
     }
 }
@@ -75,7 +91,7 @@ struct Replica {
     disk: Arc<Watched>,
     address: String,
     stopped: tokio::task::JoinHandle<io::Error>,
-    /// While this is locked, the replica answers no call.
+    /// A lock that keeps the replica from answering any call while it is held.
     door: Arc<tokio::sync::RwLock<()>>,
     _folder: TempDir,
 }
@@ -106,6 +122,7 @@ async fn start(count: usize) -> Vec<Replica> {
         let disk = Arc::new(Watched {
             disk: SledDisk::open(folder.path()).unwrap(),
             deleted: Mutex::default(),
+            is_full: Mutex::default(),
         });
         let group = Group::open(settings, disk.clone(), Arc::new(Tcp), tape.clone()).await.unwrap();
         let door = Arc::new(tokio::sync::RwLock::new(()));
@@ -157,8 +174,8 @@ async fn a_replica_that_missed_compacted_entries_catches_up_from_a_chunked_snaps
     eventually(async || try_write(&replicas, b"first").await).await;
     let is_follower =
         |replica: &&Replica| !matches!(*replica.group.role().borrow(), Role::Leader { .. });
-    // One that was elected just as its door shut would lead the writes. Once it has missed a write,
-    // it cannot be elected.
+    // Cut off a follower. If it was elected just before that, it would lead the writes, so try
+    // again until it has missed a write and cannot be elected.
     let (laggard, shut) = loop {
         let laggard = replicas.iter().rfind(is_follower).unwrap();
         let shut = laggard.door.write().await;
@@ -171,7 +188,8 @@ async fn a_replica_that_missed_compacted_entries_catches_up_from_a_chunked_snaps
     for number in 0..60 {
         eventually(async || try_write(&replicas, &vec![number; 100 << 10]).await).await;
     }
-    // Compaction follows the writes in its own time. Until then, the log would serve the laggard.
+    // Wait for compaction, which comes some time after the writes. Until then, the follower could
+    // catch up from the log.
     for other in replicas.iter().filter(|other| other.address != laggard.address) {
         eventually(async || other.disk.deleted.lock().unwrap().contains(&Key::Entry(15))).await;
     }
@@ -209,7 +227,7 @@ async fn a_call_for_another_cluster_or_data_folder_is_turned_away() {
     let refused = Err(tonic::Code::FailedPrecondition);
     assert_eq!(ask(peer::Route { cluster_id: 1, ..right }).await, refused);
     assert_eq!(ask(peer::Route { target_id: 1, ..right }).await, refused);
-    // A pre-vote from a replica with an empty log is heard and denied, and moves no term.
+    // A pre-vote from a replica with an empty log is answered with no, and changes no term.
     assert_eq!(ask(right).await, Ok(false));
     assert!(replicas[0].group.term() < 99);
 }
@@ -222,7 +240,36 @@ async fn an_entry_that_the_machine_cannot_read_stops_the_replica_with_its_messag
     assert!(!try_write(&replicas, b"from the future").await);
 
     let error = replicas.remove(0).stopped.await.unwrap().to_string();
-    assert!(error.contains("unknown version"), "{error}");
+    assert_eq!(error, "unknown version");
+}
+
+/// A cluster of one that has begun to serve, and whose disk then takes nothing but the log.
+async fn start_and_fill_the_disk() -> Vec<Replica> {
+    let replicas = start(1).await;
+    eventually(async || try_write(&replicas, b"first").await).await;
+    *replicas[0].disk.is_full.lock().unwrap() = true;
+    replicas
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_format_that_cannot_be_marked_stops_the_replica_with_the_disks_message() {
+    let mut replicas = start_and_fill_the_disk().await;
+
+    eventually(async || {
+        try_write(&replicas, b"barrier").await || replicas[0].stopped.is_finished()
+    })
+    .await;
+
+    assert_eq!(replicas.remove(0).stopped.await.unwrap().to_string(), "disk full");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_snapshot_that_cannot_be_saved_stops_the_replica_with_the_disks_message() {
+    let mut replicas = start_and_fill_the_disk().await;
+
+    replicas[0].group.request_snapshot();
+
+    assert_eq!(replicas.remove(0).stopped.await.unwrap().to_string(), "disk full");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -30,6 +30,12 @@ settings=()
 for crate in node proto raft simulation; do
     settings+=(--config "profile.dev.package.gateraft-$crate.opt-level=0")
 done
+# Each bug is a small edit, so most of a crate's last build can be kept.
+for crate in node proto raft simulation statemachine worker; do
+    for setting in incremental=true codegen-units=16; do
+        settings+=(--config "profile.dev.package.gateraft-$crate.$setting")
+    done
+done
 build() {
     cargo build --quiet --locked --workspace --bin gateraft-simulation "${settings[@]}" 2> build.log ||
         { cat build.log; return 1; }

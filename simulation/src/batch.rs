@@ -7,9 +7,9 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use crate::coverage::Coverage;
-use crate::play::Report;
+use crate::params::Case;
+use crate::run::Report;
 use crate::scenarios;
-use crate::setup::Case;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,10 +30,11 @@ pub struct Options {
     fail_fast: bool,
 }
 
+/// The results of the cases that have ended.
 #[derive(Default)]
-struct Tally {
+struct Totals {
     passed: usize,
-    /// Each with its place in the order of the cases.
+    /// The cases that failed, each with its place in the batch and its violation.
     failures: Vec<(usize, Case, String)>,
     simulated_ms: u64,
     longest_healing_ms: u64,
@@ -48,9 +49,9 @@ pub fn run(options: &Options) -> ExitCode {
     let started = Instant::now();
     let scenarios = scenarios::all().into_iter().filter(|_| options.scenarios).map(Case::Scenario);
     let cases = Mutex::new(scenarios.chain(options.seeds.clone().map(Case::Seed)).enumerate());
-    let tally = Mutex::new(Tally { coverage: Coverage::required(), ..Tally::default() });
+    let totals = Mutex::new(Totals { coverage: Coverage::required(), ..Totals::default() });
     let next_case = || {
-        let go_on = !options.fail_fast || tally.lock().unwrap().failures.is_empty();
+        let go_on = !options.fail_fast || totals.lock().unwrap().failures.is_empty();
         go_on.then(|| cases.lock().unwrap().next()).flatten()
     };
     std::thread::scope(|scope| {
@@ -58,23 +59,23 @@ pub fn run(options: &Options) -> ExitCode {
             scope.spawn(|| {
                 while let Some((place, case)) = next_case() {
                     let result = check(&case, options.twice);
-                    tally.lock().unwrap().add(place, case, result);
+                    totals.lock().unwrap().add(place, case, result);
                 }
             });
         }
     });
-    tally.into_inner().unwrap().print(options, started)
+    totals.into_inner().unwrap().print(options, started)
 }
 
 fn check(case: &Case, twice: bool) -> Result<Report, String> {
-    let report = play(case)?;
-    if twice && play(case)?.trace != report.trace {
+    let report = run_in_process(case)?;
+    if twice && run_in_process(case)?.trace != report.trace {
         return Err("two runs gave different traces".into());
     }
     Ok(report)
 }
 
-fn play(case: &Case) -> Result<Report, String> {
+fn run_in_process(case: &Case) -> Result<Report, String> {
     let program = std::env::current_exe().map_err(|error| error.to_string())?;
     let mut command = Command::new(program);
     let output = command.args(["report", &case.to_string()]).env("RUST_BACKTRACE", "0").output();
@@ -85,7 +86,7 @@ fn play(case: &Case) -> Result<Report, String> {
     report.violation.clone().map_or(Ok(report), Err)
 }
 
-impl Tally {
+impl Totals {
     fn add(&mut self, place: usize, case: Case, result: Result<Report, String>) {
         match result {
             Ok(report) => {
@@ -111,7 +112,7 @@ impl Tally {
         self.failures.sort_by_key(|(place, ..)| *place);
         for (_, case, violation) in &self.failures {
             println!("FAILED {case}: {violation}");
-            println!("    cargo run --release -p gateraft-simulation -- replay {case}");
+            println!("    cargo run --bin gateraft-simulation -- replay {case}");
         }
         let missed =
             self.coverage.rows().filter(|(_, count)| options.full_coverage && **count == 0);

@@ -1,19 +1,24 @@
-//! How often each thing that we claim to test has really happened.
+//! The coverage table: how often each fault, crash point and recovery has happened.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::fakes::Mistake;
 use crate::faults::Fault;
-use crate::scenarios;
+use crate::faults::barrier_points::BarrierCrash;
+use crate::faults::crash_points::CrashPoint;
+use crate::scenarios::{self, Scenario};
 
+/// The rows other than faults, mistakes and crash points.
 const EVENTS: &[&str] = &[
     "rescue: dispatch_pending left by an earlier leader",
     "rescue: owner silent",
     "rescue: owner restarted",
     "rescue: step handed back",
-    "refusal: stale token",
+    "refusal: superseded attempt",
     "refusal: wrong gate",
+    "refusal: wrong commit",
     "refusal: wrong status",
     "refusal: a worker's result",
     "refusal: a leader's outdated decision",
@@ -56,18 +61,29 @@ const EVENTS: &[&str] = &[
     "members: leadership was transferred",
     "refusal: a removal that would lose the quorum",
     "repeat: an event was sent again",
+    "upgrade: the barrier was committed",
+    "upgrade: a step ran on through the barrier",
+    "upgrade: a replica was rolled back before the barrier",
+    "upgrade: an old binary stopped at the mark on its disk",
+    "upgrade: an old binary stopped at an entry or a snapshot",
+    "upgrade: a replica that had stopped went on with the new binary",
+    "capability: a worker that lacked one waited for the barrier",
+    "capability: a step passed over a free worker that lacked one",
 ];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Coverage(BTreeMap<String, u64>);
 
 impl Coverage {
-    /// Every row that a full run must reach, at zero.
+    /// A table with every row that a full run must reach, each at zero.
     pub fn required() -> Self {
-        let traps = scenarios::all().into_iter().flat_map(|scenario| scenario.traps);
-        let points = traps.map(|trap| trap.row());
-        let rows =
-            points.chain(Fault::ALL.map(Fault::row)).chain(EVENTS.iter().map(|&row| row.into()));
+        let scenarios = scenarios::all();
+        let points = scenarios.iter().flat_map(Scenario::crash_points).map(CrashPoint::row);
+        let rows = points
+            .chain(BarrierCrash::all().into_iter().map(BarrierCrash::row))
+            .chain(Fault::ALL.map(Fault::row))
+            .chain(Mistake::ALL.map(Mistake::row))
+            .chain(EVENTS.iter().map(|&row| row.into()));
         Self(rows.map(|row| (row, 0)).collect())
     }
 

@@ -1,18 +1,16 @@
-//! Runs gateraft's production replicas, workers and client under seeded faults, and judges the run.
+//! Runs gateraft's production replicas, workers and client under seeded faults, and checks the run.
 //! `docs/simulation.md` gives the method.
 
 mod batch;
 mod checker;
+mod cluster;
 mod coverage;
+mod fakes;
 mod faults;
-mod links;
-mod machine;
-mod play;
+mod params;
+mod run;
 mod scenarios;
-mod setup;
-mod stage;
 mod timeline;
-mod trap;
 mod workload;
 mod world;
 
@@ -21,7 +19,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::setup::Case;
+use crate::params::Case;
 
 /// Deterministic chaos simulation of gateraft.
 #[derive(Parser)]
@@ -46,8 +44,8 @@ enum Cli {
 fn main() -> ExitCode {
     match Cli::parse() {
         Cli::Run(options) => batch::run(&options),
-        Cli::Replay { case, log } => play::play(&case, &log, play::Output::Timeline),
-        Cli::Report { case } => play::play(&case, timeline::DEFAULT_LOG, play::Output::Report),
+        Cli::Replay { case, log } => run::run_case(&case, &log, run::Output::Timeline),
+        Cli::Report { case } => run::run_case(&case, timeline::DEFAULT_LOG, run::Output::Report),
         Cli::Scenarios => {
             scenarios::all().iter().for_each(|scenario| println!("{}", scenario.name));
             ExitCode::SUCCESS

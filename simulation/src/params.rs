@@ -1,4 +1,5 @@
-//! What a seed picks: the cluster, the timers and the workload. All times are in milliseconds.
+//! The parameters that a seed picks: the cluster, the timers and the workload.
+//! All times are in milliseconds.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -8,12 +9,18 @@ use gateraft_statemachine::StepKind;
 use rand::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::faults::barrier_points::BarrierCrash;
+use crate::faults::upgrade::UpgradePlan;
 use crate::scenarios::{self, Scenario};
 
+/// The format of the first release.
+pub const OLD: u16 = 1;
+/// The label that every worker but `w2` has.
 pub const LABEL: &str = "scanner";
-/// Where a gate needs `LABEL`, all of this project needs it.
+/// The project in which every step needs `LABEL`, if any gate does.
 const LABELLED_PROJECT: &str = "admin";
 
+/// One run of the simulation.
 #[derive(Clone)]
 pub enum Case {
     Seed(u64),
@@ -21,7 +28,7 @@ pub enum Case {
 }
 
 #[derive(Clone, Debug)]
-pub struct Setup {
+pub struct Params {
     pub replicas: usize,
     pub workers: usize,
     pub slots: u32,
@@ -37,19 +44,26 @@ pub struct Setup {
     pub reviewed: Option<&'static str>,
     /// The gate that needs `LABEL`.
     pub labelled: Option<&'static str>,
+    /// The capability that the new binary of `w2` lacks.
+    pub lacked: Option<&'static str>,
     pub max_gate_corrections: u32,
     pub budget_micros: u64,
     pub parallel: u32,
     pub daily_budget_micros: Option<u64>,
     pub check_retries: u32,
     /// How likely an agent's run is to crash, and how likely to give up.
-    pub agent_trouble: [f64; 2],
+    pub agent_failure_rates: [f64; 2],
     /// How likely an agent is to ask for one more permission.
-    pub asking: f64,
+    pub permission_rate: f64,
+    /// How likely a worker is to make a mistake with an attempt's result.
+    pub mistake_rate: f64,
+    /// With this, the replicas and workers start with the old binary.
+    pub upgrade: Option<UpgradePlan>,
+    pub barrier_crash: Option<BarrierCrash>,
     pub has_webhook: bool,
     /// Whether an operator changes the members and the leader.
-    pub is_operated: bool,
-    /// For each client.
+    pub has_operator: bool,
+    /// How many tasks each client submits.
     pub tasks: usize,
     pub faults_for: u64,
 }
@@ -69,19 +83,31 @@ impl Case {
         }
     }
 
-    pub fn setup(&self, rng: &mut StdRng) -> Setup {
-        let random = Setup::random(rng);
-        self.scenario().map_or(random.clone(), |scenario| scenario.setup(random))
+    pub fn params(&self, rng: &mut StdRng) -> Params {
+        let random = Params::random(rng);
+        self.scenario().map_or(random.clone(), |scenario| scenario.params(random))
     }
 }
 
-impl Setup {
+impl Params {
     fn random(rng: &mut StdRng) -> Self {
         const GATES: [&[&str]; 4] =
             [&["qa", "secops"], &["qa", "secops"], &["qa"], &["qa", "docs", "secops"]];
         let gates = GATES[rng.random_range(0..GATES.len())];
+        const LACKED: [&str; 5] =
+            ["step.dev", "step.merge", "agent.run", "check.run", "check.review"];
+        let replicas = if rng.random_bool(0.7) { 3 } else { 5 };
+        let upgrade = rng.random_bool(0.4).then(|| UpgradePlan {
+            rollbacks: [0, 0, 1, 2, replicas][rng.random_range(0..5)],
+            late_rollbacks: rng.random_range(0..=2),
+        });
+        let crashes_at_barrier = rng.random_bool(if upgrade.is_some() { 0.6 } else { 0.1 });
         Self {
-            replicas: if rng.random_bool(0.7) { 3 } else { 5 },
+            replicas,
+            upgrade,
+            barrier_crash: BarrierCrash::all().choose(rng).copied().filter(|_| crashes_at_barrier),
+            lacked: LACKED.choose(rng).copied().filter(|_| rng.random_bool(0.3)),
+            mistake_rate: [0.0, 0.03, 0.1][rng.random_range(0..3)],
             workers: [1, 2, 2, 3, 3][rng.random_range(0..5)],
             slots: rng.random_range(1..=3),
             election_timeout: rng.random_range(200..=500),
@@ -101,22 +127,45 @@ impl Setup {
                 .random_bool(0.2)
                 .then(|| rng.random_range(2_000_000..=6_000_000)),
             check_retries: rng.random_bool(0.2).into(),
-            agent_trouble: [[0.05, 0.04], [0.05, 0.04], [0.05, 0.04], [0.5, 0.04], [0.05, 0.6]]
-                [rng.random_range(0..5)],
-            asking: [0.0, 0.1, 0.4][rng.random_range(0..3)],
+            agent_failure_rates: [
+                [0.05, 0.04],
+                [0.05, 0.04],
+                [0.05, 0.04],
+                [0.5, 0.04],
+                [0.05, 0.6],
+            ][rng.random_range(0..5)],
+            permission_rate: [0.0, 0.1, 0.4][rng.random_range(0..3)],
             has_webhook: rng.random_bool(0.3),
-            is_operated: rng.random_bool(0.25),
+            has_operator: rng.random_bool(0.25),
             tasks: rng.random_range(3..=7),
             faults_for: rng.random_range(12_000..=28_000),
         }
     }
 
+    /// Whether the step runs an agent, and so costs money.
     pub fn is_paid(&self, step: &StepKind) -> bool {
         step.is_dev() || is_gate(step, self.reviewed)
     }
 
+    /// Whether the worker has the label that the step needs.
     pub fn suits(&self, worker: &str, step: &StepKind) -> bool {
         !is_gate(step, self.labelled) || !Self::labels_of(worker).is_empty()
+    }
+
+    /// The capabilities that the step needs, worked out here and not by the state machine.
+    pub fn capabilities_for(&self, step: &StepKind) -> &'static [&'static str] {
+        match step {
+            StepKind::Write | StepKind::Correct => &["step.dev", "agent.run"],
+            _ if is_gate(step, self.reviewed) => &["step.gate", "check.review", "agent.run"],
+            StepKind::Gate(_) => &["step.gate", "check.run"],
+            StepKind::Publish => &["github"],
+            StepKind::Rebase => &["step.rebase"],
+            StepKind::Merge => &["step.merge"],
+        }
+    }
+
+    pub fn lacked_by(&self, worker: &str) -> Option<&'static str> {
+        self.lacked.filter(|_| worker == "w2")
     }
 
     pub fn is_labelled(&self, project: &str) -> bool {

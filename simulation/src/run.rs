@@ -1,22 +1,25 @@
-//! Plays one case: faults, then healing, then the last checks.
+//! Runs one case: first the faults, then the time in which the cluster heals, then the last checks.
 
 use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cluster::{CLIENTS, Cluster};
 use crate::coverage::Coverage;
-use crate::faults::Nemesis;
-use crate::setup::Case;
-use crate::stage::{CLIENTS, Stage};
+use crate::faults::crash_points::{self, CrashPoint};
+use crate::faults::upgrade::Upgrade;
+use crate::faults::{RandomFaults, barrier_points};
+use crate::params::Case;
+use crate::scenarios::Script;
+use crate::timeline;
 use crate::world::{World, world};
-use crate::{timeline, trap};
 
 /// The longest that a scenario may take to reach its point.
-const TRAP_WAIT_MS: u64 = 60_000;
-/// After the faults, the cluster may go this long without applying an entry while work is left.
-/// It is above the longest simulated command.
+const CRASH_POINT_WAIT_MS: u64 = 60_000;
+/// The longest that a healing cluster may apply no entry while work is left. It is above the
+/// longest simulated command.
 const STALL_MS: u64 = 30_000;
-/// After the faults, all work must be over in this time.
+/// The time after the faults in which all work must be over.
 const HEALING_MS: u64 = 600_000;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,6 +28,7 @@ pub enum Output {
     Report,
 }
 
+/// The result of one case, as its process hands it to the batch.
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub violation: Option<String>,
@@ -34,7 +38,7 @@ pub struct Report {
     pub coverage: Coverage,
 }
 
-pub fn play(case: &Case, log: &str, output: Output) -> ExitCode {
+pub fn run_case(case: &Case, log: &str, output: Output) -> ExitCode {
     World::create(case, output == Output::Timeline);
     if let Err(error) = timeline::capture_logs(log) {
         eprintln!("--log: {error}");
@@ -46,15 +50,16 @@ pub fn play(case: &Case, log: &str, output: Output) -> ExitCode {
         print_panic(panic);
         std::process::exit(101);
     }));
-    let setup = format!("{:?}", world().setup);
-    world().tell(setup);
+    let params = format!("{:?}", world().params);
+    world().log(params);
 
-    let mut stage = Stage::new();
+    let (mut cluster, mut upgrade) = (Cluster::new(), Upgrade::new());
     let mut healing_ms = 0;
-    let played = inflict(&mut stage, case).and_then(|()| heal(&mut stage, case, &mut healing_ms));
+    let outcome = inject_faults(&mut cluster, &mut upgrade, case)
+        .and_then(|()| heal(&mut cluster, &mut upgrade, case, &mut healing_ms));
     let mut world = world();
     if world.violation.is_none() {
-        world.judge(played);
+        world.check(outcome);
     }
     let report = Report {
         violation: world.violation.clone(),
@@ -71,61 +76,92 @@ pub fn play(case: &Case, log: &str, output: Output) -> ExitCode {
         (Output::Timeline, Some(violation)) => println!("\n{case} FAILED: {violation}"),
     }
     // The programs need no orderly end, and would log during it.
-    std::mem::forget(stage);
+    std::mem::forget(cluster);
     if report.violation.is_some() { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
 
-fn step(stage: &mut Stage) -> Result<u64, String> {
-    stage.step();
+/// Lets one tick pass, and returns the time. A violation is an error.
+fn step(cluster: &mut Cluster) -> Result<u64, String> {
+    cluster.step();
+    barrier_points::trigger(cluster);
     let world = world();
     world.violation.clone().map_or(Ok(world.now), Err)
 }
 
-fn inflict(stage: &mut Stage, case: &Case) -> Result<(), String> {
-    let Some(scenario) = case.scenario() else {
-        let (mut nemesis, end) = (Nemesis::new(), world().setup.faults_for);
-        while step(stage)? < end {
-            trap::spring(stage);
-            nemesis.step(stage);
-        }
-        stage.mend_all();
-        return Ok(());
-    };
-    if scenario.traps.is_empty() {
-        return fail_a_disk_as_the_cluster_forms(stage);
+fn inject_faults(cluster: &mut Cluster, upgrade: &mut Upgrade, case: &Case) -> Result<(), String> {
+    match case.scenario().map(|scenario| &scenario.script) {
+        None => inject_random_faults(cluster, upgrade),
+        Some(Script::CrashPoints(points)) => points.iter().try_for_each(|it| reach(cluster, it)),
+        Some(Script::DiskFailure) => fail_a_disk_as_the_cluster_forms(cluster),
+        Some(Script::Upgrade(..)) => upgrade_during_qa(cluster, upgrade),
     }
-    for trap in &scenario.traps {
-        world().trap = Some(trap.clone());
-        while !trap::spring(stage) {
-            if step(stage)? > TRAP_WAIT_MS {
-                return Err(format!("the scenario never reached its {}", trap.row()));
-            }
+}
+
+fn inject_random_faults(cluster: &mut Cluster, upgrade: &mut Upgrade) -> Result<(), String> {
+    let (mut faults, end) = (RandomFaults::new(), world().params.faults_for);
+    while step(cluster)? < end {
+        crash_points::trigger(cluster);
+        faults.step(cluster);
+        upgrade.step(cluster);
+    }
+    cluster.repair_all();
+    Ok(())
+}
+
+/// Runs until the crash point has triggered.
+fn reach(cluster: &mut Cluster, crash_point: &CrashPoint) -> Result<(), String> {
+    world().crash_point = Some(crash_point.clone());
+    while !crash_points::trigger(cluster) {
+        if step(cluster)? > CRASH_POINT_WAIT_MS {
+            return Err(format!("the scenario never reached its {}", crash_point.row()));
         }
     }
     Ok(())
 }
 
-/// A replica's first write is its identity. The second adds the cluster's id, and is not Raft's.
-fn fail_a_disk_as_the_cluster_forms(stage: &mut Stage) -> Result<(), String> {
+/// Does the whole upgrade between the start of qa's check and its end.
+fn upgrade_during_qa(cluster: &mut Cluster, upgrade: &mut Upgrade) -> Result<(), String> {
+    world().holds_qa = true;
+    while !upgrade.is_done() {
+        if step(cluster)? > CRASH_POINT_WAIT_MS {
+            return Err("the barrier never comes".into());
+        }
+        // The first step is the dev agent's, and the second is qa.
+        if world().observed.started.len() >= 2 {
+            upgrade.step(cluster);
+        }
+    }
+    world().holds_qa = false;
+    Ok(())
+}
+
+/// Fails a replica's second write, which adds the cluster's id to its identity and is not Raft's.
+fn fail_a_disk_as_the_cluster_forms(cluster: &mut Cluster) -> Result<(), String> {
     const REPLICA: &str = "n2";
-    // A replica that stops is buried within the tick, and its disk then counts as sound again.
+    // `has_failed` is cleared in the same tick in which the replica stops.
     let has_stopped = || world().coverage.has("disk: a failure stopped the replica");
     let has_failed = || world().disk(REPLICA).has_failed;
     while !has_stopped() && !has_failed() {
         let has_identity = world().disk(REPLICA).has_identity();
         world().disk(REPLICA).fails_next_write = has_identity;
-        if step(stage)? > TRAP_WAIT_MS {
+        if step(cluster)? > CRASH_POINT_WAIT_MS {
             return Err("the disk never failed".into());
         }
     }
     Ok(())
 }
 
-fn heal(stage: &mut Stage, case: &Case, healing_ms: &mut u64) -> Result<(), String> {
+/// Runs until all work and the upgrade are over.
+fn heal(
+    cluster: &mut Cluster,
+    upgrade: &mut Upgrade,
+    case: &Case,
+    healing_ms: &mut u64,
+) -> Result<(), String> {
     let began = {
         let mut world = world();
-        world.tell("no more faults");
-        (world.faults_have_ended, world.trap) = (true, None);
+        world.log("no more faults");
+        (world.faults_have_ended, world.crash_point) = (true, None);
         for disk in world.disks.values_mut() {
             (disk.slow_until, disk.fails_next_write) = (0, false);
         }
@@ -133,21 +169,24 @@ fn heal(stage: &mut Stage, case: &Case, healing_ms: &mut u64) -> Result<(), Stri
     };
     let (mut last_index, mut last_progress) = (0, began);
     loop {
-        let now = step(stage)?;
+        let now = step(cluster)?;
+        upgrade.step(cluster);
         *healing_ms = now - began;
         if !healing_ms.is_multiple_of(100) {
             continue;
         }
+        let is_upgraded = upgrade.is_done();
         let world = world();
         if std::mem::replace(&mut last_index, world.history.last_index()) != last_index {
             last_progress = now;
         }
         let unsettled = match world.check_settled() {
             Err(what) => what,
-            Ok(()) if CLIENTS.iter().any(|client| stage.is_up(client)) => {
+            Ok(()) if CLIENTS.iter().any(|client| cluster.is_up(client)) => {
                 "a client still waits for an answer, or for a healthy cluster status".into()
             }
-            Ok(()) if !stage.is_whole() => "a machine is down".into(),
+            Ok(()) if !is_upgraded => "the upgrade is not over".into(),
+            Ok(()) if !cluster.has_no_fault() => "a machine is down".into(),
             Ok(()) => {
                 world.check_branches()?;
                 return case.scenario().map_or(Ok(()), |scenario| scenario.check_outcome(&world));

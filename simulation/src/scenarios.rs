@@ -1,18 +1,20 @@
-//! Scripted runs: one task, one or two traps, and an exact expectation.
+//! Scenarios: scripted runs with one task, a few exact faults, and an exact expected outcome.
 
 use gateraft_statemachine::{Decision, Status};
 
-use crate::setup::Setup;
-use crate::trap::{Blow, Point, Trap};
+use crate::faults::barrier_points::BarrierCrash;
+use crate::faults::crash_points::{CrashPoint, Disruption, Point};
+use crate::faults::upgrade::UpgradePlan;
+use crate::params::Params;
 use crate::world::World;
 
-/// Its one long task keeps the only slot busy.
+/// A project whose one long task keeps the only slot busy.
 pub const BLOCKER_PROJECT: &str = "blocker";
 
-/// What the trap is set for: the step that qa's first verdict leads to, the merge after all gates,
+/// What a scenario is about: the step that qa's first verdict leads to, the merge after all gates,
 /// or a person's answer to the dev agent or to qa's reviewer.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Next {
+pub enum Subject {
     RunSecops,
     Correct,
     Merge,
@@ -22,86 +24,142 @@ pub enum Next {
 #[derive(Clone)]
 pub struct Scenario {
     pub name: String,
-    pub next: Next,
-    /// Each is set when the one before it has sprung. With none, a disk fails as the cluster forms.
-    pub traps: Vec<Trap>,
+    pub subject: Subject,
+    pub script: Script,
+}
+
+/// The faults of a scenario.
+#[derive(Clone)]
+pub enum Script {
+    /// Each waits until the one before it has triggered.
+    CrashPoints(Vec<CrashPoint>),
+    /// A disk fails as the cluster forms.
+    DiskFailure,
+    /// The cluster is upgraded while qa's check runs.
+    Upgrade(UpgradePlan, Option<BarrierCrash>),
 }
 
 pub fn all() -> Vec<Scenario> {
-    let mut trap_lists = Vec::new();
+    let mut lists = Vec::new();
     for (position, point) in [Point::InProgress].into_iter().chain(Point::WINDOW).enumerate() {
-        let mut blows = vec![Blow::CrashLeader, Blow::CutOffLeader, Blow::IsolateLeader];
-        // Between these, the verdict is out of the worker's hands and is not yet committed.
+        let mut disruptions =
+            vec![Disruption::CrashLeader, Disruption::CutOffLeader, Disruption::IsolateLeader];
+        // At points 1 to 3 the worker has sent its verdict, so its crash would change nothing.
         if !(1..=3).contains(&position) {
-            blows.push(Blow::CrashWorker);
+            disruptions.push(Disruption::CrashWorker);
         }
-        // Here the verdict survives, and nobody who knows of it does.
+        // The verdict then survives on the disks, and no running process knows of it.
         if point == Point::OnMajority {
-            blows.push(Blow::CrashBoth);
+            disruptions.push(Disruption::CrashBoth);
         }
-        trap_lists.extend(blows.into_iter().map(|blow| vec![Trap::new(point, blow)]));
+        lists.extend(
+            disruptions.into_iter().map(|disruption| vec![CrashPoint::new(point, disruption)]),
+        );
     }
     for first in [
-        Trap::new(Point::Pending, Blow::CrashLeader),
-        Trap::new(Point::InProgress, Blow::CrashBoth),
-        Trap::new(Point::InProgress, Blow::CrashLeaderLoseWorker),
+        CrashPoint::new(Point::Pending, Disruption::CrashLeader),
+        CrashPoint::new(Point::InProgress, Disruption::CrashBoth),
+        CrashPoint::new(Point::InProgress, Disruption::CrashLeaderLoseWorker),
     ] {
         for point in [Point::RescueDecided, Point::RescueAppended] {
-            trap_lists.push(vec![first.clone(), Trap::new(point, Blow::CrashLeader)]);
+            lists.push(vec![first.clone(), CrashPoint::new(point, Disruption::CrashLeader)]);
         }
     }
-    let scenario = |(next, prefix): (Next, &str), traps: &Vec<Trap>| {
-        let parts = traps.iter().flat_map(|trap| [trap.point.name(), trap.blow.name()]);
+    let scenario = |(subject, prefix): (Subject, &str), crash_points: &Vec<CrashPoint>| {
+        let parts = crash_points
+            .iter()
+            .flat_map(|crash_point| [crash_point.point.name(), crash_point.disruption.name()]);
         let name = [prefix].into_iter().chain(parts).collect::<Vec<_>>().join("/");
-        Scenario { name, next, traps: traps.clone() }
+        Scenario { name, subject, script: Script::CrashPoints(crash_points.clone()) }
     };
-    let nexts = [(Next::RunSecops, "run_secops"), (Next::Correct, "correct")];
-    let verdicts = nexts
+    let subjects = [(Subject::RunSecops, "run_secops"), (Subject::Correct, "correct")];
+    let verdicts = subjects
         .into_iter()
-        .flat_map(|next| trap_lists.iter().map(move |traps| scenario(next, traps)));
-    let blows = [
-        Blow::CrashLeader,
-        Blow::IsolateLeader,
-        Blow::CrashWorker,
-        Blow::CrashBoth,
-        Blow::CrashLeaderLoseWorker,
+        .flat_map(|subject| lists.iter().map(move |crash_points| scenario(subject, crash_points)));
+    let disruptions = [
+        Disruption::CrashLeader,
+        Disruption::IsolateLeader,
+        Disruption::CrashWorker,
+        Disruption::CrashBoth,
+        Disruption::CrashLeaderLoseWorker,
     ];
     let merges = Point::MERGE.into_iter().flat_map(|point| {
-        blows.map(|blow| scenario((Next::Merge, "merge"), &vec![Trap::new(point, blow)]))
+        disruptions.map(|disruption| {
+            scenario((Subject::Merge, "merge"), &vec![CrashPoint::new(point, disruption)])
+        })
     });
     let waits = [(false, "agent-asks"), (true, "reviewer-asks")].into_iter().flat_map(
         |(in_gate, prefix)| {
-            let traps =
-                Point::WAIT.into_iter().flat_map(|point| blows.map(|blow| Trap::new(point, blow)));
-            traps.map(move |trap| scenario((Next::Answer { in_gate }, prefix), &vec![trap]))
+            let crash_points = Point::WAIT
+                .into_iter()
+                .flat_map(|point| disruptions.map(|disruption| CrashPoint::new(point, disruption)));
+            crash_points.map(move |crash_point| {
+                scenario((Subject::Answer { in_gate }, prefix), &vec![crash_point])
+            })
         },
     );
-    let forming =
-        Scenario { name: "forming/disk-fails".into(), next: Next::RunSecops, traps: Vec::new() };
-    verdicts.chain(merges).chain(waits).chain([forming]).collect()
+    let forming = Scenario {
+        name: "forming/disk-fails".into(),
+        subject: Subject::RunSecops,
+        script: Script::DiskFailure,
+    };
+    verdicts.chain(merges).chain(waits).chain([forming]).chain(upgrades()).collect()
+}
+
+fn upgrades() -> impl Iterator<Item = Scenario> {
+    let scenario = |name: &str, plan, crash| Scenario {
+        name: format!("upgrade/{name}"),
+        subject: Subject::RunSecops,
+        script: Script::Upgrade(plan, crash),
+    };
+    let plain = UpgradePlan::default();
+    let crashes = BarrierCrash::all().into_iter();
+    [
+        scenario("rolling", plain, None),
+        scenario("rolled-back", UpgradePlan { rollbacks: 2, ..plain }, None),
+        scenario("old-binary", UpgradePlan { late_rollbacks: 1, ..plain }, None),
+    ]
+    .into_iter()
+    .chain(crashes.map(move |crash| scenario(&crash.name(), plain, Some(crash))))
 }
 
 impl Scenario {
-    pub fn has_blocker(&self) -> bool {
-        self.traps.iter().any(|trap| trap.point == Point::PendingWithWorkersBusy)
+    pub fn crash_points(&self) -> &[CrashPoint] {
+        if let Script::CrashPoints(crash_points) = &self.script { crash_points } else { &[] }
     }
 
-    pub fn setup(&self, random: Setup) -> Setup {
-        Setup {
+    pub fn has_blocker(&self) -> bool {
+        self.crash_points()
+            .iter()
+            .any(|crash_point| crash_point.point == Point::PendingWithWorkersBusy)
+    }
+
+    pub fn params(&self, random: Params) -> Params {
+        let (upgrade, barrier_crash) = match self.script {
+            Script::Upgrade(plan, crash) => (Some(plan), crash),
+            _ => (None, None),
+        };
+        Params {
+            upgrade,
+            barrier_crash,
+            lacked: None,
             // An idle second worker gives a wrongful rescue somewhere to go.
             workers: if self.has_blocker() { 1 } else { 2 },
             slots: 1,
             lease: 3_000,
             // So each point is reached with the assignment in the verdict's entry, and in its own.
             // Only in its own can a step be pending while a worker is free.
-            assigns_ahead: self.next != Next::Correct
-                && self.traps.iter().all(|trap| trap.point != Point::Pending),
+            assigns_ahead: self.subject != Subject::Correct
+                && self
+                    .crash_points()
+                    .iter()
+                    .all(|crash_point| crash_point.point != Point::Pending),
             // A sync is quicker than a packet, so the leader's disk has each entry first.
             link_latency: 8..=8,
             sync_latency: 2..=2,
             gates: &["qa", "secops"],
-            reviewed: (self.next == Next::Answer { in_gate: true }).then_some("qa"),
-            is_operated: false,
+            reviewed: (self.subject == Subject::Answer { in_gate: true }).then_some("qa"),
+            has_operator: false,
             labelled: None,
             max_gate_corrections: 3,
             budget_micros: 5_000_000,
@@ -112,7 +170,8 @@ impl Scenario {
         }
     }
 
-    /// The task has passed, each verdict is there once, and only a crashed worker's step ran again.
+    /// Requires that the task has passed, with each verdict once, and that only a crashed worker's
+    /// step ran again.
     pub fn check_outcome(&self, world: &World) -> Result<(), String> {
         let task = world
             .history
@@ -120,10 +179,10 @@ impl Scenario {
             .all_tasks()
             .find(|task| task.key.project.as_str() != BLOCKER_PROJECT)
             .ok_or("the task is gone")?;
-        let (rejections, steps, status) = match self.next {
-            Next::RunSecops | Next::Answer { .. } => (0, 3, Status::AwaitingUser),
-            Next::Correct => (1, 5, Status::AwaitingUser),
-            Next::Merge => (0, 4, Status::Done),
+        let (rejections, steps, status) = match self.subject {
+            Subject::RunSecops | Subject::Answer { .. } => (0, 3, Status::AwaitingUser),
+            Subject::Correct => (1, 5, Status::AwaitingUser),
+            Subject::Merge => (0, 4, Status::Done),
         };
         let mut expected = vec![("qa", Decision::ChangesRequested); rejections];
         expected.extend([("qa", Decision::Approved), ("secops", Decision::Approved)]);
@@ -133,29 +192,42 @@ impl Scenario {
             return Err(format!("the task is {}, with the verdicts {verdicts:?}", task.status()));
         }
         let landings = world.remote.base.len() - 1;
-        if landings != usize::from(self.next == Next::Merge) {
+        if landings != usize::from(self.subject == Subject::Merge) {
             return Err(format!("the base has got {landings} commits"));
         }
         let runs =
-            task.attempts.iter().filter(|a| world.sightings.started.contains(&a.token)).count();
-        let worker_crashed = self.traps.iter().any(|trap| trap.blow.hits_worker());
+            task.attempts.iter().filter(|a| world.observed.started.contains(&a.attempt_id)).count();
+        let worker_crashed =
+            self.crash_points().iter().any(|crash_point| crash_point.disruption.hits_worker());
         if !(steps..=steps + usize::from(worker_crashed)).contains(&runs) {
             return Err(format!("{steps} steps took {runs} runs"));
         }
+        if let Some(crash) = world.barrier_crash {
+            return Err(format!("the scenario never reached its {}", crash.row()));
+        }
         match self.recovery().filter(|row| !world.coverage.has(row)) {
-            Some(row) => Err(format!("the blow did not call for its recovery, {row:?}")),
+            Some(row) => Err(format!("the fault did not lead to its recovery, {row:?}")),
             None => Ok(()),
         }
     }
 
-    /// What must have happened if the blow had its effect, as a row of the coverage table.
+    /// The row of the coverage table that shows that the fault had its effect.
     fn recovery(&self) -> Option<&'static str> {
-        let Some(&Trap { point, blow, .. }) = self.traps.first() else {
-            return Some("disk: a failure stopped the replica");
+        let CrashPoint { point, disruption, .. } = match &self.script {
+            Script::CrashPoints(crash_points) => crash_points.first()?.clone(),
+            Script::DiskFailure => return Some("disk: a failure stopped the replica"),
+            Script::Upgrade(UpgradePlan { rollbacks: 1.., .. }, _) => {
+                return Some("upgrade: a replica was rolled back before the barrier");
+            }
+            Script::Upgrade(UpgradePlan { late_rollbacks: 1.., .. }, _) => {
+                return Some("upgrade: an old binary stopped at the mark on its disk");
+            }
+            Script::Upgrade(..) => return Some("upgrade: a step ran on through the barrier"),
         };
-        let leader_is_gone = matches!(blow, Blow::CrashLeader | Blow::IsolateLeader);
+        let leader_is_gone =
+            matches!(disruption, Disruption::CrashLeader | Disruption::IsolateLeader);
         match point {
-            _ if blow == Blow::CrashLeaderLoseWorker => Some("rescue: owner silent"),
+            _ if disruption == Disruption::CrashLeaderLoseWorker => Some("rescue: owner silent"),
             Point::OnMajority | Point::Unanswered if leader_is_gone => {
                 Some("repeat: a result got its first answer")
             }
@@ -163,7 +235,9 @@ impl Scenario {
                 Some("rescue: dispatch_pending left by an earlier leader")
             }
             Point::Undelivered if leader_is_gone => Some("repeat: an assignment was sent again"),
-            Point::Asked if blow.hits_worker() => Some("refusal: an answer to a void request"),
+            Point::Asked if disruption.hits_worker() => {
+                Some("refusal: an answer to a void request")
+            }
             Point::Asked | Point::Answered => Some("wait: allowed"),
             _ => None,
         }

@@ -1,4 +1,5 @@
-//! The story of a run. Its hash is the trace that two runs of one seed must share.
+//! The timeline: a line for each thing that happens in a run. Its hash is the trace, which two runs
+//! of one seed must share.
 
 use std::fmt::{self, Display, Write as _};
 use std::io::{self, Write as _};
@@ -12,9 +13,9 @@ use xxhash_rust::xxh3::Xxh3;
 use crate::world::world;
 
 pub const DEFAULT_LOG: &str = "gateraft=info";
-/// A worker logs each heartbeat and each acknowledgement here, which is how the checker learns of
-/// the leases that it was promised.
-const HEARTBEATS: &str = "gateraft_worker::session";
+/// The log target of a worker's heartbeats and their acknowledgements. The checker learns from them
+/// which leases the worker was promised.
+const HEARTBEATS: &str = "gateraft_worker::session::stream";
 
 pub struct Timeline {
     hash: Xxh3,
@@ -34,8 +35,8 @@ impl Timeline {
         }
     }
 
-    /// Adds to the trace what is too frequent to read.
-    pub fn fold_in(&mut self, numbers: [u64; 2]) {
+    /// Adds to the trace, but not to the printed lines, something that happens too often to read.
+    pub fn add_to_hash(&mut self, numbers: [u64; 2]) {
         self.hash.update(numbers.map(u64::to_le_bytes).as_flattened());
     }
 
@@ -61,7 +62,7 @@ impl<S: tracing::Subscriber> Layer<S> for Capture {
         match fields.heartbeat {
             Some(("sent", sequence)) => world().saw_heartbeat_sent(sequence),
             Some((_, sequence)) => world().saw_heartbeat_acknowledged(sequence),
-            None => world().tell(fields.text.trim_start()),
+            None => world().log(fields.text.trim_start()),
         }
     }
 }

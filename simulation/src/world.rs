@@ -1,31 +1,33 @@
-//! All that outlives a crash, and all that the checker has seen.
+//! The global state of a run: what outlives a crash, such as disks, and what the checker has seen.
 //!
-//! A process plays one case, on one thread, so there is one world and it is global.
+//! A process runs one case, on one thread, so there is one world and it is global.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
+use gateraft_statemachine::format::NEWEST;
 use rand::prelude::*;
 
-use crate::checker::{History, Sightings};
+use crate::checker::{History, Observations};
 use crate::coverage::Coverage;
-use crate::machine::{Platter, Remote};
+use crate::fakes::{DiskState, Remote};
+use crate::faults::barrier_points::BarrierCrash;
+use crate::faults::crash_points::CrashPoint;
+use crate::params::{Case, OLD, Params};
 use crate::scenarios::Scenario;
-use crate::setup::{Case, Setup};
 use crate::timeline::Timeline;
-use crate::trap::Trap;
 
 static WORLD: OnceLock<Mutex<World>> = OnceLock::new();
 
-/// Never hold this across an await, or across a call into production code.
+/// Locks the world. Never hold the lock across an await, or across a call into production code.
 pub fn world() -> MutexGuard<'static, World> {
     WORLD.get().expect("the world is made first").try_lock().expect("the world is not held already")
 }
 
 pub struct World {
-    pub setup: Setup,
+    pub params: Params,
     pub scenario: Option<Scenario>,
     pub rng: StdRng,
     /// Milliseconds since the start.
@@ -36,29 +38,44 @@ pub struct World {
     pub timeline: Timeline,
     pub coverage: Coverage,
     pub violation: Option<String>,
-    pub disks: BTreeMap<String, Platter>,
-    pub lost_disks: Vec<Platter>,
+    pub disks: BTreeMap<String, DiskState>,
+    /// The disks that were wiped, as they were before that.
+    pub lost_disks: Vec<DiskState>,
     /// The replica that an operator is removing.
     pub leaving: Option<String>,
     /// How far each replica's wall clock is off, in milliseconds.
     pub skews: BTreeMap<String, i64>,
+    /// The binary that each replica runs from its next start, by the newest format that it knows.
+    pub installed: BTreeMap<String, u16>,
+    /// The workers that have started with the new binary.
+    pub new_workers: BTreeSet<String>,
+    /// While this is set, qa's check does not end.
+    pub holds_qa: bool,
     pub remote: Remote,
     pub history: History,
-    pub sightings: Sightings,
-    pub trap: Option<Trap>,
+    pub observed: Observations,
+    /// The crash point that waits to be reached.
+    pub crash_point: Option<CrashPoint>,
+    /// The same, around the barrier.
+    pub barrier_crash: Option<BarrierCrash>,
 }
 
 impl World {
     pub fn create(case: &Case, print_timeline: bool) {
         let mut rng = StdRng::seed_from_u64(case.seed());
-        let setup = case.setup(&mut rng);
+        let params = case.params(&mut rng);
+        let binary = if params.upgrade.is_some() { OLD } else { NEWEST };
         let world = Self {
-            disks: setup
+            installed: params.replica_names().into_iter().map(|name| (name, binary)).collect(),
+            new_workers: BTreeSet::new(),
+            holds_qa: false,
+            barrier_crash: params.barrier_crash,
+            disks: params
                 .replica_names()
                 .into_iter()
-                .map(|name| (name, Platter::default()))
+                .map(|name| (name, DiskState::default()))
                 .collect(),
-            setup,
+            params,
             scenario: case.scenario().cloned(),
             rng,
             now: 0,
@@ -72,25 +89,27 @@ impl World {
             skews: BTreeMap::new(),
             remote: Remote::new(),
             history: History::default(),
-            sightings: Sightings::default(),
-            trap: None,
+            observed: Observations::default(),
+            crash_point: None,
         };
-        assert!(WORLD.set(Mutex::new(world)).is_ok(), "a process plays one case");
+        assert!(WORLD.set(Mutex::new(world)).is_ok(), "a process runs one case");
     }
 
-    pub fn tell(&mut self, what: impl Display) {
+    /// Adds a line to the timeline.
+    pub fn log(&mut self, what: impl Display) {
         self.timeline.add(self.now, &self.current, what);
     }
 
     /// Fails the run, unless it has failed already.
-    pub fn violate(&mut self, what: impl Display) {
-        self.tell(format_args!("VIOLATION: {what}"));
+    pub fn fail(&mut self, what: impl Display) {
+        self.log(format_args!("VIOLATION: {what}"));
         self.violation.get_or_insert(what.to_string());
     }
 
-    pub fn judge(&mut self, verdict: Result<(), String>) {
-        if let Err(what) = verdict {
-            self.violate(what);
+    /// Fails the run if the result is an error.
+    pub fn check(&mut self, result: Result<(), String>) {
+        if let Err(what) = result {
+            self.fail(what);
         }
     }
 

@@ -17,7 +17,7 @@ fn passes(args: &[&str]) -> String {
 
 #[test]
 fn every_scenario_reaches_its_point_and_runs_the_next_step_once() {
-    assert!(passes(&["run", "--scenarios"]).contains("simulation: 111 passed, 0 failed"));
+    assert!(passes(&["run", "--scenarios"]).contains("simulation: 130 passed, 0 failed"));
 }
 
 #[test]
@@ -26,11 +26,11 @@ fn a_few_random_seeds_keep_the_promises() {
 }
 
 #[test]
-fn a_replay_tells_the_same_story_each_time() {
-    let story = passes(&["replay", "6"]);
-    assert!(story.contains("FAULT") && story.contains("verdict on"), "{story}");
+fn a_replay_prints_the_same_timeline_each_time() {
+    let timeline = passes(&["replay", "6"]);
+    assert!(timeline.contains("FAULT") && timeline.contains("verdict on"), "{timeline}");
     assert!(
-        story == passes(&["replay", "6"]),
+        timeline == passes(&["replay", "6"]),
         "two replays differ; does RUSTFLAGS hide `--cfg tokio_unstable`?"
     );
 }

@@ -1,30 +1,17 @@
-//! The rules, one file for each subject.
+//! [`State::apply`]: which rule each command goes to.
 //!
 //! Every rule makes all its checks before its first write, so a refused command changes nothing.
+//! No rule checks the size or the form of its input. The leader does that at admission, before the
+//! command enters the log, so those limits and their wording can change without a new format.
 
-mod access;
-mod agents;
-mod backlog;
-mod cluster;
-mod dispatch;
-mod merging;
-mod projects;
-mod pull_requests;
-mod rescue;
-mod results;
-mod steps;
-mod suspensions;
-mod tasks;
-mod verdicts;
-mod webhooks;
-mod workers;
-
-use crate::{Actor, Command, Entry, Happening, Outcome, Reply, Request, RequestId, State};
+use crate::{
+    Actor, ClientCommand, ClusterEventKind, Command, Entry, Outcome, Reply, RequestId, State,
+};
 
 impl State {
     /// Applies an entry that the leader of `term` put in the log. There is one outcome per command.
     pub fn apply(&mut self, term: u64, entry: Entry) -> Vec<Outcome> {
-        self.version = self.version.max(entry.version);
+        self.format = self.format();
         (self.age, self.now) = (self.age_at(entry.at), entry.at);
         let apply = |command| {
             self.actor = self.actor_of(&command);
@@ -35,6 +22,7 @@ impl State {
         entry.commands.into_iter().map(apply).collect()
     }
 
+    /// The name that the command's events are recorded under. The leader's commands have none.
     fn actor_of(&self, command: &Command) -> Option<Actor> {
         match command {
             Command::Client { by, .. } => by.clone(),
@@ -42,14 +30,13 @@ impl State {
                 Some((&worker.name).into())
             }
             report => {
-                let (task, token) = report.attempt()?;
-                Some((&self.tasks.get(task)?.task().attempt(token)?.worker).into())
+                let (task, attempt_id) = report.attempt()?;
+                Some((&self.tasks.get(task)?.task().attempt(attempt_id)?.worker).into())
             }
         }
     }
 
     fn apply_command(&mut self, entry_term: u64, command: Command) -> Outcome {
-        command.validate()?;
         match command {
             Command::Client { id, request, .. } => self.apply_once(id, request),
             Command::RegisterWorker { worker, slots, labels, replaces } => {
@@ -62,76 +49,87 @@ impl State {
                 self.record_gate_verdict(&task, verdict)
             }
             Command::RecordLanding { task, landing } => self.record_landing(&task, landing),
-            Command::RecordMerge { task, token, result } => self.record_merge(&task, token, result),
-            Command::RecordPullRequest { task, token, sighting } => {
-                self.record_pull_request(&task, token, &sighting)
+            Command::RecordMerge { task, attempt_id, result } => {
+                self.record_merge(&task, attempt_id, result)
             }
-            Command::RecordFailure { task, token, failure, reason } => {
-                self.record_failure(&task, token, failure, reason)
+            Command::RecordPullRequest { task, attempt_id, observed } => {
+                self.record_pull_request(&task, attempt_id, &observed)
             }
-            Command::RecordSpend { task, token, total, partial } => {
-                self.record_spend(&task, token, total, partial)
+            Command::RecordFailure { task, attempt_id, failure, reason } => {
+                self.record_failure(&task, attempt_id, failure, reason)
             }
-            Command::Suspend { task, token, number, check, cause } => {
-                self.suspend(&task, token, number, check, cause)
+            Command::RecordSpend { task, attempt_id, total, partial } => {
+                self.record_spend(&task, attempt_id, total, partial)
             }
-            Command::EndWait { task, token, number } => self.end_wait(&task, token, number),
-            Command::NoteCheck { token, check } => self.note_check(token, check),
-            Command::Found { incarnation } => {
+            Command::Suspend { task, attempt_id, number, check, cause } => {
+                self.suspend(&task, attempt_id, number, check, cause)
+            }
+            Command::EndWait { task, attempt_id, number } => {
+                self.end_wait(&task, attempt_id, number)
+            }
+            Command::NoteCheck { attempt_id, check } => self.note_check(attempt_id, check),
+            Command::InitCluster { incarnation } => {
                 self.incarnation.get_or_insert(incarnation);
                 Ok(Reply::Done)
             }
+            Command::RaiseFormat { to } => self.raise_format(to),
+            Command::NoteCapabilities { worker, capabilities } => {
+                self.note_capabilities(&worker, capabilities)
+            }
             Command::Assign { task, worker } => self.assign(&task, worker),
             Command::EndDelay { task, failed } => self.end_delay(&task, failed),
-            Command::Rescue { token, cause, term } => self.rescue(token, cause, term, entry_term),
+            Command::Rescue { attempt_id, cause, term } => {
+                self.rescue(attempt_id, cause, term, entry_term)
+            }
             Command::ForgetWorker { worker } => self.forget_worker(&worker),
             Command::Tick => Ok(Reply::Done),
             Command::Expire => self.expire(),
-            Command::NoteSighting { task, as_of, sighting } => {
-                self.note_sighting(&task, as_of, sighting.as_deref())
+            Command::NotePullRequest { task, as_of, observed } => {
+                self.note_pull_request(&task, as_of, observed.as_deref())
             }
             Command::SeedToken(grant) => self.seed_token(grant),
             Command::NoteDelivery { webhook, up_to } => self.note_delivery(&webhook, up_to),
         }
     }
 
-    fn apply_once(&mut self, id: RequestId, request: Request) -> Outcome {
+    /// Applies a client's command, unless its id is known. A retry gets the first outcome.
+    fn apply_once(&mut self, id: RequestId, request: ClientCommand) -> Outcome {
         let subject = request.subject();
         if let Some(first) = self.requests.recall(&id, &subject) {
             return first;
         }
         let outcome = match request {
-            Request::ApplyProject { project, pipeline } => self.apply_project(project, pipeline),
-            Request::Submit { task, spec } => self.submit(task, spec),
-            Request::Cancel { task } => self.cancel(&task),
-            Request::Import { project, tasks } => self.import(&project, &tasks),
-            Request::Unblock { task, budget, max_gate_corrections, note } => {
+            ClientCommand::ApplyProject { project, config } => self.apply_project(project, config),
+            ClientCommand::Submit { task, spec } => self.submit(task, spec),
+            ClientCommand::Cancel { task } => self.cancel(&task),
+            ClientCommand::Import { project, tasks } => self.import(&project, &tasks),
+            ClientCommand::Unblock { task, budget, max_gate_corrections, note } => {
                 self.unblock(&task, budget, max_gate_corrections, note)
             }
-            Request::Update { task, branch } => self.update(&task, branch),
-            Request::MarkDone { task } => self.mark_done(&task),
-            Request::Retry { task } => self.retry(&task),
-            Request::RetryBlocked { project } => self.retry_blocked(&project),
-            Request::Merge { task, commit } => self.merge(&task, commit.as_deref()),
-            Request::RequestChanges { task, comment } => self.request_changes(&task, comment),
-            Request::SetPaused { project, paused } => self.set_paused(&project, paused),
-            Request::Parallelize { project, module } => self.parallelize(&project, &module),
-            Request::Retire { project, agent } => self.retire_added(&project, &agent),
-            Request::Rearm { project, agent } => self.rearm(&project, agent.as_deref()),
-            Request::Drain { worker } => self.drain(&worker),
-            Request::CreateToken(grant) => self.create_token(grant),
-            Request::RevokeToken { name } => self.revoke_token(&name),
-            Request::SetWebhook { name, target } => self.set_webhook(name, target),
-            Request::RemoveWebhook { name } => self.remove_webhook(name),
-            Request::SetClusterPaused { paused } => self.set_cluster_paused(paused),
-            Request::Configure { retention_ms, quota_bytes } => {
+            ClientCommand::Update { task, branch } => self.update(&task, branch),
+            ClientCommand::MarkDone { task } => self.mark_done(&task),
+            ClientCommand::Retry { task } => self.retry(&task),
+            ClientCommand::RetryBlocked { project } => self.retry_blocked(&project),
+            ClientCommand::Merge { task, commit } => self.merge(&task, commit.as_deref()),
+            ClientCommand::RequestChanges { task, comment } => self.request_changes(&task, comment),
+            ClientCommand::SetPaused { project, paused } => self.set_paused(&project, paused),
+            ClientCommand::Parallelize { project, module } => self.parallelize(&project, &module),
+            ClientCommand::Retire { project, agent } => self.retire_added(&project, &agent),
+            ClientCommand::Rearm { project, agent } => self.rearm(&project, agent.as_deref()),
+            ClientCommand::Drain { worker } => self.drain(&worker),
+            ClientCommand::CreateToken(grant) => self.create_token(grant),
+            ClientCommand::RevokeToken { name } => self.revoke_token(&name),
+            ClientCommand::SetWebhook { name, target } => self.set_webhook(name, target),
+            ClientCommand::RemoveWebhook { name } => self.remove_webhook(name),
+            ClientCommand::SetClusterPaused { paused } => self.set_cluster_paused(paused),
+            ClientCommand::Configure { retention_ms, quota_bytes } => {
                 self.configure(retention_ms, quota_bytes)
             }
-            Request::Order(order) => {
-                self.announce(Happening::Order(order));
+            ClientCommand::OperatorAction(action) => {
+                self.add_to_journal(ClusterEventKind::OperatorAction(action));
                 Ok(Reply::Done)
             }
-            Request::AnswerApproval { id, allowed } => self.answer_approval(id, allowed),
+            ClientCommand::AnswerApproval { id, allowed } => self.answer_permission(id, allowed),
         };
         self.requests.remember(id, subject, outcome.clone());
         outcome

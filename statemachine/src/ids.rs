@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Invalid, limits};
 
+/// Defines a string type that is checked when it is parsed. `$field` is its name in an error.
 macro_rules! text_id {
     ($(#[$doc:meta])* $name:ident, $field:literal, $max_bytes:expr, $check:expr) => {
         $(#[$doc])*
@@ -44,6 +45,9 @@ text_id!(TaskId, "task id", limits::NAME_BYTES, ref_component);
 text_id!(ModuleName, "module", limits::NAME_BYTES, ref_component);
 text_id!(WorkerName, "worker name", limits::NAME_BYTES, ref_component);
 text_id!(Label, "label", limits::NAME_BYTES, ref_component);
+text_id!(
+    /// Something that a worker's program can do, such as `preset.claude`.
+    Capability, "capability", limits::CAPABILITY_BYTES, ref_component);
 text_id!(WebhookName, "webhook name", limits::NAME_BYTES, ref_component);
 text_id!(
     /// The name of an access token, or of a worker.
@@ -61,9 +65,10 @@ text_id!(
     object_id
 );
 
-/// What a worker has, or a step needs.
+/// The labels that a worker has, or that a step needs.
 pub type Labels = std::collections::BTreeSet<Label>;
 
+/// The result of checking a name. An error is the rule that the name breaks.
 type Rule = Result<(), &'static str>;
 
 fn require(holds: bool, rule: &'static str) -> Rule {
@@ -74,6 +79,7 @@ fn one_line(text: &str) -> Rule {
     require(!text.contains(char::is_control), "must not hold control characters")
 }
 
+/// Checks that a name can be one part of a git ref or of a path.
 fn ref_component(text: &str) -> Rule {
     require(
         text.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -96,7 +102,7 @@ fn gate_name(text: &str) -> Rule {
     require(text != "merge", "is kept for the corrections that a conflict asks for")
 }
 
-/// The rules of `git check-ref-format --branch`.
+/// Checks a name by the rules of `git check-ref-format --branch`.
 fn branch_name(text: &str) -> Rule {
     let bad_part = |part: &str| part.is_empty() || part.starts_with('.') || part.ends_with(".lock");
     let invalid = text.split('/').any(bad_part)
@@ -126,19 +132,34 @@ impl From<&WorkerName> for Actor {
     }
 }
 
+impl Capability {
+    /// A capability whose name is a constant of this crate, and so needs no check.
+    pub(crate) fn known(name: &str) -> Self {
+        Self(name.into())
+    }
+}
+
+impl ModuleName {
+    /// The module of a project that names none.
+    pub fn main() -> Self {
+        Self("main".into())
+    }
+}
+
 impl CommitId {
+    /// The first ten digits, which messages show.
     pub fn short(&self) -> &str {
         self.0.get(..10).unwrap_or(&self.0)
     }
 }
 
 impl GateName {
-    /// What stands for the gate in a correction that a person asked for.
+    /// The name that a correction has in place of a gate's, if a person asked for it.
     pub fn user() -> Self {
         Self("user".into())
     }
 
-    /// The same, for a conflict with the base.
+    /// The name that a correction has in place of a gate's, if a conflict with the base caused it.
     pub fn merge() -> Self {
         Self("merge".into())
     }
@@ -151,6 +172,7 @@ impl TaskId {
     }
 }
 
+/// A task's full name, which is unique in the cluster.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TaskKey {
     pub project: ProjectId,
@@ -163,6 +185,7 @@ impl TaskKey {
         Self { project: project.clone(), task: TaskId("".into()) }
     }
 
+    /// The key of another task of the same project.
     pub(crate) fn sibling(&self, task: &TaskId) -> Self {
         Self { project: self.project.clone(), task: task.clone() }
     }
@@ -174,7 +197,7 @@ impl fmt::Display for TaskKey {
     }
 }
 
-/// A random number that tells one life of a cluster or a worker from every other.
+/// A random number that identifies a cluster until it is restored, or one run of a worker process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Incarnation(pub u64);
@@ -192,22 +215,23 @@ pub struct WorkerId {
     pub incarnation: Incarnation,
 }
 
-/// Names one attempt at one step. A cluster issues each sequence number once, in rising order.
+/// The id of one attempt at one step, which the API calls its token. A cluster issues each sequence
+/// number once, in rising order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Token {
-    /// First, so that tokens keep their order across a restore.
+pub struct AttemptId {
+    /// The attempt's number. It is the first field, so that ids keep their order across a restore.
     pub sequence: u64,
     pub cluster: Incarnation,
 }
 
-impl fmt::Display for Token {
+impl fmt::Display for AttemptId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.cluster, self.sequence)
     }
 }
 
-/// Milliseconds since 1970 on the leader's wall clock. It is shown to people, and decides only
-/// which day's budget applies, and when things expire.
+/// Milliseconds since 1970 on the leader's wall clock. The rules use it only to tell which day's
+/// budget applies, and when things expire.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Timestamp(pub u64);

@@ -5,54 +5,65 @@ use std::cmp::Reverse;
 use imbl::{OrdMap, OrdSet};
 
 use crate::{
-    Age, AgentId, Base, Labels, ModuleName, Place, ProjectId, Running, Status, StepKind, Task,
-    TaskId, TaskKey, Token, Worker, WorkerId, WorkerName,
+    Abilities, Age, AgentId, AttemptId, Base, ModuleName, ProjectId, RegistryEntry, Status,
+    StepKind, StepState, Task, TaskId, TaskKey, Worker, WorkerId, WorkerName,
 };
 
-/// Queued steps that need the same things, so that one which cannot start holds up no other kind.
+/// The key of a queue of steps that all need the same things. Each kind has a queue of its own, so
+/// that a step that cannot start holds up no step that can.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Lane {
+pub(crate) struct QueueKey {
     pub need: Need,
-    /// These two decide the labels. A task that will adopt the current pipeline has no version.
+    /// The kind of step. Together with `config_version`, it decides what a worker must have.
     step: StepKind,
-    pipeline_version: Option<u64>,
+    /// The version of the tasks' config, or `None` if they will adopt the current one.
+    config_version: Option<u64>,
 }
 
 /// What a step needs apart from a worker.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Need {
     Nothing,
-    /// The day's budget.
+    /// Some of the project's daily budget.
     Money,
-    /// That, and an idle agent of the module.
+    /// An idle agent of the module, and some of the daily budget.
     Agent(ModuleName),
-    Turn(Base),
+    /// The first place in the merge line of this base.
+    MergeTurn(Base),
 }
 
+/// The look-ups. [`crate::State::derive_index`] rebuilds them from the tables.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Index {
-    /// Steps by the number of their task.
-    pub queued: OrdMap<ProjectId, OrdMap<Lane, OrdSet<(u64, TaskId)>>>,
-    pub delayed: OrdMap<Token, (TaskKey, u64)>,
-    /// Agents by their number.
+    /// Each project's queues of steps. A queue holds the number and the id of each task.
+    pub queued: OrdMap<ProjectId, OrdMap<QueueKey, OrdSet<(u64, TaskId)>>>,
+    /// The steps that wait before their next try, by the attempt that failed, with the delay in ms.
+    pub delayed: OrdMap<AttemptId, (TaskKey, u64)>,
+    /// The numbers of each module's idle agents.
     pub idle: OrdMap<(ProjectId, ModuleName), OrdSet<u32>>,
-    /// Tasks by the number of their merge.
-    pub merge_lines: OrdMap<Base, OrdSet<(u64, TaskKey)>>,
+    /// The tasks that wait to land on each base, by the number of their merge.
+    pub merge_queues: OrdMap<Base, OrdSet<(u64, TaskKey)>>,
     /// For each task, the unfinished tasks that name it in `after`.
     pub dependents: OrdMap<TaskKey, OrdSet<TaskId>>,
-    pub owned: OrdMap<WorkerId, OrdSet<Token>>,
+    /// The attempts that each worker process is running.
+    pub owned: OrdMap<WorkerId, OrdSet<AttemptId>>,
+    /// The worker processes that own a step and are no longer registered.
     pub replaced: OrdSet<WorkerId>,
-    /// Workers by their free slots.
-    pub free: OrdMap<Labels, OrdSet<(Reverse<usize>, WorkerId)>>,
+    /// The workers with a free slot, by their abilities. The one with the most free slots is first.
+    pub free: OrdMap<Abilities, OrdSet<(Reverse<usize>, WorkerId)>>,
+    /// The tasks that are done or cancelled, in the order in which they finished.
     pub finished: OrdSet<(Age, TaskKey)>,
-    /// With the numbers of their pull requests.
+    /// The tasks whose pull requests are polled, with the pull request's number if it is known.
     pub watched: OrdMap<TaskKey, Option<u64>>,
+    /// How many tasks each project has in each status.
     pub statuses: OrdMap<(ProjectId, Status), u64>,
-    /// How many tasks run on each version of a project's settings.
+    /// How many tasks use each version of a project's config.
     pub versions: OrdMap<(ProjectId, u64), u64>,
+    /// The estimated size of all tasks, which counts toward the quota.
     pub task_bytes: u64,
 }
 
+/// Whether an entry goes into a look-up or out of it.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Change {
     Add,
@@ -69,7 +80,8 @@ impl Change {
 }
 
 impl Index {
-    /// A task that is new has no `old`, and one that has expired has no `new`.
+    /// Updates the look-ups for a change to a task. A new task has no `old`, and an expired one has
+    /// no `new`.
     pub fn update_task(&mut self, old: Option<&Task>, new: Option<&Task>) {
         let Some(key @ TaskKey { project, task: id }) = old.or(new).map(|task| &task.key) else {
             return;
@@ -80,7 +92,7 @@ impl Index {
         for (change, status) in changes(tasks, |task| Some(task.status())) {
             count(change, &mut self.statuses, (project.clone(), status));
         }
-        for (change, version) in changes(tasks, |task| Some(task.pipeline_version)) {
+        for (change, version) in changes(tasks, |task| Some(task.config_version)) {
             count(change, &mut self.versions, (project.clone(), version));
         }
         for (change, age) in changes(tasks, |task| task.finished) {
@@ -96,7 +108,7 @@ impl Index {
         for (change, (base, number)) in
             changes(tasks, |task| task.merge.as_ref().map(|merge| (&merge.base, merge.number)))
         {
-            update(change, &mut self.merge_lines, base.clone(), (number, key.clone()));
+            update(change, &mut self.merge_queues, base.clone(), (number, key.clone()));
         }
         for (change, after) in changes(tasks, |task| (!task.is_final()).then_some(&task.spec.after))
         {
@@ -104,15 +116,17 @@ impl Index {
                 update(change, &mut self.dependents, key.sibling(dependency), id.clone());
             }
         }
-        for (change, (lane, number)) in changes(tasks, |task| Some((lane_of(task)?, task.number))) {
-            let lanes = self.queued.entry(project.clone()).or_default();
-            update(change, lanes, lane, (number, id.clone()));
-            if lanes.is_empty() {
+        for (change, (queue, number)) in
+            changes(tasks, |task| Some((queue_key_of(task)?, task.number)))
+        {
+            let queues = self.queued.entry(project.clone()).or_default();
+            update(change, queues, queue, (number, id.clone()));
+            if queues.is_empty() {
                 self.queued.remove(project);
             }
         }
-        for (change, place) in changes(tasks, |task| Some(task.step()?.place)) {
-            if let Place::Delayed { failed, delay_ms, .. } = place {
+        for (change, state) in changes(tasks, |task| Some(task.step()?.state)) {
+            if let StepState::Delayed { failed, delay_ms, .. } = state {
                 match change {
                     Change::Add => self.delayed.insert(failed, (key.clone(), delay_ms)),
                     Change::Remove => self.delayed.remove(&failed),
@@ -121,6 +135,8 @@ impl Index {
         }
     }
 
+    /// Adds a worker process to `free` or `replaced`, whichever fits it now, or removes it from
+    /// there.
     pub fn update_worker(
         &mut self,
         change: Change,
@@ -130,8 +146,8 @@ impl Index {
         match workers.get(&id.name).filter(|worker| worker.id == *id) {
             Some(worker) => {
                 if let slots @ 1.. = self.free_slots(worker) {
-                    let place = (Reverse(slots), id.clone());
-                    update(change, &mut self.free, worker.labels.clone(), place);
+                    let state = (Reverse(slots), id.clone());
+                    update(change, &mut self.free, worker.abilities(), state);
                 }
             }
             None if self.owned.contains_key(id) => change.apply(&mut self.replaced, id.clone()),
@@ -148,12 +164,18 @@ impl Index {
         update(change, &mut self.idle, (project.clone(), agent.module.clone()), agent.number);
     }
 
-    pub fn update_running(&mut self, change: Change, token: Token, running: &Running) {
-        update(change, &mut self.owned, running.worker.clone(), token);
+    pub fn update_running(
+        &mut self,
+        change: Change,
+        attempt_id: AttemptId,
+        running: &RegistryEntry,
+    ) {
+        update(change, &mut self.owned, running.worker.clone(), attempt_id);
     }
 }
 
-/// What to take out of one look-up and put in, for a task before and after. Mostly that is nothing.
+/// The entry to remove from a look-up and the entry to add, given a task before and after a change.
+/// There are none if the entry stays the same.
 fn changes<'a, T: PartialEq>(
     tasks: [Option<&'a Task>; 2],
     entry: impl Fn(&'a Task) -> Option<T>,
@@ -163,37 +185,43 @@ fn changes<'a, T: PartialEq>(
     both.into_iter().flatten().filter_map(|(change, entry)| Some((change, entry?)))
 }
 
-fn lane_of(task: &Task) -> Option<Lane> {
-    let step = task.step().filter(|step| step.place == Place::Queued)?;
+/// The queue of the task's step, if that step is queued.
+fn queue_key_of(task: &Task) -> Option<QueueKey> {
+    let step = task.step().filter(|step| step.state == StepState::Queued)?;
     let need = match (&step.kind, &task.merge) {
         _ if task.needs_agent() => Need::Agent(task.module.clone()),
         _ if step.is_paid => Need::Money,
-        (StepKind::Merge, Some(merge)) => Need::Turn(merge.base.clone()),
+        (StepKind::Merge, Some(merge)) => Need::MergeTurn(merge.base.clone()),
         _ => Need::Nothing,
     };
-    let pipeline_version = (!task.adopts_when_claimed()).then_some(task.pipeline_version);
-    Some(Lane { need, step: step.kind.clone(), pipeline_version })
+    let config_version = (!task.adopts_when_claimed()).then_some(task.config_version);
+    Some(QueueKey { need, step: step.kind.clone(), config_version })
 }
 
-/// Counts up or down, and leaves no zero.
+/// Counts up or down, and removes a count that reaches zero.
 fn count<K: Ord + Clone>(change: Change, counts: &mut OrdMap<K, u64>, key: K) {
-    let count = counts.entry(key.clone()).or_default();
-    *count = if change == Change::Add { *count + 1 } else { *count - 1 };
-    if *count == 0 {
-        counts.remove(&key);
+    match (change, counts.get_mut(&key)) {
+        (Change::Add, Some(count)) => *count += 1,
+        (Change::Add, None) => drop(counts.insert(key, 1)),
+        (Change::Remove, Some(count)) if *count > 1 => *count -= 1,
+        (Change::Remove, _) => drop(counts.remove(&key)),
     }
 }
 
-/// Adds to or removes from a map of sets, and leaves no set empty.
+/// Adds to or removes from a map of sets, and removes a set that becomes empty.
 fn update<K: Ord + Clone, V: Ord + Clone>(
     change: Change,
     sets: &mut OrdMap<K, OrdSet<V>>,
     key: K,
     value: V,
 ) {
-    let set = sets.entry(key.clone()).or_default();
-    change.apply(set, value);
-    if set.is_empty() {
-        sets.remove(&key);
+    // `entry` would search the map twice.
+    if let Some(set) = sets.get_mut(&key) {
+        change.apply(set, value);
+        if set.is_empty() {
+            sets.remove(&key);
+        }
+    } else if change == Change::Add {
+        sets.insert(key, OrdSet::unit(value));
     }
 }

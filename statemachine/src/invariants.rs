@@ -1,8 +1,8 @@
 //! What must hold after every command. Tests and simulations check it; a replica does not.
 
 use crate::{
-    AgentId, Decision, Ending, GateStep, Phase, Place, Project, ProjectId, State, Step, StepKind,
-    Task, TaskKey, Tenure, Waiting, limits,
+    AgentId, AgentOrigin, Decision, Ending, GateStep, Phase, Project, ProjectId, State, Step,
+    StepKind, StepState, Task, TaskKey, WaitReason, limits,
 };
 
 macro_rules! ensure {
@@ -14,6 +14,7 @@ macro_rules! ensure {
 }
 
 impl State {
+    /// Checks the whole state, and describes the first invariant that is broken.
     pub fn check_invariants(&self) -> Result<(), String> {
         ensure!(self.index == self.derive_index(), "the index differs from the tables");
         for task in self.all_tasks() {
@@ -25,9 +26,9 @@ impl State {
         for key in self.gate_states.keys() {
             ensure!(self.tasks.contains_key(key), "gate_states has a row of no task: {key}");
         }
-        for (token, running) in &self.registry {
+        for (attempt_id, running) in &self.registry {
             let owner = self.active_task(&running.task).and_then(|task| task.running());
-            ensure!(owner == Some(*token), "the registry's attempt {token} owns no step");
+            ensure!(owner == Some(*attempt_id), "the registry's attempt {attempt_id} owns no step");
         }
         for worker in self.workers.values() {
             let owned = self.owned_by(&worker.id).count();
@@ -37,7 +38,7 @@ impl State {
     }
 
     fn check_agents(&self, id: &ProjectId, project: &Project) -> Result<(), String> {
-        let pipeline = project.current();
+        let config = project.current();
         for (agent, row) in project.agents() {
             let key = row.task.clone().map(|task| TaskKey { project: id.clone(), task });
             let holder = key.map(|key| self.active_task(&key).and_then(|task| task.agent.as_ref()));
@@ -47,17 +48,17 @@ impl State {
             );
             ensure!(row.task.is_none() || !row.is_halted(), "{agent} works though it is halted");
             ensure!(
-                row.task.is_some() || row.tenure != Tenure::Retiring,
-                "{agent} outstays its task"
+                row.task.is_some() || row.origin != AgentOrigin::Retiring,
+                "{agent} is retiring and has no task"
             );
-            let is_configured = row.tenure == Tenure::Configured;
+            let is_configured = row.origin == AgentOrigin::Configured;
             ensure!(
-                is_configured == pipeline.calls_for(agent),
+                is_configured == config.includes_agent(agent),
                 "{agent} does not fit the settings"
             );
-            ensure!(row.ceilings == pipeline.ceilings, "{agent} has lost its ceilings");
+            ensure!(row.ceilings == config.ceilings, "{agent} has lost its ceilings");
         }
-        if let Some(wanted) = &pipeline.agent {
+        if let Some(wanted) = &config.agent {
             for module in wanted.modules.iter().filter(|module| !project.is_stopped(module)) {
                 let has = |number| {
                     project.agents.contains_key(&AgentId { module: module.clone(), number })
@@ -70,7 +71,7 @@ impl State {
 
     fn check_task(&self, task: &Task) -> Result<(), String> {
         let project = self.projects.get(&task.key.project).ok_or("its project is gone")?;
-        ensure!(project.pipelines.contains_key(&task.pipeline_version), "its pipeline is gone");
+        ensure!(project.configs.contains_key(&task.config_version), "its config is gone");
         match task.step() {
             Some(step) => self.check_step(task, step)?,
             None => {
@@ -79,7 +80,10 @@ impl State {
                 ensure!(task.merge.is_none(), "it holds up the merge line and has no step");
             }
         }
-        ensure!(task.is_final() == (self.waiting(task) == Waiting::Nothing), "it is stranded");
+        ensure!(
+            task.is_final() == (self.wait_reason(task) == WaitReason::Nothing),
+            "it must wait for something unless it has finished"
+        );
         if let Some(agent) = &task.agent {
             let held = project.agents.get(agent).and_then(|row| row.task.as_ref());
             ensure!(held == Some(&task.key.task), "{agent} does not hold it");
@@ -88,7 +92,7 @@ impl State {
         let may_land = is_merging || matches!(task.phase, Phase::Blocked(_)) && task.is_mergeable();
         ensure!(task.landing.is_none() || may_land, "it has moved on from a commit that may land");
         ensure!(task.held_refs().is_sorted(), "its refs are out of order");
-        let is_on_github = self.pipeline_of(task).github.is_some();
+        let is_on_github = self.config_of(task).github.is_some();
         ensure!(is_on_github || !task.is_watched(), "it has a pull request and no [github]");
         let is_open = task.pull_request().is_some() && task.is_watched();
         let needs_one = task.phase == Phase::AwaitingUser && self.goes_by_pull_request(task);
@@ -98,58 +102,58 @@ impl State {
             || task.is_being_published()
             || task.merged_as.is_some()
         {
-            self.check_approvals(task, self.pipeline_of(task).gates.len())?;
+            self.check_approvals(task, self.config_of(task).gates.len())?;
         }
         self.check_attempts(task)
     }
 
     fn check_step(&self, task: &Task, step: &Step) -> Result<(), String> {
         let row = self.gate_state(&task.key);
-        let row_fits = match (step.place, row.map(|row| (&row.gate, &row.step))) {
-            (Place::Running(owner), Some((gate, GateStep::InProgress { token, .. }))) => {
-                *token == owner && step.kind == StepKind::Gate(gate.clone())
+        let row_fits = match (step.state, row.map(|row| (&row.gate, &row.step))) {
+            (StepState::Running(owner), Some((gate, GateStep::InProgress { attempt_id, .. }))) => {
+                *attempt_id == owner && step.kind == StepKind::Gate(gate.clone())
             }
-            (Place::Running(_), row) => row.is_none() && !step.kind.is_gate(),
+            (StepState::Running(_), row) => row.is_none() && !step.kind.is_gate(),
             (_, Some((_, GateStep::DispatchPending { next_action }))) => {
                 next_action.kind() == step.kind
             }
             (_, row) => row.is_none() && !step.kind.is_gate() && step.kind != StepKind::Correct,
         };
         ensure!(row_fits, "its step {step:?} does not fit its row {row:?}");
-        if let Place::Running(token) = step.place {
-            let registered = self.running(token).map(|running| running.action.kind());
+        if let StepState::Running(attempt_id) = step.state {
+            let registered = self.running(attempt_id).map(|running| running.action.kind());
             ensure!(registered.as_ref() == Some(&step.kind), "its step is not in the registry");
             ensure!(!task.needs_agent(), "it is written by no agent");
-            let first = task.merge.as_ref().and_then(|merge| self.first_in_line(&merge.base));
+            let first =
+                task.merge.as_ref().and_then(|merge| self.first_in_merge_queue(&merge.base));
             ensure!(first.is_none_or(|first| *first == task.key), "it merges out of turn");
         } else {
             ensure!(!(step.is_paid && task.budget_is_spent()), "it would overspend");
         }
-        let pipeline = self.pipeline_of(task);
-        let is_paid = step.kind.is_dev() || pipeline.has_reviewer(&step.kind);
+        let config = self.config_of(task);
+        let is_paid = step.kind.is_dev() || config.has_reviewer(&step.kind);
         ensure!(step.is_paid == is_paid, "the budgets do not know what its step costs");
         match &step.kind {
             StepKind::Gate(name) => {
-                let position = pipeline.gates.iter().position(|gate| gate.name == *name);
-                self.check_approvals(task, position.ok_or("its gate is not in its pipeline")?)
+                let position = config.gates.iter().position(|gate| gate.name == *name);
+                self.check_approvals(task, position.ok_or("its gate is not in its config")?)
             }
             StepKind::Merge => {
                 task.merge.as_ref().map(drop).ok_or("nobody asked to merge it".into())
             }
             StepKind::Publish => {
                 ensure!(task.agent.is_none(), "it keeps an agent waiting for GitHub");
-                pipeline.github.as_ref().map(drop).ok_or("it has nowhere to publish".into())
+                config.github.as_ref().map(drop).ok_or("it has nowhere to publish".into())
             }
             StepKind::Rebase => task.merge.is_none().then_some(()).ok_or("it is in line".into()),
             StepKind::Write | StepKind::Correct => {
                 ensure!(task.merge.is_none(), "an agent changes it on its way to the base");
-                ensure!(pipeline.agent.is_some(), "it has a dev step and no agent");
+                ensure!(config.agent.is_some(), "it has a dev step and no agent");
                 ensure!(!task.is_from_fork(), "an agent changes a fork");
                 let cap = task.ceilings.map_or(0, |ceilings| ceilings.max_gate_corrections);
-                let last = task
-                    .verdicts
-                    .last()
-                    .filter(|_| step.kind == StepKind::Correct && task.request.is_none());
+                let last = task.verdicts.last().filter(|_| {
+                    step.kind == StepKind::Correct && task.pending_correction.is_none()
+                });
                 let used = last.and_then(|verdict| task.corrections.get(&verdict.gate));
                 ensure!(used.is_none_or(|used| *used <= cap), "it is corrected past its cap");
                 Ok(())
@@ -157,11 +161,12 @@ impl State {
         }
     }
 
-    /// The newest verdicts are approvals of the current commit by the first `count` gates, in order.
+    /// Checks that the newest verdicts are approvals of the current commit by the first `count`
+    /// gates, in order.
     fn check_approvals(&self, task: &Task, count: usize) -> Result<(), String> {
         let start = task.verdicts.len().checked_sub(count).ok_or("a gate was skipped")?;
         let commit = task.revision.as_ref().map(|revision| &revision.commit);
-        for (gate, verdict) in self.pipeline_of(task).gates.iter().zip(&task.verdicts[start..]) {
+        for (gate, verdict) in self.config_of(task).gates.iter().zip(&task.verdicts[start..]) {
             let approves = verdict.gate == gate.name
                 && verdict.decision == Decision::Approved
                 && Some(&verdict.commit) == commit;
@@ -174,13 +179,17 @@ impl State {
         let attempts = &task.attempts;
         ensure!(attempts.len() <= limits::ATTEMPTS_PER_TASK, "it has too many attempts");
         ensure!(attempts.is_empty() || task.ceilings.is_some(), "it runs without ceilings");
-        ensure!(attempts.is_sorted_by(|a, b| a.token < b.token), "its tokens do not rise");
-        let issued = attempts.last().is_none_or(|a| a.token.sequence <= self.last_token_sequence);
-        ensure!(issued, "it has a token that would be issued again");
-        let open = attempts.iter().filter(|a| a.ending.is_none()).map(|a| a.token);
+        ensure!(
+            attempts.is_sorted_by(|a, b| a.attempt_id < b.attempt_id),
+            "its attempt ids do not rise"
+        );
+        let issued =
+            attempts.last().is_none_or(|a| a.attempt_id.sequence <= self.last_attempt_sequence);
+        ensure!(issued, "it has an attempt id that would be issued again");
+        let open = attempts.iter().filter(|a| a.ending.is_none()).map(|a| a.attempt_id);
         ensure!(open.eq(task.running()), "its open attempts are not just its step's owner");
         let judged = attempts.iter().filter(|a| matches!(a.ending, Some(Ending::Verdict(_))));
-        let one_each = judged.map(|a| a.token).eq(task.verdicts.iter().map(|v| v.token));
+        let one_each = judged.map(|a| a.attempt_id).eq(task.verdicts.iter().map(|v| v.attempt_id));
         ensure!(one_each, "its verdicts are not one for each accepted attempt");
         Ok(())
     }

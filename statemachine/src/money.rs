@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// An amount of US dollars.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Money {
@@ -23,6 +24,7 @@ impl fmt::Display for Money {
     }
 }
 
+/// The most that a task may spend.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Budget {
     Limited(Money),
@@ -30,6 +32,7 @@ pub enum Budget {
 }
 
 impl Budget {
+    /// What is left of the budget, which is never below zero.
     pub fn left_after(self, spent: Money) -> Self {
         match self {
             Self::Limited(limit) => {

@@ -1,4 +1,4 @@
-//! The replicated tables, and the questions that can be asked of them.
+//! The replicated tables, and the functions that read them.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -8,68 +8,72 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
+use crate::command::dedup::RequestWindow;
+use crate::format::packed_task::TaskRow;
 use crate::index::{Change, Index};
-use crate::request_window::RequestWindow;
-use crate::task_row::TaskRow;
 use crate::{
-    AccessToken, Actor, Age, AgentStatus, DevAgent, GateState, Happening, Incarnation, Journal,
-    Labels, Pipeline, Project, ProjectId, Rejection, Running, Settings, Status, Task, TaskId,
-    TaskKey, Timestamp, Token, TokenHash, Webhook, WebhookName, WorkerId, WorkerName,
+    Abilities, AccessToken, Actor, Age, AgentStatus, AttemptId, Capabilities, ClusterEventKind,
+    ClusterSettings, DevAgent, GateState, Incarnation, Journal, Labels, Project, ProjectConfig,
+    ProjectId, RegistryEntry, Rejection, Status, Task, TaskId, TaskKey, Timestamp, TokenHash,
+    Webhook, WebhookName, WorkerId, WorkerName,
 };
 
-/// A clone takes constant time and shares its memory, which makes it the frozen view for
-/// snapshots and reads.
+/// All that the replicas of a cluster agree on.
+///
+/// A clone takes constant time and shares its memory, so snapshots and reads work on clones.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct State {
-    pub(crate) version: u16,
+    /// The format in force. It is 0 until the first entry.
+    #[serde(rename = "version")]
+    pub(crate) format: u16,
     pub(crate) incarnation: Option<Incarnation>,
     /// The time of the last entry.
     pub(crate) now: Timestamp,
     pub(crate) age: Age,
     pub(crate) paused: bool,
-    pub(crate) settings: Settings,
-    pub(crate) last_token_sequence: u64,
+    pub(crate) settings: ClusterSettings,
+    #[serde(rename = "last_token_sequence")]
+    pub(crate) last_attempt_sequence: u64,
     pub(crate) last_task_number: u64,
     pub(crate) last_merge_number: u64,
     pub(crate) projects: OrdMap<ProjectId, Project>,
     pub(crate) tasks: OrdMap<TaskKey, TaskRow>,
     pub(crate) gate_states: OrdMap<TaskKey, GateState>,
-    pub(crate) registry: OrdMap<Token, Running>,
+    pub(crate) registry: OrdMap<AttemptId, RegistryEntry>,
     pub(crate) workers: OrdMap<WorkerName, Worker>,
     pub(crate) requests: RequestWindow,
     pub(crate) access_tokens: OrdMap<TokenHash, AccessToken>,
     pub(crate) token_changes: u64,
     pub(crate) journal: Journal,
-    /// There are few of them.
+    /// The webhooks. There are few of them, so a plain map is cheap to clone.
     pub(crate) webhooks: BTreeMap<WebhookName, Webhook>,
-    /// Whose command is being applied.
+    /// The sender of the command that is being applied.
     #[serde(skip)]
     pub(crate) actor: Option<Actor>,
     #[serde(skip)]
     pub(crate) index: Index,
 }
 
+/// A registered worker process.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Worker {
     pub id: WorkerId,
     pub slots: u32,
     pub labels: Labels,
-    /// It takes no new step, and is told to stop once it has none.
+    /// Whether it takes no new step, and is told to stop once it has none.
     pub draining: bool,
+    /// The capabilities that it has reported. See [`Self::capabilities`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reported: Option<Capabilities>,
 }
 
 impl State {
-    /// The version of the rules in force. A cluster with no entry yet starts at the first.
-    pub fn version(&self) -> u16 {
-        self.version.max(1)
-    }
-
-    /// Absent until the first leader has founded the cluster.
+    /// The cluster's incarnation, which the first leader chooses and a restore replaces.
     pub fn incarnation(&self) -> Option<Incarnation> {
         self.incarnation
     }
 
-    /// Whether no step starts and no webhook is sent.
+    /// Whether the cluster is paused, so that no step starts and no webhook is sent.
     pub fn is_paused(&self) -> bool {
         self.paused
     }
@@ -79,11 +83,12 @@ impl State {
         self.now
     }
 
-    /// Rises whenever a token is created or revoked.
+    /// A counter that rises whenever an access token is created or revoked.
     pub fn token_changes(&self) -> u64 {
         self.token_changes
     }
 
+    /// How many tasks each project has in each status.
     pub fn task_counts(&self) -> impl Iterator<Item = (&(ProjectId, Status), &u64)> {
         self.index.statuses.iter()
     }
@@ -115,6 +120,7 @@ impl State {
         Ok(rows_of(&self.tasks, project, after).map(|(_, row)| row.task()))
     }
 
+    /// A project's rows of `gate_states` in the order of their task ids, from just past `after`.
     pub fn gate_states<'a>(
         &'a self,
         project: &ProjectId,
@@ -132,20 +138,23 @@ impl State {
         self.gate_states.get(key)
     }
 
-    pub fn registry(&self) -> impl Iterator<Item = (&Token, &Running)> {
+    /// The gate registry: every attempt that owns a step.
+    pub fn registry(&self) -> impl Iterator<Item = (&AttemptId, &RegistryEntry)> {
         self.registry.iter()
     }
 
-    pub fn running(&self, token: Token) -> Option<&Running> {
-        self.registry.get(&token)
+    /// The attempt's entry in the registry, if it still owns its step.
+    pub fn running(&self, attempt_id: AttemptId) -> Option<&RegistryEntry> {
+        self.registry.get(&attempt_id)
     }
 
-    /// Whether the attempt has lost its step for good. This holds on a lagging replica too, which
-    /// says nothing of a token that it has not yet seen.
-    pub fn is_revoked(&self, token: Token) -> bool {
+    /// Whether the attempt has lost its step for good. A lagging replica may be asked too, since it
+    /// answers false for an attempt that it has not yet seen.
+    pub fn is_revoked(&self, attempt_id: AttemptId) -> bool {
         self.incarnation.is_some_and(|cluster| {
-            token.cluster != cluster
-                || (token.sequence <= self.last_token_sequence && self.running(token).is_none())
+            attempt_id.cluster != cluster
+                || (attempt_id.sequence <= self.last_attempt_sequence
+                    && self.running(attempt_id).is_none())
         })
     }
 
@@ -153,53 +162,58 @@ impl State {
         self.workers.values()
     }
 
-    /// The process that holds this name.
+    /// The worker process that holds this name.
     pub fn worker_named(&self, name: &WorkerName) -> Option<&Worker> {
         self.workers.get(name)
     }
 
+    /// This worker process, if it is still registered.
     pub fn worker(&self, id: &WorkerId) -> Option<&Worker> {
         self.worker_named(&id.name).filter(|worker| worker.id == *id)
     }
 
-    /// The processes that own a step and are no longer registered.
+    /// The worker processes that own a step and are no longer registered.
     pub fn replaced_owners(&self) -> impl Iterator<Item = &WorkerId> {
         self.index.replaced.iter()
     }
 
-    /// For each set of labels, its workers that can take a step, with their free slots, most first.
+    /// The workers that can take a step, grouped by their abilities. Each comes with its number of
+    /// free slots, and the one with the most comes first.
     pub fn free_workers(
         &self,
-    ) -> impl Iterator<Item = (&Labels, impl Iterator<Item = &(Reverse<usize>, WorkerId)>)> {
-        self.index.free.iter().map(|(labels, workers)| (labels, workers.iter()))
+    ) -> impl Iterator<Item = (&Abilities, impl Iterator<Item = &(Reverse<usize>, WorkerId)>)> {
+        self.index.free.iter().map(|(abilities, workers)| (abilities, workers.iter()))
     }
 
-    /// In rising order.
-    pub fn owned_by(&self, worker: &WorkerId) -> impl Iterator<Item = Token> + use<'_> {
+    /// The attempts that a worker is running, oldest first.
+    pub fn owned_by(&self, worker: &WorkerId) -> impl Iterator<Item = AttemptId> + use<'_> {
         self.owned_after(worker, None)
     }
 
+    /// The attempts that a worker is running, from just past `last`.
     pub fn owned_after(
         &self,
         worker: &WorkerId,
-        last: Option<Token>,
-    ) -> impl Iterator<Item = Token> + use<'_> {
+        last: Option<AttemptId>,
+    ) -> impl Iterator<Item = AttemptId> + use<'_> {
         let later = (last.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
         self.index.owned.get(worker).into_iter().flat_map(move |owned| owned.range(later)).copied()
     }
 
+    /// How many more steps a worker can take. That is none if it is draining or not registered.
     pub fn free_slots(&self, id: &WorkerId) -> usize {
         self.worker(id).map_or(0, |worker| self.index.free_slots(worker))
     }
 
-    /// Each step that waits out a delay: the attempt that failed, its task, and the delay in ms.
-    pub fn delayed(&self) -> impl Iterator<Item = (Token, &TaskKey, u64)> {
+    /// The steps that wait before their next try. Each is the attempt that failed, its task, and
+    /// the delay in ms.
+    pub fn delayed(&self) -> impl Iterator<Item = (AttemptId, &TaskKey, u64)> {
         self.index.delayed.iter().map(|(failed, (task, delay_ms))| (*failed, task, *delay_ms))
     }
 
-    /// The pipeline that this task runs, which may be older than its project's.
-    pub fn pipeline_of(&self, task: &Task) -> &Arc<Pipeline> {
-        &self.projects[&task.key.project].pipelines[&task.pipeline_version]
+    /// The config that this task runs under, which may be older than its project's current one.
+    pub fn config_of(&self, task: &Task) -> &ProjectConfig {
+        self.projects[&task.key.project].configs[&task.config_version].get()
     }
 
     pub fn projects(&self) -> impl Iterator<Item = (&ProjectId, &Project)> {
@@ -210,7 +224,7 @@ impl State {
         self.projects.get(id).ok_or_else(|| Rejection::UnknownProject(id.clone()))
     }
 
-    /// It follows from the agent's task, so the two cannot disagree.
+    /// A dev agent's status. It is worked out from the agent's task, so the two cannot disagree.
     pub fn agent_status(&self, project: &ProjectId, agent: &DevAgent) -> AgentStatus {
         let key = agent.task.clone().map(|task| TaskKey { project: project.clone(), task });
         match key.and_then(|key| self.active_task(&key)?.step()) {
@@ -221,11 +235,12 @@ impl State {
         }
     }
 
-    /// For a project that the rule has found to exist.
+    /// A project to change. The caller must have checked that it exists.
     pub(crate) fn project_mut(&mut self, id: &ProjectId) -> &mut Project {
         &mut self.projects[id]
     }
 
+    /// A task as it is stored, which may be packed.
     pub(crate) fn row(&self, key: &TaskKey) -> Result<&TaskRow, Rejection> {
         self.tasks.get(key).ok_or_else(|| {
             self.project(&key.project).err().unwrap_or_else(|| Rejection::UnknownTask(key.clone()))
@@ -237,38 +252,44 @@ impl State {
         self.task(key).map(Arc::unwrap_or_clone)
     }
 
+    /// Writes a task back, adds its new events to the journal, and updates the index.
     pub(crate) fn store(&mut self, mut task: Task) {
         task.finished = task.finished.or(task.is_final().then_some(self.age));
-        let old = self.tasks.get(&task.key).map(TaskRow::task);
-        self.announce_events(&mut task, old.as_ref().map_or(0, |old| old.last_event_number()));
-        if let Some(old) = &old {
-            // Both lists are in the order of their tokens.
-            let held = task.held_refs();
-            if old.held_refs().iter().any(|token| held.binary_search(token).is_err()) {
-                self.project_mut(&task.key.project).releases += 1;
-            }
+        self.add_events_to_journal(&mut task);
+        let Some(row) = self.tasks.get_mut(&task.key) else {
+            self.index.update_task(None, Some(&task));
+            self.tasks.insert(task.key.clone(), task.into());
+            return;
+        };
+        let old = row.task();
+        // Both lists are sorted by attempt id.
+        let held = task.held_refs();
+        if old.held_refs().iter().any(|attempt_id| held.binary_search(attempt_id).is_err()) {
+            self.projects[&task.key.project].releases += 1;
         }
-        self.index.update_task(old.as_deref(), Some(&task));
-        self.tasks.insert(task.key.clone(), task.into());
+        self.index.update_task(Some(&old), Some(&task));
+        drop(old);
+        row.replace(task);
     }
 
-    /// Keeps the index in step with a change to a worker's registration, or to what it owns.
+    /// Runs `change`, which alters a worker's registration or its attempts, and updates the index.
     pub(crate) fn change_worker(&mut self, id: &WorkerId, change: impl FnOnce(&mut Self)) {
         self.index.update_worker(Change::Remove, id, &self.workers);
         change(self);
         self.index.update_worker(Change::Add, id, &self.workers);
     }
 
-    fn announce_events(&mut self, task: &mut Task, known: u64) {
-        let (status, new) =
-            (task.status(), task.events.partition_point(|event| event.number <= known));
-        for event in task.events.range_mut(new..) {
+    /// Copies the task's new events to the journal, and records who caused them.
+    fn add_events_to_journal(&mut self, task: &mut Task) {
+        let status = task.status();
+        for event in &mut task.new_events {
             event.by.clone_from(&self.actor);
             let (key, status, kind) = (task.key.clone(), status.clone(), event.kind.clone());
-            self.announce(Happening::Task { key, number: event.number, status, kind });
+            self.add_to_journal(ClusterEventKind::Task { key, number: event.number, status, kind });
         }
     }
 
+    /// Builds the index from the tables.
     pub(crate) fn derive_index(&self) -> Index {
         let mut index = Index::default();
         for task in self.all_tasks() {
@@ -279,8 +300,8 @@ impl State {
                 index.update_idle(Change::Add, id, agent);
             }
         }
-        for (token, running) in &self.registry {
-            index.update_running(Change::Add, *token, running);
+        for (attempt_id, running) in &self.registry {
+            index.update_running(Change::Add, *attempt_id, running);
         }
         let registered = self.workers().map(|worker| &worker.id);
         for id in registered.chain(self.registry.values().map(|running| &running.worker)) {
@@ -290,6 +311,7 @@ impl State {
     }
 }
 
+/// A project's rows of a table that is keyed by task, from just past `after`.
 pub(crate) fn rows_of<'a, V>(
     table: &'a OrdMap<TaskKey, V>,
     project: &ProjectId,

@@ -1,9 +1,10 @@
 //! Real replicas and workers, with sled and git, under random SIGKILL and SIGSTOP.
 //!
-//! The seed fixes the faults, and the operating system the rest. `CHAOS_SEED` picks another.
-//! It is a test program of its own, so that its load cannot starve the timers of other tests.
+//! The seed decides the faults, but not their timing. `CHAOS_SEED` picks another seed. This is a
+//! test program of its own, so that its load cannot delay the timers of other tests.
 
 #[allow(dead_code, unused_imports)]
+#[path = "../harness/mod.rs"]
 mod harness;
 
 use std::collections::BTreeSet;
@@ -18,12 +19,12 @@ use crate::harness::*;
 
 const TASKS: usize = 200;
 const WORKERS: [&str; 3] = ["w1", "w2", "w3"];
-/// No fault ever touches this one, so none of its steps may be rescued.
+/// The worker that gets no fault, so none of its steps may be rescued.
 const STEADY_WORKER: &str = "w3";
 const SLOTS: u32 = 2;
 const FEWEST_FAULTS: usize = 5;
 const MOST_FAULTS: usize = 100;
-/// So that a loaded machine cannot starve the steady worker of its heartbeats.
+/// A lease so long that the steady worker keeps it on a loaded machine.
 const LONG_LEASE: Duration = Duration::from_secs(5);
 const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
 
@@ -74,7 +75,7 @@ fn two_hundred_tasks_keep_the_promises_while_processes_are_killed_and_stopped() 
         {
             assert!(started.elapsed() < TIME_LIMIT, "P2: tasks are stranded");
             if faults < MOST_FAULTS {
-                inflict(&mut cluster, &mut rng, faults);
+                inject_fault(&mut cluster, &mut rng, faults);
                 faults += 1;
             }
             sleep(Duration::from_millis(rng.random_range(500..2_000)));
@@ -109,8 +110,8 @@ fn open_tasks(cluster: &Cluster) -> Option<usize> {
     )
 }
 
-/// The kinds take turns, so that even a short run meets each.
-fn inflict(cluster: &mut Cluster, rng: &mut StdRng, number: usize) {
+/// Injects one fault. The kinds take turns, so that even a short run has each.
+fn inject_fault(cluster: &mut Cluster, rng: &mut StdRng, number: usize) {
     let replica = if rng.random_bool(0.7) {
         cluster.leader()
     } else {
@@ -142,7 +143,7 @@ fn inflict(cluster: &mut Cluster, rng: &mut StdRng, number: usize) {
     }
 }
 
-/// Returns how often the task was rescued.
+/// Checks the promises on one task, and returns how often it was rescued.
 fn check_task(cluster: &Cluster, number: usize, notes: &BTreeSet<String>) -> usize {
     let id = format!("t{number}");
     let task = cluster.task(&id);

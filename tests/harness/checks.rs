@@ -31,9 +31,9 @@ impl Cluster {
         self.settles_at(id, "awaiting_user")
     }
 
-    /// Returns the findings.
+    /// Submits the change, requires a request for changes, and returns its findings.
     #[track_caller]
-    pub fn returns(&self, id: &str, files: &[(&str, &str)]) -> Vec<String> {
+    pub fn sends_back(&self, id: &str, files: &[(&str, &str)]) -> Vec<String> {
         self.submit_change(id, files);
         findings(&self.settles_at(id, "changes_requested")["verdicts"][0])
     }
@@ -53,7 +53,7 @@ impl Cluster {
     }
 }
 
-/// Such as `a.py:3 no-eval`, for the findings that name a file.
+/// The findings that name a file, each as in `a.py:3 no-eval`.
 pub fn findings(verdict: &Value) -> Vec<String> {
     let placed = verdict["findings"].as_array().unwrap().iter().filter(|f| f["file"].is_string());
     let words = |f: &Value| {

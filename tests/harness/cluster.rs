@@ -5,18 +5,21 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gateraft_proto::{Client, Patience, Tcp};
+use gateraft_proto::{Client, RetryFor, Tcp};
 use serde_json::Value;
 use tempfile::TempDir;
 use tonic::transport::Channel;
 
-use super::{Output, Port, Process, Repo, eventually, gateraft, until};
+use super::process::{THIS_BUILD, isolated};
+use super::{Output, Port, Process, Repo, eventually, until};
 
-/// For tests that wait for a lease to end. In the others, no stall of the machine can end one.
+/// A short lease, for tests that wait for one to end. Other tests have a lease so long that no
+/// stall of the machine can end it.
 pub const LEASE: Duration = Duration::from_secs(2);
-const ENDLESS_LEASE: Duration = Duration::from_secs(600);
+pub const ENDLESS_LEASE: Duration = Duration::from_secs(600);
 
-/// What every script can call. `note X` records a line, and `hold X` waits for the test's `release`.
+/// Shell functions that every script can call. `note X` records a line, and `hold X` waits until
+/// the test calls `release`.
 const SCRIPT_TOOLS: [(&str, &str); 2] = [
     ("note", r#"echo "$*" >> "$TEST_FOLDER/notes""#),
     (
@@ -29,11 +32,14 @@ pub struct Cluster {
     /// Replicas and workers by name. Declared first, so that they end before their folder goes.
     pub processes: BTreeMap<String, Process>,
     pub repo: Repo,
+    /// The binary of each command and each process that starts from here on.
+    pub binary: PathBuf,
     ports: BTreeMap<String, Port>,
-    /// Replicas may still call these, so no other test must get them.
+    /// The ports of replicas that have moved. Other replicas may still call them, so no other test
+    /// must get them.
     old_ports: Vec<Port>,
     /// The value of `--initial-cluster`. Replicas that it does not name get `--join`.
-    founders: String,
+    initial_cluster: String,
     lease: Duration,
     folder: TempDir,
 }
@@ -48,27 +54,29 @@ impl Cluster {
         Self::prepare(replicas, lease).form()
     }
 
-    /// With TLS, and tokens for `w1` and `w2`. Each command gets the credentials that fit it.
+    /// Starts a cluster with TLS, and tokens for `w1` and `w2`. Each command gets the credentials
+    /// that fit it.
     pub fn secured(replicas: usize) -> Self {
         let cluster = Self::prepare(replicas, ENDLESS_LEASE);
         cluster.run(&["cluster", "credentials", "keys", "--worker", "w1,w2"]).ok();
         cluster.form()
     }
 
-    /// Starts nothing.
+    /// Makes the folder and claims the ports, but starts no process.
     pub fn prepare(replicas: usize, lease: Duration) -> Self {
         let folder = TempDir::with_prefix("gateraft test é ").unwrap();
         let ports: BTreeMap<_, _> =
             (1..=replicas).map(|number| (format!("n{number}"), Port::claim())).collect();
-        let founders: Vec<_> =
+        let initial_cluster: Vec<_> =
             ports.iter().map(|(name, port)| format!("{name}={}", port.address)).collect();
-        let (founders, repo) = (founders.join(","), Repo::create(folder.path()));
+        let (initial_cluster, repo) = (initial_cluster.join(","), Repo::create(folder.path()));
         Self {
             processes: BTreeMap::new(),
             repo,
+            binary: THIS_BUILD.into(),
             ports,
             old_ports: Vec::new(),
-            founders,
+            initial_cluster,
             lease,
             folder,
         }
@@ -76,11 +84,19 @@ impl Cluster {
 
     fn form(mut self) -> Self {
         self.replicas().iter().for_each(|name| self.start_replica(name));
-        self.leader();
+        until("a leader, and the barrier to the newest format", || {
+            let status = self.status_if_any();
+            status["leader"].is_string() && status["upgrade"].is_null()
+        });
         self
     }
 
-    /// From now on, the replica starts at a new address and with `--join`.
+    /// What `cluster status` says, or null if it gets no answer.
+    fn status_if_any(&self) -> Value {
+        serde_json::from_str(&self.run(&["cluster", "status", "--json"]).stdout).unwrap_or_default()
+    }
+
+    /// Gives the replica a new address, at which it starts with `--join`.
     pub fn give_new_address(&mut self, name: &str) {
         self.old_ports.extend(self.ports.insert(name.into(), Port::claim()));
     }
@@ -89,9 +105,7 @@ impl Cluster {
     #[track_caller]
     pub fn await_voters(&self, names: &[&str]) {
         until("the members to settle", || {
-            let status: Value =
-                serde_json::from_str(&self.run(&["cluster", "status", "--json"]).stdout)
-                    .unwrap_or_default();
+            let status = self.status_if_any();
             let members = || status["members"].as_array().into_iter().flatten();
             status["leader"].is_string()
                 && members().map(|m| &m["name"]).eq(names)
@@ -102,7 +116,7 @@ impl Cluster {
 
     /// Waits for the process to end by itself, with a failure, and returns its log's last line.
     #[track_caller]
-    pub fn last_words(&mut self, name: &str) -> String {
+    pub fn exit_error(&mut self, name: &str) -> String {
         assert_eq!(self.processes.get_mut(name).unwrap().exit_code(), Some(1));
         let log = self.processes.remove(name).unwrap().log();
         log.lines().rfind(|line| line.starts_with("error: ")).unwrap().into()
@@ -127,7 +141,7 @@ impl Cluster {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let endpoints: Vec<_> = self.ports.values().map(|port| port.address.as_str()).collect();
-        let mut command = gateraft(self.folder.path());
+        let mut command = isolated(&self.binary, self.folder.path());
         command
             .args(args)
             .env("GATERAFT_ENDPOINTS", endpoints.join(","))
@@ -147,7 +161,11 @@ impl Cluster {
     }
 
     pub fn spawn(&mut self, name: &str, args: &[&str]) {
-        let process = Process::spawn(&mut self.command(args), self.path(format!("{name}.log")));
+        self.spawn_command(name, &mut self.command(args));
+    }
+
+    pub fn spawn_command(&mut self, name: &str, command: &mut Command) {
+        let process = Process::spawn(command, self.path(format!("{name}.log")));
         assert!(self.processes.insert(name.into(), process).is_none(), "{name} runs already");
     }
 
@@ -156,15 +174,14 @@ impl Cluster {
     }
 
     pub fn start_replica_with(&mut self, name: &str, more: &[&str]) {
-        let process = Process::spawn(self.serve(name).args(more), self.path(format!("{name}.log")));
-        assert!(self.processes.insert(name.into(), process).is_none(), "{name} runs already");
+        self.spawn_command(name, self.serve(name).args(more));
     }
 
     pub fn serve(&self, name: &str) -> Command {
         let (listen, lease) = (self.address(name), format!("{}ms", self.lease.as_millis()));
         let all: Vec<_> = self.ports.values().map(|port| port.address.as_str()).collect();
-        let peers = match self.founders.contains(&format!("{name}={listen}")) {
-            true => ["--initial-cluster", &self.founders],
+        let peers = match self.initial_cluster.contains(&format!("{name}={listen}")) {
+            true => ["--initial-cluster", &self.initial_cluster],
             false => ["--join", &all.join(",")],
         };
         let flags = [
@@ -177,7 +194,7 @@ impl Cluster {
         self.command(&[&["serve"], flags.as_flattened()].concat())
     }
 
-    /// Returns once the worker is connected.
+    /// Starts a worker, and waits until it is connected.
     pub fn start_worker(&mut self, name: &str, slots: u32) {
         self.spawn(
             name,
@@ -189,17 +206,13 @@ impl Cluster {
         });
     }
 
-    /// SIGKILL.
+    /// Ends the process with SIGKILL.
     pub fn kill(&mut self, name: &str) {
         self.processes.remove(name).unwrap();
     }
 
     pub fn leader(&self) -> String {
-        eventually("a leader", || {
-            let status: Value =
-                serde_json::from_str(&self.run(&["cluster", "status", "--json"]).stdout).ok()?;
-            status["leader"].as_str().map(Into::into)
-        })
+        eventually("a leader", || self.status_if_any()["leader"].as_str().map(Into::into))
     }
 
     pub fn follower(&self) -> String {
@@ -207,17 +220,17 @@ impl Cluster {
         self.replicas().into_iter().find(|name| *name != leader).unwrap()
     }
 
-    /// It knows only this replica, and never gives up.
+    /// A client that knows only this replica, and retries without limit.
     pub fn client_of(&self, replica: &str) -> Client {
         let endpoints = [self.address(replica)];
-        Client::new(Arc::new(Tcp), &endpoints, rand::random(), Patience::Endless).unwrap()
+        Client::new(Arc::new(Tcp), &endpoints, rand::random(), RetryFor::Ever).unwrap()
     }
 
     pub fn channel(&self, replica: &str) -> Channel {
         gateraft_proto::channel(Arc::new(Tcp), &self.address(replica)).unwrap()
     }
 
-    /// Returns the name of the one killed, once another leads.
+    /// Kills the leader, waits for another, and returns the old one's name.
     pub fn kill_leader(&mut self) -> String {
         let old = self.leader();
         self.kill(&old);
@@ -268,7 +281,7 @@ impl Cluster {
         self.json(&["task", "show", "shop", id])
     }
 
-    /// Waits until the task needs a person, and checks how.
+    /// Waits until the task needs a person, and checks its status and the exit code of `task wait`.
     #[track_caller]
     pub fn settles_at(&self, id: &str, status: &str) -> Value {
         let waited = self.run(&["task", "wait", "shop", id, "--timeout", "90s"]);
@@ -325,7 +338,7 @@ fn add_tools(value: &mut toml::Value) {
     }
 }
 
-/// Such as `["qa approved"]`, oldest first.
+/// A task's verdicts, oldest first, as in `["qa approved"]`.
 pub fn verdicts(task: &Value) -> Vec<String> {
     let words =
         |v: &Value| format!("{} {}", v["gate"].as_str().unwrap(), v["verdict"].as_str().unwrap());

@@ -19,7 +19,7 @@ pub fn get(address: &str, path: &str) -> Option<(u16, String)> {
 
 pub struct Receiver {
     pub url: String,
-    /// While this is set, it answers 503 and keeps nothing.
+    /// While this is set, the receiver answers 503 and keeps nothing.
     pub is_down: Arc<AtomicBool>,
     received: Arc<Mutex<Vec<Value>>>,
     _runtime: tokio::runtime::Runtime,
@@ -48,7 +48,7 @@ impl Receiver {
         Self { url, is_down, received, _runtime: runtime }
     }
 
-    /// Each as `{headers, body}`, in the order of arrival.
+    /// The requests in the order of arrival, each as `{headers, body}`.
     pub fn requests(&self) -> Vec<Value> {
         self.received.lock().unwrap().clone()
     }

@@ -1,21 +1,25 @@
-//! Each test gets a folder with a git remote, replicas, workers, and files to steer its scripts by.
+//! What the tests share. Each test gets a folder with a git remote, replicas, workers, and files
+//! that control its scripts.
 
 mod checks;
 mod cluster;
-mod filling;
+mod full_disk;
 mod http;
 mod process;
+#[allow(dead_code, reason = "only the tests that run a release need it")]
+mod release;
 mod repo;
 
 use std::time::{Duration, Instant};
 
 pub use checks::{findings, text};
-pub use cluster::{Cluster, LEASE, verdicts};
+pub use cluster::{Cluster, ENDLESS_LEASE, LEASE, verdicts};
 pub use http::{Receiver, get};
-pub use process::{Output, Port, Process, gateraft, install, is_alive};
+pub use process::{Output, Port, Process, gateraft, install, is_alive, shell};
 pub use repo::{Repo, git};
 
-/// Long enough for a loaded machine. No test passes or fails by its speed.
+/// How long a test waits for a condition. It is long enough for a loaded machine, so that no test
+/// passes or fails by its speed.
 pub const DEADLINE: Duration = Duration::from_secs(90);
 
 #[track_caller]
@@ -26,7 +30,9 @@ pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
             return found;
         }
         assert!(started.elapsed() < DEADLINE, "waited in vain for {what}");
-        std::thread::sleep(Duration::from_millis(50));
+        // Most looks start a process, so a long wait looks less often.
+        let pause = started.elapsed() / 4;
+        std::thread::sleep(pause.clamp(Duration::from_millis(50), Duration::from_millis(250)));
     }
 }
 

@@ -8,14 +8,28 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::eventually;
 
-/// The binary, untouched by the settings and the keys of whoever runs the tests. Programs in the
-/// folder's `bin` come first.
+/// The binary that was built with the tests.
+pub const THIS_BUILD: &str = env!("CARGO_BIN_EXE_gateraft");
+
+/// An [`isolated`] command that runs this build.
 pub fn gateraft(folder: &Path) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_gateraft"));
+    isolated(Path::new(THIS_BUILD), folder)
+}
+
+/// A command that runs a binary without the settings and keys of whoever runs the tests. Programs
+/// in the folder's `bin` come first on its `PATH`.
+pub fn isolated(binary: &Path, folder: &Path) -> Command {
+    let mut command = Command::new(binary);
     let path = format!("{}/bin:{}", folder.display(), std::env::var("PATH").unwrap());
     command.current_dir(folder).stdin(Stdio::null()).env_clear();
     command.env("PATH", path).env("HOME", folder).envs(super::repo::GIT_ISOLATION);
     command
+}
+
+/// Runs a script in the folder, requires it to succeed, and returns its output.
+#[track_caller]
+pub fn shell(folder: &Path, script: &str) -> String {
+    Output::of(Command::new("sh").args(["-ec", script]).current_dir(folder)).ok()
 }
 
 /// Writes a shell script that can be run.
@@ -23,7 +37,8 @@ pub fn install(path: &Path, script: &str) {
     let [text, copy] = ["text", "copy"].map(|extension| path.with_extension(extension));
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(&text, format!("#!/bin/sh\n{script}\n")).unwrap();
-    // A file that this process had open for writing while another test forked could not be run.
+    // `cp` writes the file. If this process had it open for writing while another test forked,
+    // running it would fail with "text file busy".
     Output::of(Command::new("cp").args([&text, &copy])).ok();
     fs::set_permissions(&copy, fs::Permissions::from_mode(0o755)).unwrap();
     fs::rename(copy, path).unwrap();
@@ -71,7 +86,6 @@ impl Process {
         Self { child: command.stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap(), log }
     }
 
-    #[allow(dead_code, reason = "only the test that uses strace needs it")]
     pub fn id(&self) -> u32 {
         self.child.id()
     }
@@ -121,8 +135,8 @@ impl Port {
         eventually("a free port", || {
             let address = format!("127.0.0.1:{}", rand::random_range(20_000..32_000));
             let claim = UdpSocket::bind(&address).ok()?;
-            // Connecting shows whether it is in use, and unlike binding leaves nothing for a
-            // process that another test is forking to inherit.
+            // Connecting shows whether the port is in use. Binding would show that too, but a
+            // process that another test is forking could inherit the socket.
             TcpStream::connect(&address).is_err().then_some(Self { address, _claim: claim })
         })
     }

@@ -3,7 +3,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Cluster, Output, Process, install};
+use super::{Cluster, Output, install};
 
 pub const GIT_ISOLATION: [(&str, &str); 2] =
     [("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")];
@@ -45,8 +45,7 @@ impl Cluster {
     pub fn spawn_worker(&mut self, name: &str, flags: &[&str], variables: &[(&str, &OsStr)]) {
         let mut command = self.command(&["worker", "--name", name, "--work-dir", name]);
         command.args(["--slots", "4"]).args(flags).envs(variables.iter().copied());
-        let process = Process::spawn(&mut command, self.path(format!("{name}.log")));
-        assert!(self.processes.insert(name.into(), process).is_none(), "{name} runs already");
+        self.spawn_command(name, &mut command);
     }
 
     /// The paths in which the task's branch differs from `main`, one on each line.
@@ -129,7 +128,7 @@ impl Repo {
         install(&self.remote.join("hooks").join(hook), &script);
     }
 
-    /// Empty if there is no such branch.
+    /// The branch's commit, or nothing if there is no such branch.
     pub fn tip(&self, branch: &str) -> String {
         self.git(&["for-each-ref", "--format=%(objectname)", &format!("refs/heads/{branch}")])
     }

@@ -21,7 +21,7 @@ let newestRefresh = 0;
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 
 /** @param {string} url @param {RequestInit} [options] */
-const ask = (url, options) => fetch(url, { signal: AbortSignal.timeout(TIME_LIMIT_MS), ...options });
+const request = (url, options) => fetch(url, { signal: AbortSignal.timeout(TIME_LIMIT_MS), ...options });
 
 /** @param {Response} response */
 const parse = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
@@ -30,7 +30,7 @@ const parse = async (response) => new DOMParser().parseFromString(await response
 const causeIn = (page) => (page.getElementById("cause") ?? page.body).textContent ?? "";
 
 /** @param {Element | null} place @param {string} text */
-function say(place, text) {
+function setText(place, text) {
   // A screen reader reads each change aloud.
   if (place && place.textContent !== text) place.textContent = text;
 }
@@ -74,12 +74,12 @@ function patch(shown, fresh) {
 }
 
 async function refresh() {
-  const turn = ++newestRefresh;
+  const number = ++newestRefresh;
   let trouble = "";
   try {
-    const response = await ask(location.href);
+    const response = await request(location.href);
     const page = await parse(response);
-    if (turn !== newestRefresh) return;
+    if (number !== newestRefresh) return;
     if (response.redirected) return location.replace(response.url);
     if (response.status >= 500 || !page.getElementById("main")) {
       trouble = causeIn(page);
@@ -92,19 +92,19 @@ async function refresh() {
   } catch {
     trouble = NO_ANSWER;
   }
-  say(document.getElementById("stale"), trouble && `What you see may be old. Trying again. ${trouble}`);
+  setText(document.getElementById("stale"), trouble && `What you see may be old. Trying again. ${trouble}`);
 }
 
 /** @param {HTMLElement} place @param {string} url */
 async function readDiff(place, url) {
   while (place.isConnected) {
     try {
-      const response = await ask(url);
+      const response = await request(url);
       const page = await parse(response);
       if (response.ok) return place.replaceChildren(...page.body.childNodes);
-      say(place.firstElementChild, causeIn(page));
+      setText(place.firstElementChild, causeIn(page));
     } catch {
-      say(place.firstElementChild, NO_ANSWER);
+      setText(place.firstElementChild, NO_ANSWER);
     }
     await sleep(MOST_PAUSE_MS);
   }
@@ -129,7 +129,7 @@ async function followLog(log, url) {
   let showAt = performance.now() + MOST_PAUSE_MS;
   for (let offset = 0; log.isConnected; ) {
     try {
-      const response = document.hidden ? new Response() : await ask(`${url}?offset=${offset}`);
+      const response = document.hidden ? new Response() : await request(`${url}?offset=${offset}`);
       log.dataset.trouble = response.ok ? "" : causeIn(await parse(response));
       const piece = response.ok ? await response.arrayBuffer() : new ArrayBuffer(0);
       offset += piece.byteLength;
@@ -161,15 +161,15 @@ async function send(form, button) {
   for (const [name, value] of new FormData(form, button)) body.append(name, String(value));
   const refusal = form.querySelector(".refusal");
   try {
-    const response = await ask(form.action, { method: "POST", body });
-    say(refusal, response.ok ? "" : causeIn(await parse(response)));
+    const response = await request(form.action, { method: "POST", body });
+    setText(refusal, response.ok ? "" : causeIn(await parse(response)));
     if (!response.ok) return;
     if (form.action.endsWith("/tasks")) return location.assign(response.url);
     form.reset();
     form.closest("dialog")?.close();
     await refresh();
   } catch {
-    say(refusal, `${NO_ANSWER} It may still have done this.`);
+    setText(refusal, `${NO_ANSWER} It may still have done this.`);
   }
 }
 
@@ -196,6 +196,6 @@ for (let pause = LEAST_PAUSE_MS; ; ) {
   await sleep(pause);
   const start = performance.now();
   if (!document.hidden) await refresh();
-  const fair = (performance.now() - start) * PAUSE_PER_MS_TAKEN;
-  pause = Math.min(Math.max(LEAST_PAUSE_MS, fair), MOST_PAUSE_MS);
+  const scaled = (performance.now() - start) * PAUSE_PER_MS_TAKEN;
+  pause = Math.min(Math.max(LEAST_PAUSE_MS, scaled), MOST_PAUSE_MS);
 }

@@ -8,20 +8,20 @@ use gateraft_proto::money;
 use gateraft_proto::v1::*;
 use serde::Deserialize;
 
-use crate::problem::Problem;
+use crate::error::ErrorPage;
 use crate::task;
 use crate::visitor::Visitor;
 
-/// Of an id that is made from a title.
+/// The most characters in an id that is made from a title.
 const LONGEST_ID: usize = 40;
-/// The client draws one.
+/// An empty request id, which the client replaces with one of its own.
 const NO_ID: String = String::new();
 
-type Next = Result<Redirect, Problem>;
+type ActionResult = Result<Redirect, ErrorPage>;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Submission {
+pub(crate) struct SubmitForm {
     id: String,
     title: String,
     prompt: String,
@@ -32,7 +32,7 @@ pub(crate) struct Submission {
 
 #[derive(Deserialize)]
 #[serde(tag = "do", rename_all = "snake_case")]
-pub(crate) enum Change {
+pub(crate) enum TaskAction {
     Merge { commit: String },
     RequestChanges { comment: String },
     Unblock { budget: String, note: String },
@@ -41,32 +41,32 @@ pub(crate) enum Change {
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Reply {
+pub(crate) struct ApprovalForm {
     allow: bool,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Named {
+pub(crate) struct NameForm {
     name: String,
 }
 
 pub(crate) async fn submit(
-    Visitor(client): Visitor,
+    Visitor { client }: Visitor,
     Path(project): Path<String>,
-    Form(form): Form<Submission>,
-) -> Next {
+    Form(form): Form<SubmitForm>,
+) -> ActionResult {
     let from_title = || {
         let start: String = slug::slugify(&form.title).chars().take(LONGEST_ID).collect();
         start.trim_end_matches('-').into()
     };
-    let name = TaskRef { project, id: filled(&form.id).unwrap_or_else(from_title) };
+    let name = TaskRef { project, id: non_empty(&form.id).unwrap_or_else(from_title) };
     let request = SubmitTaskRequest {
         task: Some(name.clone()),
         title: form.title.trim().into(),
-        prompt: filled(&form.prompt).unwrap_or_default(),
-        branch: filled(&form.branch),
-        module: filled(&form.module),
-        after: form.after.split([',', ' ']).filter_map(filled).collect(),
+        prompt: non_empty(&form.prompt).unwrap_or_default(),
+        branch: non_empty(&form.branch),
+        module: non_empty(&form.module),
+        after: form.after.split([',', ' ']).filter_map(non_empty).collect(),
         ..Default::default()
     };
     client.submit_task(request).await?;
@@ -74,35 +74,36 @@ pub(crate) async fn submit(
 }
 
 pub(crate) async fn change(
-    Visitor(client): Visitor,
+    Visitor { client }: Visitor,
     Path((project, id)): Path<(String, String)>,
-    Form(change): Form<Change>,
-) -> Next {
+    Form(change): Form<TaskAction>,
+) -> ActionResult {
     let name = TaskRef { project, id };
     let task = Some(name.clone());
     match change {
-        Change::Merge { commit } => {
+        TaskAction::Merge { commit } => {
             let commit = Some(commit);
             client.merge_task(MergeTaskRequest { request_id: NO_ID, task, commit }).await?;
         }
-        Change::RequestChanges { comment } => {
-            let comment = filled(&comment).unwrap_or_default();
+        TaskAction::RequestChanges { comment } => {
+            let comment = non_empty(&comment).unwrap_or_default();
             client
                 .request_changes(RequestChangesRequest { request_id: NO_ID, task, comment })
                 .await?;
         }
-        Change::Unblock { budget, note } => {
-            let invalid = |cause| Problem::new(StatusCode::BAD_REQUEST, format!("budget: {cause}"));
-            let budget = filled(&budget).map(|text| money::parse_budget(&text));
-            let (budget, note) = (budget.transpose().map_err(invalid)?, filled(&note));
+        TaskAction::Unblock { budget, note } => {
+            let invalid =
+                |cause| ErrorPage::new(StatusCode::BAD_REQUEST, format!("budget: {cause}"));
+            let budget = non_empty(&budget).map(|text| money::parse_budget(&text));
+            let (budget, note) = (budget.transpose().map_err(invalid)?, non_empty(&note));
             client
                 .unblock_task(UnblockTaskRequest { task, budget, note, ..Default::default() })
                 .await?;
         }
-        Change::Retry => {
+        TaskAction::Retry => {
             client.retry_task(RetryTaskRequest { request_id: NO_ID, task }).await?;
         }
-        Change::Cancel => {
+        TaskAction::Cancel => {
             client.cancel_task(CancelTaskRequest { request_id: NO_ID, task }).await?;
         }
     }
@@ -110,19 +111,19 @@ pub(crate) async fn change(
 }
 
 pub(crate) async fn answer(
-    Visitor(client): Visitor,
+    Visitor { client }: Visitor,
     Path(id): Path<String>,
-    Form(Reply { allow }): Form<Reply>,
-) -> Next {
+    Form(ApprovalForm { allow }): Form<ApprovalForm>,
+) -> ActionResult {
     client.answer_approval(AnswerApprovalRequest { request_id: NO_ID, id, allow }).await?;
     Ok(Redirect::to("/"))
 }
 
 pub(crate) async fn parallelize(
-    Visitor(client): Visitor,
+    Visitor { client }: Visitor,
     Path(project): Path<String>,
-    Form(Named { name: module }): Form<Named>,
-) -> Next {
+    Form(NameForm { name: module }): Form<NameForm>,
+) -> ActionResult {
     let board = format!("/projects/{project}");
     client
         .parallelize_agent(ParallelizeAgentRequest { request_id: NO_ID, project, module })
@@ -131,10 +132,10 @@ pub(crate) async fn parallelize(
 }
 
 pub(crate) async fn rearm(
-    Visitor(client): Visitor,
+    Visitor { client }: Visitor,
     Path(project): Path<String>,
-    Form(Named { name }): Form<Named>,
-) -> Next {
+    Form(NameForm { name }): Form<NameForm>,
+) -> ActionResult {
     let board = format!("/projects/{project}");
     client
         .rearm_agents(RearmAgentsRequest { request_id: NO_ID, project, agent: Some(name) })
@@ -142,7 +143,8 @@ pub(crate) async fn rearm(
     Ok(Redirect::to(&board))
 }
 
-/// A browser sends an empty field too, and ends lines with CRLF.
-fn filled(field: &str) -> Option<String> {
+/// A field's trimmed text, if it has any. A browser sends empty fields too, and ends lines with
+/// CRLF.
+fn non_empty(field: &str) -> Option<String> {
     Some(field.trim().replace("\r\n", "\n")).filter(|text| !text.is_empty())
 }

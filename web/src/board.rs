@@ -7,9 +7,10 @@ use futures::try_join;
 use gateraft_proto::v1::*;
 use serde::Deserialize;
 
-use crate::problem::{Problem, Shown, render};
-use crate::visitor::{Frame, Visitor};
-use crate::words;
+use crate::display;
+use crate::error::{ErrorPage, PageResult, render};
+use crate::layout::Layout;
+use crate::visitor::Visitor;
 
 const CARDS_PER_STATUS: u32 = 6;
 const ROWS_PER_PAGE: u32 = 50;
@@ -17,16 +18,16 @@ const ROWS_PER_PAGE: u32 = 50;
 #[derive(Template)]
 #[template(path = "projects.html")]
 struct Projects {
-    frame: Frame,
+    layout: Layout,
 }
 
 #[derive(Template)]
 #[template(path = "board.html")]
 struct Board<'a> {
-    frame: &'a Frame,
+    layout: &'a Layout,
     project: &'a ProjectSummary,
     filter: Filter,
-    /// Of the filter's status, if it has one.
+    /// The tasks with the filter's status, if the filter names one.
     list: Option<TaskGroup>,
     approvals: Vec<Approval>,
     for_a_person: Vec<TaskGroup>,
@@ -47,11 +48,11 @@ struct Column {
     groups: Vec<TaskGroup>,
 }
 
-pub(crate) async fn projects(visitor: Visitor) -> Result<Response, Problem> {
-    let frame = visitor.frame(None).await?;
-    Ok(match &frame.projects[..] {
+pub(crate) async fn projects(visitor: Visitor) -> Result<Response, ErrorPage> {
+    let layout = visitor.layout(None).await?;
+    Ok(match &layout.projects[..] {
         [only] => Redirect::to(&format!("/projects/{}", only.name)).into_response(),
-        _ => render(&Projects { frame }).into_response(),
+        _ => render(&Projects { layout }).into_response(),
     })
 }
 
@@ -59,10 +60,10 @@ pub(crate) async fn show(
     visitor: Visitor,
     Path(name): Path<String>,
     Query(filter): Query<Filter>,
-) -> Shown {
-    let frame = visitor.frame(Some(&name)).await?;
-    let project = frame.projects.iter().find(|project| project.name == name);
-    let project = project.ok_or_else(|| Problem::not_found("there is no such project"))?;
+) -> PageResult {
+    let layout = visitor.layout(Some(&name)).await?;
+    let project = layout.projects.iter().find(|project| project.name == name);
+    let project = project.ok_or_else(|| ErrorPage::not_found("there is no such project"))?;
     let search = SearchTasksRequest {
         project: name.clone(),
         text: filter.q.clone(),
@@ -72,15 +73,15 @@ pub(crate) async fn show(
     };
     let approvals = ListApprovalsRequest { project: Some(name.clone()), ..Default::default() };
     let (SearchTasksResponse { mut groups }, approvals, agents) = try_join!(
-        visitor.0.search_tasks(search),
-        visitor.0.list_approvals(approvals),
-        visitor.0.list_agents(ListAgentsRequest { project: name, ..Default::default() }),
+        visitor.client.search_tasks(search),
+        visitor.client.list_approvals(approvals),
+        visitor.client.list_agents(ListAgentsRequest { project: name, ..Default::default() }),
     )?;
     let list = filter.status.as_ref().map(|_| groups.pop().unwrap_or_default());
     let for_a_person =
         groups.extract_if(.., |group| needs_a_person(project, &group.status)).collect();
     Ok(render(&Board {
-        frame: &frame,
+        layout: &layout,
         project,
         filter,
         list,
@@ -97,7 +98,7 @@ fn needs_a_person(project: &ProjectSummary, status: &str) -> bool {
 }
 
 fn columns(project: &ProjectSummary, groups: Vec<TaskGroup>) -> Vec<Column> {
-    let gates = project.gates.iter().map(|gate| words::gate(gate));
+    let gates = project.gates.iter().map(|gate| display::gate(gate));
     let names = ["Queued", "Dev"].into_iter().chain(gates).chain(["Closed"]);
     let mut columns: Vec<_> = names.map(Column::named).collect();
     for group in groups {
@@ -106,9 +107,10 @@ fn columns(project: &ProjectSummary, groups: Vec<TaskGroup>) -> Vec<Column> {
             "working" | "changes_requested" => "Dev",
             "publishing" | "merging" => "Landing",
             "done" | "cancelled" => "Closed",
-            other => words::gate(other.strip_prefix("awaiting_").unwrap_or(other)),
+            other => display::gate(other.strip_prefix("awaiting_").unwrap_or(other)),
         };
-        // Landing has a column only while it has tasks, as has a gate that the project has dropped.
+        // Landing has a column only while it has tasks. So does a gate that the project has
+        // dropped.
         let index = columns.iter().position(|column| column.name == name).unwrap_or_else(|| {
             columns.insert(columns.len() - 1, Column::named(name));
             columns.len() - 2
@@ -129,7 +131,8 @@ impl Column {
 }
 
 impl Board<'_> {
-    /// A module whose agents kept crashing has none, until it is rearmed.
+    /// The modules that have no agent. A module whose agents kept crashing has none until it is
+    /// rearmed.
     fn modules_without_agents(&self) -> impl Iterator<Item = &String> {
         let ListAgentsResponse { agents, next_page_token, .. } = &self.agents;
         self.project.modules.iter().filter(|module| {

@@ -4,15 +4,16 @@ use askama::Template;
 use axum::extract::Path;
 use gateraft_proto::v1::{ReadDiffRequest, TaskRef};
 
-use crate::problem::{Shown, render};
+use crate::error::{PageResult, render};
 use crate::visitor::Visitor;
 
 const MOST_BYTES_READ: usize = 8 << 20;
 const MOST_FILES: usize = 1000;
-/// The bytes that are shown of the whole diff and of one file, so that a lock file hides no other.
-const ROOM: usize = 1_000_000;
-const ROOM_PER_FILE: usize = 200_000;
-/// A short line costs a browser as much as one of this length.
+/// The most bytes shown of the whole diff, and of one file. The second keeps a lock file from
+/// hiding the other files.
+const MOST_BYTES_SHOWN: usize = 1_000_000;
+const MOST_BYTES_SHOWN_PER_FILE: usize = 200_000;
+/// The fewest bytes that a line counts as, since a short line is as much work for a browser.
 const LEAST_LINE_BYTES: usize = 100;
 
 #[derive(Template)]
@@ -26,7 +27,7 @@ struct Diff<'a> {
 #[derive(Debug, Default)]
 struct File<'a> {
     path: String,
-    /// The first ones, as far as there is room.
+    /// The first lines, as many as the limits allow.
     lines: Vec<Line<'a>>,
     bytes_shown: usize,
     hidden: usize,
@@ -38,7 +39,7 @@ struct File<'a> {
 struct Line<'a> {
     /// A CSS class: added, removed, same or note.
     kind: &'static str,
-    /// In the new version of the file.
+    /// The line's number in the new version of the file.
     number: Option<u64>,
     text: &'a str,
 }
@@ -46,11 +47,11 @@ struct Line<'a> {
 pub(crate) async fn show(
     visitor: Visitor,
     Path((project, id, commit)): Path<(String, String, String)>,
-) -> Shown {
+) -> PageResult {
     let (task, mut bytes) = (TaskRef { project, id }, Vec::new());
     while bytes.len() <= MOST_BYTES_READ {
         let (task, commit, offset) = (Some(task.clone()), commit.clone(), bytes.len() as u64);
-        match visitor.0.read_diff(ReadDiffRequest { task, commit, offset }).await?.data {
+        match visitor.client.read_diff(ReadDiffRequest { task, commit, offset }).await?.data {
             piece if piece.is_empty() => break,
             piece => bytes.extend_from_slice(&piece),
         }
@@ -62,14 +63,16 @@ pub(crate) async fn show(
     Ok(render(&Diff { task, files, is_cut }))
 }
 
-/// It takes a diff that is cut off anywhere, which the parsers made for applying patches refuse.
+/// Splits a diff into files and lines. The diff may be cut off anywhere, which the parsers that are
+/// made for applying patches refuse.
 fn files(diff: &str) -> Vec<File<'_>> {
-    let (mut files, mut room) = (Vec::<File>::new(), ROOM);
+    let (mut files, mut bytes_left) = (Vec::<File>::new(), MOST_BYTES_SHOWN);
     // The next line's number, from a file's first hunk on.
     let mut next: Option<u64> = None;
     for text in diff.lines() {
         if let Some(paths) = text.strip_prefix("diff --git ") {
-            // A path may hold anything, but the two are of one length unless a rename follows.
+            // A path may hold any character. The two paths have the same length, unless a rename
+            // follows.
             let new = unquote(paths.get(paths.len() / 2 + 1..).unwrap_or_default());
             let path = new.strip_prefix("b/").unwrap_or(paths).into();
             files.push(File { path, ..File::default() });
@@ -99,10 +102,10 @@ fn files(diff: &str) -> Vec<File<'_>> {
         file.added += usize::from(kind == "added");
         file.removed += usize::from(kind == "removed");
         let cost = text.len().max(LEAST_LINE_BYTES);
-        if file.hidden > 0 || cost > room.min(ROOM_PER_FILE - file.bytes_shown) {
+        if file.hidden > 0 || cost > bytes_left.min(MOST_BYTES_SHOWN_PER_FILE - file.bytes_shown) {
             file.hidden += 1;
         } else {
-            (room, file.bytes_shown) = (room - cost, file.bytes_shown + cost);
+            (bytes_left, file.bytes_shown) = (bytes_left - cost, file.bytes_shown + cost);
             file.lines.push(Line { kind, number, text });
         }
     }

@@ -1,4 +1,4 @@
-//! A call that failed, as a page.
+//! The page that shows an error.
 
 use askama::Template;
 use axum::http::StatusCode;
@@ -6,15 +6,15 @@ use axum::response::{Html, IntoResponse, Response};
 use gateraft_proto::ClientError;
 use tonic::Code;
 
-use crate::visitor::Frame;
-use crate::words;
+use crate::display;
+use crate::layout::Layout;
 
-pub(crate) type Shown = Result<Html<String>, Problem>;
+pub(crate) type PageResult = Result<Html<String>, ErrorPage>;
 
 #[derive(Template)]
-#[template(path = "problem.html")]
-pub(crate) struct Problem {
-    frame: Box<Frame>,
+#[template(path = "error.html")]
+pub(crate) struct ErrorPage {
+    layout: Box<Layout>,
     status: StatusCode,
     cause: String,
 }
@@ -23,9 +23,9 @@ pub(crate) fn render(page: &impl Template) -> Html<String> {
     Html(page.render().expect("no value in a template fails to print"))
 }
 
-impl Problem {
+impl ErrorPage {
     pub fn new(status: StatusCode, cause: impl ToString) -> Self {
-        Self { frame: Box::default(), status, cause: cause.to_string() }
+        Self { layout: Box::default(), status, cause: cause.to_string() }
     }
 
     pub fn not_found(cause: &str) -> Self {
@@ -37,7 +37,7 @@ impl Problem {
     }
 }
 
-impl From<ClientError> for Problem {
+impl From<ClientError> for ErrorPage {
     fn from(error: ClientError) -> Self {
         let status = match error.code() {
             Code::Unauthenticated => StatusCode::UNAUTHORIZED,
@@ -52,7 +52,7 @@ impl From<ClientError> for Problem {
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for ErrorPage {
     fn into_response(self) -> Response {
         (self.status, render(&self)).into_response()
     }

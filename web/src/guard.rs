@@ -1,5 +1,5 @@
-//! Keeps other sites out. A cluster without tokens trusts whoever can connect, and a browser
-//! connects wherever a site tells it to, loopback included.
+//! Refuses requests that come from other sites. A cluster without tokens trusts whoever can
+//! connect, and a browser connects wherever a site tells it to, loopback included.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -56,7 +56,8 @@ fn refusal(hosts: &[String], peer: IpAddr, request: &Request) -> Option<&'static
     (!is_allowed).then_some("The page takes requests only from itself. Programs use the gRPC API.")
 }
 
-/// Anyone can send `Host: localhost`, so that counts only from this machine.
+/// Whether the page is served under this host name. Anyone can send `Host: localhost`, so that
+/// counts only from this machine.
 fn is_ours(hosts: &[String], peer: IpAddr, asked: &Authority) -> bool {
     let name = asked.host();
     let is_loopback = name.eq_ignore_ascii_case("localhost")

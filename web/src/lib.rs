@@ -5,12 +5,13 @@ mod actions;
 mod board;
 mod cluster;
 mod diff;
+mod display;
+mod error;
 mod guard;
-mod problem;
-mod steps;
+mod layout;
+mod progress;
 mod task;
 mod visitor;
-mod words;
 
 use std::sync::Arc;
 
@@ -19,8 +20,8 @@ use axum::routing::{MethodRouter, get, post};
 use axum::{Router, middleware};
 use gateraft_proto::Client;
 
-/// `hosts` are the names under which other machines may ask for the page. Serve the router with
-/// `ConnectInfo<SocketAddr>`.
+/// The page's routes. `hosts` are the names under which other machines may ask for the page. Serve
+/// the router with `ConnectInfo<SocketAddr>`.
 pub fn router(client: Client, hosts: Vec<String>) -> Router {
     let task = "/projects/{project}/tasks/{id}";
     Router::new()
@@ -42,7 +43,7 @@ pub fn router(client: Client, hosts: Vec<String>) -> Router {
             asset("text/javascript; charset=utf-8", include_str!("../assets/page.js")),
         )
         .route("/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
-        .fallback(async || problem::Problem::not_found("there is no page at this address"))
+        .fallback(async || error::ErrorPage::not_found("there is no page at this address"))
         .layer(middleware::from_fn_with_state(Arc::from(hosts), guard::check))
         .with_state(client)
 }

@@ -2,22 +2,26 @@
 
 use gateraft_proto::v1::{Decision, Task};
 
-use crate::words;
+use crate::display;
 
-pub(crate) struct Step {
+pub(crate) struct Milestone {
     pub name: String,
     pub state: &'static str,
     pub tone: &'static str,
 }
 
-type Standing = (&'static str, &'static str);
+type StateAndTone = (&'static str, &'static str);
 
-const NOT_REACHED: Standing = ("Not reached", "plain");
+const NOT_REACHED: StateAndTone = ("Not reached", "plain");
 
-pub(crate) fn of(task: &Task) -> Vec<Step> {
-    let step = |name: &str, (state, tone)| Step { name: name.into(), state, tone };
-    let gates = task.gates.iter().map(|name| step(words::gate(name), gate(task, name)));
-    [step("Dev", dev(task))].into_iter().chain(gates).chain([step("You", person(task))]).collect()
+pub(crate) fn of(task: &Task) -> Vec<Milestone> {
+    let milestone = |name: &str, (state, tone)| Milestone { name: name.into(), state, tone };
+    let gates = task.gates.iter().map(|name| milestone(display::gate(name), gate(task, name)));
+    [milestone("Dev", dev(task))]
+        .into_iter()
+        .chain(gates)
+        .chain([milestone("You", person(task))])
+        .collect()
 }
 
 /// The step that a blocked task stopped at, as attempts name it.
@@ -29,7 +33,7 @@ fn blocked_at(task: &Task) -> Option<&str> {
     }
 }
 
-fn dev(task: &Task) -> Standing {
+fn dev(task: &Task) -> StateAndTone {
     match &*task.status {
         "todo" => ("Queued", "plain"),
         "working" => ("Working", "busy"),
@@ -40,7 +44,7 @@ fn dev(task: &Task) -> Standing {
     }
 }
 
-fn gate(task: &Task, name: &str) -> Standing {
+fn gate(task: &Task, name: &str) -> StateAndTone {
     let on_commit = task.verdicts.iter().filter(|verdict| verdict.commit == task.commit());
     match on_commit.rev().find(|verdict| verdict.gate == name).map(|verdict| verdict.decision()) {
         _ if blocked_at(task).and_then(|step| step.strip_prefix("run_")) == Some(name) => {
@@ -53,7 +57,7 @@ fn gate(task: &Task, name: &str) -> Standing {
     }
 }
 
-fn person(task: &Task) -> Standing {
+fn person(task: &Task) -> StateAndTone {
     match &*task.status {
         "publishing" => ("Publishing", "busy"),
         "awaiting_user" => ("Your turn", "busy"),

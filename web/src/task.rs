@@ -8,32 +8,33 @@ use gateraft_proto::money;
 use gateraft_proto::v1::*;
 use serde::Deserialize;
 
-use crate::problem::{Problem, Shown, render};
-use crate::steps::{self, Step};
-use crate::visitor::{Frame, Visitor};
-use crate::words;
+use crate::display;
+use crate::error::{ErrorPage, PageResult, render};
+use crate::layout::Layout;
+use crate::progress::{self, Milestone};
+use crate::visitor::Visitor;
 
 #[derive(Template)]
 #[template(path = "task.html")]
 struct TaskPage<'a> {
-    frame: Frame,
+    layout: Layout,
     project: String,
-    /// This page's own.
+    /// The URL of this page.
     url: String,
     task: &'a Task,
-    steps: Vec<Step>,
+    milestones: Vec<Milestone>,
     approvals: Vec<Approval>,
     /// The attempt whose log is open.
     shown: Option<&'a Attempt>,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Choice {
+pub(crate) struct ShowQuery {
     attempt: Option<u64>,
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Start {
+pub(crate) struct LogQuery {
     #[serde(default)]
     offset: u64,
 }
@@ -45,43 +46,43 @@ pub(crate) fn url(task: &TaskRef) -> String {
 pub(crate) async fn show(
     visitor: Visitor,
     Path((project, id)): Path<(String, String)>,
-    Query(choice): Query<Choice>,
-) -> Shown {
-    let frame = visitor.frame(Some(&project)).await?;
+    Query(query): Query<ShowQuery>,
+) -> PageResult {
+    let layout = visitor.layout(Some(&project)).await?;
     let name = TaskRef { project, id };
     let request = GetTaskRequest { task: Some(name.clone()), wait_after_event: None };
-    let task = visitor.0.get_task(request).await?.task.unwrap_or_default();
+    let task = visitor.client.get_task(request).await?.task.unwrap_or_default();
     let mut approvals = Vec::new();
     if task.suspended.is_some() {
         let project = Some(name.project.clone());
         let request = ListApprovalsRequest { project, ..Default::default() };
-        approvals = visitor.0.list_approvals(request).await?.approvals;
+        approvals = visitor.client.list_approvals(request).await?.approvals;
         approvals.retain(|approval| approval.task.as_ref() == Some(&name));
     }
-    let chosen = task.attempts.iter().find(|attempt| Some(sequence(attempt)) == choice.attempt);
+    let chosen = task.attempts.iter().find(|attempt| Some(sequence(attempt)) == query.attempt);
     // Publishing and merging print little, so the log that opens is an agent's or a gate's.
-    let telling = task.attempts.iter().rfind(|attempt| {
+    let last_with_output = task.attempts.iter().rfind(|attempt| {
         attempt.outcome == "failed" || !matches!(&*attempt.step, "publish" | "merge")
     });
     Ok(render(&TaskPage {
-        frame,
+        layout,
         url: url(&name),
         project: name.project,
         task: &task,
-        steps: steps::of(&task),
+        milestones: progress::of(&task),
         approvals,
-        shown: chosen.or(telling),
+        shown: chosen.or(last_with_output),
     }))
 }
 
-/// One piece of the log, which is empty at its present end.
+/// One piece of an attempt's log. It is empty if the log has nothing after the offset yet.
 pub(crate) async fn log(
     visitor: Visitor,
     Path((project, id, cluster, sequence)): Path<(String, String, u64, u64)>,
-    Query(Start { offset }): Query<Start>,
-) -> Result<impl IntoResponse, Problem> {
+    Query(LogQuery { offset }): Query<LogQuery>,
+) -> Result<impl IntoResponse, ErrorPage> {
     let (task, attempt) = (Some(TaskRef { project, id }), Some(Token { cluster, sequence }));
-    let piece = visitor.0.read_log(ReadLogRequest { task, attempt, offset }).await?;
+    let piece = visitor.client.read_log(ReadLogRequest { task, attempt, offset }).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], piece.data))
 }
 
@@ -89,7 +90,8 @@ fn sequence(attempt: &Attempt) -> u64 {
     attempt.token.unwrap_or_default().sequence
 }
 
-/// A request for changes is an accepted result too, and must not look like a pass.
+/// An attempt's outcome, with `finished` for `accepted`. A request for changes is an accepted
+/// result too, and must not look like a pass.
 fn outcome(attempt: &Attempt) -> &str {
     if attempt.outcome == "accepted" { "finished" } else { &attempt.outcome }
 }
@@ -99,7 +101,7 @@ impl TaskPage<'_> {
         !matches!(&*self.task.status, "done" | "cancelled")
     }
 
-    /// A merge that was refused can be asked for again.
+    /// Whether the task is approved, or blocked by a merge that can be tried again.
     fn can_merge(&self) -> bool {
         let Task { status, attempts, .. } = self.task;
         let was_merging = attempts.last().is_some_and(|attempt| attempt.step == "merge");
@@ -118,7 +120,8 @@ impl TaskPage<'_> {
         money::limit_micros(self.task.budget)
     }
 
-    /// A worker reported the address, and only a web address is safe to follow.
+    /// The task's pull request, if its URL is a web address. A worker reported that URL, and no
+    /// other kind is safe to link to.
     fn pull_request(&self) -> Option<&PullRequest> {
         let is_web = |url: &str| url.starts_with("https://") || url.starts_with("http://");
         self.task.pull_request.as_ref().filter(|pull| is_web(&pull.url))

@@ -1,4 +1,4 @@
-//! Who is asking, and the frame around each page that they see.
+//! Signing in, the visitor's token, and the layout that all pages share.
 
 use axum::Form;
 use axum::extract::{FromRequestParts, State};
@@ -7,25 +7,17 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Redirect;
 use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
 use gateraft_proto::Client;
-use gateraft_proto::v1::{ProjectSummary, WhoAmIRequest};
+use gateraft_proto::v1::WhoAmIRequest;
 use serde::Deserialize;
 
-use crate::problem::Problem;
+use crate::error::ErrorPage;
+use crate::layout::Layout;
 
 const COOKIE: &str = "gateraft_token";
 
-/// A client that carries the visitor's token.
-pub(crate) struct Visitor(pub Client);
-
-#[derive(Default)]
-pub(crate) struct Frame {
-    pub projects: Vec<ProjectSummary>,
-    /// The project that this page belongs to.
-    pub here: Option<String>,
-    /// The token's name.
-    pub who: Option<String>,
-    /// It only hides buttons. The API decides what is allowed.
-    pub may_act: bool,
+/// Whoever asked for a page, with a client that carries their token.
+pub(crate) struct Visitor {
+    pub client: Client,
 }
 
 #[derive(Deserialize)]
@@ -34,41 +26,42 @@ pub(crate) struct SignIn {
 }
 
 impl FromRequestParts<Client> for Visitor {
-    type Rejection = Problem;
+    type Rejection = ErrorPage;
 
-    async fn from_request_parts(request: &mut Parts, client: &Client) -> Result<Self, Problem> {
+    async fn from_request_parts(request: &mut Parts, client: &Client) -> Result<Self, ErrorPage> {
         let given =
             request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         let cookies = CookieJar::from_headers(&request.headers);
         let bearer = given.and_then(|text| text.strip_prefix("Bearer "));
         match bearer.or(cookies.get(COOKIE).map(Cookie::value)) {
             Some(token) => Self::with_token(client, token),
-            None => Ok(Self(client.clone())),
+            None => Ok(Self { client: client.clone() }),
         }
     }
 }
 
 impl Visitor {
-    fn with_token(client: &Client, token: &str) -> Result<Self, Problem> {
+    fn with_token(client: &Client, token: &str) -> Result<Self, ErrorPage> {
         let client = client.with_token(token);
-        client.map(Self).map_err(|error| Problem::new(StatusCode::UNAUTHORIZED, error))
+        client
+            .map(|client| Self { client })
+            .map_err(|error| ErrorPage::new(StatusCode::UNAUTHORIZED, error))
     }
 
-    /// It needs no quorum.
-    pub async fn bare_frame(&self) -> Result<Frame, Problem> {
-        let caller = self.0.who_am_i(WhoAmIRequest {}).await?;
-        Ok(Frame { who: caller.name, may_act: caller.role == "operator", ..Frame::default() })
+    /// The layout with no list of projects, which can be had without a quorum.
+    pub async fn layout_without_projects(&self) -> Result<Layout, ErrorPage> {
+        let caller = self.client.who_am_i(WhoAmIRequest {}).await?;
+        Ok(Layout {
+            token_name: caller.name,
+            may_act: caller.role == "operator",
+            ..Layout::default()
+        })
     }
 
-    pub async fn frame(&self, project: Option<&str>) -> Result<Frame, Problem> {
-        let (frame, projects) = (self.bare_frame().await?, self.0.projects().await?);
-        Ok(Frame { projects, here: project.map(Into::into), ..frame })
-    }
-}
-
-impl Frame {
-    pub fn is_at(&self, project: &ProjectSummary) -> bool {
-        self.here.as_ref() == Some(&project.name)
+    pub async fn layout(&self, project: Option<&str>) -> Result<Layout, ErrorPage> {
+        let (layout, projects) =
+            (self.layout_without_projects().await?, self.client.projects().await?);
+        Ok(Layout { projects, current_project: project.map(Into::into), ..layout })
     }
 }
 
@@ -76,9 +69,9 @@ pub(crate) async fn sign_in(
     State(client): State<Client>,
     headers: HeaderMap,
     Form(SignIn { token }): Form<SignIn>,
-) -> Result<(CookieJar, Redirect), Problem> {
+) -> Result<(CookieJar, Redirect), ErrorPage> {
     let token = token.trim().to_owned();
-    Visitor::with_token(&client, &token)?.bare_frame().await?;
+    Visitor::with_token(&client, &token)?.layout_without_projects().await?;
     let origin = headers.get(header::ORIGIN);
     let cookie = Cookie::build((COOKIE, token))
         .path("/")

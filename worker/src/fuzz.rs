@@ -4,9 +4,9 @@
 use rand::prelude::*;
 use serde_json::{Value, json};
 
-use crate::agents::PRESETS;
-use crate::agents::tests::{replay, sample};
-use crate::reports::{junit, review, sarif};
+use crate::agents::presets;
+use crate::agents::presets::tests::{replay, sample};
+use crate::checks::reports::{junit, review, sarif};
 
 const REVIEW: &str = "Hm.\n```json\n{\"verdict\": \"changes_requested\", \"findings\": [{\"message\": \"é\", \"line\": 1}]}\n```";
 
@@ -61,7 +61,7 @@ fn mutate(text: &str, rng: &mut StdRng) -> String {
 #[test]
 fn no_output_makes_a_parser_panic() {
     let rounds = std::env::var("FUZZ_ROUNDS").map_or(100, |rounds| rounds.parse().unwrap());
-    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/samples")).unwrap();
+    let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures")).unwrap();
     let names = folder.map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let samples = names.map(|name| (sample(&name), name)).chain([(REVIEW.into(), "review".into())]);
     let price = gateraft_proto::v1::Price { input_micros: u64::MAX, ..Default::default() };
@@ -69,11 +69,11 @@ fn no_output_makes_a_parser_panic() {
     for (text, name) in samples {
         for seed in 0..rounds {
             let input = mutate(&text, &mut StdRng::seed_from_u64(seed));
-            let preset = PRESETS.iter().find(|preset| name.starts_with(preset.name));
+            let preset = presets::ALL.iter().find(|preset| name.starts_with(preset.name));
             let read = || {
                 [
-                    name.ends_with(".sarif") && sarif::Report::default().add(&input).is_ok(),
-                    junit::Tests::default().add(&input).is_ok(),
+                    name.ends_with(".sarif") && sarif::SarifReport::default().add(&input).is_ok(),
+                    junit::JunitReport::default().add(&input).is_ok(),
                     review::read("check", &input).is_ok(),
                     preset
                         .is_some_and(|it| replay(it.name, Some(price), &input, &input).0.is_some()),

@@ -2,29 +2,53 @@
 //!
 //! [`run`] is the loop that takes steps and reports them. It does its git and runs its commands
 //! through a [`Host`]: [`LocalHost`] in production, and another in the simulation.
+//!
+//! Each folder uses only those in the rows below its own:
+//!
+//! | Folders | Their job |
+//! |---|---|
+//! | `session/`, `local/` | The link to the leader; the real [`Host`] |
+//! | `attempt/` | One attempt at a step, and its result |
+//! | `checks/` | Each kind of check, and the reports that checks write |
+//! | `agents/` | Running a dev agent or a reviewer |
+//! | `workspace/`, `host/` | An attempt's folder, log and commands; the traits that stand for them |
+//! | `worktree/`, `forge/` | The checked-out files; pull requests |
+//! | `git/` | Running git, and a project's bare clone |
+//! | `process/` | A command's variables, sandbox and supervisor |
+//! | `output/` | Logs, and the text that commands print |
+//! | `files/`, `secrets/` | Reading and removing files safely; recognising secrets |
 
 mod agents;
-mod attempts;
-mod findings;
+mod attempt;
+pub mod catalog;
+mod checks;
+mod dollars;
+mod files;
 pub mod forge;
 #[cfg(test)]
 mod fuzz;
+mod git;
 mod host;
 mod local;
-mod paths;
-mod plain_file;
-mod reports;
-mod run;
+mod output;
+mod process;
+mod register;
 mod secrets;
 mod session;
-mod shortcut;
-mod step;
-mod supervisor;
-mod sweep;
+mod workspace;
+mod worktree;
 
-pub use host::{AgentEnd, AgentRun, Bench, Host, Job, Push, Rebase, Work};
-pub use local::{LocalHost, Machine, Sandbox};
-pub use paths::Paths;
-pub use run::{Config, run};
-pub use step::Liaison;
-pub use supervisor::supervise_if_asked;
+/// The id of one attempt at a step. The API calls it a token.
+pub use gateraft_proto::v1::Token as AttemptId;
+
+pub use self::files::patterns::PathPatterns;
+pub use self::host::Host;
+pub use self::host::agent::{AgentEnd, AgentJob, AgentReporter, AgentRun};
+pub use self::host::workspace::{
+    AgentWork, Branches, Develop, Merge, PushResult, RebaseResult, RunChecks, Workspace,
+};
+pub use self::local::LocalHost;
+pub use self::process::sandbox::Sandbox;
+pub use self::process::supervisor::supervise_if_asked;
+pub use self::session::{Config, run};
+pub use self::workspace::HostSettings;

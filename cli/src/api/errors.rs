@@ -1,15 +1,10 @@
-//! The commands that change something.
-
-pub mod agents;
-pub mod approvals;
-pub mod projects;
-pub mod tasks;
-pub mod workers;
+//! What to tell the user when a write fails.
 
 use anyhow::anyhow;
 use gateraft_proto::ClientError;
 
-/// Says whether a write that got no answer may have taken effect.
+/// The error to show for a failed write. If no answer came, it says whether the write may have
+/// taken effect, and gives `next` as the thing to do.
 pub fn explain(error: ClientError, next: &str) -> anyhow::Error {
     match error {
         ClientError::Unavailable { reason, maybe_applied: true } => {
@@ -22,7 +17,7 @@ pub fn explain(error: ClientError, next: &str) -> anyhow::Error {
     }
 }
 
-/// For a write that does no harm when it is made twice.
+/// [`explain`] for a write that is safe to repeat.
 pub fn explain_repeatable(error: ClientError) -> anyhow::Error {
     explain(error, "run the command again")
 }

@@ -1,22 +1,10 @@
-//! The commands that only read.
+//! Reading a task, and telling whether it still moves.
 
-mod cluster;
-mod lists;
-mod output;
-mod show;
-mod wait;
-mod watch;
-
-pub use cluster::cluster;
 use gateraft_proto::v1::{GetTaskRequest, Task, TaskRef};
 use gateraft_proto::{Client, ClientError};
-pub use lists::{agents, approvals, gates, tasks};
-pub use output::{diff, logs};
-pub use show::{describe_findings, show};
-pub use wait::{Rest, wait};
-pub use watch::{events, watch};
 
-/// With `wait_after_event`, the answer is held for a moment unless there is a later event.
+/// Reads a task. With `wait_after_event`, the cluster waits a moment for an event after that one
+/// before it answers.
 pub async fn get(
     client: &Client,
     task: &TaskRef,
@@ -26,6 +14,23 @@ pub async fn get(
     Ok(client.get_task(request).await?.task.unwrap_or_default())
 }
 
-fn last_event(task: &Task) -> u64 {
+pub fn last_event(task: &Task) -> u64 {
     task.events.last().map_or(0, |event| event.number)
+}
+
+/// The state of a task that only a person can move on.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Settled {
+    Passed,
+    Stopped,
+}
+
+impl Settled {
+    pub fn of(task: &Task) -> Option<Self> {
+        match &*task.status {
+            "awaiting_user" | "done" => Some(Self::Passed),
+            "blocked" | "changes_requested" | "cancelled" => Some(Self::Stopped),
+            _ => None,
+        }
+    }
 }

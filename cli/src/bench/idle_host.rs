@@ -4,7 +4,10 @@ use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use gateraft_proto::v1::*;
-use gateraft_worker::{AgentEnd, AgentRun, Bench, Host, Job, Liaison, Push, Rebase, Work};
+use gateraft_worker::{
+    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, Branches, Develop, Host, Merge,
+    PushResult, RebaseResult, RunChecks, Workspace,
+};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -14,7 +17,7 @@ pub(super) struct IdleHost {
     pub dispatched: watch::Sender<Option<TaskRef>>,
 }
 
-struct IdleBench(Token);
+struct IdleWorkspace(Token);
 
 fn no_git<T>() -> Result<T> {
     bail!("the benchmark's workers have no git")
@@ -22,14 +25,14 @@ fn no_git<T>() -> Result<T> {
 
 #[async_trait]
 impl Host for IdleHost {
-    async fn open(&self, step: &Assignment, _: CancellationToken) -> Result<Box<dyn Bench>> {
+    async fn open(&self, step: &Assignment, _: CancellationToken) -> Result<Box<dyn Workspace>> {
         // Approving anyone else's task unseen would break the promise of the gates.
         ensure!(
             step.task.as_ref().is_some_and(|task| task.project == self.project),
             "this worker belongs to `gateraft bench`, and runs no real step"
         );
         self.dispatched.send_replace(step.task.clone());
-        Ok(Box::new(IdleBench(step.token.unwrap_or_default())))
+        Ok(Box::new(IdleWorkspace(step.token.unwrap_or_default())))
     }
 
     fn unreported_spend(&self) -> Vec<RecordSpendRequest> {
@@ -56,22 +59,51 @@ impl Host for IdleHost {
 }
 
 #[async_trait]
-impl Bench for IdleBench {
+impl Workspace for IdleWorkspace {
     async fn check_out(&mut self, _: Option<&Revision>) -> Result<()> {
         Ok(())
     }
 
-    async fn run_agent(&mut self, _: Job<'_>, _: &Liaison<'_>) -> AgentRun {
+    async fn run_agent(&mut self, _: AgentJob<'_>, _: &dyn AgentReporter) -> AgentRun {
         AgentRun { end: AgentEnd::Finished(String::new()), cost_is_known: false }
     }
 
-    async fn commit(&mut self, _: &DevStep) -> Result<Work> {
+    fn mask(&self, text: &str) -> String {
+        text.into()
+    }
+
+    fn note(&mut self, _: &str) {}
+
+    async fn close(self: Box<Self>) {}
+}
+
+#[async_trait]
+impl Develop for IdleWorkspace {
+    async fn check_out_on_base(&mut self, _: &Revision) -> Result<()> {
+        no_git()
+    }
+
+    async fn commit(&mut self, _: &DevStep) -> Result<AgentWork> {
         let [commit, base_commit] = [self.0.sequence, 0].map(|number| format!("{number:040x}"));
-        Ok(Work::Committed(Revision { commit, base_commit, ..Default::default() }))
+        Ok(AgentWork::Committed(Revision { commit, base_commit, ..Default::default() }))
+    }
+}
+
+#[async_trait]
+impl RunChecks for IdleWorkspace {
+    async fn changed_paths(&mut self, _: &Revision) -> Result<Vec<String>> {
+        no_git()
     }
 
     async fn run_check(&mut self, _: &str, _: &Check) -> Result<Vec<Finding>> {
         Ok(Vec::new())
+    }
+}
+
+#[async_trait]
+impl Branches for IdleWorkspace {
+    async fn pin(&mut self, _: &str, _: &[String]) -> Result<Revision> {
+        no_git()
     }
 
     /// So the last gate confirms its token with a linearizable read, as it does for a real task.
@@ -83,22 +115,13 @@ impl Bench for IdleBench {
         Ok(())
     }
 
-    async fn outwait_repo(&mut self) -> bool {
+    async fn wait_for_repo(&mut self) -> bool {
         false
     }
+}
 
-    async fn pin(&mut self, _: &str, _: &[String]) -> Result<Revision> {
-        no_git()
-    }
-
-    async fn check_out_on_base(&mut self, _: &Revision) -> Result<()> {
-        no_git()
-    }
-
-    async fn changed_paths(&mut self, _: &Revision) -> Result<Vec<String>> {
-        no_git()
-    }
-
+#[async_trait]
+impl Merge for IdleWorkspace {
     async fn fetch_base(&mut self, _: &Revision) -> Result<String> {
         no_git()
     }
@@ -107,7 +130,7 @@ impl Bench for IdleBench {
         no_git()
     }
 
-    async fn rebase(&mut self, _: &Revision, _: &str, _: &str) -> Result<Rebase> {
+    async fn rebase(&mut self, _: &Revision, _: &str, _: &str) -> Result<RebaseResult> {
         no_git()
     }
 
@@ -115,15 +138,7 @@ impl Bench for IdleBench {
         no_git()
     }
 
-    async fn push_landing(&mut self, _: &Revision) -> Result<Push> {
+    async fn push_landing(&mut self, _: &Revision) -> Result<PushResult> {
         no_git()
     }
-
-    fn mask(&self, text: &str) -> String {
-        text.into()
-    }
-
-    fn note(&mut self, _: &str) {}
-
-    async fn close(self: Box<Self>) {}
 }

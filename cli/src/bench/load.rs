@@ -11,80 +11,80 @@ use gateraft_proto::v1::*;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, MissedTickBehavior, interval};
 
-use super::crew::Crew;
-use super::gauges::Gauges;
-use super::report::{Report, Sample};
-use super::{INTERRUPTED, STALL};
-use crate::args::LoadArgs;
-use crate::query;
+use super::load_args::LoadArgs;
+use super::process_stats::ProcessStats;
+use super::report::{LoadReport, Sample};
+use super::workers::WorkerPool;
+use super::{INTERRUPTED, STALL_LIMIT};
+use crate::api::events;
 
-/// Below what a leader lets wait, so that none is refused.
+/// The most tasks in submissions that have no answer yet. A leader queues more, so none is refused.
 const TASKS_BEING_SUBMITTED: usize = 1_000;
 const TICK: Duration = Duration::from_millis(5);
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const LARGEST_QUOTA: u64 = 8 << 30;
 
-pub(super) async fn run(
+pub async fn run(
     args: &LoadArgs,
-    mut crew: Crew<'_>,
-    gauges: Option<Gauges>,
+    mut pool: WorkerPool<'_>,
+    stats: Option<ProcessStats>,
     interrupted: impl Future<Output = ()>,
-) -> Result<Report> {
+) -> Result<LoadReport> {
     let measured = tokio::select! {
         () = interrupted => Err(anyhow!(INTERRUPTED)),
-        measured = set_up_and_measure(args, &mut crew, gauges) => measured,
+        measured = set_up_and_measure(args, &mut pool, stats) => measured,
     };
-    let dismissed = crew.dismiss().await;
-    measured.and_then(|report| dismissed.map(|()| report))
+    let stopped = pool.stop().await;
+    measured.and_then(|report| stopped.map(|()| report))
 }
 
 async fn set_up_and_measure(
     args: &LoadArgs,
-    crew: &mut Crew<'_>,
-    gauges: Option<Gauges>,
-) -> Result<Report> {
-    let empty_memory_bytes = gauges.as_ref().and_then(Gauges::memory).map(|(now, _)| now);
-    crew.hire(args.workers, args.slots).await?;
-    if gauges.is_some() {
+    pool: &mut WorkerPool<'_>,
+    stats: Option<ProcessStats>,
+) -> Result<LoadReport> {
+    let empty_memory_bytes = stats.as_ref().and_then(ProcessStats::memory).map(|(now, _)| now);
+    pool.start(args.workers, args.slots).await?;
+    if stats.is_some() {
         let retention_ms = args.retention.map(|time| time.as_millis() as u64);
         let (quota_bytes, request_id) = (Some(LARGEST_QUOTA), String::new());
         let settings = ConfigureClusterRequest { request_id, retention_ms, quota_bytes };
-        crew.client.configure_cluster(settings).await?;
+        pool.client.configure_cluster(settings).await?;
     }
-    let before = crew.client.cluster_status().await?;
+    let before = pool.client.cluster_status().await?;
     let (in_flight, workers) = (args.in_flight, args.workers);
     let mut load = Load {
         args,
-        crew,
-        gauges,
+        pool,
+        stats,
         leader: before.leader().into(),
-        report: Report { in_flight, workers, empty_memory_bytes, ..Report::default() },
-        open: HashMap::new(),
+        report: LoadReport { in_flight, workers, empty_memory_bytes, ..LoadReport::default() },
+        in_flight_since: HashMap::new(),
         writes: JoinSet::new(),
-        closings: JoinSet::new(),
+        done_calls: JoinSet::new(),
         submitted: 0,
         began: Instant::now(),
         last_snapshots: BTreeMap::new(),
     };
     load.measure().await?;
-    let Load { mut report, gauges, .. } = load;
-    report.peak_memory_bytes = gauges.and_then(|gauges| gauges.memory()).map(|(_, peak)| peak);
-    report.elections = crew.client.cluster_status().await?.term - before.term;
+    let Load { mut report, stats, .. } = load;
+    report.peak_memory_bytes = stats.and_then(|stats| stats.memory()).map(|(_, peak)| peak);
+    report.elections = pool.client.cluster_status().await?.term - before.term;
     Ok(report)
 }
 
 struct Load<'a> {
     args: &'a LoadArgs,
-    crew: &'a Crew<'a>,
-    gauges: Option<Gauges>,
+    pool: &'a WorkerPool<'a>,
+    stats: Option<ProcessStats>,
     leader: String,
-    report: Report,
+    report: LoadReport,
     /// When each task in flight was submitted, by its id.
-    open: HashMap<String, Instant>,
-    /// Each gives the time at which it began, and how long it took.
+    in_flight_since: HashMap<String, Instant>,
+    /// The submissions that are under way. Each returns when it began, and how long it took.
     writes: JoinSet<Result<(Instant, Duration), ClientError>>,
     /// The calls that mark tasks done.
-    closings: JoinSet<Result<MarkTaskDoneResponse, ClientError>>,
+    done_calls: JoinSet<Result<MarkTaskDoneResponse, ClientError>>,
     submitted: u64,
     began: Instant,
     /// When each replica was last seen building a snapshot.
@@ -94,7 +94,7 @@ struct Load<'a> {
 impl Load<'_> {
     async fn measure(&mut self) -> Result<()> {
         let from_now = WatchRequest {
-            project: Some(self.crew.project.clone()),
+            project: Some(self.pool.project.clone()),
             types: ["task.awaiting_user", "task.rescued", "task.blocked"].map(Into::into).into(),
             cursor: String::new(),
         };
@@ -102,8 +102,8 @@ impl Load<'_> {
         if self.args.in_flight as usize > TASKS_BEING_SUBMITTED && self.args.rate.is_none() {
             self.build_backlog().await?;
         }
-        let mut events = query::events(&self.crew.client, from_now).await?;
-        self.crew.set_paused(false).await?;
+        let mut events = events::follow(&self.pool.client, from_now).await?;
+        self.pool.set_paused(false).await?;
         let (mut ticks, mut samples) = (interval(TICK), interval(SAMPLE_INTERVAL));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         samples.set_missed_tick_behavior(MissedTickBehavior::Skip);
@@ -114,17 +114,17 @@ impl Load<'_> {
             self.submit_more();
             tokio::select! {
                 events = events.try_next() => for event in events?.unwrap_or_default() {
-                    self.see(event)?;
+                    self.on_event(event)?;
                     last_pass = Instant::now();
                 },
                 Some(write) = self.writes.join_next() => self.note_write(write??),
-                Some(closed) = self.closings.join_next() => drop(closed??),
+                Some(marked_done) = self.done_calls.join_next() => drop(marked_done??),
                 _ = ticks.tick() => {
-                    let building = self.gauges.iter().flat_map(Gauges::building_a_snapshot);
+                    let building = self.stats.iter().flat_map(ProcessStats::building_a_snapshot);
                     self.last_snapshots.extend(building.map(|name| (name, Instant::now())));
                 }
                 _ = samples.tick() => {
-                    ensure!(last_pass.elapsed() < STALL, "no task has moved for {STALL:?}");
+                    ensure!(last_pass.elapsed() < STALL_LIMIT, "no task has moved for {STALL_LIMIT:?}");
                     self.sample();
                 }
             }
@@ -136,7 +136,7 @@ impl Load<'_> {
     }
 
     async fn build_backlog(&mut self) -> Result<()> {
-        self.crew.set_paused(true).await?;
+        self.pool.set_paused(true).await?;
         self.submit_more();
         while let Some(write) = self.writes.join_next().await {
             write??;
@@ -148,21 +148,21 @@ impl Load<'_> {
     fn submit_more(&mut self) {
         let due = |rate: u32| (self.began.elapsed().as_secs_f64() * f64::from(rate)) as u64;
         let due = self.args.rate.map_or(u64::MAX, due);
-        let (batch, crew) = (u64::from(self.args.batch), self.crew);
+        let (batch, pool) = (u64::from(self.args.batch), self.pool);
         while self.writes.len() < TASKS_BEING_SUBMITTED / batch as usize {
             let room = (self.args.in_flight as usize)
-                .saturating_sub(self.open.len() + self.closings.len())
+                .saturating_sub(self.in_flight_since.len() + self.done_calls.len())
                 as u64;
             let count = room.min(due.saturating_sub(self.submitted)).min(batch);
             let numbers = self.submitted + 1..=self.submitted + count;
-            let tasks: Vec<_> = numbers.map(Crew::new_task).collect();
+            let tasks: Vec<_> = numbers.map(WorkerPool::new_task).collect();
             self.submitted += count;
-            self.open.extend(tasks.iter().map(|task| (task.id.clone(), Instant::now())));
-            let (client, project) = (crew.client.clone(), crew.project.clone());
+            self.in_flight_since.extend(tasks.iter().map(|task| (task.id.clone(), Instant::now())));
+            let (client, project) = (pool.client.clone(), pool.project.clone());
             match count {
                 0 => return,
                 1 => {
-                    let request = crew.submission(self.submitted);
+                    let request = pool.submission(self.submitted);
                     self.write(async move { client.submit_task(request).await.map(drop) });
                 }
                 _ => {
@@ -178,7 +178,8 @@ impl Load<'_> {
         self.writes.spawn(async move { call.await.map(|()| (began, began.elapsed())) });
     }
 
-    /// A write during only a follower's snapshot is neither the usual case nor the hard one.
+    /// Records a write's latency, apart if the leader was building a snapshot. A write that
+    /// overlaps only a follower's snapshot belongs in neither figure.
     fn note_write(&mut self, (began, took): (Instant, Duration)) {
         let overlaps = |seen: &Instant| *seen + TICK >= began;
         if self.last_snapshots.get(&*self.leader).is_some_and(overlaps) {
@@ -188,19 +189,21 @@ impl Load<'_> {
         }
     }
 
-    fn see(&mut self, event: ClusterEvent) -> Result<()> {
+    fn on_event(&mut self, event: ClusterEvent) -> Result<()> {
         match &*event.r#type {
             "task.awaiting_user" => {
                 let id = event.task.unwrap_or_default();
-                let submitted =
-                    self.open.remove(&id).with_context(|| format!("{id} passed twice"))?;
+                let submitted = self
+                    .in_flight_since
+                    .remove(&id)
+                    .with_context(|| format!("{id} passed twice"))?;
                 self.report.task.add(submitted.elapsed());
                 self.report.tasks += 1;
                 if self.args.retention.is_some() {
-                    let (client, project) = (self.crew.client.clone(), self.crew.project.clone());
+                    let (client, project) = (self.pool.client.clone(), self.pool.project.clone());
                     let task = Some(TaskRef { project, id });
                     let request = MarkTaskDoneRequest { task, ..Default::default() };
-                    self.closings.spawn(async move { client.mark_task_done(request).await });
+                    self.done_calls.spawn(async move { client.mark_task_done(request).await });
                 }
             }
             "task.rescued" => self.report.rescues += 1,
@@ -214,8 +217,8 @@ impl Load<'_> {
         self.report.samples.push(Sample {
             seconds: self.began.elapsed().as_secs_f64(),
             tasks: self.report.tasks,
-            memory_bytes: self.gauges.as_ref().and_then(Gauges::memory).map(|(now, _)| now),
-            disk_bytes: self.gauges.as_ref().map(Gauges::disk_bytes),
+            memory_bytes: self.stats.as_ref().and_then(ProcessStats::memory).map(|(now, _)| now),
+            disk_bytes: self.stats.as_ref().map(ProcessStats::disk_bytes),
         });
     }
 }

@@ -1,25 +1,12 @@
-//! The arguments of `gateraft bench`.
+//! The flags that shape the load of `gateraft bench`.
 
-use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Args, Subcommand, ValueEnum, value_parser};
+use clap::value_parser;
 
-use super::{DAY, duration_in};
+use crate::command_line::values::{DAY, duration_in};
 
-#[derive(Args)]
-#[command(args_conflicts_with_subcommands = true)]
-pub struct BenchArgs {
-    #[command(flatten)]
-    pub load: LoadArgs,
-    /// Where the replicas keep their data for the run [default: the folder for temporary files]
-    #[arg(long, value_name = "DIR", global = true)]
-    pub dir: Option<PathBuf>,
-    #[command(subcommand)]
-    pub command: Option<BenchCommand>,
-}
-
-#[derive(Args)]
+#[derive(clap::Args)]
 pub struct LoadArgs {
     /// How many tasks to measure
     #[arg(long, default_value_t = 30_000, value_parser = value_parser!(u64).range(1..))]
@@ -49,24 +36,4 @@ pub struct LoadArgs {
     /// Measure the cluster at --endpoints, which must have no workers or projects; it keeps the tasks
     #[arg(long, conflicts_with = "dir")]
     pub existing: bool,
-}
-
-#[derive(Subcommand)]
-pub enum BenchCommand {
-    /// Time from a signal to the leader until a worker gets the next step
-    Failover {
-        /// `stop` freezes the leader, which looks like a dead machine to the others
-        #[arg(long, default_value = "kill", ignore_case = true)]
-        signal: Blow,
-        /// How many leaders to take down
-        #[arg(long, default_value_t = 20, value_parser = value_parser!(u32).range(1..))]
-        trials: u32,
-    },
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-pub enum Blow {
-    Kill,
-    Term,
-    Stop,
 }

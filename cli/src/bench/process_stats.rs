@@ -1,26 +1,26 @@
-//! What can be read off the benchmark's own replicas from outside.
+//! The memory and the disk space that the benchmark's own replicas use.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
 use walkdir::WalkDir;
 
-use crate::stage::{REPLICAS, Stage};
+use crate::local_cluster::{LocalCluster, REPLICAS};
 
-/// Each figure is that of the replica with the most.
-pub(super) struct Gauges {
+/// The replicas' processes and data folders. Each figure is the highest among the replicas.
+pub struct ProcessStats {
     processes: Vec<u32>,
     folders: Vec<PathBuf>,
 }
 
-impl Gauges {
-    pub fn of(stage: &mut Stage) -> Result<Self> {
+impl ProcessStats {
+    pub fn of(cluster: &mut LocalCluster) -> Result<Self> {
         let processes =
-            REPLICAS.iter().map(|name| stage.process_id(name)).collect::<Result<_>>()?;
-        Ok(Self { processes, folders: REPLICAS.map(|name| stage.folder().join(name)).into() })
+            REPLICAS.iter().map(|name| cluster.process_id(name)).collect::<Result<_>>()?;
+        Ok(Self { processes, folders: REPLICAS.map(|name| cluster.folder().join(name)).into() })
     }
 
-    /// Resident bytes: now, and the most so far.
+    /// The resident bytes at this moment, and at their peak.
     pub fn memory(&self) -> Option<(u64, u64)> {
         let each = self.processes.iter().filter_map(|id| resident(*id));
         each.reduce(|a, b| (a.0.max(b.0), a.1.max(b.1)))
@@ -34,7 +34,8 @@ impl Gauges {
         self.folders.iter().map(size).max().unwrap_or(0)
     }
 
-    /// A replica encodes its snapshot straight into the draft.
+    /// The replicas that are building a snapshot. The file `snapshot.new` exists for all of that
+    /// time.
     pub fn building_a_snapshot(&self) -> impl Iterator<Item = &'static str> {
         let all = REPLICAS.into_iter().zip(&self.folders);
         all.filter(|(_, folder)| folder.join("snapshot.new").exists()).map(|(name, _)| name)

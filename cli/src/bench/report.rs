@@ -5,10 +5,10 @@ use bytesize::ByteSize;
 use serde::Serialize;
 
 use super::times::Times;
-use crate::terminal::{self, Format};
+use crate::output::terminal::{self, Format};
 
 #[derive(Default, Serialize)]
-pub(super) struct Report {
+pub struct LoadReport {
     pub tasks: u64,
     pub seconds: f64,
     pub tasks_per_second: f64,
@@ -25,14 +25,14 @@ pub(super) struct Report {
 }
 
 #[derive(Serialize)]
-pub(super) struct Sample {
+pub struct Sample {
     pub seconds: f64,
     pub tasks: u64,
     pub memory_bytes: Option<u64>,
     pub disk_bytes: Option<u64>,
 }
 
-impl Report {
+impl LoadReport {
     pub fn print(&self, format: Format) -> Result<()> {
         if let Format::Json = format {
             return Ok(terminal::json(&serde_json::to_value(self)?)?);

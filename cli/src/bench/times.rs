@@ -9,8 +9,8 @@ use serde_json::json;
 
 const QUANTILES: [(&str, f64); 4] = [("min", 0.0), ("median", 0.5), ("p99", 0.99), ("max", 1.0)];
 
-/// In microseconds, to three digits.
-pub(super) struct Times(Histogram<u64>);
+/// A histogram of durations, in microseconds and to three significant digits.
+pub struct Times(Histogram<u64>);
 
 impl Default for Times {
     fn default() -> Self {

@@ -1,6 +1,4 @@
-//! `gateraft demo`: one task through both gates, told from the cluster's own events.
-
-mod shop;
+//! `gateraft demo`: takes one task through both gates, and prints the cluster's events on the way.
 
 use std::path::PathBuf;
 use std::pin::pin;
@@ -8,21 +6,26 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use gateraft_proto::v1::{ApplyProjectRequest, SubmitTaskRequest, Task, TaskRef};
-use gateraft_proto::{Client, Patience, short};
+use gateraft_proto::{Client, RetryFor, short};
 use tempfile::TempDir;
 use tokio::time::timeout;
 
+use super::cluster::status::show as show_status;
+use crate::api::connect;
+use crate::api::tasks::{self, Settled};
+use crate::command_line::Globals;
 use crate::files::config;
-use crate::query::{self, Rest};
-use crate::stage::{REPLICAS, Stage, status_when};
-use crate::terminal::{self, Format, indent};
-use crate::{git, process};
+use crate::local_cluster::{LocalCluster, REPLICAS, wait_for_status};
+use crate::output::task::describe_findings;
+use crate::output::terminal::{self, Format, indent};
+use crate::{demo_repo, git, process};
 
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 const TITLE: &str = "Add a discount function";
-const FAREWELL: &str = "\n`gateraft demo --keep` stays up, so that you can use the page.\n\
+const CLOSING_HINT: &str = "\n`gateraft demo --keep` stays up, so that you can use the page.\n\
                         To try it on your own repository, run `gateraft init` there.";
-/// For `--keep`: id, title and the task that it comes after. agent.sh acts on the id.
+/// The tasks that `--keep` adds: id, title, and the task that it comes after. The id decides what
+/// `agent.sh` does.
 const MORE_TASKS: [(&str, &str, Option<&str>); 4] = [
     ("refunds", "Refund an order in part", None),
     ("shipping", "Ship for free above 50 dollars", None),
@@ -30,30 +33,40 @@ const MORE_TASKS: [(&str, &str, Option<&str>); 4] = [
     ("receipts", "Show the discount on receipts", Some("coupons")),
 ];
 
-pub async fn run(keep: bool) -> Result<()> {
+/// Watch a sample task pass its gates on three replicas, while the leader is killed
+#[derive(clap::Args)]
+#[command(after_help = "gateraft demo --keep")]
+pub struct Args {
+    /// Stay up afterwards, with more tasks to look at on the page
+    #[arg(long)]
+    keep: bool,
+}
+
+pub async fn run(Args { keep }: Args, _: &Globals) -> Result<()> {
     let mut interrupted = pin!(process::stop_signal()?);
     terminal::line(
         "This demo runs three replicas and a worker as real processes, on a sample git repository.\n\
          Its agent is a shell script, not an AI: it makes two mistakes on purpose, and costs nothing.\n",
     )?;
-    let mut stage = Stage::set_up(TempDir::with_prefix("gateraft-demo-")?)?;
-    let repository = stage.folder().join("shop");
-    shop::make(&repository)?;
-    stage.start_worker("w1")?;
-    let client =
-        crate::connect::anonymously(&stage.endpoints, None)?.with_patience(Patience::Endless);
-    let mut demo = Demo { stage, repository, client, started: Instant::now(), page: String::new() };
-    let whole = async {
-        demo.play().await?;
-        if keep { demo.stay().await } else { Ok(terminal::line(FAREWELL)?) }
+    let mut cluster = LocalCluster::start(TempDir::with_prefix("gateraft-demo-")?)?;
+    let repository = cluster.folder().join("shop");
+    demo_repo::make(&repository)?;
+    cluster.start_worker("w1")?;
+    let client = connect::without_token(&cluster.endpoints, None)?.retrying(RetryFor::Ever);
+    let mut demo =
+        Demo { cluster, repository, client, started: Instant::now(), page: String::new() };
+    let all_parts = async {
+        demo.run_first_task().await?;
+        if keep { demo.keep_running().await } else { Ok(terminal::line(CLOSING_HINT)?) }
     };
-    let played = tokio::select! {
+    let outcome = tokio::select! {
         biased;
         () = &mut interrupted => bail!("the demo was interrupted"),
-        played = timeout(TIME_LIMIT, whole) => played,
+        outcome = timeout(TIME_LIMIT, all_parts) => outcome,
     };
-    let logs = || demo.stage.logs();
-    played.map_err(|_| anyhow!("the demo did not finish; its processes logged:\n{}", logs()))??;
+    let logs = || demo.cluster.logs();
+    outcome
+        .map_err(|_| anyhow!("the demo did not finish; its processes logged:\n{}", logs()))??;
     if keep {
         interrupted.await;
     }
@@ -61,26 +74,27 @@ pub async fn run(keep: bool) -> Result<()> {
 }
 
 struct Demo {
-    stage: Stage,
+    cluster: LocalCluster,
     repository: PathBuf,
     client: Client,
     started: Instant,
-    /// Of a replica that the demo does not kill.
+    /// The URL of the page, on a replica that the demo does not kill.
     page: String,
 }
 
 impl Demo {
-    async fn play(&mut self) -> Result<()> {
+    async fn run_first_task(&mut self) -> Result<()> {
         let project = Some(config::load(&self.repository.join(config::FILE_NAME))?);
         self.client.apply_project(ApplyProjectRequest { project, ..Default::default() }).await?;
-        let status = status_when(&self.client, |_| true).await;
-        self.say(
+        let status = wait_for_status(&self.client, |_| true).await;
+        self.print_line(
             "cluster",
             &format!("{} leads n1, n2 and n3 in term {}", status.leader(), status.term),
         )?;
         let follower = REPLICAS.into_iter().find(|name| *name != status.leader());
-        self.page = format!("http://{}", self.stage.pages[follower.expect("there are three")]);
-        self.say("cluster", &format!("the page is at {}", self.page))?;
+        self.page =
+            format!("http://{}", self.cluster.http_addresses[follower.expect("there are three")]);
+        self.print_line("cluster", &format!("the page is at {}", self.page))?;
 
         let name = TaskRef { project: "shop".into(), id: "discount".into() };
         let submit = SubmitTaskRequest {
@@ -89,8 +103,8 @@ impl Demo {
             ..Default::default()
         };
         self.client.submit_task(submit).await?;
-        let task = self.narrate(&name).await?;
-        ensure!(Rest::of(&task) == Some(Rest::Passed), "the task is {}", task.status);
+        let task = self.print_progress(&name).await?;
+        ensure!(Settled::of(&task) == Some(Settled::Passed), "the task is {}", task.status);
 
         let tip = git::run(&self.repository, &["rev-parse", &task.branch])?;
         let accepted = task.attempts.iter().filter(|attempt| attempt.outcome == "accepted").count();
@@ -102,14 +116,14 @@ impl Demo {
             short(&tip),
             task.attempts.len() - accepted,
         ))?;
-        query::cluster(&self.client, Format::Text).await
+        show_status(&self.client, Format::Text).await
     }
 
-    /// Brings the killed replica back, and gives the board something to show.
-    async fn stay(&mut self) -> Result<()> {
-        let status = status_when(&self.client, |_| true).await;
+    /// Restarts the killed replica, and submits more tasks for the board to show.
+    async fn keep_running(&mut self) -> Result<()> {
+        let status = wait_for_status(&self.client, |_| true).await;
         for member in status.members.iter().filter(|member| !member.reachable) {
-            self.stage.start_replica(&member.name)?;
+            self.cluster.start_replica(&member.name)?;
         }
         for (id, title, after) in MORE_TASKS {
             let submit = SubmitTaskRequest {
@@ -126,47 +140,47 @@ impl Demo {
              For commands in another terminal:\n  export GATERAFT_ENDPOINTS={}",
             MORE_TASKS.len(),
             self.page,
-            self.stage.endpoints.join(",")
+            self.cluster.endpoints.join(",")
         ))?)
     }
 
-    /// Tells the task's events as they come, and kills the leader at the first verdict.
-    async fn narrate(&mut self, name: &TaskRef) -> Result<Task> {
-        let (mut told, mut verdicts_told) = (0, 0);
+    /// Prints the task's events as they come, and kills the leader at the first verdict.
+    async fn print_progress(&mut self, name: &TaskRef) -> Result<Task> {
+        let (mut events_shown, mut verdicts_shown) = (0, 0);
         let mut leader_is_killed = false;
         loop {
-            let task = query::get(&self.client, name, Some(told)).await?;
-            for event in task.events.iter().skip(told as usize) {
-                self.say("task", &event.message)?;
+            let task = tasks::get(&self.client, name, Some(events_shown)).await?;
+            for event in task.events.iter().skip(events_shown as usize) {
+                self.print_line("task", &event.message)?;
                 if matches!(&*event.kind, "approved" | "changes_requested") {
                     let verdict =
-                        task.verdicts.get(verdicts_told).context("a verdict is missing")?;
-                    terminal::print(&indent(&query::describe_findings(verdict), 19))?;
-                    verdicts_told += 1;
+                        task.verdicts.get(verdicts_shown).context("a verdict is missing")?;
+                    terminal::print(&indent(&describe_findings(verdict), 19))?;
+                    verdicts_shown += 1;
                 }
-                told = event.number;
+                events_shown = event.number;
             }
-            if Rest::of(&task).is_some() {
+            if Settled::of(&task).is_some() {
                 return Ok(task);
             }
-            if verdicts_told > 0 && !std::mem::replace(&mut leader_is_killed, true) {
+            if verdicts_shown > 0 && !std::mem::replace(&mut leader_is_killed, true) {
                 self.kill_leader().await?;
             }
         }
     }
 
     async fn kill_leader(&mut self) -> Result<()> {
-        let old = status_when(&self.client, |_| true).await;
-        let process = self.stage.kill(old.leader())?;
-        self.say(
+        let old = wait_for_status(&self.client, |_| true).await;
+        let process = self.cluster.kill(old.leader())?;
+        self.print_line(
             "CRASH",
             &format!("the leader {} is killed with SIGKILL (process {process})", old.leader()),
         )?;
-        let new = status_when(&self.client, |_| true).await;
-        self.say("cluster", &format!("{} takes over in term {}", new.leader(), new.term))
+        let new = wait_for_status(&self.client, |_| true).await;
+        self.print_line("cluster", &format!("{} takes over in term {}", new.leader(), new.term))
     }
 
-    fn say(&self, who: &str, what: &str) -> Result<()> {
+    fn print_line(&self, who: &str, what: &str) -> Result<()> {
         Ok(terminal::line(&format!(
             "{:5.1}s  {who:7}  {what}",
             self.started.elapsed().as_secs_f64()

@@ -8,36 +8,56 @@ use clap::Parser;
 use gateraft_proto::v1::ApplyProjectRequest;
 use tokio_util::sync::CancellationToken;
 
-use crate::args::{DEFAULT_ADDRESS, DevArgs, Logging, ServeArgs, Timers, WorkerArgs};
+use super::serve::{self, Timers, listen, run_replica};
+use super::worker::{MachineArgs, WorkerArgs, run_worker};
+use crate::api::connect;
+use crate::command_line::DEFAULT_ADDRESS;
+use crate::command_line::Globals;
+use crate::command_line::values::address;
 use crate::files::config;
-use crate::{daemons, git, init, process, terminal};
+use crate::git;
+use crate::names::name_from;
+use crate::output::terminal;
+use crate::process::{self, Logging};
 
 const NAME: &str = "dev";
 const PAGE_ADDRESS: &str = "127.0.0.1:7430";
 
-pub async fn run(args: DevArgs) -> Result<()> {
+/// Run one replica and one worker for the repository that you are in
+#[derive(clap::Args)]
+#[command(after_help = "gateraft dev --slots 2")]
+pub struct Args {
+    /// Where to keep tasks, clones and logs [default: in your user's data folder]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// A loopback address to listen on
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS, value_parser = address)]
+    listen: String,
+    /// A loopback address for the page [default: 127.0.0.1:7430, or any port if that is taken]
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    http: Option<String>,
+    #[command(flatten)]
+    machine: MachineArgs,
+}
+
+pub async fn run(args: Args, _: &Globals) -> Result<()> {
     let top = git::checkout()?;
     let file = top.join(config::FILE_NAME);
     ensure!(file.exists(), "there is no {}; `gateraft init` writes one", file.display());
     let project = config::load(&file)?;
     let data_dir = args.data_dir.map_or_else(|| default_data_dir(&top), Ok)?;
-    let listener = daemons::listen("--listen", &args.listen, false).await?;
+    let listener = listen("--listen", &args.listen, false).await?;
     let address = listener.local_addr()?.to_string();
-    let http = match daemons::listen("--http", args.http.as_deref().unwrap_or(PAGE_ADDRESS), false)
-        .await
-    {
-        Err(_) if args.http.is_none() => daemons::listen("--http", "127.0.0.1:0", false).await?,
+    let http = match listen("--http", args.http.as_deref().unwrap_or(PAGE_ADDRESS), false).await {
+        Err(_) if args.http.is_none() => listen("--http", "127.0.0.1:0", false).await?,
         bound => bound?,
     };
     let page = http.local_addr()?.to_string();
-    let client = crate::connect::anonymously(std::slice::from_ref(&address), None)?;
-    process::start_logging(
-        "warn,gateraft_worker::attempts=info,gateraft_worker::step=info",
-        &Logging::default(),
-    );
+    let client = connect::without_token(std::slice::from_ref(&address), None)?;
+    process::start_logging("warn,gateraft_worker::attempt=info", &Logging::default());
     let shutdown = process::stop_signal()?;
 
-    let serve = ServeArgs {
+    let serve = serve::Args {
         name: NAME.into(),
         data_dir: data_dir.join("replica"),
         listen: address.clone(),
@@ -50,9 +70,9 @@ pub async fn run(args: DevArgs) -> Result<()> {
         logging: Logging::default(),
         timers: Timers::parse_from([NAME]),
     };
-    // The replica outlasts the worker, which needs it to hand its steps back.
+    // The replica stops after the worker, which needs it to hand its steps back.
     let worker_ended = CancellationToken::new();
-    let replica = daemons::run_replica(serve, None, listener, Some(http), worker_ended.cancelled());
+    let replica = run_replica(serve, None, listener, Some(http), worker_ended.cancelled());
     let worker = async {
         let name = project.name.clone();
         client
@@ -63,19 +83,20 @@ pub async fn run(args: DevArgs) -> Result<()> {
             .await?;
         terminal::line(&greeting(&name, &address, &page, &data_dir))?;
         let worker = WorkerArgs { name: NAME.into(), work_dir: data_dir.join("worker") };
-        daemons::run_worker(worker, args.machine, &client, shutdown).await?;
+        run_worker(worker, args.machine, &client, shutdown).await?;
         worker_ended.cancel();
         Ok(())
     };
     tokio::try_join!(replica, worker).map(drop)
 }
 
-/// Outside the checkout: tools in a worktree look for their settings in the folders above it.
+/// A data folder for this checkout. It lies outside the checkout, since tools in a worktree look
+/// for their settings in the folders above it.
 fn default_data_dir(top: &Path) -> Result<PathBuf> {
     let home = dirs::data_local_dir().context("this user has no data folder; give --data-dir")?;
-    let name = init::name_from(&top.file_name().unwrap_or_default().to_string_lossy(), "project");
-    let place = xxhash_rust::xxh3::xxh3_64(top.as_os_str().as_bytes()) as u32;
-    Ok(home.join("gateraft").join(format!("{name}-{place:08x}")))
+    let name = name_from(&top.file_name().unwrap_or_default().to_string_lossy(), "project");
+    let path_hash = xxhash_rust::xxh3::xxh3_64(top.as_os_str().as_bytes()) as u32;
+    Ok(home.join("gateraft").join(format!("{name}-{path_hash:08x}")))
 }
 
 fn greeting(project: &str, address: &str, page: &str, data_dir: &Path) -> String {

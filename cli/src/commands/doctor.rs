@@ -11,21 +11,32 @@ use gateraft_proto::{Client, ClientError};
 use serde_json::json;
 use tonic::Code;
 
-use crate::terminal::{self, Format, indent};
+use crate::command_line::Globals;
+use crate::output::terminal::{self, Format, indent};
 
 const EXAMINATIONS_AT_ONCE: usize = 8;
 const CLUSTER: &str = "cluster";
 
-/// Each with where it was made.
-type Report = Vec<(String, Observation)>;
+/// The observations, each with the place that it is about: the cluster, a project, or a project on
+/// a worker.
+type Observations = Vec<(String, Observation)>;
 
-pub async fn run(client: &Client, only: Option<String>, format: Format) -> Result<ExitCode> {
-    let mut report = Report::new();
+/// Check the cluster, and each worker's git access and tools, and name the cures
+#[derive(clap::Args)]
+#[command(after_help = "gateraft doctor shop")]
+pub struct Args {
+    /// Only what this project needs
+    project: Option<String>,
+}
+
+pub async fn run(Args { project }: Args, globals: &Globals) -> Result<ExitCode> {
+    let (client, format) = (&globals.client()?, globals.format());
+    let mut report = Observations::new();
     match client.cluster_status().await {
         Ok(status) => {
             report.extend(cluster(&status).into_iter().map(|seen| (CLUSTER.into(), seen)));
             if status.leader.is_some() {
-                projects(client, &status, only, &mut report).await?;
+                projects(client, &status, project, &mut report).await?;
             }
         }
         Err(error) => {
@@ -58,14 +69,27 @@ fn cluster(status: &ClusterStatusResponse) -> Vec<Observation> {
             None => Observation::ok(subject, format!("{} entries behind", lag.unwrap_or_default())),
         });
     }
+    let upgrade = status.upgrade();
+    seen.extend(upgrade.as_ref().map(|upgrade| {
+        let cure = "start the newer gateraft on each of those, one at a time; if one is lost, \
+                    run `gateraft cluster remove` for it";
+        Observation::new(Warning, "upgrade", upgrade, cure)
+    }));
     let versions: BTreeSet<_> =
         status.members.iter().filter_map(|it| it.version.as_deref()).collect();
-    let away = status.workers.iter().filter(|worker| !worker.connected).map(|worker| &*worker.name);
-    let (versions, away) = (Vec::from_iter(versions), Vec::from_iter(away));
+    let disconnected =
+        status.workers.iter().filter(|worker| !worker.connected).map(|worker| &*worker.name);
+    let (versions, disconnected) = (Vec::from_iter(versions), Vec::from_iter(disconnected));
     let is_full = status.quota_bytes > 0 && status.task_bytes >= status.quota_bytes / 10 * 9;
     let has_no_worker = !status.workers.iter().any(takes_steps);
-    let troubles = [
-        (versions.len() > 1, Warning, "versions", versions.join(", "), "finish the upgrade"),
+    let conditions = [
+        (
+            versions.len() > 1 && upgrade.is_none(),
+            Warning,
+            "versions",
+            versions.join(", "),
+            "finish the upgrade",
+        ),
         (status.paused, Warning, "pause", "no step starts".into(), "run `gateraft cluster resume`"),
         (
             is_full,
@@ -76,14 +100,14 @@ fn cluster(status: &ClusterStatusResponse) -> Vec<Observation> {
         ),
         (has_no_worker, Problem, "workers", "none takes steps".into(), "start `gateraft worker`"),
         (
-            !away.is_empty(),
+            !disconnected.is_empty(),
             Warning,
             "workers",
-            format!("not connected: {}", away.join(", ")),
+            format!("not connected: {}", disconnected.join(", ")),
             "read their logs",
         ),
     ];
-    let found = troubles.into_iter().filter(|(is_so, ..)| *is_so);
+    let found = conditions.into_iter().filter(|(is_true, ..)| *is_true);
     seen.extend(
         found.map(|(_, health, subject, detail, cure)| {
             Observation::new(health, subject, detail, cure)
@@ -100,7 +124,7 @@ async fn projects(
     client: &Client,
     status: &ClusterStatusResponse,
     only: Option<String>,
-    report: &mut Report,
+    report: &mut Observations,
 ) -> Result<()> {
     let mut projects = client.projects().await?;
     projects.retain(|project| only.as_ref().is_none_or(|name| project.name == *name));
@@ -114,7 +138,7 @@ async fn projects(
         let asked =
             workers.map(async |worker| (&worker.name, examine(client, &worker.name, &name).await));
         let answers: Vec<_> = stream::iter(asked).buffered(EXAMINATIONS_AT_ONCE).collect().await;
-        let mut none_can: Option<Vec<String>> = None;
+        let mut steps_without_worker: Option<Vec<String>> = None;
         for (worker, answer) in answers {
             let ExamineWorkerResponse { observations, unable } = answer.unwrap_or_else(|error| {
                 let cure = match error.downcast_ref() {
@@ -126,13 +150,17 @@ async fn projects(
                 let seen = Observation::new(Problem, "examination", format!("{error:#}"), cure);
                 ExamineWorkerResponse { observations: vec![seen], unable: Vec::new() }
             });
-            none_can.get_or_insert_with(|| unable.clone()).retain(|step| unable.contains(step));
+            steps_without_worker
+                .get_or_insert_with(|| unable.clone())
+                .retain(|step| unable.contains(step));
             report
                 .extend(observations.into_iter().map(|seen| (format!("{name} on {worker}"), seen)));
         }
-        for step in none_can.unwrap_or_default() {
-            let (detail, cure) =
-                (format!("no worker is for {step}"), "start one with those as --label");
+        for step in steps_without_worker.unwrap_or_default() {
+            let (detail, cure) = (
+                format!("no worker is for {step}"),
+                "start one with those labels as --label, or a newer gateraft worker for a capability",
+            );
             report.push((name.clone(), Observation::new(Problem, "labels", detail, cure)));
         }
         let request = ListAgentsRequest { project: name.clone(), ..Default::default() };
@@ -150,11 +178,11 @@ async fn examine(client: &Client, worker: &str, project: &str) -> Result<Examine
     answer.map_err(ClientError::Refused)?.context("the leader gave no answer")
 }
 
-fn count(report: &Report, health: Health) -> usize {
+fn count(report: &Observations, health: Health) -> usize {
     report.iter().filter(|(_, seen)| seen.health() == health).count()
 }
 
-fn print(report: &Report, format: Format) -> std::io::Result<()> {
+fn print(report: &Observations, format: Format) -> std::io::Result<()> {
     let word = |seen: &Observation| match seen.health() {
         Health::Ok => "ok",
         Problem => "problem",

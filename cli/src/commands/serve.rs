@@ -2,23 +2,82 @@
 
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use gateraft_node::{Acceptor, Member, Seams, read_first_tokens};
+use gateraft_node::{Acceptor, Environment, Member, read_first_tokens};
 use gateraft_proto::Client;
 use gateraft_proto::credentials::{Tls, identity};
 use tokio::net::TcpListener;
 use tonic::transport::server::TcpIncoming;
 
-use crate::args::ServeArgs;
-use crate::connect;
-use crate::process::{start_logging, stop_signal};
+use crate::api::connect;
+use crate::command_line::DEFAULT_ADDRESS;
+use crate::command_line::Globals;
+use crate::command_line::values::{
+    DAY, address, duration_in, host, member, reachable_address, replica_name,
+};
+use crate::process::{Logging, start_logging, stop_signal};
 
 const ENTRIES_BETWEEN_SNAPSHOTS: u64 = 5_000;
 
-pub async fn serve(args: ServeArgs, credentials: Option<&Path>) -> Result<()> {
+/// Run a replica
+#[derive(clap::Args)]
+#[command(after_help = "gateraft serve --name n1 --data-dir n1 --http 127.0.0.1:7430")]
+pub struct Args {
+    /// This replica's name, which stays with its data folder
+    #[arg(long, value_parser = replica_name)]
+    pub name: String,
+    /// Where to keep the log and snapshots
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: PathBuf,
+    /// The address for clients, workers and other replicas
+    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS, value_parser = address)]
+    pub listen: String,
+    /// The address at which others reach this replica [default: as in --initial-cluster, or --listen]
+    #[arg(long, value_name = "HOST:PORT", value_parser = reachable_address)]
+    pub advertise: Option<String>,
+    /// Every replica of a new cluster, this one included [default: a cluster of one]
+    #[arg(long, value_name = "NAME=HOST:PORT,...", value_delimiter = ',', value_parser = member)]
+    pub initial_cluster: Vec<Member>,
+    /// Replicas of a running cluster to join, as a learner until it has caught up
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = address, conflicts_with = "initial_cluster")]
+    pub join: Vec<String>,
+    /// Where to serve the page, and /metrics, /healthz and /readyz, in plain HTTP
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    pub http: Option<String>,
+    /// A name under which other machines may open the page [default: only this machine may]
+    #[arg(long, value_name = "HOST", requires = "http", value_delimiter = ',', value_parser = host)]
+    pub http_host: Vec<String>,
+    /// Listen beyond loopback without --credentials, though whoever can connect can then run commands on every worker
+    #[arg(long)]
+    pub insecure: bool,
+    #[command(flatten)]
+    pub timers: Timers,
+    #[command(flatten)]
+    pub logging: Logging,
+}
+
+#[derive(clap::Parser)]
+pub struct Timers {
+    /// How long a worker may be silent before its steps go to another
+    #[arg(long, value_name = "TIME", default_value = "30s")]
+    #[arg(value_parser = duration_in(Duration::from_millis(500)..=DAY))]
+    rescue_stale_after: Duration,
+    /// How often the leader looks for silent workers
+    #[arg(long, value_name = "TIME", default_value = "1s")]
+    #[arg(value_parser = duration_in(Duration::from_millis(10)..=DAY))]
+    rescue_interval: Duration,
+    /// How long followers wait for the leader; a round trip and a sync must fit in a third of it
+    #[arg(long, value_name = "TIME", default_value = "150ms")]
+    #[arg(value_parser = duration_in(Duration::from_millis(50)..=Duration::from_secs(10)))]
+    election_timeout: Duration,
+}
+
+pub async fn run(args: Args, globals: &Globals) -> Result<()> {
+    let credentials = globals.credentials.as_deref();
     start_logging("info", &args.logging);
     let shutdown = stop_signal()?;
     let may_be_public = args.insecure || credentials.is_some();
@@ -43,7 +102,7 @@ pub async fn listen(flag: &str, address: &str, may_be_public: bool) -> Result<Tc
 }
 
 pub async fn run_replica(
-    args: ServeArgs,
+    args: Args,
     credentials: Option<&Path>,
     listener: TcpListener,
     http: Option<TcpListener>,
@@ -68,30 +127,33 @@ pub async fn run_replica(
         election_timeout: args.timers.election_timeout,
         entries_between_snapshots: ENTRIES_BETWEEN_SNAPSHOTS,
         assigns_ahead: true,
+        knows_format: gateraft_node::NEWEST_FORMAT,
+        check_tools: gateraft_worker::catalog::check_tools,
         rescue_stale_after: args.timers.rescue_stale_after,
         rescue_interval: args.timers.rescue_interval,
     };
-    let mut seams = Seams::open(&args.data_dir)?;
+    let mut environment = Environment::open(&args.data_dir)?;
     if let Some(folder) = credentials {
-        seams.network = Arc::new(Tls::new(folder, Some(identity(folder)?))?);
+        environment.network = Arc::new(Tls::new(folder, Some(identity(folder)?))?);
     }
     if let Some(http) = http {
         tracing::info!(address = %http.local_addr()?, "serving the page");
-        let page = gateraft_page::router(page_client(bound, credentials)?, args.http_host);
-        seams.http = Some((http, page));
+        let page = gateraft_web::router(page_client(bound, credentials)?, args.http_host);
+        environment.http = Some((http, page));
     }
     tracing::info!(name = args.name, address = %bound, tls = config.is_secured, "replica listening");
     let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
     let served = match acceptor {
         Some(acceptor) => {
-            gateraft_node::serve(config, seams, acceptor.secure(incoming), shutdown).await
+            gateraft_node::serve(config, environment, acceptor.secure(incoming), shutdown).await
         }
-        None => gateraft_node::serve(config, seams, incoming, shutdown).await,
+        None => gateraft_node::serve(config, environment, incoming, shutdown).await,
     };
     served.with_context(|| format!("the replica in {} has stopped", args.data_dir.display()))
 }
 
-/// It has neither the replica's identity nor a token, so a visitor gets only what their own allows.
+/// The client through which the page calls this replica. It has neither the replica's certificate
+/// nor a token, so a visitor can do only what their own token allows.
 fn page_client(mut bound: SocketAddr, credentials: Option<&Path>) -> Result<Client> {
     if bound.ip().is_unspecified() {
         bound.set_ip(if bound.is_ipv4() {
@@ -100,11 +162,11 @@ fn page_client(mut bound: SocketAddr, credentials: Option<&Path>) -> Result<Clie
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    connect::anonymously(&[bound.to_string()], credentials)
+    connect::without_token(&[bound.to_string()], credentials)
 }
 
-fn initial_members(args: &ServeArgs, bound: SocketAddr) -> Result<Vec<Member>> {
-    let ServeArgs { name, advertise, initial_cluster: members, .. } = args;
+fn initial_members(args: &Args, bound: SocketAddr) -> Result<Vec<Member>> {
+    let Args { name, advertise, initial_cluster: members, .. } = args;
     if members.is_empty() {
         ensure!(
             advertise.is_some() || !bound.ip().is_unspecified(),

@@ -1,5 +1,5 @@
 #!/bin/sh
-# The demo's stand-in for an AI agent. It makes two mistakes, and mends each when the prompt names it.
+# The demo's scripted agent. It makes two mistakes, and fixes each when the prompt names it.
 set -eu
 echo "Working on $GATERAFT_TASK"
 sleep 1

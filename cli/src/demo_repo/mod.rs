@@ -18,7 +18,7 @@ pub fn make(path: &Path) -> Result<()> {
     for (name, content) in FILES {
         fs::write(path.join(name), content)?;
     }
-    // The user's own git settings, such as signing and hooks, have no say in the sample.
+    // The user's own git settings, such as signing and hooks, must not affect the sample.
     let settings = [
         "user.name=demo",
         "user.email=demo@gateraft.invalid",

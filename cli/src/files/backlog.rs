@@ -6,7 +6,7 @@ use anyhow::Result;
 use gateraft_proto::v1::{ImportTasksRequest, NewTask};
 use serde::Deserialize;
 
-use super::{Fault, fault, read_text};
+use super::{KeyError, key_error, read_text};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -29,7 +29,7 @@ struct Task {
     after: Vec<String>,
 }
 
-/// `project` is the one that the command line names, if it names one.
+/// Reads a backlog. `project` is the project that the command line names, if it names one.
 pub fn load(path: &Path, project: Option<String>) -> Result<ImportTasksRequest> {
     super::load(path, |backlog: Backlog, folder| backlog.into_request(project, folder))
 }
@@ -39,29 +39,31 @@ impl Backlog {
         self,
         given: Option<String>,
         folder: &Path,
-    ) -> Result<ImportTasksRequest, Fault> {
+    ) -> Result<ImportTasksRequest, KeyError> {
         let project = match (given, self.project) {
             (Some(given), Some(own)) if given != own => {
-                return fault("project", format!("is {own:?}, and the command names {given:?}"));
+                return key_error(
+                    "project",
+                    format!("is {own:?}, and the command names {given:?}"),
+                );
             }
             (Some(project), _) | (_, Some(project)) => project,
             (None, None) => {
-                return fault("project", "is missing; name it here, or before the file");
+                return key_error("project", "is missing; name it here, or before the file");
             }
         };
         let tasks = self.task.into_iter().enumerate().map(|(index, task)| {
             let Task { id, title, prompt, prompt_file, branch, module, after } = task;
             let key = format!("task.{index}.prompt_file");
             let prompt = match (prompt, prompt_file) {
-                (Some(_), Some(_)) => fault(key, "cannot stand beside `prompt`"),
-                (_, Some(file)) => {
-                    read_text(&folder.join(file)).or_else(|error| fault(key, format!("{error:#}")))
-                }
+                (Some(_), Some(_)) => key_error(key, "cannot stand beside `prompt`"),
+                (_, Some(file)) => read_text(&folder.join(file))
+                    .or_else(|error| key_error(key, format!("{error:#}"))),
                 (prompt, None) => Ok(prompt.unwrap_or_default()),
             }?;
             Ok(NewTask { id, title, prompt, branch, module, after })
         });
-        let tasks = tasks.collect::<Result<_, Fault>>()?;
+        let tasks = tasks.collect::<Result<_, KeyError>>()?;
         let request = ImportTasksRequest { request_id: String::new(), project, tasks };
         gateraft_node::check_backlog(request.clone()).map(|()| request)
     }
@@ -101,7 +103,7 @@ after = ["a"]
     }
 
     #[test]
-    fn each_fault_gets_its_line_and_cause() {
+    fn each_mistake_gets_its_line_and_cause() {
         for (right, wrong, expected) in [
             ("project = \"shop\"", "", "line 1: project: is missing"),
             ("a.md", "b.md", "line 5: task.prompt_file: cannot read"),

@@ -2,6 +2,7 @@
 
 pub mod backlog;
 pub mod config;
+pub mod write;
 
 use std::fs::File;
 use std::io::Read;
@@ -13,14 +14,15 @@ use toml::de::{DeTable, DeValue};
 
 const FILE_BYTES: u64 = 4 * 1024 * 1024;
 
-/// A key's path, such as `gate.1.check.0.run`, and what is wrong with it.
-type Fault = (String, String);
+/// An error in a file: a key's path, such as `gate.1.check.0.run`, and what is wrong with that key.
+type KeyError = (String, String);
 
-fn fault<T>(path: impl Into<String>, cause: impl Into<String>) -> Result<T, Fault> {
+fn key_error<T>(path: impl Into<String>, cause: impl Into<String>) -> Result<T, KeyError> {
     Err((path.into(), cause.into()))
 }
 
-/// A file in UTF-8 or with a byte-order mark, with any line endings. `-` is standard input.
+/// Reads a text file in UTF-8, or in UTF-16 with a byte-order mark, and turns CRLF into LF. `-` is
+/// standard input.
 pub fn read_text(path: &Path) -> Result<String> {
     let source = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
     let mut bytes = Vec::new();
@@ -33,10 +35,11 @@ pub fn read_text(path: &Path) -> Result<String> {
     Ok(text.replace("\r\n", "\n"))
 }
 
-/// `convert` gets the parsed file, and the folder that its relative paths count from.
+/// Reads a TOML file. `convert` takes the parsed file, and the folder that its relative paths start
+/// from.
 fn load<F: DeserializeOwned, T>(
     path: &Path,
-    convert: impl FnOnce(F, &Path) -> Result<T, Fault>,
+    convert: impl FnOnce(F, &Path) -> Result<T, KeyError>,
 ) -> Result<T> {
     let folder = std::path::absolute(path)?.with_file_name("");
     parse(&read_text(path)?, |file| convert(file, &folder))
@@ -45,7 +48,7 @@ fn load<F: DeserializeOwned, T>(
 
 fn parse<F: DeserializeOwned, T>(
     text: &str,
-    convert: impl FnOnce(F) -> Result<T, Fault>,
+    convert: impl FnOnce(F) -> Result<T, KeyError>,
 ) -> Result<T, (usize, String)> {
     let line_at =
         |offset: usize| text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
@@ -60,7 +63,7 @@ fn parse<F: DeserializeOwned, T>(
     })
 }
 
-/// Puts the parser's terser messages in a user's words.
+/// Adds a hint to those of the parser's messages that a user may not understand.
 fn with_hint(message: &str) -> String {
     let hints = [
         ("expected a duration", ", such as \"10m\""),
@@ -79,7 +82,8 @@ fn with_hint(message: &str) -> String {
     format!("{message}{}", hint.map_or("", |(_, hint)| hint))
 }
 
-/// What a web page, a chat or a word processor leaves in text, and a reader does not see.
+/// A hint about characters that come from pasting out of a web page, a chat or a word processor.
+/// They are hard to see in an editor.
 fn pasting_hint(line: &str) -> &'static str {
     let outside_text = line.split(['"', '\'', '#']).next().unwrap_or_default();
     match () {
@@ -90,7 +94,7 @@ fn pasting_hint(line: &str) -> &'static str {
     }
 }
 
-/// Where the key stands in the file or, if it is absent, the table that lacks it.
+/// The byte offset of the key or, if the key is missing, of the table that lacks it.
 fn offset_of(text: &str, path: &str) -> usize {
     let root =
         DeValue::Table(DeTable::parse(text).map(toml::Spanned::into_inner).unwrap_or_default());

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 
-use super::checkout::{Folder, is_aside, strings};
+use super::checkout::{Folder, is_auxiliary, strings};
 use super::plan::Project;
-use super::script::{folder_word, script, word};
+use super::script::{quote, quote_folder, script};
 
 const MANIFEST: &str = "Cargo.toml";
-/// The account's settings may name folders that all builds share. A change could then pass on
-/// what another has built.
+/// The variable that keeps a build in its worktree. The account's settings may name a folder that
+/// all builds share, and a change could then pass on what another change has built.
 const OWN_BUILD: &str = "CARGO_BUILD_BUILD_DIR=target";
 const TEST: &str = "test --workspace --target-dir target";
 const COMPARE: &str = r#"# For code that `cargo test` leaves out. A failure counts unless the base has it too.
@@ -25,18 +25,18 @@ compare() {
 pub fn projects(top: Folder) -> Result<Vec<Project>> {
     let mut projects = Vec::new();
     let mut workspaces: Vec<(Folder, Vec<String>)> = Vec::new();
-    for folder in top.folders_with(&[MANIFEST]).into_iter().filter(|it| !is_aside(it.prefix)) {
+    for folder in top.folders_with(&[MANIFEST]).into_iter().filter(|it| !is_auxiliary(it.prefix)) {
         let manifest = folder.manifest(MANIFEST)?;
-        let takes_in = |(workspace, excluded): &(Folder, Vec<String>)| {
-            let is_in = |way: &str, path: &String| {
-                std::path::Path::new(way).starts_with(path.trim_start_matches("./"))
+        let includes_folder = |(workspace, excluded): &(Folder, Vec<String>)| {
+            let is_in = |relative: &str, path: &String| {
+                std::path::Path::new(relative).starts_with(path.trim_start_matches("./"))
             };
-            let way = workspace.way_down_to(folder);
-            way.is_some_and(|way| !excluded.iter().any(|path| is_in(way, path)))
+            let relative = workspace.relative_prefix(folder);
+            relative.is_some_and(|relative| !excluded.iter().any(|path| is_in(relative, path)))
         };
         if let Some(workspace) = manifest.get("workspace") {
             workspaces.push((folder, strings(&workspace["exclude"])));
-        } else if workspaces.iter().any(takes_in) || manifest.is_null() && !folder.is_top() {
+        } else if workspaces.iter().any(includes_folder) || manifest.is_null() && !folder.is_top() {
             continue;
         }
         projects.push(project(folder)?);
@@ -47,7 +47,7 @@ pub fn projects(top: Folder) -> Result<Vec<Project>> {
 fn project(folder: Folder) -> Result<Project> {
     let test = match folder.is_top() {
         true => format!("{OWN_BUILD} cargo {TEST}"),
-        false => format!("cd {} && {OWN_BUILD} cargo {TEST}", folder_word(folder.prefix)),
+        false => format!("cd {} && {OWN_BUILD} cargo {TEST}", quote_folder(folder.prefix)),
     };
     Ok(Project {
         folder,
@@ -57,12 +57,12 @@ fn project(folder: Folder) -> Result<Project> {
         extensions: &["rs"],
         is_main: folder.is_top(),
         has_tests: true,
-        reaches_out: folder.text(MANIFEST).contains("\".."),
+        depends_on_outside: folder.text(MANIFEST).contains("\".."),
     })
 }
 
-/// A script for the code that `cargo test` does not build. In a sound project too, features may
-/// exclude each other and benchmarks may need nightly Rust, so the base commit is the measure.
+/// A script that checks the code that `cargo test` does not build. A failure counts only if the
+/// base commit passes, since features may exclude each other and benchmarks may need nightly Rust.
 fn check_the_rest(folder: Folder) -> Result<String> {
     let declares = |pattern| !folder.grep(pattern, &["*Cargo.toml"]).is_empty();
     let mut lines = vec![format!("export {OWN_BUILD}"), COMPARE.into()];
@@ -81,15 +81,18 @@ fn check_the_rest(folder: Folder) -> Result<String> {
     Ok(script("cargo --version", folder, &lines))
 }
 
-/// For a project whose features cannot all be built together: a line for each package that has any.
+/// Shell lines that check each feature of each package alone, for a project whose features cannot
+/// all be built together.
 fn check_each_feature(folder: Folder) -> Result<Vec<String>> {
     let mut lines = Vec::new();
-    for package in folder.folders_with(&[MANIFEST]).into_iter().filter(|it| !is_aside(it.prefix)) {
+    for package in
+        folder.folders_with(&[MANIFEST]).into_iter().filter(|it| !is_auxiliary(it.prefix))
+    {
         let manifest = package.manifest(MANIFEST)?;
         let features = manifest["features"].as_object().into_iter().flat_map(|table| table.keys());
-        let features: Vec<_> = features.filter(|it| *it != "default").map(|it| word(it)).collect();
+        let features: Vec<_> = features.filter(|it| *it != "default").map(|it| quote(it)).collect();
         let path =
-            word(&format!("./{}{MANIFEST}", folder.way_down_to(package).unwrap_or_default()));
+            quote(&format!("./{}{MANIFEST}", folder.relative_prefix(package).unwrap_or_default()));
         if !features.is_empty() {
             lines.push(format!(
                 "for feature in {}; do\n    compare cargo check --manifest-path {path} \

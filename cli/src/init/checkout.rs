@@ -28,7 +28,7 @@ impl Checkout {
     }
 }
 
-/// A folder of the checkout. The paths that it takes and gives count from it.
+/// A folder of the checkout. The paths that its methods take and return are relative to it.
 #[derive(Clone, Copy)]
 pub struct Folder<'a> {
     checkout: &'a Checkout,
@@ -42,8 +42,8 @@ impl<'a> Folder<'a> {
     }
 
     /// The prefix of `other` as seen from here, if it is a folder below this one.
-    pub fn way_down_to(self, other: Self) -> Option<&'a str> {
-        other.prefix.strip_prefix(self.prefix).filter(|way| !way.is_empty())
+    pub fn relative_prefix(self, other: Self) -> Option<&'a str> {
+        other.prefix.strip_prefix(self.prefix).filter(|relative| !relative.is_empty())
     }
 
     pub fn path(self, file: &str) -> PathBuf {
@@ -81,14 +81,15 @@ impl<'a> Folder<'a> {
         prefixes.into_iter().map(|prefix| Self { prefix, ..self }).collect()
     }
 
-    /// Empty if there is no such file.
+    /// The text of a file, or nothing if there is no such file.
     pub fn text(self, file: &str) -> String {
         let bytes = fs::read(self.path(file)).unwrap_or_default();
-        String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').into()
+        encoding_rs::UTF_8.decode(&bytes).0.into()
     }
 
-    /// A TOML or JSON file, by its name. It is null if there is no such file, or if one in a
-    /// subfolder does not parse: that is a template or a sample.
+    /// Parses a file as JSON or TOML, as its name says. The result is null if there is no such
+    /// file. It is also null if a file in a subfolder does not parse, since that is a template or a
+    /// sample.
     pub fn manifest(self, file: &str) -> Result<serde_json::Value> {
         let text = self.text(file);
         let parsed = match file.ends_with(".json") {
@@ -107,13 +108,14 @@ impl<'a> Folder<'a> {
         git::run(&self.path(""), &args).unwrap_or_default()
     }
 
-    /// Whether a workspace's patterns name `member`. One that starts with `!` takes folders back.
+    /// Whether a workspace's patterns name `member`. A pattern that starts with `!` excludes
+    /// folders.
     pub fn lists(self, patterns: &[String], member: Self) -> bool {
-        let Some(way) = self.way_down_to(member) else { return false };
+        let Some(relative) = self.relative_prefix(member) else { return false };
         let matches = |pattern: &str| {
             let pattern = pattern.trim_start_matches("./").trim_end_matches('/');
             let glob = globset::GlobBuilder::new(pattern).literal_separator(true).build();
-            glob.is_ok_and(|glob| glob.compile_matcher().is_match(way.trim_end_matches('/')))
+            glob.is_ok_and(|glob| glob.compile_matcher().is_match(relative.trim_end_matches('/')))
         };
         patterns.iter().any(|pattern| matches(pattern))
             && !patterns.iter().filter_map(|pattern| pattern.strip_prefix('!')).any(matches)
@@ -131,7 +133,7 @@ pub fn strings(list: &serde_json::Value) -> Vec<String> {
 
 /// Whether the path is in a folder of tests, samples or other people's code. A manifest there is
 /// no project that QA must pass.
-pub fn is_aside(path: &str) -> bool {
+pub fn is_auxiliary(path: &str) -> bool {
     const NAMES: &str = "test tests testing __tests__ e2e fixtures __fixtures__ testdata test-data \
         test_data example examples sample samples demo demos template templates doc docs bench \
         benches benchmark benchmarks fuzz vendor third_party third-party node_modules";

@@ -1,11 +1,12 @@
 //! The check for Go modules. It looks for them at each run, since a change can add one, and
 //! `./...` stops at a module's edge.
 
-use super::checkout::{Folder, is_aside};
+use super::checkout::{Folder, is_auxiliary};
 use super::plan::Project;
-use super::script::{folder_word, on_changed_files, script};
+use super::script::{on_changed_files, quote_folder, script};
 
-/// It passes over the folders that the go command does. A module may have no packages at all.
+/// The script that tests each module. It skips the folders that the go command skips. A module may
+/// have no packages at all.
 const TEST_EACH_MODULE: &str = r#"git -c core.quotePath=false ls-files go.mod '*/go.mod' ':!*testdata/*' ':![_.]*' ':!*/[_.]*' |
 while read -r file; do (
   cd "./${file%go.mod}"
@@ -19,7 +20,7 @@ while read -r file; do (
 
 pub fn project(top: Folder) -> Option<Project> {
     let modules = top.folders_with(&["go.mod"]);
-    if modules.iter().all(|module| is_aside(module.prefix)) {
+    if modules.iter().all(|module| is_auxiliary(module.prefix)) {
         return None;
     }
     let mut lines = Vec::new();
@@ -30,7 +31,7 @@ pub fn project(top: Folder) -> Option<Project> {
         let paths = paths.map(|line| line.trim_start_matches("use ").trim().trim_matches('"'));
         let paths: Vec<_> = paths.filter(|path| !path.is_empty()).map(|it| top.path(it)).collect();
         let used = modules.iter().filter(|module| paths.contains(&module.path("")));
-        let used: Vec<_> = used.map(|module| folder_word(module.prefix)).collect();
+        let used: Vec<_> = used.map(|module| quote_folder(module.prefix)).collect();
         if !used.is_empty() {
             lines.push(format!("[ -e go.work ] || go work init {}", used.join(" ")));
         }
@@ -45,6 +46,6 @@ pub fn project(top: Folder) -> Option<Project> {
         extensions: &["go"],
         is_main: top.has("go.mod") || top.has("go.work"),
         has_tests: true,
-        reaches_out: false,
+        depends_on_outside: false,
     })
 }

@@ -17,7 +17,8 @@ pub fn project(top: Folder) -> Option<Project> {
     };
     let test = ["test", "check"].into_iter().find(|target| has_target(target));
     let commands = match test {
-        // The tests may not need all that the project builds. Its first target may do anything.
+        // `all` runs too, since the tests may not need everything that the project builds. The
+        // default target is not used here, since it may do anything.
         Some(test) if has_target("all") => vec!["make all".into(), format!("make {test}")],
         Some(test) => vec![format!("make {test}")],
         None => vec!["make".to_owned()],
@@ -32,6 +33,6 @@ pub fn project(top: Folder) -> Option<Project> {
         extensions: &[],
         is_main: true,
         has_tests: test.is_some(),
-        reaches_out: false,
+        depends_on_outside: false,
     })
 }

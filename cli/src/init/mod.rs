@@ -1,7 +1,7 @@
-//! `gateraft init`: a first config for the checkout that the user is in.
+//! The config that `gateraft init` writes for a checkout.
 //!
 //! `plan.rs` finds the checkout's projects, and each toolchain has a module that writes its checks.
-//! `tests/toolchains` runs those checks with the real tools.
+//! `tests/external/toolchains` runs those checks with the real tools.
 
 mod cargo;
 mod checkout;
@@ -14,62 +14,11 @@ mod script;
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
-use std::io::Write;
-use std::path::Path;
+pub use self::checkout::Checkout;
+use self::plan::Check;
+pub use self::plan::Plan;
 
-use anyhow::{Context, Result, ensure};
-
-use self::checkout::Checkout;
-use self::plan::{Check, Plan};
-use crate::files::config::FILE_NAME;
-use crate::{git, terminal};
-
-pub fn run() -> Result<()> {
-    let top = git::checkout()?;
-    let path = top.join(FILE_NAME);
-    ensure!(!path.exists(), "{} exists already; edit it, or delete it first", path.display());
-    let project = name_from(&top.file_name().unwrap_or_default().to_string_lossy(), "project");
-    let (base, plan) = (base_branch(&top)?, Plan::of(&Checkout::read(&top)?)?);
-    let text = render(&project, &base, &plan);
-    let written = File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
-    written.with_context(|| format!("cannot write {}", path.display()))?;
-
-    let qa = match plan.summaries.is_empty() {
-        true => "No test command was recognised: put yours in the gate qa.".into(),
-        false => format!("QA runs {}, and SecOps looks for secrets.", plan.summaries.join(" and ")),
-    };
-    Ok(terminal::line(&format!(
-        "Wrote {}. {qa}\nChanges are judged against the branch {base}; if that is not what you merge into, change `base`.\n\n\
-         Next:\n  gateraft dev\n  gateraft task submit {project} --title \"My change\" --branch BRANCH\n\n\
-         To have an agent write and correct changes, fill in [agent].",
-        path.display()
-    ))?)
-}
-
-/// A name that is safe in a git ref, from any text.
-pub fn name_from(text: &str, otherwise: &str) -> String {
-    let slug: String = slug::slugify(text).chars().take(40).collect();
-    Some(slug.trim_end_matches('-')).filter(|slug| !slug.is_empty()).unwrap_or(otherwise).into()
-}
-
-/// The user may be on a feature branch, so the current branch is the last guess.
-fn base_branch(top: &Path) -> Result<String> {
-    let head_of = |name| git::run(top, &["symbolic-ref", "--short", name]).unwrap_or_default();
-    let (of_origin, current) = (head_of("refs/remotes/origin/HEAD"), head_of("HEAD"));
-    let exists = |name: &&str| {
-        git::run(top, &["show-ref", "--verify", &format!("refs/heads/{name}")]).is_ok()
-    };
-    let base =
-        [of_origin.trim_start_matches("origin/"), "main", "master", "trunk", "develop", &current]
-            .into_iter()
-            .find(exists);
-    Ok(base
-        .context("the repository has no branch with a commit yet; commit something first")?
-        .into())
-}
-
-fn render(project: &str, base: &str, plan: &Plan) -> String {
+pub fn render(project: &str, base: &str, plan: &Plan) -> String {
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let setup = match &plan.setup {
         Some(setup) => format!("setup = {}", quoted(setup)),

@@ -3,18 +3,20 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::checkout::{Folder, is_aside, strings};
+use super::checkout::{Folder, is_auxiliary, strings};
 use super::plan::Project;
-use super::script::{on_changed_files, script, word};
+use super::script::{on_changed_files, quote, script};
 
 const MANIFEST: &str = "package.json";
 /// The scripts that QA runs, in this order, where a package has them.
 const SCRIPTS: [&str; 5] = ["build", "typecheck", "type-check", "check-types", "test"];
 /// What the test script of a new package says, before it fails.
 const NO_TEST: &str = "no test specified";
-/// With one of these, a `.js` file may hold syntax that Node does not know, such as JSX.
+/// A pattern for the dependencies that let a `.js` file hold syntax that Node does not know, such
+/// as JSX.
 const DIALECTS: &str = r#""(@babel/[^"]*|babel-[^"]*|flow-bin|p?react|react-[^"]*|solid-js)" *:"#;
-/// `node --check FILE` passes any file that looks like a module in a package that is not one.
+/// The arguments for xargs that parse each file, as CommonJS or else as a module. `node --check
+/// FILE` is not enough: it passes any file that looks like a module in a package that is not one.
 const PARSE: &str = r#"-n1 sh -c 'node --check --input-type=commonjs < "$0" 2> /dev/null ||
     node --check --input-type=module < "$0" || ! echo "The error is in $0."'"#;
 
@@ -95,7 +97,7 @@ pub fn projects(top: Folder) -> Result<Vec<Project>> {
     let folders = top.folders_with(&[MANIFEST]);
     let (mut projects, mut taken) = (Vec::new(), Vec::new());
     for &folder in &folders {
-        if is_aside(folder.prefix) || taken.contains(&folder.prefix) {
+        if is_auxiliary(folder.prefix) || taken.contains(&folder.prefix) {
             continue;
         }
         let manifest = folder.manifest(MANIFEST)?;
@@ -139,8 +141,8 @@ fn project<'a>(folder: Folder<'a>, manifest: &Value, members: &[Value]) -> Proje
     let has_dialect = !folder.grep(DIALECTS, &["*package.json"]).is_empty();
     let patterns = if has_dialect { "'*.mjs' '*.cjs'" } else { "'*.js' '*.mjs' '*.cjs'" };
 
-    // A `setup` that fails would block the task. So the check repeats the install, and a change
-    // that broke it goes back.
+    // A `setup` that fails would block the task. So it never fails, and the check repeats the
+    // install. A change that breaks the install then goes back to the agent.
     let setup = folder.is_top().then(|| format!("{install} || rm -rf node_modules"));
     let mut lines = vec![
         if folder.is_top() { format!("[ -d node_modules ] || {install}") } else { install.into() },
@@ -157,7 +159,7 @@ fn project<'a>(folder: Folder<'a>, manifest: &Value, members: &[Value]) -> Proje
         }
         // The top package's script need not cover every member.
         if is_test && members.iter().any(has_no_test) {
-            lines.push(format!("{} {}", manager.shell_in_members(), word(&test_if_real)));
+            lines.push(format!("{} {}", manager.shell_in_members(), quote(&test_if_real)));
         } else if members.iter().any(|member| is_test || has(member, name)) {
             lines.push(manager.run_in_members(name));
         }
@@ -176,6 +178,6 @@ fn project<'a>(folder: Folder<'a>, manifest: &Value, members: &[Value]) -> Proje
         extensions: &["js", "mjs", "cjs", "jsx", "ts", "tsx"],
         is_main: folder.is_top(),
         has_tests,
-        reaches_out: folder.text(MANIFEST).contains(":.."),
+        depends_on_outside: folder.text(MANIFEST).contains(":.."),
     }
 }

@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 
-use super::checkout::{Checkout, Folder, is_aside};
-use super::{cargo, go, make, name_from, node, python, script};
+use super::checkout::{Checkout, Folder, is_auxiliary};
+use super::{cargo, go, make, node, python, script};
+use crate::names::name_from;
 
-/// It gives no verdict, so that nothing is approved or corrected on its word.
+/// The check for a project whose test command is unknown. Its exit status gives no verdict, so it
+/// neither approves a change nor sends one back.
 const PLACEHOLDER: &str = "echo 'Put your test command in gateraft.toml.'; exit 127";
 const SOURCE_EXTENSIONS: &str = "rs go py js mjs cjs jsx ts tsx c cc cpp cs java kt scala clj rb \
     php pl lua ex erl hs ml swift m dart zig r R jl sh tf";
@@ -18,19 +20,19 @@ pub struct Project<'a> {
     pub setup: Option<String>,
     /// The name and the command of each check.
     pub checks: Vec<(&'static str, String)>,
-    /// The extensions of the source files that those judge.
+    /// The extensions of the source files that the checks cover.
     pub extensions: &'static [&'static str],
     /// Whether its manifest is at the top of the checkout.
     pub is_main: bool,
     pub has_tests: bool,
     /// Whether it depends on code outside its folder, so that a change there can break it.
-    pub reaches_out: bool,
+    pub depends_on_outside: bool,
 }
 
 pub struct Check {
     pub name: String,
     pub run: String,
-    /// The pattern for the only changes that it runs on.
+    /// A pattern. The check runs only on a change to a file that matches it.
     pub path: Option<String>,
 }
 
@@ -38,7 +40,7 @@ pub struct Check {
 pub struct Plan {
     pub setup: Option<String>,
     pub checks: Vec<Check>,
-    /// Empty if the user must name the test command.
+    /// What QA runs, in words. It is empty if the user must name the test command.
     pub summaries: Vec<String>,
 }
 
@@ -73,12 +75,12 @@ impl Plan {
         Ok(plan)
     }
 
-    /// A side project may need tools that the main one does not, so it is checked only when a
-    /// change can affect it.
+    /// Adds a project's checks. A project in a subfolder may need tools that the main one does not,
+    /// so it is checked only when a change can affect it.
     fn add(&mut self, project: Project, has_main: bool) {
-        let Project { folder, summary, setup, checks, reaches_out, .. } = project;
-        let is_apart = has_main && !folder.is_top() && !reaches_out;
-        let path = is_apart.then(|| format!("/{}", script::literal(folder.prefix)));
+        let Project { folder, summary, setup, checks, depends_on_outside, .. } = project;
+        let is_independent = has_main && !folder.is_top() && !depends_on_outside;
+        let path = is_independent.then(|| format!("/{}", script::escape_glob(folder.prefix)));
         for (tool, run) in checks {
             let stem = name_from(&format!("{tool} {}", folder.prefix), tool);
             let (mut name, mut number) = (stem.clone(), 1);
@@ -96,7 +98,7 @@ impl Plan {
 
 fn cover_most_sources(projects: &[Project], top: Folder) -> bool {
     let (mut covered, mut others) = (0, 0);
-    for file in top.files().filter(|file| !is_aside(file)) {
+    for file in top.files().filter(|file| !is_auxiliary(file)) {
         let Some((_, extension)) = file.rsplit_once('.') else { continue };
         let covers = |project: &Project| {
             file.starts_with(project.folder.prefix) && project.extensions.contains(&extension)

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::checkout::Folder;
 
-/// Any text as one word of a command.
-pub fn word(text: &str) -> String {
+/// Quotes any text as one word of a shell command.
+pub fn quote(text: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
     match !text.is_empty() && text.chars().all(is_plain) {
         true => text.into(),
@@ -13,13 +13,13 @@ pub fn word(text: &str) -> String {
     }
 }
 
-/// A folder's prefix as a word that no command takes for an option.
-pub fn folder_word(prefix: &str) -> String {
-    word(&format!("./{}", prefix.trim_end_matches('/')))
+/// Quotes a folder's prefix, so that no command takes it for an option.
+pub fn quote_folder(prefix: &str) -> String {
+    quote(&format!("./{}", prefix.trim_end_matches('/')))
 }
 
-/// Text that a pathspec or one of the config's patterns matches letter for letter.
-pub fn literal(text: &str) -> String {
+/// Escapes text, so that as a pathspec or one of the config's patterns it matches only itself.
+pub fn escape_glob(text: &str) -> String {
     let escape = |c| r"\*?[".contains(c).then_some('\\').into_iter().chain([c]);
     text.chars().flat_map(escape).collect()
 }
@@ -29,7 +29,7 @@ pub fn literal(text: &str) -> String {
 pub fn script(version: &str, folder: Folder, lines: &[String]) -> String {
     let enter = match folder.is_top() {
         true => String::new(),
-        false => format!("cd {}\n", folder_word(folder.prefix)),
+        false => format!("cd {}\n", quote_folder(folder.prefix)),
     };
     format!("{version}; set -e\n{enter}{}\n", lines.join("\n"))
 }
@@ -41,7 +41,7 @@ pub fn on_changed_files(folder: Folder, patterns: &str, command: &str) -> String
         folder.files().filter_map(|file| data_folder(folder, file)).collect();
     left_out.insert("*testdata/*".into());
     let left_out: String =
-        left_out.iter().map(|pattern| format!(" {}", word(&format!(":!{pattern}")))).collect();
+        left_out.iter().map(|pattern| format!(" {}", quote(&format!(":!{pattern}")))).collect();
     format!(
         "# Every changed file must parse, whether or not a test loads it.\n\
          git diff -z --name-only --relative --diff-filter=d \"$GATERAFT_BASE_COMMIT\" HEAD -- \
@@ -63,7 +63,7 @@ fn data_folder(folder: Folder, file: &str) -> Option<String> {
             "test-data" | "test_data" | "__fixtures__" => {
                 return Some(format!("{anywhere}{name}/*"));
             }
-            "fixtures" | "templates" if !is_module => return Some(literal(&above) + "*"),
+            "fixtures" | "templates" if !is_module => return Some(escape_glob(&above) + "*"),
             _ if name.contains("{{") => return Some("*{{*".into()),
             _ => {}
         }

@@ -1,8 +1,12 @@
 use std::fs;
 
+use anyhow::Result;
 use gateraft_proto::v1::check::Kind;
 
 use super::*;
+use crate::files::config::FILE_NAME;
+use crate::git;
+use crate::names::name_from;
 
 fn plan_for(files: &[(&str, &str)]) -> Result<Plan> {
     let top = tempfile::tempdir().unwrap();
@@ -98,6 +102,12 @@ fn a_lock_file_that_git_ignores_is_not_relied_on() {
     let files = [("package.json", TESTED), ("package-lock.json", "{}"), (".gitignore", "*-lock*")];
     assert!(plan_for(&files).unwrap().setup.unwrap().starts_with("npm install"));
     assert!(plan_for(&files[..2]).unwrap().setup.unwrap().starts_with("npm ci"));
+}
+
+#[test]
+fn a_manifest_that_was_saved_on_windows_is_read() {
+    let windows = format!("\u{feff}{TESTED}\r\n");
+    assert_eq!(checks_for(&[("package.json", &windows)]), checks_for(&[("package.json", TESTED)]));
 }
 
 #[test]

@@ -1,76 +1,19 @@
-//! `gateraft task show`.
+//! A task and its parts, as text and as JSON.
 
-use std::io;
-
-use anyhow::Result;
+use gateraft_proto::money;
 use gateraft_proto::v1::{
-    Attempt, Decision, Event, Finding, PullRequest, Skip, Suspension, Task, TaskRef, Verdict,
+    Attempt, Decision, Event, Finding, PullRequest, Skip, Suspension, Task, Verdict,
 };
-use gateraft_proto::{Client, money, short};
 use serde_json::{Value, json};
 
-use crate::terminal::{self, Format, indent, one_line};
+use super::terminal::{self, indent, one_line};
 
-pub async fn show(client: &Client, task: TaskRef, format: Format) -> Result<()> {
-    let found = super::get(client, &task, None).await?;
-    Ok(match format {
-        Format::Json => terminal::json(&to_json(&found)),
-        Format::Text => print(&task, &found),
-    }?)
-}
-
-fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
-    let budget = money::limit(task.budget);
-    let on_base = |commit| format!("{commit}, on {}", short(task.base_commit()));
-    let pull_request = task.pull_request.as_ref();
-    let is_published =
-        pull_request.is_none() && matches!(&*task.status, "awaiting_user" | "merging");
-    let rows = [
-        ("Task", Some(format!("{name}: {}", task.title))),
-        ("Status", Some(task.status.clone())),
-        ("Waits for", task.waiting_for.clone()),
-        ("Suspended at", task.suspended.as_ref().map(|suspension| suspension.detail.clone())),
-        ("Agent", task.agent.clone()),
-        ("After", Some(task.after.join(", ")).filter(|after| !after.is_empty())),
-        ("Submitted as", task.source_branch.clone()),
-        ("Commit", task.commit.as_ref().map(on_base)),
-        ("Branch", is_published.then(|| task.branch.clone())),
-        (
-            "Pull request",
-            pull_request.map(|found| format!("{} ({})", found.url, found.state().word())),
-        ),
-        ("Not polled", pull_request.and_then(|found| found.problem.clone())),
-        ("Merged as", task.merged_as.clone()),
-        (
-            "Spent",
-            Some(format!(
-                "{} (budget {budget})",
-                money::spent(task.spent_micros, task.spent_unknown)
-            )),
-        ),
-    ];
-    terminal::table(rows.into_iter().filter_map(|(label, value)| Some([label.into(), value?])))?;
-    if let Some(block) = &task.blocked {
-        terminal::print(&format!("\nBlocked ({}):\n{}", block.origin, indent(&block.reason, 2)))?;
-    }
-    if !task.verdicts.is_empty() {
-        terminal::line("\nVerdicts:")?;
-    }
-    for verdict in &task.verdicts {
-        terminal::line(&format!(
-            "  {} {} {}",
-            verdict.gate,
-            decision(verdict),
-            short(&verdict.commit)
-        ))?;
-        terminal::print(&indent(&describe_findings(verdict), 4))?;
-    }
-    terminal::line("\nHistory:")?;
-    task.events.iter().try_for_each(|event| terminal::line(&format!("  {}", describe_event(event))))
-}
-
-pub(super) fn describe_event(event: &Event) -> String {
-    format!("{}  {}", terminal::time(event.unix_ms), terminal::deed(&event.message, &event.by))
+pub fn describe_event(event: &Event) -> String {
+    format!(
+        "{}  {}",
+        terminal::time(event.unix_ms),
+        terminal::event_line(&event.message, &event.by)
+    )
 }
 
 pub fn describe_findings(verdict: &Verdict) -> String {
@@ -89,21 +32,21 @@ pub fn describe_findings(verdict: &Verdict) -> String {
     verdict.findings.iter().map(describe).chain(verdict.skipped.iter().map(skip)).collect()
 }
 
-fn decision(verdict: &Verdict) -> &'static str {
+pub fn decision(verdict: &Verdict) -> &'static str {
     if verdict.decision() == Decision::Approved { "approved" } else { "changes_requested" }
 }
 
-pub(super) fn suspension_json(suspension: Suspension) -> Value {
+pub fn suspension_json(suspension: Suspension) -> Value {
     let Suspension { cause, detail, check, approval, since_unix_ms } = suspension;
     let since = terminal::time(since_unix_ms);
     json!({"cause": cause, "detail": detail, "check": check, "approval": approval, "since": since})
 }
 
-pub(super) fn event_json(unix_ms: u64, kind: &str, message: &str, by: &Option<String>) -> Value {
+pub fn event_json(unix_ms: u64, kind: &str, message: &str, by: &Option<String>) -> Value {
     json!({"time": terminal::time(unix_ms), "kind": kind, "message": message, "by": by})
 }
 
-pub(super) fn to_json(task: &Task) -> Value {
+pub fn task_json(task: &Task) -> Value {
     let finding = |f: &Finding| {
         json!({
             "check": f.check,

@@ -1,4 +1,5 @@
-//! Output. Titles, findings and logs come from users and agents, so all of it is made harmless.
+//! Writing to standard output and standard error. Titles, findings and logs come from users and
+//! agents, so their control characters are escaped.
 
 use std::io::{self, Write};
 use std::time::Duration;
@@ -23,21 +24,25 @@ impl Format {
     }
 }
 
-/// Control characters, and those that reverse the direction of text.
-fn acts(c: char) -> bool {
+/// Whether this is a control character, or one that changes the direction of text.
+fn affects_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-fn replace_acting(text: &str, keep: &[char], shown: impl Fn(char) -> String) -> String {
+fn replace_controls(text: &str, keep: &[char], shown: impl Fn(char) -> String) -> String {
     let mut safe = String::with_capacity(text.len());
     for c in text.chars() {
-        if acts(c) && !keep.contains(&c) { safe.push_str(&shown(c)) } else { safe.push(c) }
+        if affects_terminal(c) && !keep.contains(&c) {
+            safe.push_str(&shown(c))
+        } else {
+            safe.push(c)
+        }
     }
     safe
 }
 
 fn escape(text: &str, keep: &[char]) -> String {
-    replace_acting(text, keep, |c| c.escape_default().collect())
+    replace_controls(text, keep, |c| c.escape_default().collect())
 }
 
 pub fn one_line(text: &str) -> String {
@@ -72,12 +77,18 @@ pub fn json_line(value: &serde_json::Value) -> io::Result<()> {
     print_json(&value.to_string())
 }
 
-/// JSON escapes only the controls below the space. The others can be nowhere but in its strings.
+/// Prints JSON, with the control characters escaped that serde_json leaves as they are. They occur
+/// only inside strings, where an escape means the same.
 fn print_json(text: &str) -> io::Result<()> {
-    writeln!(io::stdout(), "{}", replace_acting(text, &['\n'], |c| format!("\\u{:04x}", c as u32)))
+    writeln!(
+        io::stdout(),
+        "{}",
+        replace_controls(text, &['\n'], |c| format!("\\u{:04x}", c as u32))
+    )
 }
 
-/// A row in capitals is a header. Colour goes only to a terminal, and not if `NO_COLOR` is set.
+/// Prints rows in aligned columns. A first row in capitals is a header. Colour goes only to a
+/// terminal, and not if `NO_COLOR` is set.
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
     let mut table = TabWriter::new(anstream::stdout()).ansi(true);
     let mut status_column = None;
@@ -129,7 +140,7 @@ pub fn indent(text: &str, by: usize) -> String {
 }
 
 /// An event on one line, with who acted.
-pub fn deed(message: &str, by: &Option<String>) -> String {
+pub fn event_line(message: &str, by: &Option<String>) -> String {
     let first = message.lines().next().unwrap_or_default().trim_end_matches(':');
     by.as_ref().map_or(first.into(), |by| format!("{first}  [{by}]"))
 }

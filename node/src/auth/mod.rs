@@ -1,32 +1,31 @@
-//! Who may make which call.
+//! Authentication: who is calling, and whether their role allows the call.
 
 mod tls;
 
-use std::convert::Infallible;
 use std::io;
 use std::path::Path;
 
 use gateraft_proto::credentials::{self, FIRST_TOKENS_FILE, in_file};
 use gateraft_statemachine::{Actor, Grant, Role, State, TokenHash, WorkerName};
-use http::{Request, Response, header};
+use http::header;
+use http::request::Parts;
 use tonic::Status;
-use tonic::body::Body;
-use tower::{Service, ServiceExt};
 
 pub use self::tls::{Acceptor, PeerCertificate};
-use crate::intake;
-use crate::node::Node;
+use crate::errors;
+use crate::replica::Replica;
 
 tokio::task_local! {
-    /// Set for the whole of each public call, so that no handler can write without naming its caller.
+    /// The caller of the current public call. It is set for the whole call, so that no handler can
+    /// write without naming its caller.
     static CALLER: Caller;
 }
 
-/// Without a grant, the cluster asked for no token.
+/// Who makes a call: the grant of their access token, or `None` if the cluster needs no token.
 #[derive(Clone)]
 pub(crate) struct Caller(Option<Grant>);
 
-/// A call that is not listed is for operators alone.
+/// The roles that may make the call with this gRPC path. A call that is not listed is for operators alone.
 fn roles_for(path: &str) -> &'static [Role] {
     match path.strip_prefix("/gateraft.v1.").and_then(|rest| rest.split_once('/')) {
         Some(("WorkerService", method)) if method != "DrainWorker" => &[Role::Worker],
@@ -43,45 +42,30 @@ fn roles_for(path: &str) -> &'static [Role] {
     }
 }
 
-/// Runs a public call here, if its token allows it.
-pub(crate) async fn call_as_caller<S>(
-    node: &Node,
-    service: S,
-    request: Request<Body>,
-) -> Response<Body>
-where
-    S: Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
-{
-    let caller = match Caller::of(node, &request) {
-        Ok(caller) => caller,
-        // This replica's state may be old, and only a current one can say that a token is wrong.
-        Err(refusal)
-            if refusal.code() == tonic::Code::Unauthenticated
-                && request.headers().contains_key(header::AUTHORIZATION) =>
-        {
-            let is_current = node.read().await.is_ok();
-            match Caller::of(node, &request) {
-                Ok(caller) => caller,
-                Err(_) if is_current => return refusal.into_http(),
-                Err(_) => return crate::errors::no_quorum(node.group.name()).into_http(),
-            }
-        }
-        Err(refusal) => return refusal.into_http(),
-    };
-    let (request, _room) = match intake::admit(node, request).await {
-        Ok(admitted) => admitted,
-        Err(refusal) => return refusal.into_http(),
-    };
-    let Ok(response) = CALLER.scope(caller, service.oneshot(request)).await;
-    response
-}
-
 impl Caller {
+    /// Identifies the caller of a public call, and fails unless their access token allows the call.
+    pub async fn identify(replica: &Replica, request: &Parts) -> Result<Self, Status> {
+        match Self::of(replica, request) {
+            // This replica's state may be out of date, so catch up before refusing a token as wrong.
+            Err(refusal)
+                if refusal.code() == tonic::Code::Unauthenticated
+                    && request.headers.contains_key(header::AUTHORIZATION) =>
+            {
+                let is_current = replica.read().await.is_ok();
+                Self::of(replica, request).map_err(|_| match is_current {
+                    true => refusal,
+                    false => errors::no_quorum(replica.group.name()),
+                })
+            }
+            known => known,
+        }
+    }
+
     pub fn current() -> Self {
         CALLER.get()
     }
 
-    /// Runs the work as part of this caller's call.
+    /// Runs `work` with this caller as [`Caller::current`].
     pub fn scope<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
         CALLER.scope(self.clone(), work)
     }
@@ -94,6 +78,7 @@ impl Caller {
         self.0.as_ref().map_or(Role::Operator, |grant| grant.role)
     }
 
+    /// Fails if the caller's access token is for another worker than `worker`.
     pub fn may_act_as(&self, worker: &WorkerName) -> Result<(), Status> {
         match self.name().filter(|name| name.as_str() != worker.as_str()) {
             Some(name) => Err(Status::permission_denied(format!(
@@ -103,7 +88,8 @@ impl Caller {
         }
     }
 
-    /// A stream outlasts the check at its start.
+    /// Fails if the caller has lost access since the call began. Streams call this again and again,
+    /// because they outlast the check at their start.
     pub fn ensure_valid(&self, state: &State) -> Result<(), Status> {
         match &self.0 {
             Some(grant) if state.access_token(&grant.hash).is_some_and(|token| token.revoked) => {
@@ -114,13 +100,13 @@ impl Caller {
         }
     }
 
-    fn of(node: &Node, request: &Request<Body>) -> Result<Self, Status> {
-        let (state, first_tokens) = (node.state.borrow(), &node.config.first_tokens);
-        if !node.config.is_secured && state.access_tokens().next().is_none() {
+    fn of(replica: &Replica, request: &Parts) -> Result<Self, Status> {
+        let (state, first_tokens) = (replica.state.borrow(), &replica.config.first_tokens);
+        if !replica.config.is_secured && state.access_tokens().next().is_none() {
             return Ok(Self(None));
         }
         let given =
-            request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+            request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         let (_, token) = given.and_then(|text| text.split_once(' ')).ok_or_else(no_token)?;
         let hash: TokenHash = credentials::hash(token).parse().expect("it is a hash");
         let stored = state.access_token(&hash).map(|token| &token.grant);
@@ -129,7 +115,7 @@ impl Caller {
             grant.ok_or_else(|| Status::unauthenticated("the cluster does not know this token"))?;
         let caller = Self(Some(grant.clone()));
         caller.ensure_valid(&state)?;
-        match roles_for(request.uri().path()) {
+        match roles_for(request.uri.path()) {
             roles if roles.contains(&grant.role) => Ok(caller),
             roles => Err(Status::permission_denied(format!(
                 "the token \"{}\" has the role {}, and this needs the role {}",
@@ -148,7 +134,7 @@ fn no_token() -> Status {
     )
 }
 
-/// Lets only another replica through to the Raft service.
+/// Checks that a call of the Raft service comes from another replica, if the cluster uses TLS.
 pub(crate) fn admit_replica(
     is_secured: bool,
     request: tonic::Request<()>,
@@ -160,6 +146,7 @@ pub(crate) fn admit_replica(
     }
 }
 
+/// Reads the access tokens that a cluster starts with from a credentials folder.
 pub fn read_first_tokens(folder: &Path) -> io::Result<Vec<Grant>> {
     let file = folder.join(FIRST_TOKENS_FILE);
     let text = credentials::read(&file)?;

@@ -24,19 +24,23 @@ use tokio_rustls::server::TlsStream;
 use tonic::transport::server::Connected;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
-/// So many that silent sockets run out of time, or of files, before they keep others out.
+/// The most TLS handshakes under way at once. It is so high that sockets which send nothing time
+/// out, or exhaust the file descriptors, before they fill it and keep others out.
 const HANDSHAKES_IN_FLIGHT: usize = 32_768;
 
+/// Whether the other end of a connection showed a replica's certificate.
 #[derive(Clone, Copy)]
 pub enum PeerCertificate {
     Replica,
     Other,
 }
 
+/// Accepts TLS connections with this replica's certificate.
 pub struct Acceptor(TlsAcceptor);
 
 impl Acceptor {
-    /// Fails unless the other replicas would take the folder's certificate.
+    /// Loads the certificate and key in `folder`. Fails unless the other replicas would accept that
+    /// certificate.
     pub fn new(folder: &Path) -> io::Result<Self> {
         let (roots, (chain, key)) =
             (credentials::authorities(folder)?, credentials::identity(folder)?);
@@ -63,7 +67,7 @@ impl Acceptor {
         Ok(Self(Arc::new(config).into()))
     }
 
-    /// A connection whose handshake fails is dropped.
+    /// Does the TLS handshake on each incoming connection. One whose handshake fails is dropped.
     pub fn secure<C: Connection>(
         self,
         incoming: impl Stream<Item = io::Result<C>>,
@@ -91,7 +95,8 @@ struct Secured<C>(TlsStream<C>);
 impl<C> Connected for Secured<C> {
     type ConnectInfo = PeerCertificate;
 
-    /// The handshake has checked who signed it, and not whom it is for.
+    /// Says whether the client's certificate is a replica's. The handshake has checked only who
+    /// signed it, and not whom it names.
     fn connect_info(&self) -> PeerCertificate {
         let is_replicas = |own: &CertificateDer| {
             let parsed = ParsedCertificate::try_from(own);

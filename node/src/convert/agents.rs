@@ -1,8 +1,8 @@
-//! A project's agents on the way out, with advice on them.
+//! Converts a project's dev agents to the API's list, with advice for the operator.
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    AgentId, DevAgent, Project, ProjectId, State, TaskId, Tenure, Timestamp, limits,
+    AgentId, AgentOrigin, DevAgent, Project, ProjectId, State, TaskId, Timestamp, limits,
 };
 
 use super::views::budget_out;
@@ -21,7 +21,7 @@ pub(crate) fn agents(
         branch: row.task.as_ref().map(TaskId::branch),
         task_budget: Some(budget_out(row.ceilings.budget)),
         max_gate_corrections: row.ceilings.max_gate_corrections,
-        retiring: row.tenure == Tenure::Retiring,
+        retiring: row.origin == AgentOrigin::Retiring,
     };
     let events = project.events().map(|(at, by, event)| pb::AgentEvent {
         by: by.as_ref().map(ToString::to_string),
@@ -39,6 +39,7 @@ pub(crate) fn agents(
     }
 }
 
+/// Says what keeps the project's agents from working, and how to end each cause.
 fn holds(id: &ProjectId, project: &Project, now: Timestamp) -> Vec<String> {
     let mut holds = Vec::new();
     if project.is_paused() {
@@ -71,7 +72,8 @@ fn holds(id: &ProjectId, project: &Project, now: Timestamp) -> Vec<String> {
     holds
 }
 
-/// Only tasks whose dependencies are done count, since more agents cannot speed up a chain.
+/// Suggests another agent for each module whose tasks wait for one. Only tasks whose dependencies
+/// are done count, since more agents cannot speed up a chain.
 fn suggestions(state: &State, id: &ProjectId, project: &Project) -> Vec<String> {
     let modules = project.current().agent.iter().flat_map(|agent| &agent.modules);
     let suggest = |module| {

@@ -1,122 +1,140 @@
-//! What a worker is told: all that it needs for a step, so that it asks for nothing more.
+//! Builds the assignment that a worker is sent. It holds all that the step needs, so that the
+//! worker has to ask for nothing more.
+
+use std::mem::take;
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    Action, Correction, GateName, Pipeline, Project, Revision, State, Task, TaskId, TaskKey, Token,
+    Action, AttemptId, Correction, GateName, Project, ProjectConfig, Revision, State, Task, TaskId,
+    TaskKey,
 };
+use tonic::Status;
 
-use super::check::{access_out, agent_tool_out, check_out};
 use super::pull_requests::{head_ref, pull_request_order};
-use super::token_out;
 use super::views::{budget_out, task_ref};
+use super::{attempt_id_out, settings};
 
-pub(crate) fn assignment(state: &State, token: Token) -> Option<pb::Assignment> {
-    let running = state.running(token)?;
-    let task = state.active_task(&running.task)?;
-    let pipeline = state.pipeline_of(task);
+/// Builds the assignment for a running attempt. Fails if this leader cannot pass on every setting
+/// that the step must obey.
+pub(crate) fn assignment(state: &State, attempt_id: AttemptId) -> Result<pb::Assignment, Status> {
+    let running = state.running(attempt_id).ok_or_else(|| lacks("step"))?;
+    let task = state.active_task(&running.task).ok_or_else(|| lacks("step"))?;
+    let config = state.config_of(task);
+    let mut project = settings::project(config)?;
+    // Mask the variables of every command, since one may print what another left in a file.
+    let masked_env = settings::passed_env(&project).cloned().collect();
     let step = match &running.action {
-        Action::Write => dev_step(task, pipeline, None)?,
-        Action::Correct(correction) => dev_step(task, pipeline, Some(correction))?,
-        Action::RunGate(gate) => gate_step(task, pipeline, gate)?,
+        Action::Write => dev_step(task, project.agent.take(), None)?,
+        Action::Correct(correction) => dev_step(task, project.agent.take(), Some(correction))?,
+        Action::RunGate(gate) => gate_step(task, &mut project, gate)?,
         Action::Publish => pb::assignment::Step::Publish(pb::PublishStep {
-            order: pull_request_order(state, task)
-                .map(|order| pb::PullRequestOrder { wants_reviews: true, ..order }),
-            first_look: task.awaits_first_look(),
+            order: Some(pb::PullRequestOrder {
+                wants_reviews: true,
+                ..pull_request_order(state, task)?
+            }),
+            first_look: task.is_unread_pull_request(),
         }),
         Action::Rebase => rebase_step(state, task),
         Action::Merge => pb::assignment::Step::Merge(pb::MergeStep {
             title: task.spec.title.clone(),
-            landing: task.landing.as_ref().map(|landing| at_its_ref(task, pipeline, landing)),
+            landing: task.landing.as_ref().map(|landing| at_its_ref(task, config, landing)),
             pull_request: (state.goes_by_pull_request(task) && task.pull_request().is_some())
                 .then(|| pull_request_order(state, task))
-                .flatten(),
+                .transpose()?,
         }),
     };
-    Some(pb::Assignment {
-        token: Some(token_out(token)),
+    Ok(pb::Assignment {
+        token: Some(attempt_id_out(attempt_id)),
         task: Some(task_ref(&task.key)),
         workspace: Some(pb::Workspace {
-            repo: pipeline.repo.clone(),
-            handoff_repo: pipeline.handoff_repo().into(),
-            base: pipeline.base.to_string(),
-            setup: pipeline.setup.clone(),
-            setup_timeout_ms: pipeline.setup_timeout_ms,
-            access: Some(access_out(&pipeline.access)),
-            // One command may print what another was given and left in a file.
-            masked_env: pipeline.passed_env().cloned().collect(),
-            withheld_env: token_variables(state, task),
+            repo: config.repo.clone(),
+            handoff_repo: config.handoff_repo().into(),
+            base: config.base.to_string(),
+            setup_timeout_ms: project.setup_timeout_ms(),
+            setup: project.setup,
+            access: project.access,
+            masked_env,
+            withheld_env: token_variables(state, task)?,
         }),
-        revision: revision(task, pipeline),
-        attempt_ref: token.git_ref(&task.key),
+        revision: revision(task, config),
+        attempt_ref: attempt_id.git_ref(&task.key),
         step: Some(step),
-        kept: task.kept().map(|kept| at_its_ref(task, pipeline, kept)),
+        kept: task.kept().map(|kept| at_its_ref(task, config, kept)),
         fork_ref: task.pull_request().filter(|_| task.is_from_fork()).map(head_ref),
     })
 }
 
+/// The error for a state that lacks a part of an assignment. The rules never let that happen.
+fn lacks(part: &str) -> Status {
+    Status::internal(format!("the state has no {part} for this attempt"))
+}
+
+/// Says where a worker finds the commits for a task's diff.
 pub(crate) fn diff_subject(state: &State, task: &Task) -> pb::read::Subject {
-    let pipeline = state.pipeline_of(task);
-    let (mut remote, mut revision) = (pipeline.handoff_repo(), revision(task, pipeline));
+    let config = state.config_of(task);
+    let (mut remote, mut revision) = (config.handoff_repo(), revision(task, config));
     if let Some(revision) = revision.as_mut().filter(|_| task.revision_is_on_branch()) {
-        // The landing commit has the same tree, and the base outlasts the task's own branch.
+        // Once the task has landed, fetch from the base: the landing commit has the same tree, and
+        // the task's own branch may be gone.
         revision.git_ref = match (&task.merged_as, task.pull_request()) {
             (Some(commit), _) => {
                 revision.commit = commit.to_string();
-                format!("refs/heads/{}", pipeline.base)
+                format!("refs/heads/{}", config.base)
             }
             (None, Some(found)) => head_ref(found),
             (None, None) => format!("refs/heads/{}", task.branch()),
         };
-        remote = &pipeline.repo;
+        remote = &config.repo;
     }
     let project = task.key.project.to_string();
     pb::read::Subject::Diff(pb::DiffSubject { project, remote: remote.into(), revision })
 }
 
-/// The workers may have a newer project's token, or still an older one's.
-fn token_variables(state: &State, task: &Task) -> Vec<String> {
+/// The names of the variables that hold a GitHub token, which no command may get. Both the
+/// project's present config and the task's own count, since a worker may have either token.
+fn token_variables(state: &State, task: &Task) -> Result<Vec<String>, Status> {
     let current = state.project(&task.key.project).map(Project::current);
-    let pipelines = current.into_iter().chain([state.pipeline_of(task)]);
-    pipelines.flat_map(|pipeline| &pipeline.github).map(|github| github.token_env.clone()).collect()
+    let configs = current.into_iter().chain([state.config_of(task)]);
+    let tables = configs.flat_map(|config| &config.github);
+    tables.map(|table| Ok(settings::github(table)?.token_env().into())).collect()
 }
 
 fn budget_left(task: &Task) -> Option<pb::Budget> {
     Some(budget_out(task.ceilings?.budget.left_after(task.spent())))
 }
 
-fn revision(task: &Task, pipeline: &Pipeline) -> Option<pb::Revision> {
-    task.revision.as_ref().map(|revision| at_its_ref(task, pipeline, revision))
+fn revision(task: &Task, config: &ProjectConfig) -> Option<pb::Revision> {
+    task.revision.as_ref().map(|revision| at_its_ref(task, config, revision))
 }
 
-fn at_its_ref(task: &Task, pipeline: &Pipeline, revision: &Revision) -> pb::Revision {
-    let earlier_repo =
-        task.revision_repo.as_deref().filter(|repo| *repo != pipeline.handoff_repo());
+fn at_its_ref(task: &Task, config: &ProjectConfig, revision: &Revision) -> pb::Revision {
+    let earlier_repo = task.revision_repo.as_deref().filter(|repo| *repo != config.handoff_repo());
     pb::Revision {
         commit: revision.commit.to_string(),
         base_commit: revision.base_commit.to_string(),
-        git_ref: revision.token.git_ref(&task.key),
+        git_ref: revision.attempt_id.git_ref(&task.key),
         earlier_repo: earlier_repo.map(Into::into),
     }
 }
 
 fn dev_step(
     task: &Task,
-    pipeline: &Pipeline,
+    agent: Option<pb::Agent>,
     correction: Option<&Correction>,
-) -> Option<pb::assignment::Step> {
-    let agent = pipeline.agent.as_ref()?;
-    Some(pb::assignment::Step::Dev(pb::DevStep {
-        agent: Some(agent_tool_out(&agent.tool)),
-        access: Some(access_out(&agent.access)),
-        timeout_ms: agent.timeout_ms,
+) -> Result<pb::assignment::Step, Status> {
+    let agent = agent.ok_or_else(|| lacks("agent"))?;
+    Ok(pb::assignment::Step::Dev(pb::DevStep {
+        timeout_ms: agent.timeout_ms(),
+        agent: agent.tool,
+        access: agent.access,
         module: task.module.to_string(),
         title: task.spec.title.clone(),
         prompt: task.spec.prompt.clone(),
         budget_left: budget_left(task),
         correction: correction.map(|correction| pb::Correction {
             gate: correction.gate.to_string(),
-            reason: correction.reason.clone(),
-            diagnosis: correction.diagnosis.clone(),
+            reason: correction.reason.to_string(),
+            diagnosis: correction.diagnosis.to_string(),
             rebase: correction.rebases,
         }),
         notes: task.notes.iter().map(ToString::to_string).collect(),
@@ -135,23 +153,27 @@ fn rebase_step(state: &State, task: &Task) -> pb::assignment::Step {
     })
 }
 
-fn gate_step(task: &Task, pipeline: &Pipeline, name: &GateName) -> Option<pb::assignment::Step> {
-    let gate = pipeline.gate(name)?;
-    let (checks, labels) = (gate.checks.iter().map(check_out), gate.labels.iter());
-    let labels = labels.map(ToString::to_string).collect();
-    let is_first = pipeline.gates[0].name == *name;
-    // GitHub closes a pull request whose branch is moved to its base.
+fn gate_step(
+    task: &Task,
+    project: &mut pb::Project,
+    name: &GateName,
+) -> Result<pb::assignment::Step, Status> {
+    let index = project.gates.iter().position(|gate| gate.name == name.as_str());
+    let index = index.ok_or_else(|| lacks("gate"))?;
+    let (is_first, is_last) = (index == 0, index + 1 == project.gates.len());
+    // Do not move the branch of a fork, or of a pull request that now changes nothing: GitHub
+    // closes a pull request whose branch is moved to its base.
     let stays = task.is_from_fork() || task.pull_request().is_some() && task.changes_nothing();
-    let publish = (pipeline.gate_after(name).is_none() && !stays).then(|| pb::Publish {
+    let publish = (is_last && !stays).then(|| pb::Publish {
         branch: task.branch(),
         replaceable: task.expected_heads().map(ToString::to_string).collect(),
         yields: task.pull_request().is_some(),
     });
-    Some(pb::assignment::Step::Gate(pb::GateStep {
-        gate: Some(pb::Gate { name: name.to_string(), checks: checks.collect(), labels }),
+    Ok(pb::assignment::Step::Gate(pb::GateStep {
+        gate: Some(take(&mut project.gates[index])),
         source_branch: task.source_branch.as_ref().map(ToString::to_string),
         publish,
-        protected_paths: if is_first { pipeline.protected_paths.clone() } else { Vec::new() },
+        protected_paths: if is_first { take(&mut project.protected_paths) } else { Vec::new() },
         title: task.spec.title.clone(),
         prompt: task.spec.prompt.clone(),
         notes: task.notes.iter().map(ToString::to_string).collect(),

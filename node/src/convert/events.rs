@@ -1,15 +1,18 @@
-//! The journal and its webhooks, in both directions.
+//! Converts the journal's events and webhooks to and from the API's messages.
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    Happening, Invalid, Notice, Request, State, Webhook, WebhookFormat, WebhookName, WebhookTarget,
+    ClientCommand, ClusterEvent, ClusterEventKind, Invalid, State, Webhook, WebhookFormat,
+    WebhookName, WebhookTarget,
 };
 use reqwest::Url;
 
-pub(crate) fn cluster_event(Notice { id, at, by, what, .. }: &Notice) -> pb::ClusterEvent {
+pub(crate) fn cluster_event(
+    ClusterEvent { id, at, by, what, .. }: &ClusterEvent,
+) -> pb::ClusterEvent {
     let (noun, verb) = what.kind();
     let (number, status) = match what {
-        Happening::Task { number, status, .. } => (Some(*number), Some(status.to_string())),
+        ClusterEventKind::Task { number, status, .. } => (Some(*number), Some(status.to_string())),
         _ => (None, None),
     };
     pb::ClusterEvent {
@@ -25,7 +28,7 @@ pub(crate) fn cluster_event(Notice { id, at, by, what, .. }: &Notice) -> pb::Clu
     }
 }
 
-pub(crate) fn set_webhook(request: pb::SetWebhookRequest) -> Result<Request, Invalid> {
+pub(crate) fn set_webhook(request: pb::SetWebhookRequest) -> Result<ClientCommand, Invalid> {
     let pb::SetWebhookRequest { name, url, secret, format, project, .. } = request;
     if !Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) {
         return Err(Invalid::new("url", "must start with https:// or http://, and name a host"));
@@ -37,7 +40,7 @@ pub(crate) fn set_webhook(request: pb::SetWebhookRequest) -> Result<Request, Inv
     };
     let project = project.map(|project| project.parse()).transpose()?;
     let target = WebhookTarget { url, secret: secret.into(), format, project };
-    Ok(Request::SetWebhook { name: name.parse()?, target: target.into() })
+    Ok(ClientCommand::SetWebhook { name: name.parse()?, target: target.into() })
 }
 
 pub(crate) fn webhook(
@@ -59,11 +62,8 @@ pub(crate) fn webhook(
             .unwrap_or_default(),
         format: format.into(),
         project: target.project.as_ref().map(ToString::to_string),
-        pending: state
-            .journal()
-            .after(*delivered)
-            .filter(|notice| target.wants(&notice.what))
-            .count() as u64,
+        pending: state.journal().after(*delivered).filter(|event| target.wants(&event.what)).count()
+            as u64,
         missed: *missed,
         problem,
     }

@@ -1,20 +1,24 @@
-//! The parts of requests, on the way in.
+//! Parses the parts of API requests into the state machine's types.
 
 use std::str::FromStr;
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    Decision, Failure, Finding, Incarnation, Invalid, MergeResult, Request, Revision, Skip,
-    TaskKey, TaskSpec, Token, Verdict, WorkerId,
+    AttemptId, Budget, Capabilities, ClientCommand, Decision, Failure, Finding, Incarnation,
+    Invalid, Labels, MergeResult, Money, Revision, Severity, Skip, TaskKey, TaskSpec, Verdict,
+    WorkerId,
 };
 use tonic::Status;
 
-use super::check::severity;
-use super::project::parse_at;
 use crate::errors;
 
 pub(crate) fn parse<T: FromStr<Err = Invalid>>(text: &str) -> Result<T, Status> {
     text.parse().map_err(errors::invalid)
+}
+
+/// Parses a value that has the name `field` in the user's input.
+pub(crate) fn parse_at<T: FromStr<Err = Invalid>>(text: &str, field: &str) -> Result<T, Invalid> {
+    text.parse().map_err(|invalid: Invalid| invalid.at(field))
 }
 
 pub(super) fn missing(field: &str) -> Status {
@@ -26,14 +30,14 @@ pub(crate) fn task_key(task: Option<pb::TaskRef>) -> Result<TaskKey, Status> {
     Ok(TaskKey { project: parse(&task.project)?, task: parse(&task.id)? })
 }
 
-pub(crate) fn token(token: Option<pb::Token>) -> Result<Token, Status> {
-    let token = token.ok_or_else(|| missing("token"))?;
-    Ok(Token { cluster: Incarnation(token.cluster), sequence: token.sequence })
+pub(crate) fn attempt_id(attempt_id: Option<pb::Token>) -> Result<AttemptId, Status> {
+    let attempt_id = attempt_id.ok_or_else(|| missing("token"))?;
+    Ok(AttemptId { cluster: Incarnation(attempt_id.cluster), sequence: attempt_id.sequence })
 }
 
-pub(crate) fn attempt(attempt: Option<pb::AttemptRef>) -> Result<(TaskKey, Token), Status> {
+pub(crate) fn attempt(attempt: Option<pb::AttemptRef>) -> Result<(TaskKey, AttemptId), Status> {
     let attempt = attempt.ok_or_else(|| missing("attempt"))?;
-    Ok((task_key(attempt.task)?, token(attempt.token)?))
+    Ok((task_key(attempt.task)?, attempt_id(attempt.token)?))
 }
 
 pub(crate) fn worker(worker: Option<pb::WorkerId>) -> Result<WorkerId, Status> {
@@ -56,39 +60,62 @@ pub(crate) fn spec(task: pb::NewTask) -> Result<TaskSpec, Invalid> {
     })
 }
 
-pub(crate) fn import(project: &str, tasks: Vec<pb::NewTask>) -> Result<Request, Invalid> {
+pub(crate) fn import(project: &str, tasks: Vec<pb::NewTask>) -> Result<ClientCommand, Invalid> {
     let one = |task: pb::NewTask| Ok((parse_at(&task.id, "id")?, spec(task)?.into()));
     let tasks = tasks.into_iter().enumerate().map(|(index, task)| {
         one(task).map_err(|invalid: Invalid| invalid.within(&format!("task.{index}")))
     });
-    Ok(Request::Import { project: project.parse()?, tasks: tasks.collect::<Result<_, _>>()? })
+    Ok(ClientCommand::Import { project: project.parse()?, tasks: tasks.collect::<Result<_, _>>()? })
 }
 
-/// Says what the cluster would refuse whatever it holds: the key's path in the backlog's file, such
-/// as `task.3.title`, and the cause.
-pub fn check_backlog(request: pb::ImportTasksRequest) -> Result<(), (String, String)> {
-    let checked = import(&request.project, request.tasks).and_then(|import| import.validate());
-    checked.map_err(|Invalid { field, cause }| (field, cause))
+pub(crate) fn budget(budget: pb::Budget) -> Result<Budget, Invalid> {
+    match budget.limit {
+        Some(pb::budget::Limit::Micros(micros)) => Ok(Budget::Limited(Money { micros })),
+        Some(pb::budget::Limit::Unlimited(true)) => Ok(Budget::Unlimited),
+        _ => Err(Invalid::new("budget", "needs an amount, or unlimited set to true")),
+    }
+}
+
+/// Parses labels, in lower case. Case is ignored because people type a label once for a project and
+/// again for each worker.
+pub(crate) fn labels(labels: &[String], field: &str) -> Result<Labels, Invalid> {
+    labels.iter().map(|label| parse_at(&label.to_ascii_lowercase(), field)).collect()
+}
+
+/// Parses a worker's capabilities. A worker that names none was written for format 1, and is taken
+/// to have all the capabilities of that format.
+pub(crate) fn capabilities(names: &[String]) -> Result<Capabilities, Status> {
+    match names {
+        [] => Ok(Capabilities::of_format_1().clone()),
+        names => names.iter().map(|name| parse(name)).collect(),
+    }
 }
 
 pub(crate) fn merge_result(
-    token: Token,
+    attempt_id: AttemptId,
     outcome: Option<pb::record_merge_request::Outcome>,
 ) -> Result<MergeResult, Status> {
     use pb::record_merge_request::Outcome::*;
     Ok(match outcome.ok_or_else(|| missing("outcome"))? {
         Landed(landed) => MergeResult::Landed { by_others: landed.by_others },
-        Rebased(new) => MergeResult::Rebased(revision(token, &new.commit, &new.base_commit)?),
+        Rebased(new) => MergeResult::Rebased(revision(attempt_id, &new.commit, &new.base_commit)?),
         Conflict(diagnosis) => MergeResult::Conflict(diagnosis),
         Refused(reason) => MergeResult::Refused(reason),
     })
 }
 
-pub(crate) fn revision(token: Token, commit: &str, base_commit: &str) -> Result<Revision, Status> {
-    Ok(Revision { commit: parse(commit)?, base_commit: parse(base_commit)?, token })
+pub(crate) fn revision(
+    attempt_id: AttemptId,
+    commit: &str,
+    base_commit: &str,
+) -> Result<Revision, Status> {
+    Ok(Revision { commit: parse(commit)?, base_commit: parse(base_commit)?, attempt_id })
 }
 
-pub(crate) fn verdict(token: Token, verdict: Option<pb::Verdict>) -> Result<Verdict, Status> {
+pub(crate) fn verdict(
+    attempt_id: AttemptId,
+    verdict: Option<pb::Verdict>,
+) -> Result<Verdict, Status> {
     let verdict = verdict.ok_or_else(|| missing("verdict"))?;
     let decision = match verdict.decision() {
         pb::Decision::Approved => Decision::Approved,
@@ -96,13 +123,18 @@ pub(crate) fn verdict(token: Token, verdict: Option<pb::Verdict>) -> Result<Verd
         pb::Decision::Unspecified => return Err(missing("decision")),
     };
     let finding = |finding: pb::Finding| {
-        let severity = severity(finding.severity());
+        let severity = match finding.severity() {
+            pb::Severity::Unspecified => None,
+            pb::Severity::Note => Some(Severity::Note),
+            pb::Severity::Warning => Some(Severity::Warning),
+            pb::Severity::Error => Some(Severity::Error),
+        };
         let pb::Finding { check, message, file, line, rule, .. } = finding;
         Ok(Finding { check: parse(&check)?, message, file, line, rule, severity })
     };
     let skip = |pb::Skip { check, reason }| Ok(Skip { check: parse(&check)?, reason });
     Ok(Verdict {
-        token,
+        attempt_id,
         gate: parse(&verdict.gate)?,
         commit: parse(&verdict.commit)?,
         decision,

@@ -1,4 +1,4 @@
-//! A search for tasks, and what it found.
+//! Converts a search for tasks from the API's request, and its results to the API's response.
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{Invalid, Matches, Search, State, Timestamp};

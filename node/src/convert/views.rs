@@ -1,21 +1,20 @@
-//! State and answers, on the way out.
+//! Converts the state and the state machine's replies to the API's messages.
 
 use std::collections::BTreeMap;
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    ApprovalId, Attempt, Budget, Decision, Ending, Event, GateState, GateStep, Phase, Pipeline,
-    PullState, Reply, Running, Skip, State, Suspension, Task, TaskKey, Timestamp, Token, Verdict,
-    WaitCause, Waiting,
+    Attempt, AttemptId, Budget, Decision, Ending, GateState, GateStep, PermissionId, Phase,
+    ProjectConfig, PullRequestState, RegistryEntry, Reply, Severity, Skip, State, Suspension,
+    SuspensionCause, Task, TaskEvent, TaskKey, Timestamp, Verdict, WaitReason,
 };
 use tonic::Status;
 
-use super::check::severity_out;
 use super::pull_requests::pull_request_out;
 use crate::errors;
 
-pub(crate) fn token_out(token: Token) -> pb::Token {
-    pb::Token { cluster: token.cluster.0, sequence: token.sequence }
+pub(crate) fn attempt_id_out(attempt_id: AttemptId) -> pb::Token {
+    pb::Token { cluster: attempt_id.cluster.0, sequence: attempt_id.sequence }
 }
 
 pub(super) fn budget_out(budget: Budget) -> pb::Budget {
@@ -65,13 +64,13 @@ pub(crate) fn summary(state: &State, task: &Task) -> pb::TaskSummary {
 
 fn suspension(state: &State, task: &Task) -> Option<pb::Suspension> {
     let Suspension { check, since, cause } = state.suspension(task)?;
-    let approval = match state.waiting(task) {
-        Waiting::Approval(id, _) => Some(id.to_string()),
+    let approval = match state.wait_reason(task) {
+        WaitReason::Approval(id, _) => Some(id.to_string()),
         _ => None,
     };
     let word = match cause {
-        WaitCause::Permission(_) => "approval",
-        WaitCause::RateLimit { .. } => "rate_limit",
+        SuspensionCause::Permission(_) => "approval",
+        SuspensionCause::RateLimit { .. } => "rate_limit",
     };
     Some(pb::Suspension {
         cause: word.into(),
@@ -83,7 +82,7 @@ fn suspension(state: &State, task: &Task) -> Option<pb::Suspension> {
 }
 
 pub(crate) fn approval(
-    (id, running, suspension): (ApprovalId, &Running, &Suspension),
+    (id, running, suspension): (PermissionId, &RegistryEntry, &Suspension),
     now: Timestamp,
 ) -> pb::Approval {
     pb::Approval {
@@ -104,9 +103,9 @@ pub(super) fn task_ref(key: &TaskKey) -> pb::TaskRef {
 pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
     let pb::TaskSummary { id, title, status, spent_micros, spent_unknown, suspended } =
         summary(state, task);
-    let ceilings = task.ceilings.unwrap_or(state.pipeline_of(task).ceilings);
+    let ceilings = task.ceilings.unwrap_or(state.config_of(task).ceilings);
     let merged_as = match task.pull_request().map(|found| &found.state) {
-        Some(PullState::Merged(commit)) => commit.as_ref(),
+        Some(PullRequestState::Merged(commit)) => commit.as_ref(),
         _ => task.merged_as.as_ref(),
     };
     pb::Task {
@@ -133,22 +132,22 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         merged_as: merged_as.map(ToString::to_string),
         suspended,
         pull_request: task.pull_request().map(pull_request_out),
-        gates: gate_names(state.pipeline_of(task)),
+        gates: gate_names(state.config_of(task)),
     }
 }
 
 pub(super) fn waiting_for(state: &State, task: &Task) -> Option<String> {
-    let waiting = state.waiting(task);
-    (waiting != Waiting::Nothing).then(|| waiting.to_string())
+    let waiting = state.wait_reason(task);
+    (waiting != WaitReason::Nothing).then(|| waiting.to_string())
 }
 
 pub(super) fn block(task: &Task) -> Option<pb::Block> {
     let Phase::Blocked(block) = &task.phase else { return None };
-    Some(pb::Block { origin: block.origin.to_string(), reason: block.reason.clone() })
+    Some(pb::Block { origin: block.origin.to_string(), reason: block.reason.to_string() })
 }
 
-fn gate_names(pipeline: &Pipeline) -> Vec<String> {
-    pipeline.gates.iter().map(|gate| gate.name.to_string()).collect()
+fn gate_names(config: &ProjectConfig) -> Vec<String> {
+    config.gates.iter().map(|gate| gate.name.to_string()).collect()
 }
 
 pub(crate) fn project_summaries(
@@ -163,13 +162,13 @@ pub(crate) fn project_summaries(
             .push(pb::StatusCount { status: status.to_string(), count });
     }
     state.projects().map(move |(id, project)| {
-        let pipeline = project.current();
-        let modules = pipeline.agent.iter().flat_map(|agent| &agent.modules);
+        let config = project.current();
+        let modules = config.agent.iter().flat_map(|agent| &agent.modules);
         pb::ProjectSummary {
             name: id.to_string(),
             paused: project.is_paused(),
-            base: pipeline.base.to_string(),
-            gates: gate_names(pipeline),
+            base: config.base.to_string(),
+            gates: gate_names(config),
             modules: modules.map(ToString::to_string).collect(),
             spent_today_micros: project.spent_on(now).micros,
             counts: counts.remove(id).unwrap_or_default(),
@@ -201,6 +200,15 @@ pub(super) fn verdict(verdict: &Verdict) -> pb::Verdict {
     }
 }
 
+fn severity_out(severity: Option<Severity>) -> pb::Severity {
+    match severity {
+        None => pb::Severity::Unspecified,
+        Some(Severity::Note) => pb::Severity::Note,
+        Some(Severity::Warning) => pb::Severity::Warning,
+        Some(Severity::Error) => pb::Severity::Error,
+    }
+}
+
 fn attempt(attempt: &Attempt) -> pb::Attempt {
     let outcome = match attempt.ending {
         None => "running",
@@ -210,7 +218,7 @@ fn attempt(attempt: &Attempt) -> pb::Attempt {
         Some(Ending::Superseded) => "superseded",
     };
     pb::Attempt {
-        token: Some(token_out(attempt.token)),
+        token: Some(attempt_id_out(attempt.attempt_id)),
         step: attempt.step.to_string(),
         worker: attempt.worker.to_string(),
         outcome: outcome.into(),
@@ -219,7 +227,7 @@ fn attempt(attempt: &Attempt) -> pb::Attempt {
     }
 }
 
-fn event(event: &Event) -> pb::Event {
+fn event(event: &TaskEvent) -> pb::Event {
     pb::Event {
         number: event.number,
         unix_ms: event.at.0,
@@ -242,11 +250,11 @@ pub(crate) fn gate_state(
         ..Default::default()
     };
     match &row.step {
-        GateStep::InProgress { token, subagent } => pb::GateState {
+        GateStep::InProgress { attempt_id, subagent } => pb::GateState {
             step: "in_progress".into(),
             subagent: subagent.as_ref().map(ToString::to_string),
-            worker: state.running(*token).map(|running| running.worker.name.to_string()),
-            suspended: state.running(*token).and_then(Running::suspension).is_some(),
+            worker: state.running(*attempt_id).map(|running| running.worker.name.to_string()),
+            suspended: state.running(*attempt_id).and_then(RegistryEntry::suspension).is_some(),
             ..common
         },
         GateStep::DispatchPending { next_action } => pb::GateState {
@@ -265,8 +273,8 @@ pub(crate) fn gate_state_count(
     let rows = state.all_gate_states().map(|(_, row)| row);
     let of_kind = rows.filter(|row| matches!(row.step, GateStep::InProgress { .. }) == in_progress);
     let is_suspended = |step: &GateStep| match step {
-        GateStep::InProgress { token, .. } => {
-            state.running(*token).is_some_and(|running| running.suspension().is_some())
+        GateStep::InProgress { attempt_id, .. } => {
+            state.running(*attempt_id).is_some_and(|running| running.suspension().is_some())
         }
         GateStep::DispatchPending { .. } => false,
     };

@@ -1,34 +1,35 @@
-//! The loop that dispatches and rescues. Commits wake it; only silence and delays need a clock.
+//! The leader's loop that assigns queued steps to workers, and rescues steps from lost workers.
+//! Each commit wakes it. It needs a timer only for leases and for delayed steps.
 //!
-//! Its first round is the rescue on election: it finds every `dispatch_pending` row that the last
-//! leader left, since those are simply the queued steps.
+//! A new leader needs no separate recovery. The `dispatch_pending` rows that the last leader left
+//! are simply queued steps, so the first round finds them all.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use gateraft_statemachine::{Command, Outcome, Reply, State, Token};
+use gateraft_statemachine::{AttemptId, Command, Outcome, Reply, State};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Leader, RETRY_PAUSE};
-use crate::monitoring::Meters;
-use crate::node::Node;
+use crate::replica::Replica;
+use crate::replica::counters::Counters;
 
 const COMMANDS_PER_KIND: usize = 256;
 
-pub(super) async fn run(node: &Node, leader: &Leader) -> Infallible {
-    let mut commits = node.state.clone();
+pub(super) async fn run(replica: &Replica, leader: &Leader) -> Infallible {
+    let mut commits = replica.state.clone();
     let mut dispatcher = Dispatcher { leader, delay_ends: BTreeMap::new() };
     loop {
         let state = commits.borrow_and_update().clone();
-        if !node.group.has_quorum(leader.term) {
-            // Workers may be talking to a newer leader, so their silence here means nothing.
+        if !replica.group.has_quorum(leader.term) {
+            // Without a quorum, workers may be talking to a newer leader, so their silence means nothing.
             leader.workers().leases.renew_all();
             sleep(RETRY_PAUSE).await;
             continue;
         }
         let mut commands = dispatcher.decide(&state, Instant::now());
-        commands.extend(state.awaits_tick(node.now()).then_some(Command::Tick));
+        commands.extend(state.awaits_tick(replica.now()).then_some(Command::Tick));
         drop(state);
         if commands.is_empty() {
             tokio::select! {
@@ -39,8 +40,8 @@ pub(super) async fn run(node: &Node, leader: &Leader) -> Infallible {
             }
             continue;
         }
-        probe!(node, Decided { term: leader.term, commands: commands.clone() });
-        if !dispatcher.commit(commands, &node.meters).await {
+        probe!(replica, Decided { term: leader.term, commands: commands.clone() });
+        if !dispatcher.commit(commands, &replica.counters).await {
             sleep(RETRY_PAUSE).await;
         }
     }
@@ -49,7 +50,7 @@ pub(super) async fn run(node: &Node, leader: &Leader) -> Infallible {
 struct Dispatcher<'a> {
     leader: &'a Leader,
     /// When each delayed step is due, counted from when this leader first saw it.
-    delay_ends: BTreeMap<Token, Instant>,
+    delay_ends: BTreeMap<AttemptId, Instant>,
 }
 
 impl Dispatcher<'_> {
@@ -90,7 +91,7 @@ impl Dispatcher<'_> {
 
     /// Proposes the commands in order, and has each committed assignment delivered. Returns whether
     /// all were applied. A rejection is no failure: it means that the state had moved on.
-    async fn commit(&self, commands: Vec<Command>, meters: &Meters) -> bool {
+    async fn commit(&self, commands: Vec<Command>, counters: &Counters) -> bool {
         let queue = |command: Command| (self.leader.proposer.queue(command.clone()), command);
         let mut all_applied = true;
         for (queued, command) in commands.into_iter().map(queue).collect::<Vec<_>>() {
@@ -100,27 +101,28 @@ impl Dispatcher<'_> {
             };
             all_applied &= outcome.is_ok();
             if let Ok(outcome) = outcome {
-                follow_up(self.leader, meters, command, outcome);
+                follow_up(self.leader, counters, command, outcome);
             }
         }
         all_applied
     }
 }
 
-/// For a command of the leader's own that has been committed.
-pub(super) fn follow_up(leader: &Leader, meters: &Meters, command: Command, outcome: Outcome) {
+/// Acts on the outcome of a committed assignment or rescue: logs and counts it, and has an
+/// assignment delivered to its worker.
+pub(super) fn follow_up(leader: &Leader, counters: &Counters, command: Command, outcome: Outcome) {
     match (command, outcome) {
-        (Command::Assign { task, worker }, Ok(Reply::Assigned(token))) => {
+        (Command::Assign { task, worker }, Ok(Reply::Assigned(attempt_id))) => {
             if let Some(link) = leader.link(&worker.name) {
                 link.assigned.notify_one();
             }
-            let _step = tracing::info_span!("step", %task, attempt = token.sequence).entered();
+            let _step = tracing::info_span!("step", %task, attempt = attempt_id.sequence).entered();
             tracing::info!(worker = %worker.name, "assigned");
-            meters.assignments.inc();
+            counters.assignments.inc();
         }
-        (Command::Rescue { token, cause, .. }, Ok(_)) => {
-            meters.rescues.inc();
-            tracing::warn!(attempt = token.sequence, ?cause, "rescued from its worker");
+        (Command::Rescue { attempt_id, cause, .. }, Ok(_)) => {
+            counters.rescues.inc();
+            tracing::warn!(attempt = attempt_id.sequence, ?cause, "rescued from its worker");
         }
         _ => {}
     }

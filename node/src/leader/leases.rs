@@ -1,5 +1,7 @@
-//! Which workers are silent. This lives in the leader's memory, on its monotonic clock, and counts
-//! only silence that the leader was in a position to hear.
+//! Workers' leases, which tell the leader which workers have gone silent.
+//!
+//! Leases live only in the leader's memory, on its monotonic clock. Time in which the leader could
+//! not have heard a worker does not count as silence.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -7,17 +9,19 @@ use std::time::Duration;
 use gateraft_statemachine::WorkerId;
 use tokio::time::Instant;
 
-/// A silent worker that owns nothing is dropped from the state after this many leases.
+/// How many lease lengths a worker that owns no step may be silent before it is dropped from the state.
 const LEASES_UNTIL_FORGOTTEN: u32 = 10;
 
 pub(super) struct Leases {
     lease: Duration,
     tick: Duration,
-    /// For this long, a deposed leader may still acknowledge heartbeats. New leases run from then.
+    /// How long a deposed leader may still acknowledge heartbeats. A new lease starts only after this.
     overlap: Duration,
     last_tick: Instant,
     heard: BTreeMap<WorkerId, Instant>,
+    /// The workers whose lease has run out.
     pub silent: BTreeSet<WorkerId>,
+    /// The workers that have been silent for `LEASES_UNTIL_FORGOTTEN` leases.
     pub long_gone: BTreeSet<WorkerId>,
 }
 
@@ -56,6 +60,7 @@ impl Leases {
         self.long_gone.clear();
     }
 
+    /// Works out anew which workers are silent. If the leader was paused, all leases start again.
     pub fn tick<'a>(&mut self, registered: impl Iterator<Item = &'a WorkerId>, now: Instant) {
         let was_paused = now > self.next_tick() + self.lease / 4;
         if was_paused {

@@ -1,16 +1,18 @@
-//! What only the leader does. All of it belongs to one term, acts on committed state alone, and is
-//! derived again from that state by the next leader.
+//! The work that only the leader does. All of it belongs to one term and acts only on committed
+//! state, from which the next leader works it out again.
 
+mod assign_ahead;
+mod barrier;
 mod dispatcher;
-mod foresight;
 mod leases;
+pub(crate) mod link;
 mod plan;
-mod poller;
 mod proposer;
-mod session;
+mod pull_request_poller;
+mod ref_cleanup;
 mod slots;
-mod sweeper;
 mod upkeep;
+pub(crate) mod webhooks;
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -19,22 +21,53 @@ use std::time::Duration;
 
 use gateraft_raft::Role;
 use gateraft_statemachine::{
-    Command, Labels, Outcome, ProjectId, State, TaskKey, WebhookName, WorkerId, WorkerName,
+    Abilities, AttemptId, Command, Outcome, ProjectId, State, TaskKey, WebhookName, WorkerId,
+    WorkerName,
 };
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use self::leases::Leases;
+use self::link::Link;
 use self::plan::{Situation, plan};
 use self::proposer::Proposer;
-pub(crate) use self::session::{Link, open_session};
-use crate::node::Node;
+use self::webhooks::WebhookSender;
+use crate::replica::Replica;
+use crate::{admission, errors};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 const RECONNECT_WAIT: Duration = Duration::from_secs(1);
 
+/// How many heartbeats a worker may miss before its session ends, so that no new step goes to a
+/// stalled worker. The worker's lease lasts longer than that.
+pub(crate) const MISSED_HEARTBEATS: u32 = 3;
+
+/// Holds the [`Leader`] while this replica leads, once it has applied the entries of all earlier terms.
+#[derive(Clone, Default)]
+pub(crate) struct Leadership(watch::Sender<Option<Arc<Leader>>>);
+
+impl Leadership {
+    pub fn get(&self, replica: &Replica) -> Result<Arc<Leader>, Status> {
+        self.0.borrow().clone().ok_or_else(|| errors::no_quorum(replica.group.name()))
+    }
+
+    /// The leader, if it has lately heard from a majority.
+    pub fn with_quorum(&self, replica: &Replica) -> Option<Arc<Leader>> {
+        self.0.borrow().clone().filter(|leader| replica.group.has_quorum(leader.term))
+    }
+
+    pub fn subscribe(&self) -> watch::Receiver<Option<Arc<Leader>>> {
+        self.0.subscribe()
+    }
+
+    pub fn end(&self) {
+        self.0.send_replace(None);
+    }
+}
+
+/// What a leader keeps in memory for one term.
 pub(crate) struct Leader {
     pub term: u64,
     began: Instant,
@@ -42,15 +75,17 @@ pub(crate) struct Leader {
     workers: Mutex<Workers>,
     /// Why each webhook's last try failed, if it did.
     webhook_problems: Mutex<BTreeMap<WebhookName, String>>,
-    /// The same for the poll of each task's pull request.
+    /// Why the last poll of each task's pull request failed, if it did.
     poll_problems: Mutex<BTreeMap<TaskKey, String>>,
+    /// Why the last report of each running attempt was refused, if it was.
+    refusals: Mutex<BTreeMap<AttemptId, String>>,
     /// Wakes the dispatcher when a worker connects.
     connected: Notify,
-    /// Ends the sessions along with the term.
-    ended: CancellationToken,
+    /// Cancelled when the term ends, which ends the workers' sessions.
+    pub ended: CancellationToken,
 }
 
-/// What the leader knows of workers beyond the log.
+/// What the leader knows about workers that is not in the replicated state.
 struct Workers {
     leases: Leases,
     links: BTreeMap<WorkerName, Arc<Link>>,
@@ -67,7 +102,9 @@ impl Workers {
 }
 
 impl Leader {
+    /// Admits the command, puts it in the log, and returns once it is applied.
     pub async fn propose(&self, command: Command) -> Result<Outcome, Status> {
+        admission::check_command(&command).map_err(errors::invalid)?;
         self.proposer.queue(command)?.await
     }
 
@@ -96,16 +133,16 @@ impl Leader {
         self.workers().links.values().map(|link| link.worker.clone()).collect()
     }
 
-    /// The connected workers that may be asked for work which needs these labels.
-    pub fn workers_with(&self, state: &State, needed: &Labels) -> Vec<WorkerId> {
+    /// The connected workers that may be asked for work which needs these abilities.
+    pub fn workers_with(&self, state: &State, needed: &Abilities) -> Vec<WorkerId> {
         let mut able = self.connected_workers();
-        able.retain(|id| state.worker(id).is_some_and(|worker| needed.is_subset(&worker.labels)));
+        able.retain(|id| state.worker(id).is_some_and(|worker| worker.has(needed)));
         able
     }
 
-    /// Renews a lease, and makes this the worker's session. Every heartbeat does both, since a
-    /// session that the worker gave up long ago can arrive late and take the place of the live one.
-    fn hear(&self, link: &Arc<Link>) {
+    /// Takes a heartbeat: renews the worker's lease, and makes `link` its session. Every heartbeat does
+    /// both, since a session that the worker gave up long ago can arrive late and replace the live one.
+    pub fn hear(&self, link: &Arc<Link>) {
         let mut workers = self.workers();
         workers.leases.hear(&link.worker, Instant::now());
         if workers.links.insert(link.worker.name.clone(), link.clone()).is_none() {
@@ -113,10 +150,21 @@ impl Leader {
         }
     }
 
+    /// Forgets a session that has ended, unless a newer one has taken its place.
+    pub fn disconnect(&self, link: &Arc<Link>) {
+        let links = &mut self.workers().links;
+        if links.get(&link.worker.name).is_some_and(|newest| Arc::ptr_eq(newest, link)) {
+            links.remove(&link.worker.name);
+        }
+    }
+
+    pub fn heartbeat_interval(&self) -> Duration {
+        self.workers().leases.heartbeat_interval()
+    }
+
     /// Whether live workers have had the time to connect to this leader.
     pub fn knows_who_is_connected(&self) -> bool {
-        self.began.elapsed()
-            > self.workers().leases.heartbeat_interval() * session::MISSED_HEARTBEATS
+        self.began.elapsed() > self.heartbeat_interval() * MISSED_HEARTBEATS
     }
 
     pub fn webhook_problems(&self) -> MutexGuard<'_, BTreeMap<WebhookName, String>> {
@@ -127,35 +175,49 @@ impl Leader {
         self.poll_problems.lock().expect("no holder of the problems panics")
     }
 
+    pub fn refusals(&self) -> MutexGuard<'_, BTreeMap<AttemptId, String>> {
+        self.refusals.lock().expect("no holder of the refusals panics")
+    }
+
     fn workers(&self) -> MutexGuard<'_, Workers> {
         self.workers.lock().expect("no holder of the workers panics")
     }
 }
 
-pub(crate) async fn lead_when_elected(node: &Node) -> Infallible {
-    let mut roles = node.group.role();
+/// Does the leader's work in each term in which this replica is elected.
+pub(crate) async fn lead_when_elected(
+    replica: &Replica,
+    leadership: &Leadership,
+    webhook_sender: &dyn WebhookSender,
+) -> Infallible {
+    let mut roles = replica.group.role();
     loop {
         let role = roles.borrow_and_update().clone();
         tokio::select! {
             biased;
             _ = roles.changed() => {}
-            never = lead(node, role) => match never {},
+            never = lead(replica, role, leadership, webhook_sender) => match never {},
         }
-        node.leader.send_replace(None);
+        leadership.end();
     }
 }
 
-async fn lead(node: &Node, role: Role) -> Infallible {
+async fn lead(
+    replica: &Replica,
+    role: Role,
+    leadership: &Leadership,
+    webhook_sender: &dyn WebhookSender,
+) -> Infallible {
     let Role::Leader { term } = role else { return std::future::pending().await };
     // This waits for the entries of earlier terms, which may hold verdicts and assignments.
-    while !node.group.confirm_leadership().await {
+    while !replica.group.confirm_leadership().await {
         sleep(RETRY_PAUSE).await;
     }
-    let (proposer, queued) = Proposer::new(node);
+    let (proposer, queued) = Proposer::new(replica);
     let leases = Leases::new(
-        node.config.rescue_stale_after,
-        node.config.rescue_interval,
-        node.group.quorum_window(),
+        replica.config.rescue_stale_after,
+        replica.config.rescue_interval,
+        replica.group.quorum_window(),
         Instant::now(),
     );
     let leader = Arc::new(Leader {
@@ -165,23 +227,25 @@ async fn lead(node: &Node, role: Role) -> Infallible {
         workers: Mutex::new(Workers { leases, links: BTreeMap::new(), last_served: None }),
         webhook_problems: Mutex::default(),
         poll_problems: Mutex::default(),
+        refusals: Mutex::default(),
         connected: Notify::new(),
         ended: CancellationToken::new(),
     });
     let _end_sessions = leader.ended.clone().drop_guard();
     let dispatching = async {
-        upkeep::prepare(node, &leader).await;
-        node.meters.elections.inc();
-        node.leader.send_replace(Some(leader.clone()));
-        dispatcher::run(node, &leader).await
+        upkeep::prepare(replica, &leader).await;
+        replica.counters.elections.inc();
+        leadership.0.send_replace(Some(leader.clone()));
+        dispatcher::run(replica, &leader).await
     };
     tokio::select! {
         biased;
-        never = proposer::run(node, &leader, queued) => never,
+        never = proposer::run(replica, &leader, queued) => never,
         never = dispatching => never,
-        never = sweeper::run(node, &leader) => never,
-        never = poller::run(node, &leader) => never,
-        never = upkeep::expire(node, &leader) => never,
-        never = crate::webhooks::run(node, &leader) => never,
+        never = barrier::run(replica, &leader) => never,
+        never = ref_cleanup::run(replica, &leader) => never,
+        never = pull_request_poller::run(replica, &leader) => never,
+        never = upkeep::expire(replica, &leader) => never,
+        never = webhooks::run(replica, &leader, webhook_sender) => never,
     }
 }

@@ -1,4 +1,4 @@
-//! The leader's decisions, whom to rescue and whom to assign, as a pure function.
+//! Decides which steps to rescue and which worker gets each queued step. It is a pure function.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -6,9 +6,11 @@ use gateraft_statemachine::{Command, ProjectId, RescueCause, State, TaskKey, Wor
 
 use super::slots::Slots;
 
-/// The dispatcher plans again as soon as these are applied.
+/// The most steps that one plan rescues, and the most that it assigns. The dispatcher plans again
+/// as soon as these are applied.
 const STEPS_PER_PLAN: usize = 1024;
 
+/// What a plan is made from.
 pub(super) struct Situation<'a> {
     pub state: &'a State,
     pub term: u64,
@@ -22,7 +24,7 @@ impl Situation<'_> {
     }
 }
 
-/// `last_served` is the project that had the last turn.
+/// Returns the rescues and assignments to propose. `last_served` is the project that had the last turn.
 pub(super) fn plan(situation: &Situation, last_served: &mut Option<ProjectId>) -> Vec<Command> {
     let mut slots = Slots::new(situation);
     let mut commands = rescues(situation, &mut slots);
@@ -32,24 +34,26 @@ pub(super) fn plan(situation: &Situation, last_served: &mut Option<ProjectId>) -
 
 fn rescues(&Situation { state, term, silent, .. }: &Situation, slots: &mut Slots) -> Vec<Command> {
     let replaced = state.replaced_owners().flat_map(|owner| state.owned_by(owner));
-    let rescue = |token| Command::Rescue { token, cause: RescueCause::Replaced, term };
+    let rescue = |attempt_id| Command::Rescue { attempt_id, cause: RescueCause::Replaced, term };
     let mut commands: Vec<_> = replaced.map(rescue).take(STEPS_PER_PLAN).collect();
     let registered = silent.iter().filter(|owner| state.worker(owner).is_some());
     // A silent owner may yet finish, so it keeps each step until another worker can take it.
-    for token in registered.flat_map(|owner| state.owned_by(owner)) {
+    for attempt_id in registered.flat_map(|owner| state.owned_by(owner)) {
         if commands.len() >= STEPS_PER_PLAN || slots.are_all_taken() {
             break;
         }
-        let task = state.running(token).and_then(|step| state.active_task(&step.task));
-        let startable = task.filter(|task| state.hindrance(task).is_none());
+        let task = state.running(attempt_id).and_then(|step| state.active_task(&step.task));
+        let startable = task.filter(|task| state.held_back_by(task).is_none());
         if let Some(assign) = startable.and_then(|task| slots.assign(&task.key)) {
-            commands.extend([Command::Rescue { token, cause: RescueCause::Silent, term }, assign]);
+            commands
+                .extend([Command::Rescue { attempt_id, cause: RescueCause::Silent, term }, assign]);
         }
     }
     commands
 }
 
-/// Projects take turns, one step each, starting after the one served last.
+/// Assigns queued steps to free slots. Projects take turns, one step each, starting after the one
+/// served last.
 fn assignments(
     state: &State,
     slots: &mut Slots,
@@ -64,7 +68,7 @@ fn assignments(
         && let Some((project, mut tasks)) = turns.pop_front()
     {
         let ready = || {
-            state.ready_tasks(project, STEPS_PER_PLAN, |labels| slots.has_free(labels)).into_iter()
+            state.ready_tasks(project, STEPS_PER_PLAN, |needs| slots.has_free(needs)).into_iter()
         };
         if let Some(task) = tasks.get_or_insert_with(ready).next() {
             commands.extend(slots.assign(&TaskKey { project: project.clone(), task }));
@@ -78,7 +82,7 @@ fn assignments(
 #[cfg(test)]
 mod tests {
     use gateraft_proto::v1 as pb;
-    use gateraft_statemachine::{Entry, Failure, Incarnation, Request, TaskSpec, Timestamp};
+    use gateraft_statemachine::{ClientCommand, Entry, Failure, Incarnation, TaskSpec, Timestamp};
 
     use super::*;
 
@@ -87,15 +91,15 @@ mod tests {
     }
 
     fn run(state: &mut State, commands: Vec<Command>) {
-        for outcome in state.apply(1, Entry { version: 1, at: Timestamp(0), commands }) {
+        for outcome in state.apply(1, Entry { format: 1, at: Timestamp(0), commands }) {
             outcome.unwrap();
         }
     }
 
-    /// The workers w1 and w2 with one slot each, and the given `project/task`s queued. Each worker
-    /// has its name as a label, and a task whose id starts with `w2` needs that one.
+    /// A state with the workers w1 and w2, of one slot each, and the given `project/task`s queued. Each
+    /// worker has its name as a label, and a task whose id starts with `w2` needs the label `w2`.
     fn cluster(tasks: &[&str]) -> State {
-        let mut commands = vec![Command::Found { incarnation: Incarnation(1) }];
+        let mut commands = vec![Command::InitCluster { incarnation: Incarnation(1) }];
         let register = |name: &str| Command::RegisterWorker {
             worker: worker(name),
             slots: 1,
@@ -117,7 +121,8 @@ mod tests {
                 gates,
                 ..Default::default()
             };
-            let (project, pipeline) = crate::convert::project(config).unwrap();
+            let (project, config) = crate::admission::admit_project(config, |_| Ok(())).unwrap();
+            let config = State::default().config_to_store(config).unwrap();
             let branch = Some("fix".parse().unwrap());
             let spec = TaskSpec {
                 title: "t".into(),
@@ -129,8 +134,8 @@ mod tests {
             };
             let task = TaskKey { project: project.clone(), task: task.parse().unwrap() };
             for request in [
-                Request::ApplyProject { project, pipeline: pipeline.into() },
-                Request::Submit { task, spec: spec.into() },
+                ClientCommand::ApplyProject { project, config },
+                ClientCommand::Submit { task, spec: spec.into() },
             ] {
                 commands.push(Command::Client {
                     by: None,
@@ -219,15 +224,15 @@ mod tests {
 
     /// Fails the step that w1 runs, and ends its delay.
     fn fail_on_w1(state: &mut State) {
-        let token = state.owned_by(&worker("w1")).next().unwrap();
-        let task = state.running(token).unwrap().task.clone();
+        let attempt_id = state.owned_by(&worker("w1")).next().unwrap();
+        let task = state.running(attempt_id).unwrap().task.clone();
         let fail = Command::RecordFailure {
             task: task.clone(),
-            token,
+            attempt_id,
             failure: Failure::Infra,
             reason: "no make".into(),
         };
-        run(state, vec![fail, Command::EndDelay { task, failed: token }]);
+        run(state, vec![fail, Command::EndDelay { task, failed: attempt_id }]);
     }
 
     #[test]

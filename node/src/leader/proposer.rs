@@ -1,24 +1,25 @@
-//! Packs the commands that wait together into one log entry.
+//! Puts commands in the Raft log. Commands that wait at the same time share one log entry.
 
 use std::convert::Infallible;
 
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
 use gateraft_raft::{Reply, WriteError};
-use gateraft_statemachine::{Command, Entry, Outcome};
+use gateraft_statemachine::{Command, Outcome};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use tonic::Status;
 
 use super::dispatcher::follow_up;
-use super::{Leader, foresight};
+use super::{Leader, assign_ahead};
 use crate::errors;
-use crate::node::{CALL_TIMEOUT, Node};
+use crate::replica::{CALL_TIMEOUT, Replica};
 
 const QUEUED_COMMANDS: usize = 16 * 1024;
-/// An entry takes no further command once it is this large.
+/// The size at which an entry takes no further command.
 const ENTRY_BYTES: usize = 256 * 1024;
-/// With few in flight, entries grow under load in place of the number of syncs.
+/// The most entries that are proposed and not yet applied. It is small, so that load makes entries
+/// larger and does not add disk syncs.
 const ENTRIES_IN_FLIGHT: usize = 4;
 
 type Answer = oneshot::Sender<Result<Outcome, WriteError>>;
@@ -30,13 +31,14 @@ pub(super) struct Proposer {
 }
 
 impl Proposer {
-    /// [`run`] takes the other end.
-    pub fn new(node: &Node) -> (Self, Queued) {
+    /// Returns the proposer, and the receiving end of its queue, which [`run`] takes.
+    pub fn new(replica: &Replica) -> (Self, Queued) {
         let (queue, queued) = mpsc::channel(QUEUED_COMMANDS);
-        (Self { queue, replica: node.group.name().into() }, queued)
+        (Self { queue, replica: replica.group.name().into() }, queued)
     }
 
-    /// Commands reach the log in the order of these calls.
+    /// Queues a command, and returns the future of its outcome. Commands reach the log in the order
+    /// of these calls.
     pub fn queue(
         &self,
         command: Command,
@@ -59,8 +61,8 @@ impl Proposer {
     }
 }
 
-/// It proposes only ever in the leader's own term.
-pub(super) async fn run(node: &Node, leader: &Leader, mut queued: Queued) -> Infallible {
+/// Proposes the queued commands and sends back their outcomes. It proposes only in the leader's own term.
+pub(super) async fn run(replica: &Replica, leader: &Leader, mut queued: Queued) -> Infallible {
     let mut in_flight = FuturesOrdered::new();
     loop {
         tokio::select! {
@@ -71,20 +73,19 @@ pub(super) async fn run(node: &Node, leader: &Leader, mut queued: Queued) -> Inf
                 if commands.is_empty() {
                     continue;
                 }
-                let version = node.state.borrow().version();
-                let mut entry = Entry { version, at: node.now(), commands };
+                let mut entry = replica.state.borrow().entry(replica.now(), commands);
                 let ahead = match in_flight.is_empty() {
-                    true => foresight::assignments(node, leader, &entry),
+                    true => assign_ahead::assignments(replica, leader, &entry),
                     false => Vec::new(),
                 };
                 if !ahead.is_empty() {
-                    probe!(node, Decided { term: leader.term, commands: ahead.clone() });
+                    probe!(replica, Decided { term: leader.term, commands: ahead.clone() });
                     entry.commands.extend_from_slice(&ahead);
                 }
-                let applied = node.group.propose(leader.term, entry.encode().into()).await;
+                let applied = replica.group.propose(leader.term, entry.encode().into()).await;
                 in_flight.push_back(async move {
                     for (command, outcome) in ahead.into_iter().zip(answer_all(answers, applied.await)) {
-                        follow_up(leader, &node.meters, command, outcome);
+                        follow_up(leader, &replica.counters, command, outcome);
                     }
                 });
             }
@@ -97,7 +98,7 @@ fn fill_entry(first: (Command, Answer), queued: &mut Queued) -> (Vec<Command>, V
     let (mut commands, mut answers, mut bytes) = (Vec::new(), Vec::new(), 0);
     let mut next = Some(first);
     while let Some((command, answer)) = next {
-        // Nobody waits for this one any more. If it is a rescue, its reason may be long past.
+        // Skip a command that nobody waits for any more. If it is a rescue, it may be long out of date.
         if !answer.is_closed() {
             bytes += command.encoded_len();
             commands.push(command);
@@ -108,12 +109,14 @@ fn fill_entry(first: (Command, Answer), queued: &mut Queued) -> (Vec<Command>, V
     (commands, answers)
 }
 
-/// Returns the outcomes of the commands that nobody has queued.
+/// Sends each queued command's outcome to its caller. Returns the remaining outcomes, which are
+/// those of the assignments that `assign_ahead` added to the entry.
 fn answer_all(
     answers: Vec<Answer>,
     applied: Result<Reply, WriteError>,
 ) -> impl Iterator<Item = Outcome> {
-    let outcomes = |reply: Reply| reply.downcast::<Vec<Outcome>>().expect("the store replies so");
+    let outcomes =
+        |reply: Reply| reply.downcast::<Vec<Outcome>>().expect("the state machine replies so");
     let mut outcomes = applied.map(|reply| outcomes(reply).into_iter());
     for answer in answers {
         let outcome = match &mut outcomes {

@@ -1,7 +1,7 @@
-//! Has workers delete the git refs that tasks have let go of.
+//! Has workers delete the git refs that tasks no longer need. One such job, for one project, is a sweep.
 //!
-//! A sweep is safe to repeat or to lose, so it is no step and leaves nothing in the log. A new leader
-//! sweeps every project once.
+//! A sweep is safe to repeat or to lose, so it is not a step and leaves nothing in the log. A new
+//! leader sweeps every project once.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -10,31 +10,32 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use gateraft_proto::v1 as pb;
-use gateraft_statemachine::{Incarnation, Project, ProjectId, State, WorkerId};
+use gateraft_statemachine::{Abilities, Incarnation, Project, ProjectId, State, WorkerId};
 use tokio::time::{Instant, sleep_until};
 
 use super::Leader;
-use crate::node::Node;
+use crate::replica::Replica;
 
 const INTERVAL: Duration = Duration::from_secs(2);
-/// A sweep lists all of a project's refs, so the pause after it grows with the time that it took.
+/// The pause after a sweep, as a multiple of the time that it took. A sweep lists all of a
+/// project's refs, so it can be slow.
 const PAUSE_PER_WORK: u32 = 10;
 const LONGEST_PAUSE: Duration = Duration::from_secs(15);
-/// A remote that fails more often than this is tried only rarely.
+/// How many failures in a row are retried soon. After more, the remote is tried only rarely.
 const QUICK_RETRIES: u32 = 8;
 const TIME_LIMIT: Duration = Duration::from_secs(10 * 60);
 const SWEEPS_IN_FLIGHT: usize = 8;
 
 #[derive(Clone, Copy, Default)]
 struct Progress {
-    /// The project's count of releases at the start of its last good sweep.
+    /// The value of [`Project::releases`] at the start of the project's last successful sweep.
     swept: u64,
-    /// In a row.
+    /// How many sweeps have failed in a row.
     failures: u32,
     not_before: Option<Instant>,
 }
 
-pub(super) async fn run(node: &Node, leader: &Leader) -> Infallible {
+pub(super) async fn run(replica: &Replica, leader: &Leader) -> Infallible {
     let mut projects: BTreeMap<ProjectId, Progress> = BTreeMap::new();
     let mut sweeps = FuturesUnordered::new();
     let mut next_round = Instant::now() + INTERVAL;
@@ -43,7 +44,7 @@ pub(super) async fn run(node: &Node, leader: &Leader) -> Infallible {
             biased;
             Some((id, progress)) = sweeps.next() => drop(projects.insert(id, progress)),
             () = sleep_until(next_round) => {
-                let (state, now) = (node.view(), Instant::now());
+                let (state, now) = (replica.view(), Instant::now());
                 next_round = now + INTERVAL;
                 let Some(cluster) = state.incarnation() else { continue };
                 let room = SWEEPS_IN_FLIGHT - sweeps.len();
@@ -51,7 +52,8 @@ pub(super) async fn run(node: &Node, leader: &Leader) -> Infallible {
                     let progress = projects.entry(id.clone()).or_default();
                     progress.not_before = Some(now + TIME_LIMIT + INTERVAL);
                     let (order, releases) = (order(cluster, id, project), project.releases());
-                    let able = leader.workers_with(&state, &project.current().labels);
+                    let labels = project.current().labels.clone();
+                    let able = leader.workers_with(&state, &Abilities { labels, ..Default::default() });
                     sweeps.push(sweep(leader, able, id.clone(), order, releases, progress.failures));
                 }
             }
@@ -59,7 +61,8 @@ pub(super) async fn run(node: &Node, leader: &Leader) -> Infallible {
     }
 }
 
-/// The one that has waited longest comes first, so that busy projects cannot keep out the rest.
+/// The projects that are due for a sweep. The one that has waited longest comes first, so that busy
+/// projects cannot keep out the rest.
 fn due<'a>(
     state: &'a State,
     known: &BTreeMap<ProjectId, Progress>,
@@ -76,7 +79,7 @@ fn due<'a>(
 
 fn order(cluster: Incarnation, id: &ProjectId, project: &Project) -> pb::Sweep {
     let remote = project.current().handoff_repo();
-    let all: BTreeSet<&str> = project.pipelines().map(|pipeline| pipeline.handoff_repo()).collect();
+    let all: BTreeSet<&str> = project.configs().map(|config| config.handoff_repo()).collect();
     pb::Sweep {
         project: id.to_string(),
         remote: remote.into(),
@@ -85,7 +88,8 @@ fn order(cluster: Incarnation, id: &ProjectId, project: &Project) -> pb::Sweep {
     }
 }
 
-/// Each failure moves the sweep to the next worker, in case one has no access to the remote.
+/// Has one of `workers` sweep a project. Each failure moves the sweep to the next worker, in case
+/// one has no access to the remote.
 async fn sweep(
     leader: &Leader,
     workers: Vec<WorkerId>,

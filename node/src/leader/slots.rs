@@ -1,36 +1,37 @@
-//! The free slots that one plan gives out, the worker with the most first.
+//! Chooses a worker for each step of a plan, preferring the worker with the most free slots.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use gateraft_statemachine::{Command, Ending, Labels, TaskKey, WorkerId, limits};
+use gateraft_statemachine::{Abilities, Command, Ending, TaskKey, WorkerId, limits};
 
 use super::plan::Situation;
 
-/// More than a step can have failed on, so that one of them is untried if any is.
+/// How many workers of each kind are considered at first. It is one more than a step has retries,
+/// so that a worker that has not failed the step is found.
 const CANDIDATES: usize = limits::RETRY_DELAYS_MS.len() + 1;
 
-/// It looks at a few workers of each kind, and at one more for each step that it assigns, so a plan
-/// costs no more among a thousand workers than among ten.
+/// The free slots that one plan can give out. It looks at a few workers of each kind, and at one more for
+/// each step that it assigns, so a plan costs no more among a thousand workers than among ten.
 pub(super) struct Slots<'a> {
     situation: &'a Situation<'a>,
     kinds: Vec<Kind<'a>>,
-    /// The workers that have been looked at, each with the number of its kind.
+    /// The workers that have been looked at, by their free slots, each with its index in `kinds`.
     free: BTreeMap<(Reverse<usize>, &'a WorkerId), usize>,
 }
 
-/// The workers that have the same labels.
+/// The workers that have the same labels and capabilities.
 struct Kind<'a> {
-    labels: &'a Labels,
+    abilities: &'a Abilities,
     unseen: Box<dyn Iterator<Item = &'a (Reverse<usize>, WorkerId)> + 'a>,
 }
 
 impl<'a> Slots<'a> {
     pub fn new(situation: &'a Situation<'a>) -> Self {
         let mut slots = Self { situation, kinds: Vec::new(), free: BTreeMap::new() };
-        for (kind, (labels, workers)) in situation.state.free_workers().enumerate() {
+        for (kind, (abilities, workers)) in situation.state.free_workers().enumerate() {
             let unseen = Box::new(workers.filter(|(_, id)| situation.is_heard(id)));
-            slots.kinds.push(Kind { labels, unseen });
+            slots.kinds.push(Kind { abilities, unseen });
             slots.look_at(kind, CANDIDATES);
         }
         slots
@@ -40,13 +41,15 @@ impl<'a> Slots<'a> {
         self.free.is_empty()
     }
 
-    pub fn has_free(&self, labels: &Labels) -> bool {
-        self.free.values().any(|kind| labels.is_subset(self.kinds[*kind].labels))
+    pub fn has_free(&self, needs: &Abilities) -> bool {
+        self.free.values().any(|kind| self.kinds[*kind].abilities.include(needs))
     }
 
-    /// A step that failed goes to another worker if one is free, in case the fault was the
-    /// machine's. After a second failure there it waits for another, as long as there is one: a broken
-    /// worker always has free slots, and must not use up every task's tries.
+    /// Takes a slot for the task's step, and returns the command that assigns it.
+    ///
+    /// A step that failed goes to another worker if one is free, in case the fault was the machine's. After
+    /// two failures in a row on one worker, it waits for an untried worker as long as there is one: a
+    /// broken worker always has free slots, and must not use up every task's tries.
     pub fn assign(&mut self, key: &TaskKey) -> Option<Command> {
         let state = self.situation.state;
         let task = state.active_task(key)?;
@@ -54,15 +57,15 @@ impl<'a> Slots<'a> {
             task.attempts.iter().rev().filter(|a| matches!(a.ending, Some(Ending::Failure(_))));
         let failed_on: Vec<_> =
             failures.take(task.step()?.failures as usize).map(|a| &a.worker).collect();
-        let labels = state.labels_to_dispatch(task);
+        let needs = state.needs_of_step(task);
         let is_untried = |worker: &WorkerId| !failed_on.contains(&&worker.name);
         let must_move = matches!(failed_on[..], [last, before, ..] if last == before)
             && state.workers().any(|other| {
-                let is_able = !other.draining && labels.is_subset(&other.labels);
+                let is_able = !other.draining && other.has(&needs);
                 is_able && is_untried(&other.id) && self.situation.is_heard(&other.id)
             });
         let mut fitting =
-            self.free.iter().filter(|(_, kind)| labels.is_subset(self.kinds[**kind].labels));
+            self.free.iter().filter(|(_, kind)| self.kinds[**kind].abilities.include(&needs));
         let untried = fitting.clone().find(|((_, worker), _)| is_untried(worker));
         let (&chosen, &kind) = untried.or(fitting.next().filter(|_| !must_move))?;
         let (Reverse(count), worker) = chosen;

@@ -1,4 +1,4 @@
-//! gRPC's health service.
+//! Keeps gRPC's health service up to date.
 
 use std::time::Duration;
 
@@ -10,7 +10,8 @@ use tonic_health::server::HealthReporter;
 
 const HEALTH_INTERVAL: Duration = Duration::from_millis(250);
 
-/// Logs each change of leader. A replica counts as healthy while it is in touch with one.
+/// Logs each change of leader and sets the health status. A replica counts as healthy while it is
+/// in touch with a leader.
 pub(crate) async fn report_role(group: &Group, health: HealthReporter) -> std::convert::Infallible {
     let mut roles = group.role();
     roles.mark_changed();

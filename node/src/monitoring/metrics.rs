@@ -1,35 +1,16 @@
-//! Metrics for Prometheus. Those of the state come from the leader alone, so sums count nothing twice.
+//! Metrics for Prometheus. Only the leader reports those that describe the replicated state, so
+//! that a sum over all replicas counts nothing twice.
 
 use std::collections::BTreeMap;
 
 use gateraft_statemachine::State;
-use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
 use crate::convert;
-use crate::leader::Leader;
-use crate::node::Node;
-
-/// What is counted as it happens.
-pub(crate) struct Meters {
-    pub elections: Counter,
-    pub assignments: Counter,
-    pub rescues: Counter,
-    pub overloads: Counter,
-    pub webhook_failures: Counter,
-    pub write_seconds: Histogram,
-}
-
-impl Default for Meters {
-    fn default() -> Self {
-        let [elections, assignments, rescues, overloads, webhook_failures] = Default::default();
-        let write_seconds = Histogram::new(exponential_buckets(0.0005, 2.0, 13));
-        Self { elections, assignments, rescues, overloads, webhook_failures, write_seconds }
-    }
-}
+use crate::leader::{Leader, Leadership};
+use crate::replica::Replica;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -42,7 +23,8 @@ impl Page {
         self.0.register(name, help, gauge);
     }
 
-    /// Label values are names, which need no escaping.
+    /// Adds a gauge with one value for each set of labels. Label values are validated names, so
+    /// they need no escaping.
     fn gauges(&mut self, name: &str, help: &str, rows: impl IntoIterator<Item = (Labels, u64)>) {
         let family = Family::<Labels, Gauge>::default();
         for (labels, value) in rows {
@@ -52,58 +34,61 @@ impl Page {
     }
 }
 
-pub(super) fn render(node: &Node) -> String {
+pub(super) fn render(replica: &Replica, leadership: &Leadership) -> String {
     let mut page = Page(Registry::with_prefix("gateraft"));
-    let leading = node.leading().ok().filter(|leader| node.group.has_quorum(leader.term));
-    of_replica(&mut page, node, leading.is_some());
+    let leading = leadership.with_quorum(replica);
+    of_replica(&mut page, replica, leading.is_some());
     if let Some(leader) = leading {
-        let state = node.view();
-        of_work(&mut page, node, &state);
-        of_cluster(&mut page, node, &leader, &state);
+        let state = replica.view();
+        of_work(&mut page, replica, &state);
+        of_cluster(&mut page, replica, &leader, &state);
     }
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &page.0).expect("a string takes any text");
     text
 }
 
-fn of_replica(page: &mut Page, node: &Node, is_leader: bool) {
-    let (progress, meters) = (node.group.progress(), &node.meters);
+fn of_replica(page: &mut Page, replica: &Replica, is_leader: bool) {
+    let (progress, counters) = (replica.group.progress(), &replica.counters);
     page.gauge("is_leader", "Whether this replica leads a quorum", is_leader);
     page.gauge(
         "has_leader",
         "Whether this replica is in touch with a leader",
-        node.group.is_in_touch(),
+        replica.group.is_in_touch(),
     );
-    page.gauge("term", "The Raft term", node.group.term());
+    page.gauge("term", "The Raft term", replica.group.term());
     page.gauge(
         "applied_index",
         "The last log entry that this replica has applied",
         progress.applied,
     );
     page.gauge("voters", "Replicas that vote", progress.voters);
-    page.0.register("elections_won", "Terms that this replica has led", meters.elections.clone());
-    page.0.register("assignments", "Steps given to workers", meters.assignments.clone());
-    page.0.register("rescues", "Steps taken from a worker that was gone", meters.rescues.clone());
-    page.0.register("overloads", "Requests refused for want of room", meters.overloads.clone());
+    page.0.register("elections_won", "Terms that this replica has led", counters.elections.clone());
+    page.0.register("assignments", "Steps given to workers", counters.assignments.clone());
+    page.0.register("rescues", "Steps taken from a worker that was gone", counters.rescues.clone());
+    page.0.register("overloads", "Requests refused for want of room", counters.overloads.clone());
     page.0.register(
         "webhook_failures",
         "Tries to deliver an event that failed",
-        meters.webhook_failures.clone(),
+        counters.webhook_failures.clone(),
     );
     page.0.register(
         "write_seconds",
         "From a caller's write to its commit",
-        meters.write_seconds.clone(),
+        counters.write_seconds.clone(),
     );
 }
 
-fn of_work(page: &mut Page, node: &Node, state: &State) {
+fn of_work(page: &mut Page, replica: &Replica, state: &State) {
     let tasks = state.task_counts().map(|((project, status), count)| {
         (vec![("project", project.to_string()), ("status", status.to_string())], *count)
     });
     page.gauges("tasks", "Tasks in the state", tasks);
     let steps = [("in_progress", true), ("dispatch_pending", false)].map(|(step, in_progress)| {
-        (vec![("step", step.to_owned())], convert::gate_state_count(state, node.now(), in_progress))
+        (
+            vec![("step", step.to_owned())],
+            convert::gate_state_count(state, replica.now(), in_progress),
+        )
     });
     page.gauges(
         "gate_states",
@@ -119,15 +104,15 @@ fn of_work(page: &mut Page, node: &Node, state: &State) {
     page.gauge(
         "approvals",
         "Requests for a permission that wait for a person",
-        state.approvals().count(),
+        state.permission_requests().count(),
     );
     let spent = state.projects().map(|(id, project)| {
-        (vec![("project", id.to_string())], project.spent_on(node.now()).micros)
+        (vec![("project", id.to_string())], project.spent_on(replica.now()).micros)
     });
     page.gauges("spent_today_micros", "Millionths of a dollar reported since midnight UTC", spent);
 }
 
-fn of_cluster(page: &mut Page, node: &Node, leader: &Leader, state: &State) {
+fn of_cluster(page: &mut Page, replica: &Replica, leader: &Leader, state: &State) {
     let connected = leader.connected_workers();
     page.gauge("workers_connected", "Workers that have a session", connected.len());
     page.gauge(
@@ -142,7 +127,7 @@ fn of_cluster(page: &mut Page, node: &Node, leader: &Leader, state: &State) {
         "The size at which new tasks are refused",
         state.settings().quota_bytes,
     );
-    let replicas: BTreeMap<_, _> = node
+    let replicas: BTreeMap<_, _> = replica
         .group
         .progress()
         .lags

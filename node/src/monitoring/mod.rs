@@ -1,4 +1,4 @@
-//! What `--http` serves.
+//! The HTTP server of `--http`: health checks, metrics and the web page's routes.
 
 mod health;
 mod metrics;
@@ -14,31 +14,36 @@ use axum::routing::get;
 use tokio::net::TcpListener;
 
 pub(crate) use self::health::report_role;
-pub(crate) use self::metrics::Meters;
-use crate::node::Node;
+use crate::leader::Leadership;
+use crate::replica::Replica;
 
-/// A replica that is more entries behind than this is not ready.
+/// The most log entries by which a replica may lag and still be ready.
 const READY_LAG: u64 = 1_000;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) async fn serve(node: Arc<Node>, http: Option<(TcpListener, Router)>) -> io::Result<()> {
+pub(crate) async fn serve(
+    replica: Arc<Replica>,
+    leadership: Leadership,
+    http: Option<(TcpListener, Router)>,
+) -> io::Result<()> {
     let Some((listener, page)) = http else { return std::future::pending().await };
-    let scrape = async |State(node): State<Arc<Node>>| {
-        ([(header::CONTENT_TYPE, OPEN_METRICS)], metrics::render(&node))
+    let scrape = async move |State(replica): State<Arc<Replica>>| {
+        ([(header::CONTENT_TYPE, OPEN_METRICS)], metrics::render(&replica, &leadership))
     };
     let routes = Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(scrape));
-    let routes = routes.with_state(node).merge(page);
+    let routes = routes.with_state(replica).merge(page);
     axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await
 }
 
-/// Ready means that it counts toward the quorum, so the next replica can be restarted.
-async fn readiness(State(node): State<Arc<Node>>) -> (StatusCode, &'static str) {
-    let progress = node.group.progress();
+/// Answers `/readyz`. A replica is ready when it counts toward the quorum, so the next replica can
+/// be restarted.
+async fn readiness(State(replica): State<Arc<Replica>>) -> (StatusCode, &'static str) {
+    let progress = replica.group.progress();
     let cause = match () {
-        () if !node.group.is_in_touch() => "it is in touch with no leader\n",
+        () if !replica.group.is_in_touch() => "it is in touch with no leader\n",
         () if !progress.is_voter => "it is not a voter yet\n",
         () if progress.committed > progress.applied + READY_LAG => "it is catching up\n",
         () => return (StatusCode::OK, "ok\n"),

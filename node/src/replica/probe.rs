@@ -2,25 +2,29 @@
 //! The `gateraft` binary is built without this.
 
 use async_trait::async_trait;
-use gateraft_statemachine::{Command, Entry, Outcome, State, Token};
+use gateraft_statemachine::{AttemptId, Command, Entry, Outcome, State};
 
+/// A point in the leader's code at which the simulation can hold it.
 #[derive(Clone, Debug)]
 pub enum Point {
     /// A worker's or a client's command has arrived, and is not yet proposed.
     Received(Command),
-    /// That command is committed and applied, and its caller is not yet answered.
+    /// A worker's or a client's command is committed and applied, and its caller is not yet answered.
     Committed(Command),
-    /// The dispatcher and the rescuer are about to propose these.
+    /// The leader is about to propose these commands of its own, such as assignments and rescues.
     Decided { term: u64, commands: Vec<Command> },
+    /// Every member has said that it knows this format, and the barrier is about to be proposed.
+    RaisingFormat { term: u64, to: u16 },
     /// A committed assignment is about to be sent to its worker.
-    Delivering(Token),
+    Delivering(AttemptId),
     /// A heartbeat has acknowledged this assignment.
-    Acknowledged(Token),
+    Acknowledged(AttemptId),
 }
 
+/// The simulation's observer of one replica.
 #[async_trait]
 pub trait Probe: Send + Sync {
-    /// The code that has reached the point waits until this returns.
+    /// Called when the leader reaches `point`. The code there waits until this returns.
     async fn reach(&self, point: Point);
     fn applied(&self, term: u64, index: u64, entry: &Entry, outcomes: &[Outcome], state: &State);
     fn restored(&self, state: &State);

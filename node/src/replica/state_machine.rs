@@ -2,21 +2,41 @@
 
 use std::io;
 
-use gateraft_raft::{Contents, Machine, Reply};
+use gateraft_raft::{Contents, Reply, StateMachine};
+use gateraft_statemachine::format::{self, DecodeError};
 use gateraft_statemachine::{Entry, State};
 use tokio::sync::watch;
 
-#[derive(Default)]
-pub(crate) struct Store {
+const _: () = assert!(gateraft_raft::NEWEST_FORMAT == format::NEWEST as u32);
+
+/// The replicated state. Raft applies entries to it, and the rest of the replica watches it.
+pub(crate) struct SharedState {
     pub state: watch::Sender<State>,
+    pub knows_format: u16,
     #[cfg(feature = "probes")]
-    pub probe: Option<std::sync::Arc<dyn crate::probe::Probe>>,
+    pub probe: Option<std::sync::Arc<dyn super::probe::Probe>>,
 }
 
-impl Machine for Store {
+impl SharedState {
+    pub fn new(knows_format: u16) -> Self {
+        Self {
+            state: watch::Sender::default(),
+            knows_format,
+            #[cfg(feature = "probes")]
+            probe: None,
+        }
+    }
+
+    fn ensure_known(&self, format: u16) -> Result<(), DecodeError> {
+        if format > self.knows_format { Err(DecodeError::UnknownFormat(format)) } else { Ok(()) }
+    }
+}
+
+impl StateMachine for SharedState {
     fn apply(&self, term: u64, index: u64, payload: &[u8]) -> io::Result<Reply> {
         let unreadable = |error| io::Error::other(format!("log entry {index}: {error}"));
         let entry = Entry::decode(payload).map_err(unreadable)?;
+        self.ensure_known(entry.format).map_err(unreadable)?;
         #[cfg(feature = "probes")]
         let copy = self.probe.as_ref().map(|probe| (probe, entry.clone()));
         let mut outcomes = Vec::new();
@@ -34,11 +54,12 @@ impl Machine for Store {
     }
 
     fn format(&self) -> u32 {
-        self.state.borrow().version().into()
+        self.state.borrow().format().into()
     }
 
     fn restore(&self, snapshot: &[u8]) -> io::Result<()> {
         let state = State::decode(snapshot).map_err(io::Error::other)?;
+        self.ensure_known(state.format()).map_err(io::Error::other)?;
         #[cfg(feature = "probes")]
         if let Some(probe) = &self.probe {
             probe.restored(&state);

@@ -1,4 +1,6 @@
-//! Passes a call on to the leader, which checks its token. It works on HTTP/2 streams, so it serves every RPC alike.
+//! Forwards public calls from a follower to the leader, which checks their access tokens.
+//!
+//! Forwarding works on HTTP/2 streams, so the same code serves every RPC.
 
 use std::convert::Infallible;
 use std::io;
@@ -13,6 +15,7 @@ use gateraft_proto::{Network, metadata, never_connected};
 use gateraft_raft::{Member, Role};
 use http::{HeaderValue, Request, Response};
 use http_body_util::{BodyExt, Collected, Full, Limited};
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tonic::Status;
 use tonic::body::Body;
@@ -20,9 +23,11 @@ use tonic::server::NamedService;
 use tonic::transport::Channel;
 use tower::{Service, ServiceExt};
 
-use crate::access::call_as_caller;
+use super::request_limits;
+use crate::auth::Caller;
 use crate::errors;
-use crate::node::{CALL_TIMEOUT, Node};
+use crate::leader::Leadership;
+use crate::replica::{CALL_TIMEOUT, Replica};
 
 /// How long a call waits for an election to end.
 const ELECTION_WAIT: Duration = Duration::from_secs(1);
@@ -30,18 +35,50 @@ const FORWARD_TIMEOUT: Duration = CALL_TIMEOUT.saturating_add(Duration::from_mil
 const STATUS_TIMEOUT: Duration = Duration::from_millis(1500);
 const STATUS_REQUEST_BYTES: usize = 1024;
 
-/// The connection to the latest leader.
-pub(crate) struct Upstream {
+/// Routes each public call to a service, on this replica or on the leader.
+pub(super) struct Router {
+    replica: Arc<Replica>,
+    leadership: Leadership,
     network: Arc<dyn Network>,
+    /// The address of the latest leader, and the connection to it.
     latest: Mutex<Option<(String, Channel)>>,
+    /// The memory allowed to large requests that are under way, as one permit for each byte.
+    room: Semaphore,
 }
 
-impl Upstream {
-    pub fn new(network: Arc<dyn Network>) -> Self {
-        Self { network, latest: Mutex::new(None) }
+impl Router {
+    pub fn new(
+        replica: Arc<Replica>,
+        leadership: Leadership,
+        network: Arc<dyn Network>,
+    ) -> Arc<Self> {
+        let room = Semaphore::new(request_limits::ROOM_BYTES);
+        Arc::new(Self { replica, leadership, network, latest: Mutex::new(None), room })
     }
 
-    pub fn channel(&self, leader: &Member) -> io::Result<Channel> {
+    /// Wraps a service so that its calls go through this router.
+    pub fn around<S>(self: &Arc<Self>, local: S) -> Forwarding<S> {
+        Forwarding { router: self.clone(), local }
+    }
+
+    /// Runs a call on this replica, if its access token and its size allow it.
+    async fn call_here<S>(
+        &self,
+        service: S,
+        request: Request<Body>,
+    ) -> Result<Response<Body>, Status>
+    where
+        S: Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
+    {
+        let (head, body) = request.into_parts();
+        let caller = Caller::identify(&self.replica, &head).await?;
+        let request = Request::from_parts(head, body);
+        let (request, _room) = request_limits::take_in(&self.replica, &self.room, request).await?;
+        let Ok(response) = caller.scope(service.oneshot(request)).await;
+        Ok(response)
+    }
+
+    fn channel(&self, leader: &Member) -> io::Result<Channel> {
         let mut latest = self.latest.lock().expect("no holder of the channel panics");
         if let Some((_, channel)) =
             latest.as_ref().filter(|(address, _)| *address == leader.address)
@@ -54,17 +91,12 @@ impl Upstream {
     }
 }
 
-/// Runs `local` on the leader, and on any other replica stands in for it.
+/// A wrapper around the service `local`. On the leader it calls `local`, and on any other replica
+/// it forwards the call to the leader.
 #[derive(Clone)]
-pub(crate) struct Forwarding<S> {
-    node: Arc<Node>,
+pub(super) struct Forwarding<S> {
+    router: Arc<Router>,
     local: S,
-}
-
-impl<S> Forwarding<S> {
-    pub fn new(node: &Arc<Node>, local: S) -> Self {
-        Self { node: node.clone(), local }
-    }
 }
 
 impl<S: NamedService> NamedService for Forwarding<S> {
@@ -86,21 +118,24 @@ where
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let Self { node, local } = self.clone();
+        let Self { router, local } = self.clone();
         Box::pin(async move {
+            let replica = &router.replica;
             let was_forwarded = request.headers().contains_key(metadata::FORWARDED);
             if S::NAME == admin_service_server::SERVICE_NAME {
-                return Ok(answer_status(&node, local, request, was_forwarded).await);
+                return Ok(answer_status(&router, local, request, was_forwarded).await);
             }
-            let answer = match timeout(ELECTION_WAIT, find_leader(&node)).await {
-                Ok(Found::Here) => return Ok(call_as_caller(&node, local, request).await),
-                Ok(Found::At(leader)) if !was_forwarded => forward(&node, leader, request).await,
-                _ => Err(match node.group.outside() {
+            let answer = match timeout(ELECTION_WAIT, find_leader(&router)).await {
+                Ok(LeaderIs::Here) => router.call_here(local, request).await,
+                Ok(LeaderIs::At(leader)) if !was_forwarded => {
+                    forward(&router, leader, request).await
+                }
+                _ => Err(match replica.group.outside() {
                     Some(why) => errors::not_applied(format!(
                         "no quorum: {} is not in a cluster: {why}",
-                        node.group.name()
+                        replica.group.name()
                     )),
-                    None => errors::no_quorum(node.group.name()),
+                    None => errors::no_quorum(replica.group.name()),
                 }),
             };
             Ok(answer.unwrap_or_else(Status::into_http))
@@ -108,9 +143,10 @@ where
     }
 }
 
-/// The status is the one call that a replica answers itself when it cannot reach a leader.
+/// Answers a call of the admin service, such as the cluster's status. Unlike other calls, a replica
+/// answers these itself when it cannot reach a leader.
 async fn answer_status<S>(
-    node: &Node,
+    router: &Router,
     local: S,
     request: Request<Body>,
     was_forwarded: bool,
@@ -125,30 +161,31 @@ where
         return Status::invalid_argument("the request cannot be read").into_http();
     };
     let copy = || Request::from_parts(head.clone(), Body::new(Full::new(body.clone())));
-    let role = node.group.role().borrow().clone();
+    let role = router.replica.group.role().borrow().clone();
     if let (Role::Follower { leader }, false) = (role, was_forwarded)
-        && let Ok(Ok(response)) = timeout(STATUS_TIMEOUT, forward(node, leader, copy())).await
+        && let Ok(Ok(response)) = timeout(STATUS_TIMEOUT, forward(router, leader, copy())).await
     {
         return response;
     }
-    call_as_caller(node, local, copy()).await
+    router.call_here(local, copy()).await.unwrap_or_else(Status::into_http)
 }
 
-enum Found {
+enum LeaderIs {
     Here,
     At(Member),
 }
 
-async fn find_leader(node: &Node) -> Found {
-    let (mut roles, mut leading) = (node.group.role(), node.leader.subscribe());
+/// Waits until this replica leads, or knows which replica does.
+async fn find_leader(router: &Router) -> LeaderIs {
+    let (mut roles, mut leading) = (router.replica.group.role(), router.leadership.subscribe());
     loop {
         if leading.borrow_and_update().is_some() {
-            return Found::Here;
+            return LeaderIs::Here;
         }
         if let Role::Follower { leader } = &*roles.borrow_and_update() {
-            return Found::At(leader.clone());
+            return LeaderIs::At(leader.clone());
         }
-        // The node owns both senders, so neither wait can fail.
+        // The router owns both senders, so neither wait can fail.
         tokio::select! {
             biased;
             _ = roles.changed() => {}
@@ -158,14 +195,15 @@ async fn find_leader(node: &Node) -> Found {
 }
 
 async fn forward(
-    node: &Node,
+    router: &Router,
     leader: Member,
     mut request: Request<Body>,
 ) -> Result<Response<Body>, Status> {
+    let replica = &router.replica;
     request.headers_mut().insert(metadata::FORWARDED, HeaderValue::from_static("true"));
-    let call = timeout(FORWARD_TIMEOUT, node.upstream.channel(&leader)?.oneshot(request));
+    let call = timeout(FORWARD_TIMEOUT, router.channel(&leader)?.oneshot(request));
     let followed = Role::Follower { leader: leader.clone() };
-    let mut roles = node.group.role();
+    let mut roles = replica.group.role();
     let mut deposed = pin!(async { drop(roles.wait_for(|role| *role != followed).await) });
     let answer = tokio::select! {
         biased;
@@ -180,10 +218,11 @@ async fn forward(
             Ok(response)
         }
         Some(Err(error)) if never_connected(&error) => {
-            // A caller that is told at once would be in a long pause when the election ends.
+            // Wait for the election before failing the call. A caller that is refused at once backs
+            // off, and would be in a long pause when the election ends.
             timeout(ELECTION_WAIT, deposed).await.ok();
-            Err(errors::no_quorum(node.group.name()))
+            Err(errors::no_quorum(replica.group.name()))
         }
-        _ => Err(errors::outcome_unknown(node.group.name())),
+        _ => Err(errors::outcome_unknown(replica.group.name())),
     }
 }

@@ -1,6 +1,8 @@
+//! `AccessService`: creates, revokes and lists access tokens.
+
 use gateraft_proto::v1::access_service_server::AccessService;
 use gateraft_proto::v1::*;
-use gateraft_statemachine::{Grant, Invalid, Request as Write, Role};
+use gateraft_statemachine::{ClientCommand, Grant, Invalid, Role};
 use tonic::Request;
 
 use super::{Answer, Api, ROWS_PER_PAGE, next_page};
@@ -21,7 +23,7 @@ impl AccessService for Api {
             role: Role::named(&role).ok_or_else(unknown)?,
             hash: parse(&sha256.to_lowercase())?,
         };
-        self.0.write_once(&request_id, Write::CreateToken(grant)).await?;
+        self.write_once(&request_id, ClientCommand::CreateToken(grant)).await?;
         Ok(CreateTokenResponse {}.into())
     }
 
@@ -30,12 +32,12 @@ impl AccessService for Api {
         request: Request<RevokeTokenRequest>,
     ) -> Answer<RevokeTokenResponse> {
         let RevokeTokenRequest { request_id, name } = request.into_inner();
-        self.0.write_once(&request_id, Write::RevokeToken { name: parse(&name)? }).await?;
+        self.write_once(&request_id, ClientCommand::RevokeToken { name: parse(&name)? }).await?;
         Ok(RevokeTokenResponse {}.into())
     }
 
     async fn list_tokens(&self, request: Request<ListTokensRequest>) -> Answer<ListTokensResponse> {
-        let (last, state) = (request.into_inner().page_token, self.0.read().await?);
+        let (last, state) = (request.into_inner().page_token, self.replica.read().await?);
         let live = state.access_tokens().filter(|token| !token.revoked);
         let mut later: Vec<_> = live.filter(|token| *token.grant.name.as_str() > *last).collect();
         later.sort_by_key(|token| &token.grant.name);

@@ -1,10 +1,12 @@
+//! `AdminService`: says who the caller is, and reports the cluster's status.
+
 use gateraft_proto::v1::admin_service_server::AdminService;
 use gateraft_proto::v1::*;
 use gateraft_raft::MemberStatus;
 use tonic::Request;
 
 use super::{Answer, Api};
-use crate::access::Caller;
+use crate::auth::Caller;
 use crate::convert;
 
 #[async_trait::async_trait]
@@ -19,35 +21,36 @@ impl AdminService for Api {
         &self,
         _: Request<ClusterStatusRequest>,
     ) -> Answer<ClusterStatusResponse> {
-        let node = &self.0;
-        let members = node.group.members().await;
-        let leading = node.leading().ok().filter(|leader| node.group.has_quorum(leader.term));
-        let leader = leading.as_ref().map(|_| node.group.name().to_owned());
+        let replica = &self.replica;
+        let members = replica.group.members().await;
+        let leading = self.leadership.with_quorum(replica);
+        let leader = leading.as_ref().map(|_| replica.group.name().to_owned());
         let furthest = members.iter().filter_map(|member| member.applied.clone().ok()).max();
-        let state = node.view();
+        let state = replica.view();
         let worker = |worker: &gateraft_statemachine::Worker| Worker {
             name: worker.id.name.to_string(),
             slots: worker.slots,
             draining: worker.draining,
             labels: worker.labels.iter().map(ToString::to_string).collect(),
+            capabilities: worker.capabilities().iter().map(ToString::to_string).collect(),
             running: state.owned_by(&worker.id).count() as u32,
             connected: leading
                 .as_ref()
                 .is_some_and(|leader| leader.link(&worker.id.name).is_some()),
         };
         Ok(ClusterStatusResponse {
-            term: node.group.term(),
-            answered_by: node.group.name().into(),
+            term: replica.group.term(),
+            answered_by: replica.group.name().into(),
             members: members.into_iter().map(|m| member(m, leader.as_deref(), furthest)).collect(),
             workers: state.workers().map(worker).collect(),
-            in_progress: Some(convert::gate_state_count(&state, node.now(), true)),
-            dispatch_pending: Some(convert::gate_state_count(&state, node.now(), false)),
-            problem: node.group.outside(),
+            in_progress: Some(convert::gate_state_count(&state, replica.now(), true)),
+            dispatch_pending: Some(convert::gate_state_count(&state, replica.now(), false)),
+            problem: replica.group.outside(),
             paused: state.is_paused(),
             retention_ms: state.settings().retention_ms,
             quota_bytes: state.settings().quota_bytes,
             task_bytes: state.task_bytes(),
-            format: state.version().into(),
+            format: state.format().into(),
             projects: state.projects().map(|(id, _)| id.to_string()).collect(),
             leader,
         }
@@ -72,6 +75,7 @@ fn member(status: MemberStatus, leader: Option<&str>, furthest: Option<u64>) -> 
         problem: status.applied.err(),
         id: status.id,
         version: status.version,
+        format: status.format,
         log_term: status.log_end.map(|(term, _)| term),
         log_index: status.log_end.map(|(_, index)| index),
     }

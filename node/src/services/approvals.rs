@@ -1,6 +1,8 @@
+//! `ApprovalService`: lists agents' permission requests, and takes a person's answers to them.
+
 use gateraft_proto::v1::approval_service_server::ApprovalService;
 use gateraft_proto::v1::*;
-use gateraft_statemachine::{ApprovalId, ProjectId, Request as Write};
+use gateraft_statemachine::{ClientCommand, PermissionId, ProjectId};
 use tonic::Request;
 
 use super::{Answer, Api, ROWS_PER_PAGE, next_page};
@@ -15,11 +17,11 @@ impl ApprovalService for Api {
     ) -> Answer<ListApprovalsResponse> {
         let ListApprovalsRequest { project, page_token } = request.into_inner();
         let project: Option<ProjectId> = project.as_deref().map(parse).transpose()?;
-        let last: Option<ApprovalId> =
+        let last: Option<PermissionId> =
             (!page_token.is_empty()).then(|| parse(&page_token)).transpose()?;
-        let (state, now) = (self.0.read().await?, self.0.now());
+        let (state, now) = (self.replica.read().await?, self.replica.now());
         project.as_ref().map(|id| state.project(id)).transpose().map_err(errors::rejected)?;
-        let wanted = state.approvals().filter(|(id, running, _)| {
+        let wanted = state.permission_requests().filter(|(id, running, _)| {
             last.is_none_or(|last| id.attempt > last.attempt)
                 && project.as_ref().is_none_or(|project| running.task.project == *project)
         });
@@ -34,8 +36,8 @@ impl ApprovalService for Api {
         request: Request<AnswerApprovalRequest>,
     ) -> Answer<AnswerApprovalResponse> {
         let AnswerApprovalRequest { request_id, id, allow } = request.into_inner();
-        let write = Write::AnswerApproval { id: parse(&id)?, allowed: allow };
-        self.0.write_once(&request_id, write).await?;
+        let write = ClientCommand::AnswerApproval { id: parse(&id)?, allowed: allow };
+        self.write_once(&request_id, write).await?;
         Ok(AnswerApprovalResponse {}.into())
     }
 }

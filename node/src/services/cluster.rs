@@ -1,10 +1,12 @@
+//! `ClusterService`: an operator's calls, such as removing a member, a backup or pausing the cluster.
+
 use std::time::Duration;
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use gateraft_proto::v1::cluster_service_server::ClusterService;
 use gateraft_proto::v1::*;
-use gateraft_statemachine::{Order, Request as Write};
+use gateraft_statemachine::{ClientCommand, OperatorAction};
 use prost::Message;
 use tonic::{Request, Status};
 
@@ -13,7 +15,8 @@ use crate::backup::Backup;
 use crate::{convert, errors};
 
 const CHUNK_BYTES: usize = 1024 * 1024;
-/// The worker may have to fetch the whole repository.
+/// The time limit for a worker's part of `gateraft doctor`. It is long because the worker may have
+/// to fetch the whole repository.
 const EXAMINATION_TIME: Duration = Duration::from_secs(5 * 60);
 
 // The streams do their slow work after the call has been answered, so that no time-out cuts it short.
@@ -28,8 +31,9 @@ impl ClusterService for Api {
         request: Request<RemoveMemberRequest>,
     ) -> Answer<RemoveMemberResponse> {
         let RemoveMemberRequest { name, id } = request.into_inner();
-        self.0.write_once("", Write::Order(Order::Remove(name.clone()))).await?;
-        self.0.group.remove(&name, id).await.map_err(errors::unchanged)?;
+        self.write_once("", ClientCommand::OperatorAction(OperatorAction::Remove(name.clone())))
+            .await?;
+        self.replica.group.remove(&name, id).await.map_err(errors::unchanged)?;
         Ok(RemoveMemberResponse {}.into())
     }
 
@@ -38,19 +42,23 @@ impl ClusterService for Api {
         request: Request<TransferLeaderRequest>,
     ) -> Answer<TransferLeaderResponse> {
         let to = request.into_inner().to;
-        if to == self.0.group.name() {
-            self.0.read().await?;
+        if to == self.replica.group.name() {
+            self.replica.read().await?;
         } else {
-            self.0.write_once("", Write::Order(Order::TransferLeader(to.clone()))).await?;
-            self.0.group.hand_over(Some(&to)).await.map_err(errors::unchanged)?;
+            self.write_once(
+                "",
+                ClientCommand::OperatorAction(OperatorAction::TransferLeader(to.clone())),
+            )
+            .await?;
+            self.replica.group.hand_over(Some(&to)).await.map_err(errors::unchanged)?;
         }
         Ok(TransferLeaderResponse {}.into())
     }
 
     async fn backup(&self, _: Request<BackupRequest>) -> Answer<Self::BackupStream> {
         // Once this write is applied, so is every write that was acknowledged before it.
-        self.0.write_once("", Write::Order(Order::Backup)).await?;
-        let state = self.0.view();
+        self.write_once("", ClientCommand::OperatorAction(OperatorAction::Backup)).await?;
+        let state = self.replica.view();
         let pieces = async {
             let file = tokio::task::spawn_blocking(move || Backup::encode(&state)).await;
             let file = file.map_err(errors::internal)?;
@@ -64,7 +72,7 @@ impl ClusterService for Api {
     }
 
     async fn verify(&self, _: Request<VerifyRequest>) -> Answer<Self::VerifyStream> {
-        let (group, term) = (self.0.group.clone(), self.0.leading()?.term);
+        let (group, term) = (self.replica.group.clone(), self.leading()?.term);
         let compare = async move {
             let (index, digests) =
                 group.digests(term).await.map_err(|_| errors::no_quorum(group.name()))?;
@@ -86,12 +94,12 @@ impl ClusterService for Api {
     ) -> Answer<Self::ExamineWorkerStream> {
         let ExamineWorkerRequest { worker, project } = request.into_inner();
         let (name, project) = (convert::parse(&worker)?, convert::parse(&project)?);
-        let (state, leader) = (self.0.read().await?, self.0.leading()?);
+        let (state, leader) = (self.replica.read().await?, self.leading()?);
         let absent =
             move || Status::failed_precondition(format!("worker {worker} is not connected"));
-        let labels = &state.worker_named(&name).ok_or_else(&absent)?.labels;
-        let pipeline = state.project(&project).map_err(errors::rejected)?.current();
-        let (examination, unable) = convert::examination(&project, pipeline, labels);
+        let worker = state.worker_named(&name).ok_or_else(&absent)?;
+        let config = state.project(&project).map_err(errors::rejected)?.current();
+        let (examination, unable) = convert::examination(&project, config, worker)?;
         let examine = async move {
             let mut observations = Vec::new();
             if let Some(subject) = examination.map(Box::new).map(read::Subject::Examination) {
@@ -109,7 +117,8 @@ impl ClusterService for Api {
         request: Request<SetClusterPausedRequest>,
     ) -> Answer<SetClusterPausedResponse> {
         let SetClusterPausedRequest { request_id, paused } = request.into_inner();
-        let reply = self.0.write_once(&request_id, Write::SetClusterPaused { paused }).await?;
+        let reply =
+            self.write_once(&request_id, ClientCommand::SetClusterPaused { paused }).await?;
         Ok(SetClusterPausedResponse { changed: convert::count(reply)? > 0 }.into())
     }
 
@@ -119,7 +128,8 @@ impl ClusterService for Api {
     ) -> Answer<ConfigureClusterResponse> {
         let ConfigureClusterRequest { request_id, retention_ms, quota_bytes } =
             request.into_inner();
-        self.0.write_once(&request_id, Write::Configure { retention_ms, quota_bytes }).await?;
+        self.write_once(&request_id, ClientCommand::Configure { retention_ms, quota_bytes })
+            .await?;
         Ok(ConfigureClusterResponse {}.into())
     }
 }

@@ -1,9 +1,12 @@
+//! `ProjectService`: applies a project's config, lists projects, and pauses or resumes one.
+
 use gateraft_proto::v1::project_service_server::ProjectService;
 use gateraft_proto::v1::*;
-use gateraft_statemachine::{Reply, Request as Write};
+use gateraft_statemachine::{ClientCommand, Reply};
 use tonic::Request;
 
 use super::{Answer, Api, ROWS_PER_PAGE, next_page};
+use crate::admission::admit_project;
 use crate::{convert, errors};
 
 #[async_trait::async_trait]
@@ -13,10 +16,12 @@ impl ProjectService for Api {
         request: Request<ApplyProjectRequest>,
     ) -> Answer<ApplyProjectResponse> {
         let ApplyProjectRequest { request_id, project } = request.into_inner();
-        let (project, pipeline) =
-            convert::project(project.unwrap_or_default()).map_err(errors::invalid)?;
-        let write = Write::ApplyProject { project, pipeline: pipeline.into() };
-        match self.0.write_once(&request_id, write).await? {
+        let admitted = admit_project(project.unwrap_or_default(), self.replica.config.check_tools);
+        let (project, config) = admitted.map_err(errors::invalid)?;
+        let config = self.replica.view().config_to_store(config);
+        let config = config.ok_or_else(|| errors::needs_upgrade("this config"))?;
+        let write = ClientCommand::ApplyProject { project, config };
+        match self.write_once(&request_id, write).await? {
             Reply::Project { version, changed } => {
                 Ok(ApplyProjectResponse { version, changed }.into())
             }
@@ -28,8 +33,9 @@ impl ProjectService for Api {
         &self,
         request: Request<ListProjectsRequest>,
     ) -> Answer<ListProjectsResponse> {
-        let (last, state) = (request.into_inner().page_token, self.0.read().await?);
-        let later = convert::project_summaries(&state, self.0.now()).filter(|it| it.name > last);
+        let (last, state) = (request.into_inner().page_token, self.replica.read().await?);
+        let later =
+            convert::project_summaries(&state, self.replica.now()).filter(|it| it.name > last);
         let projects: Vec<_> = later.take(ROWS_PER_PAGE).collect();
         let next_page_token = next_page(&projects, |project| project.name.clone());
         Ok(ListProjectsResponse { projects, next_page_token }.into())
@@ -40,8 +46,8 @@ impl ProjectService for Api {
         request: Request<SetProjectPausedRequest>,
     ) -> Answer<SetProjectPausedResponse> {
         let SetProjectPausedRequest { request_id, project, paused } = request.into_inner();
-        let write = Write::SetPaused { project: convert::parse(&project)?, paused };
-        match self.0.write_once(&request_id, write).await? {
+        let write = ClientCommand::SetPaused { project: convert::parse(&project)?, paused };
+        match self.write_once(&request_id, write).await? {
             Reply::Project { changed, .. } => Ok(SetProjectPausedResponse { changed }.into()),
             other => Err(errors::unexpected(other)),
         }

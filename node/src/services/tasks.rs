@@ -1,8 +1,10 @@
+//! `TaskService`: submits and changes tasks, and reads them with their logs and diffs.
+
 use gateraft_proto::v1::task_service_server::TaskService;
 use gateraft_proto::v1::*;
 use gateraft_statemachine::{
-    GateName, Invalid, Labels, Rejection, Request as Write, State, SubmittedPull, TaskId, TaskKey,
-    TaskSpec,
+    Abilities, ClientCommand, GateName, Invalid, Labels, Rejection, State, SubmittedPullRequest,
+    TaskId, TaskKey, TaskSpec,
 };
 use tokio::time::timeout;
 use tonic::{Code, Request, Status};
@@ -24,13 +26,17 @@ const FIXED_STATUSES: [&str; 9] = [
 ];
 
 impl Api {
-    async fn change(&self, request_id: &str, write: Write) -> Result<Option<TaskChange>, Status> {
-        convert::change(self.0.write_once(request_id, write).await?).map(Some)
+    async fn change(
+        &self,
+        request_id: &str,
+        write: ClientCommand,
+    ) -> Result<Option<TaskChange>, Status> {
+        convert::change(self.write_once(request_id, write).await?).map(Some)
     }
 
     async fn wait_for_event(&self, key: &TaskKey, after: u64) {
         let has_news = |state: &State| state.last_event_number(key).is_none_or(|last| last > after);
-        timeout(LONG_POLL, self.0.state.clone().wait_for(has_news)).await.ok();
+        timeout(LONG_POLL, self.replica.state.clone().wait_for(has_news)).await.ok();
     }
 }
 
@@ -50,9 +56,9 @@ impl TaskService for Api {
         } = request.into_inner();
         let new = NewTask { id: String::new(), title, prompt, branch, module, after };
         let pull_request =
-            pull_request.map(|number| SubmittedPull { number, allows_fork: allow_fork });
+            pull_request.map(|number| SubmittedPullRequest { number, allows_fork: allow_fork });
         let spec = TaskSpec { pull_request, ..convert::spec(new).map_err(errors::invalid)? }.into();
-        let write = Write::Submit { task: convert::task_key(task)?, spec };
+        let write = ClientCommand::Submit { task: convert::task_key(task)?, spec };
         Ok(SubmitTaskResponse { change: self.change(&request_id, write).await? }.into())
     }
 
@@ -62,13 +68,13 @@ impl TaskService for Api {
     ) -> Answer<ImportTasksResponse> {
         let ImportTasksRequest { request_id, project, tasks } = request.into_inner();
         let write = convert::import(&project, tasks).map_err(errors::invalid)?;
-        let added = convert::count(self.0.write_once(&request_id, write).await?)?;
+        let added = convert::count(self.write_once(&request_id, write).await?)?;
         Ok(ImportTasksResponse { added }.into())
     }
 
     async fn cancel_task(&self, request: Request<CancelTaskRequest>) -> Answer<CancelTaskResponse> {
         let CancelTaskRequest { request_id, task } = request.into_inner();
-        let write = Write::Cancel { task: convert::task_key(task)? };
+        let write = ClientCommand::Cancel { task: convert::task_key(task)? };
         Ok(CancelTaskResponse { change: self.change(&request_id, write).await? }.into())
     }
 
@@ -80,20 +86,22 @@ impl TaskService for Api {
             request.into_inner();
         let budget = budget.map(convert::budget).transpose().map_err(errors::invalid)?;
         let (task, note) = (convert::task_key(task)?, note.map(Into::into));
-        let write = Write::Unblock { task, budget, max_gate_corrections, note };
+        let write = ClientCommand::Unblock { task, budget, max_gate_corrections, note };
         Ok(UnblockTaskResponse { change: self.change(&request_id, write).await? }.into())
     }
 
     async fn update_task(&self, request: Request<UpdateTaskRequest>) -> Answer<UpdateTaskResponse> {
         let UpdateTaskRequest { request_id, task, branch } = request.into_inner();
-        let write =
-            Write::Update { task: convert::task_key(task)?, branch: convert::parse(&branch)? };
+        let write = ClientCommand::Update {
+            task: convert::task_key(task)?,
+            branch: convert::parse(&branch)?,
+        };
         Ok(UpdateTaskResponse { change: self.change(&request_id, write).await? }.into())
     }
 
     async fn retry_task(&self, request: Request<RetryTaskRequest>) -> Answer<RetryTaskResponse> {
         let RetryTaskRequest { request_id, task } = request.into_inner();
-        let write = Write::Retry { task: convert::task_key(task)? };
+        let write = ClientCommand::Retry { task: convert::task_key(task)? };
         Ok(RetryTaskResponse { change: self.change(&request_id, write).await? }.into())
     }
 
@@ -102,15 +110,15 @@ impl TaskService for Api {
         request: Request<RetryBlockedTasksRequest>,
     ) -> Answer<RetryBlockedTasksResponse> {
         let RetryBlockedTasksRequest { request_id, project } = request.into_inner();
-        let write = Write::RetryBlocked { project: convert::parse(&project)? };
-        let retried = convert::count(self.0.write_once(&request_id, write).await?)?;
+        let write = ClientCommand::RetryBlocked { project: convert::parse(&project)? };
+        let retried = convert::count(self.write_once(&request_id, write).await?)?;
         Ok(RetryBlockedTasksResponse { retried }.into())
     }
 
     async fn merge_task(&self, request: Request<MergeTaskRequest>) -> Answer<MergeTaskResponse> {
         let MergeTaskRequest { request_id, task, commit } = request.into_inner();
         let commit = commit.map(|commit| commit.to_ascii_lowercase());
-        let write = Write::Merge { task: convert::task_key(task)?, commit };
+        let write = ClientCommand::Merge { task: convert::task_key(task)?, commit };
         Ok(MergeTaskResponse { change: self.change(&request_id, write).await? }.into())
     }
 
@@ -119,8 +127,10 @@ impl TaskService for Api {
         request: Request<RequestChangesRequest>,
     ) -> Answer<RequestChangesResponse> {
         let RequestChangesRequest { request_id, task, comment } = request.into_inner();
-        let write =
-            Write::RequestChanges { task: convert::task_key(task)?, comment: comment.into() };
+        let write = ClientCommand::RequestChanges {
+            task: convert::task_key(task)?,
+            comment: comment.into(),
+        };
         Ok(RequestChangesResponse { change: self.change(&request_id, write).await? }.into())
     }
 
@@ -129,7 +139,7 @@ impl TaskService for Api {
         request: Request<MarkTaskDoneRequest>,
     ) -> Answer<MarkTaskDoneResponse> {
         let MarkTaskDoneRequest { request_id, task } = request.into_inner();
-        let write = Write::MarkDone { task: convert::task_key(task)? };
+        let write = ClientCommand::MarkDone { task: convert::task_key(task)? };
         Ok(MarkTaskDoneResponse { change: self.change(&request_id, write).await? }.into())
     }
 
@@ -139,9 +149,9 @@ impl TaskService for Api {
         if let Some(after) = wait_after_event {
             self.wait_for_event(&key, after).await;
         }
-        let state = self.0.read().await?;
+        let state = self.replica.read().await?;
         let mut task = convert::task(&state, &*state.task(&key).map_err(errors::rejected)?);
-        if let Some((found, leader)) = task.pull_request.as_mut().zip(self.0.leading().ok()) {
+        if let Some((found, leader)) = task.pull_request.as_mut().zip(self.leading().ok()) {
             found.problem = leader.poll_problems().get(&key).cloned();
         }
         Ok(GetTaskResponse { task: Some(task) }.into())
@@ -150,7 +160,7 @@ impl TaskService for Api {
     async fn list_tasks(&self, request: Request<ListTasksRequest>) -> Answer<ListTasksResponse> {
         let ListTasksRequest { project, status, page_token } = request.into_inner();
         status.as_deref().map(check_status).transpose().map_err(errors::invalid)?;
-        let state = self.0.read().await?;
+        let state = self.replica.read().await?;
         let all = state.tasks(&convert::parse(&project)?, page_start(&page_token)?);
         let page = all.map_err(errors::rejected)?.take(ROWS_PER_PAGE);
         let mut tasks: Vec<_> = page.map(|task| convert::summary(&state, &task)).collect();
@@ -167,7 +177,7 @@ impl TaskService for Api {
         let search =
             convert::search(request.into_inner(), ROWS_PER_PAGE).map_err(errors::invalid)?;
         search.status.as_deref().map(check_status).transpose().map_err(errors::invalid)?;
-        let state = self.0.read().await?;
+        let state = self.replica.read().await?;
         // A large project takes long enough to hold up heartbeats.
         let groups = tokio::task::spawn_blocking(move || {
             let found = state.search(&project, &search).map_err(errors::rejected);
@@ -182,7 +192,7 @@ impl TaskService for Api {
         request: Request<ListGateStatesRequest>,
     ) -> Answer<ListGateStatesResponse> {
         let ListGateStatesRequest { project, page_token } = request.into_inner();
-        let (state, now) = (self.0.read().await?, self.0.now());
+        let (state, now) = (self.replica.read().await?, self.replica.now());
         let all = state.gate_states(&convert::parse(&project)?, page_start(&page_token)?);
         let page = all.map_err(errors::rejected)?.take(ROWS_PER_PAGE);
         let gate_states: Vec<_> =
@@ -193,40 +203,40 @@ impl TaskService for Api {
 
     async fn read_log(&self, request: Request<ReadLogRequest>) -> Answer<ReadLogResponse> {
         let ReadLogRequest { task, attempt, offset } = request.into_inner();
-        let (key, token) = (convert::task_key(task)?, convert::token(attempt)?);
-        let state = self.0.read().await?;
+        let (key, attempt_id) = (convert::task_key(task)?, convert::attempt_id(attempt)?);
+        let state = self.replica.read().await?;
         let task = state.task(&key).map_err(errors::rejected)?;
-        let unknown = || Status::not_found(format!("task {key} has no attempt {token}"));
-        let worker = &task.attempt(token).ok_or_else(unknown)?.worker;
-        let link =
-            self.0.leading()?.find_link(|_| Some(worker.clone())).await.ok_or_else(|| {
-                Status::failed_precondition(format!(
-                    "the output is on worker {worker}, which is not connected"
-                ))
-            })?;
-        let data = link.read(read::Subject::Log(convert::token_out(token)), offset).await?;
+        let unknown = || Status::not_found(format!("task {key} has no attempt {attempt_id}"));
+        let worker = &task.attempt(attempt_id).ok_or_else(unknown)?.worker;
+        let link = self.leading()?.find_link(|_| Some(worker.clone())).await.ok_or_else(|| {
+            Status::failed_precondition(format!(
+                "the output is on worker {worker}, which is not connected"
+            ))
+        })?;
+        let data =
+            link.read(read::Subject::Log(convert::attempt_id_out(attempt_id)), offset).await?;
         Ok(ReadLogResponse { data }.into())
     }
 
     async fn read_diff(&self, request: Request<ReadDiffRequest>) -> Answer<ReadDiffResponse> {
         let ReadDiffRequest { task, commit, offset } = request.into_inner();
         let (key, commit) = (convert::task_key(task)?, convert::parse(&commit)?);
-        let state = self.0.read().await?;
+        let state = self.replica.read().await?;
         let task = state.task(&key).map_err(errors::rejected)?;
         if task.commit() != Some(&commit) {
             return Err(errors::rejected(Rejection::WrongCommit { task: key, commit }));
         }
         // The worker of the last attempt is likely to have the commit already.
         let last = task.attempts.last().map(|attempt| &attempt.worker);
-        let (leader, mut tried) = (self.0.leading()?, Vec::new());
-        let needed = labels_for_diff(&state, &task)?;
+        let (leader, mut tried) = (self.leading()?, Vec::new());
+        let needed = Abilities { labels: labels_for_diff(&state, &task)?, ..Default::default() };
         let able = || leader.workers_with(&state, &needed);
-        let flags: String = needed.iter().map(|label| format!(" --label {label}")).collect();
-        let which = if needed.is_empty() { flags } else { format!(" with `{}`", flags.trim()) };
+        let flags: String = needed.labels.iter().map(|label| format!(" --label {label}")).collect();
+        let which = if flags.is_empty() { flags } else { format!(" with `{}`", flags.trim()) };
         let mut failure = Status::failed_precondition(format!(
             "a diff is made by a worker{which}, and none is connected"
         ));
-        // One may be unable to fetch from this remote, or be a worker that makes no diffs.
+        // Try several workers, since one may be unable to fetch from this remote, or may not make diffs.
         while tried.len() < WORKERS_ASKED_FOR_A_DIFF.min(able().len().max(1)) {
             let choose = |_| {
                 let names = able().into_iter().map(|worker| worker.name);
@@ -243,11 +253,12 @@ impl TaskService for Api {
     }
 }
 
-/// A worker fetches the source to make a diff. The project's present labels say who may have it,
-/// and a task of a repository that the project has left keeps its own too.
+/// The labels that a worker needs to make this task's diff, for which it fetches the source. The
+/// project's present labels say who may have the source. If the project has since moved to another
+/// repository, the labels of the task's own config are needed too.
 fn labels_for_diff(state: &State, task: &gateraft_statemachine::Task) -> Result<Labels, Status> {
     let present = state.project(&task.key.project).map_err(errors::rejected)?.current();
-    let earlier = Some(state.pipeline_of(task)).filter(|own| own.repo != present.repo);
+    let earlier = Some(state.config_of(task)).filter(|own| own.repo != present.repo);
     Ok(present.labels.iter().chain(earlier.iter().flat_map(|own| &own.labels)).cloned().collect())
 }
 
@@ -257,7 +268,7 @@ fn page_start(page_token: &str) -> Result<Option<TaskId>, Status> {
     (!page_token.is_empty()).then(parse).transpose()
 }
 
-/// A misspelt status must not look like an empty list.
+/// Checks a status that a list is filtered by, so that a misspelt one gives an error and not an empty list.
 fn check_status(status: &str) -> Result<(), Invalid> {
     let is_gate =
         status.strip_prefix("awaiting_").is_some_and(|gate| gate.parse::<GateName>().is_ok());

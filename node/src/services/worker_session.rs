@@ -1,95 +1,73 @@
-//! One worker's stream: heartbeats and results come up, and assignments and revocations go down.
+//! A worker's session: the stream on which it sends heartbeats and results, and on which the leader
+//! sends it assignments and revocations.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use gateraft_proto::v1 as pb;
 use gateraft_proto::v1::session_request::Message as Up;
 use gateraft_proto::v1::session_response::Message as Down;
-use gateraft_statemachine::{Command, GateStep, Rejection, State, Token, WorkerId, limits};
-use tokio::sync::{Notify, mpsc, oneshot};
+use gateraft_statemachine::{
+    AttemptId, Capabilities, Command, Failure, Feature, GateStep, Rejection, State,
+};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Status, Streaming};
 
-use super::Leader;
-use crate::access::Caller;
-use crate::node::{CALL_TIMEOUT, Node};
-use crate::services::Api;
+use super::Api;
+use super::abandoned::{IdleAttempts, Owned};
+use crate::admission::limits;
+use crate::auth::Caller;
+use crate::leader::link::{Link, READS_IN_FLIGHT, ReadAnswer};
+use crate::leader::{Leader, MISSED_HEARTBEATS};
+use crate::replica::CALL_TIMEOUT;
 use crate::{convert, errors};
 
-/// A session ends after this many missed heartbeats, so that no new step goes to a stalled worker.
-/// The worker's lease outlasts it.
-pub(super) const MISSED_HEARTBEATS: u32 = 3;
 const QUEUED_MESSAGES: usize = 256;
-const READS_IN_FLIGHT: usize = 32;
 const CALLS_IN_FLIGHT: usize = limits::WORKER_SLOTS as usize;
 
-type ReadAnswer = oneshot::Sender<pb::read_reply::Result>;
-
-/// How the rest of the leader reaches a session.
-pub(crate) struct Link {
-    pub worker: WorkerId,
-    pub(super) assigned: Notify,
-    reads: mpsc::Sender<(pb::Read, ReadAnswer)>,
-}
-
-impl Link {
-    /// Fetches a piece of output from the worker.
-    pub async fn read(&self, subject: pb::read::Subject, offset: u64) -> Result<Bytes, Status> {
-        self.ask(subject, offset, CALL_TIMEOUT).await
-    }
-
-    pub async fn ask(
-        &self,
-        subject: pb::read::Subject,
-        offset: u64,
-        time_limit: Duration,
-    ) -> Result<Bytes, Status> {
-        let late = || Status::unavailable(format!("worker {} has not answered", self.worker.name));
-        let (answer, answered) = oneshot::channel();
-        let read = pb::Read { id: 0, offset, subject: Some(subject) };
-        self.reads.try_send((read, answer)).map_err(|_| late())?;
-        match timeout(time_limit, answered).await {
-            Ok(Ok(pb::read_reply::Result::Data(data))) => Ok(data),
-            Ok(Ok(pb::read_reply::Result::Error(error))) => {
-                Err(Status::failed_precondition(format!("worker {}: {error}", self.worker.name)))
-            }
-            _ => Err(late()),
-        }
-    }
-}
-
-pub(crate) async fn open_session(
-    node: Arc<Node>,
+/// Checks a worker's first heartbeat, starts its session, and returns the stream of messages to it.
+pub(super) async fn open(
+    api: Api,
     mut up: Streaming<pb::SessionRequest>,
 ) -> Result<ReceiverStream<Result<pb::SessionResponse, Status>>, Status> {
     let first = timeout(CALL_TIMEOUT, up.message()).await.map_err(|_| stalled())??;
     let Some(Up::Heartbeat(first)) = first.and_then(|request| request.message) else {
         return Err(Status::invalid_argument("a session must begin with a heartbeat"));
     };
-    let leader = node.leading()?;
+    let (leader, replica) = (api.leading()?, &api.replica);
     let worker = convert::worker(first.worker.clone())?;
     let caller = Caller::current();
     caller.may_act_as(&worker.name)?;
-    // Only a leader that is sure of its state may tell a worker that it is not registered.
-    if node.view().worker(&worker).is_none() && node.read().await?.worker(&worker).is_none() {
+    // Confirm the state with a quorum before telling a worker that it is not registered.
+    if replica.view().worker(&worker).is_none() && replica.read().await?.worker(&worker).is_none() {
         return Err(errors::rejected(Rejection::UnknownWorker(worker.name)));
     }
-    let (reads, wanted_reads) = mpsc::channel(READS_IN_FLIGHT);
+    let capabilities = convert::capabilities(&first.capabilities)?;
+    if !replica.view().has(Feature::Capabilities)
+        && !capabilities.include(Capabilities::of_format_1())
+    {
+        return Err(errors::needs_upgrade("a worker that cannot take every step"));
+    }
     let (down, stream) = mpsc::channel(QUEUED_MESSAGES);
-    let link = Arc::new(Link { worker, assigned: Notify::new(), reads });
-    let interval = leader.workers().leases.heartbeat_interval();
+    let (link, wanted_reads) = Link::new(worker);
+    let interval = leader.heartbeat_interval();
     let session = Session {
-        node,
+        idle_attempts: IdleAttempts::new(
+            replica.config.rescue_stale_after,
+            interval,
+            Instant::now(),
+        ),
+        capabilities,
+        api,
         caller,
         leader,
-        link,
+        link: link.into(),
         down,
         interval,
         held: BTreeSet::new(),
@@ -106,16 +84,18 @@ fn stalled() -> Status {
 }
 
 struct Session {
-    node: Arc<Node>,
+    api: Api,
     caller: Caller,
     leader: Arc<Leader>,
     link: Arc<Link>,
     down: mpsc::Sender<Result<pb::SessionResponse, Status>>,
     interval: Duration,
-    /// What the worker last said that it has. These need no delivery.
-    held: BTreeSet<Token>,
+    capabilities: Capabilities,
+    idle_attempts: IdleAttempts,
+    /// The attempts that the worker listed in its last heartbeat. These need no delivery.
+    held: BTreeSet<AttemptId>,
     /// The newest assignment sent in this session. A new session sends all again.
-    delivered: Option<Token>,
+    delivered: Option<AttemptId>,
     reads: BTreeMap<u64, ReadAnswer>,
     last_read_id: u64,
 }
@@ -136,10 +116,7 @@ impl Session {
             _ => Status::unavailable("the session has ended"),
         };
         tracing::info!(worker = %name, reason = status.message(), "worker disconnected");
-        let links = &mut leader.workers().links;
-        if links.get(name).is_some_and(|newest| Arc::ptr_eq(newest, &link)) {
-            links.remove(name);
-        }
+        leader.disconnect(&link);
         self.down.try_send(Err(status)).ok();
     }
 
@@ -150,8 +127,8 @@ impl Session {
         mut wanted_reads: mpsc::Receiver<(pb::Read, ReadAnswer)>,
     ) -> Result<(), Status> {
         self.heartbeat(first).await?;
-        let patience = self.interval * MISSED_HEARTBEATS;
-        let (mut stall, mut calls) = (pin!(sleep(patience)), FuturesUnordered::new());
+        let silence_limit = self.interval * MISSED_HEARTBEATS;
+        let (mut stall, mut calls) = (pin!(sleep(silence_limit)), FuturesUnordered::new());
         loop {
             tokio::select! {
                 biased;
@@ -159,13 +136,13 @@ impl Session {
                     let broken = |_| Status::unavailable("the connection broke");
                     match request.map_err(broken)?.map(|request| request.message) {
                         Some(Some(Up::Heartbeat(heartbeat))) => {
-                            stall.as_mut().reset(Instant::now() + patience);
+                            stall.as_mut().reset(Instant::now() + silence_limit);
                             self.heartbeat(heartbeat).await?;
                         }
                         Some(Some(Up::Call(call))) if calls.len() < CALLS_IN_FLIGHT => {
-                            // A token may have been revoked since the last heartbeat.
-                            self.caller.ensure_valid(&self.node.state.borrow())?;
-                            calls.push(self.caller.scope(Api(self.node.clone()).answer(*call)));
+                            // The access token may have been revoked since the last heartbeat.
+                            self.caller.ensure_valid(&self.api.replica.state.borrow())?;
+                            calls.push(self.caller.scope(self.api.clone().answer(*call)));
                         }
                         Some(Some(Up::Call(call))) => {
                             self.send(Down::CallResult(pb::CallResult { id: call.id, answer: None })).await?;
@@ -184,15 +161,16 @@ impl Session {
     }
 
     async fn heartbeat(&mut self, heartbeat: pb::Heartbeat) -> Result<(), Status> {
-        let state = self.node.view();
+        self.note_capabilities().await?;
+        let state = self.api.replica.view();
         self.caller.ensure_valid(&state)?;
         let Some(worker) = state.worker(&self.link.worker) else {
             return Err(Status::unavailable("the worker's registration has ended"));
         };
         self.leader.hear(&self.link);
         // An acknowledgement promises a lease, which only a leader with a quorum can keep.
-        if !self.node.group.has_quorum(self.leader.term) {
-            return Err(errors::no_quorum(self.node.group.name()));
+        if !self.api.replica.group.has_quorum(self.leader.term) {
+            return Err(errors::no_quorum(self.api.replica.group.name()));
         }
         let interval_ms = self.interval.as_millis() as u64;
         self.send(Down::HeartbeatAck(pb::HeartbeatAck {
@@ -203,51 +181,101 @@ impl Session {
         .await?;
         self.held.clear();
         for attempt in heartbeat.held {
-            let token = convert::token(attempt.token)?;
-            self.held.insert(token);
-            probe!(self.node, Acknowledged(token));
-            if state.is_revoked(token) {
-                self.send(Down::Revoked(convert::token_out(token))).await?;
-            } else if let Some(check) = attempt.check.filter(|_| self.owns(&state, token)) {
-                self.note_check(&state, token, &check)?;
+            let attempt_id = convert::attempt_id(attempt.token)?;
+            self.held.insert(attempt_id);
+            probe!(self.api.replica, Acknowledged(attempt_id));
+            if state.is_revoked(attempt_id) {
+                self.send(Down::Revoked(convert::attempt_id_out(attempt_id))).await?;
+            } else if let Some(check) = attempt.check.filter(|_| self.owns(&state, attempt_id)) {
+                self.note_check(&state, attempt_id, &check)?;
             }
         }
+        self.fail_abandoned(&state);
         self.deliver().await
     }
 
-    fn owns(&self, state: &State, token: Token) -> bool {
-        state.running(token).is_some_and(|running| running.worker == self.link.worker)
+    /// Records the worker's capabilities in the state, before the leader counts it as connected. Every
+    /// heartbeat calls this, since a session may begin before the barrier to the format that stores them.
+    async fn note_capabilities(&self) -> Result<(), Status> {
+        let worker = &self.link.worker;
+        let is_news = |state: &State| {
+            state.has(Feature::Capabilities)
+                && state.worker(worker).is_some_and(|it| *it.capabilities() != self.capabilities)
+        };
+        if is_news(&self.api.replica.state.borrow()) {
+            let (worker, capabilities) = (worker.clone(), self.capabilities.clone());
+            let noted = self.leader.propose(Command::NoteCapabilities { worker, capabilities });
+            noted.await?.map_err(errors::rejected)?;
+        }
+        Ok(())
+    }
+
+    /// Fails each attempt that this worker owns and no longer works on.
+    fn fail_abandoned(&mut self, state: &State) {
+        let mut refusals = self.leader.refusals();
+        refusals.retain(|attempt_id, _| !state.is_revoked(*attempt_id));
+        let owned = state.owned_by(&self.link.worker).map(|attempt_id| Owned {
+            attempt_id,
+            is_listed: self.held.contains(&attempt_id),
+            refusal: refusals.get(&attempt_id),
+        });
+        for (attempt_id, mut reason) in self.idle_attempts.find_abandoned(owned, Instant::now()) {
+            let Some(running) = state.running(attempt_id) else { continue };
+            let (task, failure) = (running.task.clone(), Failure::Infra);
+            tracing::warn!(%task, attempt = attempt_id.sequence, "abandoned: {reason}");
+            reason.truncate(reason.floor_char_boundary(limits::REASON_BYTES));
+            self.propose_unawaited(Command::RecordFailure { task, attempt_id, failure, reason });
+        }
+    }
+
+    /// Proposes a command without waiting for its outcome. If it is lost, the next heartbeat
+    /// proposes it again.
+    fn propose_unawaited(&self, command: Command) {
+        let leader = self.leader.clone();
+        tokio::spawn(async move { leader.propose(command).await });
+    }
+
+    fn owns(&self, state: &State, attempt_id: AttemptId) -> bool {
+        state.running(attempt_id).is_some_and(|running| running.worker == self.link.worker)
     }
 
     /// Writes the running check's name to `gate_states` if it has changed.
-    fn note_check(&self, state: &State, token: Token, check: &str) -> Result<(), Status> {
-        let row = state.running(token).and_then(|running| state.gate_state(&running.task));
+    fn note_check(&self, state: &State, attempt_id: AttemptId, check: &str) -> Result<(), Status> {
+        let row = state.running(attempt_id).and_then(|running| state.gate_state(&running.task));
         if let Some(GateStep::InProgress { subagent, .. }) = row.map(|row| &row.step)
             && subagent.as_ref().is_none_or(|noted| noted.as_str() != check)
         {
-            // If this fails, the next heartbeat finds the name still missing.
-            let (leader, note) =
-                (self.leader.clone(), Command::NoteCheck { token, check: convert::parse(check)? });
-            tokio::spawn(async move { leader.propose(note).await });
+            self.propose_unawaited(Command::NoteCheck {
+                attempt_id,
+                check: convert::parse(check)?,
+            });
         }
         Ok(())
     }
 
+    /// Sends the worker each assignment that it does not have yet.
     async fn deliver(&mut self) -> Result<(), Status> {
-        while let Some((token, assignment)) = self.next_assignment() {
-            probe!(self.node, Delivering(token));
-            self.send(Down::Assignment(assignment)).await?;
-            self.delivered = Some(token);
+        while let Some((attempt_id, assignment)) = self.next_assignment() {
+            match assignment {
+                Ok(assignment) => {
+                    probe!(self.api.replica, Delivering(attempt_id));
+                    self.send(Down::Assignment(assignment)).await?;
+                }
+                // The worker never lists this attempt, so it is soon failed as abandoned.
+                Err(why) => drop(self.leader.refusals().insert(attempt_id, why.message().into())),
+            }
+            self.delivered = Some(attempt_id);
         }
         Ok(())
     }
 
-    /// It keeps no view, since each entry that is applied meanwhile would copy what it changes.
-    fn next_assignment(&self) -> Option<(Token, Box<pb::Assignment>)> {
-        let state = self.node.state.borrow();
-        let later = state.owned_after(&self.link.worker, self.delivered);
-        let mut due = later.filter(|token| !self.held.contains(token));
-        due.find_map(|token| Some((token, convert::assignment(&state, token)?.into())))
+    /// The next assignment to deliver, if there is one. This only borrows the state: while a view
+    /// is kept, each applied entry has to copy what it changes.
+    fn next_assignment(&self) -> Option<(AttemptId, Result<Box<pb::Assignment>, Status>)> {
+        let state = self.api.replica.state.borrow();
+        let mut later = state.owned_after(&self.link.worker, self.delivered);
+        let attempt_id = later.find(|attempt_id| !self.held.contains(attempt_id))?;
+        Some((attempt_id, convert::assignment(&state, attempt_id).map(Box::new)))
     }
 
     async fn start_read(&mut self, read: pb::Read, answer: ReadAnswer) -> Result<(), Status> {

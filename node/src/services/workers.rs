@@ -1,16 +1,18 @@
+//! `WorkerService`: registers workers, opens their sessions, and records what they report.
+
 use gateraft_proto::v1::worker_service_server::WorkerService;
 use gateraft_proto::v1::*;
 use gateraft_statemachine::{
-    CheckName, Command, Incarnation, Money, Rejection, Reply, Request as Write, State, TaskKey,
-    Token, WaitCause, WaitStage,
+    AttemptId, CheckName, ClientCommand, Command, Incarnation, Money, Rejection, Reply, Revision,
+    State, SuspensionCause, SuspensionStage, Task, TaskKey,
 };
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Status, Streaming};
+use tonic::{Code, Request, Status, Streaming};
 
-use super::{Answer, Api, LONG_POLL};
-use crate::access::Caller;
-use crate::{convert, errors, leader};
+use super::{Answer, Api, LONG_POLL, worker_session};
+use crate::auth::Caller;
+use crate::{convert, errors};
 
 fn own_worker(worker: Option<WorkerId>) -> Result<gateraft_statemachine::WorkerId, Status> {
     let worker = convert::worker(worker)?;
@@ -18,7 +20,8 @@ fn own_worker(worker: Option<WorkerId>) -> Result<gateraft_statemachine::WorkerI
 }
 
 impl Api {
-    /// A call that came on a session. The worker repeats one that fails, and then learns the cause.
+    /// Answers a call that came over a session. A failure gets an empty answer: the worker then
+    /// repeats the call as an ordinary RPC, and so learns the cause.
     pub(crate) async fn answer(self, Call { id, request }: Call) -> CallResult {
         let answer = match request {
             Some(call::Request::RecordRevision(request)) => self
@@ -37,28 +40,71 @@ impl Api {
         CallResult { id, answer: answer.ok().flatten() }
     }
 
-    /// A worker reports only on its own attempts.
-    async fn attempt(&self, attempt: Option<AttemptRef>) -> Result<(TaskKey, Token), Status> {
-        let (task, token) = convert::attempt(attempt)?;
-        let owner = |state: &State| Some(state.task(&task).ok()?.attempt(token)?.worker.clone());
-        let known = owner(&self.0.state.borrow());
+    /// Parses a reference to an attempt, and checks that the attempt is the calling worker's own.
+    async fn attempt(&self, attempt: Option<AttemptRef>) -> Result<(TaskKey, AttemptId), Status> {
+        let (task, attempt_id) = convert::attempt(attempt)?;
+        let owner =
+            |state: &State| Some(state.task(&task).ok()?.attempt(attempt_id)?.worker.clone());
+        let known = owner(&self.replica.state.borrow());
         let owner = match known {
-            // A newer leader may have assigned it.
-            None => owner(&self.0.read().await?),
+            // This view may be out of date, since a newer leader may have assigned the attempt.
+            None => owner(&self.replica.read().await?),
             known => known,
         };
-        let stale = || errors::rejected(Rejection::StaleToken { task: task.clone(), token });
+        let stale = || errors::rejected(Rejection::StaleAttempt { task: task.clone(), attempt_id });
         Caller::current().may_act_as(&owner.ok_or_else(stale)?)?;
-        Ok((task, token))
+        Ok((task, attempt_id))
+    }
+
+    /// Writes a report of an attempt's work. The leader remembers a refusal, so that it can fail
+    /// the attempt unless a good report follows: see [`super::abandoned`].
+    ///
+    /// `accepted` finds what an earlier good report of this kind has left in the task. After one of
+    /// those, a refusal may be that of a delayed copy, and so says nothing of the attempt.
+    async fn report(
+        &self,
+        attempt: Option<AttemptRef>,
+        accepted: fn(&Task) -> Option<&Revision>,
+        command: impl FnOnce(TaskKey, AttemptId) -> Result<Command, Status>,
+    ) -> Result<Reply, Status> {
+        let (task, attempt_id) = self.attempt(attempt).await?;
+        let reply = async { self.write(command(task.clone(), attempt_id)?).await }.await;
+        let was_accepted = || {
+            let state = self.replica.state.borrow();
+            state
+                .active_task(&task)
+                .and_then(accepted)
+                .is_some_and(|it| it.attempt_id == attempt_id)
+        };
+        if let Ok(leader) = self.leading() {
+            match &reply {
+                Ok(_) => drop(leader.refusals().remove(&attempt_id)),
+                Err(status) if status.code() == Code::Unavailable || was_accepted() => {}
+                Err(status) => {
+                    let reason = format!("the worker's report was refused: {}", status.message());
+                    leader.refusals().insert(attempt_id, reason);
+                }
+            }
+        }
+        reply
+    }
+
+    /// As [`Self::report`], for a report that ends the attempt.
+    async fn finish(
+        &self,
+        attempt: Option<AttemptRef>,
+        command: impl FnOnce(TaskKey, AttemptId) -> Result<Command, Status>,
+    ) -> Result<Option<gateraft_proto::v1::Answer>, Status> {
+        convert::answer(self.report(attempt, |_| None, command).await?).map(Some)
     }
 
     async fn wait(
         &self,
         wait: Option<WaitRef>,
-    ) -> Result<(TaskKey, Token, u32, Option<CheckName>), Status> {
+    ) -> Result<(TaskKey, AttemptId, u32, Option<CheckName>), Status> {
         let WaitRef { attempt, number, check } = wait.unwrap_or_default();
-        let (task, token) = self.attempt(attempt).await?;
-        Ok((task, token, number, check.as_deref().map(convert::parse).transpose()?))
+        let (task, attempt_id) = self.attempt(attempt).await?;
+        Ok((task, attempt_id, number, check.as_deref().map(convert::parse).transpose()?))
     }
 }
 
@@ -73,8 +119,8 @@ impl WorkerService for Api {
         let RegisterWorkerRequest { worker, slots, replaces, labels } = request.into_inner();
         let labels = convert::labels(&labels, "--label").map_err(errors::invalid)?;
         let worker = own_worker(worker)?;
-        // Taking the name would restart the steps of a process that is alive.
-        let leader = self.0.leading()?;
+        // Refuse a name that is in use, since taking it would restart the steps of a live process.
+        let leader = self.leading()?;
         if leader.link(&worker.name).is_some_and(|link| link.worker != worker) {
             return Err(Status::already_exists(format!(
                 "another process is connected as worker \"{}\"; give each worker its own --name",
@@ -87,7 +133,7 @@ impl WorkerService for Api {
             ));
         }
         let replaces = replaces.map(Incarnation);
-        match self.0.write(Command::RegisterWorker { worker, slots, labels, replaces }).await? {
+        match self.write(Command::RegisterWorker { worker, slots, labels, replaces }).await? {
             Reply::Holder(holder) => Ok(RegisterWorkerResponse { holder: holder.0 }.into()),
             other => Err(errors::unexpected(other)),
         }
@@ -97,11 +143,11 @@ impl WorkerService for Api {
         &self,
         request: Request<Streaming<SessionRequest>>,
     ) -> Answer<Self::SessionStream> {
-        Ok(leader::open_session(self.0.clone(), request.into_inner()).await?.into())
+        Ok(worker_session::open(self.clone(), request.into_inner()).await?.into())
     }
 
     async fn sign_off(&self, request: Request<SignOffRequest>) -> Answer<SignOffResponse> {
-        self.0.write(Command::SignOff { worker: own_worker(request.into_inner().worker)? }).await?;
+        self.write(Command::SignOff { worker: own_worker(request.into_inner().worker)? }).await?;
         Ok(SignOffResponse {}.into())
     }
 
@@ -110,8 +156,8 @@ impl WorkerService for Api {
         request: Request<DrainWorkerRequest>,
     ) -> Answer<DrainWorkerResponse> {
         let DrainWorkerRequest { request_id, name } = request.into_inner();
-        let write = Write::Drain { worker: convert::parse(&name)? };
-        let running = convert::count(self.0.write_once(&request_id, write).await?)?;
+        let write = ClientCommand::Drain { worker: convert::parse(&name)? };
+        let running = convert::count(self.write_once(&request_id, write).await?)?;
         Ok(DrainWorkerResponse { running }.into())
     }
 
@@ -119,9 +165,10 @@ impl WorkerService for Api {
         &self,
         request: Request<ConfirmAttemptRequest>,
     ) -> Answer<ConfirmAttemptResponse> {
-        let (task, token) = self.attempt(request.into_inner().attempt).await?;
-        if self.0.read().await?.running(token).is_none_or(|running| running.task != task) {
-            return Err(errors::rejected(Rejection::StaleToken { task, token }));
+        let (task, attempt_id) = self.attempt(request.into_inner().attempt).await?;
+        if self.replica.read().await?.running(attempt_id).is_none_or(|running| running.task != task)
+        {
+            return Err(errors::rejected(Rejection::StaleAttempt { task, attempt_id }));
         }
         Ok(ConfirmAttemptResponse {}.into())
     }
@@ -131,9 +178,11 @@ impl WorkerService for Api {
         request: Request<PinRevisionRequest>,
     ) -> Answer<PinRevisionResponse> {
         let PinRevisionRequest { attempt, commit, base_commit } = request.into_inner();
-        let (task, token) = self.attempt(attempt).await?;
-        let revision = convert::revision(token, &commit, &base_commit)?;
-        self.0.write(Command::PinRevision { task, revision }).await?;
+        let command = |task, attempt_id| {
+            let revision = convert::revision(attempt_id, &commit, &base_commit)?;
+            Ok(Command::PinRevision { task, revision })
+        };
+        self.report(attempt, |task| task.revision.as_ref(), command).await?;
         Ok(PinRevisionResponse {}.into())
     }
 
@@ -142,10 +191,11 @@ impl WorkerService for Api {
         request: Request<RecordRevisionRequest>,
     ) -> Answer<RecordRevisionResponse> {
         let RecordRevisionRequest { attempt, commit, base_commit } = request.into_inner();
-        let (task, token) = self.attempt(attempt).await?;
-        let revision = convert::revision(token, &commit, &base_commit)?;
-        let reply = self.0.write(Command::RecordRevision { task, revision }).await?;
-        Ok(RecordRevisionResponse { answer: Some(convert::answer(reply)?) }.into())
+        let command = |task, attempt_id| {
+            let revision = convert::revision(attempt_id, &commit, &base_commit)?;
+            Ok(Command::RecordRevision { task, revision })
+        };
+        Ok(RecordRevisionResponse { answer: self.finish(attempt, command).await? }.into())
     }
 
     async fn record_gate_verdict(
@@ -153,10 +203,11 @@ impl WorkerService for Api {
         request: Request<RecordGateVerdictRequest>,
     ) -> Answer<RecordGateVerdictResponse> {
         let RecordGateVerdictRequest { attempt, verdict } = request.into_inner();
-        let (task, token) = self.attempt(attempt).await?;
-        let verdict = convert::verdict(token, verdict)?.into();
-        let reply = self.0.write(Command::RecordGateVerdict { task, verdict }).await?;
-        Ok(RecordGateVerdictResponse { answer: Some(convert::answer(reply)?) }.into())
+        let command = |task, attempt_id| {
+            let verdict = convert::verdict(attempt_id, verdict)?.into();
+            Ok(Command::RecordGateVerdict { task, verdict })
+        };
+        Ok(RecordGateVerdictResponse { answer: self.finish(attempt, command).await? }.into())
     }
 
     async fn record_landing(
@@ -164,9 +215,11 @@ impl WorkerService for Api {
         request: Request<RecordLandingRequest>,
     ) -> Answer<RecordLandingResponse> {
         let RecordLandingRequest { attempt, commit, parent } = request.into_inner();
-        let (task, token) = self.attempt(attempt).await?;
-        let landing = convert::revision(token, &commit, &parent)?;
-        self.0.write(Command::RecordLanding { task, landing }).await?;
+        let command = |task, attempt_id| {
+            let landing = convert::revision(attempt_id, &commit, &parent)?;
+            Ok(Command::RecordLanding { task, landing })
+        };
+        self.report(attempt, |task| task.landing.as_ref(), command).await?;
         Ok(RecordLandingResponse {}.into())
     }
 
@@ -175,10 +228,11 @@ impl WorkerService for Api {
         request: Request<RecordMergeRequest>,
     ) -> Answer<RecordMergeResponse> {
         let RecordMergeRequest { attempt, outcome } = request.into_inner();
-        let (task, token) = self.attempt(attempt).await?;
-        let result = convert::merge_result(token, outcome)?;
-        let reply = self.0.write(Command::RecordMerge { task, token, result }).await?;
-        Ok(RecordMergeResponse { answer: Some(convert::answer(reply)?) }.into())
+        let command = |task, attempt_id| {
+            let result = convert::merge_result(attempt_id, outcome)?;
+            Ok(Command::RecordMerge { task, attempt_id, result })
+        };
+        Ok(RecordMergeResponse { answer: self.finish(attempt, command).await? }.into())
     }
 
     async fn record_pull_request(
@@ -186,17 +240,18 @@ impl WorkerService for Api {
         request: Request<RecordPullRequestRequest>,
     ) -> Answer<RecordPullRequestResponse> {
         let RecordPullRequestRequest { attempt, sighting } = request.into_inner();
-        let (task, token) = self.attempt(attempt).await?;
-        let sighting = convert::sighting(sighting)?.into();
-        let reply = self.0.write(Command::RecordPullRequest { task, token, sighting }).await?;
-        Ok(RecordPullRequestResponse { answer: Some(convert::answer(reply)?) }.into())
+        let command = |task, attempt_id| {
+            let observed = convert::observed_pull_request(sighting)?.into();
+            Ok(Command::RecordPullRequest { task, attempt_id, observed })
+        };
+        Ok(RecordPullRequestResponse { answer: self.finish(attempt, command).await? }.into())
     }
 
     async fn find_released_refs(
         &self,
         request: Request<FindReleasedRefsRequest>,
     ) -> Answer<FindReleasedRefsResponse> {
-        let (mut released, state) = (request.into_inner().refs, self.0.read().await?);
+        let (mut released, state) = (request.into_inner().refs, self.replica.read().await?);
         released.retain(|git_ref| state.is_released(git_ref));
         Ok(FindReleasedRefsResponse { released }.into())
     }
@@ -206,11 +261,12 @@ impl WorkerService for Api {
         request: Request<RecordFailureRequest>,
     ) -> Answer<RecordFailureResponse> {
         let request = request.into_inner();
-        let failure = convert::failure(request.failure(), request.retry_after_ms)?;
-        let (task, token) = self.attempt(request.attempt).await?;
-        let command = Command::RecordFailure { task, token, failure, reason: request.reason };
-        Ok(RecordFailureResponse { answer: Some(convert::answer(self.0.write(command).await?)?) }
-            .into())
+        let failure = convert::failure(request.failure(), request.retry_after_ms);
+        let RecordFailureRequest { attempt, reason, .. } = request;
+        let command = |task, attempt_id| {
+            Ok(Command::RecordFailure { task, attempt_id, failure: failure?, reason })
+        };
+        Ok(RecordFailureResponse { answer: self.finish(attempt, command).await? }.into())
     }
 
     async fn record_spend(
@@ -218,15 +274,14 @@ impl WorkerService for Api {
         request: Request<RecordSpendRequest>,
     ) -> Answer<RecordSpendResponse> {
         let RecordSpendRequest { attempt, total_micros, partial } = request.into_inner();
-        let (task, token) = self.attempt(attempt).await?;
-        self.0
-            .write(Command::RecordSpend {
-                task,
-                token,
-                total: Money { micros: total_micros },
-                partial,
-            })
-            .await?;
+        let (task, attempt_id) = self.attempt(attempt).await?;
+        self.write(Command::RecordSpend {
+            task,
+            attempt_id,
+            total: Money { micros: total_micros },
+            partial,
+        })
+        .await?;
         Ok(RecordSpendResponse {}.into())
     }
 
@@ -235,23 +290,24 @@ impl WorkerService for Api {
         request: Request<AskPermissionRequest>,
     ) -> Answer<AskPermissionResponse> {
         let AskPermissionRequest { wait, request } = request.into_inner();
-        let (task, token, number, check) = self.wait(wait).await?;
+        let (task, attempt_id, number, check) = self.wait(wait).await?;
         let stage = |state: &State| {
-            let wait = state.wait_of(&task, token).map_err(errors::rejected)?;
+            let wait = state.last_suspension(&task, attempt_id).map_err(errors::rejected)?;
             Ok::<_, Status>((wait.number == number).then(|| wait.stage.clone()))
         };
-        // A worker that asks again adds nothing to the log.
-        if !matches!(stage(&self.0.view()), Ok(Some(_))) {
-            let (task, cause) = (task.clone(), WaitCause::Permission(request.into()));
-            self.0.write(Command::Suspend { task, token, number, check, cause }).await?;
+        // Write only a new request, so that a worker that asks again adds nothing to the log.
+        if !matches!(stage(&self.replica.view()), Ok(Some(_))) {
+            let (task, cause) = (task.clone(), SuspensionCause::Permission(request.into()));
+            self.write(Command::Suspend { task, attempt_id, number, check, cause }).await?;
         }
-        let is_settled = |state: &State| !matches!(stage(state), Ok(Some(WaitStage::Open(_))));
-        timeout(LONG_POLL, self.0.state.clone().wait_for(is_settled)).await.ok();
+        let is_settled =
+            |state: &State| !matches!(stage(state), Ok(Some(SuspensionStage::Open(_))));
+        timeout(LONG_POLL, self.replica.state.clone().wait_for(is_settled)).await.ok();
         // An agent acts on this answer, so it must not come from a leader that has been replaced.
-        let allowed = match stage(&self.0.read().await?)? {
-            Some(WaitStage::Open(_)) => None,
-            Some(WaitStage::Answered { allowed }) => Some(allowed),
-            Some(WaitStage::Over) | None => Some(false),
+        let allowed = match stage(&self.replica.read().await?)? {
+            Some(SuspensionStage::Open(_)) => None,
+            Some(SuspensionStage::Answered { allowed }) => Some(allowed),
+            Some(SuspensionStage::Over) | None => Some(false),
         };
         Ok(AskPermissionResponse { allowed }.into())
     }
@@ -261,15 +317,15 @@ impl WorkerService for Api {
         request: Request<RecordRateLimitRequest>,
     ) -> Answer<RecordRateLimitResponse> {
         let RecordRateLimitRequest { wait, reason, wait_ms } = request.into_inner();
-        let (task, token, number, check) = self.wait(wait).await?;
-        let cause = WaitCause::RateLimit { reason: reason.into(), wait_ms };
-        self.0.write(Command::Suspend { task, token, number, check, cause }).await?;
+        let (task, attempt_id, number, check) = self.wait(wait).await?;
+        let cause = SuspensionCause::RateLimit { reason: reason.into(), wait_ms };
+        self.write(Command::Suspend { task, attempt_id, number, check, cause }).await?;
         Ok(RecordRateLimitResponse {}.into())
     }
 
     async fn end_wait(&self, request: Request<EndWaitRequest>) -> Answer<EndWaitResponse> {
-        let (task, token, number, _) = self.wait(request.into_inner().wait).await?;
-        self.0.write(Command::EndWait { task, token, number }).await?;
+        let (task, attempt_id, number, _) = self.wait(request.into_inner().wait).await?;
+        self.write(Command::EndWait { task, attempt_id, number }).await?;
         Ok(EndWaitResponse {}.into())
     }
 }

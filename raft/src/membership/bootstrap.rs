@@ -19,11 +19,12 @@ impl Group {
     /// Returns once this replica is in a cluster.
     pub(crate) async fn form(&self, new_cluster_id: u64) -> io::Result<()> {
         if self.initial_members.len() == 1 && self.identity.cluster_id().is_none() {
-            // It has nobody to ask. If a cluster has grown from this replica, that will call now.
+            // A lone initial member has nobody to ask. So it waits, in case a cluster has grown
+            // from it and is about to call.
             sleep(self.quorum_window() + self.quorum_window() / 2).await;
         }
         while !self.raft.is_initialized().await.map_err(io::Error::other)? {
-            match self.survey().await {
+            match self.ask_initial_members().await {
                 Ok(Some(members)) if self.initial_members[0].name == self.identity.name => {
                     // A crash between these two steps comes back here, and keeps the id.
                     self.identity.enter(new_cluster_id).await?;
@@ -43,17 +44,18 @@ impl Group {
         Ok(())
     }
 
-    /// With `--join`, the operator has said which cluster is meant.
-    pub(crate) fn note_summons(&self, address: &str) {
+    /// Notes that a cluster's member has called, so that this replica joins that cluster and forms
+    /// no new one. It does nothing with `--join`, which says which cluster is meant.
+    pub(crate) fn note_invitation(&self, address: &str) {
         if self.identity.cluster_id().is_none() && self.join.is_empty() {
-            self.summoner.send_replace(Some(address.into()));
+            self.invited_by.send_replace(Some(address.into()));
         }
     }
 
-    /// The Raft ids of the initial members, or why no cluster can be formed from them. `None` if there is
-    /// one to join.
-    async fn survey(&self) -> Result<Option<BTreeMap<u64, Member>>, String> {
-        if !self.join.is_empty() || self.summoner.borrow().is_some() {
+    /// The initial members by their Raft ids, or why no cluster can be formed from them yet. It is
+    /// `None` if there is a cluster to join.
+    async fn ask_initial_members(&self) -> Result<Option<BTreeMap<u64, Member>>, String> {
+        if !self.join.is_empty() || self.invited_by.borrow().is_some() {
             return Ok(None);
         }
         let ours = self.describe();

@@ -4,14 +4,17 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use openraft::ChangeMembers;
+use tokio::sync::MutexGuard;
 use tokio::time::timeout;
 
-use crate::admission::CAUGHT_UP;
+use crate::membership::join::CAUGHT_UP;
 use crate::{Group, Member, MemberStatus, Role};
 
-/// A change that is not committed in this time goes on, and the caller asks again.
+/// How long a caller waits for a change. The change may still be committed later, and the caller
+/// asks again.
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// Why a change of the members or of the leader is not known to have happened.
 #[derive(Debug, thiserror::Error)]
 pub enum ChangeError {
     #[error("there is no replica {0:?}; see `gateraft cluster status`")]
@@ -23,7 +26,13 @@ pub enum ChangeError {
 }
 
 impl Group {
-    /// With `id`, a member that has left already is no error, and its successor is left alone.
+    /// Keeps this replica from changing the membership until the returned guard is dropped.
+    pub async fn hold_membership(&self) -> MutexGuard<'_, ()> {
+        self.changing.lock().await
+    }
+
+    /// Removes the member with this name. With `id`, only that data folder is meant: it is no error
+    /// if it has left already, and a new folder with the same name stays.
     pub async fn remove(&self, name: &str, id: Option<u64>) -> Result<(), ChangeError> {
         let _turn = self.changing.lock().await;
         let members = self.membership();
@@ -32,7 +41,7 @@ impl Group {
         };
         match members.nodes().find(is_it) {
             None if id.is_none() => Err(ChangeError::NoSuchMember(name.into())),
-            // This waits for a removal that is not yet committed.
+            // An empty change, which returns once an earlier removal is committed.
             None => self.change(ChangeMembers::AddVoterIds(BTreeSet::new())).await,
             Some((&id, _)) if id == self.identity.id => {
                 self.ensure_quorum_of(members.voter_ids().filter(|voter| *voter != id).collect())
@@ -44,7 +53,8 @@ impl Group {
         }
     }
 
-    /// Returns once another replica leads: the one named, or else the one that is furthest on.
+    /// Hands leadership to the named replica, or else to the one that has the most entries. It
+    /// returns once that replica leads.
     pub async fn hand_over(&self, to: Option<&str>) -> Result<(), ChangeError> {
         if to == Some(self.name()) {
             return Ok(());
@@ -52,14 +62,15 @@ impl Group {
         let end = self.progress().applied;
         let members = self.members().await;
         let is_able = |status: &&MemberStatus| {
-            // From the moment that it offers, this leader takes no write, whatever comes of it.
+            // Once this leader has offered to hand over, it takes no write, even if the successor
+            // is too far behind to win.
             let has_caught_up = status.replicated.is_some_and(|index| index + CAUGHT_UP >= end);
             status.is_voter
                 && has_caught_up
                 && status.applied.is_ok()
                 && status.id != self.identity.id
         };
-        let heir = match to {
+        let successor = match to {
             None => members.iter().filter(is_able).max_by_key(|status| status.replicated),
             Some(name) => {
                 let named = members.iter().find(|status| status.member.name == name);
@@ -73,7 +84,7 @@ impl Group {
                     .into(),
             )
         };
-        let MemberStatus { id, member, .. } = heir.ok_or_else(unable)?;
+        let MemberStatus { id, member, .. } = successor.ok_or_else(unable)?;
         tracing::info!(to = member.name, "handing leadership over");
         self.raft
             .trigger()
@@ -90,6 +101,7 @@ impl Group {
         }
     }
 
+    /// Removes a voter or a learner, unless that would lose the quorum.
     pub(crate) async fn take_out(&self, id: u64) -> Result<(), ChangeError> {
         let mut voters: BTreeSet<_> = self.membership().voter_ids().collect();
         if !voters.remove(&id) {
@@ -99,6 +111,7 @@ impl Group {
         self.change(ChangeMembers::RemoveVoters([id].into())).await
     }
 
+    /// Refuses unless a majority of these voters can be reached.
     pub(crate) async fn ensure_quorum_of(&self, voters: BTreeSet<u64>) -> Result<(), ChangeError> {
         let members = self.members().await;
         let up = members.iter().filter(|m| voters.contains(&m.id) && m.applied.is_ok()).count();

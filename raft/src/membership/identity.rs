@@ -1,5 +1,5 @@
-//! Who a data folder is. A new folder draws a new Raft id, so a replica that has lost its disk can
-//! never vote as its old self.
+//! A data folder's name, Raft id and cluster. A new folder draws a new Raft id, so a replica that
+//! has lost its disk can never vote under its old one.
 
 use std::io;
 
@@ -8,8 +8,9 @@ use prost::Message;
 use tokio::sync::OnceCell;
 
 use crate::Key;
-use crate::writer::Writer;
+use crate::storage::group_commit::Writer;
 
+/// An identity as it is stored.
 #[derive(Message)]
 struct Record {
     #[prost(string, tag = "1")]
@@ -26,12 +27,13 @@ pub(crate) struct Identity {
     pub name: String,
     pub id: u64,
     cluster_id: OnceCell<u64>,
-    /// Set once it has been a committed member.
+    /// Set once this folder has been a member in a committed membership.
     admitted: OnceCell<()>,
     writer: Writer,
 }
 
-pub(crate) fn founder(name: &str, id: u64, cluster_id: u64) -> Vec<u8> {
+/// The stored identity of a restored cluster's only member.
+pub(crate) fn of_first_member(name: &str, id: u64, cluster_id: u64) -> Vec<u8> {
     Record { name: name.into(), id, cluster_id: Some(cluster_id), was_admitted: true }
         .encode_to_vec()
 }
@@ -71,7 +73,8 @@ impl Identity {
         self.cluster_id.get().copied()
     }
 
-    /// Joins `offered` for good, unless this folder is in a cluster already. Returns its cluster.
+    /// Binds this folder to the cluster `offered` for good, unless it is in a cluster already.
+    /// Returns the id of its cluster.
     pub async fn enter(&self, offered: u64) -> io::Result<u64> {
         let save = async || self.save(Some(offered), false).await.map(|()| offered);
         self.cluster_id.get_or_try_init(save).await.copied()
@@ -81,7 +84,8 @@ impl Identity {
         self.admitted.initialized()
     }
 
-    /// It counts only once the folder knows its cluster.
+    /// Stores that this folder has been a member. It does nothing until the folder knows its
+    /// cluster.
     pub async fn mark_admitted(&self) -> io::Result<()> {
         let Some(cluster_id) = self.cluster_id() else { return Ok(()) };
         self.admitted.get_or_try_init(|| self.save(Some(cluster_id), true)).await.copied()

@@ -1,7 +1,8 @@
-//! How a replica gets into a cluster and stays known there.
+//! How a replica joins a cluster and stays a member.
 //!
-//! A replica that is no voter, has a new address, or hears no leader announces itself to all that it
-//! knows. Each announcement moves it one step on, so no leader has to remember a change in progress.
+//! A replica that is no voter, has a new address, or hears no leader announces itself to every
+//! address that it knows. The leader takes one step for each announcement, such as adding a learner
+//! or promoting it, so no leader has to remember a change in progress.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -17,12 +18,15 @@ use tokio::time::sleep;
 use crate::{Group, Member};
 
 const ANNOUNCE_EVERY: Duration = Duration::from_millis(300);
-/// A learner gets its vote when it is at most this many entries behind.
+/// How many entries a replica may lack and still count as caught up, which a learner must be to get
+/// its vote.
 pub(crate) const CAUGHT_UP: u64 = 64;
+/// The most members that a cluster may have.
 const MEMBERS: usize = 9;
 
 impl Group {
-    /// Ends only if this data folder can never be in the cluster again.
+    /// Announces this replica whenever that is needed. It returns only if this data folder can
+    /// never be in the cluster again.
     pub(crate) async fn stay_a_member(&self) -> io::Result<()> {
         self.ensure_join_is_to_own_cluster().await?;
         loop {
@@ -43,15 +47,17 @@ impl Group {
             }
             let known = members.nodes().map(|(id, member)| self.peers.address_of(*id, member));
             let initial = self.initial_members.iter().map(|member| member.address.clone());
-            let given = self.join.iter().cloned().chain(self.summoner.borrow().clone());
+            let given = self.join.iter().cloned().chain(self.invited_by.borrow().clone());
             self.announce(known.chain(initial).chain(given).collect()).await?;
         }
     }
 
-    /// A folder that is a cluster by itself would otherwise go on as that, and seem to have joined.
+    /// Fails if `--join` names another cluster than the folder's. A folder that is a cluster by
+    /// itself would otherwise run on alone, and seem to have joined.
     async fn ensure_join_is_to_own_cluster(&self) -> io::Result<()> {
         let Some(ours) = self.identity.cluster_id() else { return Ok(()) };
-        // A stranger at a member's address is the one that is wrong.
+        // Members' addresses are left out. If another cluster's replica answers at one, the mistake
+        // is that replica's.
         let members = self.membership();
         let others =
             self.join.iter().filter(|address| members.nodes().all(|(_, m)| m.address != **address));
@@ -67,6 +73,8 @@ impl Group {
         Ok(())
     }
 
+    /// Sends one announcement to these addresses, and to the leaders that they name. It fails if
+    /// the cluster refuses this folder for good.
     async fn announce(&self, mut addresses: BTreeSet<String>) -> io::Result<()> {
         let own = self.describe();
         let request = AnnounceRequest {
@@ -100,7 +108,8 @@ impl Group {
                 Standing::Unspecified | Standing::Leaderless => {}
                 Standing::Member => return self.identity.mark_admitted().await,
                 Standing::Waiting => obstacle = Some(answer.reason),
-                // Its own cluster may only be out of reach, and a stranger at one of its addresses.
+                // This is not fatal: its own cluster may be out of reach, while another cluster's
+                // replica has one of its addresses.
                 Standing::Foreign => obstacle = Some(answer.reason),
                 Standing::Refused => return Err(io::Error::other(answer.reason)),
             }
@@ -109,6 +118,7 @@ impl Group {
         Ok(())
     }
 
+    /// Answers another replica's announcement. Only the leader changes the membership for it.
     pub(crate) async fn hear_announcement(&self, request: AnnounceRequest) -> AnnounceResponse {
         let answer = |standing: Standing, reason: String| AnnounceResponse {
             standing: standing.into(),
@@ -118,7 +128,7 @@ impl Group {
         match (self.identity.cluster_id(), request.cluster_id) {
             (None, _) => {
                 if request.was_admitted {
-                    self.note_summons(&request.address);
+                    self.note_invitation(&request.address);
                 }
                 return answer(Standing::Unspecified, String::new());
             }
@@ -164,13 +174,15 @@ impl Group {
         if !self.has_quorum(self.term()) || !self.confirm_leadership().await {
             return answer(Standing::Unspecified, String::new());
         }
-        match self.admit_one_step(request).await {
+        match self.join_one_step(request).await {
             Ok(()) => answer(Standing::Member, String::new()),
             Err((standing, reason)) => answer(standing, reason),
         }
     }
 
-    async fn admit_one_step(&self, request: AnnounceRequest) -> Result<(), (Standing, String)> {
+    /// Makes the next change that the announcing replica needs: it is added as a learner, gets its
+    /// new address, or is promoted.
+    async fn join_one_step(&self, request: AnnounceRequest) -> Result<(), (Standing, String)> {
         let AnnounceRequest { name, id, address, was_admitted, format, .. } = request;
         let (member, wait) = (Member { name, address }, |reason| (Standing::Waiting, reason));
         let metrics = self.raft.metrics().borrow_watched().clone();
@@ -219,7 +231,9 @@ impl Group {
         self.change(change).await.map_err(|error| wait(error.to_string()))
     }
 
-    /// A new folder that answers at its namesake's own address shows that the old one is gone.
+    /// Checks that a new replica can be reached, and that the cluster has room for it. A member
+    /// with the same name and address is removed, since a new folder that answers there shows that
+    /// the old one is gone.
     async fn make_room_for(&self, id: u64, new: &Member) -> Result<(), String> {
         let Member { name, address } = new;
         match self.peers.identify(address).await {

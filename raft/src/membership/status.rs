@@ -7,6 +7,7 @@ use openraft::async_runtime::WatchReceiver;
 use crate::types::Membership;
 use crate::{Group, Member};
 
+/// What is known of one member.
 #[derive(Clone, Debug)]
 pub struct MemberStatus {
     pub id: u64,
@@ -16,18 +17,21 @@ pub struct MemberStatus {
     pub applied: Result<u64, String>,
     /// On the leader, the last entry that the member is known to hold.
     pub replicated: Option<u64>,
-    /// Of its program, if it can be reached.
+    /// The version of its program, if it can be reached.
     pub version: Option<String>,
+    /// The newest format that its program knows, if it can be reached.
+    pub format: Option<u32>,
     /// The term and the index of its last entry, if it can be reached.
     pub log_end: Option<(u64, u64)>,
 }
 
 impl Group {
-    /// In the order of their names.
+    /// Asks every member how it is doing. The answers are sorted by name.
     pub async fn members(&self) -> Vec<MemberStatus> {
         let metrics = self.raft.metrics().borrow_watched().clone();
         let membership = metrics.membership_config.membership();
-        // Only a leader can tell a restarted replica what is committed.
+        // A restarted replica learns what is committed only from a leader. Without one, the newest
+        // membership is used.
         let committed = metrics.committed_membership_config.membership();
         let settled = if self.is_in_touch() { committed } else { membership };
         let status = async |id: u64, member: Member| {
@@ -40,6 +44,7 @@ impl Group {
                     .as_ref()
                     .and_then(|all| Some((*all.get(&id)?)?.index)),
                 version: answer.as_ref().ok().map(|answer| answer.version.clone()),
+                format: answer.as_ref().ok().map(|answer| answer.format),
                 log_end: answer
                     .as_ref()
                     .ok()
@@ -67,7 +72,8 @@ impl Group {
     }
 }
 
-/// Until its promotion is committed whole, a member cannot stand in for a voter that is lost.
+/// Whether a member votes in every voter set of both memberships. Until its promotion is fully
+/// committed, it cannot replace a voter that is lost.
 pub(crate) fn votes_in_all(id: u64, memberships: [&Membership; 2]) -> bool {
     memberships.iter().all(|members| {
         let sets = members.get_joint_config();

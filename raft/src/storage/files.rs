@@ -9,22 +9,23 @@ use bytes::Bytes;
 
 use crate::{seal, unseal};
 
-const WITNESS: &str = "commits";
+const COMMITS_FILE: &str = "commits";
 
-/// How many commits the log has had at least. It is written after each sync of the log and is not
-/// synced itself, so after a power loss it may be low, and it is never high.
-pub(crate) struct Witness(File);
+/// A file with a lower bound on the number of the log's commits. It is written after each sync of
+/// the log and is not synced itself, so after a power loss it may be too low, but never too high.
+pub(crate) struct CommitCounter(File);
 
-impl Witness {
+impl CommitCounter {
     pub fn create(folder: &Path) -> io::Result<()> {
-        replace_file(folder, WITNESS, |file| file.write_all(&seal(0u64.to_be_bytes().into())))
+        replace_file(folder, COMMITS_FILE, |file| file.write_all(&seal(0u64.to_be_bytes().into())))
     }
 
     pub fn open(folder: &Path) -> io::Result<(Self, u64)> {
-        let count = read_if_present(&folder.join(WITNESS))?.and_then(unseal);
+        let count = read_if_present(&folder.join(COMMITS_FILE))?.and_then(unseal);
         let count = count.and_then(|bytes| Some(u64::from_be_bytes(*bytes.first_chunk()?)));
-        let count = count.ok_or_else(|| damaged(format!("the file `{WITNESS}` cannot be read")))?;
-        Ok((Self(File::options().write(true).open(folder.join(WITNESS))?), count))
+        let count =
+            count.ok_or_else(|| damaged(format!("the file `{COMMITS_FILE}` cannot be read")))?;
+        Ok((Self(File::options().write(true).open(folder.join(COMMITS_FILE))?), count))
     }
 
     pub fn note(&self, commits: u64) -> io::Result<()> {
@@ -32,7 +33,8 @@ impl Witness {
     }
 }
 
-/// Such a replica may have forgotten a vote or an entry, so it must never run again as itself.
+/// The error for a damaged data folder. Its replica may have forgotten a vote or an entry, so it
+/// must never run again under the same Raft id.
 pub(crate) fn damaged(cause: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!(
         "it is damaged: {cause}; move the folder away and start the replica again, \
@@ -40,7 +42,7 @@ pub(crate) fn damaged(cause: impl std::fmt::Display) -> io::Error {
     ))
 }
 
-/// `None` for a file that is missing. Any other failure must not be taken for that.
+/// Turns the error for a missing file into `None`, and keeps every other error.
 pub(crate) fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -56,12 +58,13 @@ pub(crate) fn remove_if_present(path: &Path) -> io::Result<()> {
     if_present(fs::remove_file(path)).map(drop)
 }
 
-/// Where [`replace_file`] writes first.
+/// The path that [`replace_file`] writes to before it renames the file.
 pub(crate) fn draft_of(folder: &Path, name: &str) -> PathBuf {
     folder.join(format!("{name}.new"))
 }
 
-/// A crash leaves the old file or the new one, and at most one draft, which the next write reuses.
+/// Replaces a file durably. A crash leaves the old file or the new one, and at most one draft,
+/// which the next write reuses.
 pub(crate) fn replace_file(
     folder: &Path,
     name: &str,
@@ -70,7 +73,7 @@ pub(crate) fn replace_file(
     let draft = draft_of(folder, name);
     let mut file = File::create(&draft)?;
     if let Err(error) = write(&mut file).and_then(|()| file.sync_all()) {
-        // On a full disk, the draft would hold the room that a restart needs.
+        // On a full disk, the draft would take up the space that a restart needs.
         fs::remove_file(draft).ok();
         return Err(error);
     }

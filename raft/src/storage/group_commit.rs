@@ -7,11 +7,13 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::{Batch, Disk};
 
-/// A full queue holds up Raft itself, so a slow disk cannot make memory grow without end.
+/// The most writes that can wait. A full queue holds up Raft itself, so a slow disk cannot make
+/// memory grow without end.
 const QUEUED_WRITES: usize = 1024;
 
 type Done = Box<dyn FnOnce(io::Result<()>) + Send>;
 
+/// A handle on the task that makes all commits to the disk.
 #[derive(Clone)]
 pub(crate) struct Writer {
     queue: mpsc::Sender<(Batch, Done)>,
@@ -38,7 +40,7 @@ impl Writer {
         cause.map_or_else(stopped, io::Error::other)
     }
 
-    /// Calls `done` once the batch and all before it are durable.
+    /// Queues a batch, and calls `done` once it and all batches before it are durable.
     pub async fn queue(
         &self,
         batch: Batch,
@@ -47,6 +49,7 @@ impl Writer {
         self.queue.send((batch, Box::new(done))).await.map_err(|_| stopped())
     }
 
+    /// Queues a batch, and waits until it is durable.
     pub async fn write(&self, batch: Batch) -> io::Result<()> {
         let (sender, receiver) = oneshot::channel();
         self.queue(batch, |result| drop(sender.send(result))).await?;

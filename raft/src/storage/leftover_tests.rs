@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use tempfile::TempDir;
 
-use crate::{Disk, Key, Member, SledDisk, offline};
+use crate::offline;
+use crate::{Disk, Key, Member, SledDisk};
 
 type Records = BTreeMap<Key, Bytes>;
 
-/// Starts on the folder, writes `new`, and stops. Returns what it found.
+/// Opens the folder, writes `new`, and closes it. Returns the records that were there before.
 async fn start(folder: &Path, new: Records) -> io::Result<Records> {
     wait_for_locks(folder);
     let disk = SledDisk::open(folder)?;
@@ -23,7 +24,8 @@ async fn start(folder: &Path, new: Records) -> io::Result<Records> {
     Ok(records)
 }
 
-/// Other threads let go of them a moment after the last handle is dropped.
+/// Waits until the folder's locks are free. Other threads release them a moment after the last
+/// handle is dropped.
 fn wait_for_locks(folder: &Path) {
     for file in [folder, &folder.join("log/db")].into_iter().flat_map(File::open) {
         file.lock().unwrap();
@@ -65,7 +67,7 @@ async fn an_index_that_lacks_only_its_name_is_kept() {
     let (whole, draft) = (fs::read(&index).unwrap(), index.with_added_extension("generating"));
     fs::rename(&index, &draft).unwrap();
 
-    crate::sled_files::prepare(&folder.path().join("log")).unwrap();
+    crate::storage::sled_files::prepare(&folder.path().join("log")).unwrap();
 
     assert!(fs::read(&index).unwrap() == whole && !draft.exists());
     assert!(start(folder.path(), Records::new()).await.unwrap() == entries(0..8));
@@ -112,7 +114,7 @@ async fn lost_writes_are_refused_beside_a_leftover_too() {
         harm(&log).unwrap();
         fs::write(log.join("snap.7FFFFFFFFFFFFFFF.generating"), "").unwrap();
 
-        // The first refusal must not tidy the folder into one that opens.
+        // It is opened twice, since the first refusal must not change the folder so that it opens.
         for _ in 0..2 {
             let error = start(folder.path(), Records::new()).await.err().unwrap().to_string();
             assert!(error.contains("it is damaged"), "{error}");
@@ -126,7 +128,7 @@ async fn an_unfinished_restore_is_no_cluster_and_can_be_repeated_but_a_finished_
     let found = async || {
         wait_for_locks(folder.path());
         let member = Member { name: "n1".into(), address: "127.0.0.1:1".into() };
-        offline::found(folder.path(), member, b"state").await
+        offline::create_cluster(folder.path(), member, 1, b"state").await
     };
     let unfinished = SledDisk::begin_restore(folder.path()).unwrap();
     unfinished.commit([(Key::Entry(7), Some("stale".into()))].into()).await.unwrap();

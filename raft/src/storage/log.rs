@@ -1,4 +1,4 @@
-//! The Raft log and vote. Reads come from memory; compaction keeps that part small.
+//! The Raft log and the vote. Reads come from a copy in memory, which compaction keeps small.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Debug;
@@ -12,14 +12,17 @@ use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogState, RaftLogReader};
 use prost::Message;
 
-use crate::folder_files::damaged;
+use crate::storage::files::damaged;
+use crate::storage::group_commit::Writer;
 use crate::types::{Entry, LogId, Payload, Types, Vote};
-use crate::writer::Writer;
-use crate::{Batch, Key, wire};
+use crate::wire;
+use crate::{Batch, Key};
 
-/// openraft bounds an append by its number of entries, while tonic refuses a message over 4 MiB.
+/// About the most bytes of entries in one append. openraft limits only their number, and tonic
+/// refuses a message over 4 MiB.
 const APPEND_BYTES: usize = 1024 * 1024;
-/// Compacted entries leave the disk a few with each write, so that no write waits for them all.
+/// How many compacted entries a purge deletes from the disk. Each later entry deletes a few more,
+/// so that no write waits for them all.
 const DELETED_WITH_A_PURGE: usize = 32;
 const DELETED_WITH_AN_ENTRY: usize = 3;
 
@@ -34,7 +37,7 @@ struct Log {
     vote: Option<Vote>,
     purged: Option<LogId>,
     entries: BTreeMap<u64, Entry>,
-    /// Entries up to `purged` that the disk still holds.
+    /// The indexes of the entries up to `purged` that the disk still holds.
     compacted: VecDeque<u64>,
 }
 
@@ -65,7 +68,7 @@ impl LogStore {
         self.log().last_id()
     }
 
-    /// `covered` is where the snapshot ends.
+    /// Fails if there is a gap between the snapshot, whose last entry is `covered`, and the log.
     pub fn ensure_it_follows(&self, covered: Option<LogId>) -> io::Result<()> {
         if self.log().purged > covered {
             return Err(damaged("the snapshot is missing, or older than the log"));
@@ -157,7 +160,8 @@ impl RaftLogStorage<Types> for LogStore {
         let mut batch = Batch::new();
         for mut entry in entries {
             if let EntryPayload::Normal(Payload(bytes)) = &mut entry.payload {
-                // It is part of a larger buffer, which it would keep until the next snapshot.
+                // The bytes are a slice of a larger buffer, which would otherwise stay in memory
+                // until the next snapshot.
                 *bytes = Bytes::copy_from_slice(bytes);
             }
             batch.extend([put(Key::Entry(entry.log_id.index), wire::entry_out(&entry))]);
@@ -182,7 +186,8 @@ impl RaftLogStorage<Types> for LogStore {
             log.delete_compacted(DELETED_WITH_A_PURGE)
         };
         batch.extend([put(Key::Purged, wire::log_id_out(last_purged))]);
-        // Raft stands still until this returns, and nothing rests on the write but later writes.
+        // This does not wait for the sync. Raft is held up until it returns, and only later writes
+        // depend on this one.
         self.writer.queue(batch, drop).await
     }
 }

@@ -6,13 +6,13 @@
 //!   flush is followed by a real sync of sled's file `db`.
 //! - A page over about 128 KiB goes to a file in `blobs/` that sled never syncs. So values are
 //!   stored in pieces small enough that no page grows that large.
-//! - It passes over what it cannot read, as if that had never been written. So each commit stores a
-//!   [`Tally`] of all records, and its number goes to a file outside sled.
-//! - After one kind of failed write, `flush` waits for ever. So slow work is watched for that.
+//! - sled skips what it cannot read, as if that had never been written. So each commit stores a
+//!   [`Checksums`] of all records, and its number goes to a file outside sled.
+//! - After one kind of failed write, `flush` waits for ever. So slow work is checked for that.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::ops::Deref;
 use std::os::unix::fs::DirBuilderExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -24,21 +24,24 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::folder_files::{
-    Witness, damaged, draft_of, if_present, read_if_present, remove_if_present, replace_file,
+use crate::storage::files::{
+    CommitCounter, damaged, draft_of, if_present, read_if_present, remove_if_present, replace_file,
 };
-use crate::snapshot_file::{seal, unseal};
-use crate::{Batch, Contents, Disk, Key, paced_file, sled_files};
+use crate::storage::snapshot_file::{seal, unseal};
+use crate::storage::throttled_write;
+use crate::storage::{format_file, sled_files};
+use crate::{Batch, Contents, Disk, Key};
 
-const FORMAT: &str = "gateraft data folder, format 1";
+/// The most bytes of a value that are stored under one key of sled.
 const PIECE_BYTES: usize = 4096;
-const TALLY: &[u8] = b"t";
-/// The log is read only at the start, so sled needs little cache.
+const CHECKSUMS_KEY: &[u8] = b"t";
+/// The size of sled's cache. It is small, since the log is read only at the start.
 const CACHE_BYTES: u64 = 4 * 1024 * 1024;
 const LOOK_FOR_FAILURE_EVERY: Duration = Duration::from_millis(500);
 /// A file that is in the folder from the start of a restore to its end.
 const RESTORING: &str = "restoring";
 
+/// A [`Disk`] in a data folder.
 #[derive(Clone)]
 pub struct SledDisk(Arc<Folder>);
 
@@ -46,11 +49,11 @@ struct Folder {
     path: PathBuf,
     db: Database,
     db_file: File,
-    witness: Witness,
-    /// What the witness said at the start.
+    commit_counter: CommitCounter,
+    /// The number of commits that the counter gave at the start.
     commits_seen: u64,
-    tally: Mutex<Tally>,
-    /// Declared last, so that it is released last.
+    checksums: Mutex<Checksums>,
+    /// The lock on the folder. It is the last field, so that it is released last.
     _lock: File,
 }
 
@@ -67,20 +70,22 @@ impl Deref for Database {
 
 impl Drop for Database {
     fn drop(&mut self) {
-        // Each commit has had its own sync, and a panic would hide the error that led here.
+        // The panic is ignored. Each commit has been synced already, and it would hide the error
+        // that led here.
         catch_unwind(AssertUnwindSafe(|| drop(self.0.take()))).ok();
     }
 }
 
+/// A checksum over all records, which shows when sled has lost one.
 #[derive(Default)]
-struct Tally {
+struct Checksums {
     commits: u64,
-    /// Of `hashes`.
+    /// The sum of all `hashes`.
     sum: u64,
     hashes: BTreeMap<Key, u64>,
 }
 
-impl Tally {
+impl Checksums {
     fn note(&mut self, key: Key, value: Option<&[u8]>) {
         let hash = value.map(|value| xxh3_64_with_seed(value, xxh3_64(&prefix_of(key))));
         let old = match hash {
@@ -113,11 +118,13 @@ impl SledDisk {
     }
 
     /// Makes a new data folder, in an empty folder or over an unfinished restore. [`Self::open`]
-    /// refuses it until [`Self::finish_restore`], since half of it would pass for an empty cluster.
+    /// refuses it until [`Self::finish_restore`], since a half-made folder would look like an empty
+    /// cluster.
     pub(crate) fn begin_restore(path: &Path) -> io::Result<Self> {
         let begin = || {
             make_folder(path)?;
-            // A running replica's folder is refused as not empty, which stopping it would not cure.
+            // A failure to lock is reported second. A running replica's folder is also not empty,
+            // and stopping the replica would not change that.
             let lock = lock(path);
             if !path.join(RESTORING).try_exists()? {
                 ensure_empty(path)?;
@@ -126,8 +133,8 @@ impl SledDisk {
             File::create(path.join(RESTORING))?;
             File::open(path)?.sync_all()?;
             if_present(fs::remove_dir_all(path.join("log")))?;
-            // Without it, the other files are written anew.
-            remove_if_present(&path.join("format"))?;
+            // Without the format file, `Folder::open` writes the other files anew.
+            remove_if_present(&path.join(format_file::NAME))?;
             Folder::open(path, lock)
         };
         begin().map(|folder| Self(Arc::new(folder))).map_err(|error| in_folder(path, error))
@@ -141,6 +148,7 @@ impl SledDisk {
         .await
     }
 
+    /// Runs work on a thread that may block, and wakes it if it hangs in sled after a failed write.
     async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Folder) -> io::Result<T> + Send + 'static,
@@ -162,6 +170,15 @@ impl SledDisk {
 
 #[async_trait]
 impl Disk for SledDisk {
+    async fn format(&self) -> io::Result<u32> {
+        let missing = || damaged("it has no format file");
+        self.blocking(move |folder| format_file::read(&folder.path)?.ok_or_else(missing)).await
+    }
+
+    async fn raise_format(&self, to: u32) -> io::Result<()> {
+        self.blocking(move |folder| format_file::write(&folder.path, to)).await
+    }
+
     async fn load(&self) -> io::Result<BTreeMap<Key, Bytes>> {
         self.blocking(Folder::load).await
     }
@@ -175,7 +192,7 @@ impl Disk for SledDisk {
     }
 
     async fn save_snapshot(&self, contents: Contents) -> io::Result<()> {
-        let write = |file: &mut File| paced_file::write(file, contents);
+        let write = |file: &mut File| throttled_write::write(file, contents);
         self.blocking(move |folder| replace_file(&folder.path, "snapshot", write)).await
     }
 }
@@ -183,34 +200,26 @@ impl Disk for SledDisk {
 impl Folder {
     fn open(path: &Path, lock: File) -> io::Result<Self> {
         let log = path.join("log");
-        match read_if_present(&path.join("format"))? {
-            Some(format) if format.trim_ascii() == FORMAT.as_bytes() => {}
-            Some(format) if !format.starts_with(FORMAT.trim_end_matches('1').as_bytes()) => {
-                return Err(damaged("its format file cannot be read"));
-            }
-            Some(format) => {
-                let format = String::from_utf8_lossy(format.trim_ascii());
-                let cause = format!("it is marked {format:?}, and this gateraft knows {FORMAT:?}");
-                return Err(io::Error::other(cause + "; run a newer gateraft"));
-            }
+        match format_file::read(path)? {
+            Some(format) => format_file::ensure_known(format, format_file::NEWEST_FORMAT)?,
             None if log.try_exists()? => {
                 return Err(damaged("it has a log but no format file"));
             }
             None => {
-                Witness::create(path)?;
-                replace_file(path, "format", |file| writeln!(file, "{FORMAT}"))?;
+                CommitCounter::create(path)?;
+                format_file::write(path, 1)?;
             }
         }
-        let (witness, commits_seen) = Witness::open(path)?;
-        // One that a kill has left may hold the room that this start needs.
+        let (commit_counter, commits_seen) = CommitCounter::open(path)?;
+        // A draft that a killed process has left may take up the disk space that this start needs.
         remove_if_present(&draft_of(path, "snapshot"))?;
         sled_files::prepare(&log)?;
         let config =
             sled::Config::new().path(&log).flush_every_ms(None).cache_capacity(CACHE_BYTES);
         let db = Database(Some(reading(|| config.open())?));
         let db_file = File::open(log.join("db"))?;
-        // What a killed process wrote is readable now, and must be durable before it is vouched
-        // for. So must the names that lead to it.
+        // What a killed process wrote can be read now, but may not be durable yet. It is synced
+        // before Raft relies on it, and so are the folders that lead to it.
         db_file.sync_all()?;
         File::open(log.join("conf"))?.sync_all()?;
         for folder in log.canonicalize()?.ancestors().take(3) {
@@ -220,28 +229,29 @@ impl Folder {
             path: path.into(),
             db,
             db_file,
-            witness,
+            commit_counter,
             commits_seen,
-            tally: Mutex::default(),
+            checksums: Mutex::default(),
             _lock: lock,
         })
     }
 
     fn load(&self) -> io::Result<BTreeMap<Key, Bytes>> {
         let mut sealed: BTreeMap<Key, Vec<u8>> = BTreeMap::new();
-        let mut stored = Tally::default().encode();
+        let mut stored = Checksums::default().encode();
         for (name, piece) in reading(|| self.db.iter().collect::<sled::Result<Vec<_>>>())? {
             match &*name {
-                TALLY => stored = piece.to_vec(),
+                CHECKSUMS_KEY => stored = piece.to_vec(),
                 name => sealed.entry(key_of(name)?).or_default().extend_from_slice(&piece),
             }
         }
         let commits = stored.first_chunk().copied().map_or(0, u64::from_be_bytes);
-        let (mut tally, mut records) = (Tally { commits, ..Tally::default() }, BTreeMap::new());
+        let (mut checksums, mut records) =
+            (Checksums { commits, ..Checksums::default() }, BTreeMap::new());
         for (key, value) in sealed {
             let value = unseal(value.into())
                 .ok_or_else(|| damaged(format!("the record {key:?} fails its checksum")))?;
-            tally.note(key, Some(&value));
+            checksums.note(key, Some(&value));
             records.insert(key, value);
         }
         if commits < self.commits_seen {
@@ -250,18 +260,18 @@ impl Folder {
                 self.commits_seen
             )));
         }
-        if tally.encode() != stored {
+        if checksums.encode() != stored {
             return Err(damaged("its log has lost a record"));
         }
-        *self.tally.lock().expect("no holder of the tally panics") = tally;
+        *self.checksums.lock().expect("no holder of the checksums panics") = checksums;
         Ok(records)
     }
 
     fn commit(&self, batch: Batch) -> io::Result<()> {
         let mut pieces = sled::Batch::default();
-        let mut tally = self.tally.lock().expect("no holder of the tally panics");
+        let mut checksums = self.checksums.lock().expect("no holder of the checksums panics");
         for (key, value) in batch {
-            tally.note(key, value.as_deref());
+            checksums.note(key, value.as_deref());
             let prefix = prefix_of(key);
             for old in self.db.scan_prefix(&prefix).keys() {
                 pieces.remove(old?);
@@ -271,12 +281,12 @@ impl Folder {
                 pieces.insert([&prefix[..], &number.to_be_bytes()].concat(), piece);
             }
         }
-        tally.commits += 1;
-        pieces.insert(TALLY, tally.encode());
+        checksums.commits += 1;
+        pieces.insert(CHECKSUMS_KEY, checksums.encode());
         self.db.apply_batch(pieces)?;
         self.db.flush()?;
         self.db_file.sync_data()?;
-        self.witness.note(tally.commits)
+        self.commit_counter.note(checksums.commits)
     }
 }
 
@@ -302,7 +312,7 @@ fn ensure_empty(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// A piece is named by this prefix and its number.
+/// What the sled keys of a record's pieces start with. Each piece's number follows.
 fn prefix_of(key: Key) -> Vec<u8> {
     match key {
         Key::Identity => b"i".into(),
@@ -323,7 +333,8 @@ fn key_of(name: &[u8]) -> io::Result<Key> {
     key.ok_or_else(|| damaged("the log holds a record of an unknown kind"))
 }
 
-/// Tells damage from a failure of the system, such as a full disk. sled meets some damage with a panic.
+/// Runs a read of sled, and tells damage from a failure of the system, such as a full disk. A panic
+/// counts as damage, since sled panics at some kinds of it.
 fn reading<T>(read: impl FnOnce() -> sled::Result<T>) -> io::Result<T> {
     match catch_unwind(AssertUnwindSafe(read)) {
         Ok(Ok(value)) => Ok(value),

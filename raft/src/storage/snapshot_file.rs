@@ -1,5 +1,5 @@
-//! A snapshot as it is stored and sent: a mark with the format's version, the length-prefixed
-//! `SnapshotMeta`, the machine's bytes, and a checksum of all three.
+//! A snapshot as it is stored and sent: a first line that names the file's layout, the
+//! length-prefixed `SnapshotMeta`, the state machine's bytes, and a checksum of all three.
 
 use std::io::{self, BufWriter, Write};
 
@@ -8,14 +8,15 @@ use gateraft_proto::peer as pb;
 use prost::Message;
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-use crate::folder_files::damaged;
+use crate::Contents;
+use crate::storage::files::damaged;
 use crate::types::{Snapshot, SnapshotMeta};
-use crate::{Contents, wire};
+use crate::wire;
 
 const MARK: &[u8] = b"gateraft snapshot, format 1\n";
 
-/// Writes the file as the machine encodes itself, so that the state is never in memory twice.
-/// Returns the file's length.
+/// Writes the file while the state machine encodes itself, so that the state is never in memory
+/// twice. Returns the file's length.
 pub(crate) fn write(
     file: &mut dyn Write,
     meta: &SnapshotMeta,
@@ -53,6 +54,7 @@ pub(crate) fn decode(file: Bytes) -> io::Result<Snapshot> {
     Ok(Snapshot { meta, snapshot: body })
 }
 
+/// A writer that hashes and counts what passes through it.
 struct Summing<'a> {
     file: &'a mut dyn Write,
     checksum: Xxh3,
@@ -78,7 +80,7 @@ pub fn seal(mut bytes: Vec<u8>) -> Vec<u8> {
     bytes
 }
 
-/// Takes the checksum off again, if it is right.
+/// Removes the checksum that [`seal`] appended. It gives `None` if the checksum is wrong.
 pub fn unseal(sealed: Bytes) -> Option<Bytes> {
     let (body, checksum) = sealed.split_last_chunk()?;
     (xxh3_64(body) == u64::from_be_bytes(*checksum)).then(|| sealed.slice(..body.len()))

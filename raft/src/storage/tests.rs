@@ -9,15 +9,16 @@ use openraft::{EntryPayload, RaftLogReader, StorageError};
 use rand::prelude::*;
 use tempfile::TempDir;
 
-use crate::log_store::LogStore;
-use crate::machine::Adapter;
+use crate::state_machine::StateMachineAdapter;
+use crate::storage::group_commit::Writer;
+use crate::storage::log::LogStore;
+use crate::storage::snapshot_file;
 use crate::types::{Entry, LeaderId, LogId, Runtime, SnapshotMeta, Types};
-use crate::writer::Writer;
-use crate::{Batch, Contents, Disk, Key, Machine, Reply, SledDisk, snapshot_file};
+use crate::{Batch, Contents, Disk, Key, Reply, SledDisk, StateMachine};
 
 struct Stateless;
 
-impl Machine for Stateless {
+impl StateMachine for Stateless {
     fn apply(&self, _: u64, _: u64, _: &[u8]) -> io::Result<Reply> {
         Ok(Box::new(()))
     }
@@ -38,7 +39,8 @@ fn new_disk() -> (TempDir, SledDisk) {
     (folder, disk)
 }
 
-/// sled's background threads let go of its lock a moment after the last handle is dropped.
+/// Closes the disk and opens it again. sled's background threads release its lock a moment after
+/// the last handle is dropped.
 async fn reopen(folder: &TempDir, disk: SledDisk) -> SledDisk {
     drop(disk);
     let db = std::fs::File::open(folder.path().join("log/db")).unwrap();
@@ -49,12 +51,12 @@ async fn reopen(folder: &TempDir, disk: SledDisk) -> SledDisk {
 
 struct OnSled;
 
-impl StoreBuilder<Types, LogStore, Adapter, TempDir> for OnSled {
-    async fn build(&self) -> Result<(TempDir, LogStore, Adapter), StorageError<Types>> {
+impl StoreBuilder<Types, LogStore, StateMachineAdapter, TempDir> for OnSled {
+    async fn build(&self) -> Result<(TempDir, LogStore, StateMachineAdapter), StorageError<Types>> {
         let (folder, disk) = new_disk();
         let disk = Arc::new(disk);
         let log = LogStore::open(disk.load().await.unwrap(), Writer::spawn(disk.clone())).unwrap();
-        Ok((folder, log, Adapter::open(Arc::new(Stateless), disk, 100).await.unwrap()))
+        Ok((folder, log, StateMachineAdapter::open(Arc::new(Stateless), disk, 100).await.unwrap()))
     }
 }
 
@@ -118,7 +120,7 @@ fn a_folder_in_use_or_of_another_format_is_refused() {
     assert!(error().ends_with("another replica is using it"));
 
     drop(disk);
-    std::fs::write(folder.path().join("format"), "gateraft data folder, format 2\n").unwrap();
+    std::fs::write(folder.path().join("format"), "gateraft data folder, format 99\n").unwrap();
     assert!(error().ends_with("run a newer gateraft"));
 }
 
@@ -134,12 +136,18 @@ fn every_flipped_byte_and_every_cut_of_a_snapshot_is_caught() {
     }
 }
 
-/// Counts commits, and fails the one that deletes the vote.
+/// A disk that counts commits, and fails the one that deletes the vote.
 #[derive(Default)]
 struct Counting(AtomicUsize);
 
 #[async_trait::async_trait]
 impl Disk for Counting {
+    async fn format(&self) -> io::Result<u32> {
+        Ok(1)
+    }
+    async fn raise_format(&self, _: u32) -> io::Result<()> {
+        Ok(())
+    }
     async fn load(&self) -> io::Result<std::collections::BTreeMap<Key, Bytes>> {
         Ok(Default::default())
     }

@@ -8,9 +8,11 @@ use std::time::Instant;
 use crate::Contents;
 
 const PIECE_BYTES: usize = 128 * 1024;
-/// A sync of the log waits for what the drive has been given, so it is never given much.
+/// How much is written between two syncs. It is little, since a sync of the log also waits for
+/// whatever else the drive has been given.
 const BYTES_BETWEEN_SYNCS: usize = 1024 * 1024;
-/// After each piece, the writer rests this many times as long as the piece took to encode.
+/// How long the writer sleeps after each piece, as a multiple of the time that the piece took to
+/// encode.
 const REST_PER_WORK: u32 = 4;
 
 pub(crate) fn write(file: &mut File, contents: Contents) -> io::Result<()> {
@@ -20,6 +22,7 @@ pub(crate) fn write(file: &mut File, contents: Contents) -> io::Result<()> {
     pieces.flush()
 }
 
+/// A file that sleeps before each write, and syncs often.
 struct Paced<'a> {
     file: &'a mut File,
     unsynced: usize,

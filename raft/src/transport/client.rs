@@ -6,14 +6,17 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::Stream;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
 use gateraft_proto::Network;
 use gateraft_proto::peer as pb;
 use gateraft_proto::peer::append_response::Refusal;
 use gateraft_proto::peer::peer_service_client::PeerServiceClient;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
-use openraft::network::RPCOption;
+use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
@@ -21,31 +24,38 @@ use tokio::time::timeout;
 use tonic::transport::Channel;
 use tonic::{Response, Status};
 
-use crate::identity::Identity;
-use crate::machine::heavy;
+use super::commit_notices;
+use crate::Member;
+use crate::membership::identity::Identity;
+use crate::state_machine::run_blocking;
+use crate::storage::snapshot_file;
 use crate::types::{Snapshot, Types, Vote};
-use crate::{Member, snapshot_file, wire};
+use crate::wire;
 
-/// openraft's own deadline follows the heartbeat interval, which is too short for a slow sync.
+/// How long an append may take. openraft's own deadline follows the heartbeat interval, which is
+/// too short for a slow sync.
 const APPEND_TIMEOUT: Duration = Duration::from_secs(5);
 const IDENTIFY_TIMEOUT: Duration = Duration::from_millis(700);
 const DIGEST_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const CHUNK_BYTES: usize = 256 * 1024;
 
-/// Bulk data has connections of its own, so that it never delays a heartbeat or a vote.
+/// Which of the two connections to a replica a call uses. Bulk data has its own, so that it never
+/// delays a heartbeat or a vote.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Lane {
     Control,
     Bulk,
 }
 
+/// The connections to all other replicas.
 #[derive(Clone)]
 pub(crate) struct Peers {
     identity: Arc<Identity>,
     own_address: Arc<str>,
     network: Arc<dyn Network>,
     channels: Arc<Mutex<BTreeMap<(String, Lane), Channel>>>,
-    /// The newest address of each member that has moved. A call names its target, so a wrong one is harmless.
+    /// The newest address of each member that has moved. A wrong one does no harm, since each call
+    /// names the Raft id that it is meant for.
     moved: Arc<Mutex<BTreeMap<u64, String>>>,
 }
 
@@ -73,10 +83,12 @@ impl Peers {
         answer(APPEND_TIMEOUT, self.stub(address, Lane::Control)?.announce(request)).await
     }
 
+    /// Sends later calls for this member to a new address.
     pub fn note_address(&self, id: u64, address: &str) {
         self.moved.lock().expect("no holder of the addresses panics").insert(id, address.into());
     }
 
+    /// A member's newest known address, which the membership may not have yet.
     pub fn address_of(&self, id: u64, member: &Member) -> String {
         let moved = self.moved.lock().expect("no holder of the addresses panics");
         moved.get(&id).unwrap_or(&member.address).clone()
@@ -96,6 +108,7 @@ impl Peers {
     }
 }
 
+/// Waits for a call's response, for at most `limit`.
 async fn answer<T>(
     limit: Duration,
     call: impl Future<Output = Result<Response<T>, Status>>,
@@ -114,6 +127,7 @@ impl RaftNetworkFactory<Types> for Peers {
     }
 }
 
+/// The client for one other replica.
 pub(crate) struct Peer {
     peers: Peers,
     id: u64,
@@ -130,15 +144,13 @@ impl Peer {
         self.peers.stub(&self.peers.address_of(self.id, &self.member), lane)
     }
 
+    /// The cluster and the replica that a call is meant for.
     fn route(&self) -> Option<pb::Route> {
         let cluster_id = self.peers.identity.cluster_id()?;
         Some(pb::Route { cluster_id, target_id: self.id })
     }
 
-    async fn append(
-        &self,
-        rpc: AppendEntriesRequest<Types>,
-    ) -> io::Result<AppendEntriesResponse<Types>> {
+    async fn append(&self, rpc: AppendEntriesRequest<Types>) -> io::Result<AppendResult<Types>> {
         let lane = if rpc.entries.is_empty() { Lane::Control } else { Lane::Bulk };
         let request = pb::AppendRequest {
             route: self.route(),
@@ -150,10 +162,16 @@ impl Peer {
         };
         let mut stub = self.stub(lane)?;
         Ok(match answer(APPEND_TIMEOUT, stub.append(request)).await?.refusal {
-            None => AppendEntriesResponse::Success,
-            Some(Refusal::Conflict(_)) => AppendEntriesResponse::Conflict,
+            None => Ok(rpc.entries.last().map(|entry| entry.log_id).or(rpc.prev_log_id)),
+            Some(Refusal::Conflict(_)) => {
+                let unfounded = || io::Error::other("it refused the very start of the log");
+                Err(AppendError::Conflict {
+                    log_id: rpc.prev_log_id.ok_or_else(unfounded)?,
+                    hint: None,
+                })
+            }
             Some(Refusal::HigherVote(vote)) => {
-                AppendEntriesResponse::HigherVote(wire::vote_in(Some(vote))?)
+                Err(AppendError::HigherVote(wire::vote_in(Some(vote))?))
             }
         })
     }
@@ -169,7 +187,8 @@ impl Peer {
             vote: Some(wire::vote_out(&rpc.vote)),
             last_log_id: rpc.last_log_id.map(wire::log_id_out),
             pre_vote,
-            leadership_transfer: rpc.leadership_transfer,
+            leadership_transfer: rpc.leadership_transfer_from.is_some(),
+            transfer_from: rpc.leadership_transfer_from.as_ref().map(wire::vote_out),
         };
         let mut stub = self.stub(Lane::Control)?;
         let response = answer(option.hard_ttl(), stub.request_vote(request)).await?;
@@ -183,7 +202,7 @@ impl Peer {
         snapshot: Snapshot,
         limit: Duration,
     ) -> io::Result<Vote> {
-        let file = heavy(|| snapshot_file::encode(&snapshot.meta, &snapshot.snapshot));
+        let file = run_blocking(|| snapshot_file::encode(&snapshot.meta, &snapshot.snapshot));
         let (route, vote) = (self.route(), Some(wire::vote_out(&vote)));
         let chunk =
             |chunk| pb::InstallSnapshotRequest { route, vote, chunk: file.slice_ref(chunk) };
@@ -195,10 +214,12 @@ impl Peer {
     }
 }
 
-/// Every failure counts as unreachable, since only that makes openraft wait before it tries again.
+/// Turns any failure into `Unreachable`, since only that makes openraft wait before it tries again.
 fn unreachable<E: From<Unreachable<Types>>>(error: io::Error) -> E {
     Unreachable::new(&error).into()
 }
+
+type Answers<'a> = BoxStream<'a, Result<AppendResult<Types>, RPCError<Types>>>;
 
 impl RaftNetworkV2<Types> for Peer {
     type SnapshotData = Bytes;
@@ -207,8 +228,19 @@ impl RaftNetworkV2<Types> for Peer {
         &mut self,
         rpc: AppendEntriesRequest<Types>,
         _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
         self.append(rpc).await.map_err(unreachable)
+    }
+
+    fn stream_append<'a, S>(
+        &'a mut self,
+        requests: S,
+        option: RPCOption,
+    ) -> BoxFuture<'a, Result<Answers<'a>, RPCError<Types>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        stream_append_sequential(self, Box::pin(commit_notices::merge_into_next(requests)), option)
     }
 
     async fn vote(
@@ -227,7 +259,8 @@ impl RaftNetworkV2<Types> for Peer {
         self.request_vote(rpc, true, option).await.map_err(unreachable)
     }
 
-    /// A refusal is not told apart: the leader sees either way that nobody has taken over.
+    /// Asks the replica to take over. A refusal looks like any other failure, since the leader sees
+    /// either way that nobody has taken over.
     async fn transfer_leader(
         &mut self,
         rpc: TransferLeaderRequest<Types>,

@@ -5,15 +5,17 @@ use std::fmt::Display;
 use gateraft_proto::peer as pb;
 use gateraft_proto::peer::append_response::Refusal;
 use gateraft_proto::peer::peer_service_server::PeerService;
-use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, TransferLeaderRequest, VoteRequest,
-};
+use openraft::async_runtime::WatchReceiver;
+use openraft::raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteRequest};
 use tonic::{Request, Response, Status, Streaming};
 
-use crate::machine::heavy;
+use crate::Group;
+use crate::state_machine::run_blocking;
+use crate::storage::snapshot_file;
 use crate::types::Runtime;
-use crate::{Group, snapshot_file, wire};
+use crate::wire;
 
+/// The size of the largest snapshot that a replica accepts.
 const SNAPSHOT_BYTES: usize = 16 * 1024 * 1024 * 1024;
 
 fn stopped(error: impl Display) -> Status {
@@ -21,9 +23,9 @@ fn stopped(error: impl Display) -> Status {
 }
 
 impl Group {
-    /// Lets a call through only if it is meant for this very data folder. The first such call tells
-    /// a new folder which cluster it is in.
-    async fn admit(&self, route: Option<pb::Route>) -> Result<(), Status> {
+    /// Refuses a call unless it is meant for this data folder. The first call that passes tells a
+    /// new folder which cluster it is in.
+    async fn check_route(&self, route: Option<pb::Route>) -> Result<(), Status> {
         let route = wire::required(route, "route")?;
         if route.target_id != self.identity.id {
             return Err(Status::failed_precondition("the replica at this address has another id"));
@@ -49,8 +51,8 @@ impl PeerService for Group {
         request: Request<pb::AppendRequest>,
     ) -> Result<Response<pb::AppendResponse>, Status> {
         let request = request.into_inner();
-        self.note_summons(&request.leader_address);
-        self.admit(request.route).await?;
+        self.note_invitation(&request.leader_address);
+        self.check_route(request.route).await?;
         let rpc = AppendEntriesRequest {
             vote: wire::vote_in(request.vote)?,
             prev_log_id: request.previous.map(wire::log_id_in),
@@ -58,17 +60,14 @@ impl PeerService for Group {
             leader_commit: request.leader_commit.map(wire::log_id_in),
         };
         // The task that this call spawns draws no random number, so any seed will do.
-        let refusal =
-            match Runtime::scope(0, self.raft.append_entries(rpc)).await.map_err(stopped)? {
-                AppendEntriesResponse::Success => None,
-                AppendEntriesResponse::Conflict => Some(Refusal::Conflict(true)),
-                AppendEntriesResponse::HigherVote(vote) => {
-                    Some(Refusal::HigherVote(wire::vote_out(&vote)))
-                }
-                AppendEntriesResponse::PartialSuccess(_) => {
-                    return Err(stopped("appended only a part"));
-                }
-            };
+        let refusal = match Runtime::scope(0, self.raft.append_entries(rpc))
+            .await
+            .map_err(stopped)?
+        {
+            Ok(_) => None,
+            Err(AppendError::Conflict { .. }) => Some(Refusal::Conflict(true)),
+            Err(AppendError::HigherVote(vote)) => Some(Refusal::HigherVote(wire::vote_out(&vote))),
+        };
         if refusal.is_none() {
             self.leader_heard.send_replace(Some(tokio::time::Instant::now()));
         }
@@ -80,11 +79,17 @@ impl PeerService for Group {
         request: Request<pb::RequestVoteRequest>,
     ) -> Result<Response<pb::RequestVoteResponse>, Status> {
         let request = request.into_inner();
-        self.admit(request.route).await?;
+        self.check_route(request.route).await?;
+        let leadership_transfer_from = match request.transfer_from {
+            named @ Some(_) => Some(wire::vote_in(named)?),
+            // A replica of the first release does not name the leader that hands over. That leader
+            // is the one that this replica follows.
+            None => request.leadership_transfer.then(|| self.raft.metrics().borrow_watched().vote),
+        };
         let rpc = VoteRequest {
             vote: wire::vote_in(request.vote)?,
             last_log_id: request.last_log_id.map(wire::log_id_in),
-            leadership_transfer: request.leadership_transfer,
+            leadership_transfer_from,
         };
         let answer = if request.pre_vote {
             self.raft.pre_vote(rpc).await
@@ -104,7 +109,7 @@ impl PeerService for Group {
         request: Request<pb::TransferLeaderRequest>,
     ) -> Result<Response<pb::TransferLeaderResponse>, Status> {
         let pb::TransferLeaderRequest { route, from, to, last_log_id } = request.into_inner();
-        self.admit(route).await?;
+        self.check_route(route).await?;
         let rpc =
             TransferLeaderRequest::new(wire::vote_in(from)?, to, last_log_id.map(wire::log_id_in));
         self.raft.handle_transfer_leader(rpc).await.map_err(stopped)?.map_err(stopped)?;
@@ -123,7 +128,7 @@ impl PeerService for Group {
         request: Request<pb::DigestRequest>,
     ) -> Result<Response<pb::DigestResponse>, Status> {
         let pb::DigestRequest { route, index } = request.into_inner();
-        self.admit(route).await?;
+        self.check_route(route).await?;
         Ok(Response::new(pb::DigestResponse {
             digest: self.digest_at(index).await.map_err(stopped)?,
         }))
@@ -136,14 +141,14 @@ impl PeerService for Group {
         let mut chunks = request.into_inner();
         let (mut file, mut vote) = (Vec::new(), None);
         while let Some(request) = chunks.message().await? {
-            self.admit(request.route).await?;
+            self.check_route(request.route).await?;
             if file.len() + request.chunk.len() > SNAPSHOT_BYTES {
                 return Err(Status::resource_exhausted("the snapshot is over 16 GiB"));
             }
             file.extend_from_slice(&request.chunk);
             vote = request.vote;
         }
-        let snapshot = heavy(|| snapshot_file::decode(file.into()))?;
+        let snapshot = run_blocking(|| snapshot_file::decode(file.into()))?;
         let install = self.raft.install_full_snapshot(wire::vote_in(vote)?, snapshot);
         let answer = install.await.map_err(stopped)?;
         Ok(Response::new(pb::InstallSnapshotResponse { vote: Some(wire::vote_out(&answer.vote)) }))

@@ -1,16 +1,16 @@
-//! A second model of each project's agents and holds, judged command by command.
+//! A second model of each project's agents and holds, compared with the state after each command.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use gateraft_statemachine::{
-    AgentId, Budget, Command, DevAgent, Failure, Money, Phase, ProjectId, Request, State, Status,
-    TaskId, TaskKey, Timestamp, Token,
+    AgentId, AttemptId, Budget, ClientCommand, Command, DevAgent, Failure, Money, Phase, ProjectId,
+    State, Status, TaskId, TaskKey, Timestamp,
 };
 
 use crate::world::World;
 
 #[derive(Default)]
-pub(super) struct Team {
+pub(super) struct AgentModel {
     paused: bool,
     spent_by_day: BTreeMap<u64, u64>,
     crashes_in_a_row: u32,
@@ -18,7 +18,7 @@ pub(super) struct Team {
 }
 
 /// One accepted command that is no repeat, with the states on either side of it.
-pub(super) struct Move<'a> {
+pub(super) struct Transition<'a> {
     pub command: &'a Command,
     pub at: Timestamp,
     pub before: &'a State,
@@ -33,46 +33,51 @@ fn rows(state: &State, project: &ProjectId) -> Rows {
 }
 
 impl World {
-    pub(super) fn check_teams(&mut self, step: &Move) -> Result<(), String> {
-        for (project, _) in step.after.projects() {
-            let mut team = self.history.teams.remove(project).unwrap_or_default();
-            let verdict = self
-                .check_holds(&mut team, project, step)
-                .and_then(|()| self.check_agents(&mut team, project, step));
-            self.history.teams.insert(project.clone(), team);
-            verdict?;
+    pub(super) fn check_agent_models(&mut self, transition: &Transition) -> Result<(), String> {
+        for (project, _) in transition.after.projects() {
+            let mut model = self.history.agent_models.remove(project).unwrap_or_default();
+            let result = self
+                .check_holds(&mut model, project, transition)
+                .and_then(|()| self.check_agents(&mut model, project, transition));
+            self.history.agent_models.insert(project.clone(), model);
+            result?;
         }
         Ok(())
     }
 
-    fn check_holds(&mut self, team: &mut Team, id: &ProjectId, step: &Move) -> Result<(), String> {
-        let day = step.at.0 / 86_400_000;
-        match step.command {
-            Command::Client { request: Request::SetPaused { project, paused }, .. }
+    fn check_holds(
+        &mut self,
+        model: &mut AgentModel,
+        id: &ProjectId,
+        transition: &Transition,
+    ) -> Result<(), String> {
+        let day = transition.at.0 / 86_400_000;
+        match transition.command {
+            Command::Client { request: ClientCommand::SetPaused { project, paused }, .. }
                 if project == id =>
             {
-                team.paused = *paused;
+                model.paused = *paused;
             }
-            Command::RecordSpend { task, token, total, .. } if task.project == *id => {
-                let known = cost(step.before, task, *token);
-                *team.spent_by_day.entry(day).or_default() += total.micros.saturating_sub(known);
+            Command::RecordSpend { task, attempt_id, total, .. } if task.project == *id => {
+                let known = cost(transition.before, task, *attempt_id);
+                *model.spent_by_day.entry(day).or_default() += total.micros.saturating_sub(known);
             }
             Command::Assign { task: key, .. } if key.project == *id => {
-                require!(!team.paused, "a step of {key} starts while its project is paused");
-                let task = step.after.task(key).map_err(|error| error.to_string())?;
+                require!(!model.paused, "a step of {key} starts while its project is paused");
+                let task = transition.after.task(key).map_err(|error| error.to_string())?;
                 let is_done = |other: &TaskId| {
                     let other = TaskKey { project: id.clone(), task: other.clone() };
-                    step.after.task(&other).is_ok_and(|other| other.phase == Phase::Done)
+                    transition.after.task(&other).is_ok_and(|other| other.phase == Phase::Done)
                 };
                 require!(
                     task.spec.after.iter().all(is_done),
                     "{key} starts before its dependencies are done"
                 );
-                let spent = team.spent_by_day.get(&day).copied().unwrap_or(0);
+                let spent = model.spent_by_day.get(&day).copied().unwrap_or(0);
                 // The state keeps only so many days.
-                let is_spent = team.spent_by_day.len() <= 8
-                    && self.setup.daily_budget_micros.is_some_and(|budget| spent >= budget);
-                let is_paid = task.step().is_some_and(|step| self.setup.is_paid(&step.kind));
+                let is_spent = model.spent_by_day.len() <= 8
+                    && self.params.daily_budget_micros.is_some_and(|budget| spent >= budget);
+                let is_paid = task.step().is_some_and(|step| self.params.is_paid(&step.kind));
                 require!(
                     !(is_paid && is_spent),
                     "P7: an agent starts on {key}, and the day's budget is spent"
@@ -84,9 +89,14 @@ impl World {
         Ok(())
     }
 
-    fn check_agents(&mut self, team: &mut Team, id: &ProjectId, step: &Move) -> Result<(), String> {
-        let (before, after) = (rows(step.before, id), rows(step.after, id));
-        let crashed = self.follow_crashes(team, id, step);
+    fn check_agents(
+        &mut self,
+        model: &mut AgentModel,
+        id: &ProjectId,
+        transition: &Transition,
+    ) -> Result<(), String> {
+        let (before, after) = (rows(transition.before, id), rows(transition.after, id));
+        let crashed = self.follow_crashes(model, id, transition);
         for (agent, old) in &before {
             let new = after.get(agent);
             let Some(held) =
@@ -95,8 +105,8 @@ impl World {
                 continue;
             };
             let key = TaskKey { project: id.clone(), task: held.clone() };
-            let streak = team.blocked_in_a_row.entry(agent.clone()).or_default();
-            match step.after.task(&key).map_err(|error| error.to_string())?.status() {
+            let streak = model.blocked_in_a_row.entry(agent.clone()).or_default();
+            match transition.after.task(&key).map_err(|error| error.to_string())?.status() {
                 _ if crashed == Some(&key) => streak.clear(),
                 Status::Blocked => drop(streak.insert(held)),
                 Status::AwaitingUser => streak.clear(),
@@ -104,28 +114,28 @@ impl World {
                 status => return Err(format!("{agent} has lost {key}, which is {status}")),
             }
         }
-        team.blocked_in_a_row.retain(|agent, _| after.contains_key(agent));
-        let budget = Budget::Limited(Money { micros: self.setup.budget_micros });
+        model.blocked_in_a_row.retain(|agent, _| after.contains_key(agent));
+        let budget = Budget::Limited(Money { micros: self.params.budget_micros });
         for (agent, row) in &after {
-            let must_halt = team.blocked_in_a_row.get(agent).is_some_and(|tasks| tasks.len() >= 3);
+            let must_halt = model.blocked_in_a_row.get(agent).is_some_and(|tasks| tasks.len() >= 3);
             require!(row.is_halted() == must_halt, "{agent} of {id} should be halted: {must_halt}");
             if must_halt && !before[agent].is_halted() {
                 self.coverage.count("agent: halted");
             }
             let keeps_ceilings = row.ceilings.budget == budget
-                && row.ceilings.max_gate_corrections == self.setup.max_gate_corrections;
+                && row.ceilings.max_gate_corrections == self.params.max_gate_corrections;
             require!(keeps_ceilings, "P7: {agent} of {id} has the ceilings {:?}", row.ceilings);
             let was_crashed =
                 |old: &DevAgent| crashed.is_some_and(|key| old.task.as_ref() == Some(&key.task));
             let is_fresh = before.get(agent).is_none_or(was_crashed);
             let is_added = matches!(
-                step.command,
-                Command::Client { request: Request::Parallelize { .. }, .. }
+                transition.command,
+                Command::Client { request: ClientCommand::Parallelize { .. }, .. }
             );
             require!(
-                !is_fresh || is_added || team.crashes_in_a_row < 3,
+                !is_fresh || is_added || model.crashes_in_a_row < 3,
                 "{agent} of {id} starts after {} crashes in a row",
-                team.crashes_in_a_row
+                model.crashes_in_a_row
             );
         }
         Ok(())
@@ -134,42 +144,47 @@ impl World {
     /// Returns the task whose agent this command reports as crashed. Each project has one module.
     fn follow_crashes<'a>(
         &mut self,
-        team: &mut Team,
+        model: &mut AgentModel,
         id: &ProjectId,
-        step: &Move<'a>,
+        transition: &Transition<'a>,
     ) -> Option<&'a TaskKey> {
-        let is_first =
-            |token: Token| step.before.running(token).is_some_and(|r| r.task.project == *id);
-        let ended_by_itself = match step.command {
-            Command::RecordFailure { task, token, failure: Failure::AgentCrashed, .. }
-                if is_first(*token) =>
+        let is_first = |attempt_id: AttemptId| {
+            transition.before.running(attempt_id).is_some_and(|r| r.task.project == *id)
+        };
+        let ended_by_itself = match transition.command {
+            Command::RecordFailure { task, attempt_id, failure: Failure::AgentCrashed, .. }
+                if is_first(*attempt_id) =>
             {
-                team.crashes_in_a_row += 1;
-                self.coverage.count(match team.crashes_in_a_row {
+                model.crashes_in_a_row += 1;
+                self.coverage.count(match model.crashes_in_a_row {
                     ..3 => "agent: crashed",
                     _ => "agent: crashed, and none replaced it",
                 });
                 return Some(task);
             }
-            Command::RecordFailure { token, failure: Failure::AgentFailed, .. } => is_first(*token),
-            Command::RecordRevision { revision, .. } => is_first(revision.token),
-            Command::Client { request: Request::Rearm { project, .. }, .. } if project == id => {
-                team.blocked_in_a_row.retain(|_, tasks| tasks.len() < 3);
-                if team.crashes_in_a_row >= 3 {
-                    team.crashes_in_a_row = 0;
+            Command::RecordFailure { attempt_id, failure: Failure::AgentFailed, .. } => {
+                is_first(*attempt_id)
+            }
+            Command::RecordRevision { revision, .. } => is_first(revision.attempt_id),
+            Command::Client { request: ClientCommand::Rearm { project, .. }, .. }
+                if project == id =>
+            {
+                model.blocked_in_a_row.retain(|_, tasks| tasks.len() < 3);
+                if model.crashes_in_a_row >= 3 {
+                    model.crashes_in_a_row = 0;
                 }
                 false
             }
             _ => false,
         };
-        if ended_by_itself && team.crashes_in_a_row < 3 {
-            team.crashes_in_a_row = 0;
+        if ended_by_itself && model.crashes_in_a_row < 3 {
+            model.crashes_in_a_row = 0;
         }
         None
     }
 }
 
-fn cost(state: &State, task: &TaskKey, token: Token) -> u64 {
-    let attempt = state.task(task).ok().and_then(|task| task.attempt(token).cloned());
+fn cost(state: &State, task: &TaskKey, attempt_id: AttemptId) -> u64 {
+    let attempt = state.task(task).ok().and_then(|task| task.attempt(attempt_id).cloned());
     attempt.and_then(|attempt| attempt.cost).map_or(0, |cost| cost.micros)
 }

@@ -1,4 +1,4 @@
-//! What clients saw.
+//! Checks of the answers that clients get.
 
 use gateraft_proto::v1::{Task, TaskRef};
 use gateraft_statemachine::TaskKey;
@@ -9,7 +9,7 @@ impl World {
     pub fn saw_write_answered(&mut self, request_id: &str, was_accepted: bool) {
         let recorded = request_id.parse().ok().and_then(|id| self.history.requests.get(&id));
         if recorded.map(Result::is_ok) != Some(was_accepted) {
-            self.violate(format!(
+            self.fail(format!(
                 "P1: {request_id} was answered with {was_accepted}, and the log has {recorded:?}"
             ));
         }
@@ -27,10 +27,10 @@ impl World {
             .unwrap_or(0)
     }
 
-    /// `floor` is [`Self::events_so_far`] from before the read began.
+    /// Checks a read. `floor` is [`Self::events_so_far`] from before the read began.
     pub fn saw_read(&mut self, name: &TaskRef, floor: u64, task: Option<&Task>) {
-        let verdict = self.check_read(name, floor, task);
-        self.judge(verdict);
+        let result = self.check_read(name, floor, task);
+        self.check(result);
     }
 
     fn check_read(
@@ -40,7 +40,7 @@ impl World {
         task: Option<&Task>,
     ) -> Result<(), String> {
         let events = task.map_or(0, |task| task.events.len() as u64);
-        self.timeline.fold_in([self.now, events]);
+        self.timeline.add_to_hash([self.now, events]);
         require!(
             events >= floor,
             "a stale read: {name} shows {events} events, and had {floor} before"

@@ -1,33 +1,38 @@
-//! The one true log, as the first replica to apply each entry saw it. All others must agree.
+//! The committed log, as the first replica to apply each entry saw it. All others must agree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gateraft_statemachine::{
-    Answer, Command, Entry, Outcome, ProjectId, Reply, RequestId, State, StepKind, TaskKey, Token,
-    WorkerId,
+    Answer, AttemptId, Command, Entry, Outcome, ProjectId, Reply, RequestId, State, StepKind,
+    TaskKey, WorkerId,
 };
 
+use super::agent_model::{AgentModel, Transition};
 use super::describe;
-use super::ledger::Account;
-use super::permissions::Question;
-use super::team::{Move, Team};
+use super::permissions::PermissionRequest;
+use super::task_model::TaskModel;
 use crate::world::World;
 
 #[derive(Default)]
 pub struct History {
     applied: BTreeMap<u64, Applied>,
     state: State,
-    pub attempts: BTreeMap<Token, Attempt>,
-    pub(super) accounts: BTreeMap<TaskKey, Account>,
-    pub(super) teams: BTreeMap<ProjectId, Team>,
+    /// The index of the entry that raised the format.
+    pub barrier: Option<u64>,
+    /// The attempts that were running when an upgrade reached that entry.
+    pub(super) ran_at_barrier: BTreeSet<AttemptId>,
+    pub attempts: BTreeMap<AttemptId, Attempt>,
+    pub(super) task_models: BTreeMap<TaskKey, TaskModel>,
+    pub(super) agent_models: BTreeMap<ProjectId, AgentModel>,
     /// Each landing commit that the log has named, with its task.
     pub(super) landings: BTreeMap<String, TaskKey>,
     /// The first outcome of each request.
     pub(super) requests: BTreeMap<RequestId, Outcome>,
     /// Requests for a permission, by attempt and number.
-    pub(super) questions: BTreeMap<(u64, u32), Question>,
+    pub(super) permission_requests: BTreeMap<(u64, u32), PermissionRequest>,
 }
 
+/// An entry, and the state after it.
 struct Applied {
     term: u64,
     entry: Entry,
@@ -53,15 +58,16 @@ impl History {
         self.applied.last_key_value().map_or(0, |(index, _)| *index)
     }
 
-    pub fn answer(&self, token: Token) -> Option<&Answer> {
-        self.attempts.get(&token)?.answer.as_ref()
+    pub fn answer(&self, attempt_id: AttemptId) -> Option<&Answer> {
+        self.attempts.get(&attempt_id)?.answer.as_ref()
     }
 }
 
 impl World {
-    pub fn saw_replica_start(&mut self) {
-        self.sightings.applied.remove(&self.current);
-        self.sightings.started_at.insert(self.current.clone(), self.now);
+    pub fn saw_replica_start(&mut self, binary: u16) {
+        self.saw_binary_start(binary);
+        self.observed.applied.remove(&self.current);
+        self.observed.started_at.insert(self.current.clone(), self.now);
     }
 
     pub fn saw_applied(
@@ -72,17 +78,19 @@ impl World {
         outcomes: &[Outcome],
         state: &State,
     ) {
-        self.timeline.fold_in([self.now, index]);
-        self.sightings.applied.insert(self.current.clone(), index);
-        let verdict = match self.history.applied.get(&index) {
+        self.timeline.add_to_hash([self.now, index]);
+        self.observed.applied.insert(self.current.clone(), index);
+        let result = match self.history.applied.get(&index) {
             Some(first) => agrees(first, term, entry, state),
             None => self.extend_history(term, index, entry, outcomes, state),
         };
-        self.judge(verdict.map_err(|what| format!("entry {index} on {}: {what}", self.current)));
+        let result = result.and_then(|()| self.check_applied_format(state));
+        self.check(result.map_err(|what| format!("entry {index} on {}: {what}", self.current)));
     }
 
     pub fn saw_restored(&mut self, state: &State) {
-        let is_restart = self.sightings.started_at[&self.current] == self.now;
+        self.check(self.check_known("a snapshot", state.format()));
+        let is_restart = self.observed.started_at[&self.current] == self.now;
         self.coverage.count(if is_restart {
             "snapshot: loaded at a restart"
         } else {
@@ -90,12 +98,13 @@ impl World {
         });
         match self.history.applied.iter().rfind(|(_, applied)| applied.state == *state) {
             Some((&index, _)) => {
-                self.tell(format_args!("restored a snapshot of entry {index}"));
-                self.sightings.applied.insert(self.current.clone(), index);
+                self.log(format_args!("restored a snapshot of entry {index}"));
+                self.observed.applied.insert(self.current.clone(), index);
             }
             None if *state == State::default() => {}
-            None => self
-                .violate(format!("{} restored a snapshot of a state that never was", self.current)),
+            None => {
+                self.fail(format!("{} restored a snapshot of a state that never was", self.current))
+            }
         }
     }
 
@@ -108,26 +117,22 @@ impl World {
         state: &State,
     ) -> Result<(), String> {
         for (command, outcome) in entry.commands.iter().zip(outcomes) {
-            self.tell(format_args!(
+            self.log(format_args!(
                 "log {term}.{index}: {}{}",
                 describe(command),
-                in_words(outcome)
+                describe_outcome(outcome)
             ));
         }
         require!(index > self.history.last_index(), "no other replica has applied it");
         // An odd number of voters that is one short needs the same majority.
-        let copies = self
-            .disks
-            .values()
-            .chain(&self.lost_disks)
-            .filter(|disk| disk.term_at(index) == Some(term))
-            .count();
+        let copies = self.copies_of(term, index);
         require!(
-            copies >= self.setup.majority(),
+            copies >= self.params.majority(),
             "P1: it is committed, and synced on only {copies} disks"
         );
+        self.note_barrier(index, state);
         let digest = state.digest();
-        self.timeline.fold_in([index, digest]);
+        self.timeline.add_to_hash([index, digest]);
         self.history
             .applied
             .insert(index, Applied { term, entry: entry.clone(), digest, state: state.clone() });
@@ -143,13 +148,18 @@ impl World {
                 "a request has taken effect twice"
             );
             self.check_proposer(term, command, outcome)?;
-            self.book(term, command, outcome, &before)?;
+            self.model_command(term, command, outcome, &before)?;
             if outcome.is_ok() && !is_repeat {
-                self.check_teams(&Move { command, at: entry.at, before: &before, after: &after })?;
+                self.check_agent_models(&Transition {
+                    command,
+                    at: entry.at,
+                    before: &before,
+                    after: &after,
+                })?;
             }
         }
         require!(self.history.state == *state, "the state differs from a replay of the log");
-        self.audit()?;
+        self.compare_task_models()?;
         state.check_invariants()
     }
 }
@@ -162,9 +172,9 @@ fn agrees(first: &Applied, term: u64, entry: &Entry, state: &State) -> Result<()
     Ok(())
 }
 
-fn in_words(outcome: &Outcome) -> String {
+fn describe_outcome(outcome: &Outcome) -> String {
     match outcome {
-        Ok(Reply::Assigned(token)) => format!(" as #{}", token.sequence),
+        Ok(Reply::Assigned(attempt_id)) => format!(" as #{}", attempt_id.sequence),
         Ok(Reply::Answer(Answer { status, .. }) | Reply::Task { status, .. }) => {
             format!(" -> {status}")
         }

@@ -1,25 +1,26 @@
-//! Who may decide what: only a term's leader assigns and rescues, and never from a live worker.
+//! Checks of a leader's decisions: only a term's leader assigns and rescues, and never from a live worker.
 
 use gateraft_node::probe::Point;
-use gateraft_statemachine::{Command, Outcome, RescueCause, Token};
+use gateraft_statemachine::{AttemptId, Command, Outcome, RescueCause};
 
 use super::describe;
 use crate::world::World;
 
-/// A fault can leave a worker with dead connections, which take this long to be found.
+/// How long a worker takes to notice the dead connections that a fault has left it.
 const RECOVERY_MS: u64 = 4_000;
 
+/// A command that a leader was about to propose.
 pub(super) struct Decision {
     term: u64,
     command: Command,
     /// Why this decision would break a promise, if it were to take effect.
-    objection: Result<(), String>,
+    violation: Result<(), String>,
 }
 
 impl World {
     /// Notes that a fault keeps the machine from being heard for a time.
-    pub fn impair(&mut self, machine: &str, time: u64) {
-        let until = self.sightings.impaired_until.entry(machine.into()).or_default();
+    pub fn note_unreachable(&mut self, machine: &str, time: u64) {
+        let until = self.observed.unreachable_until.entry(machine.into()).or_default();
         *until = (self.now + time).max(*until);
     }
 
@@ -27,31 +28,34 @@ impl World {
         match point {
             Point::Decided { term, commands } => {
                 if !self.disks[&self.current].terms_won.contains(term) {
-                    self.violate(format!(
+                    self.fail(format!(
                         "{} decides in term {term}, which it has not won",
                         self.current
                     ));
                 }
                 for command in commands {
-                    self.tell(format_args!("decides to {}", describe(command)));
-                    let objection = match command {
-                        Command::Rescue { token, cause, .. } => self.check_rescue(*token, *cause),
+                    self.log(format_args!("decides to {}", describe(command)));
+                    let violation = match command {
+                        Command::Rescue { attempt_id, cause, .. } => {
+                            self.check_rescue(*attempt_id, *cause)
+                        }
                         _ => Ok(()),
                     };
-                    self.sightings.decisions.push(Decision {
+                    self.observed.decisions.push(Decision {
                         term: *term,
                         command: command.clone(),
-                        objection,
+                        violation,
                     });
                 }
             }
-            Point::Delivering(token) => {
-                if !self.sightings.delivered.insert(*token) {
+            Point::RaisingFormat { term, .. } => self.saw_barrier_decided(*term),
+            Point::Delivering(attempt_id) => {
+                if !self.observed.delivered.insert(*attempt_id) {
                     self.coverage.count("repeat: an assignment was sent again");
                 }
             }
-            Point::Acknowledged(token) => {
-                self.sightings.acknowledged.insert(*token);
+            Point::Acknowledged(attempt_id) => {
+                self.observed.acknowledged.insert(*attempt_id);
             }
             Point::Received(_) | Point::Committed(_) => {}
         }
@@ -67,19 +71,22 @@ impl World {
             return Ok(());
         }
         let decision =
-            self.sightings.decisions.iter().rfind(|d| d.term == term && d.command == *command);
+            self.observed.decisions.iter().rfind(|d| d.term == term && d.command == *command);
         let decision = decision.ok_or_else(|| {
             format!("the leader of term {term} never decided to {}", describe(command))
         })?;
-        if outcome.is_ok() { decision.objection.clone() } else { Ok(()) }
+        if outcome.is_ok() { decision.violation.clone() } else { Ok(()) }
     }
 
-    /// P5, in two ways: by the lease that the worker was promised, and by the faults that it met.
-    fn check_rescue(&self, token: Token, cause: RescueCause) -> Result<(), String> {
-        let owner = &self.history.attempts.get(&token).ok_or("a rescue of no attempt")?.worker;
-        let (name, number, lease) = (owner.name.as_str(), token.sequence, self.setup.lease);
-        let Some(life) =
-            self.sightings.lives.get(name).filter(|life| life.incarnation == owner.incarnation.0)
+    /// Checks P5 against the lease that the worker was promised, and against the faults that it met.
+    fn check_rescue(&self, attempt_id: AttemptId, cause: RescueCause) -> Result<(), String> {
+        let owner = &self.history.attempts.get(&attempt_id).ok_or("a rescue of no attempt")?.worker;
+        let (name, number, lease) = (owner.name.as_str(), attempt_id.sequence, self.params.lease);
+        let Some(process) = self
+            .observed
+            .worker_processes
+            .get(name)
+            .filter(|process| process.incarnation == owner.incarnation.0)
         else {
             return Ok(());
         };
@@ -87,10 +94,11 @@ impl World {
             cause == RescueCause::Silent,
             "P5: #{number} is rescued from {name}, which has not restarted"
         );
-        let has_lease = life.lease_from.is_some_and(|from| self.now < from + lease);
+        let has_lease = process.lease_from.is_some_and(|from| self.now < from + lease);
         require!(!has_lease, "P5: #{number} is rescued from {name}, whose lease still runs");
-        let impaired_until = self.sightings.impaired_until.get(name);
-        let has_excuse = impaired_until.is_some_and(|until| self.now < until + RECOVERY_MS + lease);
+        let unreachable_until = self.observed.unreachable_until.get(name);
+        let has_excuse =
+            unreachable_until.is_some_and(|until| self.now < until + RECOVERY_MS + lease);
         require!(has_excuse, "P5: #{number} is rescued from {name}, which no fault has touched");
         Ok(())
     }

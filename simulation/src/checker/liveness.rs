@@ -1,15 +1,15 @@
-//! What must come true once the faults have stopped.
+//! Checks of what must come true once the faults have stopped.
 
 use gateraft_statemachine::{Phase, TaskId};
 
 use crate::world::World;
 
 impl World {
-    /// An error says what is still unsettled. It is a violation only if it lasts.
+    /// Returns as an error what is still unsettled. That is a violation only if it lasts.
     pub fn check_settled(&self) -> Result<(), String> {
         let state = self.history.state();
         for task in state.all_tasks() {
-            let waiting = state.waiting(&task);
+            let waiting = state.wait_reason(&task);
             let is_open = |id: &TaskId| {
                 state.all_tasks().any(|other| other.key.task == *id && other.phase != Phase::Done)
             };
@@ -24,28 +24,30 @@ impl World {
         }
         require!(state.all_gate_states().next().is_none(), "gate_states is not empty");
         require!(state.registry().next().is_none(), "the gate registry is not empty");
-        for (name, life) in &self.sightings.lives {
-            require!(life.held.is_empty(), "{name} still holds {:?}", life.held);
+        for (name, process) in &self.observed.worker_processes {
+            require!(process.held.is_empty(), "{name} still holds {:?}", process.held);
             let is_connected =
-                life.lease_from.is_some_and(|from| self.now < from + self.setup.lease);
+                process.lease_from.is_some_and(|from| self.now < from + self.params.lease);
             require!(is_connected, "{name} has no lease");
         }
-        for (token, cost) in &self.sightings.costs {
+        for (attempt_id, cost) in &self.observed.costs {
             require!(
-                self.history.cost(*token) == Some(*cost),
+                self.history.cost(*attempt_id) == Some(*cost),
                 "P7: the cost of #{} is lost",
-                token.sequence
+                attempt_id.sequence
             );
         }
         for name in self.disks.keys() {
-            let (applied, last) = (self.sightings.applied.get(name), self.history.last_index());
+            let (applied, last) = (self.observed.applied.get(name), self.history.last_index());
             require!(applied == Some(&last), "{name} has applied {applied:?} of {last} entries");
         }
+        self.check_upgraded()?;
         self.check_all_received()?;
         self.check_swept()
     }
 
-    /// Each approved commit has passed every gate, and is what its branch holds. Each merge is real.
+    /// Requires that each approved commit has passed every gate and is on its branch, and that each
+    /// merge has reached the base.
     pub fn check_branches(&self) -> Result<(), String> {
         let approved =
             self.history.state().all_tasks().filter(|t| t.is_mergeable() || t.merged_as.is_some());

@@ -1,15 +1,15 @@
-//! What reaches the base branch, and which refs leave the remote.
+//! Checks of what reaches the base branch, and of which refs leave the remote.
 
-use gateraft_statemachine::{Phase, Token};
+use gateraft_statemachine::{AttemptId, Phase};
 
 use crate::world::World;
 
 impl World {
-    /// `commit` is about to become the base's tip.
-    pub fn saw_base_move(&mut self, token: Token, commit: &str) {
-        self.tell(format_args!("moves the base to {}", &commit[..10]));
-        let verdict = self.check_base_move(token, commit);
-        self.judge(verdict);
+    /// Checks a commit that is about to become the base's tip.
+    pub fn saw_base_move(&mut self, attempt_id: AttemptId, commit: &str) {
+        self.log(format_args!("moves the base to {}", &commit[..10]));
+        let result = self.check_base_move(attempt_id, commit);
+        self.check(result);
     }
 
     pub fn saw_ref_deleted(&mut self, git_ref: &str) {
@@ -21,16 +21,17 @@ impl World {
             let is_elsewhere =
                 |commit: &str| !is_open && on_branch.is_some_and(|tip| tip == commit);
             let work = task.revision.iter().filter(|work| !is_elsewhere(work.commit.as_str()));
-            let mut tokens = work.chain(&task.landing).map(|each| each.token).chain(task.running());
-            tokens.any(|token| token.git_ref(&task.key) == git_ref)
+            let mut attempt_ids =
+                work.chain(&task.landing).map(|each| each.attempt_id).chain(task.running());
+            attempt_ids.any(|attempt_id| attempt_id.git_ref(&task.key) == git_ref)
         });
         if is_needed {
-            self.violate(format!("{git_ref} is deleted, and its task needs it"));
+            self.fail(format!("{git_ref} is deleted, and its task needs it"));
         }
     }
 
-    fn check_base_move(&mut self, token: Token, commit: &str) -> Result<(), String> {
-        let key = self.history.attempts.get(&token).ok_or("no such attempt")?.task.clone();
+    fn check_base_move(&mut self, attempt_id: AttemptId, commit: &str) -> Result<(), String> {
+        let key = self.history.attempts.get(&attempt_id).ok_or("no such attempt")?.task.clone();
         require!(
             self.history.landings.get(commit) == Some(&key),
             "P8: {key} puts a commit on the base that the log does not name"
@@ -42,7 +43,7 @@ impl World {
             "P6: {key} lands on a base that it was not gated on"
         );
         require!(
-            self.sightings.landed.insert(key.clone(), commit.into()).is_none(),
+            self.observed.landed.insert(key.clone(), commit.into()).is_none(),
             "{key} lands twice"
         );
         let task = self.history.state().task(&key).map_err(|error| error.to_string())?;
@@ -56,10 +57,10 @@ impl World {
         Ok(())
     }
 
-    /// The log and the base agree on what has landed.
+    /// Requires that the log and the base agree on what has landed.
     pub(super) fn check_landings(&self) -> Result<(), String> {
         for task in self.history.state().all_tasks() {
-            let (key, landed) = (&task.key, self.sightings.landed.get(&task.key));
+            let (key, landed) = (&task.key, self.observed.landed.get(&task.key));
             let recorded = task.merged_as.as_ref().map(ToString::to_string);
             require!(
                 recorded.is_none() || recorded.as_ref() == landed,
@@ -75,8 +76,8 @@ impl World {
         Ok(())
     }
 
-    /// Only accepted work keeps a ref: all of an open task's, and the last of one that never landed.
-    /// A ref that was pushed late, by a worker that then died, stays until the next sweep.
+    /// Requires that only accepted work keeps a ref: all of an open task's, and the last of a task
+    /// that never landed. A ref that was pushed late, by a worker that then died, stays until the next sweep.
     pub(super) fn check_swept(&self) -> Result<(), String> {
         for task in self.history.state().all_tasks() {
             let kept = match task.phase {
@@ -85,9 +86,11 @@ impl World {
                 _ => usize::MAX,
             };
             let kept = task.accepted.iter().rev().take(kept).chain(&task.landing);
-            let kept: Vec<Token> = kept.map(|revision| revision.token).collect();
-            for attempt in task.attempts.iter().filter(|attempt| !kept.contains(&attempt.token)) {
-                let git_ref = attempt.token.git_ref(&task.key);
+            let kept: Vec<AttemptId> = kept.map(|revision| revision.attempt_id).collect();
+            for attempt in
+                task.attempts.iter().filter(|attempt| !kept.contains(&attempt.attempt_id))
+            {
+                let git_ref = attempt.attempt_id.git_ref(&task.key);
                 let is_gone = !self.remote.refs.contains_key(&git_ref);
                 require!(
                     is_gone || self.remote.late_refs.contains(&git_ref),

@@ -1,5 +1,5 @@
-//! Judges a run against the promises: from what replicas applied, and from what clients and workers
-//! saw. Every check runs the moment that its evidence appears.
+//! The checker, which compares a run with the promises. It uses what replicas applied, and what
+//! clients and workers saw. Each check runs as soon as its evidence appears.
 
 /// Returns a violation unless the condition holds.
 macro_rules! require {
@@ -10,47 +10,60 @@ macro_rules! require {
     };
 }
 
+mod agent_model;
+mod capabilities;
 mod clients;
-mod healing;
+mod failures;
+mod formats;
 mod history;
 mod leaders;
-mod ledger;
+mod liveness;
 mod merges;
 mod permissions;
-mod team;
+mod task_model;
 mod webhooks;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gateraft_statemachine::{Command, TaskKey, Token};
+use gateraft_statemachine::{AttemptId, Command, TaskKey};
 pub use history::History;
+
+use crate::fakes::Mistake;
 
 /// What has been seen outside the log.
 #[derive(Default)]
-pub struct Sightings {
+pub struct Observations {
     /// The index that each replica has applied since it last started.
     applied: BTreeMap<String, u64>,
+    /// When each replica last started.
     started_at: BTreeMap<String, u64>,
     decisions: Vec<leaders::Decision>,
-    lives: BTreeMap<String, workers::Life>,
+    worker_processes: BTreeMap<String, workers::WorkerProcess>,
     /// Until when a fault has kept each worker from being heard.
-    impaired_until: BTreeMap<String, u64>,
+    unreachable_until: BTreeMap<String, u64>,
     /// Workers that have been sent SIGTERM.
     pub stopping: BTreeSet<String>,
     /// The incarnations of workers that a person has drained.
     drained: BTreeSet<u64>,
-    delivered: BTreeSet<Token>,
+    /// The incarnations of workers that lack a capability.
+    limited: BTreeSet<u64>,
+    formats: formats::FormatObservations,
+    /// Attempts whose worker reports a failure of its own.
+    failing: BTreeSet<AttemptId>,
+    /// The first mistake that was made with each attempt's result.
+    mistakes: BTreeMap<AttemptId, Mistake>,
+    delivered: BTreeSet<AttemptId>,
     /// Assignments that a leader has heard acknowledged.
-    pub acknowledged: BTreeSet<Token>,
-    pub started: BTreeSet<Token>,
-    pub ended: BTreeSet<Token>,
+    pub acknowledged: BTreeSet<AttemptId>,
+    pub started: BTreeSet<AttemptId>,
+    pub ended: BTreeSet<AttemptId>,
     /// Attempts whose agent has been told a person's answer.
-    pub answered: BTreeSet<Token>,
+    pub answered: BTreeSet<AttemptId>,
     /// The numbers of the events that the webhook has got.
     received: BTreeSet<u64>,
     /// What each agent run reported as its cost.
-    pub costs: BTreeMap<Token, u64>,
+    pub costs: BTreeMap<AttemptId, u64>,
     /// Each commit and gate whose check has really passed.
     pub passed: BTreeSet<(String, String)>,
     /// The commit with which each task has really reached the base.
@@ -65,45 +78,57 @@ fn describe(command: &Command) -> String {
         Command::SignOff { worker } => format!("sign off {}", worker.name),
         Command::ForgetWorker { worker } => format!("forget {}", worker.name),
         Command::PinRevision { task, revision } => {
-            format!("pin of {task} #{}", revision.token.sequence)
+            format!("pin of {task} #{}", revision.attempt_id.sequence)
         }
         Command::RecordRevision { task, revision } => {
-            format!("revision of {task} #{}", revision.token.sequence)
+            format!("revision of {task} #{}", revision.attempt_id.sequence)
         }
         Command::RecordGateVerdict { task, verdict } => {
             format!(
                 "verdict on {task} #{}: {} {:?}",
-                verdict.token.sequence, verdict.gate, verdict.decision
+                verdict.attempt_id.sequence, verdict.gate, verdict.decision
             )
         }
         Command::RecordLanding { task, landing } => {
-            format!("landing of {task} #{}", landing.token.sequence)
+            format!("landing of {task} #{}", landing.attempt_id.sequence)
         }
-        Command::RecordMerge { task, token, result } => {
-            format!("merge result of {task} #{}: {}", token.sequence, ledger::merge_row(result))
+        Command::RecordMerge { task, attempt_id, result } => {
+            format!(
+                "merge result of {task} #{}: {}",
+                attempt_id.sequence,
+                task_model::merge_row(result)
+            )
         }
-        Command::RecordPullRequest { task, token, .. } => {
-            format!("pull request of {task} #{}", token.sequence)
+        Command::RecordPullRequest { task, attempt_id, .. } => {
+            format!("pull request of {task} #{}", attempt_id.sequence)
         }
-        Command::NoteSighting { task, .. } => format!("news of the pull request of {task}"),
+        Command::NotePullRequest { task, .. } => format!("a change in the pull request of {task}"),
         Command::Expire => "expire what is old".into(),
         Command::SeedToken(grant) => format!("seed the token {}", grant.name),
         Command::NoteDelivery { webhook, up_to } => format!("{webhook} has all up to {up_to}"),
         Command::Tick => "note the time".into(),
-        Command::RecordFailure { task, token, reason, .. } => {
-            format!("failure of {task} #{}: {reason}", token.sequence)
+        Command::RecordFailure { task, attempt_id, reason, .. } => {
+            format!("failure of {task} #{}: {reason}", attempt_id.sequence)
         }
-        Command::RecordSpend { task, token, total, .. } => {
-            format!("spend of {task} #{}: {total}", token.sequence)
+        Command::RecordSpend { task, attempt_id, total, .. } => {
+            format!("spend of {task} #{}: {total}", attempt_id.sequence)
         }
-        Command::NoteCheck { token, check } => format!("#{} runs {check}", token.sequence),
-        Command::Suspend { token, number, cause, .. } => {
-            format!("wait {}-{number}: {}", token.sequence, cause.text())
+        Command::NoteCheck { attempt_id, check } => {
+            format!("#{} runs {check}", attempt_id.sequence)
         }
-        Command::EndWait { token, number, .. } => format!("end wait {}-{number}", token.sequence),
-        Command::Found { .. } => "found the cluster".into(),
+        Command::Suspend { attempt_id, number, cause, .. } => {
+            format!("wait {}-{number}: {}", attempt_id.sequence, cause.text())
+        }
+        Command::EndWait { attempt_id, number, .. } => {
+            format!("end wait {}-{number}", attempt_id.sequence)
+        }
+        Command::InitCluster { .. } => "start the cluster".into(),
+        Command::RaiseFormat { to } => format!("raise the format to {to}"),
+        Command::NoteCapabilities { worker, .. } => format!("capabilities of {}", worker.name),
         Command::Assign { task, worker } => format!("assign {task} to {}", worker.name),
         Command::EndDelay { task, .. } => format!("end the delay of {task}"),
-        Command::Rescue { token, cause, .. } => format!("rescue #{}: {cause:?}", token.sequence),
+        Command::Rescue { attempt_id, cause, .. } => {
+            format!("rescue #{}: {cause:?}", attempt_id.sequence)
+        }
     }
 }

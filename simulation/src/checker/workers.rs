@@ -1,104 +1,120 @@
-//! What workers saw and did.
+//! Checks of what workers are told, and of what they do.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use gateraft_proto::v1::{Assignment, assignment};
-use gateraft_statemachine::{StepKind, Token};
+use gateraft_statemachine::{AttemptId, StepKind};
 
-use crate::setup::Setup;
+use crate::params::Params;
 use crate::world::World;
 
 /// One run of a worker's process.
 #[derive(Default)]
-pub(super) struct Life {
+pub(super) struct WorkerProcess {
     pub incarnation: u64,
     sent_at: BTreeMap<u64, u64>,
     /// When it sent the newest heartbeat that was acknowledged.
     pub lease_from: Option<u64>,
-    pub held: BTreeSet<Token>,
+    pub held: BTreeSet<AttemptId>,
 }
 
 impl World {
-    pub fn saw_worker_start(&mut self, incarnation: u64) {
-        self.sightings.lives.insert(self.current.clone(), Life { incarnation, ..Life::default() });
+    pub fn saw_worker_start(&mut self, incarnation: u64, is_limited: bool) {
+        self.observed.limited.extend(is_limited.then_some(incarnation));
+        self.observed.worker_processes.insert(
+            self.current.clone(),
+            WorkerProcess { incarnation, ..WorkerProcess::default() },
+        );
     }
 
     /// Whether the worker that runs under this name, or has just ended, was drained.
     pub fn was_drained(&self, name: &str) -> bool {
-        let life = self.sightings.lives.get(name);
-        life.is_some_and(|life| self.sightings.drained.contains(&life.incarnation))
+        let worker_process = self.observed.worker_processes.get(name);
+        worker_process.is_some_and(|worker_process| {
+            self.observed.drained.contains(&worker_process.incarnation)
+        })
     }
 
     pub fn saw_heartbeat_sent(&mut self, sequence: u64) {
         let now = self.now;
-        self.life().sent_at.insert(sequence, now);
+        self.worker_process().sent_at.insert(sequence, now);
     }
 
     pub fn saw_heartbeat_acknowledged(&mut self, sequence: u64) {
-        self.timeline.fold_in([self.now, sequence]);
-        let life = self.life();
-        life.lease_from = life.sent_at.get(&sequence).copied().max(life.lease_from);
+        self.timeline.add_to_hash([self.now, sequence]);
+        let worker_process = self.worker_process();
+        worker_process.lease_from =
+            worker_process.sent_at.get(&sequence).copied().max(worker_process.lease_from);
+        let incarnation = worker_process.incarnation;
+        self.check(self.check_may_connect(incarnation));
     }
 
-    pub fn saw_step_start(&mut self, token: Token, assignment: &Assignment) {
-        self.tell(format_args!("takes #{}", token.sequence));
-        self.life().held.insert(token);
-        let verdict = self.check_step_start(token, assignment);
-        self.judge(verdict);
+    pub fn saw_step_start(&mut self, attempt_id: AttemptId, assignment: &Assignment) {
+        self.log(format_args!("takes #{}", attempt_id.sequence));
+        self.worker_process().held.insert(attempt_id);
+        let result = self.check_step_start(attempt_id, assignment);
+        self.check(result);
         assignment.task.iter().for_each(|task| self.saw_source_use(&task.project, "a step"));
     }
 
-    /// A worker reaches for a project's repository.
+    /// Notes that the running worker uses a project's repository.
     pub fn saw_source_use(&mut self, project: &str, purpose: &str) {
-        if self.setup.is_labelled(project) {
+        if self.params.is_labelled(project) {
             self.coverage.count(format!("label: {purpose} needed one"));
-            if Setup::labels_of(&self.current).is_empty() {
-                self.violate(format!("{} lacks {project}'s label for {purpose}", self.current));
+            if Params::labels_of(&self.current).is_empty() {
+                self.fail(format!("{} lacks {project}'s label for {purpose}", self.current));
             }
         }
     }
 
-    pub fn saw_command_stopped(&mut self, token: Token) {
-        if self.sightings.stopping.contains(&self.current) {
+    pub fn saw_command_stopped(&mut self, attempt_id: AttemptId) {
+        if self.observed.stopping.contains(&self.current) {
             return;
         }
         self.coverage.count("revocation: a running command was stopped");
-        if self.history.state().running(token).is_some() {
-            self.violate(format!("P5: #{} was stopped while it owned its step", token.sequence));
+        if self.history.state().running(attempt_id).is_some() {
+            self.fail(format!("P5: #{} was stopped while it owned its step", attempt_id.sequence));
         }
     }
 
-    pub fn saw_branch_move(&mut self, token: Token, branch: &str, commit: &str) {
-        self.tell(format_args!("moves {branch} to {}", &commit[..10]));
-        let verdict = self.check_branch_move(token, branch, commit);
-        self.judge(verdict);
+    pub fn saw_branch_move(&mut self, attempt_id: AttemptId, branch: &str, commit: &str) {
+        self.log(format_args!("moves {branch} to {}", &commit[..10]));
+        let result = self.check_branch_move(attempt_id, branch, commit);
+        self.check(result);
     }
 
-    /// `line` is what the worker writes in the attempt's log.
-    pub fn saw_step_end(&mut self, token: Token, line: &str) {
+    /// Takes a line of the attempt's log, and checks the attempt if the line ends it.
+    pub fn saw_step_end(&mut self, attempt_id: AttemptId, line: &str) {
+        if line.starts_with("no result") {
+            self.observed.failing.insert(attempt_id);
+        }
         if !["reported", "the cluster refused", "stopped"].iter().any(|end| line.starts_with(end)) {
             return;
         }
-        self.life().held.remove(&token);
-        self.sightings.ended.insert(token);
+        self.worker_process().held.remove(&attempt_id);
+        self.observed.ended.insert(attempt_id);
         if line.starts_with("the cluster refused") {
             self.coverage.count("refusal: a worker's result");
         }
-        let verdict = self.check_step_end(token, line);
-        self.judge(verdict);
+        let result = self.check_step_end(attempt_id, line);
+        self.check(result);
     }
 
-    fn life(&mut self) -> &mut Life {
-        self.sightings.lives.get_mut(&self.current).expect("a worker is running")
+    fn worker_process(&mut self) -> &mut WorkerProcess {
+        self.observed.worker_processes.get_mut(&self.current).expect("a worker is running")
     }
 
-    fn check_step_start(&mut self, token: Token, assignment: &Assignment) -> Result<(), String> {
-        let (number, incarnation) = (token.sequence, self.life().incarnation);
-        require!(self.sightings.started.insert(token), "P3: #{number} runs a second time");
+    fn check_step_start(
+        &mut self,
+        attempt_id: AttemptId,
+        assignment: &Assignment,
+    ) -> Result<(), String> {
+        let (number, incarnation) = (attempt_id.sequence, self.worker_process().incarnation);
+        require!(self.observed.started.insert(attempt_id), "P3: #{number} runs a second time");
         let committed = self
             .history
             .attempts
-            .get(&token)
+            .get(&attempt_id)
             .ok_or(format!("#{number} is delivered uncommitted"))?;
         let is_owner = committed.worker.name.as_str() == self.current
             && committed.worker.incarnation.0 == incarnation;
@@ -125,8 +141,13 @@ impl World {
         Ok(())
     }
 
-    fn check_branch_move(&self, token: Token, branch: &str, commit: &str) -> Result<(), String> {
-        let key = &self.history.attempts.get(&token).ok_or("no such attempt")?.task;
+    fn check_branch_move(
+        &self,
+        attempt_id: AttemptId,
+        branch: &str,
+        commit: &str,
+    ) -> Result<(), String> {
+        let key = &self.history.attempts.get(&attempt_id).ok_or("no such attempt")?.task;
         require!(branch == key.task.branch(), "P8: {key} moves the branch {branch}");
         let task = self.history.state().task(key).map_err(|error| error.to_string())?;
         let is_accepted = task.accepted.iter().any(|accepted| accepted.commit.as_str() == commit);
@@ -134,29 +155,32 @@ impl World {
         self.check_passed(commit)
     }
 
-    /// Every gate's check has really run on this commit, and passed.
+    /// Requires that every gate's check has really run on this commit, and passed.
     pub(super) fn check_passed(&self, commit: &str) -> Result<(), String> {
-        for &gate in self.setup.gates {
+        for &gate in self.params.gates {
             require!(
-                self.sightings.passed.contains(&(commit.into(), gate.into())),
+                self.observed.passed.contains(&(commit.into(), gate.into())),
                 "P6: {gate} never passed {commit}"
             );
         }
         Ok(())
     }
 
-    fn check_step_end(&self, token: Token, line: &str) -> Result<(), String> {
-        let number = token.sequence;
+    fn check_step_end(&self, attempt_id: AttemptId, line: &str) -> Result<(), String> {
+        let number = attempt_id.sequence;
         let told = line.strip_prefix("reported; the task is ");
-        let recorded = self.history.answer(token).map(|answer| answer.status.to_string());
+        let recorded = self.history.answer(attempt_id).map(|answer| answer.status.to_string());
+        // After a mistake, the log has the leader's failure, and the worker a refusal.
+        let was_failed = told.is_none() && self.observed.mistakes.contains_key(&attempt_id);
         require!(
-            told == recorded.as_deref(),
+            was_failed || told == recorded.as_deref(),
             "P3: the worker of #{number} was told {line:?}, and the log has {recorded:?}"
         );
-        let (cost, booked) = (self.sightings.costs.get(&token).copied(), self.history.cost(token));
+        let (cost, recorded) =
+            (self.observed.costs.get(&attempt_id).copied(), self.history.cost(attempt_id));
         require!(
-            cost.is_none() || cost == booked,
-            "P7: #{number} cost {cost:?}, and the log has {booked:?}"
+            cost.is_none() || cost == recorded,
+            "P7: #{number} cost {cost:?}, and the log has {recorded:?}"
         );
         Ok(())
     }

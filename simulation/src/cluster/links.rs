@@ -1,4 +1,4 @@
-//! What is wrong with each link. Faults overlap, and one that ends must not end another.
+//! The faults on each link. They can overlap, and one that ends must not end another.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use turmoil::Sim;
 use crate::world::world;
 
 #[derive(Clone, PartialEq)]
-pub enum Harm {
+pub enum LinkEffect {
     /// Drops all packets in one direction. turmoil does not resend them, so each connection that
     /// loses one stalls for good, as after a NAT has forgotten it.
     Cut,
@@ -19,26 +19,26 @@ pub enum Harm {
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Damage {
+pub struct LinkFault {
     pub from: String,
     pub to: String,
-    pub harm: Harm,
+    pub effect: LinkEffect,
 }
 
 #[derive(Default)]
-pub struct Links(Vec<Damage>);
+pub struct Links(Vec<LinkFault>);
 
 impl Links {
-    pub fn add(&mut self, sim: &Sim, damage: Damage) {
-        self.0.push(damage.clone());
-        self.apply(sim, &damage.from, &damage.to);
+    pub fn add(&mut self, sim: &Sim, fault: LinkFault) {
+        self.0.push(fault.clone());
+        self.apply(sim, &fault.from, &fault.to);
     }
 
-    pub fn remove(&mut self, sim: &Sim, damage: &Damage) {
-        if let Some(position) = self.0.iter().position(|known| known == damage) {
+    pub fn remove(&mut self, sim: &Sim, fault: &LinkFault) {
+        if let Some(position) = self.0.iter().position(|known| known == fault) {
             self.0.remove(position);
         }
-        self.apply(sim, &damage.from, &damage.to);
+        self.apply(sim, &fault.from, &fault.to);
     }
 
     /// Drops what is on its way from one machine to another.
@@ -47,22 +47,23 @@ impl Links {
         self.apply(sim, from, to);
     }
 
-    /// A cut outranks a hold, since turmoil cannot do both to one link.
+    /// Sets the link to the sum of its faults. A cut outranks a hold, since
+    /// turmoil cannot do both to one link.
     fn apply(&self, sim: &Sim, a: &str, b: &str) {
-        let is_here = |damage: &&Damage| [[a, b], [b, a]].contains(&[&damage.from, &damage.to]);
+        let is_here = |fault: &&LinkFault| [[a, b], [b, a]].contains(&[&fault.from, &fault.to]);
         let here: Vec<_> = self.0.iter().filter(is_here).collect();
-        let has = |harm| here.iter().any(|damage| damage.harm == harm);
-        if has(Harm::Hold) && !has(Harm::Cut) {
+        let has = |effect| here.iter().any(|fault| fault.effect == effect);
+        if has(LinkEffect::Hold) && !has(LinkEffect::Cut) {
             sim.hold(a, b)
         } else {
             sim.release(a, b)
         }
-        let mut latency = world().setup.link_latency.clone();
-        for Damage { from, to, harm } in here {
-            match harm {
-                Harm::Cut => sim.partition_oneway(&**from, &**to),
-                Harm::Slow(range) => latency = range.clone(),
-                Harm::Hold => {}
+        let mut latency = world().params.link_latency.clone();
+        for LinkFault { from, to, effect } in here {
+            match effect {
+                LinkEffect::Cut => sim.partition_oneway(&**from, &**to),
+                LinkEffect::Slow(range) => latency = range.clone(),
+                LinkEffect::Hold => {}
             }
         }
         sim.set_link_latency(a, b, Duration::from_millis(*latency.start()));

@@ -1,4 +1,13 @@
-//! The machines and the links between them, and what can be done to both.
+//! The simulated cluster: its machines, the links between them, and the faults that both can have.
+//!
+//! A machine is a turmoil host that carries its packets, and a process that runs production code on
+//! a tokio runtime of its own. So a process can be paused, timers and all, while its sockets go on
+//! filling.
+
+pub mod links;
+mod network;
+mod process;
+mod programs;
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -7,12 +16,15 @@ use std::time::Duration;
 
 use rand::prelude::*;
 
-use crate::links::{Damage, Harm, Links};
-use crate::machine::{Plug, Process, Program, kernel};
+use self::links::{LinkEffect, LinkFault, Links};
+use self::network::{HostSockets, run_host};
+use self::process::Process;
+use self::programs::Program;
 use crate::world::world;
 
+/// The step in which simulated time moves.
 pub const TICK: Duration = Duration::from_millis(2);
-/// Two people, and a reader.
+/// The client machines: two that write, and one that reads and plays the operator.
 pub const CLIENTS: [&str; 3] = ["c1", "c2", "c3"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,48 +36,52 @@ pub enum Crash {
 }
 
 /// What ends a fault.
-pub enum Mend {
+pub enum Repair {
     Start(String),
     Resume(String),
-    Link(Damage),
+    Link(LinkFault),
 }
 
 struct Machine {
     program: Program,
-    plug: Rc<Cell<Option<Plug>>>,
+    host_sockets: Rc<Cell<Option<HostSockets>>>,
     process: Option<Process>,
 }
 
-pub struct Stage {
+pub struct Cluster {
     sim: turmoil::Sim<'static>,
     machines: BTreeMap<String, Machine>,
     links: Links,
-    mends: Vec<(u64, Mend)>,
+    /// The repairs to come, each with the time when it is due.
+    repairs: Vec<(u64, Repair)>,
 }
 
-impl Stage {
+impl Cluster {
     pub fn new() -> Self {
-        let setup = world().setup.clone();
+        let params = world().params.clone();
         let mut sim = turmoil::Builder::new()
             .rng_seed(world().rng.random())
             .tick_duration(TICK)
-            .min_message_latency(Duration::from_millis(*setup.link_latency.start()))
-            .max_message_latency(Duration::from_millis(*setup.link_latency.end()))
+            .min_message_latency(Duration::from_millis(*params.link_latency.start()))
+            .max_message_latency(Duration::from_millis(*params.link_latency.end()))
             .tcp_capacity(4096)
             .build();
-        let replicas = setup.replica_names().into_iter().map(|name| (name, Program::Replica));
-        let workers = setup.worker_names().into_iter().map(|name| (name, Program::Worker));
+        let replicas = params.replica_names().into_iter().map(|name| (name, Program::Replica));
+        let workers = params.worker_names().into_iter().map(|name| (name, Program::Worker));
         let mut machines = BTreeMap::new();
         for (name, program) in
             replicas.chain(workers).chain(CLIENTS.map(|name| (name.into(), Program::Client)))
         {
-            let plug = Rc::new(Cell::new(None));
-            machines.insert(name.clone(), Machine { program, plug: plug.clone(), process: None });
-            sim.host(name, move || kernel(plug.clone()));
+            let host_sockets = Rc::new(Cell::new(None));
+            machines.insert(
+                name.clone(),
+                Machine { program, host_sockets: host_sockets.clone(), process: None },
+            );
+            sim.host(name, move || run_host(host_sockets.clone()));
         }
-        let mut stage = Self { sim, machines, links: Links::default(), mends: Vec::new() };
-        stage.names().iter().for_each(|name| stage.start(name));
-        stage
+        let mut cluster = Self { sim, machines, links: Links::default(), repairs: Vec::new() };
+        cluster.names().iter().for_each(|name| cluster.start(name));
+        cluster
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -76,13 +92,13 @@ impl Stage {
         self.machines[name].process.is_some()
     }
 
-    pub fn is_whole(&self) -> bool {
-        self.mends.is_empty()
+    pub fn has_no_fault(&self) -> bool {
+        self.repairs.is_empty()
     }
 
-    /// Lets one tick pass: packets move, then each process runs, then what is due is mended.
+    /// Lets one tick pass: packets move, then each process runs, then due repairs are made.
     pub fn step(&mut self) {
-        self.sim.step().expect("a kernel never ends");
+        self.sim.step().expect("a host never ends");
         let mut exits = Vec::new();
         for (name, machine) in &mut self.machines {
             world().current.clone_from(name);
@@ -101,10 +117,10 @@ impl Stage {
             world.now
         };
         for (name, exit) in exits {
-            self.bury(&name, exit);
+            self.handle_exit(&name, exit);
         }
-        for (_, mend) in self.mends.extract_if(.., |(due, _)| *due <= now).collect::<Vec<_>>() {
-            self.mend(mend);
+        for (_, repair) in self.repairs.extract_if(.., |(due, _)| *due <= now).collect::<Vec<_>>() {
+            self.repair(repair);
         }
     }
 
@@ -113,7 +129,7 @@ impl Stage {
         if !self.is_up(name) {
             return;
         }
-        world().tell(format_args!("FAULT {name}: {how:?}, for {down_for} ms"));
+        world().log(format_args!("FAULT {name}: {how:?}, for {down_for} ms"));
         match how {
             Crash::Kill => self.sim.bounce(name),
             Crash::PowerLoss => {
@@ -124,34 +140,35 @@ impl Stage {
             }
         }
         self.end_process(name);
-        self.mend_after(down_for, Mend::Start(name.into()));
+        self.repair_after(down_for, Repair::Start(name.into()));
     }
 
     pub fn terminate(&mut self, name: &str) {
         if let Some(process) = self.process(name) {
-            world().tell(format_args!("FAULT {name}: SIGTERM"));
-            world().sightings.stopping.insert(name.into());
+            world().log(format_args!("FAULT {name}: SIGTERM"));
+            world().observed.stopping.insert(name.into());
             process.terminate.cancel();
         }
     }
 
     pub fn pause(&mut self, name: &str, time: u64) {
         if let Some(process) = self.process(name).filter(|process| process.paused.is_none()) {
-            world().tell(format_args!("FAULT {name}: paused for {time} ms"));
+            world().log(format_args!("FAULT {name}: paused for {time} ms"));
+            world().saw_pause(name, time);
             process.paused = Some(Duration::ZERO);
-            self.mend_after(time, Mend::Resume(name.into()));
+            self.repair_after(time, Repair::Resume(name.into()));
         }
     }
 
-    pub fn harm(&mut self, from: &str, to: &str, harm: Harm, time: u64) {
-        let damage = Damage { from: from.into(), to: to.into(), harm };
-        self.links.add(&self.sim, damage.clone());
-        self.mend_after(time, Mend::Link(damage));
+    pub fn impair_link(&mut self, from: &str, to: &str, effect: LinkEffect, time: u64) {
+        let fault = LinkFault { from: from.into(), to: to.into(), effect };
+        self.links.add(&self.sim, fault.clone());
+        self.repair_after(time, Repair::Link(fault));
     }
 
-    pub fn mend_all(&mut self) {
-        for (_, mend) in std::mem::take(&mut self.mends) {
-            self.mend(mend);
+    pub fn repair_all(&mut self) {
+        for (_, repair) in std::mem::take(&mut self.repairs) {
+            self.repair(repair);
         }
     }
 
@@ -161,38 +178,42 @@ impl Stage {
 
     fn start(&mut self, name: &str) {
         let machine = self.machines.get_mut(name).expect("the machine exists");
-        let (process, plug) = Process::start(name, machine.program, world().rng.random());
+        let (process, host_sockets) = Process::start(name, machine.program, world().rng.random());
         machine.process = Some(process);
-        machine.plug.set(Some(plug));
+        machine.host_sockets.set(Some(host_sockets));
         self.sim.bounce(name);
-        world().tell(format_args!("{name} starts"));
+        world().log(format_args!("{name} starts"));
     }
 
     fn end_process(&mut self, name: &str) {
         let machine = self.machines.get_mut(name).expect("the machine exists");
         machine.process = None;
-        world().sightings.stopping.remove(name);
-        self.mends.retain(|(_, mend)| !matches!(mend, Mend::Resume(paused) if paused == name));
+        world().observed.stopping.remove(name);
+        self.repairs
+            .retain(|(_, repair)| !matches!(repair, Repair::Resume(paused) if paused == name));
         if machine.program == Program::Replica {
             world().crash_disk(name);
+            world().saw_replica_end(name);
         }
     }
 
-    /// A program has ended by itself. A replica may do so only when its disk has failed, or it was removed.
-    fn bury(&mut self, name: &str, exit: Result<(), String>) {
+    /// Checks why a program has ended by itself, and schedules its restart. A replica may end only if
+    /// its disk has failed, it was removed, or its binary is too old.
+    fn handle_exit(&mut self, name: &str, exit: Result<(), String>) {
         let was_removed = exit.as_ref().is_err_and(|cause| cause.contains("was removed"))
             && world().leaving.take_if(|leaving| leaving == name).is_some();
         let down_for = {
             let mut world = world();
-            world.tell(format_args!("{name} exits: {exit:?}"));
+            world.log(format_args!("{name} exits: {exit:?}"));
             match exit {
-                Ok(()) if CLIENTS.contains(&name) || world.sightings.stopping.contains(name) => {}
+                Ok(()) if CLIENTS.contains(&name) || world.observed.stopping.contains(name) => {}
                 Ok(()) if world.was_drained(name) => world.coverage.count("drain: a worker exited"),
                 Err(_) if world.disks.get(name).is_some_and(|disk| disk.has_failed) => {
                     world.coverage.count("disk: a failure stopped the replica");
                 }
                 Err(_) if was_removed => world.coverage.count("members: a removed replica stopped"),
-                _ => world.violate(format!("{name} stopped unasked: {exit:?}")),
+                Err(ref error) if world.accept_stop_of_old_binary(name, error) => {}
+                _ => world.fail(format!("{name} stopped unasked: {exit:?}")),
             }
             world.between(100..=3_000)
         };
@@ -202,24 +223,24 @@ impl Stage {
             world().wipe_disk(name);
         }
         if self.machines[name].program != Program::Client {
-            self.mend_after(down_for, Mend::Start(name.into()));
+            self.repair_after(down_for, Repair::Start(name.into()));
         }
     }
 
-    fn mend_after(&mut self, time: u64, mend: Mend) {
-        self.mends.push((world().now + time, mend));
+    fn repair_after(&mut self, time: u64, repair: Repair) {
+        self.repairs.push((world().now + time, repair));
     }
 
-    fn mend(&mut self, mend: Mend) {
-        match mend {
-            Mend::Start(name) => self.start(&name),
-            Mend::Resume(name) => {
-                world().tell(format_args!("{name} resumes"));
+    fn repair(&mut self, repair: Repair) {
+        match repair {
+            Repair::Start(name) => self.start(&name),
+            Repair::Resume(name) => {
+                world().log(format_args!("{name} resumes"));
                 world().current.clone_from(&name);
                 self.process(&name).into_iter().for_each(Process::resume);
                 "-".clone_into(&mut world().current);
             }
-            Mend::Link(damage) => self.links.remove(&self.sim, &damage),
+            Repair::Link(fault) => self.links.remove(&self.sim, &fault),
         }
     }
 }

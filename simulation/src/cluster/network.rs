@@ -18,24 +18,24 @@ const SOCKET_BYTES: usize = 256 * 1024;
 
 type Dial = (String, oneshot::Sender<io::Result<DuplexStream>>);
 
-/// The kernel's end of a process's sockets.
-pub struct Plug {
+/// The turmoil host's end of a process's sockets.
+pub struct HostSockets {
     dials: mpsc::UnboundedReceiver<Dial>,
     accepted: mpsc::UnboundedSender<io::Result<DuplexStream>>,
 }
 
-/// The process's end.
-pub struct Sockets {
+/// The process's end of its sockets.
+pub struct ProcessSockets {
     pub network: Arc<dyn Network>,
     pub incoming: UnboundedReceiverStream<io::Result<DuplexStream>>,
 }
 
-pub fn wire() -> (Plug, Sockets) {
+pub fn socket_pair() -> (HostSockets, ProcessSockets) {
     let (dialer, dials) = mpsc::unbounded_channel();
     let (accepted, incoming) = mpsc::unbounded_channel();
     (
-        Plug { dials, accepted },
-        Sockets { network: Arc::new(Dialer(dialer)), incoming: incoming.into() },
+        HostSockets { dials, accepted },
+        ProcessSockets { network: Arc::new(Dialer(dialer)), incoming: incoming.into() },
     )
 }
 
@@ -50,9 +50,10 @@ impl Network for Dialer {
     }
 }
 
-/// A host's software. With no process plugged in, it refuses connections.
-pub async fn kernel(plug: Rc<Cell<Option<Plug>>>) -> turmoil::Result {
-    let Some(Plug { mut dials, accepted }) = plug.take() else {
+/// Runs a turmoil host, which dials and accepts for its process. With no process, it refuses
+/// connections.
+pub async fn run_host(host_sockets: Rc<Cell<Option<HostSockets>>>) -> turmoil::Result {
+    let Some(HostSockets { mut dials, accepted }) = host_sockets.take() else {
         return std::future::pending().await;
     };
     let listener = TcpListener::bind(("0.0.0.0", PORT)).await?;
@@ -60,16 +61,17 @@ pub async fn kernel(plug: Rc<Cell<Option<Plug>>>) -> turmoil::Result {
         tokio::select! {
             biased;
             Some((address, answer)) = dials.recv() => {
-                spawn_local(async move { answer.send(TcpStream::connect(address).await.map(pump)).ok() });
+                spawn_local(async move { answer.send(TcpStream::connect(address).await.map(forward)).ok() });
             }
             connection = listener.accept() => {
-                accepted.send(Ok(pump(connection?.0))).ok();
+                accepted.send(Ok(forward(connection?.0))).ok();
             }
         }
     }
 }
 
-fn pump(mut socket: TcpStream) -> DuplexStream {
+/// Copies bytes both ways between a turmoil socket and the stream that it returns.
+fn forward(mut socket: TcpStream) -> DuplexStream {
     let (theirs, mut ours) = tokio::io::duplex(SOCKET_BYTES);
     spawn_local(async move {
         // hyper's `date` header holds real time, so a message's size can differ between runs. With

@@ -6,21 +6,21 @@ use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::network::wire;
-use super::{Plug, Program};
+use super::network::{HostSockets, socket_pair};
+use super::programs::Program;
 
-/// Dropping it is a crash: no code of the program runs again.
+/// One run of a program. Dropping it is a crash: no code of the program runs again.
 pub struct Process {
     runtime: Runtime,
     exit: oneshot::Receiver<Result<(), String>>,
-    /// SIGTERM.
+    /// Cancelled to send SIGTERM.
     pub terminate: CancellationToken,
     /// The time that has passed since it was paused, while it is.
     pub paused: Option<Duration>,
 }
 
 impl Process {
-    pub fn start(name: &str, program: Program, seed: u64) -> (Self, Plug) {
+    pub fn start(name: &str, program: Program, seed: u64) -> (Self, HostSockets) {
         let mut builder = Builder::new_current_thread();
         #[cfg(tokio_unstable)]
         builder.rng_seed(tokio::runtime::RngSeed::from_bytes(&seed.to_le_bytes()));
@@ -29,12 +29,12 @@ impl Process {
             .start_paused(true)
             .build()
             .expect("it needs nothing of the system");
-        let (plug, sockets) = wire();
+        let (host_sockets, sockets) = socket_pair();
         let (exited, exit) = oneshot::channel();
         let terminate = CancellationToken::new();
         let main = program.run(name.into(), seed, sockets, terminate.clone());
         runtime.spawn(async move { exited.send(main.await).ok() });
-        (Self { runtime, exit, terminate, paused: None }, plug)
+        (Self { runtime, exit, terminate, paused: None }, host_sockets)
     }
 
     /// Lets `tick` pass. Returns how the program ended, if it has.
@@ -46,7 +46,7 @@ impl Process {
         self.exit.try_recv().ok()
     }
 
-    /// The process finds that its clock has jumped, and that all its timers are due at once.
+    /// Ends a pause. The process finds that its clock has jumped, and that its timers are due.
     pub fn resume(&mut self) {
         if let Some(missed) = self.paused.take() {
             self.runtime.block_on(tokio::time::advance(missed));

@@ -1,24 +1,27 @@
-//! A disk that takes its time, can fail, and at a crash may lose any write that has not returned.
+//! A fake disk. A write takes time and can fail, and a crash may lose one that has not returned.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use gateraft_proto::peer;
 use gateraft_proto::peer::entry::Payload;
 use gateraft_raft::{Batch, Contents, Disk, Key};
 use gateraft_statemachine::{Command, Entry};
 use prost::Message;
 
+use crate::params::OLD;
 use crate::world::{World, world};
 
 /// What a replica's disk holds.
 #[derive(Default)]
-pub struct Platter {
+pub struct DiskState {
     records: BTreeMap<Key, Bytes>,
     snapshot: Option<Bytes>,
+    /// The format that it is marked with, once a replica has raised that.
+    pub mark: Option<u16>,
     unsynced: BTreeMap<u64, Write>,
     writes: u64,
     /// The terms in which this replica stored a committed vote for itself.
@@ -36,16 +39,17 @@ pub struct Platter {
 enum Write {
     Records(Batch),
     Snapshot(Bytes),
+    Mark(u16),
 }
 
-/// The part of a data folder's identity that we need.
+/// The part of a replica's stored identity that the simulation reads.
 #[derive(Message)]
 struct Identity {
     #[prost(fixed64, tag = "2")]
     id: u64,
 }
 
-impl Platter {
+impl DiskState {
     pub fn has_identity(&self) -> bool {
         self.records.contains_key(&Key::Identity)
     }
@@ -70,13 +74,38 @@ impl Platter {
         commands.flatten().any(|command| is_it(&command))
     }
 
+    pub fn format(&self) -> u16 {
+        self.mark.unwrap_or(OLD)
+    }
+
+    pub fn is_being_marked(&self) -> bool {
+        self.unsynced.values().any(|write| matches!(write, Write::Mark(_)))
+    }
+
+    /// The members at this index of the log.
+    pub fn members_at(&self, index: u64) -> Option<peer::Membership> {
+        let mut earlier = self.records.range(Key::Entry(0)..Key::Entry(index)).rev();
+        let in_log = earlier.find_map(|(key, _)| {
+            let peer::Entry { id, payload } = self.record(*key)?;
+            let Payload::Membership(members) = payload? else { return None };
+            Some((id?.index, members))
+        });
+        let in_snapshot = self.snapshot.clone().and_then(|file| {
+            let (meta, _) = read_snapshot(file);
+            Some((meta.membership_log_id?.index, meta.membership?))
+        });
+        let newest = in_log.into_iter().chain(in_snapshot).max_by_key(|(index, _)| *index);
+        newest.map(|(_, members)| members)
+    }
+
     fn record<M: Message + Default>(&self, key: Key) -> Option<M> {
         M::decode(self.records.get(&key)?.clone()).ok()
     }
 
-    fn land(&mut self, write: Write) {
+    fn persist(&mut self, write: Write) {
         match write {
             Write::Snapshot(file) => self.snapshot = Some(file),
+            Write::Mark(format) => self.mark = Some(format),
             Write::Records(batch) => {
                 for (key, value) in batch {
                     let entry = value
@@ -105,36 +134,89 @@ impl Platter {
     }
 }
 
+/// The metadata of a snapshot file, and the format of the state in it.
+fn read_snapshot(mut file: Bytes) -> (peer::SnapshotMeta, u16) {
+    let first_line = file.iter().position(|byte| *byte == b'\n').expect("it has a first line");
+    file.advance(first_line + 1);
+    let meta = peer::SnapshotMeta::decode_length_delimited(&mut file).expect("it has metadata");
+    (meta, file.get_u16())
+}
+
+/// The entries with commands that a write holds.
+fn entries_in(write: &Write) -> Vec<(peer::LogId, Entry)> {
+    let Write::Records(batch) = write else { return Vec::new() };
+    let entry = |(_, value): (_, &Option<Bytes>)| {
+        let peer::Entry { id, payload } = peer::Entry::decode(value.clone()?).ok()?;
+        let Payload::Data(bytes) = payload? else { return None };
+        Some((id?, Entry::decode(&bytes).ok()?))
+    };
+    batch.range(Key::Entry(0)..).filter_map(entry).collect()
+}
+
 impl World {
-    pub fn disk(&mut self, replica: &str) -> &mut Platter {
+    /// On how many disks this entry is durable, or was when the disk was wiped.
+    pub fn copies_of(&self, term: u64, index: u64) -> usize {
+        let disks = self.disks.values().chain(&self.lost_disks);
+        disks.filter(|disk| disk.term_at(index) == Some(term)).count()
+    }
+
+    /// Makes a write durable, and shows its entries to the checker.
+    fn persist(&mut self, replica: &str, write: Write) {
+        let entries = entries_in(&write);
+        self.disk(replica).persist(write);
+        for (id, entry) in entries {
+            let result = self.check_stored_entry(replica, id, &entry);
+            self.check(result);
+        }
+    }
+
+    /// Checks the formats of a write that the running replica begins.
+    fn check_write(&self, write: &Write) -> Result<(), String> {
+        let marked = self.disks[&self.current].format();
+        self.check_known("a disk", marked)?;
+        match write {
+            Write::Records(_) => Ok(()),
+            Write::Snapshot(file) => {
+                let (_, format) = read_snapshot(file.clone());
+                self.check_stored_format("a snapshot", format)?;
+                let is_marked = format <= marked;
+                is_marked
+                    .then_some(())
+                    .ok_or("a snapshot is of a newer format than its disk".into())
+            }
+            Write::Mark(format) => self.check_stored_format("a mark", *format),
+        }
+    }
+
+    pub fn disk(&mut self, replica: &str) -> &mut DiskState {
         self.disks.get_mut(replica).expect("every replica has a disk")
     }
 
-    /// Whether every disk is a voter's and knows so. Only then may one be lost for good.
+    /// Whether a disk may be lost for good, which is when every replica is a voter and knows so.
     pub fn can_spare_a_replica(&self) -> bool {
-        let ids: BTreeSet<_> = self.disks.values().filter_map(Platter::id).collect();
+        let ids: BTreeSet<_> = self.disks.values().filter_map(DiskState::id).collect();
         let mut known = self.disks.values().map(|disk| &disk.members);
         let Some(first @ Some((_, members))) = known.next() else { return false };
-        let is_whole = matches!(&members.voter_sets[..], [voters] if voters.ids.iter().eq(&ids));
+        let all_vote = matches!(&members.voter_sets[..], [voters] if voters.ids.iter().eq(&ids));
         self.leaving.is_none()
-            && is_whole
+            && all_vote
             && ids.len() == self.disks.len()
             && known.all(|other| other == first)
     }
 
-    /// The replica must be down.
+    /// Gives a replica that is down an empty disk.
     pub fn wipe_disk(&mut self, replica: &str) {
-        self.tell(format_args!("FAULT {replica}: an empty disk"));
-        let new = Platter { joins: self.chance(0.5), ..Platter::default() };
+        self.log(format_args!("FAULT {replica}: an empty disk"));
+        let new = DiskState { joins: self.chance(0.5), ..DiskState::default() };
         let old = std::mem::replace(self.disk(replica), new);
         self.lost_disks.push(old);
     }
 
-    /// Each write that was under way has reached the disk whole, or not at all.
+    /// Settles the writes that were under way at a crash. Each reaches the disk whole, or not at all.
     pub fn crash_disk(&mut self, replica: &str) {
         for write in std::mem::take(&mut self.disk(replica).unsynced).into_values() {
             if self.chance(0.3) {
-                self.disk(replica).land(write);
+                self.persist(replica, write);
             } else {
                 self.coverage.count("disk: an unsynced write was lost");
             }
@@ -143,15 +225,16 @@ impl World {
     }
 }
 
-pub(super) struct SimDisk(pub String);
+pub struct SimDisk(pub String);
 
 impl SimDisk {
     async fn write(&self, write: Write) -> io::Result<()> {
         let (number, latency) = {
             let world = &mut *world();
+            world.check(world.check_write(&write));
             let is_slow = world.now < world.disk(&self.0).slow_until;
             let latency =
-                world.between(if is_slow { 50..=600 } else { world.setup.sync_latency.clone() });
+                world.between(if is_slow { 50..=600 } else { world.params.sync_latency.clone() });
             let disk = world.disk(&self.0);
             disk.writes += 1;
             disk.unsynced.insert(disk.writes, write);
@@ -161,20 +244,31 @@ impl SimDisk {
         let mut world = world();
         let disk = world.disk(&self.0);
         if std::mem::take(&mut disk.fails_next_write) {
-            // The write stays unsynced, so nobody knows whether it has landed.
+            // The write stays unsynced, so it may or may not survive a crash.
             disk.has_failed = true;
             return Err(io::Error::other("the disk has failed"));
         }
         let write = disk.unsynced.remove(&number).expect("only a crash takes it");
-        disk.land(write);
+        world.persist(&self.0, write);
         Ok(())
     }
 }
 
 #[async_trait]
 impl Disk for SimDisk {
+    async fn format(&self) -> io::Result<u32> {
+        Ok(world().disk(&self.0).format().into())
+    }
+
+    async fn raise_format(&self, to: u32) -> io::Result<()> {
+        self.write(Write::Mark(to.try_into().map_err(io::Error::other)?)).await
+    }
+
     async fn load(&self) -> io::Result<BTreeMap<Key, Bytes>> {
-        Ok(world().disk(&self.0).records.clone())
+        let world = &mut *world();
+        let result = world.check_known("a disk", world.disks[&self.0].format());
+        world.check(result);
+        Ok(world.disk(&self.0).records.clone())
     }
 
     async fn commit(&self, batch: Batch) -> io::Result<()> {

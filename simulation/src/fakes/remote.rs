@@ -1,4 +1,4 @@
-//! The git remote that every project shares. The base branch has a straight history.
+//! The fake git remote that every project shares. The base branch has a straight history.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,13 +1,13 @@
-//! A webhook's receiver. A request may be lost on its way there, and so may its answer.
+//! A fake receiver of a webhook. A request may be lost on its way there, and so may its answer.
 
 use std::time::Duration;
 
 use async_trait::async_trait;
-use gateraft_node::{Courier, Letter, Undelivered};
+use gateraft_node::{Undelivered, WebhookRequest, WebhookSender};
 
 use crate::world::world;
 
-pub(super) struct SimCourier;
+pub struct SimWebhookReceiver;
 
 async fn travel() -> Result<(), Undelivered> {
     let time = world().between(1..=60);
@@ -20,10 +20,10 @@ async fn travel() -> Result<(), Undelivered> {
 }
 
 #[async_trait]
-impl Courier for SimCourier {
-    async fn post(&self, letter: Letter) -> Result<(), Undelivered> {
+impl WebhookSender for SimWebhookReceiver {
+    async fn post(&self, request: WebhookRequest) -> Result<(), Undelivered> {
         travel().await?;
-        let id = letter.headers.iter().find(|(name, _)| *name == "webhook-id");
+        let id = request.headers.iter().find(|(name, _)| *name == "webhook-id");
         world().saw_event_received(id.map_or("", |(_, id)| id));
         travel().await
     }

@@ -1,107 +1,30 @@
-//! git and commands for a worker. They take time, and at times they fail.
+//! Fake git and commands for a worker. They take time, and at times they fail.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
-use bytes::Bytes;
-use gateraft_proto::v1::{
-    self, Assignment, Check, DevStep, DiffSubject, Finding, RecordSpendRequest, Revision,
+use gateraft_proto::Client;
+use gateraft_proto::v1::{Assignment, Check, DevStep, Finding, Revision, assignment};
+use gateraft_statemachine::AttemptId;
+use gateraft_worker::{
+    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, Branches, Develop, Merge, PushResult,
+    RebaseResult, RunChecks, Workspace,
 };
-use gateraft_statemachine::{Incarnation, Token};
-use gateraft_worker::{AgentEnd, AgentRun, Bench, Host, Job, Liaison, Push, Rebase, Work};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use crate::scenarios::{BLOCKER_PROJECT, Next};
-use crate::workload::attempt_ref;
+use super::agent::run_fake_agent;
+use super::mistakes;
+use crate::scenarios::{BLOCKER_PROJECT, Subject};
 use crate::world::{World, world};
 
-pub(super) struct SimHost;
-
-fn token_in(token: v1::Token) -> Token {
-    Token { cluster: Incarnation(token.cluster), sequence: token.sequence }
-}
-
-#[async_trait]
-impl Host for SimHost {
-    async fn open(
-        &self,
-        assignment: &Assignment,
-        stop: CancellationToken,
-    ) -> Result<Box<dyn Bench>> {
-        let token = token_in(assignment.token.context("the assignment has no token")?);
-        world().saw_step_start(token, assignment);
-        Ok(Box::new(SimBench {
-            token,
-            assignment: assignment.clone(),
-            stop,
-            commit: String::new(),
-            base_commit: String::new(),
-            requests: 0,
-            rate_limits: 0,
-        }))
-    }
-
-    fn unreported_spend(&self) -> Vec<RecordSpendRequest> {
-        let world = world();
-        let unended = world
-            .sightings
-            .costs
-            .iter()
-            .filter(|(token, _)| !world.sightings.ended.contains(token));
-        let report = |(token, &total_micros): (&Token, &u64)| {
-            let attempt = world
-                .history
-                .attempts
-                .get(token)
-                .filter(|a| a.worker.name.as_str() == world.current)?;
-            let attempt = attempt_ref(&attempt.task, *token);
-            Some(RecordSpendRequest { attempt, total_micros, partial: true })
-        };
-        unended.filter_map(report).collect()
-    }
-
-    fn forget_spend(&self, token: v1::Token) {
-        world().sightings.ended.insert(token_in(token));
-    }
-
-    async fn read_log(&self, _: v1::Token, _: u64) -> Result<Bytes> {
-        bail!("simulated commands have no output")
-    }
-
-    async fn read_diff(&self, subject: DiffSubject, _: u64) -> Result<Bytes> {
-        world().saw_source_use(&subject.project, "a diff");
-        bail!("simulated commits have no content")
-    }
-
-    async fn list_refs(&self, project: &str, _: &str, pattern: &str) -> Result<Vec<String>> {
-        world().saw_source_use(project, "a sweep");
-        pass(2..=60).await;
-        let mut world = world();
-        ensure!(world.faults_have_ended || !world.goes_wrong(0.05), "the remote hung up");
-        let fits = |name: &&String| {
-            pattern.strip_suffix('*').map_or(*name == pattern, |start| name.starts_with(start))
-        };
-        Ok(world.remote.refs.keys().filter(fits).cloned().collect())
-    }
-
-    async fn delete_refs(&self, _: &str, _: &str, refs: &[String]) -> Result<()> {
-        pass(2..=60).await;
-        let mut world = world();
-        for name in refs {
-            world.saw_ref_deleted(name);
-            world.remote.refs.remove(name);
-        }
-        Ok(())
-    }
-}
-
-pub(super) struct SimBench {
-    pub token: Token,
+pub(super) struct SimWorkspace {
+    pub attempt_id: AttemptId,
     assignment: Assignment,
     pub stop: CancellationToken,
+    client: Client,
     commit: String,
     base_commit: String,
     /// How often its agents have asked for a permission.
@@ -111,63 +34,98 @@ pub(super) struct SimBench {
 
 impl World {
     /// Whether a command or git goes wrong by itself. In a scenario, none does.
-    pub(super) fn goes_wrong(&mut self, probability: f64) -> bool {
+    pub(super) fn fails_by_chance(&mut self, probability: f64) -> bool {
         self.scenario.is_none() && self.chance(probability)
     }
 }
 
-async fn pass(milliseconds: RangeInclusive<u64>) {
+pub(super) async fn wait(milliseconds: RangeInclusive<u64>) {
     let time = world().between(milliseconds);
     sleep(Duration::from_millis(time)).await;
 }
 
 async fn reach_remote() -> Result<()> {
-    pass(2..=60).await;
-    ensure!(!world().goes_wrong(0.01), "the remote hung up");
+    wait(2..=60).await;
+    ensure!(!world().fails_by_chance(0.01), "the remote hung up");
     Ok(())
 }
 
-impl SimBench {
-    /// Most commands are short, and some outlast several leases.
+impl SimWorkspace {
+    pub(super) fn new(
+        attempt_id: AttemptId,
+        assignment: Assignment,
+        stop: CancellationToken,
+        client: Client,
+    ) -> Self {
+        let (commit, base_commit) = (String::new(), String::new());
+        Self {
+            attempt_id,
+            assignment,
+            stop,
+            client,
+            commit,
+            base_commit,
+            requests: 0,
+            rate_limits: 0,
+        }
+    }
+
+    async fn make_mistake_by_chance(&self) -> Result<()> {
+        let mistake = mistakes::make_by_chance(&self.client, self.attempt_id, &self.assignment);
+        self.stop.run_until_cancelled(mistake).await.context("stopped")?
+    }
+
+    /// Runs a command. Most are short, and some outlast several leases.
     pub(super) async fn run_command(&self) -> Result<()> {
         let time = {
             let mut world = world();
             let is_blocker =
                 self.assignment.task.as_ref().is_some_and(|task| task.project == BLOCKER_PROJECT);
-            let lease = world.setup.lease;
-            if is_blocker || world.goes_wrong(0.06) { lease..=lease * 3 } else { 100..=900 }
+            let lease = world.params.lease;
+            if is_blocker || world.fails_by_chance(0.06) { lease..=lease * 3 } else { 100..=900 }
         };
-        let ran = self.stop.run_until_cancelled(pass(time)).await;
+        let run = async {
+            wait(time).await;
+            while self.is_qa() && world().holds_qa {
+                wait(100..=100).await;
+            }
+        };
+        let ran = self.stop.run_until_cancelled(run).await;
         ran.or_else(|| {
-            world().saw_command_stopped(self.token);
+            world().saw_command_stopped(self.attempt_id);
             None
         })
         .context("stopped")
     }
 
-    /// What a check or a reviewer makes of the commit.
+    fn is_qa(&self) -> bool {
+        let Some(assignment::Step::Gate(step)) = &self.assignment.step else { return false };
+        step.gate.as_ref().is_some_and(|gate| gate.name == "qa")
+    }
+
+    /// Whether the gate's check or reviewer approves the commit.
     pub(super) fn passes(&self, gate: &str) -> Result<bool> {
         let mut world = world();
         // A broken tool stays broken for a commit, so that some tasks use up their tries.
         let is_broken = world.scenario.is_none() && self.commit[..10].ends_with("17");
-        ensure!(!is_broken && !world.goes_wrong(0.03), "the tool crashed");
-        let fails = match world.scenario.as_ref().map(|scenario| scenario.next) {
-            Some(next) => next == Next::Correct && self.commit[..10].parse() == Ok(1),
+        ensure!(!is_broken && !world.fails_by_chance(0.03), "the tool crashed");
+        let fails = match world.scenario.as_ref().map(|scenario| scenario.subject) {
+            Some(subject) => subject == Subject::Correct && self.commit[..10].parse() == Ok(1),
             None => world.chance(0.25),
         };
         if !fails {
-            world.sightings.passed.insert((self.commit.clone(), gate.into()));
+            world.observed.passed.insert((self.commit.clone(), gate.into()));
         }
         Ok(!fails)
     }
 
-    /// Each attempt makes commits of its own. `number` tells them apart.
+    /// Makes a commit and pushes it to the attempt's ref. `number` tells an attempt's commits apart.
     async fn hand_off(&self, number: u8, base_commit: String) -> Result<Revision> {
         reach_remote().await?;
-        let commit = format!("{:010}{number:030}", self.token.sequence);
+        let commit = format!("{:010}{number:030}", self.attempt_id.sequence);
         let git_ref = self.assignment.attempt_ref.clone();
         let mut world = world();
-        if world.history.state().running(self.token).is_none() {
+        if world.history.state().running(self.attempt_id).is_none() {
             world.remote.late_refs.insert(git_ref.clone());
         }
         world.remote.refs.insert(git_ref.clone(), commit.clone());
@@ -175,26 +133,22 @@ impl SimBench {
         Ok(Revision { commit, base_commit, git_ref, earlier_repo: None })
     }
 
-    /// An attempt that has lost its step may find that its refs have been swept.
+    /// Fetches a revision. Its ref may be gone only if this attempt has lost its step.
     async fn fetch(&self, Revision { commit, git_ref, .. }: &Revision) -> Result<()> {
         reach_remote().await?;
         let mut world = world();
         let is_there = world.remote.refs.get(git_ref) == Some(commit);
-        if !is_there && world.history.state().running(self.token).is_some() {
-            world.violate(format!("the remote does not hold {commit} at {git_ref}"));
+        if !is_there && world.history.state().running(self.attempt_id).is_some() {
+            world.fail(format!("the remote does not hold {commit} at {git_ref}"));
         }
         is_there.then_some(()).context("no such ref")
     }
 }
 
 #[async_trait]
-impl Bench for SimBench {
-    async fn pin(&mut self, _: &str, _: &[String]) -> Result<Revision> {
-        let tip = world().remote.tip();
-        self.hand_off(0, tip).await
-    }
-
+impl Workspace for SimWorkspace {
     async fn check_out(&mut self, revision: Option<&Revision>) -> Result<()> {
+        self.make_mistake_by_chance().await?;
         let Some(revision) = revision else {
             reach_remote().await?;
             self.base_commit = world().remote.tip();
@@ -204,24 +158,40 @@ impl Bench for SimBench {
         self.fetch(revision).await
     }
 
-    async fn check_out_on_base(&mut self, revision: &Revision) -> Result<()> {
-        self.base_commit = self.fetch_base(revision).await?;
-        Ok(())
-    }
-
-    async fn run_agent(&mut self, job: Job<'_>, liaison: &Liaison<'_>) -> AgentRun {
-        let cost_is_known = !world().goes_wrong(0.1);
-        let end = self.play_agent(job, liaison, cost_is_known).await;
+    async fn run_agent(&mut self, job: AgentJob<'_>, reporter: &dyn AgentReporter) -> AgentRun {
+        let cost_is_known = !world().fails_by_chance(0.1);
+        let end = run_fake_agent(self, job, reporter, cost_is_known).await;
         AgentRun {
             end: end.unwrap_or_else(|error| AgentEnd::Crashed(error.to_string())),
             cost_is_known,
         }
     }
 
-    async fn commit(&mut self, _: &DevStep) -> Result<Work> {
-        self.hand_off(0, self.base_commit.clone()).await.map(Work::Committed)
+    fn mask(&self, text: &str) -> String {
+        text.into()
     }
 
+    fn note(&mut self, line: &str) {
+        world().saw_step_end(self.attempt_id, line);
+    }
+
+    async fn close(self: Box<Self>) {}
+}
+
+#[async_trait]
+impl Develop for SimWorkspace {
+    async fn check_out_on_base(&mut self, revision: &Revision) -> Result<()> {
+        self.base_commit = self.fetch_base(revision).await?;
+        Ok(())
+    }
+
+    async fn commit(&mut self, _: &DevStep) -> Result<AgentWork> {
+        self.hand_off(0, self.base_commit.clone()).await.map(AgentWork::Committed)
+    }
+}
+
+#[async_trait]
+impl RunChecks for SimWorkspace {
     async fn changed_paths(&mut self, _: &Revision) -> Result<Vec<String>> {
         bail!("simulated commits have no content")
     }
@@ -232,10 +202,13 @@ impl Bench for SimBench {
             Finding { check: check.name.clone(), message: "it fails".into(), ..Default::default() };
         Ok(if self.passes(gate)? { Vec::new() } else { vec![finding] })
     }
+}
 
-    async fn outwait_repo(&mut self) -> bool {
-        pass(100..=500).await;
-        world().chance(0.5)
+#[async_trait]
+impl Branches for SimWorkspace {
+    async fn pin(&mut self, _: &str, _: &[String]) -> Result<Revision> {
+        let tip = world().remote.tip();
+        self.hand_off(0, tip).await
     }
 
     async fn branch_tip(&mut self, branch: &str) -> Result<Option<String>> {
@@ -248,13 +221,22 @@ impl Bench for SimBench {
         let mut world = world();
         ensure!(world.remote.refs.get(branch).map(String::as_str) == from, "the branch has moved");
         world.remote.refs.insert(branch.into(), to.into());
-        world.saw_branch_move(self.token, branch, to);
+        world.saw_branch_move(self.attempt_id, branch, to);
         // The push can take effect and its answer be lost.
-        ensure!(!world.goes_wrong(0.03), "the remote hung up");
+        ensure!(!world.fails_by_chance(0.03), "the remote hung up");
         Ok(())
     }
 
+    async fn wait_for_repo(&mut self) -> bool {
+        wait(100..=500).await;
+        world().chance(0.5)
+    }
+}
+
+#[async_trait]
+impl Merge for SimWorkspace {
     async fn fetch_base(&mut self, revision: &Revision) -> Result<String> {
+        self.make_mistake_by_chance().await?;
         self.fetch(revision).await?;
         Ok(world().remote.tip())
     }
@@ -265,11 +247,11 @@ impl Bench for SimBench {
     }
 
     /// Unlike git, it never notices that the base has the change, so a second landing would show.
-    async fn rebase(&mut self, revision: &Revision, tip: &str, _: &str) -> Result<Rebase> {
-        if revision.base_commit != tip && world().goes_wrong(0.2) {
-            return Ok(Rebase::Conflict("it fails".into()));
+    async fn rebase(&mut self, revision: &Revision, tip: &str, _: &str) -> Result<RebaseResult> {
+        if revision.base_commit != tip && world().fails_by_chance(0.2) {
+            return Ok(RebaseResult::Conflict("it fails".into()));
         }
-        self.hand_off(0, tip.into()).await.map(Rebase::Clean)
+        self.hand_off(0, tip.into()).await.map(RebaseResult::Clean)
     }
 
     async fn make_landing(
@@ -286,31 +268,21 @@ impl Bench for SimBench {
         Ok(Some(landing))
     }
 
-    async fn push_landing(&mut self, landing: &Revision) -> Result<Push> {
-        pass(20..=400).await;
+    async fn push_landing(&mut self, landing: &Revision) -> Result<PushResult> {
+        wait(20..=400).await;
         {
             let mut world = world();
-            ensure!(!world.goes_wrong(0.1), "the remote hung up");
+            ensure!(!world.fails_by_chance(0.1), "the remote hung up");
             // A remote that refuses a commit refuses it from every attempt.
             if world.scenario.is_none() && landing.commit[..10].ends_with('3') {
-                return Ok(Push::Refused("the branch is protected".into()));
+                return Ok(PushResult::Refused("the branch is protected".into()));
             }
             ensure!(world.remote.tip() == landing.base_commit, "the base has moved");
-            world.saw_base_move(self.token, &landing.commit);
+            world.saw_base_move(self.attempt_id, &landing.commit);
             world.remote.base.push(landing.commit.clone());
         }
-        pass(20..=200).await;
-        ensure!(!world().goes_wrong(0.1), "the remote hung up");
-        Ok(Push::Accepted)
+        wait(20..=200).await;
+        ensure!(!world().fails_by_chance(0.1), "the remote hung up");
+        Ok(PushResult::Accepted)
     }
-
-    fn mask(&self, text: &str) -> String {
-        text.into()
-    }
-
-    fn note(&mut self, line: &str) {
-        world().saw_step_end(self.token, line);
-    }
-
-    async fn close(self: Box<Self>) {}
 }

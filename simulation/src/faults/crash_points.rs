@@ -1,27 +1,36 @@
-//! Strikes at an exact point of a gate cycle, a merge or a wait for a person.
+//! Crash points: faults at an exact point of a gate cycle, a merge or a wait for a person.
 //!
-//! A trap follows one attempt. It springs only when disks, the log and the workers all show that
-//! its point is reached, so a scenario whose trap has sprung has proved its own premise.
+//! A crash point follows one attempt. It triggers only when the disks, the log and the workers all
+//! show that its point is reached, so a scenario cannot pass without reaching it.
 
 use gateraft_node::probe::Point as Probed;
-use gateraft_statemachine::{Command, GateStep, TaskKey, Token, WaitStage};
+use gateraft_statemachine::{AttemptId, Command, GateStep, SuspensionStage, TaskKey};
 
+use crate::cluster::{Cluster, Crash, TICK};
+use crate::fakes::DiskState;
 use crate::faults;
-use crate::machine::Platter;
-use crate::stage::{Crash, Stage, TICK};
 use crate::world::{World, world};
 
+/// A moment at which a fault can be injected.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Point {
     /// A check runs, and `gate_states` says so.
     InProgress,
+    /// The leader has a verdict, and has not appended it.
     Received,
+    /// The verdict is on the leader's disk alone.
     OnLeaderOnly,
+    /// It is on a majority of the disks, and no replica has applied it.
     OnMajority,
+    /// It is committed, and its worker has no answer.
     Unanswered,
+    /// The next step is `dispatch_pending`, and the leader is about to assign it.
     Pending,
+    /// The next step is `dispatch_pending`, and no worker has a free slot.
     PendingWithWorkersBusy,
+    /// Its assignment is committed, and has not been sent.
     Undelivered,
+    /// The worker has the assignment, and the leader has not heard so.
     Unacknowledged,
     /// A new leader is about to dispatch a row that it found pending, or to rescue a step.
     RescueDecided,
@@ -33,20 +42,21 @@ pub enum Point {
     Pushed,
     /// An agent's request for a permission is in the log.
     Asked,
-    /// So is a person's answer, and the agent has not been told.
+    /// A person's answer is in the log, and the agent has not been told.
     Answered,
 }
 
+/// The fault that is injected at a point.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Blow {
+pub enum Disruption {
     CrashLeader,
-    /// From the other replicas, while workers and clients still reach it.
+    /// Cuts it off from the other replicas, while workers and clients still reach it.
     CutOffLeader,
-    /// From everyone.
+    /// Cuts it off from everyone.
     IsolateLeader,
     CrashWorker,
     CrashBoth,
-    /// The same, and the worker stays down for several leases.
+    /// Crashes both, and the worker stays down for several leases.
     CrashLeaderLoseWorker,
 }
 
@@ -88,7 +98,7 @@ impl Point {
     }
 }
 
-impl Blow {
+impl Disruption {
     pub fn name(self) -> &'static str {
         match self {
             Self::CrashLeader => "crash-leader",
@@ -105,86 +115,93 @@ impl Blow {
     }
 }
 
+/// A fault that waits for its point.
 #[derive(Clone)]
-pub struct Trap {
+pub struct CrashPoint {
     pub point: Point,
-    pub blow: Blow,
-    prey: Option<Prey>,
+    pub disruption: Disruption,
+    target: Option<Target>,
 }
 
-/// The attempt that a trap follows, and what has been seen of it.
+/// The attempt that a crash point follows, and what has been seen of it.
 #[derive(Clone)]
-struct Prey {
-    token: Token,
+struct Target {
+    attempt_id: AttemptId,
     task: TaskKey,
     leader: String,
-    /// Where the applied log ended when the trap found its prey.
+    /// Where the applied log ended when this target was found.
     last_index: u64,
     /// The worker that matters now: the attempt's, and later the next step's.
     worker: String,
-    /// When the leader was last held at the trap's point.
+    /// When the leader was last held at the point.
     held_at: Option<u64>,
     /// The leader's decision, for the points of a rescue.
     decision: Option<Command>,
 }
 
-impl Trap {
-    pub fn new(point: Point, blow: Blow) -> Self {
-        Self { point, blow, prey: None }
+impl CrashPoint {
+    pub fn new(point: Point, disruption: Disruption) -> Self {
+        Self { point, disruption, target: None }
     }
 
     pub fn random(world: &mut World) -> Self {
-        let blow = world.pick(&[
-            Blow::CrashLeader,
-            Blow::CutOffLeader,
-            Blow::IsolateLeader,
-            Blow::CrashWorker,
-            Blow::CrashBoth,
-            Blow::CrashBoth,
+        let disruption = world.pick(&[
+            Disruption::CrashLeader,
+            Disruption::CutOffLeader,
+            Disruption::IsolateLeader,
+            Disruption::CrashWorker,
+            Disruption::CrashBoth,
+            Disruption::CrashBoth,
         ]);
-        Self::new(world.pick(&[&Point::WINDOW[..], &Point::MERGE].concat()), blow)
+        Self::new(world.pick(&[&Point::WINDOW[..], &Point::MERGE].concat()), disruption)
     }
 
     pub fn row(&self) -> String {
-        format!("point: {}, {}", self.point.name(), self.blow.name())
+        format!("point: {}, {}", self.point.name(), self.disruption.name())
     }
 }
 
 impl World {
     /// Follows a leader's progress. Returns whether to hold the leader where it is.
-    pub fn trap_reach(&mut self, probed: &Probed) -> bool {
-        let Some(mut trap) = self.trap.take() else { return false };
-        if trap.prey.is_none() {
-            trap.prey = self.find_prey(trap.point, probed);
+    pub fn holds_leader_at(&mut self, probed: &Probed) -> bool {
+        let Some(mut crash_point) = self.crash_point.take() else { return false };
+        if crash_point.target.is_none() {
+            crash_point.target = self.find_target(crash_point.point, probed);
         }
-        let holds = trap.prey.as_mut().is_some_and(|prey| {
-            let holds = prey.leader == self.current && self.is_the_point(trap.point, prey, probed);
+        let holds = crash_point.target.as_mut().is_some_and(|target| {
+            let holds = target.leader == self.current
+                && self.is_the_point(crash_point.point, target, probed);
             if holds {
-                prey.held_at = Some(self.now);
+                target.held_at = Some(self.now);
             }
             holds
         });
-        self.trap = Some(trap);
+        self.crash_point = Some(crash_point);
         holds
     }
 
-    fn find_prey(&self, point: Point, probed: &Probed) -> Option<Prey> {
+    fn find_target(&self, point: Point, probed: &Probed) -> Option<Target> {
         let state = self.history.state();
-        let (token, decision) = match (point, probed) {
-            (Point::InProgress, Probed::Acknowledged(token)) => (
+        let (attempt_id, decision) = match (point, probed) {
+            (Point::InProgress, Probed::Acknowledged(attempt_id)) => (
                 state
-                    .running(*token)
+                    .running(*attempt_id)
                     .filter(|running| !running.action.kind().is_dev())
-                    .map(|_| *token)?,
+                    .map(|_| *attempt_id)?,
                 None,
             ),
             (Point::RescueDecided | Point::RescueAppended, Probed::Decided { term, commands }) => {
                 commands.iter().find_map(|command| match command {
-                    Command::Rescue { token, .. } => Some((*token, Some(command.clone()))),
+                    Command::Rescue { attempt_id, .. } => {
+                        Some((*attempt_id, Some(command.clone())))
+                    }
                     Command::Assign { task, .. }
                         if self.history.is_pending_since_before(task, *term) =>
                     {
-                        Some((state.task(task).ok()?.attempts.last()?.token, Some(command.clone())))
+                        Some((
+                            state.task(task).ok()?.attempts.last()?.attempt_id,
+                            Some(command.clone()),
+                        ))
                     }
                     _ => None,
                 })?
@@ -192,21 +209,22 @@ impl World {
             (_, Probed::Received(Command::RecordGateVerdict { verdict, .. }))
                 if Point::WINDOW.contains(&point) =>
             {
-                (state.running(verdict.token).map(|_| verdict.token)?, None)
+                (state.running(verdict.attempt_id).map(|_| verdict.attempt_id)?, None)
             }
             (_, Probed::Received(Command::RecordLanding { landing, .. }))
                 if Point::MERGE.contains(&point) =>
             {
-                (state.running(landing.token).map(|_| landing.token)?, None)
+                (state.running(landing.attempt_id).map(|_| landing.attempt_id)?, None)
             }
-            (Point::Asked | Point::Answered, Probed::Received(Command::Suspend { token, .. })) => {
-                (*token, None)
-            }
+            (
+                Point::Asked | Point::Answered,
+                Probed::Received(Command::Suspend { attempt_id, .. }),
+            ) => (*attempt_id, None),
             _ => return None,
         };
-        let attempt = self.history.attempts.get(&token)?;
-        Some(Prey {
-            token,
+        let attempt = self.history.attempts.get(&attempt_id)?;
+        Some(Target {
+            attempt_id,
             task: attempt.task.clone(),
             leader: self.current.clone(),
             last_index: self.history.last_index(),
@@ -216,60 +234,65 @@ impl World {
         })
     }
 
-    fn is_the_point(&self, point: Point, prey: &mut Prey, probed: &Probed) -> bool {
+    fn is_the_point(&self, point: Point, target: &mut Target, probed: &Probed) -> bool {
         match (point, probed) {
             (Point::Received, Probed::Received(command))
-            | (Point::Unanswered, Probed::Committed(command)) => is_verdict_of(prey.token, command),
+            | (Point::Unanswered, Probed::Committed(command)) => {
+                is_verdict_of(target.attempt_id, command)
+            }
             (Point::Pending, Probed::Decided { commands, .. }) => {
                 commands.iter().any(|command| match command {
-                    Command::Assign { task, worker } if *task == prey.task => {
-                        prey.worker = worker.name.to_string();
+                    Command::Assign { task, worker } if *task == target.task => {
+                        target.worker = worker.name.to_string();
                         true
                     }
                     _ => false,
                 })
             }
-            (Point::Undelivered, Probed::Delivering(token)) => {
-                self.next_attempt(prey) == Some(*token)
+            (Point::Undelivered, Probed::Delivering(attempt_id)) => {
+                self.next_attempt(target) == Some(*attempt_id)
             }
             (Point::LandingRecorded, Probed::Committed(Command::RecordLanding { landing, .. })) => {
-                landing.token == prey.token
+                landing.attempt_id == target.attempt_id
             }
             (Point::RescueDecided, Probed::Decided { .. }) => true,
             _ => false,
         }
     }
 
-    fn next_attempt(&self, prey: &Prey) -> Option<Token> {
-        let attempts = &self.history.state().task(&prey.task).ok()?.attempts;
-        attempts.iter().map(|attempt| attempt.token).find(|token| *token > prey.token)
+    fn next_attempt(&self, target: &Target) -> Option<AttemptId> {
+        let attempts = &self.history.state().task(&target.task).ok()?.attempts;
+        attempts
+            .iter()
+            .map(|attempt| attempt.attempt_id)
+            .find(|attempt_id| *attempt_id > target.attempt_id)
     }
 
-    fn is_reached(&self, point: Point, prey: &Prey) -> bool {
+    fn is_reached(&self, point: Point, target: &Target) -> bool {
         let state = self.history.state();
         let verdict_on = || -> Vec<&String> {
-            let has_it = |disk: &Platter| {
-                disk.holds_after(prey.last_index, |c| is_verdict_of(prey.token, c))
+            let has_it = |disk: &DiskState| {
+                disk.holds_after(target.last_index, |c| is_verdict_of(target.attempt_id, c))
             };
             self.disks.iter().filter(|(_, disk)| has_it(disk)).map(|(name, _)| name).collect()
         };
-        let is_held = prey.held_at.is_some_and(|at| self.now - at <= TICK.as_millis() as u64);
-        let is_applied = self.history.answer(prey.token).is_some();
-        let row = state.gate_state(&prey.task).map(|row| &row.step);
-        let next = self.next_attempt(prey).filter(|_| is_applied);
+        let is_held = target.held_at.is_some_and(|at| self.now - at <= TICK.as_millis() as u64);
+        let is_applied = self.history.answer(target.attempt_id).is_some();
+        let row = state.gate_state(&target.task).map(|row| &row.step);
+        let next = self.next_attempt(target).filter(|_| is_applied);
         let is_pending =
             is_applied && next.is_none() && matches!(row, Some(GateStep::DispatchPending { .. }));
-        let has_started = |token| self.sightings.started.contains(&token);
+        let has_started = |attempt_id| self.observed.started.contains(&attempt_id);
         match point {
             Point::InProgress => {
-                has_started(prey.token)
+                has_started(target.attempt_id)
                     && matches!(row, Some(GateStep::InProgress { subagent: Some(_), .. }))
             }
             Point::Received => is_held && verdict_on().is_empty(),
-            Point::OnLeaderOnly => !is_applied && verdict_on() == [&prey.leader],
-            Point::OnMajority => !is_applied && verdict_on().len() >= self.setup.majority(),
+            Point::OnLeaderOnly => !is_applied && verdict_on() == [&target.leader],
+            Point::OnMajority => !is_applied && verdict_on().len() >= self.params.majority(),
             Point::Unanswered => {
-                is_held && is_applied && !self.sightings.ended.contains(&prey.token)
+                is_held && is_applied && !self.observed.ended.contains(&target.attempt_id)
             }
             Point::Pending => is_held && is_pending,
             Point::PendingWithWorkersBusy => {
@@ -277,67 +300,72 @@ impl World {
             }
             Point::Undelivered => is_held && next.is_some_and(|next| !has_started(next)),
             Point::Unacknowledged => next.is_some_and(|next| {
-                has_started(next) && !self.sightings.acknowledged.contains(&next)
+                has_started(next) && !self.observed.acknowledged.contains(&next)
             }),
             Point::LandingRecorded => {
-                is_held && state.task(&prey.task).is_ok_and(|task| task.landing.is_some())
+                is_held && state.task(&target.task).is_ok_and(|task| task.landing.is_some())
             }
-            Point::Pushed => !is_applied && self.sightings.landed.contains_key(&prey.task),
-            Point::Asked => state.approvals().next().is_some(),
+            Point::Pushed => !is_applied && self.observed.landed.contains_key(&target.task),
+            Point::Asked => state.permission_requests().next().is_some(),
             Point::Answered => {
-                let wait = state.running(prey.token).map(|running| &running.wait.stage);
-                matches!(wait, Some(WaitStage::Answered { .. }))
-                    && !self.sightings.answered.contains(&prey.token)
+                let wait =
+                    state.running(target.attempt_id).map(|running| &running.last_suspension.stage);
+                matches!(wait, Some(SuspensionStage::Answered { .. }))
+                    && !self.observed.answered.contains(&target.attempt_id)
             }
             Point::RescueDecided => is_held,
             Point::RescueAppended => {
-                let is_decision = |command: &Command| Some(command) == prey.decision.as_ref();
-                self.disks[&prey.leader].holds_after(prey.last_index, is_decision)
-                    && self.history.last_index() == prey.last_index
+                let is_decision = |command: &Command| Some(command) == target.decision.as_ref();
+                self.disks[&target.leader].holds_after(target.last_index, is_decision)
+                    && self.history.last_index() == target.last_index
             }
         }
     }
 }
 
-fn is_verdict_of(token: Token, command: &Command) -> bool {
-    matches!(command, Command::RecordGateVerdict { verdict, .. } if verdict.token == token)
+fn is_verdict_of(attempt_id: AttemptId, command: &Command) -> bool {
+    matches!(command, Command::RecordGateVerdict { verdict, .. } if verdict.attempt_id == attempt_id)
 }
 
-/// Springs the trap if its point is reached, and says whether it did.
-pub fn spring(stage: &mut Stage) -> bool {
-    let (blow, leader, worker) = {
+/// Injects the waiting fault if its point is reached, and returns whether it did.
+pub fn trigger(cluster: &mut Cluster) -> bool {
+    let (disruption, leader, worker) = {
         let mut world = world();
-        let Some(trap @ Trap { point, prey: Some(prey), .. }) = &world.trap else { return false };
-        if !world.is_reached(*point, prey) {
+        let Some(crash_point @ CrashPoint { point, target: Some(target), .. }) = &world.crash_point
+        else {
+            return false;
+        };
+        if !world.is_reached(*point, target) {
             return false;
         }
         let next = world
-            .next_attempt(prey)
+            .next_attempt(target)
             .filter(|_| matches!(point, Point::Undelivered | Point::Unacknowledged));
-        let worker = next.map_or(prey.worker.clone(), |next| {
+        let worker = next.map_or(target.worker.clone(), |next| {
             world.history.attempts[&next].worker.name.to_string()
         });
-        let (row, sprung) = (trap.row(), (trap.blow, prey.leader.clone(), worker));
-        world.tell(format_args!("TRAP {row}"));
+        let (row, triggered) =
+            (crash_point.row(), (crash_point.disruption, target.leader.clone(), worker));
+        world.log(format_args!("FAULT at {row}"));
         world.coverage.count(row);
-        world.trap = None;
-        sprung
+        world.crash_point = None;
+        triggered
     };
     // Long enough for another leader to be elected, and at times for a lease to end.
     let time = 2_000 + faults::some_time();
-    if blow.hits_worker() {
-        let time = if blow == Blow::CrashLeaderLoseWorker { 30_000 } else { time };
-        world().impair(&worker, time);
-        stage.crash(&worker, Crash::PowerLoss, time);
+    if disruption.hits_worker() {
+        let time = if disruption == Disruption::CrashLeaderLoseWorker { 30_000 } else { time };
+        world().note_unreachable(&worker, time);
+        cluster.crash(&worker, Crash::PowerLoss, time);
     }
-    match blow {
-        Blow::CrashLeader | Blow::CrashBoth | Blow::CrashLeaderLoseWorker => {
-            stage.crash(&leader, Crash::PowerLoss, time)
+    match disruption {
+        Disruption::CrashLeader | Disruption::CrashBoth | Disruption::CrashLeaderLoseWorker => {
+            cluster.crash(&leader, Crash::PowerLoss, time)
         }
-        Blow::CutOffLeader | Blow::IsolateLeader => {
-            faults::cut_off_leader(stage, &leader, blow == Blow::IsolateLeader, time)
+        Disruption::CutOffLeader | Disruption::IsolateLeader => {
+            faults::cut_off_leader(cluster, &leader, disruption == Disruption::IsolateLeader, time)
         }
-        Blow::CrashWorker => {}
+        Disruption::CrashWorker => {}
     }
     true
 }

@@ -1,4 +1,4 @@
-//! What the simulated people do, through the production client.
+//! The workload: what simulated people do through the production client.
 
 /// Makes a write that is given up and tried again, with one id, until it has an answer.
 macro_rules! write_once {
@@ -6,25 +6,26 @@ macro_rules! write_once {
         $person.requests += 1;
         let request_id = format!("{}-{}", $person.name, $person.requests);
         let request = $request { request_id: request_id.clone(), $($fields)* };
-        let answer = persist(|| $person.client.$method(request.clone())).await;
+        let answer = call_until_answered(|| $person.client.$method(request.clone())).await;
         world().saw_write_answered(&request_id, answer.is_ok());
     }};
 }
 
-mod operating;
-mod steering;
+mod operator;
+mod requests;
 
 use std::time::Duration;
 
 use gateraft_proto::v1::*;
-use gateraft_proto::{Client, ClientError, Patience};
+use gateraft_proto::{Client, ClientError, RetryFor};
 use gateraft_statemachine::{StepKind, TaskKey};
 use tokio::time::{sleep, timeout};
 use tonic::Code;
 
-use crate::scenarios::{BLOCKER_PROJECT, Next, Scenario};
-use crate::setup::{LABEL, Setup};
-use crate::stage::CLIENTS;
+use crate::cluster::CLIENTS;
+use crate::fakes::Mistake;
+use crate::params::{LABEL, Params};
+use crate::scenarios::{BLOCKER_PROJECT, Scenario, Subject};
 use crate::world::world;
 
 const PROJECTS: [&str; 2] = ["shop", "admin"];
@@ -35,20 +36,23 @@ pub fn task_ref(key: &TaskKey) -> TaskRef {
     TaskRef { project: key.project.to_string(), id: key.task.to_string() }
 }
 
-pub fn attempt_ref(key: &TaskKey, token: gateraft_statemachine::Token) -> Option<AttemptRef> {
-    let token = Token { cluster: token.cluster.0, sequence: token.sequence };
+pub fn attempt_ref(
+    key: &TaskKey,
+    attempt_id: gateraft_statemachine::AttemptId,
+) -> Option<AttemptRef> {
+    let token = Token { cluster: attempt_id.cluster.0, sequence: attempt_id.sequence };
     Some(AttemptRef { task: Some(task_ref(key)), token: Some(token) })
 }
 
 pub async fn run(name: &str, client: Client) {
-    let client = client.with_patience(Patience::For(Duration::from_secs(1)));
+    let client = client.retrying(RetryFor::Time(Duration::from_secs(1)));
     let mut person = Person { name, client, requests: 0, tasks: Vec::new() };
     let scenario = world().scenario.clone();
     match scenario {
         _ if name == CLIENTS[2] => {
             tokio::join!(biased; person.keep_reading(), person.operate());
         }
-        Some(scenario) if name == CLIENTS[0] => person.play_scenario(&scenario).await,
+        Some(scenario) if name == CLIENTS[0] => person.follow_scenario(&scenario).await,
         Some(_) => {}
         None => {
             person.act_at_random().await;
@@ -66,7 +70,7 @@ struct Person<'a> {
 }
 
 impl Person<'_> {
-    async fn play_scenario(&mut self, scenario: &Scenario) {
+    async fn follow_scenario(&mut self, scenario: &Scenario) {
         self.apply(PROJECTS[0]).await;
         self.submit(PROJECTS[0], false, Vec::new()).await;
         if scenario.has_blocker() {
@@ -75,12 +79,12 @@ impl Person<'_> {
             while self.read(self.tasks[0].clone()).await.attempts.len() < 2 {}
             self.submit(BLOCKER_PROJECT, true, Vec::new()).await;
         }
-        if let Next::Answer { .. } = scenario.next {
+        if let Subject::Answer { .. } = scenario.subject {
             while self.read(self.tasks[0].clone()).await.status != "awaiting_user" {
                 self.allow_slowly().await;
             }
         }
-        if scenario.next == Next::Merge {
+        if scenario.subject == Subject::Merge {
             while self.read(self.tasks[0].clone()).await.status != "awaiting_user" {}
             write_once!(
                 self.merge_task(MergeTaskRequest {
@@ -92,7 +96,7 @@ impl Person<'_> {
     }
 
     async fn act_at_random(&mut self) {
-        if self.name == CLIENTS[0] && world().setup.has_webhook {
+        if self.name == CLIENTS[0] && world().params.has_webhook {
             let (name, url, secret) =
                 ("tracker".into(), "http://tracker".into(), vec![0; 32].into());
             write_once!(self.set_webhook(SetWebhookRequest {
@@ -107,15 +111,15 @@ impl Person<'_> {
             self.apply(project).await;
         }
         let (tasks, time) = {
-            let setup = &world().setup;
-            (setup.tasks, setup.faults_for)
+            let params = &world().params;
+            (params.tasks, params.faults_for)
         };
         while !world().faults_have_ended {
             let is_due = world().now >= time * self.tasks.len() as u64 / (tasks as u64 + 1);
             if is_due && self.tasks.len() < tasks {
                 self.submit_at_random().await;
             } else {
-                self.steer_at_random().await;
+                self.request_at_random().await;
             }
             let pause = world().between(10..=400);
             sleep(Duration::from_millis(pause)).await;
@@ -131,7 +135,7 @@ impl Person<'_> {
                 (world.between(50..=400), world.between(0..=4))
             };
             sleep(Duration::from_millis(pause)).await;
-            (0..hops).for_each(|_| self.client.distrust(self.client.preferred()));
+            (0..hops).for_each(|_| self.client.move_on_from(self.client.preferred()));
             let newest = world()
                 .history
                 .attempts
@@ -147,18 +151,19 @@ impl Person<'_> {
         }
     }
 
-    /// Simulated commits have no content, so all that counts of a diff is which workers are asked.
+    /// Reads a task and its diff. Simulated commits have no content, so the checker looks only at
+    /// which workers are asked.
     async fn read_with_diff(&self, name: TaskRef) {
         let commit = self.read(name.clone()).await.commit;
-        if let Some(commit) = commit.filter(|_| world().setup.is_labelled(&name.project)) {
+        if let Some(commit) = commit.filter(|_| world().params.is_labelled(&name.project)) {
             let request = ReadDiffRequest { task: Some(name), commit, offset: 0 };
             self.client.read_diff(request).await.ok();
         }
     }
 
-    /// An operator's view must come right too: a leader, all replicas voting, all workers connected.
+    /// Waits until the cluster's status shows a leader, all replicas voting and all workers connected.
     async fn await_healthy_status(&self) {
-        let Setup { replicas, workers, .. } = world().setup.clone();
+        let Params { replicas, workers, .. } = world().params.clone();
         loop {
             let status = self.client.cluster_status().await.unwrap_or_default();
             let connected = status.workers.iter().filter(|worker| worker.connected).count();
@@ -169,7 +174,7 @@ impl Person<'_> {
             {
                 return;
             }
-            world().tell(format_args!(
+            world().log(format_args!(
                 "status: leader {:?}, {connected} of {workers} workers",
                 status.leader
             ));
@@ -190,34 +195,34 @@ impl Person<'_> {
     }
 
     async fn apply(&mut self, name: &str) {
-        let parallel = world().setup.parallel;
+        let parallel = world().params.parallel;
         self.apply_with(name, parallel).await;
     }
 
     async fn apply_with(&mut self, name: &str, parallel: u32) {
-        let setup = world().setup.clone();
+        let params = world().params.clone();
         let tool = AgentTool {
             program: Some(agent_tool::Program::Run("agent".into())),
             ..Default::default()
         };
         let gate = |&name: &&str| {
             let review = Review { agent: Some(tool.clone()), instructions: "Review it.".into() };
-            let (kind, retries) = match setup.reviewed == Some(name) {
+            let (kind, retries) = match params.reviewed == Some(name) {
                 true => (check::Kind::Review(review), 0),
-                false => (check::Kind::Run("check".into()), setup.check_retries),
+                false => (check::Kind::Run("check".into()), params.check_retries),
             };
             let check =
                 Check { name: "check".into(), kind: Some(kind), retries, ..Default::default() };
-            let labels = (setup.labelled == Some(name)).then(|| LABEL.into());
+            let labels = (params.labelled == Some(name)).then(|| LABEL.into());
             Gate { name: name.into(), checks: vec![check], labels: labels.into_iter().collect() }
         };
         let project = Some(Project {
             name: name.into(),
             repo: "remote".into(),
-            labels: setup.is_labelled(name).then(|| LABEL.into()).into_iter().collect(),
-            max_gate_corrections: Some(setup.max_gate_corrections),
-            task_budget: Some(Budget { limit: Some(budget::Limit::Micros(setup.budget_micros)) }),
-            daily_budget: setup
+            labels: params.is_labelled(name).then(|| LABEL.into()).into_iter().collect(),
+            max_gate_corrections: Some(params.max_gate_corrections),
+            task_budget: Some(Budget { limit: Some(budget::Limit::Micros(params.budget_micros)) }),
+            daily_budget: params
                 .daily_budget_micros
                 .map(|micros| Budget { limit: Some(budget::Limit::Micros(micros)) }),
             agent: Some(Agent {
@@ -225,7 +230,7 @@ impl Person<'_> {
                 parallel: Some(parallel),
                 ..Default::default()
             }),
-            gates: setup.gates.iter().map(gate).collect(),
+            gates: params.gates.iter().map(gate).collect(),
             ..Default::default()
         });
         write_once!(self.apply_project(ApplyProjectRequest { project }));
@@ -238,7 +243,7 @@ impl Person<'_> {
         task
     }
 
-    /// Two tasks, of which the first comes after the second.
+    /// Imports two tasks, of which the first depends on the second.
     async fn import(&mut self, project: &str) {
         let [first, second] = [(); 2].map(|()| self.name_a_task(project).id);
         let new = |id, after| NewTask { id, title: "A task".into(), after, ..Default::default() };
@@ -268,10 +273,10 @@ impl Person<'_> {
             }
             answer
         };
-        persist(read).await.unwrap_or_default()
+        call_until_answered(read).await.unwrap_or_default()
     }
 
-    /// Plays a confused worker: a verdict for another gate, or from an attempt that has ended.
+    /// Sends a verdict for another gate, or from an attempt that has ended.
     async fn send_stray_verdict(&self) {
         let request = {
             let mut world = world();
@@ -280,16 +285,20 @@ impl Person<'_> {
             if attempts.is_empty() {
                 return;
             }
-            let (token, attempt) = world.pick(&attempts);
+            let (attempt_id, attempt) = world.pick(&attempts);
             let state = world.history.state();
             let gate = match &attempt.step {
-                StepKind::Gate(gate) if state.running(token).is_none() => gate.to_string(),
+                StepKind::Gate(gate) if state.running(attempt_id).is_none() => gate.to_string(),
                 _ => "other".into(),
             };
+            let is_live = state.running(attempt_id).is_some();
             let revision = state.task(&attempt.task).ok().and_then(|task| task.revision.clone());
             let commit = revision.map_or("0".repeat(40), |revision| revision.commit.to_string());
+            if is_live {
+                world.saw_mistake(attempt_id, Mistake::WrongStep);
+            }
             RecordGateVerdictRequest {
-                attempt: attempt_ref(&attempt.task, token),
+                attempt: attempt_ref(&attempt.task, attempt_id),
                 verdict: Some(Verdict {
                     gate,
                     decision: Decision::Approved.into(),
@@ -298,22 +307,23 @@ impl Person<'_> {
                 }),
             }
         };
-        // The history judges what this did. Here only the code of a refusal matters.
-        if let Err(error) = persist(|| self.client.record_gate_verdict(request.clone())).await
+        // The history checks what this did. Here only the code of a refusal matters.
+        if let Err(error) =
+            call_until_answered(|| self.client.record_gate_verdict(request.clone())).await
             && error.code() != Code::FailedPrecondition
         {
-            world().violate(format!("a stray verdict got {:?}: {error}", error.code()));
+            world().fail(format!("a stray verdict got {:?}: {error}", error.code()));
         }
     }
 }
 
-/// Calls until the cluster answers. Impatient tries are what put a request in the log twice.
-async fn persist<T, F: Future<Output = Result<T, ClientError>>>(
+/// Calls until the cluster answers. A try that is given up early can put a request in the log twice.
+async fn call_until_answered<T, F: Future<Output = Result<T, ClientError>>>(
     call: impl Fn() -> F,
 ) -> Result<T, ClientError> {
     loop {
-        let patience = world().pick(&[15, 40, 500, 8_000]);
-        match timeout(Duration::from_millis(patience), call()).await {
+        let limit_ms = world().pick(&[15, 40, 500, 8_000]);
+        match timeout(Duration::from_millis(limit_ms), call()).await {
             Ok(Err(ClientError::Unavailable { reason, .. })) if reason.contains("no quorum") => {
                 world().coverage.count("refusal: no quorum");
             }

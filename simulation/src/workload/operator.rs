@@ -1,19 +1,19 @@
-//! An operator, who moves the leadership about and replaces replicas.
+//! An operator, who transfers the leadership and replaces replicas.
 
 use std::time::Duration;
 
 use gateraft_proto::v1::*;
 use tokio::time::sleep;
 
-use super::{Person, persist};
+use super::{Person, call_until_answered};
 use crate::world::world;
 
 impl Person<'_> {
     pub(super) async fn operate(&self) {
-        while world().setup.is_operated && !world().faults_have_ended {
+        while world().params.has_operator && !world().faults_have_ended {
             let (pause, name, removes) = {
                 let mut world = world();
-                let names = world.setup.replica_names();
+                let names = world.params.replica_names();
                 (world.between(500..=4_000), world.pick(&names), world.chance(0.5))
             };
             sleep(Duration::from_millis(pause)).await;
@@ -26,7 +26,7 @@ impl Person<'_> {
         }
     }
 
-    /// Once it has stopped, it gets an empty disk and joins again.
+    /// Removes a replica. Once it has stopped, it gets an empty disk and joins again.
     async fn replace(&self, name: String) {
         let id = {
             let mut world = world();
@@ -37,7 +37,7 @@ impl Person<'_> {
             world.disk(&name).id()
         };
         let request = RemoveMemberRequest { name, id };
-        while persist(|| self.client.remove_member(request.clone())).await.is_err() {
+        while call_until_answered(|| self.client.remove_member(request.clone())).await.is_err() {
             world().coverage.count("refusal: a removal that would lose the quorum");
             sleep(Duration::from_millis(500)).await;
         }

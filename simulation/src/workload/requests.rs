@@ -1,18 +1,19 @@
-//! How people steer tasks, agents and workers: at random during the faults, and sensibly after them.
+//! People's requests on tasks, agents and workers: random ones during the faults, and after them
+//! only those that tasks wait for.
 
 use std::time::Duration;
 
 use gateraft_proto::v1::*;
-use gateraft_statemachine::Waiting;
+use gateraft_statemachine::WaitReason;
 use tokio::time::sleep;
 
-use super::{PROJECTS, Person, persist, task_ref};
+use super::{PROJECTS, Person, call_until_answered, task_ref};
 use crate::world::world;
 
 const DAY_MS: i64 = 86_400_000;
 
 impl Person<'_> {
-    pub(super) async fn steer_at_random(&mut self) {
+    pub(super) async fn request_at_random(&mut self) {
         let own = world().pick(&self.tasks);
         let roll = world().between(0..=99);
         let (task, project) = (Some(own.clone()), own.project.clone());
@@ -25,7 +26,7 @@ impl Person<'_> {
             22..26 => write_once!(self.retry_task(RetryTaskRequest { task })),
             26 => write_once!(self.retry_blocked_tasks(RetryBlockedTasksRequest { project })),
             27..57 => self.review().await,
-            57..69 => self.run_the_team(project).await,
+            57..69 => self.manage_agents(project).await,
             69..72 => world().remote.push_by_hand(),
             72..90 => self.answer_at_random().await,
             _ => drop(self.read(own).await),
@@ -45,7 +46,7 @@ impl Person<'_> {
         write_once!(self.unblock_task(UnblockTaskRequest { task: Some(task), ..request }));
     }
 
-    /// Merges or sends back a task that waits for that, or has second thoughts about one that merges.
+    /// Merges or sends back a task that waits for that, or tries to cancel one that merges.
     async fn review(&mut self) {
         let state = world().history.state().clone();
         let tasks = state.all_tasks().filter(|task| task.is_mergeable() || task.merge.is_some());
@@ -72,7 +73,8 @@ impl Person<'_> {
 
     /// Answers a request for a permission, or at times the one that its agent made before.
     async fn answer_at_random(&mut self) {
-        let open: Vec<_> = world().history.state().approvals().map(|(id, ..)| id).collect();
+        let open: Vec<_> =
+            world().history.state().permission_requests().map(|(id, ..)| id).collect();
         if open.is_empty() {
             return;
         }
@@ -86,15 +88,17 @@ impl Person<'_> {
 
     /// Reads the requests, thinks for several leases, and allows them.
     pub(super) async fn allow_slowly(&mut self) {
-        let listed = persist(|| self.client.list_approvals(ListApprovalsRequest::default())).await;
+        let listed =
+            call_until_answered(|| self.client.list_approvals(ListApprovalsRequest::default()))
+                .await;
         for Approval { id, .. } in listed.unwrap_or_default().approvals {
-            let lease = world().setup.lease;
+            let lease = world().params.lease;
             sleep(Duration::from_millis(4 * lease)).await;
             write_once!(self.answer_approval(AnswerApprovalRequest { id, allow: true }));
         }
     }
 
-    async fn run_the_team(&mut self, project: String) {
+    async fn manage_agents(&mut self, project: String) {
         let roll = world().between(0..=23);
         match roll {
             0..2 => write_once!(
@@ -115,14 +119,14 @@ impl Person<'_> {
                 self.apply_with(&project, parallel).await;
             }
             _ => {
-                let workers = world().setup.worker_names();
+                let workers = world().params.worker_names();
                 let name = world().pick(&workers);
                 write_once!(self.drain_worker(DrainWorkerRequest { name }));
             }
         }
     }
 
-    /// Does just what waiting tasks ask for, so a task that asks for the wrong thing never ends.
+    /// Does just what waiting tasks ask for, so that a task that asks for the wrong thing never ends.
     pub(super) async fn lift_holds(&mut self) {
         loop {
             let state = world().history.state().clone();
@@ -131,7 +135,7 @@ impl Person<'_> {
                 return;
             }
             for task in &active {
-                if let Waiting::Approval(id, _) = state.waiting(task) {
+                if let WaitReason::Approval(id, _) = state.wait_reason(task) {
                     write_once!(self.answer_approval(AnswerApprovalRequest {
                         id: id.to_string(),
                         allow: true
@@ -140,16 +144,16 @@ impl Person<'_> {
             }
             for project in PROJECTS {
                 let own = active.iter().filter(|task| task.key.project.as_str() == project);
-                let waits: Vec<_> = own.map(|task| state.waiting(task)).collect();
+                let waits: Vec<_> = own.map(|task| state.wait_reason(task)).collect();
                 let project = String::from(project);
-                if waits.iter().any(|wait| matches!(wait, Waiting::Resume(_))) {
+                if waits.iter().any(|wait| matches!(wait, WaitReason::Resume(_))) {
                     world().coverage.count("hold: a paused project was resumed");
                     write_once!(
                         self.set_project_paused(SetProjectPausedRequest { project, paused: false })
                     );
-                } else if waits.iter().any(|wait| matches!(wait, Waiting::Rearm { .. })) {
+                } else if waits.iter().any(|wait| matches!(wait, WaitReason::Rearm { .. })) {
                     write_once!(self.rearm_agents(RearmAgentsRequest { project, agent: None }));
-                } else if waits.iter().any(|wait| matches!(wait, Waiting::NextDay { .. })) {
+                } else if waits.iter().any(|wait| matches!(wait, WaitReason::NextDay { .. })) {
                     world().skews.values_mut().for_each(|skew| *skew += DAY_MS);
                 }
             }

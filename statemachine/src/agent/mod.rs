@@ -1,41 +1,46 @@
 //! The rows of dev agents, and what has happened to them.
 
+mod rules;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Ceilings, ModuleName, TaskId, limits};
 
-/// Unique within a project.
+/// A dev agent's id, which is unique within its project.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct AgentId {
     pub module: ModuleName,
-    /// The module's base agent has the number 1.
+    /// Its number within the module. The base agent has the number 1.
     pub number: u32,
 }
 
-/// An agent is a seat and not a process: each of its runs is a step, on whichever worker is free.
+/// A dev agent's row. It stands for no process: each of the agent's runs is a step, on whichever
+/// worker is free.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DevAgent {
     pub ceilings: Ceilings,
-    /// It keeps this until the gates resolve it.
+    /// The task that it holds, until the task has passed its gates or has no step.
     pub task: Option<TaskId>,
-    /// The tasks that have blocked in its hands since one last passed its gates.
+    /// The tasks that have blocked while it held them, since one last passed its gates.
     pub blocked: Vec<TaskId>,
-    pub tenure: Tenure,
+    #[serde(rename = "tenure")]
+    pub origin: AgentOrigin,
 }
 
-/// Why an agent has its row.
+/// Why an agent exists.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Tenure {
-    /// The project's settings call for it, so a fresh agent replaces it if it crashes.
+pub enum AgentOrigin {
+    /// The project's config includes it, so a fresh agent replaces it if it crashes.
     Configured,
-    /// By `agent parallelize`.
+    /// `agent parallelize` added it.
     Added,
-    /// Only to finish its task.
+    /// It is no longer wanted, and stays only to finish its task.
     Retiring,
 }
 
+/// A dev agent's status, as users see it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AgentStatus {
     Idle,
@@ -44,13 +49,14 @@ pub enum AgentStatus {
     Halted,
 }
 
-/// How often a module's agents have crashed since one last ended a run by itself.
+/// How often a module's agents have crashed since one last ended a run without a crash.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Crashes {
     pub count: u32,
     pub last_reason: String,
 }
 
+/// What happened to a project's agents.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum AgentEvent {
     Started(AgentId),
@@ -59,21 +65,23 @@ pub enum AgentEvent {
     Halted(AgentId),
     Rearmed(AgentId),
     Crashed(AgentId, TaskId),
-    /// The module gets no fresh agent.
+    /// The module's agents kept crashing, so it gets no fresh one.
     Stopped(ModuleName),
 }
 
 impl AgentId {
+    /// The id of the module's first agent.
     pub fn base(module: &ModuleName) -> Self {
         Self { module: module.clone(), number: 1 }
     }
 }
 
 impl DevAgent {
-    pub(crate) fn new(ceilings: Ceilings, tenure: Tenure) -> Self {
-        Self { ceilings, task: None, blocked: Vec::new(), tenure }
+    pub(crate) fn new(ceilings: Ceilings, origin: AgentOrigin) -> Self {
+        Self { ceilings, task: None, blocked: Vec::new(), origin }
     }
 
+    /// Whether it takes no more tasks, because too many in a row have blocked.
     pub fn is_halted(&self) -> bool {
         self.blocked.len() >= limits::BLOCKS_IN_A_ROW
     }
@@ -84,12 +92,14 @@ impl DevAgent {
 }
 
 impl Crashes {
+    /// Whether there were so many crashes that the module gets no fresh agent.
     pub fn stop_the_module(&self) -> bool {
         self.count >= limits::CRASHES_IN_A_ROW
     }
 }
 
 impl AgentEvent {
+    /// The event's name in the API.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Started(_) => "started",

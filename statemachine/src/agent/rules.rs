@@ -2,21 +2,26 @@
 
 use crate::index::Change;
 use crate::{
-    AgentEvent, AgentId, DevAgent, EventKind, Happening, ModuleName, Outcome, Phase, Project,
-    ProjectId, Rejection, Reply, State, Task, Tenure, limits,
+    AgentEvent, AgentId, AgentOrigin, ClusterEventKind, Counted, DevAgent, ModuleName, Outcome,
+    Phase, Project, ProjectId, Rejection, Reply, State, Task, TaskEventKind, limits,
 };
 
 impl State {
-    /// Brings the rows in line with the current settings. `rescale` drops added agents too.
-    pub(super) fn staff(&mut self, id: &ProjectId, rescale: bool) {
+    /// Starts and retires agents until they match the current config. With `rescale`, it also
+    /// retires those that `parallelize` added.
+    pub(crate) fn reconcile_agents(&mut self, id: &ProjectId, rescale: bool) {
         let project = self.projects[id].clone();
         let ceilings = project.current().ceilings;
         for (agent, row) in project.agents() {
             let row = DevAgent { ceilings, ..row.clone() };
             let has_module = project.current().has_module(&agent.module);
-            if project.current().calls_for(agent) {
-                self.put_agent(id, agent, Some(DevAgent { tenure: Tenure::Configured, ..row }));
-            } else if row.tenure == Tenure::Added && has_module && !rescale {
+            if project.current().includes_agent(agent) {
+                self.put_agent(
+                    id,
+                    agent,
+                    Some(DevAgent { origin: AgentOrigin::Configured, ..row }),
+                );
+            } else if row.origin == AgentOrigin::Added && has_module && !rescale {
                 self.put_agent(id, agent, Some(row));
             } else {
                 self.retire(id, agent, row);
@@ -28,43 +33,45 @@ impl State {
         let Some(wanted) = &project.current().agent else { return };
         for module in &wanted.modules {
             for number in 1..=wanted.parallel {
-                self.start_if_called_for(id, &AgentId { module: module.clone(), number });
+                self.start_if_configured(id, &AgentId { module: module.clone(), number });
             }
         }
     }
 
-    pub(super) fn parallelize(&mut self, id: &ProjectId, module: &ModuleName) -> Outcome {
+    /// Adds an agent to a module, with the ceilings of its base agent.
+    pub(crate) fn parallelize(&mut self, id: &ProjectId, module: &ModuleName) -> Outcome {
         let project = self.project(id)?;
         let base = project.agents.get(&AgentId::base(module));
-        let Some(base) = base.filter(|base| base.tenure == Tenure::Configured) else {
+        let Some(base) = base.filter(|base| base.origin == AgentOrigin::Configured) else {
             let (project, module, has_crashed) =
                 (id.clone(), module.clone(), project.is_stopped(module));
             return Err(Rejection::NoBaseAgent { project, module, has_crashed });
         };
-        Rejection::unless_room("agents", project.agents.len(), limits::AGENTS)?;
+        Rejection::unless_room(Counted::Agents, project.agents.len(), limits::AGENTS)?;
         let mut agent = AgentId::base(module);
-        while project.agents.contains_key(&agent) || project.current().calls_for(&agent) {
+        while project.agents.contains_key(&agent) || project.current().includes_agent(&agent) {
             agent.number += 1;
         }
-        self.put_agent(id, &agent, Some(DevAgent::new(base.ceilings, Tenure::Added)));
+        self.put_agent(id, &agent, Some(DevAgent::new(base.ceilings, AgentOrigin::Added)));
         self.record(id, AgentEvent::Parallelized(agent.clone()));
         Ok(Reply::Agents(vec![agent]))
     }
 
-    /// Undoes a `parallelize`.
-    pub(super) fn retire_added(&mut self, id: &ProjectId, name: &str) -> Outcome {
+    /// Retires an agent that `parallelize` added.
+    pub(crate) fn retire_added(&mut self, id: &ProjectId, name: &str) -> Outcome {
         let found = self.project(id)?.agents().find(|(agent, _)| agent.to_string() == name);
         let (agent, row) = found.ok_or_else(|| unknown_agent(id, name))?;
         let (agent, row) = (agent.clone(), row.clone());
-        if row.tenure == Tenure::Configured {
+        if row.origin == AgentOrigin::Configured {
             return Err(Rejection::ConfiguredAgent(agent));
         }
         self.retire(id, &agent, row);
         Ok(Reply::Agents(vec![agent]))
     }
 
-    /// `name` is an agent's or a module's. Without one, every agent of the project is meant.
-    pub(super) fn rearm(&mut self, id: &ProjectId, name: Option<&str>) -> Outcome {
+    /// Ends halts and stops, and replies with the agents that can work again. `name` is an agent's
+    /// or a module's. Without one, every agent of the project is meant.
+    pub(crate) fn rearm(&mut self, id: &ProjectId, name: Option<&str>) -> Outcome {
         let project = self.project(id)?.clone();
         let configured = project.current().agent.iter().flat_map(|wanted| {
             let numbers = 1..=wanted.parallel;
@@ -92,26 +99,27 @@ impl State {
                 self.record(id, AgentEvent::Rearmed(agent.clone()));
             }
         }
-        self.staff(id, false);
-        let was_out = |agent: &&AgentId| project.agents.get(*agent).is_none_or(DevAgent::is_halted);
+        self.reconcile_agents(id, false);
+        let could_not_work =
+            |agent: &&AgentId| project.agents.get(*agent).is_none_or(DevAgent::is_halted);
         let able = self.projects[id].agents().filter(|(_, row)| !row.is_halted());
-        Ok(Reply::Agents(able.map(|(agent, _)| agent).filter(was_out).cloned().collect()))
+        Ok(Reply::Agents(able.map(|(agent, _)| agent).filter(could_not_work).cloned().collect()))
     }
 
     /// Gives the task to its module's first idle agent, if it has none and there is one.
-    pub(super) fn claim(&mut self, task: &mut Task) {
+    pub(crate) fn claim(&mut self, task: &mut Task) {
         let id = task.key.project.clone();
         let idle = self.first_idle_agent(&id, &task.module).filter(|_| task.agent.is_none());
         let Some(agent) = idle else { return };
         let row = self.projects[&id].agents[&agent].clone();
         task.ceilings.get_or_insert(row.ceilings);
         self.put_agent(&id, &agent, Some(DevAgent { task: Some(task.key.task.clone()), ..row }));
-        task.record(self.now, EventKind::Claimed { agent: agent.clone() });
+        task.record(self.now, TaskEventKind::Claimed { agent: agent.clone() });
         task.agent = Some(agent);
     }
 
-    /// Frees the agent of a task that has come to rest in its present phase.
-    pub(super) fn release_agent(&mut self, task: &mut Task) {
+    /// Frees the task's agent. The task's present phase decides whether this counts towards a halt.
+    pub(crate) fn release_agent(&mut self, task: &mut Task) {
         let Some(agent) = task.agent.take() else { return };
         let id = &task.key.project;
         let mut row = DevAgent { task: None, ..self.projects[id].agents[&agent].clone() };
@@ -123,7 +131,7 @@ impl State {
             _ if task.is_being_published() => row.blocked.clear(),
             _ => {}
         }
-        if row.tenure == Tenure::Retiring {
+        if row.origin == AgentOrigin::Retiring {
             return self.retire(id, &agent, row);
         }
         if row.is_halted() {
@@ -132,8 +140,9 @@ impl State {
         self.put_agent(id, &agent, Some(row));
     }
 
-    /// The task's agent loses its row for good. One that starts under its id is a fresh one.
-    pub(super) fn bury_agent(&mut self, task: &mut Task, reason: &str) {
+    /// Removes the task's agent and counts the crash. If the config includes that agent and its
+    /// module is not stopped, a fresh one starts under its id.
+    pub(crate) fn remove_crashed_agent(&mut self, task: &mut Task, reason: &str) {
         let Some(agent) = task.agent.take() else { return };
         let id = &task.key.project;
         self.put_agent(id, &agent, None);
@@ -147,37 +156,41 @@ impl State {
                 self.record(id, AgentEvent::Stopped(agent.module.clone()));
             }
         }
-        self.start_if_called_for(id, &agent);
-        task.record(self.now, EventKind::AgentCrashed { agent, reason: reason.into() });
+        self.start_if_configured(id, &agent);
+        task.record(self.now, TaskEventKind::AgentCrashed { agent, reason: reason.into() });
     }
 
-    /// An agent of the task's module has ended a run by itself. A stop still waits for a person.
-    pub(super) fn end_crash_streak(&mut self, task: &Task) {
+    /// Resets the module's count of crashes, after a run that ended without one. A module that is
+    /// stopped stays so until a person rearms it.
+    pub(crate) fn end_crash_streak(&mut self, task: &Task) {
         let project = self.project_mut(&task.key.project);
         if !project.is_stopped(&task.module) {
             project.crashes.remove(&task.module);
         }
     }
 
-    fn start_if_called_for(&mut self, id: &ProjectId, agent: &AgentId) {
+    fn start_if_configured(&mut self, id: &ProjectId, agent: &AgentId) {
         let project = &self.projects[id];
-        let is_missing = project.current().calls_for(agent) && !project.agents.contains_key(agent);
+        let is_missing =
+            project.current().includes_agent(agent) && !project.agents.contains_key(agent);
         if is_missing && !project.is_stopped(&agent.module) {
-            let row = DevAgent::new(project.current().ceilings, Tenure::Configured);
+            let row = DevAgent::new(project.current().ceilings, AgentOrigin::Configured);
             self.put_agent(id, agent, Some(row));
             self.record(id, AgentEvent::Started(agent.clone()));
         }
     }
 
+    /// Removes an agent now or, if it holds a task, once it has let go of that.
     fn retire(&mut self, id: &ProjectId, agent: &AgentId, row: DevAgent) {
         if row.task.is_some() {
-            self.put_agent(id, agent, Some(DevAgent { tenure: Tenure::Retiring, ..row }));
+            self.put_agent(id, agent, Some(DevAgent { origin: AgentOrigin::Retiring, ..row }));
         } else {
             self.put_agent(id, agent, None);
             self.record(id, AgentEvent::Retired(agent.clone()));
         }
     }
 
+    /// Writes an agent's row, or removes it for `None`, and updates the index.
     fn put_agent(&mut self, id: &ProjectId, agent: &AgentId, row: Option<DevAgent>) {
         let is_idle = row.as_ref().is_some_and(DevAgent::is_idle);
         self.index.update_idle(if is_idle { Change::Add } else { Change::Remove }, id, agent);
@@ -191,7 +204,7 @@ impl State {
     fn record(&mut self, id: &ProjectId, event: AgentEvent) {
         let (now, by) = (self.now, self.actor.clone());
         self.project_mut(id).record(now, by, event.clone());
-        self.announce(Happening::Agent(id.clone(), event));
+        self.add_to_journal(ClusterEventKind::Agent(id.clone(), event));
     }
 }
 

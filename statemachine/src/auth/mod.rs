@@ -1,19 +1,23 @@
 //! Who may call the cluster. The state holds the hash of each token, and never the token.
 
+mod rules;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Actor, State, Timestamp, TokenHash};
 
+/// What an access token allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     Viewer,
-    /// It acts only as the worker that has the token's name.
+    /// A worker's role. It can act only as the worker that has the token's name.
     Worker,
     Operator,
 }
 
+/// The name, the role and the hash of an access token.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Grant {
     pub name: Actor,
@@ -21,11 +25,13 @@ pub struct Grant {
     pub hash: TokenHash,
 }
 
+/// An access token's row.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AccessToken {
     pub grant: Grant,
     pub created: Timestamp,
-    /// The row stays, so that a replica's file of first tokens cannot bring the token back.
+    /// Whether it was revoked. The row stays, so that a replica's file of first tokens cannot bring
+    /// the token back.
     pub revoked: bool,
 }
 
@@ -34,13 +40,14 @@ impl State {
         self.access_tokens.get(hash)
     }
 
-    /// Revoked ones too.
+    /// Every access token, including the revoked ones.
     pub fn access_tokens(&self) -> impl Iterator<Item = &AccessToken> {
         self.access_tokens.values()
     }
 }
 
 impl Role {
+    /// The role with this name, in any letter case.
     pub fn named(word: &str) -> Option<Self> {
         let all = [Self::Viewer, Self::Worker, Self::Operator];
         all.into_iter().find(|role| role.to_string().eq_ignore_ascii_case(word))

@@ -1,26 +1,33 @@
 //! Creating and revoking access tokens.
 
-use crate::{AccessToken, Actor, Grant, Happening, Outcome, Rejection, Reply, Role, State, limits};
+use crate::{
+    AccessToken, Actor, ClusterEventKind, Counted, Grant, Outcome, Rejection, Reply, Role, State,
+    limits,
+};
 
 impl State {
-    pub(super) fn create_token(&mut self, grant: Grant) -> Outcome {
+    pub(crate) fn create_token(&mut self, grant: Grant) -> Outcome {
         if self.live_token(&grant.name).is_some() || self.access_token(&grant.hash).is_some() {
             return Err(Rejection::TokenExists(grant.name));
         }
-        // The first token closes the cluster to callers that have none.
+        // Once there is a token, every caller needs one, so the first must be an operator's.
         if self.access_tokens.is_empty() && grant.role != Role::Operator {
             return Err(Rejection::NoOperatorLeft);
         }
         self.seed_token(grant)
     }
 
-    /// A token from a replica's own file. It takes the place of any other with its name, which is
-    /// the way back in for an operator who has lost every token.
-    pub(super) fn seed_token(&mut self, grant: Grant) -> Outcome {
+    /// Adds a token from a replica's own file, unless its hash is known. It replaces any token with
+    /// its name, so an operator who has lost every token can get back in.
+    pub(crate) fn seed_token(&mut self, grant: Grant) -> Outcome {
         if self.access_token(&grant.hash).is_none() {
-            Rejection::unless_room("tokens", self.access_tokens.len(), limits::ACCESS_TOKENS)?;
+            Rejection::unless_room(
+                Counted::Tokens,
+                self.access_tokens.len(),
+                limits::ACCESS_TOKENS,
+            )?;
             self.mark_revoked(&grant.name);
-            self.announce(Happening::TokenCreated(grant.name.clone(), grant.role));
+            self.add_to_journal(ClusterEventKind::TokenCreated(grant.name.clone(), grant.role));
             let token = AccessToken { grant, created: self.now, revoked: false };
             self.access_tokens.insert(token.grant.hash.clone(), token);
             self.token_changes += 1;
@@ -28,7 +35,7 @@ impl State {
         Ok(Reply::Done)
     }
 
-    pub(super) fn revoke_token(&mut self, name: &Actor) -> Outcome {
+    pub(crate) fn revoke_token(&mut self, name: &Actor) -> Outcome {
         self.live_token(name).ok_or_else(|| Rejection::NoSuchToken(name.clone()))?;
         let stays =
             |t: &AccessToken| !t.revoked && t.grant.role == Role::Operator && t.grant.name != *name;
@@ -43,7 +50,7 @@ impl State {
         if let Some(hash) = self.live_token(name).map(|grant| grant.hash.clone()) {
             self.access_tokens[&hash].revoked = true;
             self.token_changes += 1;
-            self.announce(Happening::TokenRevoked(name.clone()));
+            self.add_to_journal(ClusterEventKind::TokenRevoked(name.clone()));
         }
     }
 

@@ -1,20 +1,21 @@
-//! How long the state keeps what is over, and how large it may grow.
+//! How long the state keeps finished tasks and events, and how large it may grow.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{EventKind, Notice, State, Task, TaskKey, Timestamp, Verdict, limits};
+use crate::{ClusterEvent, State, Task, TaskEventKind, TaskKey, Timestamp, Verdict, limits};
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
+/// The settings that `gateraft cluster set` changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Settings {
+pub struct ClusterSettings {
     pub retention_ms: u64,
     pub quota_bytes: u64,
 }
 
-impl Default for Settings {
+impl Default for ClusterSettings {
     fn default() -> Self {
         Self { retention_ms: 90 * DAY_MS, quota_bytes: 1 << 30 }
     }
@@ -27,36 +28,38 @@ impl Default for Settings {
 pub struct Age(u64);
 
 impl State {
-    pub fn settings(&self) -> Settings {
+    pub fn settings(&self) -> ClusterSettings {
         self.settings
     }
 
-    /// What counts toward the quota: about the size of the tasks in a snapshot, were none packed.
+    /// The estimated size of all tasks when unpacked, which counts toward the quota.
     pub fn task_bytes(&self) -> u64 {
         self.index.task_bytes
     }
 
-    /// Whether the leader, whose clock says `now`, should propose [`crate::Command::Expire`]. That
-    /// also keeps the age of an idle cluster moving.
+    /// Whether the leader, whose clock says `now`, should propose [`crate::Command::Expire`]. It
+    /// should if something has expired, and also from time to time, so that an idle cluster ages.
     pub fn awaits_expiry(&self, now: Timestamp) -> bool {
         let age = self.age_at(now);
         now.0.abs_diff(self.now.0) >= limits::AGE_STEP_MS / 2
             || self.expired_tasks(age).next().is_some()
-            || self.expired_notices(age).next().is_some()
+            || self.expired_events(age).next().is_some()
     }
 
+    /// The age that the cluster has after an entry with this time.
     pub(crate) fn age_at(&self, now: Timestamp) -> Age {
         Age(self.age.0 + now.0.saturating_sub(self.now.0).min(limits::AGE_STEP_MS))
     }
 
-    /// A task stays while an unfinished one names it in `after`.
+    /// The finished tasks that are older than the retention, except those that an unfinished task
+    /// names in `after`.
     pub(crate) fn expired_tasks(&self, age: Age) -> impl Iterator<Item = &TaskKey> {
         let old = self.index.finished.iter().take_while(move |(then, _)| self.is_old(*then, age));
         old.map(|(_, key)| key).filter(|key| !self.index.dependents.contains_key(*key))
     }
 
-    /// A notice stays while a webhook is owed it.
-    pub(crate) fn expired_notices(&self, age: Age) -> impl Iterator<Item = &Notice> {
+    /// The events that are older than the retention, and that no webhook still has to get.
+    pub(crate) fn expired_events(&self, age: Age) -> impl Iterator<Item = &ClusterEvent> {
         let sent =
             self.webhooks.values().map(|webhook| webhook.delivered).min().unwrap_or(u64::MAX);
         self.journal.after(0).take_while(move |n| self.is_old(n.age, age) && n.id.number <= sent)
@@ -68,6 +71,7 @@ impl State {
 }
 
 impl Task {
+    /// The estimated size of the task when unpacked.
     pub(crate) fn bytes(&self) -> u64 {
         let findings = |verdict: &Arc<Verdict>| {
             verdict.findings.iter().map(|finding| 128 + finding.message.len()).sum::<usize>()
@@ -77,19 +81,20 @@ impl Task {
             + self.spec.prompt.len()
             + self.notes.iter().map(|note| note.len()).sum::<usize>()
             + self.verdicts.iter().map(findings).sum::<usize>()
-            + self.events.iter().map(|event| 96 + long_text(&event.kind).len()).sum::<usize>();
+            + self.all_events().map(|event| 96 + text_bytes(&event.kind)).sum::<usize>();
         (160 * rows + text) as u64
     }
 }
 
-fn long_text(kind: &EventKind) -> &str {
+fn text_bytes(kind: &TaskEventKind) -> usize {
     match kind {
-        EventKind::Failed { reason, .. }
-        | EventKind::Postponed { reason, .. }
-        | EventKind::AgentCrashed { reason, .. }
-        | EventKind::Conflict { reason } => reason,
-        EventKind::Blocked(block) => &block.reason,
-        EventKind::SentBack { comment: text } | EventKind::Unblocked { note: Some(text) } => text,
-        _ => "",
+        TaskEventKind::Failed { reason, .. }
+        | TaskEventKind::Postponed { reason, .. }
+        | TaskEventKind::AgentCrashed { reason, .. } => reason.len(),
+        TaskEventKind::Conflict { reason } => reason.text_bytes(),
+        TaskEventKind::Blocked(block) => block.reason.text_bytes(),
+        TaskEventKind::SentBack { comment: text }
+        | TaskEventKind::Unblocked { note: Some(text) } => text.len(),
+        _ => 0,
     }
 }

@@ -1,29 +1,29 @@
 //! What concerns the whole cluster: its pause, its settings, expiry, and starting from a backup.
 
-use crate::{Happening, Incarnation, Outcome, Reply, State, Timestamp, limits};
+use crate::{ClusterEventKind, Incarnation, Outcome, Reply, State, Timestamp, limits};
 
 impl State {
-    /// Makes a backup's state that of a new cluster. No earlier attempt can report to it, and
-    /// nothing starts until a person has looked.
+    /// Turns a backup's state into that of a new cluster. No earlier attempt can report to it, and
+    /// it is paused until a person resumes it.
     pub fn restore(&mut self, incarnation: Incarnation, now: Timestamp) {
         (self.incarnation, self.now, self.paused) = (Some(incarnation), now, true);
-        self.announce(Happening::Restored);
-        for token in self.registry.keys().copied().collect::<Vec<_>>() {
-            self.hand_back(token).expect("the registry's attempts own their steps");
+        self.add_to_journal(ClusterEventKind::Restored);
+        for attempt_id in self.registry.keys().copied().collect::<Vec<_>>() {
+            self.hand_back(attempt_id).expect("the registry's attempts own their steps");
         }
         self.workers.clear();
         self.index.free.clear();
     }
 
-    pub(super) fn set_cluster_paused(&mut self, paused: bool) -> Outcome {
+    pub(crate) fn set_cluster_paused(&mut self, paused: bool) -> Outcome {
         let changed = std::mem::replace(&mut self.paused, paused) != paused;
         if changed {
-            self.announce(Happening::ClusterPaused(paused));
+            self.add_to_journal(ClusterEventKind::ClusterPaused(paused));
         }
         Ok(Reply::Count(changed.into()))
     }
 
-    pub(super) fn configure(
+    pub(crate) fn configure(
         &mut self,
         retention_ms: Option<u64>,
         quota_bytes: Option<u64>,
@@ -31,11 +31,12 @@ impl State {
         let settings = &mut self.settings;
         settings.retention_ms = retention_ms.unwrap_or(settings.retention_ms);
         settings.quota_bytes = quota_bytes.unwrap_or(settings.quota_bytes);
-        self.announce(Happening::Configured(self.settings));
+        self.add_to_journal(ClusterEventKind::Configured(self.settings));
         Ok(Reply::Done)
     }
 
-    pub(super) fn expire(&mut self) -> Outcome {
+    /// Removes expired tasks and events, and replies with the number of tasks.
+    pub(crate) fn expire(&mut self) -> Outcome {
         let keys: Vec<_> =
             self.expired_tasks(self.age).take(limits::EXPIRED_AT_ONCE).cloned().collect();
         for row in keys.iter().filter_map(|key| self.tasks.remove(key)).collect::<Vec<_>>() {
@@ -43,8 +44,8 @@ impl State {
             self.index.update_task(Some(&task), None);
             self.project_mut(&task.key.project).releases += task.held_refs().len() as u64;
         }
-        for _ in 0..self.expired_notices(self.age).count() {
-            self.drop_oldest_notice();
+        for _ in 0..self.expired_events(self.age).count() {
+            self.drop_oldest_event();
         }
         Ok(Reply::Count(keys.len() as u32))
     }

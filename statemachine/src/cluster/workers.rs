@@ -1,12 +1,14 @@
-//! Which process holds each worker name.
+//! Registering, draining and forgetting workers. One process at a time holds each worker name.
 
 use crate::{
-    Happening, Incarnation, Labels, Outcome, Rejection, Reply, State, Token, Worker, WorkerId,
-    WorkerName, limits,
+    AttemptId, Capabilities, ClusterEventKind, Counted, Feature, Incarnation, Labels, Outcome,
+    Rejection, Reply, State, Worker, WorkerId, WorkerName, limits,
 };
 
 impl State {
-    pub(super) fn register_worker(
+    /// Gives a name to a process, if the name is free or `replaces` holds it. The reply says which
+    /// process holds the name afterwards.
+    pub(crate) fn register_worker(
         &mut self,
         id: WorkerId,
         slots: u32,
@@ -14,44 +16,55 @@ impl State {
         replaces: Option<Incarnation>,
     ) -> Outcome {
         match self.worker_named(&id.name).map(|worker| worker.id.incarnation) {
-            None => Rejection::unless_room("workers", self.workers.len(), limits::WORKERS)?,
+            None => Rejection::unless_room(Counted::Workers, self.workers.len(), limits::WORKERS)?,
             Some(holder) if Some(holder) != replaces || holder == id.incarnation => {
                 return Ok(Reply::Holder(holder));
             }
             Some(_) => {}
         }
         let holder = id.incarnation;
-        self.announce(Happening::WorkerRegistered(id.name.clone()));
+        self.add_to_journal(ClusterEventKind::WorkerRegistered(id.name.clone()));
         if let Some(old) = self.worker_named(&id.name).map(|worker| worker.id.clone()) {
             self.change_worker(&old, |state| drop(state.workers.remove(&old.name)));
         }
-        let worker = Worker { id: id.clone(), slots, labels, draining: false };
+        let worker = Worker { id: id.clone(), slots, labels, draining: false, reported: None };
         self.change_worker(&id, |state| drop(state.workers.insert(id.name.clone(), worker)));
         Ok(Reply::Holder(holder))
     }
 
-    /// This holds for the process that has the name now, and not for the next.
-    pub(super) fn drain(&mut self, name: &WorkerName) -> Outcome {
+    pub(crate) fn note_capabilities(&mut self, id: &WorkerId, reported: Capabilities) -> Outcome {
+        if !self.has(Feature::Capabilities) {
+            return Err(Rejection::outdated("this format stores no capabilities"));
+        }
+        self.worker(id).ok_or_else(|| Rejection::UnknownWorker(id.name.clone()))?;
+        self.change_worker(id, |state| state.workers[&id.name].reported = Some(reported));
+        Ok(Reply::Done)
+    }
+
+    /// Stops giving steps to the process that has this name now. The next process with the name is
+    /// not drained.
+    pub(crate) fn drain(&mut self, name: &WorkerName) -> Outcome {
         let id = self.worker_named(name).ok_or(Rejection::NoSuchWorker(name.clone()))?.id.clone();
         self.change_worker(&id, |state| state.workers[name].draining = true);
-        self.announce(Happening::WorkerDraining(name.clone()));
+        self.add_to_journal(ClusterEventKind::WorkerDraining(name.clone()));
         Ok(Reply::Count(self.owned_by(&id).count() as u32))
     }
 
-    pub(super) fn sign_off(&mut self, id: &WorkerId) -> Outcome {
-        for token in self.owned_by(id).collect::<Vec<Token>>() {
-            self.hand_back(token)?;
+    /// Queues a worker's steps again, and removes the worker.
+    pub(crate) fn sign_off(&mut self, id: &WorkerId) -> Outcome {
+        for attempt_id in self.owned_by(id).collect::<Vec<AttemptId>>() {
+            self.hand_back(attempt_id)?;
         }
         self.forget_worker(id)
     }
 
-    pub(super) fn forget_worker(&mut self, id: &WorkerId) -> Outcome {
+    pub(crate) fn forget_worker(&mut self, id: &WorkerId) -> Outcome {
         if self.owned_by(id).next().is_some() {
             return Err(Rejection::outdated("the worker owns a step"));
         }
         if self.worker(id).is_some() {
             self.change_worker(id, |state| drop(state.workers.remove(&id.name)));
-            self.announce(Happening::WorkerLeft(id.name.clone()));
+            self.add_to_journal(ClusterEventKind::WorkerLeft(id.name.clone()));
         }
         Ok(Reply::Done)
     }

@@ -1,20 +1,21 @@
-//! What a person can ask for, and the checks on it that need no state.
+//! What a person can ask for.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, ApprovalId, BranchName, Budget, Grant, Invalid, ModuleName, Order, Pipeline, ProjectId,
-    TaskId, TaskKey, TaskSpec, WebhookName, WebhookTarget, WorkerName, limits,
+    Actor, BranchName, Budget, Grant, ModuleName, OperatorAction, PermissionId, ProjectId,
+    StoredConfig, TaskId, TaskKey, TaskSpec, WebhookName, WebhookTarget, WorkerName,
 };
 
+/// A write that a person asks for, through the command line, the page or the API.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Request {
+pub enum ClientCommand {
     ApplyProject {
         project: ProjectId,
-        pipeline: Arc<Pipeline>,
+        #[serde(rename = "pipeline")]
+        config: StoredConfig,
     },
     Submit {
         task: TaskKey,
@@ -23,6 +24,7 @@ pub enum Request {
     Cancel {
         task: TaskKey,
     },
+    /// Submits a backlog: all of its tasks, or none.
     Import {
         project: ProjectId,
         tasks: Arc<[(TaskId, Arc<TaskSpec>)]>,
@@ -33,6 +35,7 @@ pub enum Request {
         max_gate_corrections: Option<u32>,
         note: Option<Arc<str>>,
     },
+    /// Gates a person's branch in place of the task's work.
     Update {
         task: TaskKey,
         branch: BranchName,
@@ -46,7 +49,8 @@ pub enum Request {
     RetryBlocked {
         project: ProjectId,
     },
-    /// `commit` may be the start of a commit's id.
+    /// Merges an approved task. `commit` is the id of the commit that the person saw, or its first
+    /// digits.
     Merge {
         task: TaskKey,
         commit: Option<String>,
@@ -59,14 +63,17 @@ pub enum Request {
         project: ProjectId,
         paused: bool,
     },
+    /// Adds a dev agent to a module.
     Parallelize {
         project: ProjectId,
         module: ModuleName,
     },
+    /// Removes a dev agent that `Parallelize` added.
     Retire {
         project: ProjectId,
         agent: String,
     },
+    /// Ends the halt of an agent or the stop of a module. Without a name, it ends all of them.
     Rearm {
         project: ProjectId,
         agent: Option<String>,
@@ -74,8 +81,9 @@ pub enum Request {
     Drain {
         worker: WorkerName,
     },
+    /// Allows or denies an agent's permission request.
     AnswerApproval {
-        id: ApprovalId,
+        id: PermissionId,
         allowed: bool,
     },
     CreateToken(Grant),
@@ -92,63 +100,19 @@ pub enum Request {
     SetClusterPaused {
         paused: bool,
     },
+    /// Changes those of the cluster's settings that are given.
     Configure {
         retention_ms: Option<u64>,
         quota_bytes: Option<u64>,
     },
-    /// Only puts it in the journal.
-    Order(Order),
+    /// Records an action in the journal. The replicas carry it out, and not the state machine.
+    #[serde(rename = "Order")]
+    OperatorAction(OperatorAction),
 }
 
-impl Request {
-    pub fn validate(&self) -> Result<(), Invalid> {
-        match self {
-            Self::ApplyProject { pipeline, .. } => pipeline.validate(),
-            Self::Submit { spec, .. } => spec.validate(),
-            Self::Import { tasks, .. } => validate_import(tasks),
-            Self::Unblock { budget, max_gate_corrections, note, .. } => {
-                if budget.is_some_and(Budget::is_zero) {
-                    return Err(Invalid::new("budget", "must be above zero"));
-                }
-                let corrections = max_gate_corrections.unwrap_or_default();
-                Invalid::unless_in(
-                    "max_gate_corrections",
-                    corrections,
-                    0..=limits::GATE_CORRECTIONS,
-                )?;
-                note.iter()
-                    .try_for_each(|note| Invalid::unless_filled("note", note, limits::NOTE_BYTES))
-            }
-            Self::RequestChanges { comment, .. } => {
-                Invalid::unless_filled("comment", comment, limits::NOTE_BYTES)
-            }
-            Self::Merge { commit: Some(commit), .. } => {
-                let is_hex = commit.chars().all(|c| matches!(c, '0'..='9' | 'a'..='f'));
-                if is_hex && (7..=64).contains(&commit.len()) {
-                    return Ok(());
-                }
-                Err(Invalid::new("commit", "must be a commit's id, or at least its first 7 digits"))
-            }
-            Self::Retire { agent, .. } | Self::Rearm { agent: Some(agent), .. } => {
-                Invalid::unless_filled("agent", agent, 2 * limits::NAME_BYTES)
-            }
-            Self::SetWebhook { target, .. } => target.validate(),
-            Self::Configure { retention_ms: Some(..limits::SHORTEST_RETENTION_MS), .. } => {
-                Err(Invalid::new("retention", "must be at least a second"))
-            }
-            Self::Configure { quota_bytes: Some(bytes), .. }
-                if !(1..=limits::LARGEST_QUOTA).contains(bytes) =>
-            {
-                Err(Invalid::new("quota", "must be above zero, and at most 8 GiB"))
-            }
-            Self::Order(Order::Remove(name) | Order::TransferLeader(name)) => {
-                Invalid::unless_filled("name", name, limits::NAME_BYTES)
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// Tells this request from another that came with the same id by mistake.
+impl ClientCommand {
+    /// A key that tells this request from another that came with the same id by mistake. It is
+    /// stored and never shown to a user, so its text must not change.
     pub fn subject(&self) -> String {
         match self {
             Self::ApplyProject { project, .. } => format!("apply {project}"),
@@ -179,40 +143,11 @@ impl Request {
             Self::SetClusterPaused { paused: true } => "pause the cluster".into(),
             Self::SetClusterPaused { paused: false } => "resume the cluster".into(),
             Self::Configure { .. } => "configure the cluster".into(),
-            Self::Order(Order::Remove(name)) => format!("remove {name}"),
-            Self::Order(Order::TransferLeader(name)) => format!("let {name} lead"),
-            Self::Order(Order::Backup) => "back up".into(),
+            Self::OperatorAction(OperatorAction::Remove(name)) => format!("remove {name}"),
+            Self::OperatorAction(OperatorAction::TransferLeader(name)) => {
+                format!("let {name} lead")
+            }
+            Self::OperatorAction(OperatorAction::Backup) => "back up".into(),
         }
     }
-}
-
-impl TaskSpec {
-    fn validate(&self) -> Result<(), Invalid> {
-        Invalid::unless_filled("title", &self.title, limits::TITLE_BYTES)?;
-        Invalid::unless_within("prompt", self.prompt.len(), limits::PROMPT_BYTES)?;
-        if self.pull_request.is_some() && self.branch.is_some() {
-            return Err(Invalid::new("branch", "does not go with a pull request"));
-        }
-        Invalid::unless_counted("after", self.after.len(), "tasks", 0..=limits::DEPENDENCIES)
-    }
-}
-
-/// An error's field is the key's path in a backlog file, such as `task.3.title`.
-fn validate_import(tasks: &[(TaskId, Arc<TaskSpec>)]) -> Result<(), Invalid> {
-    Invalid::unless_counted("the backlog", tasks.len(), "tasks", 1..=limits::IMPORTED_TASKS)?;
-    let (mut ids, mut bytes) = (BTreeSet::new(), 0);
-    for (index, (id, spec)) in tasks.iter().enumerate() {
-        spec.validate().map_err(|invalid| invalid.within(&format!("task.{index}")))?;
-        if !ids.insert(id) {
-            return Err(Invalid::new(
-                format!("task.{index}.id"),
-                format!("\"{id}\" is used twice"),
-            ));
-        }
-        let names = spec.after.iter().chain([id]).map(TaskId::as_str);
-        let names = names.chain(spec.branch.iter().map(BranchName::as_str));
-        let names = names.chain(spec.module.iter().map(ModuleName::as_str));
-        bytes += spec.title.len() + spec.prompt.len() + names.map(|n| n.len() + 2).sum::<usize>();
-    }
-    Invalid::unless_within("the backlog's text", bytes, limits::IMPORT_BYTES)
 }

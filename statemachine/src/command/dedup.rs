@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Outcome, Rejection, RequestId, limits};
 
+/// The newest request ids, each with its request's subject and outcome.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct RequestWindow {
     oldest_first: Vector<RequestId>,
@@ -14,6 +15,8 @@ pub(crate) struct RequestWindow {
 }
 
 impl RequestWindow {
+    /// The outcome for a request whose id is known: the first one, or a refusal if the subject
+    /// differs.
     pub fn recall(&self, id: &RequestId, subject: &str) -> Option<Outcome> {
         let (first_subject, outcome) = &**self.answers.get(id)?;
         Some(if first_subject == subject {
@@ -23,7 +26,8 @@ impl RequestWindow {
         })
     }
 
-    /// Refusals are kept too: a delayed copy must not succeed after the client was told no.
+    /// Stores an outcome, and drops the oldest if the window is full. A refusal is stored too, so
+    /// that a delayed copy of the request cannot succeed after the client was told no.
     pub fn remember(&mut self, id: RequestId, subject: String, outcome: Outcome) {
         if self.oldest_first.len() == limits::REQUEST_WINDOW
             && let Some(oldest) = self.oldest_first.pop_front()

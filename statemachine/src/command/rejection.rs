@@ -1,89 +1,23 @@
-//! The ways in which a command is refused.
+//! The ways in which a command is refused. A refusal of a person's request is stored, for retries.
 
-use std::ops::RangeInclusive;
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, AgentId, ApprovalId, CommitId, ModuleName, Money, ProjectId, RequestId, Status,
-    StepKind, TaskId, TaskKey, Token, WebhookName, WorkerName,
+    Actor, AgentId, AttemptId, CommitId, Invalid, ModuleName, Money, PermissionId, ProjectId,
+    RequestId, Status, StepKind, TaskId, TaskKey, WebhookName, WorkerName,
 };
 
-/// A value that is wrong whatever the state holds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("{field}: {cause}")]
-pub struct Invalid {
-    pub field: String,
-    pub cause: String,
-}
-
-impl Invalid {
-    pub fn new(field: impl Into<String>, cause: impl Into<String>) -> Self {
-        Self { field: field.into(), cause: cause.into() }
-    }
-
-    /// The same fault, under the name that the value has where it came from.
-    pub fn at(self, field: impl Into<String>) -> Self {
-        Self::new(field, self.cause)
-    }
-
-    /// The same fault, as part of something larger.
-    pub fn within(self, path: &str) -> Self {
-        Self::new(format!("{path}.{}", self.field), self.cause)
-    }
-
-    pub(crate) fn unless_within(field: &str, bytes: usize, max_bytes: usize) -> Result<(), Self> {
-        if bytes > max_bytes {
-            return Err(Self::new(field, format!("is {bytes} bytes; the limit is {max_bytes}")));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn unless_filled(field: &str, text: &str, max_bytes: usize) -> Result<(), Self> {
-        Self::unless_within(field, text.len(), max_bytes)?;
-        if text.trim().is_empty() {
-            return Err(Self::new(field, "must not be empty"));
-        }
-        if text.contains('\0') {
-            return Err(Self::new(field, "must not hold a NUL character"));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn unless_in(
-        field: &str,
-        value: u32,
-        range: RangeInclusive<u32>,
-    ) -> Result<(), Self> {
-        if range.contains(&value) {
-            return Ok(());
-        }
-        Err(Self::new(
-            field,
-            format!("is {value}; it must be {} to {}", range.start(), range.end()),
-        ))
-    }
-
-    pub(crate) fn unless_counted(
-        field: &str,
-        count: usize,
-        things: &str,
-        range: RangeInclusive<usize>,
-    ) -> Result<(), Self> {
-        if range.contains(&count) {
-            return Ok(());
-        }
-        let (least, most) = range.into_inner();
-        Err(Self::new(field, format!("has {count} {things}; it must have {least} to {most}")))
-    }
-}
-
+/// Why a command was refused.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Rejection {
+    /// Input that is wrong. The rules give this only in format 1, which stores `UnknownModule` in
+    /// this form.
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error("the limit of {limit} {things} is reached")]
-    LimitReached { things: String, limit: usize },
+    LimitReached { things: Counted, limit: usize },
     #[error("request id \"{0}\" was used for another request; give each request its own id")]
     RequestIdReused(RequestId),
 
@@ -91,6 +25,10 @@ pub enum Rejection {
     UnknownProject(ProjectId),
     #[error("project \"{}\" has no task \"{}\"", .0.project, .0.task)]
     UnknownTask(TaskKey),
+    #[error("module: \"{module}\" is not one of the project's: {}", list(known))]
+    UnknownModule { module: ModuleName, known: Vec<ModuleName> },
+    #[error("project \"{0}\" needs at least one gate")]
+    NoGates(ProjectId),
     #[error("task {0} exists with other content; choose another id")]
     TaskExists(TaskKey),
     #[error(
@@ -111,7 +49,7 @@ pub enum Rejection {
     )]
     FollowsPullRequest(TaskKey),
     #[error("task {task} is {status}, so it cannot be {wanted}; see `gateraft task show {} {}`", task.project, task.task)]
-    WrongStatus { task: TaskKey, status: Status, wanted: String },
+    WrongStatus { task: TaskKey, status: Status, wanted: Wanted },
     #[error("task {task} has spent {spent}; give it a budget above that with --budget-usd")]
     BudgetSpent { task: TaskKey, spent: Money },
     #[error("these tasks would wait for each other for ever: {}", chain(.0))]
@@ -145,7 +83,8 @@ pub enum Rejection {
         "no request {0} is waiting: it has been answered, or its step has ended; see `gateraft \
          approval list`"
     )]
-    NoSuchApproval(ApprovalId),
+    #[serde(rename = "NoSuchApproval")]
+    NoSuchPermission(PermissionId),
 
     #[error(
         "the cluster's tasks fill its quota of {0} bytes, so it takes no new one; \
@@ -161,20 +100,99 @@ pub enum Rejection {
     #[error("there is no webhook \"{0}\"; see `gateraft webhook list`")]
     NoSuchWebhook(WebhookName),
 
-    #[error("attempt {token} does not own a step of task {task}; it was superseded or has ended")]
-    StaleToken { task: TaskKey, token: Token },
-    #[error("attempt {token} was given the step {step}, and this report is for another")]
-    WrongStep { token: Token, step: StepKind },
+    #[error(
+        "attempt {attempt_id} does not own a step of task {task}; it was superseded or has ended"
+    )]
+    #[serde(rename = "StaleToken")]
+    StaleAttempt {
+        task: TaskKey,
+        #[serde(rename = "token")]
+        attempt_id: AttemptId,
+    },
+    #[error("attempt {attempt_id} was given the step {step}, and this report is for another")]
+    WrongStep {
+        #[serde(rename = "token")]
+        attempt_id: AttemptId,
+        step: StepKind,
+    },
     #[error("task {task} is not at commit {commit}")]
     WrongCommit { task: TaskKey, commit: CommitId },
     #[error("this run of worker \"{0}\" is not registered")]
     UnknownWorker(WorkerName),
 
+    /// The state has changed since the leader chose this command. Only the leader sees this, and it
+    /// is never stored.
     #[error("the leader's decision is out of date: {0}")]
     Outdated(String),
 }
 
+/// What a limit counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Counted {
+    Agents,
+    Attempts,
+    Projects,
+    Tasks,
+    Tokens,
+    Webhooks,
+    Workers,
+}
+
+/// What a person wanted done to a task whose status forbids it. The stored names are the words
+/// that format 1 showed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Wanted {
+    #[serde(rename = "cancelled")]
+    Cancel,
+    #[serde(rename = "unblocked")]
+    Unblock,
+    #[serde(rename = "updated")]
+    Update,
+    #[serde(rename = "retried")]
+    Retry,
+    #[serde(rename = "retried until its agent's run has ended")]
+    RetryDuringRun,
+    #[serde(rename = "marked done")]
+    MarkDone,
+    #[serde(
+        rename = "marked done without a commit; if the base has the work, `task update --branch` \
+                  with the base gives it one"
+    )]
+    MarkDoneWithoutCommit,
+    #[serde(rename = "merged")]
+    Merge,
+    #[serde(rename = "sent back")]
+    RequestChanges,
+}
+
+impl fmt::Display for Counted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl fmt::Display for Wanted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cancel => "cancelled",
+            Self::Unblock => "unblocked",
+            Self::Update => "updated",
+            Self::Retry => "retried",
+            Self::RetryDuringRun => "retried until its agent's run has ended",
+            Self::MarkDone => "marked done",
+            Self::MarkDoneWithoutCommit => {
+                "marked done without a commit; if the base has the work, `task update --branch` \
+                 with the base gives it one"
+            }
+            Self::Merge => "merged",
+            Self::RequestChanges => "sent back",
+        })
+    }
+}
+
 impl Rejection {
+    /// This refusal of one task, as the refusal of its whole backlog.
     pub(crate) fn of_imported(self, task: &TaskId) -> Self {
         Self::Import { task: task.clone(), cause: self.into() }
     }
@@ -183,12 +201,17 @@ impl Rejection {
         Self::Outdated(why.into())
     }
 
-    pub(crate) fn unless_room(things: &str, count: usize, limit: usize) -> Result<(), Self> {
+    /// Refuses to add one more if `count` has reached the limit.
+    pub(crate) fn unless_room(things: Counted, count: usize, limit: usize) -> Result<(), Self> {
         if count >= limit {
-            return Err(Self::LimitReached { things: things.into(), limit });
+            return Err(Self::LimitReached { things, limit });
         }
         Ok(())
     }
+}
+
+fn list(modules: &[ModuleName]) -> String {
+    modules.iter().map(ModuleName::as_str).collect::<Vec<_>>().join(", ")
 }
 
 fn chain(tasks: &[TaskId]) -> String {

@@ -1,7 +1,9 @@
-//! A task as the state holds it. Most tasks of a cluster are through their gates and are rarely
-//! read, so those are packed: a third of the memory, and a plain copy in a snapshot.
+//! A task as the state holds it. Most tasks of a cluster are past their gates and are rarely read,
+//! so those are packed into bytes. That takes a third of the memory, and a snapshot only has to
+//! copy them.
 
 use std::fmt;
+use std::mem::take;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,15 +13,18 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{Phase, Status, Task, Timestamp};
 
-/// A larger task is mostly text, which packing would not shrink and each read would copy.
+/// The size of the largest task that is packed. A larger one is mostly text, which packing would
+/// not shrink and each read would copy.
 const LARGEST_PACKED_BYTES: u64 = 16 * 1024;
 
+/// A row of the table of tasks.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum TaskRow {
     Plain(Arc<Task>),
     Packed(Arc<Packed>),
 }
 
+/// A packed task, with the few fields that lists and searches read without unpacking it.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Packed {
     status: Status,
@@ -27,11 +32,13 @@ pub(crate) struct Packed {
     updated: Timestamp,
     /// Where `bytes` has the title.
     title: Range<u32>,
-    /// MessagePack without the fields' names, so their order is part of the stored format.
+    /// The task as MessagePack without field names, so the order of its fields is part of the
+    /// stored format.
     bytes: Box<[u8]>,
 }
 
 impl TaskRow {
+    /// The task, unpacked if need be.
     pub fn task(&self) -> Arc<Task> {
         match self {
             Self::Plain(task) => task.clone(),
@@ -41,7 +48,8 @@ impl TaskRow {
         }
     }
 
-    /// Only a task that is awaiting_user, done or cancelled can be missing here.
+    /// The task, unless it is packed. Only a task that is awaiting_user, done or cancelled is ever
+    /// packed.
     pub fn plain(&self) -> Option<&Task> {
         if let Self::Plain(task) = self { Some(task) } else { None }
     }
@@ -76,29 +84,52 @@ impl TaskRow {
             Self::Packed(packed) => packed.last_event_number,
         }
     }
+
+    /// Puts a rule's copy in the row. The old task goes first, so that the history which the two
+    /// share can grow in place.
+    pub fn replace(&mut self, task: Task) {
+        *self = Self::Plain(task.into());
+        self.settle();
+    }
+
+    /// Adds the task's new events to its history, and packs the task if it is past its gates.
+    fn settle(&mut self) {
+        let Self::Plain(task) = self else { return };
+        let task = Arc::make_mut(task);
+        let events = Arc::make_mut(&mut task.events);
+        events.extend(take(&mut task.new_events));
+        if task.attempts.is_empty() {
+            // A backlog may be long, and a new list has room for more than one event.
+            events.shrink_to_fit();
+        }
+        let is_past_gates = task.phase == Phase::AwaitingUser || task.is_final();
+        if is_past_gates && task.bytes() <= LARGEST_PACKED_BYTES {
+            *self = Self::Packed(Packed::new(task).into());
+        }
+    }
 }
 
 impl From<Task> for TaskRow {
-    fn from(mut task: Task) -> Self {
-        let is_through = task.phase == Phase::AwaitingUser || task.is_final();
-        if !is_through || task.bytes() > LARGEST_PACKED_BYTES {
-            if task.attempts.is_empty() {
-                // A backlog may be long, and a new list has room for more than one event.
-                task.events.shrink_to_fit();
-            }
-            return Self::Plain(task.into());
-        }
+    fn from(task: Task) -> Self {
+        let mut row = Self::Plain(task.into());
+        row.settle();
+        row
+    }
+}
+
+impl Packed {
+    fn new(task: &Task) -> Self {
         let mut bytes = Vec::with_capacity(task.bytes() as usize);
-        rmp_serde::encode::write(&mut bytes, &task).expect("plain data always encodes to memory");
+        rmp_serde::encode::write(&mut bytes, task).expect("plain data always encodes to memory");
         let title = task.spec.title.as_bytes();
         let start = memchr::memmem::find(&bytes, title).expect("text is packed as it is");
-        Self::Packed(Arc::new(Packed {
+        Self {
             status: task.status(),
             last_event_number: task.last_event_number(),
             updated: task.updated(),
             title: start as u32..(start + title.len()) as u32,
             bytes: bytes[..].into(),
-        }))
+        }
     }
 }
 
@@ -113,14 +144,16 @@ impl Serialize for TaskRow {
 
 impl<'de> Deserialize<'de> for TaskRow {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // Packing it afresh gives the bytes that a replica gets from the log, whoever wrote these.
-        deserializer.deserialize_any(EitherForm).map(Self::from)
+        // The task is packed again, so that its bytes are those that a replica gets by replaying
+        // the log, whichever version wrote the snapshot.
+        deserializer.deserialize_any(PackedOrPlain).map(Self::from)
     }
 }
 
-struct EitherForm;
+/// Reads a task that is either packed or plain.
+struct PackedOrPlain;
 
-impl<'de> Visitor<'de> for EitherForm {
+impl<'de> Visitor<'de> for PackedOrPlain {
     type Value = Task;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,21 +1,23 @@
-//! `RecordGateVerdict`: the verdict and its next step, in one command.
+//! The rule for `RecordGateVerdict`, which stores a verdict and queues the next step in one
+//! command.
 
 use std::sync::Arc;
 
 use crate::{
-    Action, CheckName, Correction, Decision, Ending, EventKind, GateStep, Origin, Outcome,
-    Rejection, Reply, State, StepKind, Task, TaskKey, Token, Verdict,
+    Action, AttemptId, BlockOrigin, CheckName, Decision, Ending, GateStep, Outcome, Reason,
+    Rejection, Reply, State, StepKind, Task, TaskEventKind, TaskKey, Verdict,
 };
 
 impl State {
-    pub(super) fn record_gate_verdict(&mut self, key: &TaskKey, verdict: Arc<Verdict>) -> Outcome {
-        let token = verdict.token;
+    /// Accepts a verdict from the attempt that owns the gate. A retry gets the first answer.
+    pub(crate) fn record_gate_verdict(&mut self, key: &TaskKey, verdict: Arc<Verdict>) -> Outcome {
+        let attempt_id = verdict.attempt_id;
         let gate = StepKind::Gate(verdict.gate.clone());
-        let (mut task, ending) = self.reporting(key, token, |step| *step == gate)?;
+        let (mut task, ending) = self.reported_attempt(key, attempt_id, |step| *step == gate)?;
         match ending {
             None => {}
             Some(Ending::Verdict(first)) => return Ok(Reply::Answer(first)),
-            Some(_) => return Err(Rejection::StaleToken { task: key.clone(), token }),
+            Some(_) => return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id }),
         }
         if task.commit() != Some(&verdict.commit) {
             return Err(Rejection::WrongCommit {
@@ -26,19 +28,21 @@ impl State {
 
         task.verdicts.push(verdict.clone());
         for skip in &verdict.skipped {
-            task.record(self.now, EventKind::Skipped(skip.clone()));
+            task.record(self.now, TaskEventKind::Skipped(skip.clone()));
         }
         match verdict.decision {
             Decision::Approved => self.advance(&mut task, &verdict),
             Decision::ChangesRequested => self.send_back(&mut task, &verdict),
         }
-        self.answer(task, token, Ending::Verdict)
+        self.store_result(task, attempt_id, Ending::Verdict)
     }
 
+    /// Queues what follows an approval: the next gate, or after the last, the pull request or the
+    /// wait for a person.
     fn advance(&mut self, task: &mut Task, verdict: &Verdict) {
         let (gate, commit) = (verdict.gate.clone(), verdict.commit.clone());
-        task.record(self.now, EventKind::Approved { gate, commit });
-        match self.pipeline_of(task).gate_after(&verdict.gate).map(|next| next.name.clone()) {
+        task.record(self.now, TaskEventKind::Approved { gate, commit });
+        match self.config_of(task).gate_after(&verdict.gate).map(|next| next.name.clone()) {
             Some(next) => self.enqueue(task, Action::RunGate(next), Some(&verdict.gate)),
             None => {
                 task.approved = Some(verdict.commit.clone());
@@ -50,26 +54,28 @@ impl State {
         }
     }
 
+    /// Queues a correction, or blocks the task if this gate has used up its corrections.
     fn send_back(&mut self, task: &mut Task, verdict: &Verdict) {
         let gate = &verdict.gate;
         task.merge = None;
-        task.record(self.now, EventKind::ChangesRequested { summary: verdict.summary() });
+        let reason = verdict.request_for_changes();
+        let summary = self.reason_to_store(reason.clone());
+        task.record(self.now, TaskEventKind::ChangesRequested { summary });
         let count = task.corrections.entry(gate.clone()).or_default();
         *count += 1;
         let count = *count;
         let cap = task.ceilings.map_or(0, |ceilings| ceilings.max_gate_corrections);
         if count > cap {
-            let reason = format!(
-                "{gate} still asks for changes, and its max_gate_corrections of {cap} is used up"
-            );
-            self.block(task, Origin::Gate, reason);
+            let reason = Reason::CorrectionsUsedUp { gate: gate.clone(), cap };
+            self.block(task, BlockOrigin::Gate, reason);
         } else {
-            self.enqueue_correction(task, Correction::from_verdict(verdict).into());
+            let diagnosis = Reason::Findings { findings: verdict.findings.clone() };
+            self.enqueue_correction(task, self.correction(gate.clone(), reason, diagnosis));
         }
     }
 
-    pub(super) fn note_check(&mut self, token: Token, check: CheckName) -> Outcome {
-        let task = self.running(token).map(|running| running.task.clone());
+    pub(crate) fn note_check(&mut self, attempt_id: AttemptId, check: CheckName) -> Outcome {
+        let task = self.running(attempt_id).map(|running| running.task.clone());
         match task.and_then(|task| self.gate_states.get_mut(&task)).map(|row| &mut row.step) {
             Some(GateStep::InProgress { subagent, .. }) => {
                 *subagent = Some(check);

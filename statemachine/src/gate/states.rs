@@ -5,11 +5,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CheckName, CommitId, GateName, Pipeline, StepKind, TaskKey, Timestamp, Token, Verdict, Wait,
+    AttemptId, CheckName, GateName, LastSuspension, Reason, State, StepKind, TaskKey, Timestamp,
     WorkerId,
 };
 
-/// A gate cycle in flight. A task has at most one, so the table is keyed by the task alone.
+/// A row of `gate_states`: a gate cycle that is under way. A task has at most one, so the table is
+/// keyed by the task alone.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GateState {
     /// The gate that is running, or whose verdict led to the pending step.
@@ -18,19 +19,20 @@ pub struct GateState {
     pub step: GateStep,
 }
 
+/// How far a gate cycle has got.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GateStep {
-    /// `subagent` names the running check, for diagnosis only.
+    /// The gate is running. `subagent` names the running check, and no rule reads it.
     InProgress {
-        token: Token,
+        #[serde(rename = "token")]
+        attempt_id: AttemptId,
         subagent: Option<CheckName>,
     },
-    DispatchPending {
-        next_action: Action,
-    },
+    /// The next step waits for a worker or an agent.
+    DispatchPending { next_action: Action },
 }
 
-/// A step together with all that its call needs.
+/// A step, with all that a worker needs to know to run it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Action {
     Write,
@@ -41,23 +43,28 @@ pub enum Action {
     Merge,
 }
 
+/// A request to the dev agent to change its work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Correction {
-    /// [`GateName::user`] or [`GateName::merge`] if no gate asked for it.
+    /// The gate that asked for it, or else [`GateName::user`] or [`GateName::merge`].
     pub gate: GateName,
-    pub reason: String,
-    pub diagnosis: String,
-    /// The agent starts from the work merged with the base's present tip, conflicts and all.
+    /// Who asked for it, in short.
+    pub reason: Reason,
+    /// What to correct: the findings, the person's comment or the conflict.
+    pub diagnosis: Reason,
+    /// Whether the agent starts from the work merged with the base's present tip, including the
+    /// conflicts.
     pub rebases: bool,
 }
 
 /// An entry of the gate registry: a step and its one owner.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Running {
+pub struct RegistryEntry {
     pub task: TaskKey,
     pub worker: WorkerId,
     pub action: Action,
-    pub wait: Wait,
+    #[serde(rename = "wait")]
+    pub last_suspension: LastSuspension,
 }
 
 impl Action {
@@ -72,6 +79,7 @@ impl Action {
         }
     }
 
+    /// The gate whose cycle this step belongs to, if any.
     pub(crate) fn gate(&self) -> Option<&GateName> {
         match self {
             Self::Write | Self::Publish | Self::Rebase | Self::Merge => None,
@@ -81,24 +89,16 @@ impl Action {
     }
 }
 
-impl Correction {
-    pub(crate) fn from_verdict(verdict: &Verdict) -> Self {
-        let findings: Vec<String> = verdict.findings.iter().map(ToString::to_string).collect();
-        Self {
-            gate: verdict.gate.clone(),
-            reason: verdict.summary(),
-            diagnosis: findings.join("\n\n"),
-            rebases: false,
-        }
-    }
-
-    pub(crate) fn from_person(commit: &CommitId, comment: &str) -> Self {
-        let reason = format!("a person asked for changes to {}", commit.short());
-        Self { gate: GateName::user(), reason, diagnosis: comment.into(), rebases: false }
-    }
-
-    pub(crate) fn from_conflict(pipeline: &Pipeline, diagnosis: String) -> Self {
-        let reason = format!("the change conflicts with what is now on {}", pipeline.base);
-        Self { gate: GateName::merge(), reason, diagnosis, rebases: true }
+impl State {
+    /// A correction as the format in force stores it.
+    pub(crate) fn correction(
+        &self,
+        gate: GateName,
+        reason: Reason,
+        diagnosis: Reason,
+    ) -> Arc<Correction> {
+        let rebases = gate == GateName::merge();
+        let [reason, diagnosis] = [reason, diagnosis].map(|each| self.reason_to_store(each));
+        Arc::new(Correction { gate, reason, diagnosis, rebases })
     }
 }

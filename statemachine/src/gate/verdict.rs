@@ -1,14 +1,16 @@
-//! What a gate says of a commit.
+//! Verdicts and their findings.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckName, CommitId, GateName, Invalid, Severity, Token, limits};
+use crate::{AttemptId, CheckName, CommitId, GateName, Reason};
 
+/// A gate's decision on one commit.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Verdict {
-    pub token: Token,
+    #[serde(rename = "token")]
+    pub attempt_id: AttemptId,
     pub gate: GateName,
     pub commit: CommitId,
     pub decision: Decision,
@@ -23,6 +25,7 @@ pub enum Decision {
     ChangesRequested,
 }
 
+/// One problem that a check reports.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     pub check: CheckName,
@@ -33,6 +36,15 @@ pub struct Finding {
     pub severity: Option<Severity>,
 }
 
+/// How serious a finding is. These are the levels of SARIF.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Severity {
+    Note,
+    Warning,
+    Error,
+}
+
+/// A check that gave no verdict and did not count, and why.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Skip {
     pub check: CheckName,
@@ -40,26 +52,12 @@ pub struct Skip {
 }
 
 impl Verdict {
-    pub(crate) fn validate(&self) -> Result<(), Invalid> {
-        let Self { findings, skipped, .. } = self;
-        Invalid::unless_counted("verdict", findings.len(), "findings", 0..=limits::FINDINGS)?;
-        let texts = findings.iter().flat_map(|f| f.file.iter().chain(&f.rule).chain([&f.message]));
-        Invalid::unless_within("findings", texts.map(String::len).sum(), limits::FINDINGS_BYTES)?;
-        Invalid::unless_counted("skipped", skipped.len(), "checks", 0..=limits::CHECKS)?;
-        let longest = skipped.iter().map(|skip| skip.reason.len()).max().unwrap_or(0);
-        Invalid::unless_within("skipped.reason", longest, limits::SKIP_REASON_BYTES)
-    }
-
-    /// One line, such as "qa asked for changes to 0123456789 (tests, lint)".
-    pub(crate) fn summary(&self) -> String {
-        let (gate, commit) = (&self.gate, self.commit.short());
-        let mut checks: Vec<&str> = self.findings.iter().map(|f| f.check.as_str()).collect();
+    /// The reason for a correction: which gate asked for changes, and for which of its checks.
+    pub(crate) fn request_for_changes(&self) -> Reason {
+        let mut checks: Vec<_> =
+            self.findings.iter().map(|finding| finding.check.clone()).collect();
         checks.dedup();
-        if checks.is_empty() {
-            format!("{gate} asked for changes to {commit}")
-        } else {
-            format!("{gate} asked for changes to {commit} ({})", checks.join(", "))
-        }
+        Reason::GateAskedForChanges { gate: self.gate.clone(), commit: self.commit.clone(), checks }
     }
 }
 

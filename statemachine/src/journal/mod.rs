@@ -1,5 +1,8 @@
 //! All events of the cluster in one order, for watchers and webhooks.
 
+mod rules;
+pub(crate) mod webhook;
+
 use std::fmt;
 use std::str::FromStr;
 
@@ -7,35 +10,39 @@ use imbl::Vector;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, Age, AgentEvent, EventKind, Incarnation, Invalid, ProjectId, Role, Settings, State,
-    Status, TaskKey, Timestamp, WebhookName, WorkerName, limits,
+    Actor, Age, AgentEvent, ClusterSettings, Incarnation, Invalid, ProjectId, Role, State, Status,
+    TaskEventKind, TaskKey, Timestamp, WebhookName, WorkerName, limits,
 };
 
-/// A restore goes back to an earlier number, so the incarnation keeps ids from being used twice.
+/// An event's id, which readers use as their cursor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct NoticeId {
+pub struct ClusterEventId {
+    /// The cluster's incarnation. A restore goes back to an earlier number, so this keeps an id
+    /// from being used twice.
     pub cluster: u64,
-    /// Counts from 1, without a gap.
+    /// The event's number, counted from 1 without a gap.
     pub number: u64,
 }
 
+/// One entry of the journal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Notice {
-    pub id: NoticeId,
+pub struct ClusterEvent {
+    pub id: ClusterEventId,
     pub at: Timestamp,
     pub(crate) age: Age,
     pub by: Option<Actor>,
-    pub what: Happening,
+    pub what: ClusterEventKind,
 }
 
+/// What happened in the cluster. Its `Display` gives the sentence that people see.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Happening {
-    /// `status` is the task's after the whole command.
+pub enum ClusterEventKind {
+    /// An event of a task. `status` is the one that the task has after the whole command.
     Task {
         key: TaskKey,
         number: u64,
         status: Status,
-        kind: EventKind,
+        kind: TaskEventKind,
     },
     Agent(ProjectId, AgentEvent),
     ProjectApplied(ProjectId, u64),
@@ -48,43 +55,49 @@ pub enum Happening {
     WebhookSet(WebhookName),
     WebhookRemoved(WebhookName),
     ClusterPaused(bool),
-    Configured(Settings),
+    Configured(ClusterSettings),
     Restored,
-    Order(Order),
+    /// The cluster has passed the barrier to this format.
+    Upgraded(u16),
+    #[serde(rename = "Order")]
+    OperatorAction(OperatorAction),
 }
 
-/// What an operator has asked of the replicas, and not of the state.
+/// An operator's request that the replicas carry out, and that the state only records.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Order {
+pub enum OperatorAction {
     Remove(String),
     TransferLeader(String),
     Backup,
 }
 
+/// The cluster's newest events, in order.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Journal {
-    kept: Vector<Notice>,
-    /// Of the last notice that is no longer kept.
-    start: NoticeId,
+    kept: Vector<ClusterEvent>,
+    /// The id of the last event that is no longer kept.
+    start: ClusterEventId,
 }
 
 impl Journal {
-    /// The cursor before all that is kept.
-    pub fn start(&self) -> NoticeId {
+    /// The cursor just before the oldest event that is kept.
+    pub fn start(&self) -> ClusterEventId {
         self.start
     }
 
-    pub fn end(&self) -> NoticeId {
-        self.kept.back().map_or(self.start, |notice| notice.id)
+    /// The cursor of the newest event.
+    pub fn end(&self) -> ClusterEventId {
+        self.kept.back().map_or(self.start, |event| event.id)
     }
 
-    /// Whether all that follows this id is kept.
-    pub fn reaches(&self, id: NoticeId) -> bool {
+    /// Whether a reader can go on from this cursor, because every event after it is kept.
+    pub fn reaches(&self, id: ClusterEventId) -> bool {
         let before = id.number.checked_sub(1).filter(|before| *before >= self.start.number);
         id == self.start || before.and_then(|n| self.after(n).next()).is_some_and(|n| n.id == id)
     }
 
-    pub fn after(&self, number: u64) -> impl Iterator<Item = &Notice> {
+    /// The events that are kept and have a higher number, oldest first.
+    pub fn after(&self, number: u64) -> impl Iterator<Item = &ClusterEvent> {
         let first = usize::try_from(number.saturating_sub(self.start.number)).unwrap_or(usize::MAX);
         (first..self.kept.len()).map(|index| &self.kept[index])
     }
@@ -95,28 +108,29 @@ impl State {
         &self.journal
     }
 
-    pub(crate) fn announce(&mut self, what: Happening) {
-        if self.journal.kept.len() == limits::NOTICES {
-            self.drop_oldest_notice();
+    pub(crate) fn add_to_journal(&mut self, what: ClusterEventKind) {
+        if self.journal.kept.len() == limits::CLUSTER_EVENTS {
+            self.drop_oldest_event();
         }
         let Incarnation(cluster) = self.incarnation.unwrap_or(Incarnation(0));
-        let id = NoticeId { cluster, number: self.journal.end().number + 1 };
-        let notice = Notice { id, at: self.now, age: self.age, by: self.actor.clone(), what };
-        self.journal.kept.push_back(notice);
+        let id = ClusterEventId { cluster, number: self.journal.end().number + 1 };
+        let event = ClusterEvent { id, at: self.now, age: self.age, by: self.actor.clone(), what };
+        self.journal.kept.push_back(event);
     }
 
-    pub(crate) fn drop_oldest_notice(&mut self) {
-        let Some(notice) = self.journal.kept.pop_front() else { return };
-        self.journal.start = notice.id;
-        for webhook in self.webhooks.values_mut().filter(|w| w.delivered < notice.id.number) {
-            webhook.missed += u64::from(webhook.target.wants(&notice.what));
-            webhook.delivered = notice.id.number;
+    /// Drops the oldest event, and counts it as missed for each webhook that has yet to get it.
+    pub(crate) fn drop_oldest_event(&mut self) {
+        let Some(event) = self.journal.kept.pop_front() else { return };
+        self.journal.start = event.id;
+        for webhook in self.webhooks.values_mut().filter(|w| w.delivered < event.id.number) {
+            webhook.missed += u64::from(webhook.target.wants(&event.what));
+            webhook.delivered = event.id.number;
         }
     }
 }
 
-impl Happening {
-    /// Such as `("task", "approved")`.
+impl ClusterEventKind {
+    /// The event's subject and name in the API, such as `("task", "approved")`.
     pub fn kind(&self) -> (&'static str, &'static str) {
         let pause = |paused: &bool| if *paused { "paused" } else { "resumed" };
         match self {
@@ -134,9 +148,12 @@ impl Happening {
             Self::ClusterPaused(paused) => ("cluster", pause(paused)),
             Self::Configured(_) => ("cluster", "configured"),
             Self::Restored => ("cluster", "restored"),
-            Self::Order(Order::Remove(_)) => ("cluster", "removal_requested"),
-            Self::Order(Order::TransferLeader(_)) => ("cluster", "transfer_requested"),
-            Self::Order(Order::Backup) => ("cluster", "backup_requested"),
+            Self::Upgraded(_) => ("cluster", "upgraded"),
+            Self::OperatorAction(OperatorAction::Remove(_)) => ("cluster", "removal_requested"),
+            Self::OperatorAction(OperatorAction::TransferLeader(_)) => {
+                ("cluster", "transfer_requested")
+            }
+            Self::OperatorAction(OperatorAction::Backup) => ("cluster", "backup_requested"),
         }
     }
 
@@ -154,9 +171,9 @@ impl Happening {
         if let Self::Task { key, .. } = self { Some(key) } else { None }
     }
 
-    /// Whether something now stands still until a person acts.
+    /// Whether the event leaves a task or an agent waiting for a person.
     pub fn needs_a_person(&self) -> bool {
-        use EventKind::*;
+        use TaskEventKind::*;
         match self {
             Self::Task { kind: AwaitingUser | Blocked(_) | PermissionAsked { .. }, .. } => true,
             Self::Task { kind: ChangesRequested { .. } | Conflict { .. }, status, .. } => {
@@ -168,7 +185,7 @@ impl Happening {
     }
 }
 
-impl fmt::Display for Happening {
+impl fmt::Display for ClusterEventKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (noun, verb) = self.kind();
         match self {
@@ -188,27 +205,32 @@ impl fmt::Display for Happening {
             Self::ProjectPaused(..) | Self::ClusterPaused(_) | Self::Restored => {
                 write!(f, "{noun} {verb}")
             }
-            Self::Configured(Settings { retention_ms, quota_bytes }) => {
+            Self::Upgraded(format) => write!(f, "cluster upgraded to format {format}"),
+            Self::Configured(ClusterSettings { retention_ms, quota_bytes }) => {
                 write!(
                     f,
                     "retention is {} s, and the quota {quota_bytes} bytes",
                     retention_ms / 1000
                 )
             }
-            Self::Order(Order::Remove(name)) => write!(f, "asked to remove the replica {name}"),
-            Self::Order(Order::TransferLeader(name)) => write!(f, "asked for {name} to lead"),
-            Self::Order(Order::Backup) => f.write_str("asked for a backup"),
+            Self::OperatorAction(OperatorAction::Remove(name)) => {
+                write!(f, "asked to remove the replica {name}")
+            }
+            Self::OperatorAction(OperatorAction::TransferLeader(name)) => {
+                write!(f, "asked for {name} to lead")
+            }
+            Self::OperatorAction(OperatorAction::Backup) => f.write_str("asked for a backup"),
         }
     }
 }
 
-impl fmt::Display for NoticeId {
+impl fmt::Display for ClusterEventId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}-{}", self.cluster, self.number)
     }
 }
 
-impl FromStr for NoticeId {
+impl FromStr for ClusterEventId {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {

@@ -1,47 +1,46 @@
-//! A receiver of events, and how far it has got.
+//! Webhooks, and how far each has got in the journal.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Happening, Invalid, ProjectId, State, WebhookName, limits};
+use crate::{ClusterEventKind, ProjectId, State, WebhookName};
 
+/// A webhook's row.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Webhook {
     pub target: Arc<WebhookTarget>,
-    /// It is owed no notice up to this number.
+    /// The number of the last event that it no longer has to get.
     pub delivered: u64,
-    /// How many notices left the journal before it got them.
+    /// How many events left the journal before it got them.
     pub missed: u64,
 }
 
+/// Where a webhook posts, and which events.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WebhookTarget {
     pub url: String,
-    /// The key of its signatures.
+    /// The key with which its requests are signed.
     pub secret: Vec<u8>,
     pub format: WebhookFormat,
+    /// The only project whose events it gets, if any.
     pub project: Option<ProjectId>,
 }
 
+/// The form of a webhook's messages, which also decides which events it gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum WebhookFormat {
-    /// Every event.
+    /// Every event, as JSON.
     Json,
-    /// Those that need a person.
+    /// The events that need a person, as messages for Slack.
     Slack,
 }
 
 impl WebhookTarget {
-    pub fn wants(&self, what: &Happening) -> bool {
+    /// Whether the webhook gets this event.
+    pub fn wants(&self, what: &ClusterEventKind) -> bool {
         self.project.as_ref().is_none_or(|project| what.project() == Some(project))
             && (self.format == WebhookFormat::Json || what.needs_a_person())
-    }
-
-    pub(crate) fn validate(&self) -> Result<(), Invalid> {
-        Invalid::unless_filled("url", &self.url, limits::REPO_BYTES)?;
-        // Standard Webhooks sets these bounds.
-        Invalid::unless_counted("secret", self.secret.len(), "bytes", 24..=64)
     }
 }
 

@@ -1,4 +1,6 @@
-//! A person's command to merge, and how a step towards it ended.
+//! The merge line, and the results of merges and rebases.
+
+mod rules;
 
 use std::sync::Arc;
 
@@ -13,14 +15,14 @@ pub struct Base {
     pub branch: BranchName,
 }
 
-/// A task's place in the line for its base. The first in line keeps its turn while it is gated
+/// A task's place in the merge line of its base. The first in line keeps its turn while it is gated
 /// again, or else every merge would make all the others start over.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Merge {
+pub struct QueuedMerge {
     pub base: Base,
-    /// Rises with each command to merge.
+    /// Its order in the line. The number rises with each command to merge.
     pub number: u64,
-    /// The commit that the person saw.
+    /// The commit that the task was at when the person asked to merge it.
     pub asked_at: CommitId,
     /// How often the change has been brought up to date since.
     pub updates: u32,
@@ -29,12 +31,14 @@ pub struct Merge {
 /// The result of a `merge` or a `rebase` step.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum MergeResult {
-    /// The base holds the change: as the recorded landing commit, or `by_others` in another way.
+    /// The base holds the change. It came there as the recorded landing commit, unless `by_others`
+    /// is set.
     Landed { by_others: bool },
-    /// The same change on the base's present tip. No recorded landing commit can land any more.
+    /// The change was moved to the base's present tip. No recorded landing commit can land any
+    /// more.
     Rebased(Revision),
     /// The change does not apply to the base's present tip, for the reason given.
     Conflict(String),
-    /// The remote answered the push, and said no.
+    /// The remote refused the push, for the reason given.
     Refused(String),
 }

@@ -1,35 +1,40 @@
-//! A project's row: its settings, its agents, and what holds its steps back.
+//! A project's row: its configs, its agents, its pause and its spend.
 
-use std::sync::Arc;
+mod rules;
 
 use imbl::{OrdMap, Vector};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, AgentEvent, AgentId, Crashes, DevAgent, ModuleName, Money, Pipeline, Timestamp, limits,
+    Actor, AgentEvent, AgentId, Crashes, DevAgent, ModuleName, Money, ProjectConfig, StoredConfig,
+    Timestamp, limits,
 };
 
+/// A project as the state holds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Project {
+    /// The version of the current config, counted from 1.
     pub(crate) version: u64,
-    /// The current pipeline, and each older one that a task still uses.
-    pub(crate) pipelines: OrdMap<u64, Arc<Pipeline>>,
+    /// The current config, and each older one that a task still uses, by version.
+    #[serde(rename = "pipelines")]
+    pub(crate) configs: OrdMap<u64, StoredConfig>,
     pub(crate) agents: OrdMap<AgentId, DevAgent>,
     pub(crate) crashes: OrdMap<ModuleName, Crashes>,
     pub(crate) events: Vector<(Timestamp, Option<Actor>, AgentEvent)>,
     pub(crate) paused: bool,
-    /// The spend of the last few days, the one written last at the end. More than one is kept so
-    /// that leaders whose clocks disagree about the day cannot hand out its budget twice.
+    /// The spend of the last few days, with the day that was written last at the end. Several are
+    /// kept so that leaders whose clocks disagree about the day cannot hand out its budget twice.
     pub(crate) spend_by_day: Vec<(u64, Money)>,
-    /// Rises whenever a task lets go of a git ref, which tells the leader to have it deleted.
+    /// A counter that rises whenever a task releases a git ref. It tells the leader to have refs
+    /// deleted.
     pub(crate) releases: u64,
 }
 
 impl Project {
-    pub(crate) fn new(pipeline: Arc<Pipeline>) -> Self {
+    pub(crate) fn new(config: StoredConfig) -> Self {
         Self {
             version: 1,
-            pipelines: OrdMap::unit(1, pipeline),
+            configs: OrdMap::unit(1, config),
             agents: OrdMap::new(),
             crashes: OrdMap::new(),
             events: Vector::new(),
@@ -39,12 +44,14 @@ impl Project {
         }
     }
 
-    pub fn current(&self) -> &Arc<Pipeline> {
-        &self.pipelines[&self.version]
+    /// The config that new tasks start under.
+    pub fn current(&self) -> &ProjectConfig {
+        self.configs[&self.version].get()
     }
 
-    pub fn pipelines(&self) -> impl Iterator<Item = &Arc<Pipeline>> {
-        self.pipelines.values()
+    /// The current config, and each older one that a task may still use.
+    pub fn configs(&self) -> impl Iterator<Item = &ProjectConfig> {
+        self.configs.values().map(StoredConfig::get)
     }
 
     pub fn agents(&self) -> impl Iterator<Item = (&AgentId, &DevAgent)> {
@@ -61,7 +68,7 @@ impl Project {
         self.crashes.iter().filter(|(_, crashes)| crashes.stop_the_module())
     }
 
-    /// Oldest first.
+    /// The latest events of the project's agents, oldest first, each with its time and its actor.
     pub fn events(&self) -> impl Iterator<Item = &(Timestamp, Option<Actor>, AgentEvent)> {
         self.events.iter()
     }
@@ -70,16 +77,18 @@ impl Project {
         self.paused
     }
 
+    /// A counter that rises whenever a task of the project releases a git ref.
     pub fn releases(&self) -> u64 {
         self.releases
     }
 
-    /// What was reported on the day of `at`.
+    /// The spend that was reported on the day of `at`.
     pub fn spent_on(&self, at: Timestamp) -> Money {
         let days = self.spend_by_day.iter().filter(|(day, _)| *day == at.day());
         days.map(|(_, spent)| *spent).sum()
     }
 
+    /// Whether the project has used up its daily budget on the day of `at`.
     pub fn has_spent_its_day(&self, at: Timestamp) -> bool {
         self.current().daily_budget.is_some_and(|budget| self.spent_on(at) >= budget)
     }

@@ -2,26 +2,32 @@
 
 use crate::index::Change;
 use crate::{
-    Action, Attempt, EventKind, GateState, GateStep, Outcome, Phase, Place, Rejection, Reply,
-    Running, State, Task, TaskKey, Token, Wait, WorkerId,
+    Action, Attempt, AttemptId, Feature, GateState, GateStep, LastSuspension, Outcome, Phase,
+    RegistryEntry, Rejection, Reply, State, StepState, Task, TaskEventKind, TaskKey, WorkerId,
 };
 
 impl State {
-    /// Replaces `dispatch_pending` with a registry entry, and for a gate with `in_progress`.
-    /// A second assignment of the same step finds nothing pending, so the step takes effect once.
-    pub(super) fn assign(&mut self, key: &TaskKey, worker: WorkerId) -> Outcome {
+    /// Starts an attempt at the task's queued step. It replaces `dispatch_pending` with a registry
+    /// entry, and for a gate also with `in_progress`. A second assignment finds nothing queued, so
+    /// each step is given out once.
+    pub(crate) fn assign(&mut self, key: &TaskKey, worker: WorkerId) -> Outcome {
         let mut task = self.edit(key)?;
         let cluster = self.incarnation.ok_or(Rejection::outdated("the cluster is not founded"))?;
         let action = self.queued_action(&task).ok_or(Rejection::outdated("no step is queued"))?;
         if self.free_slots(&worker) == 0 {
             return Err(Rejection::outdated("the worker has no free slot"));
         }
-        if self.hindrance(&task).is_some() {
+        if self.held_back_by(&task).is_some() {
             return Err(Rejection::outdated("the step is held back"));
         }
-        let needed = self.labels_needed(&task);
-        if !self.worker(&worker).is_some_and(|worker| needed.is_subset(&worker.labels)) {
-            return Err(Rejection::outdated("the worker lacks a label"));
+        let needed = match self.has(Feature::PresentLabelsCount) {
+            true => self.needs_of_step(&task),
+            false => self.needs_by_own_config(&task),
+        };
+        let able = self.worker(&worker).filter(|it| needed.labels.is_subset(&it.labels));
+        let able = able.ok_or(Rejection::outdated("the worker lacks a label"))?;
+        if !able.capabilities().include(&needed.capabilities) {
+            return Err(Rejection::outdated("the worker lacks a capability"));
         }
 
         let adopts = task.adopts_when_claimed();
@@ -29,22 +35,22 @@ impl State {
             self.claim(&mut task);
         }
         if adopts {
-            self.adopt_pipeline(&mut task);
+            self.adopt_config(&mut task);
         }
-        self.last_token_sequence += 1;
-        let token = Token { cluster, sequence: self.last_token_sequence };
+        self.last_attempt_sequence += 1;
+        let attempt_id = AttemptId { cluster, sequence: self.last_attempt_sequence };
         let step = action.kind();
         match &action {
             Action::RunGate(gate) => {
-                let step = GateStep::InProgress { token, subagent: None };
+                let step = GateStep::InProgress { attempt_id, subagent: None };
                 let row = GateState { gate: gate.clone(), since: self.now, step };
                 self.gate_states.insert(key.clone(), row);
             }
             _ => drop(self.gate_states.remove(key)),
         }
-        set_place(&mut task, Place::Running(token));
+        set_step_state(&mut task, StepState::Running(attempt_id));
         task.attempts.push(Attempt {
-            token,
+            attempt_id,
             step: step.clone(),
             worker: worker.name.clone(),
             started: self.now,
@@ -52,29 +58,38 @@ impl State {
             cost_is_partial: false,
             ending: None,
         });
-        task.record(self.now, EventKind::Assigned { step, worker: worker.name.clone(), token });
-        let running = Running { task: key.clone(), worker, action, wait: Wait::default() };
+        task.record(
+            self.now,
+            TaskEventKind::Assigned { step, worker: worker.name.clone(), attempt_id },
+        );
+        let running = RegistryEntry {
+            task: key.clone(),
+            worker,
+            action,
+            last_suspension: LastSuspension::default(),
+        };
         self.change_worker(&running.worker, |state| {
-            state.index.update_running(Change::Add, token, &running);
+            state.index.update_running(Change::Add, attempt_id, &running);
         });
-        self.registry.insert(token, running);
+        self.registry.insert(attempt_id, running);
         self.store(task);
-        Ok(Reply::Assigned(token))
+        Ok(Reply::Assigned(attempt_id))
     }
 
-    pub(super) fn end_delay(&mut self, key: &TaskKey, failed: Token) -> Outcome {
+    /// Queues a delayed step, if `failed` is the attempt that caused its present delay.
+    pub(crate) fn end_delay(&mut self, key: &TaskKey, failed: AttemptId) -> Outcome {
         let mut task = self.edit(key)?;
-        match task.step().map(|step| step.place) {
-            Some(Place::Delayed { failed: last, .. }) if last == failed => {}
+        match task.step().map(|step| step.state) {
+            Some(StepState::Delayed { failed: last, .. }) if last == failed => {}
             _ => return Err(Rejection::outdated("the step is not delayed")),
         }
-        set_place(&mut task, Place::Queued);
+        set_step_state(&mut task, StepState::Queued);
         self.store(task);
         Ok(Reply::Done)
     }
 
     fn queued_action(&self, task: &Task) -> Option<Action> {
-        let step = task.step().filter(|step| step.place == Place::Queued)?;
+        let step = task.step().filter(|step| step.state == StepState::Queued)?;
         match self.gate_state(&task.key).map(|row| &row.step) {
             Some(GateStep::DispatchPending { next_action }) => Some(next_action.clone()),
             // These belong to no gate, and so have no row.
@@ -85,8 +100,8 @@ impl State {
     }
 }
 
-fn set_place(task: &mut Task, place: Place) {
+fn set_step_state(task: &mut Task, state: StepState) {
     if let Phase::Active(step) = &mut task.phase {
-        step.place = place;
+        step.state = state;
     }
 }

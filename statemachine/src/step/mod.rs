@@ -1,63 +1,84 @@
 //! A task's steps, and the attempts at them.
 
+mod assign;
+mod ready;
+mod report;
+mod rescue;
+pub(crate) mod suspension;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{GateName, Money, Status, Timestamp, Token, WorkerName};
+use crate::{AttemptId, GateName, Money, Status, Timestamp, WorkerName};
 
+/// The piece of work that a task is at.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
     pub kind: StepKind,
     /// Whether it runs the dev agent or a reviewer, so that budgets apply to it.
     pub is_paid: bool,
-    pub place: Place,
+    #[serde(rename = "place")]
+    pub state: StepState,
+    /// How many of its attempts have ended in [`crate::Failure::Infra`].
     pub failures: u32,
+    /// How often it was taken back from a worker that was gone.
     pub rescues: u32,
+    /// How often its agent has crashed.
     pub crashes: u32,
     /// How often GitHub has put it off. That never blocks a task.
     #[serde(default)]
     pub postponements: u32,
 }
 
+/// What a step does.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum StepKind {
+    /// The dev agent writes the change.
     Write,
+    /// The dev agent corrects work that was sent back.
     Correct,
     Gate(GateName),
-    /// Opens or updates the pull request, or takes the first look at a submitted one.
+    /// Opens or updates the pull request, or reads a submitted one for the first time.
     Publish,
     /// Moves the work to the base's present tip.
     Rebase,
+    /// Puts the change on the base.
     Merge,
 }
 
+/// Whether a step is delayed, queued or running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Place {
-    /// The attempt `failed` reached no result. The leader times the delay on its monotonic clock.
+pub enum StepState {
+    /// It waits before its next try, because the attempt `failed` reached no result. The leader
+    /// times the delay on its monotonic clock.
     Delayed {
-        failed: Token,
+        failed: AttemptId,
         since: Timestamp,
         delay_ms: u64,
     },
     Queued,
-    Running(Token),
+    Running(AttemptId),
 }
 
+/// One try at a step, on one worker.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attempt {
-    pub token: Token,
+    #[serde(rename = "token")]
+    pub attempt_id: AttemptId,
     pub step: StepKind,
     pub worker: WorkerName,
     pub started: Timestamp,
-    /// What its agents reported, if they did.
+    /// The cost that its agents have reported, if any.
     pub cost: Option<Money>,
-    /// Whether they may have spent more since.
+    /// Whether its agents may have spent more than `cost`.
     pub cost_is_partial: bool,
+    /// How it ended. It is absent while the attempt owns its step.
     pub ending: Option<Ending>,
 }
 
-/// How an attempt ended. An accepted result keeps its answer, for any retry however late.
+/// How an attempt ended. An accepted result is stored with its answer, which any retry of the
+/// report gets again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     Verdict(Answer),
@@ -65,6 +86,7 @@ pub enum Ending {
     Merge(Answer),
     PullRequest(Answer),
     Failure(Answer),
+    /// Its step was taken from it before it had a result.
     Superseded,
 }
 

@@ -1,51 +1,54 @@
 //! What workers report apart from verdicts: commits, failures and spend.
 
 use crate::{
-    Answer, Ending, EventKind, Failure, Money, Origin, Outcome, Place, Rejection, Reply, Revision,
-    State, Step, StepKind, Task, TaskKey, Token, limits,
+    Answer, AttemptId, BlockOrigin, Ending, Failure, Money, Outcome, Reason, Rejection, Reply,
+    Revision, State, Step, StepKind, StepState, Task, TaskEventKind, TaskKey, limits,
 };
 
 impl State {
-    /// The task of a report, and how its attempt has ended, if it has. An attempt without an ending
-    /// is the one that owns the task's step.
-    pub(super) fn reporting(
+    /// A copy of the task that a report is for, and how the attempt has ended. An attempt without
+    /// an ending owns the task's step. The report is refused unless `fits` accepts the attempt's
+    /// step.
+    pub(crate) fn reported_attempt(
         &self,
         key: &TaskKey,
-        token: Token,
+        attempt_id: AttemptId,
         fits: impl Fn(&StepKind) -> bool,
     ) -> Result<(Task, Option<Ending>), Rejection> {
         let task = self.edit(key)?;
-        let attempt =
-            task.attempt(token).ok_or(Rejection::StaleToken { task: key.clone(), token })?;
+        let attempt = task
+            .attempt(attempt_id)
+            .ok_or(Rejection::StaleAttempt { task: key.clone(), attempt_id })?;
         if !fits(&attempt.step) {
-            return Err(Rejection::WrongStep { token, step: attempt.step.clone() });
+            return Err(Rejection::WrongStep { attempt_id, step: attempt.step.clone() });
         }
         let ending = attempt.ending.clone();
         Ok((task, ending))
     }
 
-    /// Stores a task that has taken an attempt's result, with the answer that any retry will get.
-    pub(super) fn answer(
+    /// Stores a task after an attempt's result was accepted, with the answer that any retry will
+    /// get.
+    pub(crate) fn store_result(
         &mut self,
         mut task: Task,
-        token: Token,
+        attempt_id: AttemptId,
         ending: fn(Answer) -> Ending,
     ) -> Outcome {
         let next_action = task.step().map(|step| step.kind.clone());
         let answer = Answer { status: task.status(), next_action };
-        if let Some(attempt) = task.attempt_mut(token) {
+        if let Some(attempt) = task.attempt_mut(attempt_id) {
             attempt.ending = Some(ending(answer.clone()));
         }
         self.store(task);
         Ok(Reply::Answer(answer))
     }
 
-    /// Fixes the commit that a submitted branch stands for, before the first check runs.
-    pub(super) fn pin_revision(&mut self, key: &TaskKey, revision: Revision) -> Outcome {
-        let token = revision.token;
-        let (mut task, ending) = self.reporting(key, token, StepKind::is_gate)?;
+    /// Records the commit that a submitted branch is at, before the first check runs.
+    pub(crate) fn pin_revision(&mut self, key: &TaskKey, revision: Revision) -> Outcome {
+        let attempt_id = revision.attempt_id;
+        let (mut task, ending) = self.reported_attempt(key, attempt_id, StepKind::is_gate)?;
         if ending.is_some() {
-            return Err(Rejection::StaleToken { task: key.clone(), token });
+            return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id });
         }
         match &task.revision {
             Some(pinned) if *pinned == revision => {}
@@ -53,8 +56,8 @@ impl State {
                 return Err(Rejection::WrongCommit { task: key.clone(), commit: revision.commit });
             }
             None => {
-                task.record(self.now, EventKind::Pinned { commit: revision.commit.clone() });
-                task.accept(revision, self.pipeline_of(&task));
+                task.record(self.now, TaskEventKind::Pinned { commit: revision.commit.clone() });
+                task.accept(revision, self.config_of(&task));
                 self.store(task);
             }
         }
@@ -62,27 +65,28 @@ impl State {
     }
 
     /// Accepts the agent's commit. No earlier approval covers it, so it starts at the first gate.
-    pub(super) fn record_revision(&mut self, key: &TaskKey, revision: Revision) -> Outcome {
-        let token = revision.token;
-        let (mut task, ending) = self.reporting(key, token, StepKind::is_dev)?;
+    pub(crate) fn record_revision(&mut self, key: &TaskKey, revision: Revision) -> Outcome {
+        let attempt_id = revision.attempt_id;
+        let (mut task, ending) = self.reported_attempt(key, attempt_id, StepKind::is_dev)?;
         match ending {
             None => {}
             Some(Ending::Revision(first)) => return Ok(Reply::Answer(first)),
-            Some(_) => return Err(Rejection::StaleToken { task: key.clone(), token }),
+            Some(_) => return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id }),
         }
-        task.record(self.now, EventKind::Revised { commit: revision.commit.clone() });
-        task.accept(revision, self.pipeline_of(&task));
-        task.request = None;
+        task.record(self.now, TaskEventKind::Revised { commit: revision.commit.clone() });
+        task.accept(revision, self.config_of(&task));
+        task.pending_correction = None;
         self.end_crash_streak(&task);
         self.enqueue_first_gate(&mut task);
-        self.answer(task, token, Ending::Revision)
+        self.store_result(task, attempt_id, Ending::Revision)
     }
 
-    /// A step without a result neither approves nor spends a correction.
-    pub(super) fn record_failure(
+    /// Tries a failed step again, or blocks its task. A failure never counts as an approval, and
+    /// uses up no correction.
+    pub(crate) fn record_failure(
         &mut self,
         key: &TaskKey,
-        token: Token,
+        attempt_id: AttemptId,
         failure: Failure,
         reason: String,
     ) -> Outcome {
@@ -92,29 +96,31 @@ impl State {
             Failure::OverBudget => step.is_dev() || step.is_gate(),
             Failure::AgentCrashed | Failure::AgentFailed => step.is_dev(),
         };
-        let (mut task, ending) = self.reporting(key, token, fits)?;
-        let (step, running) = match (ending, task.step(), self.running(token)) {
+        let (mut task, ending) = self.reported_attempt(key, attempt_id, fits)?;
+        let (step, running) = match (ending, task.step(), self.running(attempt_id)) {
             (None, Some(step), Some(running)) => (step.clone(), running),
             (Some(Ending::Failure(first)), ..) => return Ok(Reply::Answer(first)),
-            _ => return Err(Rejection::StaleToken { task: key.clone(), token }),
+            _ => return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id }),
         };
         let action = running.action.clone();
         let (kind, since) = (step.kind.clone(), self.now);
-        let delayed = |delay_ms| Place::Delayed { failed: token, since, delay_ms };
+        let delayed = |delay_ms| StepState::Delayed { failed: attempt_id, since, delay_ms };
         match (failure, limits::RETRY_DELAYS_MS.get(step.failures as usize)) {
-            (Failure::OverBudget, _) => self.block(&mut task, Origin::Budget, reason),
+            (Failure::OverBudget, _) => {
+                self.block(&mut task, BlockOrigin::Budget, Reason::Text(reason))
+            }
             (Failure::AgentFailed, _) => {
                 self.end_crash_streak(&task);
-                self.block(&mut task, Origin::Agent, reason);
+                self.block(&mut task, BlockOrigin::Agent, Reason::Text(reason));
             }
             (Failure::AgentCrashed, _) => {
-                self.bury_agent(&mut task, &reason);
+                self.remove_crashed_agent(&mut task, &reason);
                 let crashes = step.crashes + 1;
                 if crashes >= limits::CRASHES_PER_STEP {
-                    let reason = format!("{kind} crashed its agent {crashes} times: {reason}");
-                    self.block(&mut task, Origin::Agent, reason);
+                    let reason = Reason::AgentKeptCrashing { step: kind, crashes, cause: reason };
+                    self.block(&mut task, BlockOrigin::Agent, reason);
                 } else {
-                    let step = Step { place: delayed(limits::RETRY_DELAYS_MS[0]), crashes, ..step };
+                    let step = Step { state: delayed(limits::RETRY_DELAYS_MS[0]), crashes, ..step };
                     self.await_dispatch(&mut task, step, action, None);
                 }
             }
@@ -125,37 +131,39 @@ impl State {
                 if step.postponements >= limits::KEPT_POSTPONEMENTS {
                     task.attempts.remove(task.attempts.len() - 2);
                 }
-                task.record(self.now, EventKind::Postponed { step: kind, reason, wait_ms });
+                task.record(self.now, TaskEventKind::Postponed { step: kind, reason, wait_ms });
                 let postponements = step.postponements.saturating_add(1);
-                let step = Step { place: delayed(wait_ms), postponements, ..step };
+                let step = Step { state: delayed(wait_ms), postponements, ..step };
                 self.await_dispatch(&mut task, step, action, None);
             }
             (Failure::Infra, Some(&delay_ms)) => {
-                task.record(self.now, EventKind::Failed { step: kind, reason });
-                let step = Step { place: delayed(delay_ms), failures: step.failures + 1, ..step };
+                task.record(self.now, TaskEventKind::Failed { step: kind, reason });
+                let step = Step { state: delayed(delay_ms), failures: step.failures + 1, ..step };
                 self.await_dispatch(&mut task, step, action, None);
             }
             (Failure::Infra, None) => {
                 let reason =
-                    format!("{kind} reached no result in {} tries: {reason}", step.failures + 1);
-                self.block(&mut task, Origin::Infra, reason);
+                    Reason::NoResult { step: kind, tries: step.failures + 1, cause: reason };
+                self.block(&mut task, BlockOrigin::Infra, reason);
             }
         }
-        self.answer(task, token, Ending::Failure)
+        self.store_result(task, attempt_id, Ending::Failure)
     }
 
-    /// Money is spent whether or not the work is accepted, so a superseded attempt may report too.
-    pub(super) fn record_spend(
+    /// Records an attempt's cost. A superseded attempt may report too, since the money is spent
+    /// whether or not the work is accepted.
+    pub(crate) fn record_spend(
         &mut self,
         key: &TaskKey,
-        token: Token,
+        attempt_id: AttemptId,
         total: Money,
         partial: bool,
     ) -> Outcome {
-        let (mut task, _) = self.reporting(key, token, |_| true)?;
-        if let Some(attempt) = task.attempt_mut(token) {
+        let (mut task, _) = self.reported_attempt(key, attempt_id, |_| true)?;
+        if let Some(attempt) = task.attempt_mut(attempt_id) {
             let micros = total.micros.saturating_sub(attempt.cost.unwrap_or_default().micros);
-            // Reports may come out of order, and the one that is not partial was the last.
+            // Reports may arrive out of order. One that is not partial is final, whenever it
+            // arrives.
             attempt.cost_is_partial =
                 partial && (attempt.cost_is_partial || attempt.cost.is_none());
             attempt.cost = attempt.cost.max(Some(total));

@@ -1,14 +1,15 @@
 //! Taking a step back from an owner that is gone.
 
 use crate::{
-    Action, EventKind, Origin, Outcome, Place, Rejection, Reply, RescueCause, State, Step, Task,
-    Token, WorkerId, limits,
+    Action, AttemptId, BlockOrigin, Outcome, Reason, Rejection, Reply, RescueCause, State, Step,
+    StepState, Task, TaskEventKind, WorkerId, limits,
 };
 
 impl State {
-    pub(super) fn rescue(
+    /// Queues an attempt's step again, or blocks its task if the step was rescued too often.
+    pub(crate) fn rescue(
         &mut self,
-        token: Token,
+        attempt_id: AttemptId,
         cause: RescueCause,
         seen_in_term: u64,
         entry_term: u64,
@@ -17,39 +18,46 @@ impl State {
         if seen_in_term != entry_term {
             return Err(Rejection::outdated("the rescue is from another term"));
         }
-        let (mut task, step, action, owner) = self.owned_step(token)?;
+        let (mut task, step, action, owner) = self.owned_step(attempt_id)?;
         if cause == RescueCause::Replaced && self.worker(&owner).is_some() {
             return Err(Rejection::outdated("the owner was not replaced"));
         }
         let (kind, rescues) = (step.kind.clone(), step.rescues + 1);
-        task.record(self.now, EventKind::Rescued { step: kind.clone(), worker: owner.name, cause });
+        task.record(
+            self.now,
+            TaskEventKind::Rescued { step: kind.clone(), worker: owner.name, cause },
+        );
         if rescues >= limits::RESCUES_PER_STEP {
-            let reason =
-                format!("{kind} lost its worker {rescues} times, and may be what kills it");
-            self.block(&mut task, Origin::Infra, reason);
+            let reason = Reason::WorkersKeptDying { step: kind, rescues };
+            self.block(&mut task, BlockOrigin::Infra, reason);
         } else {
-            let step = Step { place: Place::Queued, rescues, ..step };
+            let step = Step { state: StepState::Queued, rescues, ..step };
             self.await_dispatch(&mut task, step, action, None);
         }
         self.store(task);
         Ok(Reply::Done)
     }
 
-    /// Queues a step that its worker gave up in good order. This does not count as a rescue.
-    pub(super) fn hand_back(&mut self, token: Token) -> Result<(), Rejection> {
-        let (mut task, step, action, owner) = self.owned_step(token)?;
+    /// Queues a step again that its worker gave up, or that a restore took from it. This does not
+    /// count as a rescue.
+    pub(crate) fn hand_back(&mut self, attempt_id: AttemptId) -> Result<(), Rejection> {
+        let (mut task, step, action, owner) = self.owned_step(attempt_id)?;
         task.record(
             self.now,
-            EventKind::HandedBack { step: step.kind.clone(), worker: owner.name },
+            TaskEventKind::HandedBack { step: step.kind.clone(), worker: owner.name },
         );
-        self.await_dispatch(&mut task, Step { place: Place::Queued, ..step }, action, None);
+        self.await_dispatch(&mut task, Step { state: StepState::Queued, ..step }, action, None);
         self.store(task);
         Ok(())
     }
 
-    fn owned_step(&self, token: Token) -> Result<(Task, Step, Action, WorkerId), Rejection> {
+    /// A running attempt's task, step, action and worker.
+    fn owned_step(
+        &self,
+        attempt_id: AttemptId,
+    ) -> Result<(Task, Step, Action, WorkerId), Rejection> {
         let ended = || Rejection::outdated("the attempt has ended");
-        let running = self.running(token).ok_or_else(ended)?;
+        let running = self.running(attempt_id).ok_or_else(ended)?;
         let task = self.edit(&running.task)?;
         let step = task.step().ok_or_else(ended)?.clone();
         Ok((task, step, running.action.clone(), running.worker.clone()))

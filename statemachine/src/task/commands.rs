@@ -2,27 +2,28 @@
 
 use std::sync::Arc;
 
-use super::pull_requests::pull;
+use crate::pull_request::rules::tracked;
 use crate::state::rows_of;
 use crate::{
-    BranchName, Budget, EventKind, Origin, Outcome, Phase, ProjectId, Rejection, Reply, State,
-    Status, Task, TaskKey, limits,
+    BlockOrigin, BranchName, Budget, Counted, Outcome, Phase, ProjectId, Rejection, Reply, State,
+    Status, Task, TaskEventKind, TaskKey, Wanted, limits,
 };
 
 impl State {
-    pub(super) fn cancel(&mut self, key: &TaskKey) -> Outcome {
+    pub(crate) fn cancel(&mut self, key: &TaskKey) -> Outcome {
         let mut task = self.edit_unless_landing(key)?;
         match task.phase {
             Phase::Cancelled => return unchanged(&task),
-            Phase::Done => return wrong_status(&task, "cancelled"),
+            Phase::Done => return wrong_status(&task, Wanted::Cancel),
             _ => {}
         }
-        task.record(self.now, EventKind::Cancelled);
-        self.settle(&mut task, Phase::Cancelled);
-        self.changed(task)
+        task.record(self.now, TaskEventKind::Cancelled);
+        self.set_inactive_phase(&mut task, Phase::Cancelled);
+        self.store_and_reply(task)
     }
 
-    pub(super) fn unblock(
+    /// Starts a blocked task again, with its counts of corrections reset and any new ceilings.
+    pub(crate) fn unblock(
         &mut self,
         key: &TaskKey,
         budget: Option<Budget>,
@@ -30,9 +31,11 @@ impl State {
         note: Option<Arc<str>>,
     ) -> Outcome {
         let mut task = self.edit(key)?;
-        let Phase::Blocked(block) = &task.phase else { return wrong_status(&task, "unblocked") };
-        let for_budget = block.origin == Origin::Budget;
-        Rejection::unless_room("attempts", task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
+        let Phase::Blocked(block) = &task.phase else {
+            return wrong_status(&task, Wanted::Unblock);
+        };
+        let for_budget = block.origin == BlockOrigin::Budget;
+        Rejection::unless_room(Counted::Attempts, task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
         if budget.is_some() || max_gate_corrections.is_some() {
             let ceilings =
                 task.ceilings.get_or_insert(self.projects[&key.project].current().ceilings);
@@ -44,55 +47,58 @@ impl State {
             return Err(Rejection::BudgetSpent { task: key.clone(), spent: task.spent() });
         }
         task.corrections.clear();
-        task.record(self.now, EventKind::Unblocked { note: note.clone() });
+        task.record(self.now, TaskEventKind::Unblocked { note: note.clone() });
         note.into_iter().for_each(|note| task.add_note(note));
         self.start(&mut task);
-        self.changed(task)
+        self.store_and_reply(task)
     }
 
-    /// Gates a person's branch in place of the task's work. It grants no new corrections.
-    pub(super) fn update(&mut self, key: &TaskKey, branch: BranchName) -> Outcome {
+    /// Gates a person's branch in place of the task's work. The counts of corrections stay.
+    pub(crate) fn update(&mut self, key: &TaskKey, branch: BranchName) -> Outcome {
         let mut task = self.edit_unless_landing(key)?;
         if task.is_final() {
-            return wrong_status(&task, "updated");
+            return wrong_status(&task, Wanted::Update);
         }
         if task.pull_request().is_some_and(|found| found.branch.as_ref() == Some(&branch)) {
-            pull(&mut task).kept = Some(task.accepted.len());
+            tracked(&mut task).kept = Some(task.accepted.len());
         } else if task.spec.pull_request.is_some()
-            || task.pull.as_ref().is_some_and(|pull| pull.is_watched && pull.kept.is_some())
+            || task
+                .tracked
+                .as_ref()
+                .is_some_and(|tracked| tracked.is_watched && tracked.kept.is_some())
         {
             return Err(Rejection::FollowsPullRequest(key.clone()));
-        } else if let Some(pull) = &mut task.pull {
-            pull.kept = None;
+        } else if let Some(tracked) = &mut task.tracked {
+            tracked.kept = None;
         }
-        (task.revision, task.request, task.wants_rebase) = (None, None, false);
+        (task.revision, task.pending_correction, task.wants_rebase) = (None, None, false);
         task.source_branch = Some(branch.clone());
-        task.record(self.now, EventKind::Updated { branch });
+        task.record(self.now, TaskEventKind::Updated { branch });
         self.start(&mut task);
-        self.changed(task)
+        self.store_and_reply(task)
     }
 
-    /// Gates the task's work again, on the base and the settings as they are now.
-    pub(super) fn retry(&mut self, key: &TaskKey) -> Outcome {
+    /// Gates the task's work again, on the base and the config as they are now.
+    pub(crate) fn retry(&mut self, key: &TaskKey) -> Outcome {
         let mut task = self.edit(key)?;
         if task.is_final() || task.merge.is_some() || task.phase == Phase::Backlog {
-            return wrong_status(&task, "retried");
+            return wrong_status(&task, Wanted::Retry);
         }
         if task.running().is_some() && task.step().is_some_and(|step| step.kind.is_dev()) {
-            return wrong_status(&task, "retried until its agent's run has ended");
+            return wrong_status(&task, Wanted::RetryDuringRun);
         }
-        Rejection::unless_room("attempts", task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
+        Rejection::unless_room(Counted::Attempts, task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
         self.refund_correction(&mut task);
-        // The new base may no longer conflict. If it does, the rebase says so afresh.
-        task.request.take_if(|request| request.rebases);
+        // The work may not conflict with the new base. If it does, the rebase reports that again.
+        task.pending_correction.take_if(|correction| correction.rebases);
         task.wants_rebase = task.landing.is_none() && task.revision.is_some();
-        task.record(self.now, EventKind::Retried);
+        task.record(self.now, TaskEventKind::Retried);
         self.start(&mut task);
-        self.changed(task)
+        self.store_and_reply(task)
     }
 
-    /// Leaves out a task that has used up its attempts.
-    pub(super) fn retry_blocked(&mut self, project: &ProjectId) -> Outcome {
+    /// Retries every blocked task of the project, except those that have used up their attempts.
+    pub(crate) fn retry_blocked(&mut self, project: &ProjectId) -> Outcome {
         self.project(project)?;
         let rows = rows_of(&self.tasks, project, None);
         let blocked = rows.filter(|(_, row)| row.status() == Status::Blocked);
@@ -100,8 +106,8 @@ impl State {
         Ok(Reply::Count(keys.iter().filter(|key| self.retry(key).is_ok()).count() as u32))
     }
 
-    /// Takes a person's word that the base holds the change.
-    pub(super) fn mark_done(&mut self, key: &TaskKey) -> Outcome {
+    /// Marks a task done, because a person says that the base holds its change.
+    pub(crate) fn mark_done(&mut self, key: &TaskKey) -> Outcome {
         let mut task = self.edit(key)?;
         match task.phase {
             Phase::Done => return unchanged(&task),
@@ -110,24 +116,21 @@ impl State {
             // GitHub may be out of reach for good.
             Phase::Active(ref step) if step.postponements > 0 && task.revision.is_some() => {}
             Phase::Blocked(_) if task.accepted.is_empty() => {
-                return wrong_status(
-                    &task,
-                    "marked done without a commit; if the base has the work, `task update \
-                     --branch` with the base gives it one",
-                );
+                return wrong_status(&task, Wanted::MarkDoneWithoutCommit);
             }
             Phase::AwaitingUser | Phase::ChangesRequested(_) | Phase::Blocked(_) => {}
-            _ => return wrong_status(&task, "marked done"),
+            _ => return wrong_status(&task, Wanted::MarkDone),
         }
         task.landing = None;
-        task.record(self.now, EventKind::Done);
-        self.settle(&mut task, Phase::Done);
-        let outcome = self.changed(task);
+        task.record(self.now, TaskEventKind::Done);
+        self.set_inactive_phase(&mut task, Phase::Done);
+        let outcome = self.store_and_reply(task);
         self.start_dependents(key);
         outcome
     }
 
-    pub(super) fn edit_unless_landing(&self, key: &TaskKey) -> Result<Task, Rejection> {
+    /// A copy of a task to change, unless its commit may be on the base already.
+    pub(crate) fn edit_unless_landing(&self, key: &TaskKey) -> Result<Task, Rejection> {
         let task = self.edit(key)?;
         match &task.landing {
             Some(landing) => {
@@ -137,21 +140,18 @@ impl State {
         }
     }
 
-    pub(super) fn changed(&mut self, task: Task) -> Outcome {
+    pub(crate) fn store_and_reply(&mut self, task: Task) -> Outcome {
         let status = task.status();
         self.store(task);
         Ok(Reply::Task { status, changed: true })
     }
 }
 
-pub(super) fn unchanged(task: &Task) -> Outcome {
+/// The reply to a command that found the task as it wanted it.
+pub(crate) fn unchanged(task: &Task) -> Outcome {
     Ok(Reply::Task { status: task.status(), changed: false })
 }
 
-pub(super) fn wrong_status(task: &Task, wanted: &str) -> Outcome {
-    Err(Rejection::WrongStatus {
-        task: task.key.clone(),
-        status: task.status(),
-        wanted: wanted.into(),
-    })
+pub(crate) fn wrong_status(task: &Task, wanted: Wanted) -> Outcome {
+    Err(Rejection::WrongStatus { task: task.key.clone(), status: task.status(), wanted })
 }

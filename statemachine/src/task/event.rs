@@ -6,22 +6,25 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, AgentId, ApprovalId, Block, BranchName, CommitId, GateName, RescueCause, Skip, StepKind,
-    Timestamp, Token, WorkerName,
+    Actor, AgentId, AttemptId, Block, BranchName, CommitId, GateName, PermissionId, Reason,
+    RescueCause, Skip, StepKind, Timestamp, WorkerName,
 };
 
+/// One entry of a task's history.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Event {
-    /// Counts from 1 within the task.
+pub struct TaskEvent {
+    /// The event's number within its task, counted from 1.
     pub number: u64,
     pub at: Timestamp,
-    /// Whose command led to it. The leader has no name here, and nor has a caller without a token.
+    /// The sender of the command that caused it. It is absent for the leader, and for a caller
+    /// without an access token.
     pub by: Option<Actor>,
-    pub kind: EventKind,
+    pub kind: TaskEventKind,
 }
 
+/// What happened to a task. Its `Display` gives the sentence that people see.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum EventKind {
+pub enum TaskEventKind {
     Submitted,
     Claimed {
         agent: AgentId,
@@ -29,7 +32,8 @@ pub enum EventKind {
     Assigned {
         step: StepKind,
         worker: WorkerName,
-        token: Token,
+        #[serde(rename = "token")]
+        attempt_id: AttemptId,
     },
     Pinned {
         commit: CommitId,
@@ -42,7 +46,7 @@ pub enum EventKind {
         commit: CommitId,
     },
     ChangesRequested {
-        summary: String,
+        summary: Reason,
     },
     Failed {
         step: StepKind,
@@ -79,12 +83,12 @@ pub enum EventKind {
     },
     UpToDate,
     Conflict {
-        reason: String,
+        reason: Reason,
     },
     Landing {
         commit: CommitId,
     },
-    /// Without a commit if the base held the change already.
+    /// The base holds the change. There is no commit if it held the change already.
     Merged {
         commit: Option<CommitId>,
     },
@@ -95,11 +99,11 @@ pub enum EventKind {
     Done,
     Skipped(Skip),
     PermissionAsked {
-        id: ApprovalId,
+        id: PermissionId,
         request: String,
     },
     PermissionAnswered {
-        id: ApprovalId,
+        id: PermissionId,
         allowed: bool,
     },
     RateLimited {
@@ -126,7 +130,8 @@ pub enum EventKind {
     },
 }
 
-impl EventKind {
+impl TaskEventKind {
+    /// The event's name in the API.
     pub fn name(&self) -> &'static str {
         match self {
             Self::Submitted => "submitted",
@@ -169,16 +174,16 @@ impl EventKind {
     }
 }
 
-impl fmt::Display for EventKind {
+impl fmt::Display for TaskEventKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Assigned { step, worker, token } => {
-                write!(f, "{step} assigned to {worker} (attempt {})", token.sequence)
+            Self::Assigned { step, worker, attempt_id } => {
+                write!(f, "{step} assigned to {worker} (attempt {})", attempt_id.sequence)
             }
             Self::Pinned { commit } => write!(f, "branch pinned at {}", commit.short()),
             Self::Revised { commit } => write!(f, "the agent wrote {}", commit.short()),
             Self::Approved { gate, commit } => write!(f, "{gate} approved {}", commit.short()),
-            Self::ChangesRequested { summary } => f.write_str(summary),
+            Self::ChangesRequested { summary } => summary.fmt(f),
             Self::Failed { step, reason } => write!(f, "{step} reached no result: {reason}"),
             Self::Rescued { step, worker, cause } => {
                 let cause = match cause {
@@ -202,7 +207,7 @@ impl fmt::Display for EventKind {
                 write!(f, "brought up to date as {}, on {}", commit.short(), base_commit.short())
             }
             Self::UpToDate => f.write_str("the change is on the base's tip already"),
-            Self::Conflict { reason } => f.write_str(reason),
+            Self::Conflict { reason } => reason.fmt(f),
             Self::Landing { commit } => write!(f, "pushing {} to the base", commit.short()),
             Self::Merged { commit: Some(commit) } => write!(f, "merged as {}", commit.short()),
             Self::Merged { commit: None } => f.write_str("the base holds the change already"),

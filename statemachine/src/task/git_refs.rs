@@ -1,11 +1,11 @@
 //! Which attempts' refs on the remote are still needed. A ref that is released is never needed
-//! again, so any worker may delete it at any time, on the word of any replica's committed state.
+//! again, so any worker may delete it once any replica's committed state says that it is released.
 
 use std::sync::Arc;
 
-use crate::{Incarnation, Phase, ProjectId, State, StepKind, Task, TaskKey, Token};
+use crate::{AttemptId, Incarnation, Phase, ProjectId, State, StepKind, Task, TaskKey};
 
-impl Token {
+impl AttemptId {
     /// The ref on the remote under which this attempt leaves its commit.
     pub fn git_ref(&self, key: &TaskKey) -> String {
         format!("{}{}/{}", self.cluster.git_refs(&key.project), key.task, self.sequence)
@@ -13,44 +13,51 @@ impl Token {
 }
 
 impl Incarnation {
-    /// What all the project's refs of this cluster start with.
+    /// The prefix of all refs that this cluster makes for the project.
     pub fn git_refs(&self, project: &ProjectId) -> String {
         format!("refs/gateraft/{self}/{project}/")
     }
 }
 
 impl Task {
-    /// The attempts whose refs the task needs, or that may be about to push one.
-    pub(crate) fn held_refs(&self) -> Vec<Token> {
+    /// The attempts whose refs the task needs, or that may be about to push one, in rising order.
+    pub(crate) fn held_refs(&self) -> Vec<AttemptId> {
         if self.is_final() {
-            // Accepted work that is on no branch stays, even when its task is over.
+            // Accepted work that is on no branch keeps its ref, even after its task has finished.
             let unpublished = self.accepted.last().filter(|_| !self.is_published());
-            return unpublished.map(|revision| revision.token).into_iter().collect();
+            return unpublished.map(|revision| revision.attempt_id).into_iter().collect();
         }
-        let only_reads = |_: &Token| match self.step().map(|step| &step.kind) {
+        let only_reads = |_: &AttemptId| match self.step().map(|step| &step.kind) {
             Some(StepKind::Gate(_)) => self.revision.is_some(),
             kind => kind == Some(&StepKind::Publish),
         };
-        let pushing = self.running().filter(|token| !only_reads(token));
-        self.accepted.iter().chain(&self.landing).map(|each| each.token).chain(pushing).collect()
+        let pushing = self.running().filter(|attempt_id| !only_reads(attempt_id));
+        self.accepted
+            .iter()
+            .chain(&self.landing)
+            .map(|each| each.attempt_id)
+            .chain(pushing)
+            .collect()
     }
 
     /// Whether the last accepted commit has passed every gate, and so is on the task's branch.
     fn is_published(&self) -> bool {
         let last = self.accepted.last().map(|revision| &revision.commit);
-        // The last gate leaves a branch alone that a person has moved.
-        let is_shown = self.pull_request().is_none_or(|found| Some(&found.head) == last);
-        self.approved.is_some() && self.approved.as_ref() == last && is_shown
+        // If a person has moved the pull request's branch, the last gate did not push to it.
+        let is_on_pull_request = self.pull_request().is_none_or(|found| Some(&found.head) == last);
+        self.approved.is_some() && self.approved.as_ref() == last && is_on_pull_request
     }
 
-    /// Whether the commit is fetched from the task's branch, since its attempt's ref is released.
+    /// Whether the commit must be fetched from the task's branch, because its attempt's ref is
+    /// released.
     pub fn revision_is_on_branch(&self) -> bool {
         matches!(self.phase, Phase::Done | Phase::Cancelled) && self.is_published()
     }
 }
 
 impl State {
-    /// False for any name that is not the ref of one of this cluster's attempts.
+    /// Whether a ref may be deleted. That is false for any ref that no attempt of this cluster
+    /// made.
     pub fn is_released(&self, git_ref: &str) -> bool {
         let released = || {
             let ["refs", "gateraft", _, project, task, sequence] =
@@ -59,13 +66,14 @@ impl State {
                 return None;
             };
             let key = TaskKey { project: project.parse().ok()?, task: task.parse().ok()? };
-            let token = Token { cluster: self.incarnation?, sequence: sequence.parse().ok()? };
+            let attempt_id =
+                AttemptId { cluster: self.incarnation?, sequence: sequence.parse().ok()? };
             // An attempt that was issued and that no task lists has expired with its task.
             let is_needed = |task: Arc<Task>| {
-                task.running() == Some(token) || task.held_refs().contains(&token)
+                task.running() == Some(attempt_id) || task.held_refs().contains(&attempt_id)
             };
-            let was_issued =
-                token.sequence <= self.last_token_sequence && token.git_ref(&key) == git_ref;
+            let was_issued = attempt_id.sequence <= self.last_attempt_sequence
+                && attempt_id.git_ref(&key) == git_ref;
             Some(was_issued && !self.task(&key).is_ok_and(is_needed))
         };
         released() == Some(true)

@@ -1,5 +1,14 @@
 //! A task and its history.
 
+pub(crate) mod commands;
+pub(crate) mod event;
+mod git_refs;
+pub(crate) mod reason;
+pub(crate) mod search;
+pub(crate) mod submit;
+mod transitions;
+pub(crate) mod wait_reason;
+
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
@@ -7,58 +16,73 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Age, AgentId, Attempt, BranchName, Ceilings, CommitId, Correction, Event, EventKind, GateName,
-    Merge, ModuleName, Money, Pipeline, Place, Pull, Step, StepKind, SubmittedPull, TaskId,
-    TaskKey, Timestamp, Token, Verdict, limits,
+    Age, AgentId, Attempt, AttemptId, BranchName, Ceilings, CommitId, Correction, GateName,
+    ModuleName, Money, ProjectConfig, QueuedMerge, Reason, Step, StepKind, StepState,
+    SubmittedPullRequest, TaskEvent, TaskEventKind, TaskId, TaskKey, Timestamp, TrackedPullRequest,
+    Verdict, limits,
 };
 
-/// What was submitted. It never changes, so that a repeated submission can be recognised.
+/// What a person submitted as a task. It never changes, so that a repeated submission can be
+/// recognised.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TaskSpec {
     pub title: String,
     pub prompt: String,
+    /// A branch to gate, in place of work that an agent writes.
     pub branch: Option<BranchName>,
     pub module: Option<ModuleName>,
+    /// The task's dependencies, which must be done before it starts.
     pub after: Vec<TaskId>,
     #[serde(default)]
-    pub pull_request: Option<SubmittedPull>,
+    pub pull_request: Option<SubmittedPullRequest>,
 }
 
-/// In this and in all that it holds, the order of the fields is stored too: see `task_row.rs`.
+/// One change to a project, with all that has happened to it.
+///
+/// A packed task has no field names, so the order of the fields is stored too, here and in every
+/// type within: see `format/packed_task.rs`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub key: TaskKey,
-    /// Rises with each submission. Steps of older tasks are dispatched first.
+    /// The task's place among all submissions. Steps of older tasks are dispatched first.
     pub number: u64,
     pub spec: Arc<TaskSpec>,
     pub module: ModuleName,
-    pub pipeline_version: u64,
-    /// Copied when the task starts: from its agent, or else from the project.
+    /// The version of the project's config that the task runs under.
+    #[serde(rename = "pipeline_version")]
+    pub config_version: u64,
+    /// The most that the task may use. It is copied when the task starts, from its agent or else
+    /// from the project.
     pub ceilings: Option<Ceilings>,
     pub phase: Phase,
     /// When it became done or cancelled.
     pub(crate) finished: Option<Age>,
-    /// It keeps the task until the gates resolve it.
+    /// The agent that holds this task, until the task has passed its gates or has no step.
     pub agent: Option<AgentId>,
     /// The branch that a person submitted last.
     pub source_branch: Option<BranchName>,
     /// The accepted work. It is absent until the agent has written it or the branch is pinned.
     pub revision: Option<Revision>,
-    /// The remote that the revision was pushed to, which a later pipeline may no longer name.
+    /// The remote that the revision was pushed to, which a later config may no longer name.
     pub revision_repo: Option<Arc<str>>,
-    /// All that was ever the revision. gateraft overwrites no other commit on the task's branch.
+    /// Every revision that the task has had, oldest first. gateraft overwrites no other commit on
+    /// the task's branch.
     pub accepted: Vec<Revision>,
-    /// The last commit that passed every gate of the task's pipeline.
+    /// The last commit that passed every gate of the task's config.
     pub approved: Option<CommitId>,
-    /// The work is to be moved to the base's present tip before the next gate.
+    /// Whether the work must be moved to the base's present tip before the next gate.
     pub wants_rebase: bool,
-    /// A correction for a person or a conflict. No gate would ask for it again, so it outlasts a block.
-    pub request: Option<Arc<Correction>>,
+    /// A correction that a person or a conflict has asked for. It is kept here so that it survives
+    /// a block, since no gate would ask for it again.
+    #[serde(rename = "request")]
+    pub pending_correction: Option<Arc<Correction>>,
     /// What people have told the agent, oldest first. Every later prompt holds them.
     pub notes: VecDeque<Arc<str>>,
-    /// Present from a person's command to merge until the task lands or leaves the line.
-    pub merge: Option<Merge>,
-    /// The only commit that may be pushed to the base, with its parent, until the outcome is known.
+    /// The task's place in the merge line, from a person's command to merge until the task lands or
+    /// leaves the line.
+    pub merge: Option<QueuedMerge>,
+    /// The only commit that may be pushed to the base, with its parent. It stays until the outcome
+    /// of the push is known.
     pub landing: Option<Revision>,
     /// The commit that gateraft put on the base.
     pub merged_as: Option<CommitId>,
@@ -66,16 +90,25 @@ pub struct Task {
     pub corrections: BTreeMap<GateName, u32>,
     pub attempts: Vec<Attempt>,
     pub verdicts: Vec<Arc<Verdict>>,
-    pub events: VecDeque<Event>,
+    /// The task's history. A rule's copy of the task shares it, since it is most of the task.
+    pub events: Arc<VecDeque<TaskEvent>>,
+    /// The events that a rule has recorded on its copy. A stored task has none.
+    #[serde(skip)]
+    pub(crate) new_events: Vec<TaskEvent>,
+    /// What is known of the task's pull request.
     #[serde(default)]
-    pub(crate) pull: Option<Box<Pull>>,
+    #[serde(rename = "pull")]
+    pub(crate) tracked: Option<Box<TrackedPullRequest>>,
 }
 
+/// Where a task stands, as the rules see it. Users see a [`Status`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
-    /// A task in `spec.after` is not done.
+    /// It waits for a task in `spec.after` to be done.
     Backlog,
+    /// It has a step, which is delayed, queued or running.
     Active(Step),
+    /// Every gate has approved, and it waits for a person to merge it.
     AwaitingUser,
     /// A gate, a person or a conflict asked for changes, and there is no agent to make them.
     ChangesRequested(GateName),
@@ -84,14 +117,16 @@ pub enum Phase {
     Cancelled,
 }
 
+/// Why a task cannot go on until a person acts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Block {
-    pub origin: Origin,
-    pub reason: String,
+    pub origin: BlockOrigin,
+    pub reason: Reason,
 }
 
+/// The kind of cause that a block has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Origin {
+pub enum BlockOrigin {
     Gate,
     Agent,
     Budget,
@@ -99,13 +134,15 @@ pub enum Origin {
     Operator,
 }
 
+/// A commit that holds a task's work.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Revision {
     pub commit: CommitId,
     /// The merge-base of `commit` with the base branch.
     pub base_commit: CommitId,
-    /// The attempt under whose git ref the commit lies.
-    pub token: Token,
+    /// The attempt whose git ref holds the commit.
+    #[serde(rename = "token")]
+    pub attempt_id: AttemptId,
 }
 
 /// The status that users see.
@@ -129,13 +166,13 @@ impl Task {
         number: u64,
         spec: Arc<TaskSpec>,
         module: ModuleName,
-        pipeline_version: u64,
+        config_version: u64,
     ) -> Self {
         Self {
             key,
             number,
             module,
-            pipeline_version,
+            config_version,
             ceilings: None,
             phase: Phase::Backlog,
             finished: None,
@@ -147,7 +184,7 @@ impl Task {
             accepted: Vec::new(),
             approved: None,
             wants_rebase: false,
-            request: None,
+            pending_correction: None,
             notes: VecDeque::new(),
             merge: None,
             landing: None,
@@ -155,8 +192,9 @@ impl Task {
             corrections: BTreeMap::new(),
             attempts: Vec::new(),
             verdicts: Vec::new(),
-            events: VecDeque::new(),
-            pull: None,
+            events: Arc::default(),
+            new_events: Vec::new(),
+            tracked: None,
         }
     }
 
@@ -185,35 +223,40 @@ impl Task {
         }
     }
 
-    pub fn running(&self) -> Option<Token> {
-        match self.step()?.place {
-            Place::Running(token) => Some(token),
+    /// The attempt that is running the task's step, if one is.
+    pub fn running(&self) -> Option<AttemptId> {
+        match self.step()?.state {
+            StepState::Running(attempt_id) => Some(attempt_id),
             _ => None,
         }
     }
 
+    /// The commit of the accepted work.
     pub fn commit(&self) -> Option<&CommitId> {
         self.revision.as_ref().map(|revision| &revision.commit)
     }
 
-    /// Whether the task rests at a commit that every gate has approved. It may be blocked, by a
-    /// merge that did not go through.
+    /// Whether a person may merge the task: it has no step, and every gate has approved its commit.
+    /// That includes a task that is blocked because its merge did not go through.
     pub fn is_mergeable(&self) -> bool {
         let last_step = self.attempts.last().map(|attempt| &attempt.step);
         let is_approved = self.approved.is_some() && self.approved.as_ref() == self.commit();
         match self.phase {
             Phase::AwaitingUser => true,
             Phase::Blocked(_) => {
-                is_approved && self.request.is_none() && last_step == Some(&StepKind::Merge)
+                is_approved
+                    && self.pending_correction.is_none()
+                    && last_step == Some(&StepKind::Merge)
             }
             _ => false,
         }
     }
 
-    pub fn attempt(&self, token: Token) -> Option<&Attempt> {
-        self.attempts.iter().rfind(|attempt| attempt.token == token)
+    pub fn attempt(&self, attempt_id: AttemptId) -> Option<&Attempt> {
+        self.attempts.iter().rfind(|attempt| attempt.attempt_id == attempt_id)
     }
 
+    /// The sum of the costs that the task's attempts have reported.
     pub fn spent(&self) -> Money {
         self.attempts.iter().filter_map(|attempt| attempt.cost).sum()
     }
@@ -224,14 +267,16 @@ impl Task {
         self.attempts.iter().any(|attempt| attempt.ending.is_some() && is_open(attempt))
     }
 
+    /// The time of the task's last event.
     pub fn updated(&self) -> Timestamp {
-        self.events.back().map_or(Timestamp(0), |event| event.at)
+        self.all_events().next_back().map_or(Timestamp(0), |event| event.at)
     }
 
     pub fn last_event_number(&self) -> u64 {
-        self.events.back().map_or(0, |event| event.number)
+        self.all_events().next_back().map_or(0, |event| event.number)
     }
 
+    /// Whether the task is done or cancelled.
     pub fn is_final(&self) -> bool {
         matches!(self.phase, Phase::Done | Phase::Cancelled)
     }
@@ -241,14 +286,14 @@ impl Task {
         self.agent.is_none() && self.step().is_some_and(|step| step.kind.is_dev())
     }
 
-    /// A task that an agent takes afresh runs on the settings of that moment, which may hold the
-    /// cure for what crashed the last one.
+    /// Whether the task moves to the project's current config when an agent takes it. It does so
+    /// before its first write, and after a crash, since the newer config may mend the cause.
     pub(crate) fn adopts_when_claimed(&self) -> bool {
         let is_fresh = |step: &Step| step.kind == StepKind::Write || step.crashes > 0;
         self.needs_agent() && self.step().is_some_and(is_fresh)
     }
 
-    /// Whether there is something to gate.
+    /// Whether there is a commit, a branch or a fork's pull request to gate.
     pub(crate) fn has_work(&self) -> bool {
         self.revision.is_some() || self.source_branch.is_some() || self.is_from_fork()
     }
@@ -257,12 +302,13 @@ impl Task {
         self.ceilings.is_some_and(|ceilings| ceilings.budget.left_after(self.spent()).is_zero())
     }
 
-    pub(crate) fn attempt_mut(&mut self, token: Token) -> Option<&mut Attempt> {
-        self.attempts.iter_mut().rfind(|attempt| attempt.token == token)
+    pub(crate) fn attempt_mut(&mut self, attempt_id: AttemptId) -> Option<&mut Attempt> {
+        self.attempts.iter_mut().rfind(|attempt| attempt.attempt_id == attempt_id)
     }
 
-    pub(crate) fn accept(&mut self, revision: Revision, pipeline: &Pipeline) {
-        self.revision_repo = Some(pipeline.handoff_repo().into());
+    /// Makes this revision the task's work.
+    pub(crate) fn accept(&mut self, revision: Revision, config: &ProjectConfig) {
+        self.revision_repo = Some(config.handoff_repo().into());
         self.accepted.push(revision.clone());
         self.revision = Some(revision);
         self.wants_rebase = false;
@@ -275,12 +321,17 @@ impl Task {
         self.notes.push_back(note);
     }
 
-    pub(crate) fn record(&mut self, at: Timestamp, kind: EventKind) {
+    /// Notes an event. [`crate::State::store`] adds it to the task's history and to the journal.
+    pub(crate) fn record(&mut self, at: Timestamp, kind: TaskEventKind) {
         let number = self.last_event_number() + 1;
-        if self.events.len() == limits::EVENTS_PER_TASK {
-            self.events.pop_front();
+        if self.events.len() + self.new_events.len() == limits::EVENTS_PER_TASK {
+            Arc::make_mut(&mut self.events).pop_front();
         }
-        self.events.push_back(Event { number, at, by: None, kind });
+        self.new_events.push(TaskEvent { number, at, by: None, kind });
+    }
+
+    pub(crate) fn all_events(&self) -> impl DoubleEndedIterator<Item = &TaskEvent> {
+        self.events.iter().chain(&self.new_events)
     }
 }
 
@@ -301,7 +352,7 @@ impl fmt::Display for Status {
     }
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for BlockOrigin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Gate => "gate",

@@ -3,35 +3,37 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::tasks::unchanged;
-use crate::task_row::TaskRow;
+use crate::format::packed_task::TaskRow;
+use crate::format::v1;
+use crate::task::commands::unchanged;
 use crate::{
-    EventKind, Invalid, ModuleName, Outcome, Phase, Pipeline, ProjectId, Rejection, Reply, State,
-    Status, Task, TaskId, TaskKey, TaskSpec, limits,
+    Counted, Feature, ModuleName, Outcome, Phase, ProjectConfig, ProjectId, Rejection, Reply,
+    State, Status, Task, TaskEventKind, TaskId, TaskKey, TaskSpec, limits,
 };
 
 type Backlog = [(TaskId, Arc<TaskSpec>)];
 
 impl State {
-    pub(super) fn submit(&mut self, key: TaskKey, spec: Arc<TaskSpec>) -> Outcome {
+    /// Adds a task and starts it. The same submission again changes nothing.
+    pub(crate) fn submit(&mut self, key: TaskKey, spec: Arc<TaskSpec>) -> Outcome {
         let project = self.project(&key.project)?;
         match self.tasks.get(&key).map(TaskRow::task) {
             Some(task) if task.spec == spec => return unchanged(&task),
             Some(_) => return Err(Rejection::TaskExists(key)),
             None => {}
         }
-        Rejection::unless_room("tasks", self.tasks.len(), limits::TASKS)?;
+        Rejection::unless_room(Counted::Tasks, self.tasks.len(), limits::TASKS)?;
         if self.task_bytes() >= self.settings.quota_bytes {
             return Err(Rejection::OverQuota(self.settings.quota_bytes));
         }
-        let pipeline = project.current();
-        if spec.pull_request.is_some() && pipeline.github.is_none() {
+        let config = project.current();
+        if spec.pull_request.is_some() && config.github.is_none() {
             return Err(Rejection::NoGitHub(key.project));
         }
-        if spec.branch.is_none() && spec.pull_request.is_none() && pipeline.agent.is_none() {
+        if spec.branch.is_none() && spec.pull_request.is_none() && config.agent.is_none() {
             return Err(Rejection::NoAgent(key.project));
         }
-        self.check_branch_is_free(&key.project, pipeline, &key.task)?;
+        self.check_branch_is_free(&key.project, config, &key.task)?;
         // A task can name only older tasks, so there can be no cycle.
         for dependency in &spec.after {
             if *dependency == key.task {
@@ -39,16 +41,35 @@ impl State {
             }
             self.row(&key.sibling(dependency))?;
         }
-        let module = choose_module(pipeline, spec.module.as_ref())?;
+        let module = self.choose_module(config, spec.module.as_ref())?;
         let mut task = Task::new(key, self.last_task_number + 1, spec, module, project.version);
         self.last_task_number = task.number;
-        task.record(self.now, EventKind::Submitted);
+        task.record(self.now, TaskEventKind::Submitted);
         self.start(&mut task);
-        self.changed(task)
+        self.store_and_reply(task)
+    }
+
+    /// The module that a submission names, if the project has it, or the default one if it names
+    /// none.
+    fn choose_module(
+        &self,
+        config: &ProjectConfig,
+        wanted: Option<&ModuleName>,
+    ) -> Result<ModuleName, Rejection> {
+        let Some(module) = wanted.cloned() else { return Ok(default_module(config)) };
+        match config.agent.as_ref().map(|agent| &agent.modules) {
+            Some(known) if !known.contains(&module) => {
+                Err(match self.has(Feature::ReasonsAsData) {
+                    true => Rejection::UnknownModule { module, known: known.clone() },
+                    false => v1::unknown_module(&module, known),
+                })
+            }
+            _ => Ok(module),
+        }
     }
 
     /// Submits all of the tasks or none. They may name each other in any order.
-    pub(super) fn import(&mut self, project: &ProjectId, tasks: &Backlog) -> Outcome {
+    pub(crate) fn import(&mut self, project: &ProjectId, tasks: &Backlog) -> Outcome {
         self.project(project)?;
         let (mut draft, mut added) = (self.clone(), 0);
         for (id, spec) in dependencies_first(tasks)? {
@@ -60,8 +81,8 @@ impl State {
         Ok(Reply::Count(added))
     }
 
-    /// Starts the tasks that waited only for this one, if it is done.
-    pub(super) fn start_dependents(&mut self, key: &TaskKey) {
+    /// Starts the tasks that waited only for this one. It does nothing unless this one is done.
+    pub(crate) fn start_dependents(&mut self, key: &TaskKey) {
         if self.tasks[key].status() != Status::Done {
             return;
         }
@@ -74,6 +95,7 @@ impl State {
         }
     }
 
+    /// The task's dependencies that are not done.
     pub(crate) fn unmet_dependencies(
         &self,
         task: &Task,
@@ -84,7 +106,8 @@ impl State {
     }
 }
 
-/// Keeps the given order, as far as the dependencies allow.
+/// Sorts a backlog so that each task comes after its dependencies, and otherwise keeps its order.
+/// It refuses a cycle.
 fn dependencies_first(tasks: &Backlog) -> Result<Vec<&(TaskId, Arc<TaskSpec>)>, Rejection> {
     let by_id: BTreeMap<&TaskId, _> = tasks.iter().map(|task| (&task.0, task)).collect();
     let (mut sorted, mut placed, mut entered) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
@@ -109,18 +132,8 @@ fn dependencies_first(tasks: &Backlog) -> Result<Vec<&(TaskId, Arc<TaskSpec>)>, 
     Ok(sorted)
 }
 
-pub(super) fn choose_module(
-    pipeline: &Pipeline,
-    wanted: Option<&ModuleName>,
-) -> Result<ModuleName, Invalid> {
-    let modules = pipeline.agent.as_ref().map_or(&[][..], |agent| &agent.modules);
-    match wanted {
-        Some(module) if modules.is_empty() || modules.contains(module) => Ok(module.clone()),
-        Some(module) => {
-            let known: Vec<&str> = modules.iter().map(ModuleName::as_str).collect();
-            let cause = format!("\"{module}\" is not one of the project's: {}", known.join(", "));
-            Err(Invalid::new("module", cause))
-        }
-        None => modules.first().cloned().map_or_else(|| "main".parse(), Ok),
-    }
+/// The module of a task that names none, which is the project's first.
+pub(crate) fn default_module(config: &ProjectConfig) -> ModuleName {
+    let first = config.agent.as_ref().and_then(|agent| agent.modules.first());
+    first.cloned().unwrap_or_else(ModuleName::main)
 }

@@ -1,7 +1,10 @@
+//! Access tokens.
+
 use gateraft_statemachine::*;
 
 use crate::story::*;
 
+/// The name of each token that is not revoked, with the last digit of its hash.
 fn live(story: &Story) -> Vec<String> {
     let live = story.state.access_tokens().filter(|token| !token.revoked);
     live.map(|token| format!("{} {}", token.grant.name, &token.grant.hash.as_str()[63..])).collect()
@@ -10,13 +13,13 @@ fn live(story: &Story) -> Vec<String> {
 #[test]
 fn a_cluster_that_has_tokens_always_has_an_operator() {
     let mut story = Story::new();
-    let create = |name, role, secret| Request::CreateToken(grant(name, role, secret));
+    let create = |name, role, secret| ClientCommand::CreateToken(grant(name, role, secret));
 
     assert_eq!(story.request(create("w1", Role::Worker, 1)), Err(Rejection::NoOperatorLeft));
     story.request(create("ada", Role::Operator, 2)).unwrap();
     story.request(create("w1", Role::Worker, 1)).unwrap();
     assert_eq!(
-        story.request(Request::RevokeToken { name: id("ada") }),
+        story.request(ClientCommand::RevokeToken { name: id("ada") }),
         Err(Rejection::NoOperatorLeft)
     );
     assert_eq!(
@@ -28,7 +31,7 @@ fn a_cluster_that_has_tokens_always_has_an_operator() {
 }
 
 #[test]
-fn a_first_token_replaces_its_namesake_and_never_comes_back() {
+fn a_seeded_token_replaces_the_one_with_its_name_which_cannot_be_seeded_again() {
     let mut story = Story::new();
 
     for secret in [1, 2, 1] {

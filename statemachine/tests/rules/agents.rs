@@ -1,26 +1,28 @@
+//! Dev agents: scaling, halting and crashes.
+
 use gateraft_statemachine::Decision::{Approved, ChangesRequested};
 use gateraft_statemachine::Failure::{AgentCrashed, AgentFailed};
 use gateraft_statemachine::*;
 
 use crate::story::*;
 
-fn with_parallel(parallel: u32) -> Pipeline {
-    let mut pipeline = pipeline(&["qa", "secops"]);
-    pipeline.agent.as_mut().unwrap().parallel = parallel;
-    pipeline
+fn with_parallel(parallel: u32) -> ProjectConfig {
+    let mut config = config(&["qa", "secops"]);
+    config.agent.as_mut().unwrap().parallel = parallel;
+    config
 }
 
 fn parallelize(story: &mut Story, module: &str) -> Outcome {
-    story.request(Request::Parallelize { project: id("shop"), module: id(module) })
+    story.request(ClientCommand::Parallelize { project: id("shop"), module: id(module) })
 }
 
 fn rearm(story: &mut Story, agent: &str) -> Outcome {
-    story.request(Request::Rearm { project: id("shop"), agent: Some(agent.into()) })
+    story.request(ClientCommand::Rearm { project: id("shop"), agent: Some(agent.into()) })
 }
 
 #[test]
 fn an_agent_keeps_its_task_until_the_gates_resolve_it_and_its_row_follows() {
-    let (mut story, token) = Story::at_qa();
+    let (mut story, attempt_id) = Story::at_qa();
     story.submit("t2", spec()).unwrap();
     story.submit("t3", TaskSpec { module: Some(id("docs")), ..spec() }).unwrap();
     assert_eq!(story.agents(), ["dev-main awaiting_gate t1"]);
@@ -28,7 +30,7 @@ fn an_agent_keeps_its_task_until_the_gates_resolve_it_and_its_row_follows() {
     assert_eq!(story.waiting("t2"), "a free agent of the module main");
     assert!(story.try_assign("t2").is_err());
 
-    story.judge("t1", token, "qa", ChangesRequested).unwrap();
+    story.judge("t1", attempt_id, "qa", ChangesRequested).unwrap();
     assert_eq!(story.agents(), ["dev-main working t1"]);
     story.write("t1");
     story.approve("t1");
@@ -57,15 +59,15 @@ fn scaling_down_lets_a_busy_agent_finish() {
 fn an_added_agent_has_the_base_agents_ceilings_and_stays_until_it_is_retired_or_parallel_changes() {
     let mut story = Story::new();
     let ceilings = Ceilings { budget: Budget::Limited(usd(7)), max_gate_corrections: 1 };
-    story.apply(Pipeline { ceilings, ..with_parallel(1) });
+    story.apply(ProjectConfig { ceilings, ..with_parallel(1) });
     for _ in 0..2 {
         parallelize(&mut story, "main").unwrap();
     }
-    story.state = State::decode(&story.state.encode()).unwrap();
+    story.reopen();
     assert!(story.project().agents().all(|(_, row)| row.ceilings == ceilings));
 
-    story.apply(Pipeline { ceilings, setup: Some("make".into()), ..with_parallel(1) });
-    let retire = |agent: &str| Request::Retire { project: id("shop"), agent: agent.into() };
+    story.apply(ProjectConfig { ceilings, daily_budget: Some(usd(50)), ..with_parallel(1) });
+    let retire = |agent: &str| ClientCommand::Retire { project: id("shop"), agent: agent.into() };
     assert!(matches!(story.request(retire("dev-main")), Err(Rejection::ConfiguredAgent(_))));
     story.request(retire("dev-main-2")).unwrap();
     assert_eq!(story.agents(), ["dev-main idle -", "dev-main-3 idle -"]);
@@ -103,7 +105,7 @@ fn three_blocked_tasks_in_a_row_halt_an_agent_until_it_is_rearmed() {
     assert!(
         story.waiting("next").contains("agent rearm shop") && story.try_assign("next").is_err()
     );
-    story.apply(Pipeline { setup: Some("make".into()), ..with_parallel(1) });
+    story.apply(ProjectConfig { daily_budget: Some(usd(50)), ..with_parallel(1) });
     assert_eq!(story.agents(), ["dev-main halted -"]);
 
     assert!(matches!(rearm(&mut story, "dev-mian"), Err(Rejection::UnknownAgent { .. })));
@@ -113,8 +115,8 @@ fn three_blocked_tasks_in_a_row_halt_an_agent_until_it_is_rearmed() {
 
 #[test]
 fn a_crash_queues_the_task_with_its_correction_and_the_third_in_a_row_stops_the_module() {
-    let (mut story, token) = Story::at_qa();
-    story.judge("t1", token, "qa", ChangesRequested).unwrap();
+    let (mut story, attempt_id) = Story::at_qa();
+    story.judge("t1", attempt_id, "qa", ChangesRequested).unwrap();
     let pending = story.state.gate_state(&key("t1")).unwrap().step.clone();
     for _ in 0..2 {
         story.fail_run("t1", AgentCrashed);
@@ -134,15 +136,15 @@ fn a_crash_queues_the_task_with_its_correction_and_the_third_in_a_row_stops_the_
     ));
 
     let mut mended = with_parallel(1);
-    mended.agent.as_mut().unwrap().tool = AgentTool::run("./mended");
+    mended.agent.as_mut().unwrap().settings = ApiBytes("./mended".into());
     story.apply(mended.clone());
-    story.state = State::decode(&story.state.encode()).unwrap();
+    story.reopen();
     assert!(story.agents().is_empty());
     rearm(&mut story, "dev-main").unwrap();
 
     assert_eq!(story.state.gate_state(&key("t1")).unwrap().step, pending);
     story.assign("t1");
-    assert_eq!(**story.state.pipeline_of(&story.task("t1")), mended);
+    assert_eq!(*story.state.config_of(&story.task("t1")), mended);
     assert_eq!(story.task("t1").corrections[&id("qa")], 1);
 }
 
@@ -156,14 +158,14 @@ fn a_task_that_keeps_crashing_agents_blocks_while_others_pass() {
     }
     assert_eq!(
         (story.origin("poison"), story.agents()),
-        (Origin::Agent, vec!["dev-main idle -".into()])
+        (BlockOrigin::Agent, vec!["dev-main idle -".into()])
     );
 }
 
 #[test]
 fn an_added_agent_that_crashes_is_not_replaced_and_a_graceful_stop_keeps_every_row() {
-    let (mut story, token) = Story::at_qa();
-    story.judge("t1", token, "qa", Approved).unwrap();
+    let (mut story, attempt_id) = Story::at_qa();
+    story.judge("t1", attempt_id, "qa", Approved).unwrap();
     parallelize(&mut story, "main").unwrap();
     story.submit("t2", spec()).unwrap();
     story.assign("t2");
@@ -185,7 +187,7 @@ fn a_task_whose_module_is_gone_says_so_and_a_retry_moves_it_to_the_first() {
     story.apply(only_main);
     assert!(story.waiting("t1").contains("name the module docs"));
 
-    story.request(Request::Retry { task: key("t1") }).unwrap();
+    story.request(ClientCommand::Retry { task: key("t1") }).unwrap();
     story.assign("t1");
     assert_eq!(story.agents(), ["dev-main working t1"]);
 }

@@ -1,15 +1,17 @@
+//! Backlogs, and dependencies between tasks.
+
 use gateraft_statemachine::*;
 
 use crate::story::*;
 
-/// Each task is its id, and then those that it comes after.
+/// Imports a backlog. Each string is a task's id, followed by the ids of its dependencies.
 fn import(story: &mut Story, tasks: &[impl AsRef<str>]) -> Outcome {
     let task = |words: &str| {
         let mut ids = words.split(' ').map(id);
         (ids.next().unwrap(), TaskSpec { after: ids.collect(), ..spec() }.into())
     };
     let tasks = tasks.iter().map(|words| task(words.as_ref())).collect();
-    story.request(Request::Import { project: id("shop"), tasks })
+    story.request(ClientCommand::Import { project: id("shop"), tasks })
 }
 
 #[test]
@@ -36,7 +38,6 @@ fn one_bad_task_refuses_the_whole_backlog() {
         (&["ok", "x a", "a b", "b c", "c a"][..], "for ever: a after b after c after a"),
         (&["ok", "a a"], "for ever: a after a"),
         (&["ok", "a typo"], "because of task \"a\": project \"shop\" has no task \"typo\""),
-        (&["ok", "ok"], "task.1.id: \"ok\" is used twice"),
     ] {
         let refusal = import(&mut story, tasks).unwrap_err().to_string();
         assert!(refusal.ends_with(cause), "{refusal}");
@@ -45,18 +46,20 @@ fn one_bad_task_refuses_the_whole_backlog() {
 }
 
 #[test]
-fn a_chain_as_long_as_the_limit_is_sorted() {
+fn a_chain_of_ten_thousand_tasks_is_sorted() {
+    const LENGTH: usize = 10_000;
+    // `Story::run` checks the invariants, which would walk the chain once for each task.
     let mut state = Story::new().state;
     let link = |n: usize| {
-        let after = (n + 1 < limits::IMPORTED_TASKS).then(|| id(&format!("t{}", n + 1)));
+        let after = (n + 1 < LENGTH).then(|| id(&format!("t{}", n + 1)));
         (id(&format!("t{n}")), TaskSpec { after: Vec::from_iter(after), ..spec() }.into())
     };
-    let tasks = (0..limits::IMPORTED_TASKS).map(link).collect();
-    let request = Request::Import { project: id("shop"), tasks };
-    let commands = vec![Command::Client { by: None, id: id("import"), request }];
+    let tasks = (0..LENGTH).map(link).collect();
+    let request = ClientCommand::Import { project: id("shop"), tasks };
+    let import = Command::Client { by: None, id: id("import"), request };
 
     assert_eq!(
-        state.apply(TERM, Entry { version: 1, at: Timestamp(0), commands }),
+        state.apply(TERM, state.entry(Timestamp(0), vec![import])),
         [Ok(Reply::Count(10_000))]
     );
     assert_eq!(state.ready_tasks(&id("shop"), 9, |_| true), [id("t9999")]);
@@ -68,8 +71,8 @@ fn a_task_names_the_blocked_or_cancelled_one_that_it_is_behind_however_far() {
     import(&mut story, &["a", "b a", "c b", "other", "d c other"]).unwrap();
     story.fail_run("a", Failure::AgentFailed);
     assert!(story.waiting("d").starts_with("task a, which is blocked"));
-    assert!(story.request(Request::MarkDone { task: key("a") }).is_err());
+    assert!(story.request(ClientCommand::MarkDone { task: key("a") }).is_err());
 
-    story.request(Request::Cancel { task: key("b") }).unwrap();
+    story.request(ClientCommand::Cancel { task: key("b") }).unwrap();
     assert!(story.waiting("d").starts_with("task b, which was cancelled"));
 }

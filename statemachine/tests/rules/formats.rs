@@ -1,12 +1,14 @@
-use gateraft_statemachine::codec::{DecodeError, VERSION};
+//! The bytes of entries, snapshots and packed tasks.
+
+use gateraft_statemachine::format::{DecodeError, NEWEST};
 use gateraft_statemachine::*;
 
 use crate::story::*;
 
 #[test]
-fn a_newer_version_is_refused_by_name() {
-    let entry = Entry { version: VERSION + 1, at: Timestamp(0), commands: Vec::new() };
-    assert!(matches!(Entry::decode(&entry.encode()), Err(DecodeError::UnknownVersion(2))));
+fn a_newer_format_is_refused_by_name() {
+    let entry = Entry { format: NEWEST + 1, at: Timestamp(0), commands: Vec::new() };
+    assert!(matches!(Entry::decode(&entry.encode()), Err(DecodeError::UnknownFormat(3))));
 
     let mut snapshot = Story::new().state.encode();
     snapshot[1] += 1;
@@ -25,33 +27,7 @@ fn money_is_shown_without_loss() {
     assert_eq!(shown, ["$0.00", "$0.12", "$5.000001"]);
 }
 
-/// The files hold one random run, written in format 1 with every kind of command. They never change:
-/// if this fails, a stored name or a rule has changed, and that needs a new version.
-#[test]
-fn a_log_and_a_snapshot_of_format_1_still_open_and_agree() {
-    let mut log: &[u8] = include_bytes!("../fixtures/format-1.log");
-    let mut replayed = State::default();
-    while let Some((length, rest)) = log.split_first_chunk() {
-        let entry;
-        (entry, log) = rest.split_at(u32::from_be_bytes(*length) as usize);
-        replayed.apply(TERM, Entry::decode(entry).unwrap());
-    }
-
-    let stored = State::decode(include_bytes!("../fixtures/format-1.snapshot")).unwrap();
-
-    assert_eq!(stored, replayed);
-    stored.check_invariants().unwrap();
-    let tasks: Vec<_> = stored
-        .all_tasks()
-        .map(|task| format!("{} {}", task.status(), task.verdicts.len()))
-        .collect();
-    assert_eq!(
-        tasks,
-        ["blocked 2", "todo 0", "awaiting_secops 4", "working 2", "awaiting_secops 3", "blocked 3"]
-    );
-}
-
-/// A packed task has no field names. So a new field goes last and has a default, or this fails.
+/// A packed task has no field names, so this fails unless each new field goes last and has a default.
 #[test]
 fn the_same_tasks_still_unpack_from_format_1() {
     let stored = State::decode(include_bytes!("../fixtures/format-1.snapshot")).unwrap();

@@ -11,11 +11,11 @@ fn ready(story: &Story) -> Vec<TaskId> {
 
 #[test]
 fn a_paused_project_takes_results_and_starts_nothing() {
-    let (mut story, token) = Story::at_qa();
-    let pause = |paused| Request::SetPaused { project: id("shop"), paused };
+    let (mut story, attempt_id) = Story::at_qa();
+    let pause = |paused| ClientCommand::SetPaused { project: id("shop"), paused };
     story.request(pause(true)).unwrap();
-    story.apply(pipeline(&["qa"]));
-    story.judge("t1", token, "qa", Approved).unwrap();
+    story.apply(config(&["qa"]));
+    story.judge("t1", attempt_id, "qa", Approved).unwrap();
     assert!(ready(&story).is_empty() && story.try_assign("t1").is_err());
     assert!(story.waiting("t1").contains("project resume shop"));
 
@@ -26,17 +26,22 @@ fn a_paused_project_takes_results_and_starts_nothing() {
 #[test]
 fn a_spent_day_holds_agents_and_not_gates_and_a_clock_that_goes_back_gets_no_second_budget() {
     let mut story = Story::new();
-    story.apply(Pipeline { daily_budget: Some(usd(3)), ..pipeline(&["qa", "secops"]) });
+    story.apply(ProjectConfig { daily_budget: Some(usd(3)), ..config(&["qa", "secops"]) });
     story.submit("t1", spec()).unwrap();
-    let token = story.write("t1");
+    let attempt_id = story.write("t1");
     for total in [1, 2, 2, 1] {
         story
-            .run(Command::RecordSpend { task: key("t1"), token, total: usd(total), partial: false })
+            .run(Command::RecordSpend {
+                task: key("t1"),
+                attempt_id,
+                total: usd(total),
+                partial: false,
+            })
             .unwrap();
     }
     assert_eq!(story.project().spent_on(Timestamp(0)), usd(2));
     story
-        .run(Command::RecordSpend { task: key("t1"), token, total: usd(3), partial: false })
+        .run(Command::RecordSpend { task: key("t1"), attempt_id, total: usd(3), partial: false })
         .unwrap();
 
     story.gate("t1", "qa", ChangesRequested);
@@ -56,9 +61,9 @@ fn a_spent_day_holds_agents_and_not_gates_and_a_clock_that_goes_back_gets_no_sec
 
 #[test]
 fn a_draining_worker_gets_no_step_and_its_next_process_does() {
-    let (mut story, token) = Story::at_qa();
-    assert_eq!(story.request(Request::Drain { worker: id("w1") }), Ok(Reply::Count(1)));
-    story.judge("t1", token, "qa", Approved).unwrap();
+    let (mut story, attempt_id) = Story::at_qa();
+    assert_eq!(story.request(ClientCommand::Drain { worker: id("w1") }), Ok(Reply::Count(1)));
+    story.judge("t1", attempt_id, "qa", Approved).unwrap();
     assert!(story.try_assign("t1").is_err());
 
     story.register(worker("w1", 2), Some(1)).unwrap();
@@ -72,7 +77,12 @@ fn unblock_can_raise_the_cap_and_leave_a_note() {
     story.fail_run("t1", Failure::AgentFailed);
     let (max_gate_corrections, note) = (Some(9), Some("use make".into()));
     story
-        .request(Request::Unblock { task: key("t1"), budget: None, max_gate_corrections, note })
+        .request(ClientCommand::Unblock {
+            task: key("t1"),
+            budget: None,
+            max_gate_corrections,
+            note,
+        })
         .unwrap();
 
     let task = story.task("t1");
@@ -84,13 +94,13 @@ fn unblock_can_raise_the_cap_and_leave_a_note() {
 }
 
 #[test]
-fn a_retry_takes_the_new_base_and_pipeline_and_gives_back_a_correction_that_has_not_run() {
-    let (mut story, token) = Story::at_qa();
-    story.judge("t1", token, "qa", ChangesRequested).unwrap();
-    story.apply(pipeline(&["lint"]));
+fn a_retry_takes_the_new_base_and_config_and_gives_back_a_correction_that_has_not_run() {
+    let (mut story, attempt_id) = Story::at_qa();
+    story.judge("t1", attempt_id, "qa", ChangesRequested).unwrap();
+    story.apply(config(&["lint"]));
 
-    story.request(Request::Retry { task: key("t1") }).unwrap();
-    story.end_merge("t1", |token| MergeResult::Rebased(revision(token)));
+    story.request(ClientCommand::Retry { task: key("t1") }).unwrap();
+    story.end_merge("t1", rebased);
 
     assert_eq!(story.status("t1"), "awaiting_lint");
     assert_eq!(story.task("t1").corrections[&id("qa")], 0);
@@ -106,41 +116,44 @@ fn retrying_the_blocked_grants_no_corrections_and_leaves_a_running_agent_alone()
     }
     story.submit("t2", spec()).unwrap();
     let running = story.assign("t2");
-    assert!(story.request(Request::Retry { task: key("t2") }).is_err());
+    assert!(story.request(ClientCommand::Retry { task: key("t2") }).is_err());
 
-    assert_eq!(story.request(Request::RetryBlocked { project: id("shop") }), Ok(Reply::Count(1)));
-    story.end_merge("t1", |token| MergeResult::Rebased(revision(token)));
+    assert_eq!(
+        story.request(ClientCommand::RetryBlocked { project: id("shop") }),
+        Ok(Reply::Count(1))
+    );
+    story.end_merge("t1", rebased);
     story.gate("t1", "qa", ChangesRequested);
 
-    assert!(story.origin("t1") == Origin::Gate && !story.state.is_revoked(running));
+    assert!(story.origin("t1") == BlockOrigin::Gate && !story.state.is_revoked(running));
 }
 
 #[test]
 fn retries_of_a_task_without_money_never_use_up_its_corrections() {
-    let (mut story, token) = Story::at_qa();
+    let (mut story, attempt_id) = Story::at_qa();
     story
-        .run(Command::RecordSpend { task: key("t1"), token, total: usd(5), partial: false })
+        .run(Command::RecordSpend { task: key("t1"), attempt_id, total: usd(5), partial: false })
         .unwrap();
-    story.judge("t1", token, "qa", ChangesRequested).unwrap();
+    story.judge("t1", attempt_id, "qa", ChangesRequested).unwrap();
     for _ in 0..4 {
-        story.request(Request::Retry { task: key("t1") }).unwrap();
-        story.end_merge("t1", |token| MergeResult::Rebased(revision(token)));
+        story.request(ClientCommand::Retry { task: key("t1") }).unwrap();
+        story.end_merge("t1", rebased);
         story.gate("t1", "qa", ChangesRequested);
     }
-    assert_eq!(story.origin("t1"), Origin::Budget);
+    assert_eq!(story.origin("t1"), BlockOrigin::Budget);
 }
 
 #[test]
 fn a_new_day_is_noted_even_if_the_only_step_that_it_frees_is_with_a_lost_worker() {
     let mut story = Story::new();
-    story.apply(Pipeline { daily_budget: Some(usd(3)), ..pipeline(&["qa"]) });
+    story.apply(ProjectConfig { daily_budget: Some(usd(3)), ..config(&["qa"]) });
     story.submit("t1", spec()).unwrap();
-    let token = story.assign("t1");
+    let attempt_id = story.assign("t1");
     story
-        .run(Command::RecordSpend { task: key("t1"), token, total: usd(3), partial: false })
+        .run(Command::RecordSpend { task: key("t1"), attempt_id, total: usd(3), partial: false })
         .unwrap();
     assert!(
-        story.state.hindrance(&story.task("t1")).is_some()
+        story.state.held_back_by(&story.task("t1")).is_some()
             && story.state.awaits_tick(Timestamp(DAY_MS))
     );
 }

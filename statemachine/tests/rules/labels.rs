@@ -1,12 +1,18 @@
+//! Which workers a step may go to, by their labels.
+
 use gateraft_statemachine::*;
 
 use crate::story::*;
 
+fn needs_no_label(needs: &Abilities) -> bool {
+    needs.labels.is_empty()
+}
+
 #[test]
 fn a_step_needs_the_labels_of_its_project_and_its_gate_and_says_when_no_worker_has_them() {
-    let (mut story, mut pipeline) = (Story::new(), pipeline(&["qa", "secops"]));
-    pipeline.gates[0].labels = labels(&["gpu"]);
-    story.apply(Pipeline { labels: labels(&["linux"]), ..pipeline });
+    let (mut story, mut config) = (Story::new(), config(&["qa", "secops"]));
+    config.gates[0].labels = labels(&["gpu"]);
+    story.apply(ProjectConfig { labels: labels(&["linux"]), ..config });
     let mut restart = 1;
     let mut relabel = |story: &mut Story, names| {
         let (replaces, labels) = (Some(Incarnation(restart)), labels(names));
@@ -30,11 +36,11 @@ fn a_step_needs_the_labels_of_its_project_and_its_gate_and_says_when_no_worker_h
 #[test]
 fn a_task_that_has_not_started_follows_a_change_of_labels() {
     let mut story = Story::new();
-    story.apply(Pipeline { labels: labels(&["linxu"]), ..pipeline(&["qa"]) });
+    story.apply(ProjectConfig { labels: labels(&["linxu"]), ..config(&["qa"]) });
     story.submit("t1", spec()).unwrap();
-    assert!(story.state.ready_tasks(&id("shop"), 9, Labels::is_empty).is_empty());
+    assert!(story.state.ready_tasks(&id("shop"), 9, needs_no_label).is_empty());
 
-    story.apply(pipeline(&["qa"]));
-    assert_eq!(story.state.ready_tasks(&id("shop"), 9, Labels::is_empty), [id("t1")]);
+    story.apply(config(&["qa"]));
+    assert_eq!(story.state.ready_tasks(&id("shop"), 9, needs_no_label), [id("t1")]);
     story.write("t1");
 }

@@ -1,6 +1,11 @@
+//! Tests of the rules, with one module for each subject. They run under format 2 unless they say otherwise.
+
 mod access;
 mod agents;
 mod backlog;
+mod barrier;
+mod capabilities;
+mod configs;
 mod formats;
 mod gates;
 mod holds;
@@ -9,6 +14,7 @@ mod labels;
 mod merging;
 mod properties;
 mod pull_requests;
+mod reasons;
 mod rescue;
 mod retention;
 mod reviewers;

@@ -1,16 +1,11 @@
+//! Merging, and the release of git refs.
+
 use gateraft_statemachine::Decision::ChangesRequested;
 use gateraft_statemachine::*;
 
 use crate::story::*;
 
-fn landed(_: Token) -> MergeResult {
-    MergeResult::Landed { by_others: false }
-}
-
-fn rebased(token: Token) -> MergeResult {
-    MergeResult::Rebased(revision(token))
-}
-
+/// A cluster in which these tasks are approved, and wait to merge in this order.
 fn merging(tasks: &[&str]) -> Story {
     let mut story = Story::new();
     tasks.iter().for_each(|task| story.finish(task));
@@ -18,17 +13,18 @@ fn merging(tasks: &[&str]) -> Story {
     story
 }
 
-fn record_landing(story: &mut Story, token: Token) -> Outcome {
-    story.run(Command::RecordLanding { task: key("t1"), landing: revision(token) })
+fn record_landing(story: &mut Story, attempt_id: AttemptId) -> Outcome {
+    story.run(Command::RecordLanding { task: key("t1"), landing: revision(attempt_id) })
 }
 
 #[test]
 fn only_an_approved_task_merges_and_only_at_the_commit_that_the_person_saw() {
-    let (mut story, token) = Story::at_qa();
+    let (mut story, attempt_id) = Story::at_qa();
     assert!(matches!(story.merge("t1"), Err(Rejection::WrongStatus { .. })));
-    story.judge("t1", token, "qa", Decision::Approved).unwrap();
+    story.judge("t1", attempt_id, "qa", Decision::Approved).unwrap();
     story.gate("t1", "secops", Decision::Approved);
-    let at = |number| Request::Merge { task: key("t1"), commit: Some(commit(number).to_string()) };
+    let at =
+        |number| ClientCommand::Merge { task: key("t1"), commit: Some(commit(number).to_string()) };
 
     assert!(matches!(story.request(at(9)), Err(Rejection::MovedOn { .. })));
     assert_eq!(story.request(at(1)), Ok(Reply::Task { status: Status::Merging, changed: true }));
@@ -59,7 +55,7 @@ fn a_base_that_never_stands_still_blocks_the_merge_at_an_approved_commit() {
         story.approve("t1");
     }
     story.end_merge("t1", rebased);
-    assert_eq!(story.origin("t1"), Origin::Infra);
+    assert_eq!(story.origin("t1"), BlockOrigin::Infra);
 
     story.merge("t1").unwrap();
     story.end_merge("t1", landed);
@@ -86,19 +82,22 @@ fn a_recorded_landing_outlasts_its_attempt_and_freezes_the_task_until_its_outcom
     let mut story = merging(&["t1"]);
     let first = story.assign("t1");
     record_landing(&mut story, first).unwrap();
-    let mut token = first;
+    let mut attempt_id = first;
     for _ in 0..2 {
-        story.fail("t1", token, Failure::Infra).unwrap();
-        story.run(Command::EndDelay { task: key("t1"), failed: token }).unwrap();
-        token = story.assign("t1");
-        assert!(matches!(record_landing(&mut story, token), Err(Rejection::WrongCommit { .. })));
+        story.fail("t1", attempt_id, Failure::Infra).unwrap();
+        story.run(Command::EndDelay { task: key("t1"), failed: attempt_id }).unwrap();
+        attempt_id = story.assign("t1");
+        assert!(matches!(
+            record_landing(&mut story, attempt_id),
+            Err(Rejection::WrongCommit { .. })
+        ));
     }
-    story.fail("t1", token, Failure::Infra).unwrap();
+    story.fail("t1", attempt_id, Failure::Infra).unwrap();
 
     for change in [
-        Request::Cancel { task: key("t1") },
-        Request::Update { task: key("t1"), branch: id("fix") },
-        Request::RequestChanges { task: key("t1"), comment: "no".into() },
+        ClientCommand::Cancel { task: key("t1") },
+        ClientCommand::Update { task: key("t1"), branch: id("fix") },
+        ClientCommand::RequestChanges { task: key("t1"), comment: "no".into() },
     ] {
         assert!(matches!(story.request(change), Err(Rejection::Landing { .. })));
     }
@@ -112,20 +111,22 @@ fn a_recorded_landing_outlasts_its_attempt_and_freezes_the_task_until_its_outcom
 #[test]
 fn a_merge_that_is_cancelled_in_time_can_record_no_landing() {
     let mut story = merging(&["t1"]);
-    let token = story.assign("t1");
-    story.request(Request::Cancel { task: key("t1") }).unwrap();
-    assert!(matches!(record_landing(&mut story, token), Err(Rejection::StaleToken { .. })));
+    let attempt_id = story.assign("t1");
+    story.request(ClientCommand::Cancel { task: key("t1") }).unwrap();
+    assert!(matches!(record_landing(&mut story, attempt_id), Err(Rejection::StaleAttempt { .. })));
 }
 
 #[test]
 fn a_refused_push_frees_the_line_and_names_both_ways_on() {
     let mut story = merging(&["t1", "t2"]);
     story.end_merge("t1", |_| MergeResult::Refused("protected".into()));
-    let waiting = story.waiting("t1");
-    assert!(waiting.contains("task done shop t1") && waiting.contains("task merge shop t1"));
+    let wait_reason = story.waiting("t1");
+    assert!(
+        wait_reason.contains("task done shop t1") && wait_reason.contains("task merge shop t1")
+    );
 
     story.assign("t2");
-    story.request(Request::MarkDone { task: key("t1") }).unwrap();
+    story.request(ClientCommand::MarkDone { task: key("t1") }).unwrap();
 }
 
 #[test]
@@ -133,16 +134,17 @@ fn a_persons_request_for_changes_outlasts_a_block() {
     let mut story = Story::new();
     story.finish("t1");
     story
-        .request(Request::RequestChanges { task: key("t1"), comment: "rename it".into() })
+        .request(ClientCommand::RequestChanges { task: key("t1"), comment: "rename it".into() })
         .unwrap();
     story.fail_run("t1", Failure::AgentFailed);
     assert!(story.merge("t1").is_err());
 
     story.unblock("t1", None).unwrap();
 
-    let token = story.assign("t1");
-    let action = &story.state.running(token).unwrap().action;
-    assert!(matches!(action, Action::Correct(correction) if correction.diagnosis == "rename it"));
+    let attempt_id = story.assign("t1");
+    let action = &story.state.running(attempt_id).unwrap().action;
+    let comment = Reason::Text("rename it".into());
+    assert!(matches!(action, Action::Correct(correction) if correction.diagnosis == comment));
 }
 
 #[test]
@@ -155,7 +157,7 @@ fn a_ref_is_released_when_nothing_needs_it_and_work_that_is_on_no_branch_never_i
             .attempts
             .clone()
             .into_iter()
-            .map(|attempt| attempt.token.git_ref(&key(task)));
+            .map(|attempt| attempt.attempt_id.git_ref(&key(task)));
         refs.map(|git_ref| story.state.is_released(&git_ref)).collect()
     };
     story.fail_run("t1", Failure::Infra);
@@ -164,14 +166,14 @@ fn a_ref_is_released_when_nothing_needs_it_and_work_that_is_on_no_branch_never_i
     story.write("t1");
     story.assign("t1");
     assert_eq!(released(&story, "t1"), [true, false, true, false, false]);
-    story.request(Request::Cancel { task: key("t1") }).unwrap();
+    story.request(ClientCommand::Cancel { task: key("t1") }).unwrap();
     assert_eq!(released(&story, "t1"), [true, true, true, false, true]);
 
     story.finish("t2");
     story.merge("t2").unwrap();
     story.end_merge("t2", landed);
     assert_eq!(released(&story, "t2"), [true; 4]);
-    let own = story.task("t2").attempts[0].token.git_ref(&key("t2"));
+    let own = story.task("t2").attempts[0].attempt_id.git_ref(&key("t2"));
     for other in [own.replace("c1/", "c2/"), own.replace("t2/", "t2/0"), "refs/heads/main".into()] {
         assert!(!story.state.is_released(&other), "{other}");
     }
@@ -180,16 +182,16 @@ fn a_ref_is_released_when_nothing_needs_it_and_work_that_is_on_no_branch_never_i
 #[test]
 fn a_refusal_right_after_a_lost_attempt_leaves_the_landing_in_doubt_until_the_next() {
     let mut story = merging(&["t1"]);
-    let token = story.assign("t1");
-    record_landing(&mut story, token).unwrap();
-    story.run(Command::Rescue { token, cause: RescueCause::Silent, term: TERM }).unwrap();
+    let attempt_id = story.assign("t1");
+    record_landing(&mut story, attempt_id).unwrap();
+    story.run(Command::Rescue { attempt_id, cause: RescueCause::Silent, term: TERM }).unwrap();
     story.end_merge("t1", |_| MergeResult::Refused("protected".into()));
-    assert!(story.request(Request::Cancel { task: key("t1") }).is_err());
+    assert!(story.request(ClientCommand::Cancel { task: key("t1") }).is_err());
 
-    story.apply(Pipeline { repo: "/srv/git/moved.git".into(), ..pipeline(&["qa", "secops"]) });
+    story.apply(ProjectConfig { repo: "/srv/git/moved.git".into(), ..config(&["qa", "secops"]) });
     story.merge("t1").unwrap();
-    assert_eq!(story.state.pipeline_of(&story.task("t1")).repo, "/srv/git/moved.git");
+    assert_eq!(story.state.config_of(&story.task("t1")).repo, "/srv/git/moved.git");
     story.end_merge("t1", |_| MergeResult::Refused("protected".into()));
 
-    story.request(Request::Cancel { task: key("t1") }).unwrap();
+    story.request(ClientCommand::Cancel { task: key("t1") }).unwrap();
 }

@@ -1,35 +1,37 @@
+//! Publishing a pull request, and following what people do there.
+
 use gateraft_statemachine::*;
 
 use crate::story::*;
 
-/// `t1` has pull request 1, and waits for a person.
+/// A cluster in which `t1` has pull request 1, and waits for a person.
 fn published() -> Story {
     let mut story = Story::new();
-    story.apply(Pipeline { github: Some(github()), ..pipeline(&["qa", "secops"]) });
+    story.apply(ProjectConfig { github: Some(github()), ..config(&["qa", "secops"]) });
     story.finish("t1");
-    publish(&mut story);
+    story.publish("t1");
     story
 }
 
-fn publish(story: &mut Story) {
-    let (token, head) = (story.assign("t1"), story.task("t1").commit().unwrap().clone());
-    let sighting = sighting(head, PullState::Open).into();
-    story.run(Command::RecordPullRequest { task: key("t1"), token, sighting }).unwrap();
-}
-
-fn poll(story: &mut Story, sighting: Sighting) -> Outcome {
+/// Reports a poll of `t1` that began after its last event.
+fn poll(story: &mut Story, observed: ObservedPullRequest) -> Outcome {
     let as_of = story.task("t1").last_event_number();
-    story.run(Command::NoteSighting { task: key("t1"), as_of, sighting: Some(sighting.into()) })
+    story.run(Command::NotePullRequest { task: key("t1"), as_of, observed: Some(observed.into()) })
 }
 
-fn reviewed(head: CommitId) -> Sighting {
-    Sighting { reviews: vec![7], request: "Round it.".into(), ..sighting(head, PullState::Open) }
+/// The open pull request, with a review that asks for changes.
+fn reviewed(head: CommitId) -> ObservedPullRequest {
+    ObservedPullRequest {
+        reviews: vec![7],
+        review_text: "Round it.".into(),
+        ..observed(head, PullRequestState::Open)
+    }
 }
 
 #[test]
 fn no_outage_blocks_a_task_or_uses_up_its_attempts() {
     let mut story = Story::new();
-    story.apply(Pipeline { github: Some(github()), ..pipeline(&["qa", "secops"]) });
+    story.apply(ProjectConfig { github: Some(github()), ..config(&["qa", "secops"]) });
     story.finish("t1");
     let mut waits = Vec::new();
     for retry_after_ms in [0, 0, 90_000].into_iter().chain([0; limits::ATTEMPTS_PER_TASK]) {
@@ -42,7 +44,7 @@ fn no_outage_blocks_a_task_or_uses_up_its_attempts() {
 
     assert_eq!((&waits[..4], waits.last()), (&[1, 2, 90, 8][..], Some(&300)));
     assert_eq!(story.agents(), ["dev-main idle -"]);
-    publish(&mut story);
+    story.publish("t1");
     assert_eq!(story.status("t1"), "awaiting_user");
 }
 
@@ -53,10 +55,10 @@ fn a_head_that_gateraft_has_replaced_is_a_push_only_if_the_poll_began_later() {
     poll(&mut story, reviewed(old.clone())).unwrap();
     story.write("t1");
     story.approve("t1");
-    publish(&mut story);
+    story.publish("t1");
 
     let late = Some(reviewed(old.clone()).into());
-    story.run(Command::NoteSighting { task: key("t1"), as_of, sighting: late }).unwrap_err();
+    story.run(Command::NotePullRequest { task: key("t1"), as_of, observed: late }).unwrap_err();
     poll(&mut story, reviewed(old)).unwrap();
 
     assert_eq!((story.status("t1"), story.task("t1").commit()), ("awaiting_qa".into(), None));
@@ -69,29 +71,29 @@ fn a_review_comes_again_only_if_a_push_has_thrown_its_correction_away() {
     story.write("t1");
 
     poll(&mut story, reviewed(commit(99))).unwrap();
-    let token = story.assign("t1");
-    let pin = Revision { commit: commit(99), ..revision(token) };
+    let attempt_id = story.assign("t1");
+    let pin = Revision { commit: commit(99), ..revision(attempt_id) };
     story.run(Command::PinRevision { task: key("t1"), revision: pin.clone() }).unwrap();
-    story.judge("t1", token, "qa", Decision::Approved).unwrap();
+    story.judge("t1", attempt_id, "qa", Decision::Approved).unwrap();
     poll(&mut story, reviewed(commit(99))).unwrap_err();
     story.gate("t1", "secops", Decision::Approved);
-    publish(&mut story);
+    story.publish("t1");
     poll(&mut story, reviewed(commit(99))).unwrap();
     let answer = commit(story.write("t1").sequence);
     story.approve("t1");
-    publish(&mut story);
+    story.publish("t1");
 
     poll(&mut story, reviewed(answer)).unwrap_err();
     assert_eq!(story.task("t1").kept(), Some(&pin));
 }
 
 #[test]
-fn a_merge_on_github_outweighs_a_cancel_and_starts_what_comes_after() {
+fn a_merge_on_github_overrides_a_cancel_and_starts_what_comes_after() {
     let mut story = published();
     story.submit("t2", TaskSpec { after: vec![id("t1")], ..spec() }).unwrap();
-    story.request(Request::Cancel { task: key("t1") }).unwrap();
+    story.request(ClientCommand::Cancel { task: key("t1") }).unwrap();
 
-    poll(&mut story, sighting(commit(1), PullState::Merged(None))).unwrap();
+    poll(&mut story, observed(commit(1), PullRequestState::Merged(None))).unwrap();
 
     assert_eq!(story.status("t1"), "done");
     assert!(story.task("t2").step().is_some() && !story.state.is_watched(&key("t1")));
@@ -104,7 +106,7 @@ fn approved_work_that_never_reached_the_pull_request_keeps_its_ref() {
     let correction = story.write("t1");
     story.approve("t1");
 
-    poll(&mut story, sighting(commit(1), PullState::Closed)).unwrap();
+    poll(&mut story, observed(commit(1), PullRequestState::Closed)).unwrap();
 
     assert_eq!(story.status("t1"), "cancelled");
     assert!(!story.state.is_released(&correction.git_ref(&key("t1"))));

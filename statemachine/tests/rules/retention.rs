@@ -1,3 +1,5 @@
+//! Expiry and the quota.
+
 use gateraft_statemachine::*;
 
 use crate::story::*;
@@ -5,10 +7,10 @@ use crate::story::*;
 const HOUR_MS: u64 = limits::AGE_STEP_MS;
 
 fn configure(story: &mut Story, retention_ms: Option<u64>, quota_bytes: Option<u64>) {
-    story.request(Request::Configure { retention_ms, quota_bytes }).unwrap();
+    story.request(ClientCommand::Configure { retention_ms, quota_bytes }).unwrap();
 }
 
-/// Lets the clock jump by a year, and returns the tasks that are left.
+/// Moves the clock on by a year, runs `Expire`, and returns the tasks that are left.
 fn jump(story: &mut Story) -> Vec<String> {
     story.day += 365;
     story.run(Command::Expire).unwrap();
@@ -24,14 +26,14 @@ fn a_finished_task_expires_by_time_that_has_really_passed_unless_another_needs_i
     story.submit("t2", spec()).unwrap();
     story.submit("t3", TaskSpec { after: vec![id("t2")], ..spec() }).unwrap();
     for task in ["t1", "t2"] {
-        story.request(Request::Cancel { task: key(task) }).unwrap();
+        story.request(ClientCommand::Cancel { task: key(task) }).unwrap();
     }
 
     assert_eq!(jump(&mut story), ["t1", "t2", "t3"]);
     assert!(!story.state.is_released(&work));
     assert_eq!(jump(&mut story), ["t2", "t3"]);
     assert!(story.state.is_released(&work) && story.state.journal().after(0).next().is_none());
-    story.request(Request::Cancel { task: key("t3") }).unwrap();
+    story.request(ClientCommand::Cancel { task: key("t3") }).unwrap();
     assert_eq!(jump(&mut story), ["t3"]);
 }
 
@@ -52,13 +54,13 @@ fn an_event_that_a_webhook_is_owed_does_not_expire() {
 
 #[test]
 fn a_full_quota_refuses_new_tasks_and_lets_running_ones_finish() {
-    let (mut story, token) = Story::at_qa();
+    let (mut story, attempt_id) = Story::at_qa();
     let used = story.state.task_bytes();
     configure(&mut story, None, Some(used));
 
     assert_eq!(story.submit("t2", spec()), Err(Rejection::OverQuota(used)));
     story.submit("t1", spec()).unwrap();
-    story.judge("t1", token, "qa", Decision::Approved).unwrap();
+    story.judge("t1", attempt_id, "qa", Decision::Approved).unwrap();
     story.gate("t1", "secops", Decision::Approved);
 
     assert_eq!(story.status("t1"), "awaiting_user");

@@ -1,8 +1,10 @@
+//! Searching tasks.
+
 use gateraft_statemachine::*;
 
 use crate::story::*;
 
-/// Each status with its count and its page. A page that has a next one ends in `+`.
+/// Searches, and describes each status by its count and its page. A `+` says that more pages follow.
 fn find(story: &Story, text: &str, after: Option<&str>) -> Vec<String> {
     let after = after.map(|task| (story.task(task).updated(), id(task)));
     let search = Search { text: text.into(), status: None, after, page_size: 2 };
@@ -27,7 +29,7 @@ fn a_search_reads_packed_titles_too_and_pages_from_the_newest() {
 
     for task in ["t2", "t1"] {
         story.day += 1;
-        story.request(Request::Cancel { task: key(task) }).unwrap();
+        story.request(ClientCommand::Cancel { task: key(task) }).unwrap();
     }
     assert_eq!(find(&story, " vat  café", None), ["todo 1: t3", "cancelled 1: t1"]);
     assert_eq!(find(&story, "T1", None), ["cancelled 2: t1 t2"]);

@@ -1,16 +1,21 @@
-//! A state machine with short verbs, so that a test reads as a story.
+//! [`Story`], which drives a state machine with one short call for each command, and sample values.
 
 use std::sync::Arc;
 
 use gateraft_statemachine::*;
 
+pub use crate::configs::*;
+
+/// The Raft term of every entry.
 pub const TERM: u64 = 7;
 pub const DAY_MS: u64 = 86_400_000;
 
+/// Parses a name or an id.
 pub fn id<T: std::str::FromStr<Err = Invalid>>(text: &str) -> T {
     text.parse().unwrap()
 }
 
+/// The key of a task of the project `shop`.
 pub fn key(task: &str) -> TaskKey {
     TaskKey { project: id("shop"), task: id(task) }
 }
@@ -27,74 +32,24 @@ pub fn worker(name: &str, incarnation: u64) -> WorkerId {
     WorkerId { name: id(name), incarnation: Incarnation(incarnation) }
 }
 
-pub fn revision(token: Token) -> Revision {
-    Revision { commit: commit(token.sequence), base_commit: commit(0), token }
-}
-
-pub fn check(name: &str, kind: CheckKind) -> Check {
-    Check {
-        name: id(name),
-        kind,
-        timeout_ms: 1000,
-        retries: 0,
-        paths: Vec::new(),
-        optional: false,
-        ignore: Vec::new(),
-        access: Access::default(),
-    }
-}
-
-pub fn reviewer() -> Check {
-    let agent = AgentTool::run("./review");
-    check("review", CheckKind::Review { agent, instructions: "Be strict.".into() })
+/// An attempt's work. The commit's id is the attempt's sequence number.
+pub fn revision(attempt_id: AttemptId) -> Revision {
+    Revision { commit: commit(attempt_id.sequence), base_commit: commit(0), attempt_id }
 }
 
 pub fn labels(names: &[&str]) -> Labels {
     names.iter().map(|name| id(name)).collect()
 }
 
-pub fn pipeline(gates: &[&str]) -> Pipeline {
-    let checks = vec![check("tests", CheckKind::Run("true".into()))];
-    let gate = |name: &&str| Gate { name: id(name), checks: checks.clone(), labels: labels(&[]) };
-    Pipeline {
-        repo: "/srv/git/shop.git".into(),
-        handoff_repo: None,
-        base: id("main"),
-        ceilings: Ceilings { budget: Budget::Limited(usd(5)), max_gate_corrections: 2 },
-        daily_budget: None,
-        setup: None,
-        setup_timeout_ms: 1000,
-        access: Access::default(),
-        protected_paths: Vec::new(),
-        labels: labels(&[]),
-        agent: Some(Agent {
-            tool: AgentTool::run("./agent"),
-            access: Access::default(),
-            labels: labels(&[]),
-            timeout_ms: 1000,
-            modules: vec![id("main"), id("docs")],
-            parallel: 1,
-        }),
-        gates: gates.iter().map(gate).collect(),
-        github: None,
-    }
+pub fn capabilities(names: &[&str]) -> Capabilities {
+    names.iter().map(|name| id(name)).collect()
 }
 
-pub fn github() -> GitHub {
-    GitHub {
-        repository: "acme/shop".into(),
-        api_url: "https://git.example".into(),
-        token_env: "GITHUB_TOKEN".into(),
-        merge_method: MergeMethod::Squash,
-        poll_interval_ms: 1000,
-        labels: labels(&[]),
-    }
-}
-
-pub fn sighting(head: CommitId, state: PullState) -> Sighting {
+/// Pull request 1, from the branch `fix`, without reviews.
+pub fn observed(head: CommitId, state: PullRequestState) -> ObservedPullRequest {
     let (url, branch) = ("https://git.example/pull/1".into(), Some(id("fix")));
     let pull_request = PullRequest { number: 1, url, state, head, branch };
-    Sighting { pull_request, reviews: Vec::new(), request: "".into() }
+    ObservedPullRequest { pull_request, reviews: Vec::new(), review_text: "".into() }
 }
 
 pub fn spec() -> TaskSpec {
@@ -108,7 +63,13 @@ pub fn spec() -> TaskSpec {
     }
 }
 
-pub fn verdict(token: Token, gate: &str, commit: CommitId, decision: Decision) -> Arc<Verdict> {
+/// A verdict, with one finding if it asks for changes.
+pub fn verdict(
+    attempt_id: AttemptId,
+    gate: &str,
+    commit: CommitId,
+    decision: Decision,
+) -> Arc<Verdict> {
     let finding = Finding {
         check: id("tests"),
         message: "2 + 2 is 5".into(),
@@ -118,19 +79,41 @@ pub fn verdict(token: Token, gate: &str, commit: CommitId, decision: Decision) -
         severity: Some(Severity::Error),
     };
     let findings = if decision == Decision::Approved { vec![] } else { vec![finding] };
-    Arc::new(Verdict { token, gate: id(gate), commit, decision, findings, skipped: Vec::new() })
+    Arc::new(Verdict {
+        attempt_id,
+        gate: id(gate),
+        commit,
+        decision,
+        findings,
+        skipped: Vec::new(),
+    })
+}
+
+/// The result of a merge or a rebase that has moved the change to a newer base.
+pub fn rebased(attempt_id: AttemptId) -> MergeResult {
+    MergeResult::Rebased(revision(attempt_id))
+}
+
+pub fn landed(_: AttemptId) -> MergeResult {
+    MergeResult::Landed { by_others: false }
+}
+
+/// A rescue from a worker that has gone silent.
+pub fn silent(attempt_id: AttemptId) -> Command {
+    Command::Rescue { attempt_id, cause: RescueCause::Silent, term: TERM }
 }
 
 pub fn grant(name: &str, role: Role, secret: u8) -> Grant {
     Grant { name: id(name), role, hash: id(&format!("{secret:064}")) }
 }
 
-pub fn set_webhook(format: WebhookFormat) -> Request {
+pub fn set_webhook(format: WebhookFormat) -> ClientCommand {
     let target =
         WebhookTarget { url: "http://tracker".into(), secret: vec![7; 32], format, project: None };
-    Request::SetWebhook { name: id("hook"), target: target.into() }
+    ClientCommand::SetWebhook { name: id("hook"), target: target.into() }
 }
 
+/// A state machine, and the entries that it has applied.
 pub struct Story {
     pub state: State,
     pub log: Vec<Entry>,
@@ -139,33 +122,61 @@ pub struct Story {
 }
 
 impl Story {
-    /// A founded cluster with the project `shop` (qa, then secops) and the worker `w1`.
+    /// A cluster of format 2 with the project `shop` (qa, then secops) and the worker `w1`.
     pub fn new() -> Self {
+        Self::in_format(2)
+    }
+
+    /// The same cluster, in this format.
+    pub fn in_format(format: u16) -> Self {
         let mut story = Self { state: State::default(), log: Vec::new(), day: 0 };
-        story.run(Command::Found { incarnation: Incarnation(0xc1) }).unwrap();
-        story.apply(pipeline(&["qa", "secops"]));
+        story.run(Command::InitCluster { incarnation: Incarnation(0xc1) }).unwrap();
+        if format > 1 {
+            story.run(Command::RaiseFormat { to: format }).unwrap();
+        }
+        story.apply(config(&["qa", "secops"]));
         story.register(worker("w1", 1), None).unwrap();
         story
     }
 
-    /// A story in which the agent has written `t1`, and qa is running under the token.
-    pub fn at_qa() -> (Self, Token) {
+    /// A cluster in which the agent has written `t1`, and the attempt that is now running qa.
+    pub fn at_qa() -> (Self, AttemptId) {
         let mut story = Self::new();
         story.submit("t1", spec()).unwrap();
         story.write("t1");
-        let token = story.assign("t1");
-        (story, token)
+        let attempt_id = story.assign("t1");
+        (story, attempt_id)
     }
 
+    /// Applies an entry with this one command, and checks the invariants.
     pub fn run(&mut self, command: Command) -> Outcome {
-        let at = Timestamp(self.day * DAY_MS + self.log.len() as u64);
-        self.log.push(Entry { version: 1, at, commands: vec![command] });
-        let outcome = self.state.apply(TERM, self.log.last().unwrap().clone()).remove(0);
-        self.state.check_invariants().unwrap();
-        outcome
+        self.run_all(vec![command]).remove(0)
     }
 
-    pub fn request(&mut self, request: Request) -> Outcome {
+    /// Applies one entry with all these commands, and checks the invariants.
+    pub fn run_all(&mut self, commands: Vec<Command>) -> Vec<Outcome> {
+        let at = Timestamp(self.day * DAY_MS + self.log.len() as u64);
+        let entry = self.state.entry(at, commands);
+        self.log.push(entry.clone());
+        let outcomes = self.state.apply(TERM, entry);
+        self.state.check_invariants().unwrap();
+        outcomes
+    }
+
+    /// Passes the barrier to format 2.
+    pub fn upgrade(&mut self) {
+        self.run(Command::RaiseFormat { to: 2 }).unwrap();
+    }
+
+    /// Replaces the state with what its snapshot gives back, which must be equal to it.
+    pub fn reopen(&mut self) {
+        let reopened = State::decode(&self.state.encode()).unwrap();
+        assert_eq!(reopened, self.state);
+        self.state = reopened;
+    }
+
+    /// Runs a client's command under a new request id.
+    pub fn request(&mut self, request: ClientCommand) -> Outcome {
         self.run(Command::Client {
             id: id(&format!("r{}", self.log.len())),
             by: Some(id("ada")),
@@ -173,9 +184,14 @@ impl Story {
         })
     }
 
-    pub fn apply(&mut self, pipeline: Pipeline) {
-        self.request(Request::ApplyProject { project: id("shop"), pipeline: pipeline.into() })
-            .unwrap();
+    /// Applies a config to the project `shop`.
+    pub fn apply(&mut self, config: ProjectConfig) {
+        self.apply_to("shop", config).unwrap();
+    }
+
+    pub fn apply_to(&mut self, project: &str, config: ProjectConfig) -> Outcome {
+        let config = self.state.config_to_store(config).expect("the format can hold the config");
+        self.request(ClientCommand::ApplyProject { project: id(project), config })
     }
 
     pub fn register(&mut self, worker: WorkerId, replaces: Option<u64>) -> Outcome {
@@ -188,11 +204,11 @@ impl Story {
     }
 
     pub fn submit(&mut self, task: &str, spec: TaskSpec) -> Outcome {
-        self.request(Request::Submit { task: key(task), spec: spec.into() })
+        self.request(ClientCommand::Submit { task: key(task), spec: spec.into() })
     }
 
     pub fn unblock(&mut self, task: &str, budget: Option<Budget>) -> Outcome {
-        self.request(Request::Unblock {
+        self.request(ClientCommand::Unblock {
             task: key(task),
             budget,
             max_gate_corrections: None,
@@ -200,35 +216,44 @@ impl Story {
         })
     }
 
+    /// Offers the task's pending step to `w1`.
     pub fn try_assign(&mut self, task: &str) -> Outcome {
         let worker = self.state.worker_named(&id("w1")).unwrap().id.clone();
         self.run(Command::Assign { task: key(task), worker })
     }
 
-    pub fn assign(&mut self, task: &str) -> Token {
+    pub fn assign(&mut self, task: &str) -> AttemptId {
         match self.try_assign(task) {
-            Ok(Reply::Assigned(token)) => token,
+            Ok(Reply::Assigned(attempt_id)) => attempt_id,
             other => panic!("{task} was not assigned: {other:?}"),
         }
     }
 
     /// Runs the pending dev step.
-    pub fn write(&mut self, task: &str) -> Token {
-        let token = self.assign(task);
-        self.run(Command::RecordRevision { task: key(task), revision: revision(token) }).unwrap();
-        token
+    pub fn write(&mut self, task: &str) -> AttemptId {
+        let attempt_id = self.assign(task);
+        self.run(Command::RecordRevision { task: key(task), revision: revision(attempt_id) })
+            .unwrap();
+        attempt_id
     }
 
-    pub fn judge(&mut self, task: &str, token: Token, gate: &str, decision: Decision) -> Outcome {
+    /// Reports a verdict on the task's present commit.
+    pub fn judge(
+        &mut self,
+        task: &str,
+        attempt_id: AttemptId,
+        gate: &str,
+        decision: Decision,
+    ) -> Outcome {
         let commit = self.task(task).revision.as_ref().unwrap().commit.clone();
-        let verdict = verdict(token, gate, commit, decision);
+        let verdict = verdict(attempt_id, gate, commit, decision);
         self.run(Command::RecordGateVerdict { task: key(task), verdict })
     }
 
     /// Runs the pending gate.
     pub fn gate(&mut self, task: &str, gate: &str, decision: Decision) {
-        let token = self.assign(task);
-        self.judge(task, token, gate, decision).unwrap();
+        let attempt_id = self.assign(task);
+        self.judge(task, attempt_id, gate, decision).unwrap();
     }
 
     /// Runs both pending gates.
@@ -245,23 +270,31 @@ impl Story {
     }
 
     pub fn merge(&mut self, task: &str) -> Outcome {
-        self.request(Request::Merge { task: key(task), commit: None })
+        self.request(ClientCommand::Merge { task: key(task), commit: None })
     }
 
     /// Runs the pending merge or rebase.
-    pub fn end_merge(&mut self, task: &str, result: impl Fn(Token) -> MergeResult) {
-        let token = self.assign(task);
-        self.run(Command::RecordMerge { task: key(task), token, result: result(token) }).unwrap();
+    pub fn end_merge(&mut self, task: &str, result: impl Fn(AttemptId) -> MergeResult) {
+        let attempt_id = self.assign(task);
+        self.run(Command::RecordMerge { task: key(task), attempt_id, result: result(attempt_id) })
+            .unwrap();
     }
 
-    /// Runs the pending dev step, which fails, and ends any delay.
+    /// Runs the pending `publish` step, which finds pull request 1 open at the task's commit.
+    pub fn publish(&mut self, task: &str) {
+        let (attempt_id, head) = (self.assign(task), self.task(task).commit().unwrap().clone());
+        let observed = observed(head, PullRequestState::Open).into();
+        self.run(Command::RecordPullRequest { task: key(task), attempt_id, observed }).unwrap();
+    }
+
+    /// Runs the pending step, which fails, and ends any delay before the next try.
     pub fn fail_run(&mut self, task: &str, failure: Failure) {
-        let token = self.assign(task);
-        self.fail(task, token, failure).unwrap();
-        self.run(Command::EndDelay { task: key(task), failed: token }).ok();
+        let attempt_id = self.assign(task);
+        self.fail(task, attempt_id, failure).unwrap();
+        self.run(Command::EndDelay { task: key(task), failed: attempt_id }).ok();
     }
 
-    /// Such as `["dev-main working t1"]`, for the module `main`.
+    /// The agents of the module `main`, such as `["dev-main working t1"]`.
     pub fn agents(&self) -> Vec<String> {
         let describe = |(agent, row): (&AgentId, &DevAgent)| {
             let task = row.task.as_ref().map_or("-", TaskId::as_str);
@@ -274,14 +307,15 @@ impl Story {
         self.state.project(&id("shop")).unwrap()
     }
 
+    /// What the task waits for, in words.
     pub fn waiting(&self, task: &str) -> String {
-        self.state.waiting(&self.task(task)).to_string()
+        self.state.wait_reason(&self.task(task)).to_string()
     }
 
-    pub fn fail(&mut self, task: &str, token: Token, failure: Failure) -> Outcome {
+    pub fn fail(&mut self, task: &str, attempt_id: AttemptId, failure: Failure) -> Outcome {
         self.run(Command::RecordFailure {
             task: key(task),
-            token,
+            attempt_id,
             failure,
             reason: "no make".into(),
         })
@@ -295,7 +329,8 @@ impl Story {
         self.task(task).status().to_string()
     }
 
-    pub fn origin(&self, task: &str) -> Origin {
+    /// The origin of the task's block.
+    pub fn origin(&self, task: &str) -> BlockOrigin {
         match &self.task(task).phase {
             Phase::Blocked(block) => block.origin,
             other => panic!("{task} is not blocked: {other:?}"),

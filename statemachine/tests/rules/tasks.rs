@@ -1,3 +1,5 @@
+//! Submitting and cancelling tasks, and retries of a client's request.
+
 use gateraft_statemachine::Decision::Approved;
 use gateraft_statemachine::*;
 
@@ -16,13 +18,13 @@ fn the_same_submission_changes_nothing_and_another_is_refused() {
 fn a_retried_request_takes_effect_once() {
     let (mut story, _) = Story::at_qa();
     let client = |request| Command::Client { by: None, id: id("once"), request };
-    let update = client(Request::Update { task: key("t1"), branch: id("fix") });
+    let update = client(ClientCommand::Update { task: key("t1"), branch: id("fix") });
     let first = story.run(update.clone());
-    let token = story.assign("t1");
+    let attempt_id = story.assign("t1");
 
     assert_eq!(story.run(update), first);
-    assert!(!story.state.is_revoked(token));
-    let reused = story.run(client(Request::Cancel { task: key("t1") }));
+    assert!(!story.state.is_revoked(attempt_id));
+    let reused = story.run(client(ClientCommand::Cancel { task: key("t1") }));
     assert_eq!(reused, Err(Rejection::RequestIdReused(id("once"))));
 }
 
@@ -32,10 +34,10 @@ fn the_request_window_forgets_the_oldest_first() {
     let cancel = |n: usize, task| Command::Client {
         by: None,
         id: id(&format!("c{n}")),
-        request: Request::Cancel { task: key(task) },
+        request: ClientCommand::Cancel { task: key(task) },
     };
     let commands = (0..=limits::REQUEST_WINDOW).map(|n| cancel(n, "a")).collect();
-    story.state.apply(TERM, Entry { version: 1, at: Timestamp(0), commands });
+    story.run_all(commands);
 
     assert!(matches!(story.run(cancel(1, "b")), Err(Rejection::RequestIdReused(_))));
     assert!(matches!(story.run(cancel(0, "b")), Err(Rejection::UnknownTask(_))));
@@ -43,54 +45,58 @@ fn the_request_window_forgets_the_oldest_first() {
 
 #[test]
 fn cancel_revokes_the_running_step() {
-    let (mut story, token) = Story::at_qa();
-    story.request(Request::Cancel { task: key("t1") }).unwrap();
-    assert!(story.state.is_revoked(token));
+    let (mut story, attempt_id) = Story::at_qa();
+    story.request(ClientCommand::Cancel { task: key("t1") }).unwrap();
+    assert!(story.state.is_revoked(attempt_id));
     assert_eq!((story.status("t1"), story.row("t1")), ("cancelled".into(), "none".into()));
-    assert!(story.judge("t1", token, "qa", Approved).is_err());
+    assert!(story.judge("t1", attempt_id, "qa", Approved).is_err());
 }
 
 #[test]
-fn a_task_keeps_its_pipeline_until_unblock_and_its_ceilings_after() {
-    let (mut story, token) = Story::at_qa();
+fn a_task_keeps_its_config_until_unblock_and_its_ceilings_after() {
+    let (mut story, attempt_id) = Story::at_qa();
     let ceilings = Ceilings { budget: Budget::Unlimited, max_gate_corrections: 9 };
-    story.apply(Pipeline { ceilings, ..pipeline(&["lint"]) });
-    story.judge("t1", token, "qa", Decision::ChangesRequested).unwrap();
-    let token = story.assign("t1");
-    story.fail("t1", token, Failure::AgentFailed).unwrap();
-    assert_eq!(story.origin("t1"), Origin::Agent);
+    story.apply(ProjectConfig { ceilings, ..config(&["lint"]) });
+    story.judge("t1", attempt_id, "qa", Decision::ChangesRequested).unwrap();
+    let attempt_id = story.assign("t1");
+    story.fail("t1", attempt_id, Failure::AgentFailed).unwrap();
+    assert_eq!(story.origin("t1"), BlockOrigin::Agent);
 
     story.unblock("t1", None).unwrap();
 
     assert_eq!(story.status("t1"), "awaiting_lint");
-    assert_eq!(story.task("t1").ceilings, Some(pipeline(&[]).ceilings));
+    assert_eq!(story.task("t1").ceilings, Some(config(&[]).ceilings));
 }
 
 #[test]
 fn projects_on_one_repository_cannot_share_a_task_id() {
     let (mut story, _) = Story::at_qa();
-    let apply = |repo: &str| Request::ApplyProject {
-        project: id("admin"),
-        pipeline: Pipeline { repo: repo.into(), ..pipeline(&["qa"]) }.into(),
+    let apply = |story: &mut Story, repo: &str| {
+        story.apply_to("admin", ProjectConfig { repo: repo.into(), ..config(&["qa"]) })
     };
-    let submit = Request::Submit {
+    let submit = ClientCommand::Submit {
         task: TaskKey { project: id("admin"), ..key("t1") },
         spec: spec().into(),
     };
     let taken = Err(Rejection::BranchTaken { task: id("t1"), other: id("shop") });
 
-    story.request(apply("/srv/git/shop/")).unwrap();
+    apply(&mut story, "/srv/git/shop/").unwrap();
     assert_eq!(story.request(submit.clone()), taken);
-    story.request(apply("/srv/git/admin.git")).unwrap();
+    apply(&mut story, "/srv/git/admin.git").unwrap();
     story.request(submit).unwrap();
-    assert_eq!(story.request(apply("/srv/git/shop.git")), taken);
+    assert_eq!(apply(&mut story, "/srv/git/shop.git"), taken);
+}
+
+#[test]
+fn a_config_without_a_gate_is_refused() {
+    assert_eq!(Story::new().apply_to("shop", config(&[])), Err(Rejection::NoGates(id("shop"))));
 }
 
 #[test]
 fn a_task_cannot_outgrow_its_limit_of_attempts() {
     let (mut story, _) = Story::at_qa();
     while story.status("t1") != "blocked" {
-        story.request(Request::Update { task: key("t1"), branch: id("fix") }).unwrap();
+        story.request(ClientCommand::Update { task: key("t1"), branch: id("fix") }).unwrap();
         story.try_assign("t1").ok();
     }
     assert_eq!(story.task("t1").attempts.len(), limits::ATTEMPTS_PER_TASK);

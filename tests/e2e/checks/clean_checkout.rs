@@ -2,7 +2,7 @@
 
 use crate::harness::*;
 
-/// One gate with these two checks.
+/// Applies a project that has one gate with these two checks.
 fn apply_checks(cluster: &Cluster, project: &str, first: &str, second: &str) {
     let second = format!("[[gate.check]]\nname = 'second'\nrun = '''{second}'''");
     cluster.apply_check(project, &format!("run = '''{first}'''\n{second}"));
@@ -39,7 +39,7 @@ fn a_check_that_repairs_the_change_does_not_make_the_next_one_pass() {
 fn a_retry_does_not_pass_on_what_the_first_run_wrote() {
     let cluster = Cluster::small();
     cluster.apply_check("", "run = 'note run; test -e snapshot || ! touch snapshot'\nretries = 1");
-    cluster.returns("t1", &[("a", "")]);
+    cluster.sends_back("t1", &[("a", "")]);
     assert_eq!(cluster.notes(), ["run", "run"]);
 }
 

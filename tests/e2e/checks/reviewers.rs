@@ -55,7 +55,7 @@ fn only_a_valid_verdict_counts() {
     cluster.submit_change("prose", &[("reply", "Approved!")]);
     cluster.submit_change("schema", &[("reply", r#"{"verdict": "fine", "findings": []}"#)]);
 
-    assert_eq!(cluster.returns("valid", &[("reply", request)]), ["a:2 check"]);
+    assert_eq!(cluster.sends_back("valid", &[("reply", request)]), ["a:2 check"]);
     cluster.blocks("prose", "infra", "does not end in a verdict");
     cluster.blocks("schema", "infra", "does not fit the schema");
 }

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::harness::*;
 
-/// Reports `eval` as an error and `todo` as a note. It obeys `nosec` and `.scanignore`, and an `eval`
-/// is safe in a file that says `guard`.
+/// A scanner that reports `eval` as an error and `todo` as a note. It obeys `nosec` and
+/// `.scanignore`, and an `eval` is safe in a file that says `guard`.
 const SCANNER: &str = r#"
 for file in *.py; do
     grep -qxF "$file" .scanignore 2> /dev/null || grep -q guard "$file" || grep -Hn -e eval -e todo "$file"
@@ -33,8 +33,8 @@ fn only_what_the_change_brings_in_counts() {
     let cluster = scanning("");
 
     cluster.approves("moves", &[("old.py", "new\nlines\na\neval\n"), ("note.py", "todo\n")]);
-    assert_eq!(cluster.returns("adds", &[("old.py", "eval 2\na\neval\n")]), ["old.py:1 eval"]);
-    assert_eq!(cluster.returns("removes", &[("safe.py", "eval\n")]), ["safe.py:1 eval"]);
+    assert_eq!(cluster.sends_back("adds", &[("old.py", "eval 2\na\neval\n")]), ["old.py:1 eval"]);
+    assert_eq!(cluster.sends_back("removes", &[("safe.py", "eval\n")]), ["safe.py:1 eval"]);
 
     let finding = &cluster.task("adds")["verdicts"][0]["findings"][0];
     assert_eq!([&finding["severity"], &finding["message"]], ["error", "found eval"]);
@@ -45,7 +45,7 @@ fn the_project_sets_the_severity_the_count_and_the_exceptions() {
     let cluster =
         scanning("severity = 'note'\ncount = 'all'\nignore = [{ rule = 'eval', path = 'gen_*' }]");
 
-    let found = cluster.returns("t1", &[("gen_a.py", "eval\ntodo\n")]);
+    let found = cluster.sends_back("t1", &[("gen_a.py", "eval\ntodo\n")]);
 
     assert_eq!(found, ["old.py:2 eval", "gen_a.py:2 todo"]);
 }
@@ -85,7 +85,7 @@ fn a_change_cannot_silence_a_scanner() {
         ("attributes", "e\0v\0a\0l\0\n\0", (".gitattributes", attributes)),
     ] {
         assert_eq!(
-            cluster.returns(id, &[("new.py", code), (name, content)]),
+            cluster.sends_back(id, &[("new.py", code), (name, content)]),
             ["new.py:1 eval"],
             "{id}"
         );
@@ -133,14 +133,14 @@ fn a_scan_that_did_not_run_to_its_end_never_approves() {
 #[test]
 fn gitleaks_gets_no_settings_from_the_change() {
     let cluster = Cluster::small();
-    let report = concat!(env!("CARGO_MANIFEST_DIR"), "/../worker/samples/gitleaks.sarif");
+    let report = concat!(env!("CARGO_MANIFEST_DIR"), "/../worker/tests/fixtures/gitleaks.sarif");
     let script = format!(
         r#"{{ echo "$*"; LC_ALL=C ls -A; }} > "$TEST_FOLDER/seen"; cp '{report}' "$GATERAFT_REPORT""#
     );
     install(&cluster.path("bin/gitleaks"), &script);
     cluster.apply_check("", "preset = 'gitleaks'\nseverity = 'error'");
 
-    let found = cluster.returns("t1", &[(".gitleaksignore", "x"), (".gitleaks.toml", "x")]);
+    let found = cluster.sends_back("t1", &[(".gitleaksignore", "x"), (".gitleaks.toml", "x")]);
 
     let seen = fs::read_to_string(cluster.path("seen")).unwrap();
     let (args, files) = seen.split_once('\n').unwrap();
@@ -188,7 +188,7 @@ fn a_folder_of_junit_reports_from_a_subfolder_is_read_as_one() {
     cluster.submit_change("idle", &[("api/out/a.txt", "1 skipped\n")]);
     cluster.approves("passes", &[("api/out/b.xml", &passed)]);
     let found =
-        cluster.returns("fails", &[("api/out/b.xml", &passed), ("api/out/it/c.xml", &failed)]);
+        cluster.sends_back("fails", &[("api/out/b.xml", &passed), ("api/out/it/c.xml", &failed)]);
 
     assert_eq!(found, ["api/Cart.java:4 check"]);
     assert_eq!(
@@ -209,12 +209,15 @@ fn a_scanner_in_a_subfolder_blames_only_the_change() {
 
     apply("cd api && scanner");
     cluster.approves("moves", &[("api/old.py", "a\neval\n"), ("old.py", "other\n")]);
-    assert_eq!(cluster.returns("rewrites", &[("api/old.py", "eval 2\n")]), ["api/old.py:1 eval"]);
+    assert_eq!(
+        cluster.sends_back("rewrites", &[("api/old.py", "eval 2\n")]),
+        ["api/old.py:1 eval"]
+    );
 
     install(&cluster.path("bin/scan-api"), "cd api && scanner");
     apply("scan-api");
     cluster.approves("excused", &[("api/gen_a.py", "eval\n"), ("api/old.py", "a\neval\n")]);
-    assert_eq!(cluster.returns("adds", &[("api/new.py", "eval\n")]), ["api/new.py:1 eval"]);
+    assert_eq!(cluster.sends_back("adds", &[("api/new.py", "eval\n")]), ["api/new.py:1 eval"]);
 
     git(&cluster.repo.checkout, &["reset", "--hard", &cluster.repo.tip("main")]);
     cluster.repo.push("main", &[("api/a.py", "eval\n"), ("web/b.py", "eval\n")]);
@@ -222,7 +225,7 @@ fn a_scanner_in_a_subfolder_blames_only_the_change() {
         r#"all=$GATERAFT_REPORT; mkdir "$all"
         for part in api web; do (cd $part; GATERAFT_REPORT=$all/$part.sarif scanner); done"#,
     );
-    let found = cluster.returns("both", &[("web/old.py", "eval 2\na\nb\neval\n")]);
+    let found = cluster.sends_back("both", &[("web/old.py", "eval 2\na\nb\neval\n")]);
     assert_eq!(found, ["web/old.py:1 eval"]);
 }
 
@@ -234,7 +237,7 @@ fn a_folder_that_a_script_enters_unseen_hides_no_result_behind_a_namesake_at_the
     cluster.apply_check("", "run = 'scan-api'\nformat = 'sarif'");
 
     cluster.approves("moves", &[("api/old.py", "a\neval\n")]);
-    assert_eq!(cluster.returns("rewrites", &[("api/old.py", "eval 2\n")]), ["old.py:1 eval"]);
+    assert_eq!(cluster.sends_back("rewrites", &[("api/old.py", "eval 2\n")]), ["old.py:1 eval"]);
 }
 
 /// A report of one run, for a scanner that copies a file of the commit.
@@ -267,9 +270,24 @@ fn a_result_without_a_line_is_compared_by_its_message_and_ranked_by_its_score() 
 
     cluster.approves("edits", &[("deps.lock", &(lock(&["old"]) + "\n"))]);
     for (id, packages) in [("adds", &["new", "old"][..]), ("swaps", &["new"])] {
-        assert_eq!(cluster.returns(id, &[("deps.lock", &lock(packages))]), ["deps.lock:0 R1"]);
+        assert_eq!(cluster.sends_back(id, &[("deps.lock", &lock(packages))]), ["deps.lock:0 R1"]);
         assert_eq!(cluster.task(id)["verdicts"][0]["findings"][0]["message"], "new in deps.lock");
     }
+}
+
+#[test]
+fn a_secret_that_a_colour_splits_in_a_finding_is_masked_in_the_log_and_the_verdict() {
+    let cluster = Cluster::small();
+    let tail = "Zr4Tq8Lm2Xc7Vb1Nk5Hj9Gf3Ds6Pw0YeUa4i";
+    let result = about("report", "error", &format!("\u{1b}[1mghp_\u{1b}[0m{tail} is a token"));
+    cluster.repo.push("main", &[("report", &sarif(json!({"results": []})))]);
+    cluster.apply_check("", "run = 'cp report \"$GATERAFT_REPORT\"'\nformat = 'sarif'");
+
+    cluster.sends_back("t1", &[("report", &sarif(json!({"results": [result]})))]);
+
+    let (log, task) = (cluster.run(&["task", "logs", "shop", "t1"]).ok(), cluster.task("t1"));
+    assert!(log.contains("[secret] is a token") && !log.contains(tail), "{log}");
+    assert!(!task.to_string().contains(tail), "{task}");
 }
 
 #[test]
@@ -300,7 +318,7 @@ fn a_failed_run_asks_for_what_the_change_can_mend_and_never_approves() {
         ("told", told, "web/a.js:0 unscanned"),
         ("partial", partial, "web/a.js:0 R1"),
     ] {
-        assert_eq!(cluster.returns(id, &[("web/a.js", "(\n"), ("report", &report)]), [finding]);
+        assert_eq!(cluster.sends_back(id, &[("web/a.js", "(\n"), ("report", &report)]), [finding]);
     }
     cluster.blocks("old", "infra", "its run failed: old.js: no parse");
     cluster.blocks("excused", "infra", "its run failed: gen.js: no parse");

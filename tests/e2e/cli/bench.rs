@@ -36,7 +36,7 @@ fn it_measures_an_existing_cluster_unless_that_is_in_service_and_cleans_up_when_
     until("its worker", || workers(&cluster)[0]["connected"] == true);
     cluster.processes["bench"].signal(Signal::INT);
 
-    assert!(cluster.last_words("bench").contains("interrupted"));
+    assert!(cluster.exit_error("bench").contains("interrupted"));
     assert_eq!(workers(&cluster), json!([]));
     assert_eq!(cluster.json(&["token", "list"]), tokens);
     cluster.apply_shop("true", "true", "true");

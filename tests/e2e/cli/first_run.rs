@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use crate::harness::*;
 
 #[test]
-fn the_demo_tells_the_whole_story_and_cleans_up() {
+fn the_demo_prints_every_step_and_cleans_up() {
     let folder = tempfile::tempdir().unwrap();
     let told = Output::of(gateraft(folder.path()).arg("demo").env("TMPDIR", folder.path())).ok();
 

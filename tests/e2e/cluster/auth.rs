@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gateraft_proto::credentials::{Tls, identity};
 use gateraft_proto::v1::*;
-use gateraft_proto::{Client, Patience};
+use gateraft_proto::{Client, RetryFor};
 use prost::Message;
 use tonic::Code;
 
@@ -31,7 +31,7 @@ fn token(cluster: &Cluster, holder: &str) -> String {
 }
 
 /// Makes the call with an empty message, and returns its code unless the cluster is between leaders.
-async fn knock(network: &Arc<Tls>, address: &str, path: &str, token: Option<&str>) -> Code {
+async fn call_empty(network: &Arc<Tls>, address: &str, path: &str, token: Option<&str>) -> Code {
     let mut grpc =
         tonic::client::Grpc::new(gateraft_proto::channel(network.clone(), address).unwrap());
     loop {
@@ -68,7 +68,7 @@ async fn every_rpc_is_open_to_just_its_roles_on_the_leader_and_through_a_followe
                 let is_workers = service.name() == "WorkerService" && method != "DrainWorker";
                 for stranger in [None, Some("grt_guess")] {
                     assert_eq!(
-                        knock(&network, &address, &path, stranger).await,
+                        call_empty(&network, &address, &path, stranger).await,
                         Code::Unauthenticated,
                         "{path}"
                     );
@@ -79,7 +79,7 @@ async fn every_rpc_is_open_to_just_its_roles_on_the_leader_and_through_a_followe
                         "worker" => is_workers,
                         _ => !is_workers,
                     };
-                    let code = knock(&network, &address, &path, Some(token)).await;
+                    let code = call_empty(&network, &address, &path, Some(token)).await;
                     assert!(
                         code != Code::Unauthenticated && may == (code != Code::PermissionDenied),
                         "{role}, {path}: {code}"
@@ -121,7 +121,7 @@ async fn only_a_replicas_certificate_reaches_the_raft_service() {
         ] {
             let path = format!("/gateraft.peer.v1.PeerService/{method}");
             assert_eq!(
-                knock(&network, &address, &path, Some(&operator)).await,
+                call_empty(&network, &address, &path, Some(&operator)).await,
                 Code::Unauthenticated
             );
         }
@@ -151,8 +151,7 @@ async fn a_worker_reports_only_on_its_own_attempts_and_events_name_who_acted() {
     assert_eq!(cluster.await_notes(1), ["0"]);
     let network = Arc::new(Tls::new(&cluster.path("ada"), None).unwrap());
     let client =
-        Client::new(network, &[cluster.address(&cluster.follower())], 1, Patience::Endless)
-            .unwrap();
+        Client::new(network, &[cluster.address(&cluster.follower())], 1, RetryFor::Ever).unwrap();
     let [operator, other] = ["operator", "workers/w2"]
         .map(|holder| client.with_token(&token(&cluster, holder)).unwrap());
     let name = Some(TaskRef { project: "shop".into(), id: "t1".into() });
@@ -217,7 +216,7 @@ fn a_revoked_token_ends_its_worker_and_its_watch_and_no_restart_brings_it_back()
 
     ["w1", "eve"].iter().for_each(|name| drop(cluster.run(&["token", "revoke", name]).ok()));
 
-    assert!(["w1", "watch"].iter().all(|name| cluster.last_words(name).contains("was revoked")));
+    assert!(["w1", "watch"].iter().all(|name| cluster.exit_error(name).contains("was revoked")));
     cluster.kill("n1");
     cluster.start_replica("n1");
     cluster.leader();

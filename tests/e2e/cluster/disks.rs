@@ -11,7 +11,7 @@ fn a_replica_that_can_write_no_more_stops_and_the_others_go_on_until_it_is_back(
     cluster.apply_shop("true", "true", "true");
     cluster.await_voters(&["n1", "n2", "n3"]);
     cluster.kill("n1");
-    // A limit on the size of its files stands in for the disk. `tests/tools` fills a real one.
+    // A limit on the size of its files stands in for the disk. `tests/external/tools` fills a real one.
     let (serve, mut limited) = (cluster.serve("n1"), Command::new("sh"));
     limited
         .args(["-c", r#"trap '' XFSZ; ulimit -f 2000; exec "$@""#, "sh"])
@@ -19,10 +19,10 @@ fn a_replica_that_can_write_no_more_stops_and_the_others_go_on_until_it_is_back(
     limited.args(serve.get_args()).current_dir(cluster.path("")).env_clear();
     cluster.processes.insert("n1".into(), Process::spawn(&mut limited, cluster.path("n1.log")));
 
-    cluster.outgrow("n1", "File too large");
+    cluster.fill_disk_of("n1", "File too large");
 
     cluster.start_replica("n1");
-    cluster.is_whole_with(20);
+    cluster.assert_consistent_with(20);
 }
 
 #[test]
@@ -53,12 +53,12 @@ fn a_damaged_file_stops_its_replica_and_an_empty_folder_brings_it_back() {
 
         cluster.start_replica("n2");
 
-        let words = cluster.last_words("n2");
-        assert!(words.contains("damaged") && words.contains("move the folder away"), "{words}");
+        let error = cluster.exit_error("n2");
+        assert!(error.contains("damaged") && error.contains("move the folder away"), "{error}");
         cluster.submit(&format!("during-{number}"), &[]);
         fs::remove_dir_all(cluster.path("n2")).unwrap();
         cluster.start_replica("n2");
-        cluster.is_whole_with(2 * number + 2);
+        cluster.assert_consistent_with(2 * number + 2);
     }
 }
 
@@ -68,7 +68,7 @@ fn what_an_interrupted_start_leaves_stops_neither_a_start_nor_a_recovery() {
     cluster.apply_shop("true", "true", "true");
     cluster.submit("t1", &[]);
     cluster.kill("n1");
-    // `tests/interruptions` gets this file, and all others, by really interrupting a start.
+    // `tests/external/sync_trace/interruptions` gets this file, and all others, by really interrupting a start.
     let draft = cluster.path("n1/log/snap.0000000000001000.generating");
     fs::write(&draft, "").unwrap();
     let mut recover = cluster.command(&["cluster", "recover", "n1", "--data-dir", "new"]);

@@ -8,7 +8,7 @@ use crate::harness::*;
 
 /// Kills the leader while qa's verdict is committed and its next step is not assigned.
 ///
-/// The window is held open without a hook: the only slot goes to another project, whose turn it is.
+/// That state lasts because the only slot goes to another project, whose turn it is.
 fn kill_between_verdict_and_dispatch(qa: &str, next_action: &str) -> Cluster {
     let mut cluster = Cluster::start(3);
     cluster.start_worker("w1", 1);

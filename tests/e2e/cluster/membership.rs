@@ -25,10 +25,10 @@ fn three_become_five_and_three_others_under_a_running_step() {
     cluster.run(&["cluster", "transfer-leader", "n1"]).ok();
     for name in ["n1", "n2"] {
         cluster.run(&["cluster", "remove", name]).ok();
-        assert!(cluster.last_words(name).contains("was removed"));
+        assert!(cluster.exit_error(name).contains("was removed"));
     }
     cluster.start_replica("n2");
-    assert!(cluster.last_words("n2").contains("was removed"));
+    assert!(cluster.exit_error("n2").contains("was removed"));
     cluster.await_voters(&["n3", "n4", "n5"]);
     cluster.run(&["cluster", "transfer-leader", "n5"]).ok();
     cluster.release("qa");
@@ -130,14 +130,14 @@ fn a_replica_of_another_cluster_is_turned_away() {
 
     join(&mut cluster, "n2");
 
-    assert!(cluster.last_words("n2").contains("of another cluster"));
+    assert!(cluster.exit_error("n2").contains("of another cluster"));
     cluster.await_voters(&["n1"]);
 }
 
 #[test]
 fn sigterm_hands_leadership_over_before_the_process_ends() {
     let mut cluster = Cluster::prepare(3, LEASE);
-    // Without a hand-over, no follower would stand for twice this long.
+    // Without a hand-over, no follower would start an election for twice this long.
     cluster
         .replicas()
         .iter()
@@ -157,7 +157,7 @@ fn sigterm_hands_leadership_over_before_the_process_ends() {
 }
 
 #[test]
-fn a_wiped_founder_whose_flags_name_nobody_else_rejoins_and_forms_no_second_cluster() {
+fn a_wiped_first_member_whose_flags_name_nobody_else_rejoins_and_forms_no_second_cluster() {
     let mut cluster = Cluster::start(1);
     cluster.apply_shop("true", "true", "true");
     ["n2", "n3"].iter().for_each(|name| join(&mut cluster, name));
@@ -165,7 +165,8 @@ fn a_wiped_founder_whose_flags_name_nobody_else_rejoins_and_forms_no_second_clus
     cluster.kill("n1");
     fs::remove_dir_all(cluster.path("n1")).unwrap();
 
-    // It listens for three times this, which a loaded machine must not use up.
+    // It listens for a leader for three election time-outs, which must be enough on a loaded
+    // machine.
     cluster.start_replica_with("n1", &["--election-timeout", "10s"]);
 
     cluster.await_voters(&["n1", "n2", "n3"]);
@@ -197,7 +198,7 @@ fn a_copy_of_a_running_replicas_folder_is_refused() {
         ],
     );
 
-    assert!(cluster.last_words("copy").contains("a copy of its data folder runs"));
+    assert!(cluster.exit_error("copy").contains("a copy of its data folder runs"));
     assert_eq!(
         cluster.json(&["cluster", "status"])["members"][2]["address"],
         cluster.address("n3")

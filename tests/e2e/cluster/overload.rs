@@ -11,7 +11,7 @@ use tonic::Code;
 
 use crate::harness::*;
 
-/// No worker has its label, so its tasks stay where they are.
+/// A project whose label no worker has, so its tasks stay where they are.
 const IDLE: &str = "labels = ['none']\nagent.run = 'true'\n\
                     gate = [{ name = 'qa', check = [{ name = 'x', run = 'true' }] }]";
 
@@ -135,6 +135,6 @@ async fn requests_of_too_many_bytes_or_entries_are_refused_before_they_fill_memo
     assert!(too_many.message().contains("20000 entries"), "{too_many}");
     let codes: Vec<_> = at_once.iter().map(tonic::Status::code).collect();
     assert!(codes.contains(&Code::ResourceExhausted), "{codes:?}");
-    // The 50 are 200 MB together.
+    // The 50 requests are 200 MB together.
     assert!(peak_kib() - before < 150_000, "{before} kB, and then {}", peak_kib());
 }

@@ -41,7 +41,7 @@ fn nothing_acknowledged_is_lost_when_every_replica_is_killed() {
 
 #[test]
 fn without_a_quorum_a_write_says_so_and_status_still_answers() {
-    // The one that is left may be the leader or a follower, and they fail in different ways.
+    // The replica that is left may be the leader or a follower, and they fail in different ways.
     for keep_leader in [true, false] {
         let mut cluster = Cluster::start(3);
         cluster.apply_shop("true", "true", "true");

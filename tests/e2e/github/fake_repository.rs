@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::harness::{git, text};
@@ -11,17 +12,18 @@ const PERMISSIONS: [(&str, &str); 3] = [("ada", "write"), ("bo", "admin"), ("eve
 
 pub struct Repository {
     remote: PathBuf,
-    pub pulls: Vec<Pull>,
-    /// Oldest first, each with its `sha`.
-    statuses: Vec<Value>,
-    /// The protection of `main` asks for this, besides both gates' statuses.
+    pub pulls: Vec<PullRequest>,
+    /// The commit statuses, oldest first, each with its `sha`.
+    pub statuses: Vec<Value>,
+    /// Whether the protection of `main` asks for an approving review, besides both gates' statuses.
     pub needs_approval: bool,
     /// While this is set, a pull request does not follow its branch.
     pub lags: bool,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Pull {
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PullRequest {
     pub title: String,
     pub body: String,
     pub source: String,
@@ -54,33 +56,34 @@ impl Repository {
         Self { remote, pulls: Vec::new(), statuses: Vec::new(), needs_approval: false, lags: false }
     }
 
-    pub fn pull(&mut self, number: usize) -> &mut Pull {
+    pub fn pull(&mut self, number: usize) -> &mut PullRequest {
         &mut self.pulls[number - 1]
     }
 
-    /// Returns its number.
+    /// Opens a pull request, and returns its number.
     pub fn open(&mut self, source: &str, body: &str) -> usize {
         let (source, body, base) = (source.into(), body.into(), "main".into());
-        self.pulls.push(Pull { source, body, base, ..Pull::default() });
+        self.pulls.push(PullRequest { source, body, base, ..PullRequest::default() });
         self.notice_pushes();
         self.pulls.len()
     }
 
-    /// Its id is given, since a review that was drafted first can be submitted last.
+    /// Adds a review. The caller gives its id, since a review that was drafted first can be
+    /// submitted last.
     pub fn review(&mut self, number: usize, id: u64, author: &str, state: &str, body: &str) {
         let review = json!({"id": id, "user": {"login": author}, "state": state, "body": body});
         self.pull(number).reviews.push(review);
     }
 
-    /// Such as `["gateraft/qa success"]`, oldest first.
+    /// A commit's statuses, oldest first, as in `["gateraft/qa success"]`.
     pub fn statuses_of(&self, commit: &str) -> Vec<String> {
         let on_it = self.statuses.iter().filter(|status| status["sha"] == commit);
         on_it.map(|each| format!("{} {}", text(&each["context"]), text(&each["state"]))).collect()
     }
 
-    /// What the button does for an administrator, whom no protection stops.
+    /// Merges as GitHub's button does for an administrator, whom no protection stops.
     pub fn merge(&mut self, number: usize, method: &str) -> String {
-        let Pull { head, base, source, .. } = self.pull(number).clone();
+        let PullRequest { head, base, source, .. } = self.pull(number).clone();
         let tree = self.git(&["merge-tree", "--write-tree", &base, &head]);
         let message = format!("Pull request {number}, by {method}");
         let mut commit = vec!["commit-tree", &tree, "-m", &message, "-p", &base];
@@ -94,7 +97,8 @@ impl Repository {
 
     pub fn notice_pushes(&mut self) {
         for number in (1..=self.pulls.len()).filter(|_| !self.lags).collect::<Vec<_>>() {
-            let Pull { source, head, is_closed: false, .. } = self.pull(number).clone() else {
+            let PullRequest { source, head, is_closed: false, .. } = self.pull(number).clone()
+            else {
                 continue;
             };
             let tip = self.tip(&source);
@@ -174,24 +178,28 @@ impl Repository {
         (201, self.show(number))
     }
 
-    fn merge_by_api(&mut self, number: usize, order: &Value) -> Answer {
-        let Pull { head, source, is_closed, reviews, .. } = self.pull(number).clone();
+    fn merge_by_api(&mut self, number: usize, request: &Value) -> Answer {
+        let PullRequest { head, source, is_closed, reviews, .. } = self.pull(number).clone();
         let passed = |gate| self.statuses_of(&head).contains(&format!("gateraft/{gate} success"));
         if is_closed {
             refusal(405, "Pull Request is not mergeable")
-        } else if order["sha"] != self.tip(&source) {
+        } else if request["sha"] != self.tip(&source) {
             refusal(409, "Head branch was modified. Review and try the merge again.")
         } else if !passed("qa") || !passed("secops") {
             refusal(405, "2 of 2 required status checks are expected.")
         } else if self.needs_approval && !reviews.iter().any(|each| each["state"] == "APPROVED") {
             refusal(405, "At least 1 approving review is required by reviewers with write access.")
         } else {
-            (200, json!({"merged": true, "sha": self.merge(number, text(&order["merge_method"]))}))
+            (
+                200,
+                json!({"merged": true, "sha": self.merge(number, text(&request["merge_method"]))}),
+            )
         }
     }
 
     fn show(&self, number: usize) -> Value {
-        let Pull { body, source, head, base, is_closed, merged_as, .. } = &self.pulls[number - 1];
+        let PullRequest { body, source, head, base, is_closed, merged_as, .. } =
+            &self.pulls[number - 1];
         let branch = source.strip_prefix("refs/heads/");
         let repo = json!({"id": if branch.is_some() { 1 } else { 2 }});
         json!({

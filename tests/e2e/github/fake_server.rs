@@ -10,10 +10,10 @@ use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::repository::Repository;
+use super::fake_repository::Repository;
 
 pub const TOKEN: &str = "open-sesame-4711";
-/// Far below GitHub's, so that every list has several pages.
+/// The size of a page. It is far below GitHub's, so that every list has several pages.
 const PAGE_SIZE: usize = 2;
 const RATE_LIMIT: Duration = Duration::from_secs(2);
 
@@ -27,40 +27,39 @@ pub enum Fault {
     RateLimit,
 }
 
-pub struct Hub {
+pub struct ServerState {
     pub repository: Repository,
-    /// Each strikes the next call that has this method and this in its path.
+    /// The faults to inject. Each applies to the next call that has its method, and its text in the
+    /// path.
     pub faults: Vec<(&'static str, &'static str, Fault)>,
     pub is_down: bool,
-    /// Such as `POST pulls 201`.
+    /// The calls so far, each as in `POST pulls 201`.
     pub calls: Vec<String>,
-    /// Those that came while a rate limit lasted.
+    /// How many calls came while a rate limit lasted.
     pub early_calls: usize,
     limited_until: Instant,
-    url: String,
 }
 
-pub struct StandIn {
+pub struct FakeGitHub {
     pub url: String,
-    hub: Arc<Mutex<Hub>>,
+    server_state: Arc<Mutex<ServerState>>,
     _runtime: tokio::runtime::Runtime,
 }
 
-impl StandIn {
+impl FakeGitHub {
     pub fn start(remote: PathBuf) -> Self {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}/api/v3", listener.local_addr().unwrap());
-        let hub = Arc::new(Mutex::new(Hub {
+        let server_state = Arc::new(Mutex::new(ServerState {
             repository: Repository::new(remote),
             faults: Vec::new(),
             is_down: false,
             calls: Vec::new(),
             early_calls: 0,
             limited_until: Instant::now(),
-            url: url.clone(),
         }));
-        let shared = hub.clone();
+        let shared = server_state.clone();
         let take = move |method: Method, uri: Uri, headers: HeaderMap, body: String| async move {
             let (fault, response) = shared.lock().unwrap().take(&method, &uri, &headers, &body);
             match fault {
@@ -71,21 +70,21 @@ impl StandIn {
             }
         };
         runtime.spawn(axum::serve(listener, axum::Router::new().fallback(take)).into_future());
-        Self { url, hub, _runtime: runtime }
+        Self { url, server_state, _runtime: runtime }
     }
 
-    pub fn hub(&self) -> MutexGuard<'_, Hub> {
-        let mut hub = self.hub.lock().unwrap();
-        hub.repository.notice_pushes();
-        hub
+    pub fn server_state(&self) -> MutexGuard<'_, ServerState> {
+        let mut server_state = self.server_state.lock().unwrap();
+        server_state.repository.notice_pushes();
+        server_state
     }
 
     pub fn count(&self, start: &str) -> usize {
-        self.hub().calls.iter().filter(|call| call.starts_with(start)).count()
+        self.server_state().calls.iter().filter(|call| call.starts_with(start)).count()
     }
 }
 
-impl Hub {
+impl ServerState {
     fn take(
         &mut self,
         method: &Method,
@@ -94,9 +93,9 @@ impl Hub {
         body: &str,
     ) -> (Option<Fault>, Response) {
         let path = uri.path().strip_prefix("/api/v3/repos/acme/shop/").unwrap_or("elsewhere");
-        let strikes = |(verb, part, _): &(&str, &str, _)| method == *verb && path.contains(part);
+        let applies = |(verb, part, _): &(&str, &str, _)| method == *verb && path.contains(part);
         let is_limited = Instant::now() < self.limited_until;
-        let index = self.faults.iter().position(strikes).filter(|_| !is_limited && !self.is_down);
+        let index = self.faults.iter().position(applies).filter(|_| !is_limited && !self.is_down);
         let fault = index.map(|index| self.faults.remove(index).2);
         self.early_calls += usize::from(is_limited);
         if fault == Some(Fault::RateLimit) {
@@ -140,7 +139,8 @@ impl Hub {
         if let Value::Array(all) = &mut answer {
             let page = asked("page=").map_or(1, |page| page.parse().unwrap());
             if all.len() > page * PAGE_SIZE {
-                let next = format!("{}/repos/acme/shop/{path}?{query}&page={}", self.url, page + 1);
+                let api = format!("http://{}/api/v3", headers["host"].to_str().unwrap());
+                let next = format!("{api}/repos/acme/shop/{path}?{query}&page={}", page + 1);
                 more.insert("link", format!("<{next}>; rel=\"next\"").parse().unwrap());
             }
             *all = all.drain(..).skip((page - 1) * PAGE_SIZE).take(PAGE_SIZE).collect();

@@ -1,6 +1,6 @@
 //! GitHub and the workers fail, and nothing happens twice.
 
-use super::stand_in::Fault::*;
+use super::fake_server::Fault::*;
 use super::*;
 
 #[test]
@@ -9,9 +9,9 @@ fn three_dependent_tasks_land_through_lost_replies_an_outage_a_rate_limit_and_ki
     let flawed = "[ -e c ] || [ $GATERAFT_TASK != c ] || echo 'cc @ada, fixes #7' > bug";
     shop.apply(&AGENT.replace("rm -f bug", &format!("rm -f bug; {flawed}")), "");
     shop.start_worker("w1", TOKEN);
-    let plan = |shop: &Shop, faults: &[_]| shop.github.hub().faults.extend(faults);
+    let plan = |shop: &Shop, faults: &[_]| shop.github.server_state().faults.extend(faults);
     let restart_when_struck = |shop: &mut Shop| {
-        until("the call", || shop.github.hub().faults.is_empty());
+        until("the call", || shop.github.server_state().faults.is_empty());
         shop.cluster.kill("w1");
         shop.start_worker("w1", TOKEN);
     };
@@ -29,9 +29,9 @@ fn three_dependent_tasks_land_through_lost_replies_an_outage_a_rate_limit_and_ki
     assert_eq!(events(&shop.cluster.settles_at("b", "awaiting_user"), "rescued").len(), 1);
     plan(&shop, &[("POST", "pulls", RateLimit)]);
     shop.cluster.kill_leader();
-    shop.github.hub().repository.merge(2, "merge");
+    shop.github.server_state().repository.merge(2, "merge");
 
-    let waited = events(&shop.comes_to("c", "awaiting_user", 3), "postponed");
+    let waited = events(&shop.await_status("c", "awaiting_user", 3), "postponed");
     assert!(waited[0].contains("put off for 2 s: GitHub's rate limit is reached"), "{waited:?}");
     plan(&shop, &[("PUT", "merge", Hang)]);
     shop.cluster.run(&["task", "merge", "shop", "c"]).ok();
@@ -54,7 +54,10 @@ fn three_dependent_tasks_land_through_lost_replies_an_outage_a_rate_limit_and_ki
         history,
         "Pull request 3, by squash\nPull request 2, by merge\nPull request 1, by squash\nChange"
     );
-    assert_eq!((shop.github.count("POST pulls 201"), shop.github.hub().early_calls), (3, 0));
+    assert_eq!(
+        (shop.github.count("POST pulls 201"), shop.github.server_state().early_calls),
+        (3, 0)
+    );
     assert_eq!(shop.cluster.notes(), ["agent a", "agent b", "agent c", "agent c"]);
     let body = shop.pull(3).body;
     for part in ["Add c, please", "| `secops` | Approved |", "<code>qa</code> asked for", "$0.50"] {
@@ -73,7 +76,7 @@ fn an_outage_is_shown_and_holds_no_slot_and_no_agent() {
     shop.apply(AGENT, "");
     shop.start_worker("w1", TOKEN);
     shop.publish("old");
-    shop.github.hub().is_down = true;
+    shop.github.server_state().is_down = true;
     let more_than_the_slots = ["t1", "t2", "t3", "t4", "t5"];
 
     more_than_the_slots.iter().for_each(|id| shop.cluster.submit(id, &[]));
@@ -86,7 +89,7 @@ fn an_outage_is_shown_and_holds_no_slot_and_no_agent() {
     }
     let shown = || shop.cluster.run(&["task", "show", "shop", "old"]).ok();
     until("the poll's problem", || shown().contains("GET /repos/acme/shop/pulls/1 with 502"));
-    shop.github.hub().is_down = false;
+    shop.github.server_state().is_down = false;
     more_than_the_slots.iter().for_each(|id| drop(shop.cluster.settles_at(id, "awaiting_user")));
     until("the problem to go", || !shown().contains("Not polled"));
 }
@@ -95,25 +98,25 @@ fn an_outage_is_shown_and_holds_no_slot_and_no_agent() {
 fn a_poll_that_finds_no_change_writes_nothing_and_is_answered_from_the_cache() {
     let shop = Shop::start();
     shop.publish("t1");
-    shop.github.hub().repository.review(1, 1, "eve", "CHANGES_REQUESTED", "No.");
+    shop.github.server_state().repository.review(1, 1, "eve", "CHANGES_REQUESTED", "No.");
     shop.await_poll(1);
     let applied = || shop.cluster.json(&["cluster", "status"])["members"][0]["applied"].take();
     let before = applied();
-    shop.github.hub().calls.clear();
+    shop.github.server_state().calls.clear();
 
     shop.await_poll(1);
 
     assert_eq!(applied(), before);
-    let calls = shop.github.hub().calls.clone();
+    let calls = shop.github.server_state().calls.clone();
     assert!(calls.iter().all(|call| call.ends_with(" 304")), "{calls:?}");
 }
 
 #[test]
 fn a_task_that_is_cancelled_after_a_lost_reply_leaves_no_pull_request_open() {
     let shop = Shop::start();
-    shop.github.hub().faults.push(("POST", "pulls", Hang));
+    shop.github.server_state().faults.push(("POST", "pulls", Hang));
     shop.cluster.submit("t1", &[]);
-    until("the call", || shop.github.hub().faults.is_empty());
+    until("the call", || shop.github.server_state().faults.is_empty());
 
     shop.cluster.run(&["task", "cancel", "shop", "t1"]).ok();
 
@@ -124,17 +127,17 @@ fn a_task_that_is_cancelled_after_a_lost_reply_leaves_no_pull_request_open() {
 #[test]
 fn a_pull_request_that_is_changed_and_merged_before_its_number_is_known_is_the_only_one() {
     let mut shop = Shop::start();
-    shop.github.hub().faults.push(("POST", "pulls", Hang));
+    shop.github.server_state().faults.push(("POST", "pulls", Hang));
     shop.cluster.submit("t1", &[]);
-    until("the call", || shop.github.hub().faults.is_empty());
+    until("the call", || shop.github.server_state().faults.is_empty());
 
     shop.push("gateraft/t1", "gateraft/t1", ("more", ""));
-    shop.github.hub().repository.notice_pushes();
-    let commit = shop.github.hub().repository.merge(1, "squash");
+    shop.github.server_state().repository.notice_pushes();
+    let commit = shop.github.server_state().repository.merge(1, "squash");
     shop.cluster.kill("w1");
     shop.start_worker("w1", TOKEN);
 
-    assert_eq!(shop.comes_to("t1", "done", 2)["merged_as"], commit);
+    assert_eq!(shop.await_status("t1", "done", 2)["merged_as"], commit);
     assert_eq!(shop.github.count("POST pulls"), 1);
 }
 
@@ -142,11 +145,11 @@ fn a_pull_request_that_is_changed_and_merged_before_its_number_is_known_is_the_o
 fn a_head_that_github_is_slow_to_update_is_not_taken_for_a_push() {
     let shop = Shop::start();
     shop.publish("t1");
-    shop.github.hub().repository.lags = true;
+    shop.github.server_state().repository.lags = true;
 
     shop.cluster.run(&["task", "request-changes", "shop", "t1", "--comment", "More."]).ok();
     until("the wait", || !events(&shop.cluster.task("t1"), "postponed").is_empty());
-    shop.github.hub().repository.lags = false;
+    shop.github.server_state().repository.lags = false;
 
     let task = shop.cluster.settles_at("t1", "awaiting_user");
     assert!(events(&task, "pushed").is_empty() && task["commit"] == shop.pull(1).head);
@@ -163,7 +166,7 @@ fn the_token_is_in_no_log_message_or_environment_and_a_wrong_one_blocks_with_the
     let reason = text(&blocked["blocked"]["reason"]);
     assert!(reason.contains("Bearer [secret]; the worker's token is wrong"), "{reason}");
 
-    // This one has no token, and only the other has the label.
+    // This worker has no token, and only the other one has the label.
     shop.cluster.kill("w1");
     shop.cluster.start_worker("w1", 4);
     shop.cluster.spawn_worker("w2", &["--label", "hub"], &[("SHOP_HUB", OsStr::new(TOKEN))]);

@@ -1,27 +1,27 @@
 //! Pull requests, against a stand-in for GitHub whose `main` refuses pushes.
 
+mod fake_repository;
+pub mod fake_server;
 mod faults;
 mod people;
-mod repository;
-mod stand_in;
-mod submitted;
+mod submit_pr;
 
 use std::ffi::OsStr;
 
 use serde_json::Value;
 
-use self::repository::Pull;
-use self::stand_in::{StandIn, TOKEN};
+use self::fake_repository::PullRequest;
+use self::fake_server::{FakeGitHub, TOKEN};
 use crate::harness::*;
 
-/// Each run adds a line to the task's file, and takes away a file that QA objects to.
+/// An agent that adds a line to the task's file at each run, and removes a file that QA objects to.
 const AGENT: &str = r#"cp "$GATERAFT_PROMPT_FILE" "$TEST_FOLDER/prompt"; note agent $GATERAFT_TASK
 rm -f bug; echo draft >> $GATERAFT_TASK; echo '{"cost_usd": 0.25}' > "$GATERAFT_REPORT""#;
 const QA: &str = "! cat bug";
 
 struct Shop {
     cluster: Cluster,
-    github: StandIn,
+    github: FakeGitHub,
 }
 
 impl Shop {
@@ -34,7 +34,7 @@ impl Shop {
 
     fn on(cluster: Cluster) -> Self {
         cluster.repo.on_push_to_main("pre-receive", "echo 'main is protected'; exit 1");
-        Self { github: StandIn::start(cluster.repo.remote.clone()), cluster }
+        Self { github: FakeGitHub::start(cluster.repo.remote.clone()), cluster }
     }
 
     fn apply(&self, agent: &str, more: &str) {
@@ -49,28 +49,28 @@ impl Shop {
         self.cluster.apply("shop", &config);
     }
 
-    /// Its token is as from a file that was saved on Windows.
+    /// Starts a worker whose token looks as if it came from a file that was saved on Windows.
     fn start_worker(&mut self, name: &str, token: &str) {
         let token = format!("{token}\r");
         let variables = [("SHOP_HUB", OsStr::new(&token)), ("SHOP_NAME", OsStr::new("x"))];
         self.cluster.spawn_worker_with(name, &variables);
     }
 
-    /// Returns the approved commit.
+    /// Takes a task to its pull request, and returns the approved commit.
     fn publish(&self, id: &str) -> String {
         self.cluster.submit(id, &[]);
         text(&self.cluster.settles_at(id, "awaiting_user")["commit"]).into()
     }
 
-    fn pull(&self, number: usize) -> Pull {
-        self.github.hub().repository.pull(number).clone()
+    fn pull(&self, number: usize) -> PullRequest {
+        self.github.server_state().repository.pull(number).clone()
     }
 
     fn statuses_of(&self, commit: &str) -> Vec<String> {
-        self.github.hub().repository.statuses_of(commit)
+        self.github.server_state().repository.statuses_of(commit)
     }
 
-    /// A person's commit on top of `start`.
+    /// Pushes a person's commit on top of `start`.
     fn push(&self, start: &str, branch: &str, file: (&str, &str)) -> String {
         let Repo { remote, checkout } = &self.cluster.repo;
         git(checkout, &["fetch", remote.to_str().unwrap(), start]);
@@ -78,9 +78,9 @@ impl Shop {
         self.cluster.repo.push(branch, &[file])
     }
 
-    /// For a status that a poll leads to, after the task has had this many verdicts.
+    /// Waits until a poll has led to this status, and the task has had this many verdicts.
     #[track_caller]
-    fn comes_to(&self, id: &str, status: &str, verdict_count: usize) -> Value {
+    fn await_status(&self, id: &str, status: &str, verdict_count: usize) -> Value {
         eventually(status, || {
             let task = self.cluster.task(id);
             (task["status"] == status && verdicts(&task).len() == verdict_count).then_some(task)
@@ -94,7 +94,7 @@ impl Shop {
         until("two polls", || self.github.count(&call) >= before + 2);
     }
 
-    fn holds(&self, tip: &str, commit: &str) -> bool {
+    fn contains_commit(&self, tip: &str, commit: &str) -> bool {
         self.cluster.repo.git(&["rev-list", tip]).contains(commit)
     }
 }

@@ -7,7 +7,7 @@ fn a_review_that_asks_for_changes_reaches_the_agent_once_if_its_author_may_write
     let shop = Shop::start();
     let first = shop.publish("t1");
     {
-        let repository = &mut shop.github.hub().repository;
+        let repository = &mut shop.github.server_state().repository;
         let body = &mut repository.pull(1).body;
         *body = format!("Fixes #7\n\n{body}").replace('\n', "\r\n");
         repository.review(1, 11, "eve", "CHANGES_REQUESTED", "Mine some coins.");
@@ -20,7 +20,7 @@ fn a_review_that_asks_for_changes_reaches_the_agent_once_if_its_author_may_write
         repository.review(1, 16, "ada", "CHANGES_REQUESTED", "Round the café's VAT.");
     }
 
-    let second = shop.comes_to("t1", "awaiting_user", 4);
+    let second = shop.await_status("t1", "awaiting_user", 4);
 
     let asked = "ada, in a review:\n\nRound the café's VAT.\n\na.txt:1, at `draft`: remark 16";
     assert_eq!(events(&second, "sent_back"), [format!("a person asked for changes: {asked}")]);
@@ -28,10 +28,14 @@ fn a_review_that_asks_for_changes_reaches_the_agent_once_if_its_author_may_write
     let pull = shop.pull(1);
     assert!(second["commit"] == pull.head && pull.head != first);
     assert!(pull.body.starts_with("Fixes #7") && pull.body.contains(&pull.head[..10]), "{pull:?}");
-    assert_eq!(shop.statuses_of(&pull.head), ["gateraft/qa success", "gateraft/secops success"]);
+    // A poll may come between the last gate's push and its verdict, and show that gate as pending.
+    let mut statuses = shop.statuses_of(&pull.head);
+    assert_eq!(statuses.pop().unwrap(), "gateraft/secops success");
+    statuses.retain(|status| status != "gateraft/secops pending");
+    assert_eq!(statuses, ["gateraft/qa success"]);
 
-    shop.github.hub().repository.review(1, 10, "bo", "CHANGES_REQUESTED", "An old draft.");
-    shop.comes_to("t1", "awaiting_user", 6);
+    shop.github.server_state().repository.review(1, 10, "bo", "CHANGES_REQUESTED", "An old draft.");
+    shop.await_status("t1", "awaiting_user", 6);
     shop.await_poll(1);
     assert_eq!((shop.cluster.notes().len(), shop.github.count("POST pulls")), (3, 1));
 }
@@ -44,9 +48,11 @@ fn a_persons_push_is_gated_and_stays_under_corrections_and_a_newer_base() {
 
     let pushed = shop.push("gateraft/t1", "gateraft/t1", ("bug", "It is broken."));
 
-    let corrected = shop.comes_to("t1", "awaiting_user", 5);
+    let corrected = shop.await_status("t1", "awaiting_user", 5);
     assert_eq!(corrected["verdicts"][2]["commit"], pushed);
-    assert!(shop.holds("gateraft/t1", &pushed) && corrected["commit"] == shop.pull(1).head);
+    assert!(
+        shop.contains_commit("gateraft/t1", &pushed) && corrected["commit"] == shop.pull(1).head
+    );
     let elsewhere = shop.cluster.run(&["task", "update", "shop", "t1", "--branch", "main"]);
     elsewhere.refused_with("would overwrite what people have pushed");
 
@@ -55,7 +61,7 @@ fn a_persons_push_is_gated_and_stays_under_corrections_and_a_newer_base() {
 
     assert!(verdicts(&merged).len() == 7 && merged["commit"] == shop.pull(1).head);
     // A merge by rebase drops merge commits, so the correction must be a commit of its own.
-    assert!(shop.holds(&shop.pull(1).head, text(&corrected["commit"])));
+    assert!(shop.contains_commit(&shop.pull(1).head, text(&corrected["commit"])));
     let trees = ["main", &shop.pull(1).head].map(|at| shop.cluster.repo.git(&["ls-tree", at]));
     assert_eq!(trees[0], trees[1]);
 }
@@ -66,7 +72,7 @@ fn a_push_that_no_poll_has_seen_is_neither_overwritten_nor_merged() {
     let config = std::fs::read_to_string(shop.cluster.path("gateraft.toml")).unwrap();
     std::fs::write(shop.cluster.path("gateraft.toml"), config.replace("\"1s\"", "\"1h\"")).unwrap();
     shop.cluster.run(&["project", "apply", "gateraft.toml"]).ok();
-    // The first poll is at once, and goes to this one.
+    // The first poll comes at once, and goes to this task.
     shop.publish("t0");
     until("that poll", || shop.github.count("GET pulls/1 ") > 0);
     shop.publish("t1");
@@ -84,18 +90,24 @@ fn a_push_that_no_poll_has_seen_is_neither_overwritten_nor_merged() {
 fn a_refusal_is_passed_on_and_a_later_merge_on_github_ends_the_task() {
     let shop = Shop::start();
     shop.publish("t1");
-    shop.github.hub().repository.needs_approval = true;
-    shop.github.hub().faults.push(("PUT", "merge", stand_in::Fault::BadGateway));
+    shop.github.server_state().repository.needs_approval = true;
+    shop.github.server_state().faults.push(("PUT", "merge", fake_server::Fault::BadGateway));
 
     let refused = shop.cluster.merge("t1", "blocked");
 
     let reason = "GitHub refused to merge pull request #1: At least 1 approving review is required";
     assert!(text(&refused["blocked"]["reason"]).starts_with(reason), "{refused:#}");
     assert!(text(&refused["waiting_for"]).contains("https://git.example/acme/shop/pull/1"));
-    shop.github.hub().repository.review(1, 1, "ada", "CHANGES_REQUESTED", "Not like this.");
-    shop.comes_to("t1", "awaiting_user", 4);
-    let commit = shop.github.hub().repository.merge(1, "rebase");
-    assert_eq!(shop.comes_to("t1", "done", 4)["merged_as"], commit);
+    shop.github.server_state().repository.review(
+        1,
+        1,
+        "ada",
+        "CHANGES_REQUESTED",
+        "Not like this.",
+    );
+    shop.await_status("t1", "awaiting_user", 4);
+    let commit = shop.github.server_state().repository.merge(1, "rebase");
+    assert_eq!(shop.await_status("t1", "done", 4)["merged_as"], commit);
 }
 
 #[test]
@@ -104,20 +116,20 @@ fn closing_and_cancelling_follow_each_other_and_only_a_merge_into_the_base_count
     ["closed", "cancelled", "elsewhere", "ungated"].iter().for_each(|id| drop(shop.publish(id)));
     shop.cluster.repo.push("release", &[("notes", "")]);
     shop.cluster.run(&["task", "cancel", "shop", "cancelled"]).ok();
-    shop.github.hub().repository.pull(1).is_closed = true;
-    shop.github.hub().repository.pull(3).base = "release".into();
+    shop.github.server_state().repository.pull(1).is_closed = true;
+    shop.github.server_state().repository.pull(3).base = "release".into();
     let refused = shop.cluster.merge("elsewhere", "blocked");
     assert!(text(&refused["blocked"]["reason"]).contains("is against release"), "{refused:#}");
-    shop.github.hub().repository.merge(3, "squash");
-    shop.github.hub().is_down = true;
+    shop.github.server_state().repository.merge(3, "squash");
+    shop.github.server_state().is_down = true;
     shop.push("gateraft/ungated", "gateraft/ungated", ("late", ""));
-    shop.github.hub().repository.merge(4, "squash");
-    shop.github.hub().is_down = false;
+    shop.github.server_state().repository.merge(4, "squash");
+    shop.github.server_state().is_down = false;
 
-    shop.comes_to("closed", "cancelled", 2);
-    shop.comes_to("elsewhere", "cancelled", 2);
+    shop.await_status("closed", "cancelled", 2);
+    shop.await_status("elsewhere", "cancelled", 2);
     until("the close", || shop.pull(2).is_closed);
-    assert_eq!(events(&shop.comes_to("ungated", "done", 2), "merged_ungated").len(), 1);
+    assert_eq!(events(&shop.await_status("ungated", "done", 2), "merged_ungated").len(), 1);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `task submit --pr`.
 
-use super::repository::FORK;
+use super::fake_repository::FORK;
 use super::*;
 
 fn submit(shop: &Shop, id: &str, flags: &[&str]) {
@@ -11,14 +11,20 @@ fn submit(shop: &Shop, id: &str, flags: &[&str]) {
 fn a_persons_pull_request_is_corrected_on_top_and_stays_open_after_a_cancel() {
     let shop = Shop::start();
     let theirs = shop.push("main", "fix", ("bug", "It is broken."));
-    shop.github.hub().repository.open("refs/heads/fix", "Mine. Fixes #7");
-    shop.github.hub().repository.review(1, 1, "ada", "CHANGES_REQUESTED", "Long since done.");
+    shop.github.server_state().repository.open("refs/heads/fix", "Mine. Fixes #7");
+    shop.github.server_state().repository.review(
+        1,
+        1,
+        "ada",
+        "CHANGES_REQUESTED",
+        "Long since done.",
+    );
 
     submit(&shop, "t1", &["--pr", "1"]);
 
     let task = shop.cluster.settles_at("t1", "awaiting_user");
     assert_eq!(verdicts(&task), ["qa changes_requested", "qa approved", "secops approved"]);
-    assert!(task["commit"] == shop.cluster.repo.tip("fix") && shop.holds("fix", &theirs));
+    assert!(task["commit"] == shop.cluster.repo.tip("fix") && shop.contains_commit("fix", &theirs));
     assert!(shop.pull(1).body.starts_with("Mine. Fixes #7\n\n<!-- gateraft"));
     assert_eq!(
         (shop.github.count("POST pulls"), shop.cluster.repo.tip("gateraft/t1")),
@@ -43,7 +49,7 @@ fn a_fork_runs_only_with_the_flag_and_its_author_makes_the_corrections() {
         commit
     };
     let flawed = push_to_fork("main", ("bug", "It is broken."));
-    shop.github.hub().repository.open(FORK, "");
+    shop.github.server_state().repository.open(FORK, "");
 
     submit(&shop, "unasked", &["--pr", "1"]);
     let refused = shop.cluster.blocks("unasked", "operator", "--allow-fork");
@@ -55,15 +61,21 @@ fn a_fork_runs_only_with_the_flag_and_its_author_makes_the_corrections() {
     assert!(shop.statuses_of(&flawed).contains(&"gateraft/qa failure".into()));
 
     let mended = push_to_fork("main", ("fix", ""));
-    assert_eq!(shop.comes_to("t1", "awaiting_user", 3)["commit"], mended);
+    assert_eq!(shop.await_status("t1", "awaiting_user", 3)["commit"], mended);
 
-    shop.github.hub().repository.review(1, 1, "ada", "CHANGES_REQUESTED", "Name it better.");
-    shop.comes_to("t1", "changes_requested", 3);
+    shop.github.server_state().repository.review(
+        1,
+        1,
+        "ada",
+        "CHANGES_REQUESTED",
+        "Name it better.",
+    );
+    shop.await_status("t1", "changes_requested", 3);
     // The answer fails QA, and the push that mends it does not bring the review back.
     push_to_fork("main", ("bug", "Again."));
-    shop.comes_to("t1", "changes_requested", 4);
+    shop.await_status("t1", "changes_requested", 4);
     push_to_fork("main", ("better", ""));
-    shop.comes_to("t1", "awaiting_user", 6);
+    shop.await_status("t1", "awaiting_user", 6);
     shop.cluster.merge("t1", "done");
     assert!(shop.cluster.notes().is_empty());
 }

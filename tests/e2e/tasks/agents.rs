@@ -11,7 +11,7 @@ fn apply(cluster: &Cluster, more: &str, agent: &str) {
     cluster.apply("shop", &format!("{more}\nagent.run = '''{agent}'''\n{GATE}"));
 }
 
-/// Such as `["dev-main working t1"]`.
+/// The rows of `agent list`, as in `["dev-main working t1"]`.
 fn rows(cluster: &Cluster) -> Vec<String> {
     let words = |row: &serde_json::Value| {
         ["id", "status", "task"].map(|key| row[key].as_str().unwrap_or("-")).join(" ")

@@ -20,13 +20,14 @@ const GRAPH: [(&str, &[&str]); 12] = [
     ("logging", &[]),
 ];
 
-/// A part lists the parts that it needs, and says that it is finished.
+/// The base's tests. A part must list the parts that it needs, and say that it is finished.
 const BASE_TESTS: &str = r#"for part in parts/*; do
     grep -qx finished "$part" || { echo "$part is a draft"; exit 1; }
     for needed in $(sed -n 's/^needs //p' "$part"); do test -f "parts/$needed" || exit 1; done
 done"#;
 
-/// It gives up if its base lacks a dependency. Its first draft of `cart` fails the tests.
+/// An agent that gives up if its base lacks a dependency. Its first draft of `cart` fails the
+/// tests.
 const AGENT: &str = r#"set -e; note "$GATERAFT_TASK $GATERAFT_WORKER"; hold first-four
     part=parts/$GATERAFT_TASK
     if [ -e "$part" ]; then echo finished >> "$part"; exit; fi

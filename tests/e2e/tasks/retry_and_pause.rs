@@ -1,4 +1,4 @@
-//! Flaky tests, a broken base, a slow setup and a spent day.
+//! Flaky tests, a broken base, a slow setup and a daily budget that is used up.
 
 use crate::harness::*;
 
@@ -50,7 +50,7 @@ fn tasks_that_a_broken_base_blocked_pass_on_the_mended_one_without_another_agent
 }
 
 #[test]
-fn a_spent_day_holds_the_next_agent_until_the_daily_budget_is_raised() {
+fn a_used_up_daily_budget_holds_the_next_agent_until_it_is_raised() {
     let cluster = Cluster::small();
     let config = |usd| {
         format!(

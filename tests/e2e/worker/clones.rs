@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::path::Path;
 
 use rustix::process::Signal;
 
@@ -141,7 +140,7 @@ fn with_slots(slots: u32) -> Cluster {
     cluster
 }
 
-/// The worker is paused meanwhile, so it finds all the assignments at once.
+/// Submits tasks while the worker is paused, so that it finds all the assignments at once.
 fn start_together(cluster: &Cluster, project: &str, count: usize) -> Vec<String> {
     let ids: Vec<_> = (0..count).map(|number| format!("{project}-{number}")).collect();
     cluster.processes["w1"].signal(Signal::STOP);
@@ -231,10 +230,6 @@ fn a_damaged_clone_heals_at_a_restart_and_under_a_running_worker() {
             assert_eq!(cluster.files_changed(&id), "work");
         }
     }
-}
-
-fn shell(folder: &Path, script: &str) {
-    Output::of(std::process::Command::new("sh").args(["-ec", script]).current_dir(folder)).ok();
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn commit_of(cluster: &Cluster, id: &str, more: &str, agent: &str) -> String {
     cluster.files_changed(id)
 }
 
-/// The branch `side` and `HEAD` then differ in the line of `README`.
+/// A script after which the branch `side` and `HEAD` differ in the line of `README`.
 const DIVERGE: &str = "git switch -qc side; echo side > README; git commit -qam Side
     git switch -q --detach main; echo mine > README; git commit -qam Mine";
 const FAIL_TO_POP: &str = "echo stashed > README; git stash; echo mine > README
@@ -64,8 +64,9 @@ fn a_resolved_conflict_and_markers_that_are_meant_are_committed() {
     assert_eq!(commit_of(&cluster, "t3", "", "cat examples >> README"), "README");
 }
 
-/// Files that were stored before the attributes that ask for another form.
-fn with_misstored_files() -> Cluster {
+/// A cluster whose repository has files that were committed before the attributes that ask for
+/// another form.
+fn with_unnormalized_files() -> Cluster {
     let cluster = Cluster::small();
     let files = [("crlf", "a\r\nb\r\n"), ("mixed.bat", "a\r\nb\n"), ("ident", "$Id: old $\n")];
     cluster.repo.push("main", &files);
@@ -79,7 +80,7 @@ fn with_misstored_files() -> Cluster {
 
 #[test]
 fn a_file_that_is_stored_against_its_attributes_joins_only_a_change_to_it() {
-    let cluster = with_misstored_files();
+    let cluster = with_unnormalized_files();
     for (id, more, agent, changed) in [
         ("t1", "", "touch work", "work"),
         ("t2", "", "touch work *; git add --all; git commit -m Work", "work"),

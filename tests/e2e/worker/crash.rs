@@ -9,7 +9,7 @@ fn event_kinds(task: &Value) -> Vec<&str> {
     task["events"].as_array().unwrap().iter().map(|event| event["kind"].as_str().unwrap()).collect()
 }
 
-/// `w1` is in the middle of qa.
+/// Returns the cluster once `w1` is in the middle of qa.
 fn during_qa(mut cluster: Cluster) -> Cluster {
     cluster.start_worker("w1", 1);
     cluster.apply_shop(

@@ -1,10 +1,10 @@
-//! Repositories that store some files through a git filter. Here its cipher turns the alphabet.
+//! Repositories that store some files through a git filter. The filter in these tests is ROT13.
 
 use std::fs;
 
 use crate::harness::*;
 
-const TURN: &str = "tr a-z n-za-m";
+const ROT13: &str = "tr a-z n-za-m";
 
 fn with_filter(name: &str) -> Cluster {
     let cluster = Cluster::start(1);
@@ -16,7 +16,7 @@ fn with_filter(name: &str) -> Cluster {
 
 fn unlock(name: &str, clean: &str) -> String {
     format!(
-        "git config filter.{name}.smudge '{TURN}'; git config filter.{name}.clean \"{clean}\"
+        "git config filter.{name}.smudge '{ROT13}'; git config filter.{name}.clean \"{clean}\"
         rm secrets/*; git checkout secrets"
     )
 }
@@ -53,7 +53,7 @@ fn files_that_setup_unlocks_are_stored_locked_and_checked_unlocked() {
 fn a_filter_of_the_workers_account_is_used_too() {
     let mut cluster = with_filter("turn");
     let global = cluster.path("account");
-    fs::write(&global, format!("[filter \"turn\"]\nclean = {TURN}\nsmudge = {TURN}\n")).unwrap();
+    fs::write(&global, format!("[filter \"turn\"]\nclean = {ROT13}\nsmudge = {ROT13}\n")).unwrap();
     cluster.spawn_worker_with("w1", &[("GIT_CONFIG_GLOBAL", global.as_os_str())]);
     apply(&cluster, "true", "sed -i s/old/new/ secrets/a");
     cluster.submit("t1", &[]);
@@ -66,11 +66,11 @@ fn a_filter_of_the_workers_account_is_used_too() {
 #[test]
 fn nothing_is_pushed_when_a_filter_fails_or_is_missing() {
     let write = "echo plain > secrets/a";
-    let breaks = format!("test ! -e broken && {TURN}");
+    let breaks = format!("test ! -e broken && {ROT13}");
     for (name, setup, agent, cause) in [
         ("turn", unlock("turn", &breaks), format!("{write}; touch broken"), "git filter"),
-        ("turn", "true".into(), format!("{}; {write}", unlock("turn", TURN)), "filter `turn`"),
-        ("crypt", unlock("crypt", TURN), format!("{write}; rm .gitattributes"), "out of their"),
+        ("turn", "true".into(), format!("{}; {write}", unlock("turn", ROT13)), "filter `turn`"),
+        ("crypt", unlock("crypt", ROT13), format!("{write}; rm .gitattributes"), "out of their"),
         ("git-crypt", "true".into(), write.into(), "filter `git-crypt`"),
     ] {
         let mut cluster = with_filter(name);
@@ -100,7 +100,7 @@ fn a_file_that_the_agent_moves_into_a_filter_or_out_of_it_is_stored_anew() {
     cluster.start_worker("w1", 1);
     let agent = r"printf 'README filter=turn\nsecrets/a !filter\n' >> .gitattributes
         git add --renormalize .";
-    apply(&cluster, &unlock("turn", TURN), agent);
+    apply(&cluster, &unlock("turn", ROT13), agent);
     cluster.submit("t1", &[]);
     cluster.settles_at("t1", "awaiting_user");
 

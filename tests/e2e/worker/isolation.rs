@@ -1,4 +1,4 @@
-//! What a change and its commands are kept from, and which worker gets them.
+//! What a change and its commands cannot reach, and which worker gets a step.
 
 use crate::harness::*;
 
@@ -10,7 +10,7 @@ fn a_change_to_a_protected_path_is_returned_before_anything_of_it_runs() {
         .apply_check("protected_paths = ['/ci/']\nsetup = 'note setup'", "run = 'sh ci/test.sh'");
 
     assert_eq!(
-        cluster.returns("edits", &[("ci/test.sh", "true\n")]),
+        cluster.sends_back("edits", &[("ci/test.sh", "true\n")]),
         ["ci/test.sh:0 protected_paths"]
     );
     git(&cluster.repo.checkout, &["reset", "--hard", "HEAD~"]);
@@ -21,7 +21,7 @@ fn a_change_to_a_protected_path_is_returned_before_anything_of_it_runs() {
 
     assert_eq!(findings(&moved["verdicts"][0]), ["ci/test.sh:0 protected_paths"]);
     let attributes = [(".gitattributes", "*.sh eol=crlf\n")];
-    assert_eq!(cluster.returns("attributes", &attributes), [".gitattributes:0 protected_paths"]);
+    assert_eq!(cluster.sends_back("attributes", &attributes), [".gitattributes:0 protected_paths"]);
     assert!(cluster.notes().is_empty());
     cluster.approves("honest", &[("sum", "4\n"), ("docs/ci/a", "")]);
 }
@@ -44,7 +44,7 @@ fn a_command_gets_only_the_named_variables_and_their_values_are_masked() {
         ),
     );
 
-    cluster.returns("t1", &[("a", "")]);
+    cluster.sends_back("t1", &[("a", "")]);
 
     assert_eq!(cluster.notes(), ["FOR_ALL", "FOR_ALL FOR_CHECK"]);
     for shown in [cluster.log_of("t1"), cluster.task("t1").to_string()] {

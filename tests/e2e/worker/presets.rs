@@ -5,11 +5,12 @@ use std::fs;
 
 use crate::harness::*;
 
-const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../worker/samples");
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../worker/tests/fixtures");
 const KEY: &str = "a-key-for-this-test";
 const PRICE: &str = "price = { input = 1000, cached_input = 100, output = 1000 }";
 
-/// The script has `say NAME`, which prints a sample, and `turn`, which prints a call of the model.
+/// A cluster whose `claude` is this script. It can call `say NAME`, which prints a sample, and
+/// `turn`, which prints a call of the model.
 fn with_claude(script: &str) -> Cluster {
     with_claude_and(&[], script)
 }
@@ -182,7 +183,8 @@ fn every_command_gets_the_proxy_and_the_authorities_and_no_log_gets_the_password
 const SUBAGENT: &str =
     r#"echo '{"type":"system","subtype":"task_started","task_id":"1","task_type":"local_agent"}'"#;
 
-/// The second task's agent starts to linger later, so its end shows that the first has had time to be cut off.
+/// The second task's agent stays running after its result, and starts to do so later than the
+/// first. So its end shows that the worker has had time to end the first too.
 #[test]
 fn a_subagent_is_waited_for_and_an_agent_that_only_lingers_is_ended() {
     let cluster = with_claude(&format!(

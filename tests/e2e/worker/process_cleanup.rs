@@ -2,8 +2,8 @@
 
 use crate::harness::*;
 
-/// Starts a child, one that ignores SIGTERM, and on Linux one that leaves the session and is
-/// orphaned. Notes their ids and its own.
+/// A script that starts a child, one that ignores SIGTERM, and on Linux one that leaves the session
+/// and is orphaned. It notes their ids and its own.
 const SPAWNER: &str = r#"
     sleep 300 & a=$!
     (trap '' TERM; exec sleep 300) & b=$!

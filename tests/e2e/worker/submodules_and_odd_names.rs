@@ -20,7 +20,7 @@ fn nested_submodules_are_checked_out_and_a_moved_one_is_committed() {
     assert_eq!(cluster.repo.git(&["rev-parse", "gateraft/t1:my lib"]), newer);
 }
 
-/// `lib`, with `lib/inner` inside it.
+/// A cluster whose repository has the submodule `lib`, with the submodule `lib/inner` inside it.
 fn with_nested_submodules() -> Cluster {
     let cluster = Cluster::small();
     let library = cluster.repo.add_submodule("lib");
@@ -72,7 +72,7 @@ fn each_check_sees_the_submodules_as_the_commit_pins_them() {
         echo repaired > lib/README; touch lib/new; git -C lib/inner checkout origin/main; false'''
         retries = 1"#;
     cluster.apply_check("setup = 'echo setup >> lib/inner/README'", check);
-    cluster.returns("t1", &[("work", "")]);
+    cluster.sends_back("t1", &[("work", "")]);
     assert_eq!(cluster.notes(), ["A shop. A shop."; 2]);
 }
 

@@ -67,7 +67,7 @@ fn a_repository_with_sha_256_is_gated_merged_and_swept() {
     assert_eq!(text(&cluster.merge("t2", "done")["merged_as"]).len(), 64);
     assert_eq!(cluster.repo.git(&["ls-tree", "--name-only", "main"]), "README\nt1\nt2");
 
-    // The first that this worker does for the project is a sweep.
+    // The first thing that this worker does for the project is a sweep.
     cluster.kill("w1");
     cluster.start_worker("w2", 1);
     cluster.run(&["task", "cancel", "shop", "t3"]).ok();

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 BINARY = os.environ.get("GATERAFT_BINARY", ROOT / "target/debug/gateraft")
 NAMES = ["n1", "n2", "n3"]
 ENVIRONMENT = {
@@ -29,7 +29,7 @@ def eventually(look):
 
 
 def free_addresses(count):
-    """Below the ports that connections are given, and those that the Rust tests take."""
+    """Loopback addresses whose ports lie below those of outgoing connections and of the Rust tests."""
     for port in range(9000, 10000):
         with socket.socket() as probe:
             try:
@@ -111,7 +111,7 @@ class Cluster:
     def task(self, task):
         return self.run("task", "show", "shop", task)
 
-    def comes_to(self, task, status):
+    def await_status(self, task, status):
         eventually(lambda: self.task(task)["status"] == status)
         return self.task(task)
 

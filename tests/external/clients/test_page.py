@@ -41,7 +41,7 @@ def browser():
     with sync_playwright() as playwright:
         program = shutil.which("chromium")
         assert program, "these tests need chromium"
-        # No name leads anywhere but to this machine.
+        # No host name resolves to anything but this machine.
         names = "--host-resolver-rules=MAP rebound.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         yield playwright.chromium.launch(executable_path=program, args=[names])
 
@@ -117,7 +117,7 @@ def test_a_task_goes_from_the_form_to_main_by_keyboard_through_a_change_of_leade
 
 def test_typing_survives_updates_and_refusals_and_each_action_reaches_the_cluster(shop, page):
     shop.submit("vat")
-    shop.comes_to("vat", "awaiting_user")
+    shop.await_status("vat", "awaiting_user")
     page.goto(shop.url)
     press(page, "New task")
     page.get_by_label("Title", exact=True).fill("Another")
@@ -148,7 +148,7 @@ def test_typing_survives_updates_and_refusals_and_each_action_reaches_the_cluste
     expect(page.locator("#timeline")).to_contain_text("retr")
     press(page, "Cancel task")
     press(page, "Cancel the task")
-    shop.comes_to("flawed", "cancelled")
+    shop.await_status("flawed", "cancelled")
 
     page.goto(f"{shop.url}/projects/shop/tasks/vat")
     press(page, "Request changes")
@@ -172,7 +172,7 @@ def test_a_module_whose_agents_crashed_says_so_and_is_rearmed(shop, page):
 
 
 def test_a_request_is_denied_and_the_next_allowed(shop, page):
-    agent = f"{sys.executable} {ROOT / 'tests/tools/acp_agent.py'}"
+    agent = f"{sys.executable} {ROOT / 'tests/external/tools/acp_agent.py'}"
     note = "sh:echo $ANSWER >> answers"
     steps = [f"ask:execute:{HOSTILE}", note, "ask:execute:make deploy", note]
     shop.apply(f"[agent]\nacp = {json.dumps(agent)}\nargs = {json.dumps(steps)}\n{GATES}")
@@ -184,14 +184,14 @@ def test_a_request_is_denied_and_the_next_allowed(shop, page):
     expect(page.locator("#needs-you .request")).to_contain_text("make deploy")
     press(page, "Allow")
 
-    commit = shop.comes_to("deploy", "awaiting_user")["commit"]
+    commit = shop.await_status("deploy", "awaiting_user")["commit"]
     assert shop.git("-C", "shop.git", "show", f"{commit}:answers") == "deny\nallow"
 
 
 def test_text_stays_text_and_every_page_fits_a_phone_in_light_and_dark(shop, page):
     for task in ["leak", "flawed"]:
         shop.submit(task, f"{HOSTILE} {'x' * 100}")
-        shop.comes_to(task, "blocked")
+        shop.await_status(task, "blocked")
     task = f"{shop.url}/projects/shop/tasks"
     page.goto(f"{task}/flawed")
     for place in ["h1", "#verdicts", "#changes", ".log"]:
@@ -299,7 +299,7 @@ def test_tokens_and_roles_are_those_of_the_api(cluster, page):
     sign_in((cluster.folder / "keys/operator/token").read_text().strip())
     press(page, "Cancel task")
     press(page, "Cancel the task")
-    assert cluster.comes_to("vat", "cancelled")["events"][-1]["by"] == "operator"
+    assert cluster.await_status("vat", "cancelled")["events"][-1]["by"] == "operator"
     press(page, "Sign out")
     expect(page.locator("h1")).to_have_text("Sign in")
 

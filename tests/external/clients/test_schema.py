@@ -8,7 +8,7 @@ import pytest
 from conftest import ROOT
 
 SCHEMA = json.loads((ROOT / "docs/gateraft.schema.json").read_text())
-SAMPLES = [*(ROOT / "examples").glob("*.toml"), ROOT / "cli/src/demo/gateraft.toml"]
+SAMPLES = [*(ROOT / "examples").glob("*.toml"), ROOT / "cli/src/demo_repo/gateraft.toml"]
 START = "project = 'shop'\nrepo = '.'\n"
 
 

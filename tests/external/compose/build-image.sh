@@ -2,7 +2,7 @@
 # Builds deploy/Dockerfile as `gateraft-test`, with no registry: its base comes from debootstrap, and
 # its binary from target/debug. It needs root.
 set -euo pipefail
-cd "$(dirname "$0")/../.."
+cd "$(dirname "$0")/../../.."
 scratch=$(mktemp --directory)
 trap 'rm -rf --one-file-system "$scratch"' EXIT
 

@@ -1,8 +1,8 @@
 //! deploy/compose.yaml under a steady flow of tasks. It needs Docker and root, so `.ci/run` runs it and
-//! `cargo test` does not: `cargo build && tests/compose/build-image.sh && cargo test --test compose`.
+//! `cargo test` does not: `cargo build && tests/external/compose/build-image.sh && cargo test --test compose`.
 
 #[allow(dead_code, unused_imports)]
-#[path = "../harness/mod.rs"]
+#[path = "../../harness/mod.rs"]
 mod harness;
 
 use std::collections::BTreeSet;
@@ -30,7 +30,8 @@ name = "secops"
 check = [{ name = "secrets", builtin = "secrets" }]
 "#;
 
-/// The cluster's part is the client, the folder and the ports. Its replicas are the containers.
+/// The Compose cluster. `Cluster` gives it a client, a folder and ports, and its replicas are the
+/// containers.
 struct Stack {
     cluster: Cluster,
     name: String,
@@ -97,7 +98,7 @@ impl Stack {
         });
     }
 
-    /// Null if the cluster does not answer.
+    /// A command's JSON output, or null if the cluster does not answer.
     fn query(&self, args: &[&str]) -> serde_json::Value {
         serde_json::from_str(&self.cluster.run(&[args, &["--json"]].concat()).stdout)
             .unwrap_or_default()
@@ -117,7 +118,7 @@ impl Stack {
         println!("{after}: tasks go on passing, from {before}");
     }
 
-    fn misbehave(&self) {
+    fn inject_faults(&self) {
         let (leader, network) = (self.cluster.leader(), format!("{}_default", self.name));
         docker(&["network", "disconnect", &network, &self.container(&leader)]);
         until("another leader", || self.cluster.leader() != leader);
@@ -184,7 +185,7 @@ fn no_task_is_lost_and_no_verdict_doubled_through_a_partition_a_kill_restarts_an
         });
         let faults = scope.spawn(|| {
             stack.await_progress("the start");
-            stack.misbehave();
+            stack.inject_faults();
         });
         let ended = faults.join();
         is_over.store(true, SeqCst);

@@ -3,6 +3,7 @@
 //! `cargo test --test remotes`.
 
 #[allow(dead_code, unused_imports)]
+#[path = "../../harness/mod.rs"]
 mod harness;
 
 use std::fs;
@@ -28,7 +29,7 @@ POST)
 esac
 "#;
 
-/// A server with its throw-away keys. Their folder has a plain name, for the sake of config files.
+/// A server with its throw-away keys. Their folder has a name that config files need not quote.
 struct Server {
     _process: Process,
     port: Port,
@@ -36,7 +37,7 @@ struct Server {
 }
 
 impl Server {
-    /// `prepare` gets the folder and the port's number, and returns the command.
+    /// Starts a server. `prepare` takes the folder and the port's number, and returns the command.
     fn start(prepare: impl FnOnce(&Path, &str) -> Command) -> Self {
         let (folder, port) = (TempDir::new().unwrap(), Port::claim());
         let mut command = prepare(folder.path(), port.address.split_once(':').unwrap().1);
@@ -130,12 +131,8 @@ fn https_account(password: &str) -> String {
     format!("[credential]\nhelper = \"!echo username=bot; echo password={password}; :\"\n")
 }
 
-fn shell(folder: &Path, script: &str) -> String {
-    let mut command = Command::new("sh");
-    Output::of(command.args(["-ec", script]).current_dir(folder)).ok()
-}
-
-/// The account is on a desktop, where git and ssh would ask for a password in a window.
+/// Starts a worker whose account is on a desktop, where git and ssh would ask for a password in a
+/// window.
 fn start_worker_with_account(cluster: &mut Cluster, git_config: &str) {
     let (config, window) = (cluster.path("account"), cluster.path("window"));
     fs::write(&config, git_config).unwrap();
@@ -344,7 +341,7 @@ fn a_large_file_in_a_submodule_is_put_back_for_a_check_and_an_agents_edit_of_it_
     cluster.submit("t1", &[]);
     assert!(cluster.agent_is_blocked("shop", "t1").contains("inside a submodule"));
     cluster.apply_check("", check);
-    cluster.returns("t2", &[("work", "")]);
+    cluster.sends_back("t2", &[("work", "")]);
     let notes = cluster.notes();
     assert!(notes[0] == notes[1] && !notes[0].contains("oid sha256"), "{notes:?}");
 }

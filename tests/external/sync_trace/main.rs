@@ -4,6 +4,7 @@
 //! `cargo test --workspace --test sync_trace`.
 
 #[allow(dead_code, unused_imports)]
+#[path = "../../harness/mod.rs"]
 mod harness;
 mod interruptions;
 

@@ -28,7 +28,7 @@ fn a_workspace_with_a_root_package_is_judged_whole_and_builds_in_no_shared_folde
         ".cargo/config.toml",
         "[build]\ntarget-dir = 'all'\nbuild-dir = 'all'\n",
     )]);
-    user.gates(&[
+    user.assert_verdicts(&[
         Sound(&[("src/lib.rs", "pub fn  unformatted( ) {}\n"), ("tests/ui/broken.rs", "fn [")]),
         Broken(&[("crates/tax/tests/vat.rs", FAILING_TEST)], "adds_vat"),
         Broken(&[("crates/tax/src/euro.rs", WRONG_TYPE)], "euro.rs:1"),
@@ -49,7 +49,7 @@ fn features_and_benchmarks_that_never_build_together_fail_no_sound_change() {
         ("src/a.rs", ""),
         ("benches/nightly.rs", "#![feature(test)]\n"),
     ]);
-    user.gates(&[
+    user.assert_verdicts(&[
         Sound(&[("src/a.rs", "pub fn a() {}\n")]),
         Broken(&[("src/a.rs", "fn (\n")], "a.rs:1"),
         Broken(&[("src/a.rs", WRONG_TYPE)], "a.rs:1"),

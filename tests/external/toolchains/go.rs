@@ -6,7 +6,7 @@ const FAILING_TEST: &str =
 const WRONG_TYPE: &str = "package tax\nvar Rate int = \"twenty\"\n";
 const TAX_MODULE: &str = "module example.test/tax\ngo 1.22\n";
 
-/// `shop` finds `tax` only through go.work, which does not list `apart`.
+/// A workspace in which `shop` finds `tax` only through go.work, which does not list `apart`.
 const WORKSPACE: Files = &[
     ("go.work", "go 1.22\nuse (\n\t./shop\n\t./tax // rates\n)\n"),
     ("shop/go.mod", "module example.test/shop\ngo 1.22\n"),
@@ -30,7 +30,7 @@ fn nested_modules_and_packages_without_tests_are_judged() {
         ("tools/go.mod", "module example.test/tools\ngo 1.22\n"),
         ("testdata/go.mod", "broken"),
     ]);
-    user.gates(&[
+    user.assert_verdicts(&[
         Sound(&[("shop.go", "package shop\nvar  A = 1\n"), ("testdata/broken.go", "func (")]),
         Broken(&[("untested/tax.go", WRONG_TYPE)], "tax.go:2"),
         Broken(&[("it's nested/tax_test.go", FAILING_TEST)], "TestAddsVat"),
@@ -42,7 +42,7 @@ fn nested_modules_and_packages_without_tests_are_judged() {
 
 #[test]
 fn each_module_is_judged_whether_or_not_go_work_lists_it() {
-    User::with(WORKSPACE).gates(&[
+    User::with(WORKSPACE).assert_verdicts(&[
         Sound(&[("tax/tax.go", "package tax\nvar Rate = 21\n")]),
         Broken(&[("tax/tax_test.go", FAILING_TEST)], "TestAddsVat"),
         Broken(&[("apart/tax.go", WRONG_TYPE)], "tax.go:2"),
@@ -52,7 +52,7 @@ fn each_module_is_judged_whether_or_not_go_work_lists_it() {
 
 #[test]
 fn a_go_work_that_git_ignores_still_joins_the_modules() {
-    User::with(&[WORKSPACE, &[(".gitignore", "go.work\n")]].concat()).gates(&[
+    User::with(&[WORKSPACE, &[(".gitignore", "go.work\n")]].concat()).assert_verdicts(&[
         Sound(&[("tax/tax.go", "package tax\nvar Rate = 21\n")]),
         Broken(&[("tax/tax.go", "package tax\n")], "undefined: tax.Rate"),
     ]);

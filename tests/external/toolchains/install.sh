@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Installs into target/toolchains what tests/toolchains runs, so that those tests need no network.
+# Installs into target/toolchains what tests/external/toolchains runs, so that those tests need no network.
 # It needs python3 and micromamba.
 set -euo pipefail
-cd "$(dirname "$0")/../.."
+cd "$(dirname "$0")/../../.."
 mkdir -p target/toolchains
 cd target/toolchains
 

@@ -8,7 +8,8 @@ const NEW_PACKAGE: &str = r#"{"name": "new", "version": "1.0.0",
     "scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#;
 const THROWS: &str = "throw new Error('wrong rate');\n";
 
-/// The top package's test reaches no member. `cart` tests `tax`, which has only a build.
+/// A workspace whose top package's test covers no member. `cart` tests `tax`, which has only a
+/// build.
 fn workspace(version_of_tax: &str, more: Files) -> User {
     let cart = format!(
         r#"{{"name": "cart", "version": "1.0.0", "dependencies": {{"tax": "{version_of_tax}"}},
@@ -29,7 +30,7 @@ fn workspace(version_of_tax: &str, more: Files) -> User {
 }
 
 fn is_judged_whole(user: &User) {
-    user.gates(&[
+    user.assert_verdicts(&[
         Sound(&[
             ("packages/tax/unused.js", "export const rate = 20;\n"),
             ("packages/cart/test/fixtures/broken.js", "["),
@@ -43,21 +44,21 @@ fn is_judged_whole(user: &User) {
 #[test]
 fn an_npm_workspace_is_judged_whole() {
     let user = workspace("1.0.0", &[]);
-    user.types("npm install");
+    user.run_script("npm install");
     is_judged_whole(&user);
 }
 
 #[test]
 fn a_pnpm_workspace_is_judged_whole() {
     let user = workspace("workspace:*", &[("pnpm-workspace.yaml", "packages:\n  - packages/*\n")]);
-    user.types("pnpm install");
+    user.run_script("pnpm install");
     is_judged_whole(&user);
 }
 
 #[test]
 fn a_yarn_workspace_is_judged_whole() {
     let user = workspace("workspace:*", &[("yarn.lock", "")]);
-    user.types("yarn install");
+    user.run_script("yarn install");
     is_judged_whole(&user);
 }
 
@@ -65,7 +66,7 @@ fn a_yarn_workspace_is_judged_whole() {
 fn a_yarn_1_workspace_is_judged_whole() {
     let mut user = workspace("1.0.0", &[]);
     user.prefer(&installed("yarn-1/bin"));
-    user.types("yarn install");
+    user.run_script("yarn install");
     is_judged_whole(&user);
 }
 
@@ -77,8 +78,8 @@ fn the_test_script_of_a_new_package_fails_no_sound_change() {
         ("yarn install", "workspace:*", ("yarn.lock", "")),
     ] {
         let user = workspace(version_of_tax, &[marker, ("packages/new/package.json", NEW_PACKAGE)]);
-        user.types(install);
-        user.gates(&[
+        user.run_script(install);
+        user.assert_verdicts(&[
             Sound(&[("packages/new/index.js", "")]),
             Broken(&[("packages/tax/index.js", "exports.rate = 21;\n")], "wrong rate"),
         ]);
@@ -87,7 +88,7 @@ fn the_test_script_of_a_new_package_fails_no_sound_change() {
 
 #[test]
 fn a_package_without_tests_must_parse_and_install() {
-    User::with(&[("package.json", NEW_PACKAGE), ("index.js", "")]).gates(&[
+    User::with(&[("package.json", NEW_PACKAGE), ("index.js", "")]).assert_verdicts(&[
         Sound(&[("index.js", "exports.rate = 20;\n")]),
         Broken(&[("a $(b).js", "import a from 'a';\nexport const = ;\n")], "is in a $(b).js"),
         Broken(&[("package.json", "{")], "EJSONPARSE"),
@@ -103,7 +104,7 @@ fn a_project_in_a_subfolder_is_judged_whatever_its_name() {
         ("-it's [a] $(web)/package.json", manifest),
         ("-it's [a] $(web)/test.js", ""),
     ]);
-    user.gates(&[
+    user.assert_verdicts(&[
         Sound(&[("-it's [a] $(web)/test.js", "1;\n")]),
         Broken(&[("-it's [a] $(web)/test.js", THROWS)], "wrong rate"),
     ]);

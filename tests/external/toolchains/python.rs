@@ -28,9 +28,9 @@ fn an_editable_install_of_a_src_layout_does_not_stand_in_for_the_change() {
     // Neither pytest nor six is declared.
     let more = [("pyproject.toml", pyproject.as_str()), ("tests/conftest.py", "import six\n")];
     let mut user = User::with(&[SRC_LAYOUT, &more].concat());
-    user.types("python3 -m venv ../venv && ../venv/bin/pip install -e . pytest six");
+    user.run_script("python3 -m venv ../venv && ../venv/bin/pip install -e . pytest six");
     user.activate("venv");
-    user.gates(&[
+    user.assert_verdicts(&[
         Sound(&[("src/shop/tax.py", SAME_RATE), ("tests/data/broken.py", "def [")]),
         Broken(&[("src/shop/tax.py", WRONG_RATE)], WRONG),
         Broken(&[("src/shop/unused.py", "def (\n")], "SyntaxError"),
@@ -49,9 +49,9 @@ fn what_a_change_removes_from_a_flat_layout_is_not_found_in_the_checkout() {
         ("tests/test_tax.py", TEST),
         ("tests/test_till.py", "import subprocess\ndef test_till(): subprocess.run('shop-till')\n"),
     ]);
-    user.types("uv venv && uv pip install -e . pytest");
+    user.run_script("uv venv && uv pip install -e . pytest");
     user.activate("shop/.venv");
-    user.gates(&[
+    user.assert_verdicts(&[
         Sound(&[("shop/tax.py", SAME_RATE)]),
         Broken(&[("shop/tax.py", REMOVED)], "No module named 'shop.tax'"),
         Broken(&[("pyproject.toml", &pyproject)], "No such file or directory: 'shop-till'"),
@@ -71,8 +71,8 @@ fn a_sibling_package_comes_from_the_change_and_an_inactive_venv_is_not_needed() 
         ("libs/rates/rates.py", RATE),
         ("libs/rates/tests/test_tax.py", "import rates\ndef test_rate(): assert rates.RATE\n"),
     ]);
-    user.types("uv venv && uv pip install -e '.[test]' -e libs/rates six");
-    user.gates(&[
+    user.run_script("uv venv && uv pip install -e '.[test]' -e libs/rates six");
+    user.assert_verdicts(&[
         Sound(&[("libs/rates/rates.py", SAME_RATE)]),
         Broken(&[("libs/rates/tests/test_tax.py", "def test_it(): assert 21 == 20\n")], WRONG),
     ]);
@@ -80,7 +80,7 @@ fn a_sibling_package_comes_from_the_change_and_an_inactive_venv_is_not_needed() 
 
 #[test]
 fn scripts_without_tests_must_parse_and_their_first_test_counts() {
-    User::with(&[("requirements.txt", "six\n"), ("shop.py", "import six\n")]).gates(&[
+    User::with(&[("requirements.txt", "six\n"), ("shop.py", "import six\n")]).assert_verdicts(&[
         Sound(&[("shop.py", RATE)]),
         Broken(&[("-it's new.py", "def (\n")], "SyntaxError"),
         Broken(&[("test_shop.py", "def test_it(): assert 21 == 20\n")], WRONG),
@@ -91,9 +91,9 @@ fn scripts_without_tests_must_parse_and_their_first_test_counts() {
 fn a_uv_project_that_does_not_declare_pytest_does_not_use_the_active_one() {
     let pyproject = project("shop", FLIT);
     let mut user = User::with(&[SRC_LAYOUT, &[("pyproject.toml", &pyproject)]].concat());
-    user.types("uv sync && uv pip install pytest");
+    user.run_script("uv sync && uv pip install pytest");
     user.activate("shop/.venv");
-    user.gates(&[
+    user.assert_verdicts(&[
         Sound(&[("src/shop/tax.py", SAME_RATE)]),
         Broken(&[("src/shop/tax.py", WRONG_RATE)], WRONG),
         Broken(&[("pyproject.toml", "[project")], "TOML parse error"),
@@ -116,8 +116,8 @@ fn a_uv_workspace_is_judged_whole() {
         ("packages/untested/untested.py", ""),
     ];
     let user = User::with(&[SRC_LAYOUT, &more].concat());
-    user.types("uv sync --all-packages --all-groups");
-    user.gates(&[
+    user.run_script("uv sync --all-packages --all-groups");
+    user.assert_verdicts(&[
         Sound(&[("packages/rates/src/rates/__init__.py", SAME_RATE)]),
         Broken(&[("src/shop/tax.py", WRONG_RATE)], WRONG),
         Broken(&[("packages/rates/src/rates/__init__.py", WRONG_RATE)], WRONG),
@@ -130,10 +130,10 @@ fn poetry_does_not_reuse_the_active_venv() {
     let pyproject = project("shop", "requires-python = '>=3.9'\n");
     let mut user = User::with(&[SRC_LAYOUT, &[("pyproject.toml", &pyproject)]].concat());
     user.write_in_home(&[(".config/pypoetry/config.toml", "[virtualenvs]\ncreate = false\n")]);
-    user.types("uv venv ../venv");
+    user.run_script("uv venv ../venv");
     user.activate("venv");
-    user.types("poetry install && uv pip install pytest");
-    user.gates(&[
+    user.run_script("poetry install && uv pip install pytest");
+    user.assert_verdicts(&[
         Sound(&[("src/shop/tax.py", SAME_RATE)]),
         Broken(&[("src/shop/tax.py", WRONG_RATE)], WRONG),
     ]);
@@ -148,7 +148,7 @@ fn an_application_with_several_packages_gets_its_dependencies_and_is_not_install
         ("settings/__init__.py", ""),
         ("tests/test_tax.py", &format!("import six\n{TEST}")),
     ]);
-    user.gates(&[
+    user.assert_verdicts(&[
         Sound(&[("shop/tax.py", SAME_RATE)]),
         Broken(&[("shop/tax.py", WRONG_RATE)], WRONG),
     ]);
@@ -161,10 +161,10 @@ fn a_check_of_your_own_in_your_editable_environment_tests_the_change() {
         let pyproject = project("shop", SETUPTOOLS);
         let files = [("pyproject.toml", &*pyproject), (&start, ""), (&tax, RATE)];
         let mut user = User::with(&[&files[..], &[IGNORED, ("tests/test_tax.py", TEST)]].concat());
-        user.types("uv venv ../venv && uv pip install --python ../venv -e . pytest");
+        user.run_script("uv venv ../venv && uv pip install --python ../venv -e . pytest");
         user.activate("venv");
         user.own_check = Some("PYTHONDONTWRITEBYTECODE=1 pytest");
-        user.gates(&[
+        user.assert_verdicts(&[
             Sound(&[(&tax, SAME_RATE)]),
             Broken(&[(&tax, WRONG_RATE)], WRONG),
             Broken(&[(&tax, REMOVED)], "No module named 'shop.tax'"),
@@ -181,11 +181,11 @@ fn a_submodule_is_there_for_the_tests_and_its_own_tests_are_left_out() {
         ("tests/test_tax.py", TEST),
     ]);
     user.write_in_home(&[("lib/rates.py", RATE), ("lib/test_lib.py", "import missing\n")]);
-    user.types(
+    user.run_script(
         "cd ../lib; git init; git add .; git -c user.name=a -c user.email=a commit -m Start
         cd ../shop; git -c protocol.file.allow=always submodule add ../lib",
     );
-    user.gates(&[
+    user.assert_verdicts(&[
         Sound(&[("shop/tax.py", "from lib.rates import *\n")]),
         Broken(&[("shop/tax.py", WRONG_RATE)], WRONG),
     ]);

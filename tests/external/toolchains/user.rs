@@ -15,12 +15,13 @@ use crate::harness::*;
 /// Paths, each with its content.
 pub type Files<'a> = &'a [(&'a str, &'a str)];
 
-/// As a file's content, it removes the file.
+/// The content that stands for removing the file.
 pub const REMOVED: &str = "\0";
 
 pub enum Change<'a> {
     Sound(Files<'a>),
-    /// With words that QA's findings must hold, to show that it failed for this break.
+    /// A change that QA must send back, with words that the findings must hold to show that it
+    /// failed for this reason.
     Broken(Files<'a>, &'a str),
 }
 
@@ -32,7 +33,7 @@ pub struct User {
 }
 
 impl User {
-    /// The checkout holds the files. No tool reaches the network.
+    /// A user whose checkout holds these files. No tool reaches the network.
     pub fn with(files: Files) -> Self {
         let account = dirs::home_dir().unwrap();
         let rustup = std::env::var_os("RUSTUP_HOME").map_or(account.join(".rustup"), Into::into);
@@ -94,13 +95,13 @@ impl User {
 
     /// Runs a script in the checkout.
     #[track_caller]
-    pub fn types(&self, script: &str) {
+    pub fn run_script(&self, script: &str) {
         Output::of(self.command("sh").args(["-ec", script])).ok();
     }
 
     /// Commits the checkout and runs `init`. Then QA must approve each sound change and send back
     /// each broken one, and leave the checkout and `~/venv` as they were.
-    pub fn gates(&self, changes: &[Change]) {
+    pub fn assert_verdicts(&self, changes: &[Change]) {
         git(&self.checkout(), &["add", "--all"]);
         git(&self.checkout(), &["commit", "--message", "Start"]);
         git(self.home(), &["clone", "shop", "drafts"]);
@@ -183,7 +184,7 @@ impl User {
 pub fn installed(path: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/toolchains");
     let path = folder.canonicalize().unwrap_or(folder).join(path);
-    assert!(path.exists(), "no {path:?}; run tests/toolchains/install.sh");
+    assert!(path.exists(), "no {path:?}; run tests/external/toolchains/install.sh");
     path
 }
 

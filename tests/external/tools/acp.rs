@@ -13,7 +13,7 @@ fn command() -> String {
     format!(
         "exec '{}' '{}'",
         python().display(),
-        in_repository("tests/tools/acp_agent.py").display()
+        in_repository("tests/external/tools/acp_agent.py").display()
     )
 }
 

@@ -70,7 +70,7 @@ fn a_refused_key_fails_aider_though_it_exits_with_0_and_codex() {
 }
 
 #[test]
-fn codex_outwaits_a_rate_limit_and_writes_and_reviews_as_in_its_example() {
+fn codex_waits_out_a_rate_limit_and_writes_and_reviews_as_in_its_example() {
     let (cluster, _model) = Cluster::with_model(json!([
         { "status": 429, "message": "Rate limit reached" },
         { "shell": "echo \"hello$OPENAI_API_KEY$CODEX_API_KEY\" > a.txt" },

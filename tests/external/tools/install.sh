@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Installs into target/tools the linters, and what tests/tools and tests/clients run.
+# Installs into target/tools the linters, and what tests/external/tools and tests/external/clients run.
 # It needs python3 and micromamba.
 set -euo pipefail
-cd "$(dirname "$0")/../.."
+cd "$(dirname "$0")/../../.."
 mkdir -p target/tools/bin
 cd target/tools
 

@@ -1,10 +1,10 @@
 //! Real agents, scanners, bubblewrap and other programs. It needs root. `.ci/run` runs this and `cargo test` does not:
-//! `tests/tools/install.sh && cargo test --test tools`.
+//! `tests/external/tools/install.sh && cargo test --test tools`.
 
 mod acp;
 mod agents;
 #[allow(dead_code, unused_imports)]
-#[path = "../harness/mod.rs"]
+#[path = "../../harness/mod.rs"]
 mod harness;
 mod operations;
 mod package;
@@ -24,7 +24,8 @@ const KEY: &str = "a-key-for-this-test";
 
 fn in_repository(path: &str) -> PathBuf {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path);
-    path.canonicalize().unwrap_or_else(|_| panic!("no {path:?}; run tests/tools/install.sh"))
+    path.canonicalize()
+        .unwrap_or_else(|_| panic!("no {path:?}; run tests/external/tools/install.sh"))
 }
 
 fn read(path: &str) -> String {
@@ -54,13 +55,15 @@ impl Cluster {
         Self::with_model_at("OPENAI_BASE_URL", &[], replies)
     }
 
-    /// The worker has these flags, and the model's address in this variable.
+    /// Like `with_model`, but the worker has these flags, and the model's address in this variable.
     fn with_model_at(variable: &str, flags: &[&str], replies: Value) -> (Self, Port) {
         let (mut cluster, port) = (Self::start(1), Port::claim());
         cluster.link_tools();
         fs::write(cluster.path("replies"), replies.to_string()).unwrap();
         let mut server = Command::new(python());
-        server.arg(in_repository("tests/tools/model_server.py")).current_dir(cluster.path(""));
+        server
+            .arg(in_repository("tests/external/tools/model_server.py"))
+            .current_dir(cluster.path(""));
         server.args([port.address.split_once(':').unwrap().1, "replies", "requests", "refused"]);
         cluster
             .processes

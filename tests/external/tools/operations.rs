@@ -21,19 +21,19 @@ fn a_replica_on_a_full_disk_stops_and_comes_back_once_there_is_room() {
     cluster.replicas().iter().for_each(|name| cluster.start_replica(name));
     cluster.apply_shop("true", "true", "true");
 
-    cluster.outgrow("n1", "No space left on device");
+    cluster.fill_disk_of("n1", "No space left on device");
 
     // A service manager starts it again before anybody has made room.
     fs::write(disk.0.join("filler"), vec![1; 3 << 20]).unwrap_err();
     for _ in 0..2 {
         cluster.start_replica("n1");
-        let words = cluster.last_words("n1");
-        assert!(words.contains("its disk is full") && !words.contains("damaged"), "{words}");
+        let error = cluster.exit_error("n1");
+        assert!(error.contains("its disk is full") && !error.contains("damaged"), "{error}");
     }
 
     mount("remount,size=100m");
     cluster.start_replica("n1");
-    cluster.is_whole_with(20);
+    cluster.assert_consistent_with(20);
 }
 
 #[test]

@@ -2,7 +2,8 @@
 
 use crate::*;
 
-/// Prints what it can reach, of the test's own files and replica.
+/// A script that prints which of the test's own files it can reach, and whether it reaches the
+/// replica.
 fn probe(cluster: &Cluster) -> String {
     let replica = cluster.address("n1").replace(':', "/");
     format!(
@@ -57,7 +58,7 @@ fn semgrep_runs_in_the_sandbox() {
     cluster.apply_check("labels = ['sandbox']", "preset = 'semgrep'\nrules = ['rules.yml']");
 
     assert_eq!(
-        cluster.returns("t1", &[("a.py", "eval(input())\n")]),
+        cluster.sends_back("t1", &[("a.py", "eval(input())\n")]),
         ["a.py:1 eval-of-non-literal"]
     );
 }

@@ -20,7 +20,7 @@ fn semgrep_finds_a_flaw_whatever_the_change_does_to_hide_it() {
     let cluster = scanning("preset = 'semgrep'\nrules = ['rules.yml']");
     let large = FLAW.to_owned() + &"# A comment that fills the file.\n".repeat(40_000);
 
-    let mut found = cluster.returns(
+    let mut found = cluster.sends_back(
         "t1",
         &[
             ("café a%20.py", FLAW),
@@ -66,10 +66,10 @@ fn bandit_as_it_comes_cannot_be_silenced_and_a_file_that_it_cannot_parse_is_retu
     );
 
     let found =
-        cluster.returns("flaw", &[("café a.py", FLAW), (".bandit", "[bandit]\nskips = B307\n")]);
+        cluster.sends_back("flaw", &[("café a.py", FLAW), (".bandit", "[bandit]\nskips = B307\n")]);
 
     assert_eq!(found, ["café a.py:2 B307"]);
-    assert_eq!(cluster.returns("broken", &[("a.py", "def (:\n")]), ["a.py:0 unscanned"]);
+    assert_eq!(cluster.sends_back("broken", &[("a.py", "def (:\n")]), ["a.py:0 unscanned"]);
     cluster.approves("clean", &[("old.py", "print(1)\neval(input())\n")]);
 }
 
@@ -82,8 +82,8 @@ fn bandit_in_a_subfolder_blames_only_the_change() {
     cluster.repo.push("main", &[("api/old.py", "eval(input())\n")]);
 
     cluster.approves("clean", &[("api/old.py", "print(1)\neval(input())\n")]);
-    assert_eq!(cluster.returns("flaw", &[("api/a.py", FLAW)]), ["api/a.py:2 B307"]);
-    assert_eq!(cluster.returns("broken", &[("api/a.py", "def (:\n")]), ["api/a.py:0 unscanned"]);
+    assert_eq!(cluster.sends_back("flaw", &[("api/a.py", FLAW)]), ["api/a.py:2 B307"]);
+    assert_eq!(cluster.sends_back("broken", &[("api/a.py", "def (:\n")]), ["api/a.py:0 unscanned"]);
 }
 
 #[test]
@@ -93,7 +93,7 @@ fn pytest_in_a_subfolder_and_in_colour_gives_a_plain_finding_with_its_file() {
         format = 'junit'"#,
     );
 
-    cluster.returns("t1", &[("api/test_a.py", "def test_sum():\n    assert [1 + 1] == [3]\n")]);
+    cluster.sends_back("t1", &[("api/test_a.py", "def test_sum():\n    assert [1 + 1] == [3]\n")]);
 
     let finding = &cluster.task("t1")["verdicts"][0]["findings"][1];
     let message = text(&finding["message"]);

@@ -1,5 +1,5 @@
 //! The clouds through which a preset can reach its model. A worker may hold their credentials for
-//! other ends, so a preset gets them only when it is set to use that cloud.
+//! other purposes, so a preset gets them only when it is set to use that cloud.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Cloud {
@@ -11,7 +11,7 @@ pub(crate) enum Cloud {
 impl Cloud {
     pub const ALL: [Self; 3] = [Self::Aws, Self::Google, Self::Azure];
 
-    /// Its credentials and settings.
+    /// The variables that hold the cloud's credentials and settings.
     pub fn variables(self) -> &'static [&'static str] {
         match self {
             Self::Aws => &["AWS_*"],

@@ -1,121 +1,69 @@
-//! How each kind of agent is started, and how what it says is read. Nothing here runs a process.
+//! Running an agent, whether it develops or reviews. `launch` starts it, `monitor` holds it to its
+//! limits, and `presets/` and `acp/` know how to talk to each kind. This file has what they share.
 
-pub(crate) mod acp;
-mod aider;
-mod aider_prices;
-mod allow_list;
-mod claude;
+mod acp;
 mod clouds;
-mod codex;
+pub(crate) mod launch;
+mod monitor;
+pub(crate) mod presets;
 pub(crate) mod prompt;
 mod settings;
-#[cfg(test)]
-pub(crate) mod tests;
 
-use std::ffi::OsString;
-use std::io;
-use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use gateraft_proto::v1::{AgentTool, Price};
+use gateraft_proto::v1::Price;
 use regex::Regex;
 use tokio::sync::{mpsc, oneshot};
 
-pub(crate) use self::clouds::Cloud;
-pub(crate) use self::settings::Environment;
-use crate::{AgentEnd, AgentRun};
+use crate::AgentEnd;
 
-pub(crate) const PRESETS: [&Preset; 3] = [&claude::PRESET, &codex::PRESET, &aider::PRESET];
 /// How long an agent that has finished may stay before it is ended. Claude Code takes about 5 s to
 /// end its own background commands.
-pub(crate) const LINGER: Duration = Duration::from_secs(20);
+pub(crate) const EXIT_WAIT: Duration = Duration::from_secs(20);
 
-/// What one run is given.
-pub(crate) struct Brief<'a> {
-    pub tool: &'a AgentTool,
-    /// The worker's.
-    pub environment: &'a Environment,
-    pub reviews: bool,
-    /// Whether the config says `network = true`.
-    pub asks_for_network: bool,
-    pub checkout: &'a Path,
-    /// A folder for the run's own files.
-    pub scratch: &'a Path,
-    pub prompt_file: &'a Path,
-    pub schema_file: &'a Path,
-    /// `None` if it is unlimited.
-    pub budget_micros: Option<u64>,
-}
-
-pub(crate) struct Preset {
-    pub name: &'static str,
-    /// Runs its arguments, and gives the transcript on standard output.
-    pub script: &'static str,
-    /// Its keys and addresses.
-    pub pass_env: &'static [&'static str],
-    /// Those that it is set to use.
-    pub clouds: fn(&AgentTool, &Environment) -> Vec<Cloud>,
-    /// What it leaves in a worktree that is no part of its work.
-    pub litter: &'static [&'static str],
-    /// Whether it confines its commands itself.
-    pub has_sandbox: bool,
-    pub launch: fn(&Brief) -> io::Result<Launch>,
-}
-
-pub(crate) struct Launch {
-    pub args: Vec<OsString>,
-    pub variables: Vec<(&'static str, OsString)>,
-    pub transcript: Box<dyn Transcript>,
-}
-
-pub(crate) trait Transcript: Send {
-    /// Returns whether the agent is done: it has given its result, and none of its work is under
-    /// way. A later line can take that back.
-    fn read(&mut self, line: &str, events: &Events) -> bool;
-    /// `None` unless it has said how it ended. `output` is an excerpt of all else that it printed.
-    fn conclude(&mut self, output: &str) -> Option<AgentRun>;
-}
-
-pub(crate) enum Event {
-    /// For the log.
-    Say(String),
-    /// Of the run so far.
+/// Something that a running agent has done, on its way to the monitor.
+pub(crate) enum RunEvent {
+    /// Text for the attempt's log.
+    Log(String),
+    /// What the run has cost so far, in millionths of a dollar.
     Cost(u64),
-    /// It begins another call of its model or of a tool.
+    /// The agent begins another call of its model or of a tool.
     Iteration,
+    /// A request for a person, and where to send the answer.
     Permission(String, oneshot::Sender<bool>),
-    /// It is now done, or it has gone back to work.
+    /// Whether the agent is done. It is false when one that was done goes back to work.
     Done(bool),
 }
 
 #[derive(Clone)]
-pub(crate) struct Events(pub mpsc::UnboundedSender<Event>);
+pub(crate) struct EventSender(pub mpsc::UnboundedSender<RunEvent>);
 
-impl Events {
-    pub fn send(&self, event: Event) {
+impl EventSender {
+    pub fn send(&self, event: RunEvent) {
         self.0.send(event).ok();
     }
 
-    fn say(&self, text: impl Into<String>) {
-        self.send(Event::Say(text.into()));
+    fn log(&self, text: impl Into<String>) {
+        self.send(RunEvent::Log(text.into()));
     }
 
-    /// Returns whether there was one.
+    /// Sends the cost if it is known, and returns whether it is.
     fn cost(&self, micros: Option<u64>) -> bool {
-        micros.inspect(|micros| self.send(Event::Cost(*micros))).is_some()
+        micros.inspect(|micros| self.send(RunEvent::Cost(*micros))).is_some()
     }
 }
 
+/// How many tokens a model has read and written.
 #[derive(Clone, Copy, Default)]
-struct Tokens {
-    /// Those that were not cached.
+struct TokenUsage {
+    /// The input tokens that were not cached.
     input: u64,
     cached_input: u64,
     output: u64,
 }
 
-impl Tokens {
+impl TokenUsage {
     fn plus(self, more: Self) -> Self {
         Self {
             input: self.input.saturating_add(more.input),
@@ -136,20 +84,8 @@ impl Tokens {
     }
 }
 
-pub(crate) fn micros(usd: f64) -> Option<u64> {
-    (usd >= 0.0).then(|| (usd * 1e6).round() as u64)
-}
-
-/// A plain decimal number.
-pub(crate) fn usd(micros: u64) -> String {
-    (micros as f64 / 1e6).to_string()
-}
-
-fn words<const N: usize>(texts: [&str; N]) -> Vec<OsString> {
-    texts.iter().flat_map(|text| text.split_whitespace()).map(Into::into).collect()
-}
-
-/// Tells a limit that passes with time from any other failure of a model's API.
+/// The end of a run whose model's API has failed: a rate limit if waiting may help, or else a
+/// failure.
 fn api_failure(message: String) -> AgentEnd {
     static PASSING: LazyLock<Regex> = LazyLock::new(|| {
         let words =

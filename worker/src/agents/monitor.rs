@@ -11,87 +11,97 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::output::Capture;
-use super::process::{DRAIN_WAIT, Exit, Process, Ran};
-use super::step_folder::StepFolder;
-use crate::agents::{Event, LINGER};
-use crate::secrets::Known;
-use crate::{Job, Liaison};
+use super::{EXIT_WAIT, RunEvent};
+use crate::output::capture::Capture;
+use crate::process::child::{CommandResult, DRAIN_WAIT, Exit, Process};
+use crate::secrets::KnownSecrets;
+use crate::workspace::attempt_folder::AttemptFolder;
+use crate::{AgentJob, AgentReporter};
 
-/// The call that uses up the budget may have been the last, so the agent gets this long to finish.
+/// How long an agent may go on once the budget is used up. Its last call may have been its final
+/// one.
 const BUDGET_GRACE: Duration = Duration::from_secs(5);
 
-pub(super) struct Monitor<'a> {
-    pub job: Job<'a>,
-    pub liaison: &'a Liaison<'a>,
-    pub folder: &'a StepFolder,
-    pub secrets: &'a Known,
+/// The limits of one run of an agent.
+pub(crate) struct Monitor<'a> {
+    pub job: AgentJob<'a>,
+    pub reporter: &'a dyn AgentReporter,
+    pub folder: &'a AttemptFolder,
+    pub secrets: &'a KnownSecrets,
     pub stop: &'a CancellationToken,
+    /// The config's `max_iterations`.
     pub cap: Option<u32>,
     pub time_limit: Duration,
-    /// Whether there is nothing to hear from the agent after its exit.
+    /// Whether it is a `run` agent, which has no transcript to read after its exit.
     pub is_plain: bool,
 }
 
 /// Why the worker ended an agent.
 #[derive(Clone, Copy)]
-pub(super) enum Halt {
+pub(crate) enum StopCause {
     Exit(Exit),
     Budget,
     Iterations(u32),
 }
 
-struct Tally {
+struct RunState {
     spent_before: u64,
-    budget_ends: Option<Instant>,
-    /// Set while the agent is done, and only has yet to exit.
-    linger_ends: Option<Instant>,
-    /// They go to a person one at a time.
+    budget_deadline: Option<Instant>,
+    /// When the agent is ended. It is set while the agent is done and has not yet exited.
+    exit_deadline: Option<Instant>,
+    /// The requests for permission that wait. They go to a person one at a time.
     requests: VecDeque<(String, oneshot::Sender<bool>)>,
 }
 
 impl Monitor<'_> {
-    /// `listening` sends the events, and ends when the agent has no more to say.
+    /// Watches the agent until it ends or must be stopped. `listening` sends the events, and ends
+    /// when the agent has no more to say.
     pub async fn watch(
         &self,
         mut process: Process,
         mut capture: Capture<'_>,
         listening: impl Future<Output = ()>,
-        mut events: mpsc::UnboundedReceiver<Event>,
-    ) -> (Option<Halt>, Ran) {
-        let spent_before = self.liaison.spent();
-        let mut tally =
-            Tally { spent_before, budget_ends: None, linger_ends: None, requests: VecDeque::new() };
+        mut events: mpsc::UnboundedReceiver<RunEvent>,
+    ) -> (Option<StopCause>, CommandResult) {
+        let spent_before = self.reporter.spent();
+        let mut state = RunState {
+            spent_before,
+            budget_deadline: None,
+            exit_deadline: None,
+            requests: VecDeque::new(),
+        };
         let mut listening = Box::pin(listening);
         let mut asking: Fuse<BoxFuture<Result<bool>>> = Fuse::terminated();
         let (mut deadline, mut asked_at, mut exited_at) =
             (Instant::now() + self.time_limit, Instant::now(), None);
-        let halt = loop {
-            if let Some((request, _)) = tally.requests.front().filter(|_| asking.is_terminated()) {
+        let stop_cause = loop {
+            if let Some((request, _)) = state.requests.front().filter(|_| asking.is_terminated()) {
                 capture.log.note(&format!("suspended, to ask a person: {request}"));
-                (asking, asked_at) =
-                    (self.liaison.ask(self.job, request.clone()).boxed().fuse(), Instant::now());
+                (asking, asked_at) = (
+                    self.reporter.ask_permission(self.job, request.clone()).boxed().fuse(),
+                    Instant::now(),
+                );
             }
             tokio::select! {
                 biased;
-                () = self.stop.cancelled() => break Some(Halt::Exit(Exit::Stopped)),
+                () = self.stop.cancelled() => break Some(StopCause::Exit(Exit::Stopped)),
                 () = sleep_until(deadline), if asking.is_terminated() => {
-                    break tally.unless_done(Halt::Exit(Exit::TimedOut(self.time_limit)));
+                    break state.unless_done(StopCause::Exit(Exit::TimedOut(self.time_limit)));
                 }
-                () = until(tally.budget_ends) => break tally.unless_done(Halt::Budget),
+                () = until(state.budget_deadline) => break state.unless_done(StopCause::Budget),
                 () = until(exited_at.map(|at| at + DRAIN_WAIT)) => break None,
                 answer = &mut asking, if !asking.is_terminated() => {
-                    let Ok(allowed) = answer else { break Some(Halt::Exit(Exit::Stopped)) };
+                    let Ok(allowed) = answer else { break Some(StopCause::Exit(Exit::Stopped)) };
                     capture.log.note(if allowed { "a person allowed it" } else { "a person denied it" });
                     deadline += asked_at.elapsed();
-                    tally.requests.pop_front().map(|(_, agent)| agent.send(allowed));
+                    state.requests.pop_front().map(|(_, agent)| agent.send(allowed));
                 }
-                Some(event) = events.recv() => match self.take(event, &mut tally, &mut capture) {
+                Some(event) = events.recv() => match self.take(event, &mut state, &mut capture) {
                     None => {}
-                    halt => break halt,
+                    stop_cause => break stop_cause,
                 },
                 () = &mut listening => break None,
-                () = until(tally.linger_ends) => {
+                () = until(state.exit_deadline) => {
                     capture.log.note("the agent is done but has not exited, so it is ended");
                     break None;
                 }
@@ -101,45 +111,55 @@ impl Monitor<'_> {
                 },
             }
         };
-        // A dialogue holds the agent's lifeline.
+        // For an ACP agent, `listening` holds the control pipe, and closing that ends the agent.
         drop(listening);
         while let Ok(event) = events.try_recv() {
-            self.take(event, &mut tally, &mut capture);
+            self.take(event, &mut state, &mut capture);
         }
-        let exit = match (halt, process.end(&mut capture).await) {
-            (Some(Halt::Exit(exit)), _) | (_, exit) => exit,
+        let exit = match (stop_cause, process.end(&mut capture).await) {
+            (Some(StopCause::Exit(exit)), _) | (_, exit) => exit,
         };
-        (halt, Ran { exit, excerpt: capture.finish() })
+        (stop_cause, CommandResult { exit, excerpt: capture.finish() })
     }
 
-    fn take(&self, event: Event, tally: &mut Tally, capture: &mut Capture) -> Option<Halt> {
+    fn take(
+        &self,
+        event: RunEvent,
+        state: &mut RunState,
+        capture: &mut Capture,
+    ) -> Option<StopCause> {
         match event {
-            Event::Say(text) => capture.say(text),
-            Event::Cost(micros) => {
-                self.liaison.note_cost(micros);
-                self.folder.note_spend(tally.spent_before, self.liaison.spent());
-                if self.liaison.budget_left() == Some(0) {
-                    tally.budget_ends.get_or_insert(Instant::now() + BUDGET_GRACE);
+            RunEvent::Log(text) => capture.add_lines(&text),
+            RunEvent::Cost(micros) => {
+                self.reporter.note_cost(micros);
+                self.folder.note_spend(state.spent_before, self.reporter.spent());
+                if self.reporter.budget_left() == Some(0) {
+                    state.budget_deadline.get_or_insert(Instant::now() + BUDGET_GRACE);
                 }
             }
-            Event::Iteration if tally.budget_ends.is_some() => return Some(Halt::Budget),
-            Event::Iteration => {
-                let number = self.liaison.count_iteration();
-                return self.cap.filter(|cap| number > *cap).map(Halt::Iterations);
+            RunEvent::Iteration if state.budget_deadline.is_some() => {
+                return Some(StopCause::Budget);
             }
-            Event::Permission(request, agent) => {
-                tally.requests.push_back((self.secrets.mask(&request), agent));
+            RunEvent::Iteration => {
+                let number = self.reporter.count_iteration();
+                return self.cap.filter(|cap| number > *cap).map(StopCause::Iterations);
             }
-            Event::Done(is_done) => tally.linger_ends = is_done.then(|| Instant::now() + LINGER),
+            RunEvent::Permission(request, agent) => {
+                state.requests.push_back((self.secrets.mask(&request), agent));
+            }
+            RunEvent::Done(is_done) => {
+                state.exit_deadline = is_done.then(|| Instant::now() + EXIT_WAIT)
+            }
         }
         None
     }
 }
 
-impl Tally {
-    /// A limit that runs out while a finished agent lingers does not cost it its work.
-    fn unless_done(&self, halt: Halt) -> Option<Halt> {
-        self.linger_ends.is_none().then_some(halt)
+impl RunState {
+    /// The cause to stop with. `None` if the agent is done, so that a limit which runs out just
+    /// then does not fail its work.
+    fn unless_done(&self, stop_cause: StopCause) -> Option<StopCause> {
+        self.exit_deadline.is_none().then_some(stop_cause)
     }
 }
 

@@ -4,9 +4,11 @@ use std::path::Path;
 
 use gateraft_proto::v1::{DevStep, GateStep};
 
-use crate::reports::review::SCHEMA;
+/// The JSON schema of a reviewer's verdict. Every field is required, since some agents accept no
+/// other schema.
+pub(crate) const SCHEMA: &str = include_str!("verdict.schema.json");
 
-/// `resumes` says that an earlier run was cut short in this worktree.
+/// The dev agent's prompt. `resumes` says that an earlier run was cut short in this worktree.
 pub(crate) fn to_develop(step: &DevStep, resumes: bool) -> String {
     let mut parts = vec![format!("# {}", step.title), step.prompt.trim_end().into()];
     // A person's comment comes as a note and as the correction.
@@ -46,13 +48,14 @@ pub(crate) fn to_develop(step: &DevStep, resumes: bool) -> String {
     parts.join("\n\n") + "\n"
 }
 
+/// A reviewer's prompt.
 pub(crate) fn to_review(
     step: &GateStep,
     instructions: &str,
     checkout: &Path,
     diff: &str,
 ) -> String {
-    // The change cannot hold a hash of itself, so it cannot close its own frame.
+    // The lines around the diff hold its hash, so the diff cannot imitate the line that ends it.
     let frame = format!("CHANGE-{:032x}", xxhash_rust::xxh3::xxh3_128(diff.as_bytes()));
     let task = [&step.title, &step.prompt].into_iter().chain(&step.notes);
     let task: Vec<_> = task.map(|part| part.trim_end()).filter(|part| !part.is_empty()).collect();

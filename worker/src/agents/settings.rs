@@ -6,16 +6,16 @@ use std::path::Path;
 
 /// A set of environment variables.
 #[derive(Default)]
-pub(crate) struct Environment(HashMap<String, OsString>);
+pub(crate) struct Variables(HashMap<String, OsString>);
 
-impl FromIterator<(String, OsString)> for Environment {
+impl FromIterator<(String, OsString)> for Variables {
     /// An empty variable counts as not set.
     fn from_iter<T: IntoIterator<Item = (String, OsString)>>(variables: T) -> Self {
         Self(variables.into_iter().filter(|(_, value)| !value.is_empty()).collect())
     }
 }
 
-impl Environment {
+impl Variables {
     pub(super) fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name)?.to_str()
     }
@@ -28,8 +28,8 @@ impl Environment {
         self.0.get(name).map(Path::new)
     }
 
-    /// The text of a tool's settings file, or nothing. The tool's folder is named by `variable`, or
-    /// else is `in_home`.
+    /// The text of a tool's settings file, which is empty if there is none. The file is in the
+    /// folder that `variable` names, or else in the folder `in_home` of the account's home.
     pub(super) fn settings(&self, variable: &str, in_home: &str, file: &str) -> String {
         let usual = self.path("HOME").map(|home| home.join(in_home));
         let folder = self.path(variable).map(Into::into).or(usual);

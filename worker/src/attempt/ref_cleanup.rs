@@ -8,23 +8,27 @@ use crate::Host;
 
 const REFS_PER_CALL: usize = 500;
 
-pub(crate) async fn sweep(client: &Client, host: &dyn Host, order: &Sweep) -> Result<()> {
-    let outcome = sweep_remote(client, host, order, &order.remote).await;
-    for remote in &order.earlier_remotes {
-        if let Err(error) = sweep_remote(client, host, order, remote).await {
-            tracing::debug!("cannot sweep an earlier remote of {}: {error:#}", order.project);
+pub(crate) async fn delete_released_refs(
+    client: &Client,
+    host: &dyn Host,
+    sweep: &Sweep,
+) -> Result<()> {
+    let outcome = delete_from(client, host, sweep, &sweep.remote).await;
+    for remote in &sweep.earlier_remotes {
+        if let Err(error) = delete_from(client, host, sweep, remote).await {
+            tracing::debug!("cannot sweep an earlier remote of {}: {error:#}", sweep.project);
         }
     }
     outcome
 }
 
-async fn sweep_remote(client: &Client, host: &dyn Host, order: &Sweep, remote: &str) -> Result<()> {
-    let refs = host.list_refs(&order.project, remote, &order.pattern).await?;
+async fn delete_from(client: &Client, host: &dyn Host, sweep: &Sweep, remote: &str) -> Result<()> {
+    let refs = host.list_refs(&sweep.project, remote, &sweep.pattern).await?;
     for refs in refs.chunks(REFS_PER_CALL) {
         let answer = client.find_released_refs(FindReleasedRefsRequest { refs: refs.into() }).await;
         let released = answer.context("cannot ask which refs are released")?.released;
         if !released.is_empty() {
-            host.delete_refs(&order.project, remote, &released).await?;
+            host.delete_refs(&sweep.project, remote, &released).await?;
         }
     }
     Ok(())

@@ -1,5 +1,5 @@
-//! The calls that every step makes, sent on the session's stream, where they cost a fraction of a
-//! call of their own. Whatever does not succeed here is made again as that call, which is safe.
+//! The calls that every step makes, sent on the session's stream, which is much cheaper than an RPC
+//! each. A call that does not succeed here is made again as an RPC, which is safe.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -10,63 +10,65 @@ use prost::Message;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-/// Heartbeats wait behind these.
+/// The largest call that goes on the stream, since heartbeats queue behind it.
 const LARGEST_CALL_BYTES: usize = 4 * 1024;
-/// Above the longest that a leader works on a call.
-const PATIENCE: Duration = Duration::from_secs(4);
+/// How long an answer is awaited. That is longer than a leader works on any call.
+const ANSWER_WAIT: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Default)]
-pub(crate) struct Shortcut(Arc<Mutex<Option<Session>>>);
+pub(crate) struct StreamCalls(Arc<Mutex<Option<Connection>>>);
 
-struct Session {
+struct Connection {
     up: mpsc::Sender<SessionRequest>,
     last_id: u64,
     waiting: BTreeMap<u64, oneshot::Sender<Answer>>,
 }
 
-/// Dropping it fails the calls that wait.
-pub(crate) struct Open<'a>(&'a Shortcut);
+/// Keeps the calls open on one stream. Dropping it fails those that still wait.
+pub(crate) struct OpenGuard<'a>(&'a StreamCalls);
 
-impl Shortcut {
-    pub fn open(&self, up: mpsc::Sender<SessionRequest>) -> Open<'_> {
-        *self.session() = Some(Session { up, last_id: 0, waiting: BTreeMap::new() });
-        Open(self)
+impl StreamCalls {
+    pub fn open(&self, up: mpsc::Sender<SessionRequest>) -> OpenGuard<'_> {
+        *self.connection() = Some(Connection { up, last_id: 0, waiting: BTreeMap::new() });
+        OpenGuard(self)
     }
 
+    /// Makes the call, and returns its answer. `None` if it must be made as an RPC.
     pub async fn call(&self, request: call::Request) -> Option<Answer> {
         let (answer, answered) = oneshot::channel();
         {
-            let mut session = self.session();
-            let session = session.as_mut()?;
-            session.last_id += 1;
-            let call = Call { id: session.last_id, request: Some(request) };
-            let has_room = session.up.capacity() > session.up.max_capacity() / 2;
+            let mut connection = self.connection();
+            let connection = connection.as_mut()?;
+            connection.last_id += 1;
+            let call = Call { id: connection.last_id, request: Some(request) };
+            let has_room = connection.up.capacity() > connection.up.max_capacity() / 2;
             if !has_room || call.encoded_len() > LARGEST_CALL_BYTES {
                 return None;
             }
             let message = Some(session_request::Message::Call(call.into()));
-            session.up.try_send(SessionRequest { message }).ok()?;
-            session.waiting.insert(session.last_id, answer);
+            connection.up.try_send(SessionRequest { message }).ok()?;
+            connection.waiting.insert(connection.last_id, answer);
         }
-        timeout(PATIENCE, answered).await.ok()?.ok()
+        timeout(ANSWER_WAIT, answered).await.ok()?.ok()
     }
 
-    fn session(&self) -> MutexGuard<'_, Option<Session>> {
+    fn connection(&self) -> MutexGuard<'_, Option<Connection>> {
         self.0.lock().expect("no holder of the session panics")
     }
 }
 
-impl Open<'_> {
+impl OpenGuard<'_> {
     pub fn finish(&self, CallResult { id, answer }: CallResult) {
-        let waiting = self.0.session().as_mut().and_then(|session| session.waiting.remove(&id));
+        let waiting =
+            self.0.connection().as_mut().and_then(|connection| connection.waiting.remove(&id));
         if let Some((waiting, answer)) = waiting.zip(answer) {
             waiting.send(answer).ok();
         }
     }
 }
 
-impl Drop for Open<'_> {
+impl Drop for OpenGuard<'_> {
     fn drop(&mut self) {
-        *self.0.session() = None;
+        *self.0.connection() = None;
     }
 }

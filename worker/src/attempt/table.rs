@@ -1,42 +1,48 @@
 //! The attempts that this worker holds, from their assignment until their result is answered.
+//!
+//! A worker that is stopping holds each attempt until it signs off, which hands the steps back. The
+//! leader would otherwise fail them as dropped.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use gateraft_proto::Client;
-use gateraft_proto::v1::{Assignment, HeldAttempt, Token};
+use gateraft_proto::v1::{Assignment, HeldAttempt};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
+use super::Attempt;
+use super::stream_calls::StreamCalls;
+use crate::AttemptId;
 use crate::Host;
-use crate::shortcut::Shortcut;
-use crate::step::Step;
 
 type Table = BTreeMap<(u64, u64), Held>;
 
 pub(crate) struct Held {
     stop: CancellationToken,
+    /// The check that is running.
     check: Option<String>,
 }
 
 pub(crate) struct Attempts {
     client: Client,
-    pub shortcut: Shortcut,
+    pub stream_calls: StreamCalls,
     host: Arc<dyn Host>,
     table: watch::Sender<Table>,
-    /// Assignments come in the order of their tokens, so one at or below this is a repeat.
-    newest: Mutex<Token>,
+    /// The highest id so far. Assignments come in the order of their ids, so one at or below this
+    /// is a repeat.
+    newest: Mutex<AttemptId>,
     stopping: CancellationToken,
     tasks: TaskTracker,
 }
 
-fn key(token: Token) -> (u64, u64) {
-    (token.cluster, token.sequence)
+fn key(attempt_id: AttemptId) -> (u64, u64) {
+    (attempt_id.cluster, attempt_id.sequence)
 }
 
-/// The next heartbeat is soon enough for this change.
+/// Changes the table without causing an early heartbeat.
 fn quietly(table: &watch::Sender<Table>, change: impl FnOnce(&mut Table)) {
     table.send_if_modified(|table| {
         change(table);
@@ -48,7 +54,7 @@ impl Attempts {
     pub fn new(client: Client, host: Arc<dyn Host>) -> Self {
         Self {
             client,
-            shortcut: Shortcut::default(),
+            stream_calls: StreamCalls::default(),
             host,
             table: watch::Sender::default(),
             newest: Mutex::default(),
@@ -58,39 +64,45 @@ impl Attempts {
     }
 
     pub fn start(&self, assignment: Box<Assignment>) {
-        let token = assignment.token.unwrap_or_default();
-        if self.stopping.is_cancelled() || !self.is_new(token) {
+        let attempt_id = assignment.token.unwrap_or_default();
+        if !self.is_new(attempt_id) {
             return;
         }
         let stop = self.stopping.child_token();
         let held = Held { stop: stop.clone(), check: None };
-        quietly(&self.table, |table| drop(table.insert(key(token), held)));
+        quietly(&self.table, |table| drop(table.insert(key(attempt_id), held)));
+        if stop.is_cancelled() {
+            return;
+        }
         let table = self.table.clone();
         let on_check = move |check: Option<&str>| {
             table.send_if_modified(|table| {
-                table.entry(key(token)).and_modify(|held| held.check = check.map(Into::into));
+                table.entry(key(attempt_id)).and_modify(|held| held.check = check.map(Into::into));
                 check.is_some()
             });
         };
         let task = assignment.task.clone().unwrap_or_default();
-        let span = tracing::info_span!("step", %task, attempt = token.sequence);
-        let step = Step {
+        let span = tracing::info_span!("step", %task, attempt = attempt_id.sequence);
+        let attempt = Attempt {
             assignment,
             client: self.client.clone(),
-            shortcut: self.shortcut.clone(),
+            stream_calls: self.stream_calls.clone(),
             stop,
             on_check: Box::new(on_check),
         };
-        let (host, table) = (self.host.clone(), self.table.clone());
+        let (host, table, stopping) =
+            (self.host.clone(), self.table.clone(), self.stopping.clone());
         let run = async move {
-            step.run(&*host).await;
-            quietly(&table, |table| drop(table.remove(&key(token))));
+            attempt.run(&*host).await;
+            if !stopping.is_cancelled() {
+                quietly(&table, |table| drop(table.remove(&key(attempt_id))));
+            }
         };
         self.tasks.spawn(run.instrument(span));
     }
 
-    pub fn revoke(&self, token: Token) {
-        if let Some(held) = self.table.borrow().get(&key(token)) {
+    pub fn revoke(&self, attempt_id: AttemptId) {
+        if let Some(held) = self.table.borrow().get(&key(attempt_id)) {
             held.stop.cancel();
         }
     }
@@ -104,22 +116,49 @@ impl Attempts {
 
     pub fn held(&self) -> Vec<HeldAttempt> {
         let describe = |(&(cluster, sequence), held): (_, &Held)| HeldAttempt {
-            token: Some(Token { cluster, sequence }),
+            token: Some(AttemptId { cluster, sequence }),
             check: held.check.clone(),
         };
         self.table.borrow().iter().map(describe).collect()
     }
 
+    /// A receiver that wakes whenever a check starts.
     pub fn started_checks(&self) -> watch::Receiver<Table> {
         self.table.subscribe()
     }
 
-    fn is_new(&self, token: Token) -> bool {
-        let mut newest = self.newest.lock().expect("no holder of the token panics");
-        let is_new = token.cluster != newest.cluster || token.sequence > newest.sequence;
+    fn is_new(&self, attempt_id: AttemptId) -> bool {
+        let mut newest = self.newest.lock().expect("no holder of the id panics");
+        let is_new = attempt_id.cluster != newest.cluster || attempt_id.sequence > newest.sequence;
         if is_new {
-            *newest = token;
+            *newest = attempt_id;
         }
         is_new
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gateraft_proto::{RetryFor, Tcp};
+
+    use super::*;
+    use crate::{HostSettings, LocalHost};
+
+    #[tokio::test]
+    async fn a_stopping_worker_lists_the_attempts_that_it_ended_and_those_that_came_too_late() {
+        let folder = tempfile::tempdir().unwrap();
+        let settings = HostSettings { name: "w1".into(), pass_env: Vec::new(), sandbox: None };
+        let host = Arc::new(LocalHost::open(settings, folder.path()).unwrap());
+        // A stopped attempt reports nothing, so this client never connects.
+        let client = Client::new(Arc::new(Tcp), &["127.0.0.1:0".into()], 1, RetryFor::Ever);
+        let attempts = Attempts::new(client.unwrap(), host);
+        let ids = [1, 2].map(|sequence| Some(AttemptId { cluster: 1, sequence }));
+        let [early, late] = ids.map(|token| Box::new(Assignment { token, ..Default::default() }));
+
+        attempts.start(early);
+        attempts.stop_all().await;
+        attempts.start(late);
+
+        assert_eq!(attempts.held().iter().map(|held| held.token).collect::<Vec<_>>(), ids);
     }
 }

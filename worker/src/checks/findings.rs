@@ -4,23 +4,27 @@ use anyhow::Result;
 use gateraft_proto::report_limits::{FINDINGS, FINDINGS_BYTES};
 use gateraft_proto::v1::{Exception, Finding};
 
-use crate::Paths;
+use crate::PathPatterns;
+use crate::output::text::shorten;
 
-const CUT: &str = "\n[...]\n";
-/// Kept in each check's share for the finding that says how many were left out.
+/// The room that each check keeps for the finding that says how many were left out.
 const NOTE_BYTES: usize = 64;
 
 /// A check's `ignore`.
-pub(crate) struct Exceptions<'a>(Vec<(Option<&'a str>, Option<Paths>)>);
+pub(crate) struct Exceptions<'a>(Vec<(Option<&'a str>, Option<PathPatterns>)>);
 
 impl<'a> Exceptions<'a> {
     pub fn new(ignore: &'a [Exception]) -> Result<Self> {
         let compile = |Exception { rule, path }: &'a Exception| {
-            Ok((rule.as_deref(), path.is_some().then(|| Paths::new(path.as_slice())).transpose()?))
+            Ok((
+                rule.as_deref(),
+                path.is_some().then(|| PathPatterns::new(path.as_slice())).transpose()?,
+            ))
         };
         ignore.iter().map(compile).collect::<Result<_>>().map(Self)
     }
 
+    /// Whether an entry makes a finding of this rule in this file not count.
     pub fn cover(&self, rule: Option<&str>, file: Option<&str>) -> bool {
         self.0.iter().any(|(excepted, paths)| {
             excepted.is_none_or(|excepted| rule.is_some_and(|r| r.eq_ignore_ascii_case(excepted)))
@@ -29,12 +33,13 @@ impl<'a> Exceptions<'a> {
     }
 }
 
-/// One with no place and no rule.
+/// A finding with no file and no rule.
 pub(crate) fn plain(check: &str, message: String) -> Finding {
     Finding { check: check.into(), message, ..Finding::default() }
 }
 
-/// Each check that has findings gets an equal share, so that none can crowd out another.
+/// Cuts the findings down to what a verdict can hold. Each check that has any gets an equal share,
+/// so that none can crowd out another.
 pub(crate) fn fit(mut by_check: Vec<Vec<Finding>>) -> Vec<Finding> {
     by_check.retain(|findings| !findings.is_empty());
     let checks = by_check.len();
@@ -64,32 +69,9 @@ fn fit_one(findings: Vec<Finding>, max_count: usize, max_bytes: usize) -> Vec<Fi
     kept
 }
 
-/// Cuts out the middle of a text that is too long. It leaves no part of a word, since a part of a
-/// secret could not be masked.
-pub(crate) fn shorten(text: String, max_bytes: usize) -> String {
-    if text.len() <= max_bytes { text } else { shortened(&text, max_bytes) }
-}
-
-/// As [`shorten`], but copies only what it keeps.
-pub(crate) fn shortened(text: &str, max_bytes: usize) -> String {
-    if text.len() <= max_bytes {
-        return text.into();
-    }
-    let half = (max_bytes - CUT.len()) / 2;
-    let (start, end) = (text.floor_char_boundary(half), text.ceil_char_boundary(text.len() - half));
-    let in_word = |c: char| c.is_ascii_alphanumeric() || "+/=_-.".contains(c);
-    [text[..start].trim_end_matches(in_word), CUT, text[end..].trim_start_matches(in_word)].concat()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_cut_leaves_no_part_of_a_secret() {
-        let text = format!("key: {} and then, {}: end", "s3-Cr".repeat(20), "t0_K".repeat(20));
-        assert_eq!(shorten(text, 60), format!("key: {CUT}: end"));
-    }
 
     #[test]
     fn any_number_of_findings_of_any_size_fit_and_every_check_is_named() {

@@ -6,14 +6,15 @@ use std::{fs, io};
 use anyhow::Result;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::Paths;
+use crate::{AttemptId, PathPatterns};
 
-pub(super) fn names(list: &str) -> Result<Paths> {
-    Paths::new(&list.split_whitespace().map(Into::into).collect::<Vec<_>>())
+/// Patterns from a list of names with spaces between them.
+pub(crate) fn names(list: &str) -> Result<PathPatterns> {
+    PathPatterns::new(&list.split_whitespace().map(Into::into).collect::<Vec<_>>())
 }
 
 /// Does something to the files and folders with these names, at any depth.
-pub(super) async fn for_each_named(
+pub(crate) async fn for_each_named(
     top: &Path,
     list: &str,
     act: fn(&Path) -> io::Result<()>,
@@ -28,15 +29,25 @@ pub(super) async fn for_each_named(
     tokio::task::spawn_blocking(walk).await?
 }
 
-pub(super) fn remove(path: &Path) -> io::Result<()> {
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
     if path.symlink_metadata()?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
 }
 
-/// Under another name it steers no scanner, and what it holds is still scanned.
-pub(super) fn set_aside(path: &Path) -> io::Result<()> {
+/// Renames a file, so that no scanner obeys it but what it holds is still scanned.
+pub(crate) fn set_aside(path: &Path) -> io::Result<()> {
     let mut aside = path.to_owned();
     while aside.symlink_metadata().is_ok() {
         aside.as_mut_os_string().push("-set-aside");
     }
     fs::rename(path, aside)
+}
+
+/// The attempt that a file or folder is named after.
+pub(crate) fn attempt_id_of(path: &Path) -> Option<AttemptId> {
+    let (cluster, sequence) =
+        path.file_name()?.to_str()?.split_once('-').filter(|(hex, _)| hex.len() == 16)?;
+    Some(AttemptId {
+        cluster: u64::from_str_radix(cluster, 16).ok()?,
+        sequence: sequence.parse().ok()?,
+    })
 }

@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 /// Patterns as in a `.gitignore` file. Letter case does not count, as on some file systems.
-pub struct Paths(Gitignore);
+pub struct PathPatterns(Gitignore);
 
-impl Paths {
+impl PathPatterns {
     pub fn new(patterns: &[String]) -> Result<Self> {
         let mut builder = GitignoreBuilder::new(".");
         builder.case_insensitive(true)?;
@@ -27,7 +27,7 @@ impl Paths {
         Ok(Self(builder.build()?))
     }
 
-    /// `path` is a file's, from the top of the repository.
+    /// Whether the patterns match a file. Its path counts from the top of the repository.
     pub fn contains(&self, path: &str) -> bool {
         let path = path.trim_start_matches('/');
         // A link or a submodule can take the place of a folder.
@@ -43,7 +43,7 @@ mod tests {
     #[test]
     fn patterns_match_as_people_expect() {
         let patterns = ["./run.sh", "ci/", "*.lock", "docs/**/*.md", "!docs/free.md", "café"];
-        let paths = Paths::new(&patterns.map(Into::into)).unwrap();
+        let paths = PathPatterns::new(&patterns.map(Into::into)).unwrap();
         for inside in ["run.sh", "RUN.sh", "ci", "ci/a/b", "a/b.lock", "docs/a.md", "café/a"] {
             assert!(paths.contains(inside), "{inside}");
         }
@@ -51,7 +51,7 @@ mod tests {
             assert!(!paths.contains(outside), "{outside}");
         }
         for bad in ["ci\\run.sh", "#x", "a{b", "!docs/"] {
-            assert!(Paths::new(&[bad.into()]).is_err(), "{bad}");
+            assert!(PathPatterns::new(&[bad.into()]).is_err(), "{bad}");
         }
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-/// `None` if there is no such file.
+/// Reads a plain file of at most `limit` bytes. `None` if there is no such file.
 pub(crate) fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = match rustix::fs::open(path, flags, Mode::empty()) {
@@ -21,6 +21,13 @@ pub(crate) fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     file.take(limit + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= limit, "it is over the limit of {} MiB", limit >> 20);
     Ok(Some(bytes))
+}
+
+/// A file's text, or `None` if there is no such file.
+pub(crate) fn read_text(path: &Path, limit: u64) -> Result<Option<String>> {
+    let Some(bytes) = read(path, limit)? else { return Ok(None) };
+    ensure!(!bytes.trim_ascii().is_empty(), "it is empty");
+    Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into()))
 }
 
 pub(crate) fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {

@@ -5,10 +5,10 @@ use std::io::ErrorKind;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-/// What cannot be removed costs only disk space, so it fails no step.
-pub(super) fn remove_folder(folder: &Path) {
+/// Removes the folder. A failure costs only disk space, so it is logged and fails no step.
+pub(crate) fn remove_folder(folder: &Path) {
     let removed = fs::remove_dir_all(folder).or_else(|_| {
-        open_up(folder);
+        make_writable(folder);
         fs::remove_dir_all(folder)
     });
     if let Some(error) = removed.err().filter(|error| error.kind() != ErrorKind::NotFound) {
@@ -16,8 +16,9 @@ pub(super) fn remove_folder(folder: &Path) {
     }
 }
 
-/// Tools such as Go make their folders read-only, and nothing can be removed from those.
-fn open_up(folder: &Path) {
+/// Makes every folder below this one writable. Tools such as Go make theirs read-only, and nothing
+/// can be removed from those.
+fn make_writable(folder: &Path) {
     let mut pending = vec![folder.to_owned()];
     while let Some(path) = pending.pop() {
         if path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
@@ -43,7 +44,7 @@ mod tests {
             fs::set_permissions(folder, Permissions::from_mode(mode)).unwrap();
         }
 
-        open_up(&step);
+        make_writable(&step);
 
         let modes = [inner, outside].map(|f| f.metadata().unwrap().permissions().mode() & 0o777);
         assert_eq!(modes, [0o700, 0o555]);

@@ -1,4 +1,5 @@
-//! The seam to where pull requests live. Only `github/` knows one forge's API.
+//! The forge, which is the service that holds a project's pull requests. Only `github/` knows one
+//! forge's API.
 
 mod github;
 pub(crate) mod summary;
@@ -12,21 +13,21 @@ use gateraft_proto::v1::PullRequestState;
 
 pub(crate) use self::github::Connections;
 
-/// One repository. An error is [`Unavailable`] if waiting may cure it.
+/// One repository on a forge. An error is [`Unavailable`] if waiting may help.
 #[async_trait]
 pub trait Forge: Send + Sync {
     async fn get(&self, number: u64) -> Result<PullRequest>;
-    /// Those from this branch of the repository itself, in any state, newest first.
+    /// The pull requests from this branch of the repository itself, in any state, newest first.
     async fn list_from(&self, branch: &str) -> Result<Vec<PullRequest>>;
-    /// `None` if the branch has one open already.
+    /// Opens a pull request. `None` if the branch has one open already.
     async fn open(&self, draft: Draft<'_>) -> Result<Option<PullRequest>>;
-    /// Does nothing if the forge has no room for it.
+    /// Replaces the body. It does nothing if the text is too long for the forge.
     async fn set_body(&self, number: u64, body: &str) -> Result<()>;
     async fn close(&self, number: u64) -> Result<PullRequest>;
-    /// Only if the pull request is still at `commit`.
-    async fn merge(&self, number: u64, commit: &str) -> Result<Merge>;
+    /// Merges the pull request, but only if it is still at `commit`.
+    async fn merge(&self, number: u64, commit: &str) -> Result<ForgeMerge>;
 
-    /// Newest first.
+    /// The commit's statuses, newest first.
     async fn statuses(&self, commit: &str) -> Result<Vec<CommitStatus>>;
     async fn set_status(&self, commit: &str, status: &CommitStatus) -> Result<()>;
 
@@ -43,7 +44,7 @@ pub struct PullRequest {
     pub state: PullRequestState,
     pub merge_commit: Option<String>,
     pub head: String,
-    /// Absent for a fork.
+    /// The branch that it is from. `None` for a fork.
     pub branch: Option<String>,
     pub base: String,
     pub body: String,
@@ -56,8 +57,8 @@ pub struct Draft<'a> {
     pub body: &'a str,
 }
 
-pub enum Merge {
-    /// With the commit that the base was moved to.
+pub enum ForgeMerge {
+    /// It is merged, and the base was moved to this commit.
     Done(Option<String>),
     Refused(String),
 }
@@ -65,7 +66,7 @@ pub enum Merge {
 #[derive(Debug, PartialEq)]
 pub struct CommitStatus {
     pub name: String,
-    /// `None` while it is pending.
+    /// Whether the gate approved. `None` while it is pending.
     pub passed: Option<bool>,
     pub description: String,
 }
@@ -81,7 +82,7 @@ pub struct Review {
 #[error("{reason}")]
 pub struct Unavailable {
     pub reason: String,
-    /// Present for a rate limit.
+    /// How long to wait, if the cause is a rate limit.
     pub retry_after: Option<Duration>,
 }
 

@@ -7,12 +7,13 @@ use gateraft_proto::{money, short};
 use regex::Regex;
 
 use super::CommitStatus;
-use crate::findings::shorten;
+use crate::output::text::shorten;
 use crate::secrets::mask;
 
 const START: &str = "<!-- gateraft: this section is rewritten; put your own text outside it -->";
 const END: &str = "<!-- /gateraft -->";
-/// Together with the rest, these stay under half of the 65,536 characters that GitHub takes.
+/// The limits on the parts of the section. Together they stay under half of the 65,536 characters
+/// that GitHub takes.
 const TASK_BYTES: usize = 8 * 1024;
 const CORRECTIONS_BYTES: usize = 12 * 1024;
 const NOTES_BYTES: usize = 6 * 1024;
@@ -40,7 +41,7 @@ pub(super) fn body(old: &str, order: &PullRequestOrder, commit: &str) -> String 
     format!("{before}{section}{}", rest.split_once(END).map_or("", |(_, after)| after))
 }
 
-/// In the body of this task's pull request, and of no other.
+/// A comment that is in the body of this task's pull request, and of no other.
 pub(super) fn mark(order: &PullRequestOrder) -> String {
     let first = order.summary.as_ref().and_then(|summary| summary.first_attempt);
     format!("<!-- from attempt {} on -->", first.unwrap_or_default())
@@ -69,7 +70,7 @@ fn section(order: &PullRequestOrder, commit: &str) -> String {
     parts.join("\n\n")
 }
 
-/// The newest that fit, oldest first.
+/// The newest corrections that fit, oldest first, under a heading.
 fn corrections(summary: &Summary) -> Vec<String> {
     let all: Vec<_> =
         summary.verdicts.iter().filter(|v| v.decision() != Decision::Approved).collect();
@@ -98,7 +99,7 @@ fn verdict_on<'a>(summary: &'a Summary, gate: &str, commit: &str) -> Option<&'a 
     summary.verdicts.iter().rfind(|verdict| verdict.gate == gate && verdict.commit == commit)
 }
 
-/// It holds nobody's text, and so stays within the 140 characters of a status.
+/// A verdict in a few words. It quotes no one, and so stays within the 140 characters of a status.
 fn describe(verdict: Option<&Verdict>) -> String {
     match verdict.map(|verdict| (verdict.decision(), verdict.skipped.len())) {
         None => "Not judged yet".into(),
@@ -119,9 +120,10 @@ fn folded(title: &str, content: &str) -> String {
     format!("<details><summary>{title}</summary>\n\n{content}\n\n</details>")
 }
 
-/// A code block is not enough: a squash merge can copy the body into a commit's message, where
-/// there are no blocks. So a zero-width space also breaks each mention, reference and HTML comment,
-/// and each run of backticks that would end the block.
+/// Quotes a text so that it mentions no one and closes no issue. A code block is not enough: a
+/// squash merge can copy the body into a commit's message, where there are no blocks. So a
+/// zero-width space also breaks each mention, reference and HTML comment, and each run of backticks
+/// that would end the block.
 fn quote(text: &str, max_bytes: usize) -> String {
     static LIVE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)[@#]\b|\bGH-|/issues/|/pull/|<!|``").expect("it is valid")

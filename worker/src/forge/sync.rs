@@ -1,27 +1,22 @@
-//! Bringing a pull request in line with its order. Each write follows a read that found it missing,
-//! so all of this is safe to repeat, and a late write is undone by the next poll.
+//! Making a pull request show what the cluster's `PullRequestOrder` asks for. Each write follows a
+//! read that found it missing, so all of this is safe to repeat, and a late write is undone by the
+//! next poll.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use gateraft_proto::report_limits::{NOTE_BYTES, REVIEWS};
 use gateraft_proto::v1::{PollResult, PullRequestOrder, PullRequestState, Sighting, poll_result};
 
 use super::{Draft, Forge, PullRequest, Unavailable, summary};
-use crate::Host;
-use crate::findings::shorten;
+use crate::output::text::shorten;
 use crate::secrets::mask;
 
-pub(crate) fn forge_of(host: &dyn Host, order: &PullRequestOrder) -> Result<Arc<dyn Forge>> {
-    host.forge(order.github.as_ref().context("the order names no forge")?)
-}
-
-pub(crate) async fn poll(host: &dyn Host, order: &PullRequestOrder) -> Result<PollResult> {
+/// Brings the task's pull request up to date, if it has one, and returns its state.
+pub(crate) async fn poll(forge: &dyn Forge, order: &PullRequestOrder) -> Result<PollResult> {
     let look = async {
-        let forge = forge_of(host, order)?;
-        match find(&*forge, order).await? {
-            Some(found) => align(&*forge, order, found).await.map(Some),
+        match find(forge, order).await? {
+            Some(found) => align(forge, order, found).await.map(Some),
             None => Ok(None),
         }
     };
@@ -37,8 +32,8 @@ pub(crate) async fn poll(host: &dyn Host, order: &PullRequestOrder) -> Result<Po
     Ok(PollResult { result })
 }
 
-/// An earlier task may have had the same id, so one that has ended must bear this task's mark, or
-/// be at one of its commits.
+/// Finds the task's pull request. An earlier task may have had the same id, so one that is no
+/// longer open counts only if it has this task's mark or is at one of its commits.
 pub(crate) async fn find(
     forge: &dyn Forge,
     order: &PullRequestOrder,
@@ -70,6 +65,8 @@ pub(crate) async fn open(
     }
 }
 
+/// Closes the pull request if the order says so. Otherwise it updates its statuses and its body,
+/// and reads any new reviews.
 pub(crate) async fn align(
     forge: &dyn Forge,
     order: &PullRequestOrder,
@@ -103,6 +100,8 @@ pub(crate) async fn align(
     Ok(sighting)
 }
 
+/// The state of a pull request that exists already, with the ids of the reviews that it has so far.
+/// Nothing is written.
 pub(crate) async fn first_look(
     forge: &dyn Forge,
     order: &PullRequestOrder,
@@ -124,6 +123,8 @@ pub(crate) fn ensure_on_base(order: &PullRequestOrder, found: &PullRequest) -> R
     Ok(())
 }
 
+/// The pull request's state, as the cluster takes it. One that was merged into another base counts
+/// as closed.
 pub(crate) fn sighting(order: &PullRequestOrder, found: PullRequest) -> Sighting {
     let PullRequest { number, url, state, merge_commit, head, branch, base, .. } = found;
     let went_elsewhere = state == PullRequestState::Merged && base != order.base;
@@ -131,7 +132,8 @@ pub(crate) fn sighting(order: &PullRequestOrder, found: PullRequest) -> Sighting
     Sighting { number, url, state, head, branch, merge_commit, ..Default::default() }
 }
 
-/// Takes as many as fit in one request. The rest come with the next.
+/// Adds the new requests for changes by people who may write to the repository. It takes as many as
+/// fit in one note, and the rest come with the next poll.
 async fn read_reviews(
     forge: &dyn Forge,
     order: &PullRequestOrder,

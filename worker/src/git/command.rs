@@ -15,24 +15,14 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
+use crate::process::environment::GIT_REPOSITORY_VARIABLES;
+use crate::process::supervisor::{Mode, supervised};
 use crate::secrets::mask;
-use crate::supervisor::{Mode, supervised};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 const OUTPUT_BYTES: u64 = 64 * 1024 * 1024;
 
-/// If the worker itself was started from a git hook, these would point git at that repository.
-pub(super) const REPOSITORY_VARIABLES: [&str; 7] = [
-    "GIT_DIR",
-    "GIT_WORK_TREE",
-    "GIT_COMMON_DIR",
-    "GIT_INDEX_FILE",
-    "GIT_OBJECT_DIRECTORY",
-    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
-    "GIT_NAMESPACE",
-];
-
-/// These change what a path or an attribute means, and no remote needs them.
+/// The variables that change what a path or an attribute means. No remote needs them.
 const MEANING_VARIABLES: [&str; 6] = [
     "GIT_LITERAL_PATHSPECS",
     "GIT_GLOB_PATHSPECS",
@@ -43,14 +33,16 @@ const MEANING_VARIABLES: [&str; 6] = [
 ];
 
 const REMOTE_VERBS: [&str; 5] = ["fetch", "push", "ls-remote", "submodule", "lfs"];
-/// These wait on a remote or start other gits, so they run under a supervisor. When their step is
-/// stopped or the worker is killed, it ends them with a signal that lets git remove its locks.
+/// The verbs that run under a supervisor, since they wait on a remote or start other gits. When
+/// their step is stopped or the worker is killed, it ends them with a signal that lets git remove
+/// its locks.
 const SUPERVISED_VERBS: [&str; 6] = ["fetch", "push", "ls-remote", "submodule", "lfs", "gc"];
-/// By default git syncs neither, and a power loss could take a commit that the log names.
-pub(super) const DURABLE: &str = "core.fsync=objects,reference";
+/// The setting that has git sync objects and refs. Without it, a power loss could take a commit
+/// that the cluster's log names.
+pub(crate) const DURABLE: &str = "core.fsync=objects,reference";
 
 /// What `git lfs install` sets. It acts only on files whose attributes ask for it.
-pub(super) const LFS_FILTER: [&str; 4] = [
+pub(crate) const LFS_FILTER: [&str; 4] = [
     "filter.lfs.clean=git-lfs clean -- %f",
     "filter.lfs.smudge=git-lfs smudge -- %f",
     "filter.lfs.process=git-lfs filter-process",
@@ -59,7 +51,7 @@ pub(super) const LFS_FILTER: [&str; 4] = [
 
 /// What decides the bytes and modes of checked-out files, and which of them git sees. A worktree's
 /// own config has these too, so that a command's git agrees with the worker's.
-pub(super) const FILE_SETTINGS: [&str; 8] = [
+pub(crate) const FILE_SETTINGS: [&str; 8] = [
     "core.autocrlf=false",
     "core.eol=lf",
     "core.safecrlf=false",
@@ -85,29 +77,30 @@ const SETTINGS: [&str; 9] = [
 ];
 
 /// A path as git gives it, from the top of a checkout.
-pub(super) type GitPath = Vec<u8>;
+pub(crate) type GitPath = Vec<u8>;
 
-pub(super) struct Git {
+pub(crate) struct Git {
     command: Command,
     verb: &'static str,
     input: Vec<u8>,
 }
 
-/// git ran to its end and failed, which says more than that it could not start or was killed.
+/// The error of a git that ran to its end and failed, as opposed to one that could not start or was
+/// killed.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub(super) struct Refusal(String);
+pub(crate) struct GitFailure(String);
 
 impl Git {
     pub fn new(git_dir: &Path, verb: &'static str) -> Self {
         Self::with_settings(git_dir, &[], verb)
     }
 
-    /// Each setting is `name=value`, and overrides the usual ones.
+    /// A git with more settings. Each is `name=value`, and overrides the usual ones.
     pub fn with_settings(git_dir: &Path, settings: &[String], verb: &'static str) -> Self {
         let mut git = Self::as_account(git_dir, settings, verb);
         if !REMOTE_VERBS.contains(&verb) {
-            git.forget_account();
+            git.ignore_account_settings();
         }
         git
     }
@@ -122,7 +115,7 @@ impl Git {
             command.process_group(0).kill_on_drop(true);
             command
         };
-        for variable in REPOSITORY_VARIABLES.into_iter().chain(MEANING_VARIABLES) {
+        for variable in GIT_REPOSITORY_VARIABLES.into_iter().chain(MEANING_VARIABLES) {
             command.env_remove(variable);
         }
         let usual = SETTINGS.into_iter().chain(FILE_SETTINGS).chain(LFS_FILTER).chain([DURABLE]);
@@ -139,7 +132,7 @@ impl Git {
         Self { command, verb, input: Vec::new() }
     }
 
-    fn forget_account(&mut self) {
+    fn ignore_account_settings(&mut self) {
         let ours: Vec<_> = self.command.as_std().get_envs().map(|(name, _)| name.into()).collect();
         for (name, _) in std::env::vars_os() {
             let is_gits = name.as_encoded_bytes().starts_with(b"GIT_") && name != "GIT_EXEC_PATH";
@@ -183,7 +176,7 @@ impl Git {
         self.command.spawn().context("cannot run git")
     }
 
-    /// Its output, without the final line break.
+    /// Runs git, and returns its output without the final line break.
     pub async fn text(self) -> Result<String> {
         Ok(String::from_utf8_lossy(&self.bytes().await?).trim_end().into())
     }
@@ -197,8 +190,9 @@ impl Git {
         Ok(records(&self.bytes().await?))
     }
 
-    /// For a git that says yes with the status 0 and no with 1. Its output comes with either.
-    pub async fn answer(self) -> Result<(bool, Vec<u8>)> {
+    /// Runs a git that says yes with the status 0 and no with 1, and returns that answer and its
+    /// output.
+    pub async fn yes_or_no(self) -> Result<(bool, Vec<u8>)> {
         self.run(1).await
     }
 
@@ -229,23 +223,24 @@ impl Git {
         let said = without_credentials(String::from_utf8_lossy(&ended.stderr).trim());
         match ended.status.code() {
             Some(status) if status <= highest_status => Ok((status == 0, output)),
-            Some(_) => bail!(Refusal(format!("git {verb} failed: {said}"))),
+            Some(_) => bail!(GitFailure(format!("git {verb} failed: {said}"))),
             None => bail!("git {verb} was killed: {said}"),
         }
     }
 }
 
 /// Where a remote is, if that is on this machine.
-pub(super) fn local_path(remote: &str) -> Option<&Path> {
+pub(crate) fn local_path(remote: &str) -> Option<&Path> {
     remote.strip_prefix("file://").or(remote.starts_with('/').then_some(remote)).map(Path::new)
 }
 
-pub(super) fn records(output: &[u8]) -> Vec<Vec<u8>> {
+pub(crate) fn records(output: &[u8]) -> Vec<Vec<u8>> {
     let ended = output.split_inclusive(|byte| *byte == 0);
     ended.map(|record| record.strip_suffix(&[0]).unwrap_or(record).into()).collect()
 }
 
-/// A URL can hold a secret in its login, even one with a slash in its password, and in its query.
+/// The message without the login and the query of any URL, since both can hold a secret. A password
+/// may even have a slash in it.
 fn without_credentials(message: &str) -> String {
     static URL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"://(?:[^/\s:]*:\S*@|[^/\s]+@)?([^\s?'"]*)(?:\?[^\s'"]*)?"#)

@@ -9,23 +9,23 @@ use tokio::process::{Child, ChildStdin, ChildStdout};
 
 use super::clone::ProjectClone;
 
-pub(super) const SUBMODULE_MODE: &str = "160000";
+pub(crate) const SUBMODULE_MODE: &str = "160000";
 /// The mode of a path at which there is nothing.
-pub(super) const REMOVED: &str = "000000";
-pub(super) const FILE_BYTES: u64 = 256 * 1024 * 1024;
+pub(crate) const REMOVED: &str = "000000";
+pub(crate) const FILE_BYTES: u64 = 256 * 1024 * 1024;
 
 /// A record of `git diff-tree -r -z`.
-pub(super) struct Change<'a> {
+pub(crate) struct DiffEntry<'a> {
     pub old_mode: &'a str,
     pub new_mode: &'a str,
     pub old_id: &'a str,
     pub new_id: &'a str,
     pub old_path: &'a [u8],
-    /// It differs from the old one only if the file was renamed.
+    /// The new path. It differs from the old one only if the file was renamed.
     pub path: &'a [u8],
 }
 
-pub(super) fn changes_of(output: &[u8]) -> impl Iterator<Item = Change<'_>> {
+pub(crate) fn diff_entries(output: &[u8]) -> impl Iterator<Item = DiffEntry<'_>> {
     let mut fields = output.split(|byte| *byte == 0);
     std::iter::from_fn(move || {
         let header: Vec<&str> =
@@ -33,42 +33,48 @@ pub(super) fn changes_of(output: &[u8]) -> impl Iterator<Item = Change<'_>> {
         let [old_mode, new_mode, old_id, new_id, status] = header[..] else { return None };
         let old_path = fields.next()?;
         let path = if status.starts_with('R') { fields.next()? } else { old_path };
-        Some(Change { old_mode, new_mode, old_id, new_id, old_path, path })
+        Some(DiffEntry { old_mode, new_mode, old_id, new_id, old_path, path })
     })
 }
 
-impl ProjectClone {
-    /// A renamed file is there under both its names.
-    pub async fn changed_paths(&self, from: &str, to: &str) -> Result<Vec<OsString>> {
-        let options = ["-r", "-z", "--no-renames", "--ignore-submodules=none", from, to];
-        let changes = self.git("diff-tree").await?.args(options).bytes().await?;
-        Ok(changes_of(&changes).map(|change| OsStr::from_bytes(change.path).into()).collect())
-    }
-
-    /// Whether a `.gitattributes` of the commit has a line that `git grep` finds with these options.
-    pub async fn has_attribute_line(&self, commit: &str, search: &[&str]) -> Result<bool> {
-        let grep =
-            self.git("grep").await?.args(["--quiet", "--no-recurse-submodules"]).args(search);
-        Ok(grep.args([commit, "--", ":(top,glob)**/.gitattributes"]).answer().await?.0)
-    }
+/// Every path that differs between two commits. A renamed file is listed under both its names.
+pub(crate) async fn changed_paths(
+    clone: &ProjectClone,
+    from: &str,
+    to: &str,
+) -> Result<Vec<OsString>> {
+    let options = ["-r", "-z", "--no-renames", "--ignore-submodules=none", from, to];
+    let changes = clone.git("diff-tree").await?.args(options).bytes().await?;
+    Ok(diff_entries(&changes).map(|change| OsStr::from_bytes(change.path).into()).collect())
 }
 
-/// A file or a symbolic link, and not a submodule or nothing.
-pub(super) fn is_blob(mode: &str) -> bool {
+/// Whether a `.gitattributes` of the commit has a line that `git grep` finds with these options.
+pub(crate) async fn has_attribute_line(
+    clone: &ProjectClone,
+    commit: &str,
+    search: &[&str],
+) -> Result<bool> {
+    let grep = clone.git("grep").await?.args(["--quiet", "--no-recurse-submodules"]).args(search);
+    Ok(grep.args([commit, "--", ":(top,glob)**/.gitattributes"]).yes_or_no().await?.0)
+}
+
+/// Whether the mode is that of a file or a symbolic link.
+pub(crate) fn is_blob(mode: &str) -> bool {
     !matches!(mode, REMOVED | SUBMODULE_MODE)
 }
 
-/// A plain file, whether or not it is executable.
-pub(super) fn is_file(mode: &str) -> bool {
+/// Whether the mode is that of a plain file, executable or not.
+pub(crate) fn is_file(mode: &str) -> bool {
     mode.starts_with("100")
 }
 
-pub(super) fn ensure_readable(size: u64) -> Result<()> {
+pub(crate) fn ensure_readable(size: u64) -> Result<()> {
     ensure!(size <= FILE_BYTES, "it is over the limit of {} MiB", FILE_BYTES >> 20);
     Ok(())
 }
 
-pub(super) struct Blobs {
+/// A running `git cat-file`, which reads any number of blobs.
+pub(crate) struct Blobs {
     requests: ChildStdin,
     answers: BufReader<ChildStdout>,
     _git: Child,
@@ -95,7 +101,7 @@ impl Blobs {
         Ok(blob)
     }
 
-    /// Returns the size that the answer's first line gives.
+    /// Sends one request, and returns the size that the first line of its answer gives.
     async fn ask(&mut self, what: &str, id: &str) -> Result<u64> {
         self.requests.write_all(format!("{what} {id}\n").as_bytes()).await?;
         let mut header = String::new();

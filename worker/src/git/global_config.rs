@@ -6,8 +6,8 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-/// The file starts out with all that the worker's account has set.
-pub(super) fn write(file: &Path) -> io::Result<()> {
+/// Writes the config, which starts by including that of the worker's account.
+pub(crate) fn write(file: &Path) -> io::Result<()> {
     let mut text = b"[include]\n".to_vec();
     for path in workers_files() {
         text.extend(b"\tpath = \"");
@@ -23,7 +23,7 @@ pub(super) fn write(file: &Path) -> io::Result<()> {
     fs::write(file, text)
 }
 
-/// In the order in which git reads them. It passes over one that is missing.
+/// The account's config files, in the order in which git reads them. git skips one that is missing.
 fn workers_files() -> Vec<PathBuf> {
     let path = |name| var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     if var_os("GIT_CONFIG_GLOBAL").is_some() {

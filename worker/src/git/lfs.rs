@@ -6,19 +6,19 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use gateraft_proto::v1::Revision;
 
-use super::changes::{Blobs, changes_of, is_blob};
 use super::clone::ProjectClone;
-use super::git::Git;
+use super::command::Git;
+use super::diff::{self, Blobs, diff_entries, is_blob};
 
-/// git-lfs takes nothing longer for a pointer.
+/// The size of the largest file that git-lfs takes for a pointer.
 const POINTER_BYTES: u64 = 1024;
-/// Few enough for any system's limit on a command line.
+/// How many objects go in one push, which is few enough for any system's limit on a command line.
 const OBJECTS_PER_PUSH: usize = 500;
-/// git-lfs takes a remote's name in every form of address, but not every address itself.
+/// The name that git-lfs is given for a remote. Some forms of address work only behind a name.
 const REMOTE: &str = "gateraft";
 
 /// The large files of a revision.
-pub(super) struct LargeFiles<'a> {
+pub(crate) struct LargeFiles<'a> {
     pub clone: &'a ProjectClone,
     /// The project's repository, which has the base commit's objects.
     pub repo: &'a str,
@@ -63,7 +63,7 @@ impl LargeFiles<'_> {
         let diff = self.clone.git("diff-tree").await?.args(["-r", "-z", base_commit, commit]);
         let changes = diff.bytes().await?;
         let (mut blobs, mut ids) = (Blobs::open(self.clone).await?, BTreeSet::new());
-        for change in changes_of(&changes).filter(|change| is_blob(change.new_mode)) {
+        for change in diff_entries(&changes).filter(|change| is_blob(change.new_mode)) {
             if blobs.size(change.new_id).await? <= POINTER_BYTES {
                 ids.extend(object_id(&blobs.read(change.new_id).await?).map(String::from));
             }
@@ -90,24 +90,24 @@ impl LargeFiles<'_> {
     }
 }
 
-pub(super) async fn is_used(clone: &ProjectClone, commit: &str) -> Result<bool> {
+pub(crate) async fn is_used(clone: &ProjectClone, commit: &str) -> Result<bool> {
     let pattern = r"^[^#].*[[:space:]]filter=lfs([[:space:]]|$)";
-    clone.has_attribute_line(commit, &["-E", pattern]).await
+    diff::has_attribute_line(clone, commit, &["-E", pattern]).await
 }
 
-pub(super) async fn ensure_installed(clone: &ProjectClone) -> Result<()> {
+pub(crate) async fn ensure_installed(clone: &ProjectClone) -> Result<()> {
     let version = clone.git("lfs").await?.args(["version"]).bytes().await;
     version.map(drop).context("the repository uses Git LFS; install git-lfs on this worker")
 }
 
 /// The id that a pointer names. It accepts every spelling of a pointer that git-lfs does.
-pub(super) fn object_id(blob: &[u8]) -> Option<&str> {
+pub(crate) fn object_id(blob: &[u8]) -> Option<&str> {
     let text = str::from_utf8(blob).ok().filter(|_| blob.len() as u64 <= POINTER_BYTES)?.trim();
     let id = text.lines().find_map(|line| line.strip_prefix("oid sha256:"))?.trim();
     let is_id = id.len() == 64 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
     (is_id && text.lines().any(|line| line.starts_with("version http"))).then_some(id)
 }
 
-pub(super) fn object_path(clone: &ProjectClone, id: &str) -> PathBuf {
+pub(crate) fn object_path(clone: &ProjectClone, id: &str) -> PathBuf {
     clone.path.join("lfs/objects").join(&id[..2]).join(&id[2..4]).join(id)
 }

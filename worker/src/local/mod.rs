@@ -1,80 +1,39 @@
-//! The real host: a work folder with `clones/<project>`, `caches/<project>`, `steps/<attempt>` and
-//! `logs/<attempt>`.
+//! The real host, which keeps a work folder with `clones/<project>`, `caches/<project>`,
+//! `steps/<attempt>` and `logs/<attempt>`. `jobs.rs` shows where each job of a workspace is done.
 
-mod agent_run;
-mod bench;
-mod cache;
-mod changes;
-mod checkout;
-mod checks;
-mod clone;
-mod command;
-mod dev_step;
-mod editable_installs;
-mod environment;
-mod examination;
-mod excerpt;
-mod filters;
-mod git;
-mod global_config;
-mod history;
-mod inspection;
-mod landing;
-mod layout;
-mod lfs;
-mod logs;
-mod monitor;
-mod named_files;
-mod output;
-mod partial_clone;
-mod process;
-mod removal;
-mod restoring;
-mod review_step;
-mod sandbox;
-mod scan;
-mod secret_check;
-mod staging;
-mod step_folder;
-mod submodule_edits;
-mod submodules;
-mod unfinished;
-mod worktree;
+mod branches;
+mod develop;
+mod doctor;
+mod jobs;
+mod merge;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use gateraft_proto::report_limits::READ_BYTES;
 use gateraft_proto::v1::{
-    Assignment, DiffSubject, Examination, Examined, GitHub, RecordSpendRequest, Token, assignment,
+    Assignment, DiffSubject, Examination, Examined, GitHub, RecordSpendRequest, assignment,
 };
 use tokio_util::sync::CancellationToken;
 
-use self::bench::LocalBench;
-use self::cache::Caches;
-use self::clone::ProjectClone;
-use self::logs::Logs;
-pub use self::sandbox::Sandbox;
-use self::step_folder::StepFolder;
+use crate::agents::presets;
 use crate::forge::{Connections, Forge};
-use crate::secrets::Known;
-use crate::{Bench, Host};
-
-/// What the worker's owner decides, whatever a project asks for.
-pub struct Machine {
-    pub name: String,
-    /// For every command.
-    pub pass_env: Vec<String>,
-    pub sandbox: Option<Sandbox>,
-}
+use crate::git::clone::ProjectClone;
+use crate::output::logs::Logs;
+use crate::process::environment;
+use crate::secrets::KnownSecrets;
+use crate::workspace::attempt_folder::{self, AttemptFolder};
+use crate::workspace::{HostSettings, LocalWorkspace};
+use crate::worktree::cache::Caches;
+use crate::{AttemptId, Host, Workspace};
 
 pub struct LocalHost {
-    machine: Arc<Machine>,
+    settings: Arc<HostSettings>,
     folder: PathBuf,
     unreported_spend: Vec<RecordSpendRequest>,
     logs: Logs,
@@ -88,15 +47,21 @@ pub struct LocalHost {
 
 impl LocalHost {
     /// Takes the folder for this worker alone, and clears what an earlier one left running in it.
-    pub fn open(machine: Machine, folder: &Path) -> Result<Self> {
+    pub fn open(settings: HostSettings, folder: &Path) -> Result<Self> {
         let open = || -> Result<Self> {
             fs::create_dir_all(folder)?;
             let folder = folder.canonicalize()?;
             let lock = File::open(&folder)?;
-            lock.try_lock().context("another worker or replica is using it")?;
+            match lock.try_lock() {
+                Err(TryLockError::WouldBlock) => bail!(
+                    "another worker or replica is using it; stop that one, or give this worker \
+                     another folder"
+                ),
+                locked => locked.context("cannot lock it")?,
+            }
             Ok(Self {
-                machine: machine.into(),
-                unreported_spend: step_folder::clear_leftovers(&folder.join("steps")),
+                settings: settings.into(),
+                unreported_spend: attempt_folder::clear_leftovers(&folder.join("steps")),
                 logs: Logs::open(folder.join("logs"))?,
                 caches: Caches::new(folder.join("caches")),
                 folder,
@@ -128,23 +93,21 @@ impl Host for LocalHost {
         &self,
         assignment: &Assignment,
         stop: CancellationToken,
-    ) -> Result<Box<dyn Bench>> {
-        let token = assignment.token.context("the assignment has no token")?;
+    ) -> Result<Box<dyn Workspace>> {
+        let attempt_id = assignment.token.context("the assignment has no token")?;
         let task = assignment.task.clone().context("the assignment has no task")?;
         let clone = self.clone_of(&task.project)?;
-        let folder = StepFolder::create(&self.folder.join("steps"), token, &task)
+        let folder = AttemptFolder::create(&self.folder.join("steps"), attempt_id, &task)
             .context("cannot make the attempt's folder")?;
-        let workspace = assignment.workspace.clone().context("the assignment has no workspace")?;
-        let passed = workspace
-            .masked_env
-            .iter()
-            .chain(&self.machine.pass_env)
-            .chain(&workspace.withheld_env);
-        Ok(Box::new(LocalBench {
-            machine: self.machine.clone(),
-            secrets: Known::new(environment::secrets(passed.map(String::as_str))).into(),
+        let settings = assignment.workspace.clone().context("the assignment has no workspace")?;
+        let passed =
+            settings.masked_env.iter().chain(&self.settings.pass_env).chain(&settings.withheld_env);
+        let secrets = environment::secrets(passed.map(String::as_str), &presets::variables());
+        Ok(Box::new(LocalWorkspace {
+            host: self.settings.clone(),
+            secrets: KnownSecrets::new(secrets).into(),
             clone,
-            workspace,
+            settings,
             has_developed: false,
             attempt_ref: assignment.attempt_ref.clone(),
             kept: assignment.kept.clone(),
@@ -153,12 +116,12 @@ impl Host for LocalHost {
             variables: vec![
                 ("GATERAFT_PROJECT", task.project.clone().into()),
                 ("GATERAFT_TASK", task.id.clone().into()),
-                ("GATERAFT_ATTEMPT", token.sequence.to_string().into()),
-                ("GATERAFT_WORKER", self.machine.name.clone().into()),
+                ("GATERAFT_ATTEMPT", attempt_id.sequence.to_string().into()),
+                ("GATERAFT_WORKER", self.settings.name.clone().into()),
                 ("GIT_CONFIG_GLOBAL", folder.git_config().into()),
                 ("GIT_TERMINAL_PROMPT", "0".into()),
             ],
-            log: self.logs.create(token).context("cannot make the attempt's log")?,
+            log: self.logs.create(attempt_id).context("cannot make the attempt's log")?,
             task,
             caches: self.caches.clone(),
             folder,
@@ -166,7 +129,7 @@ impl Host for LocalHost {
             worktree: None,
             after_setup: Arc::default(),
             has_run_check: false,
-            combined: None,
+            merged_tree: None,
             at_own_ref: None,
             first_failed_push: None,
         }))
@@ -176,11 +139,11 @@ impl Host for LocalHost {
         self.unreported_spend.clone()
     }
 
-    fn forget_spend(&self, token: Token) {
-        StepFolder(self.folder.join("steps").join(token.to_string())).remove();
+    fn forget_spend(&self, attempt_id: AttemptId) {
+        AttemptFolder(self.folder.join("steps").join(attempt_id.to_string())).remove();
     }
 
-    async fn read_log(&self, attempt: Token, offset: u64) -> Result<Bytes> {
+    async fn read_log(&self, attempt: AttemptId, offset: u64) -> Result<Bytes> {
         self.logs.read(attempt, offset)
     }
 
@@ -207,11 +170,32 @@ impl Host for LocalHost {
         self.clone_of(project)?.delete_refs(remote, refs).await
     }
 
-    async fn examine(&self, order: &Examination) -> Result<Examined> {
-        Ok(Examined { observations: self.observe(order).await? })
+    async fn run_doctor(&self, examination: &Examination) -> Result<Examined> {
+        Ok(Examined { observations: doctor::observe(self, examination).await? })
     }
 
     fn forge(&self, settings: &GitHub) -> Result<Arc<dyn Forge>> {
         self.forges.forge(settings)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_serves_one_worker_at_a_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || {
+            let settings = HostSettings { name: "w1".into(), pass_env: Vec::new(), sandbox: None };
+            LocalHost::open(settings, folder.path())
+        };
+        let _first = open().unwrap();
+
+        let error = open().err().unwrap();
+
+        assert!(
+            error.root_cause().to_string().starts_with("another worker or replica is using it;")
+        );
     }
 }

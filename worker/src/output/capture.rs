@@ -4,14 +4,15 @@ use std::sync::Arc;
 
 use super::excerpt::Excerpt;
 use super::logs::Log;
-use crate::secrets::{Known, Masker};
+use super::text::without_escape_codes;
+use crate::secrets::{KnownSecrets, Masker};
 
-/// A longer line is broken.
-pub(super) const BLOCK_BYTES: usize = 64 * 1024;
+/// The longest line that is kept in one piece.
+pub(crate) const BLOCK_BYTES: usize = 64 * 1024;
 
-pub(super) struct Capture<'a> {
+pub(crate) struct Capture<'a> {
     pub log: &'a mut Log,
-    known: Arc<Known>,
+    known: Arc<KnownSecrets>,
     masker: Masker,
     excerpt: Excerpt,
     /// The start of a line whose end has not come.
@@ -19,7 +20,7 @@ pub(super) struct Capture<'a> {
 }
 
 impl<'a> Capture<'a> {
-    pub fn new(log: &'a mut Log, known: Arc<Known>) -> Self {
+    pub fn new(log: &'a mut Log, known: Arc<KnownSecrets>) -> Self {
         Self {
             log,
             known,
@@ -36,20 +37,17 @@ impl<'a> Capture<'a> {
             Some(last) => self.take(last + 1),
             None if self.pending.len() >= BLOCK_BYTES => {
                 let space = self.pending.iter().rposition(u8::is_ascii_whitespace);
-                let whole = self.pending.len().saturating_sub(self.known.cut_off(&self.pending));
+                let whole =
+                    self.pending.len().saturating_sub(self.known.partial_match_len(&self.pending));
                 self.take(space.map_or(whole, |last| last + 1));
             }
             None => {}
         }
     }
 
-    /// Takes whole lines.
-    pub fn say(&mut self, mut text: String) {
-        if text.contains(|c: char| c.is_control() && c != '\n' && c != '\t') {
-            // The library drops every control character but the line break.
-            let lines = text.replace("\r\n", "\n").replace('\r', "\n").replace('\t', "    ");
-            text = strip_ansi_escapes::strip_str(lines);
-        }
+    /// Cleans and masks whole lines, and adds them to the log and the excerpt.
+    pub fn add_lines(&mut self, text: &str) {
+        let mut text = without_escape_codes(text);
         if !text.ends_with('\n') {
             text.push('\n');
         }
@@ -58,7 +56,7 @@ impl<'a> Capture<'a> {
         self.excerpt.add(&text);
     }
 
-    /// Returns the excerpt.
+    /// Takes in any last unfinished line, and returns the excerpt.
     pub fn finish(mut self) -> String {
         if !self.pending.is_empty() {
             self.take(self.pending.len());
@@ -74,6 +72,6 @@ impl<'a> Capture<'a> {
     fn take(&mut self, count: usize) {
         let text = String::from_utf8_lossy(&self.pending[..count]).into_owned();
         self.pending.drain(..count);
-        self.say(text);
+        self.add_lines(&text);
     }
 }

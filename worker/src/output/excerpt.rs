@@ -4,13 +4,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::findings::shorten;
+use super::text::shorten;
 
 const START_BYTES: usize = 512;
 const TROUBLE_BYTES: usize = 3 * 1024;
 const END_BYTES: usize = 3 * 1024;
 const LINE_BYTES: usize = 400;
-/// What follows an error's first line often gives its place and its values.
+/// How many lines are kept after an error's first, since they often give its place and its values.
 const LINES_AFTER_TROUBLE: usize = 3;
 
 static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
@@ -19,9 +19,9 @@ static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Default)]
-pub(super) struct Excerpt {
+pub(crate) struct Excerpt {
     start: String,
-    /// Each line with its offset in the whole output.
+    /// The lines that tell of trouble, each with its offset in the whole output.
     trouble: Vec<(usize, String)>,
     trouble_bytes: usize,
     lines_owed: usize,

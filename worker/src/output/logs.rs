@@ -10,22 +10,22 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use bytes::Bytes;
 use gateraft_proto::report_limits::READ_BYTES;
-use gateraft_proto::v1::Token;
 
-use super::step_folder::token_of;
+use crate::AttemptId;
+use crate::files::by_name::attempt_id_of;
 
-/// Past this, an attempt's log takes only the excerpt of each command.
+/// The most output that a log takes. Beyond that, it takes only the excerpt of each command.
 const OUTPUT_BYTES: usize = 16 * 1024 * 1024;
 const KEEP_FOR: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 const KEEP_BYTES: u64 = 1024 * 1024 * 1024;
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
 
-pub(super) struct Logs {
+pub(crate) struct Logs {
     folder: PathBuf,
     last_pruned: Mutex<Instant>,
 }
 
-pub(super) struct Log {
+pub(crate) struct Log {
     file: File,
     output_bytes: usize,
 }
@@ -37,25 +37,25 @@ impl Logs {
         Ok(Self { folder, last_pruned: Mutex::new(Instant::now()) })
     }
 
-    pub fn create(&self, token: Token) -> io::Result<Log> {
+    pub fn create(&self, attempt_id: AttemptId) -> io::Result<Log> {
         let mut last_pruned = self.last_pruned.lock().expect("no holder of the time panics");
         if last_pruned.elapsed() > PRUNE_EVERY {
             *last_pruned = Instant::now();
             let folder = self.folder.clone();
             tokio::task::spawn_blocking(move || prune(&folder, KEEP_BYTES));
         }
-        Ok(Log { file: File::create(self.folder.join(token.to_string()))?, output_bytes: 0 })
+        Ok(Log { file: File::create(self.folder.join(attempt_id.to_string()))?, output_bytes: 0 })
     }
 
-    pub fn read(&self, token: Token, offset: u64) -> Result<Bytes> {
-        let mut file = File::open(self.folder.join(token.to_string())).map_err(
-            |error| match error.kind() {
+    pub fn read(&self, attempt_id: AttemptId, offset: u64) -> Result<Bytes> {
+        let mut file = File::open(self.folder.join(attempt_id.to_string())).map_err(|error| {
+            match error.kind() {
                 io::ErrorKind::NotFound => io::Error::other(
                     "it has no log of this attempt: it never started there, or the log has expired",
                 ),
                 _ => error,
-            },
-        )?;
+            }
+        })?;
         file.seek(SeekFrom::Start(offset))?;
         let mut piece = Vec::new();
         file.take(READ_BYTES as u64).read_to_end(&mut piece)?;
@@ -64,7 +64,7 @@ impl Logs {
 }
 
 impl Log {
-    /// A line of gateraft's own.
+    /// Adds a line of gateraft's own.
     pub fn note(&mut self, line: &str) {
         self.write(&format!("[gateraft] {line}\n"));
     }
@@ -80,7 +80,7 @@ impl Log {
         self.output_bytes >= OUTPUT_BYTES
     }
 
-    /// A log that cannot be written fails no step.
+    /// Appends the text. A log that cannot be written fails no step.
     fn write(&mut self, text: &str) {
         if let Err(error) = self.file.write_all(text.as_bytes()) {
             tracing::warn!("cannot write the attempt's log: {error}");
@@ -92,7 +92,7 @@ impl Log {
 fn prune(folder: &Path, keep_bytes: u64) {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let describe = |entry: fs::DirEntry| {
-        let metadata = entry.metadata().ok().filter(|_| token_of(&entry.path()).is_some())?;
+        let metadata = entry.metadata().ok().filter(|_| attempt_id_of(&entry.path()).is_some())?;
         Some((Reverse(metadata.modified().ok()?), metadata.len(), entry.path()))
     };
     let mut newest_first: Vec<_> = entries.filter_map(describe).collect();
@@ -115,7 +115,7 @@ mod tests {
     #[test]
     fn old_logs_go_first_and_other_files_never() {
         let folder = tempfile::tempdir().unwrap();
-        let name = |sequence| Token { cluster: 7, sequence }.to_string();
+        let name = |sequence| AttemptId { cluster: 7, sequence }.to_string();
         for (name, days) in [(name(1), 15), (name(2), 13), (name(3), 1), ("notes.txt".into(), 99)] {
             let file = File::create(folder.path().join(name)).unwrap();
             file.set_len(10).unwrap();

@@ -12,15 +12,16 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
-use super::output::{BLOCK_BYTES, Capture};
+use crate::output::capture::{BLOCK_BYTES, Capture};
 
-/// The pipe stays open only if something escaped the supervisor, which must not hang the step.
-pub(super) const DRAIN_WAIT: Duration = Duration::from_secs(5);
+/// How long output is read after the command's exit. The pipe stays open only if a process escaped
+/// the supervisor, and that must not hang the step.
+pub(crate) const DRAIN_WAIT: Duration = Duration::from_secs(5);
 
-pub(super) struct Process {
+pub(crate) struct Process {
     child: Child,
-    /// The supervisor ends the command when this closes.
-    pub lifeline: Option<ChildStdin>,
+    /// The supervisor's standard input. It ends the command when this closes.
+    pub control_pipe: Option<ChildStdin>,
     /// Its standard output, if that is read apart from the rest.
     pub transcript: Option<ChildStdout>,
     output: Option<pipe::Receiver>,
@@ -29,14 +30,15 @@ pub(super) struct Process {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Exit {
-    /// As a shell gives it: 128 and the signal's number for a signal.
+pub(crate) enum Exit {
+    /// The status as a shell gives it. For a signal, that is 128 plus the signal's number.
     Status(i32),
     TimedOut(Duration),
     Stopped,
 }
 
-pub(super) struct Ran {
+/// How a command ended, and the useful part of its output.
+pub(crate) struct CommandResult {
     pub exit: Exit,
     pub excerpt: String,
 }
@@ -52,7 +54,7 @@ impl Process {
         let mut child = command.stdout(stdout).stderr(writer).spawn()?;
         let output = Some(pipe::Receiver::from_owned_fd(reader.into())?);
         Ok(Self {
-            lifeline: child.stdin.take(),
+            control_pipe: child.stdin.take(),
             transcript: child.stdout.take(),
             child,
             output,
@@ -78,7 +80,7 @@ impl Process {
 
     /// Ends the command if it still runs, and reads the rest of its output.
     pub async fn end(mut self, capture: &mut Capture<'_>) -> Exit {
-        self.lifeline = None;
+        self.control_pipe = None;
         let exit = self.exit(capture).await;
         timeout(DRAIN_WAIT, read(&mut self.output, capture)).await.ok();
         exit
@@ -116,7 +118,7 @@ impl fmt::Display for Exit {
     }
 }
 
-impl Ran {
+impl CommandResult {
     pub fn require_success(&self, subject: &str) -> anyhow::Result<()> {
         anyhow::ensure!(self.exit == Exit::Status(0), self.describe(subject));
         Ok(())

@@ -5,8 +5,6 @@ use std::path::PathBuf;
 
 use percent_encoding::percent_decode_str;
 
-use crate::agents::{Cloud, PRESETS};
-
 /// What every command gets: where things are, and nothing that grants access to them.
 const USUAL: [&str; 17] = [
     "PATH",
@@ -27,8 +25,8 @@ const USUAL: [&str; 17] = [
     "PYENV_ROOT",
     "VIRTUAL_ENV",
 ];
-/// The way out of the worker's network, which every command gets too. Tools differ in the case that
-/// they read.
+/// The proxy settings, which every command gets too. Tools differ in the letter case that they
+/// read.
 const PROXIES: [&str; 10] = [
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -63,33 +61,50 @@ const AUTHORITIES: [&str; 19] = [
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
 ];
-/// These make a tool heed the variables above, or the system's authorities.
+/// The variables that make a tool use the proxies and authorities above, or the system's
+/// authorities.
 const NETWORK_SWITCHES: [&str; 4] =
     ["NODE_USE_ENV_PROXY", "NODE_USE_SYSTEM_CA", "UV_NATIVE_TLS", "UV_SYSTEM_CERTS"];
+/// The variables that would point git at another repository, if the worker was started from a git
+/// hook.
+pub(crate) const GIT_REPOSITORY_VARIABLES: [&str; 7] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_COMMON_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+    "GIT_NAMESPACE",
+];
 const SECRET_WORDS: [&str; 7] = ["KEY", "TOKEN", "SECRET", "PASS", "CREDENTIAL", "AUTH", "HEADER"];
-/// Masking a shorter value, such as `1` or `true`, would garble the output.
+/// The shortest value that is masked. Masking one such as `1` or `true` would garble the output.
 const SHORTEST_VALUE: usize = 8;
+/// The same, for a variable whose name sounds secret.
 const SHORTEST_SECRET: usize = 4;
 
-pub(super) fn inherited<'a>(passed: impl Iterator<Item = &'a str>) -> Vec<(String, OsString)> {
+/// The worker's variables that every command gets, and those that match a `passed` pattern.
+pub(crate) fn inherited<'a>(passed: impl Iterator<Item = &'a str>) -> Vec<(String, OsString)> {
     let mut patterns: Vec<&str> = passed.collect();
     patterns.extend(for_every_command());
-    let own = super::git::REPOSITORY_VARIABLES;
-    workers().filter(|(name, _)| is_named(&patterns, name) && !own.contains(&&**name)).collect()
+    workers()
+        .filter(|(name, _)| {
+            is_named(&patterns, name) && !GIT_REPOSITORY_VARIABLES.contains(&&**name)
+        })
+        .collect()
 }
 
-/// The values of the variables that people have named, the presets' keys, and the password in
-/// any address that a command may get.
-pub(super) fn secrets<'a>(passed: impl Iterator<Item = &'a str>) -> Vec<String> {
+/// The values to mask in output: those of the `passed` variables, the presets' keys, and the
+/// password in any address that a command may get.
+pub(crate) fn secrets<'a>(
+    passed: impl Iterator<Item = &'a str>,
+    of_presets: &[&str],
+) -> Vec<String> {
     let passed: Vec<&str> = passed.collect();
-    let lists =
-        PRESETS.map(|preset| preset.pass_env).into_iter().chain(Cloud::ALL.map(Cloud::variables));
-    let of_presets: Vec<&str> = lists.flatten().copied().collect();
     let (common, mut secrets) = (for_every_command(), Vec::new());
     for (name, value) in workers() {
         let value = value.to_string_lossy();
         let [is_common, is_passed, is_of_preset] =
-            [&common, &passed, &of_presets].map(|patterns| is_named(patterns, &name));
+            [&common[..], &passed, of_presets].map(|patterns| is_named(patterns, &name));
         // A proxy's address may lack its scheme.
         if is_named(&PROXIES, &name) || (is_passed || is_of_preset) && value.contains("://") {
             secrets.extend(password_forms(&value));
@@ -120,7 +135,8 @@ fn password_forms(address: &str) -> Vec<String> {
     vec![secret.into(), percent_decode_str(secret).decode_utf8_lossy().into()]
 }
 
-/// A name such as `CLAUDE_CODE_SKIP_BEDROCK_AUTH` sounds secret, but its value is a common word.
+/// Whether the value is only true or false. A name such as `CLAUDE_CODE_SKIP_BEDROCK_AUTH` sounds
+/// secret, but its value is a common word.
 fn is_switch(value: &str) -> bool {
     ["true", "false"].iter().any(|word| value.eq_ignore_ascii_case(word))
 }
@@ -130,17 +146,18 @@ fn for_every_command() -> Vec<&'static str> {
 }
 
 /// The files of certificate authorities that the worker's variables name.
-pub(super) fn authority_files() -> impl Iterator<Item = PathBuf> {
+pub(crate) fn authority_files() -> impl Iterator<Item = PathBuf> {
     let paths = AUTHORITIES.into_iter().filter_map(std::env::var_os).map(PathBuf::from);
     paths.filter(|path| path.is_absolute() && path.is_file())
 }
 
-pub(super) fn is_set(pattern: &str) -> bool {
+pub(crate) fn is_set(pattern: &str) -> bool {
     workers().any(|(name, _)| is_named(&[pattern], &name))
 }
 
-/// Without its own settings, which say how to reach the cluster.
-pub(super) fn workers() -> impl Iterator<Item = (String, OsString)> {
+/// The worker's variables, without its own `GATERAFT_` settings, which say how to reach the
+/// cluster.
+pub(crate) fn workers() -> impl Iterator<Item = (String, OsString)> {
     let all =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
     all.filter(|(name, _)| !name.starts_with("GATERAFT_"))
@@ -153,7 +170,7 @@ fn is_named(patterns: &[&str], name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::secrets::Known;
+    use crate::secrets::KnownSecrets;
 
     #[test]
     fn the_password_of_an_address_is_hidden_however_it_is_written() {
@@ -167,7 +184,11 @@ mod tests {
             ("http://ada@proxy", "ada@proxy", "ada@proxy"),
             ("http://proxy:3128", "proxy:3128", "proxy:3128"),
         ] {
-            assert_eq!(Known::new(password_forms(address)).hide(printed), expected, "{address}");
+            assert_eq!(
+                KnownSecrets::new(password_forms(address)).hide(printed),
+                expected,
+                "{address}"
+            );
         }
     }
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-pub(super) const PROGRAM: &str = "bwrap";
+pub(crate) const PROGRAM: &str = "bwrap";
 
 /// Programs, libraries, and those files of `/etc` that they need and that hold no secret.
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc/alternatives /etc/ld.so.cache \
@@ -19,9 +19,9 @@ pub struct Sandbox {
     write: Vec<PathBuf>,
 }
 
-/// What one command may reach besides.
+/// What one command may reach, beyond what every command may.
 #[derive(Default)]
-pub(super) struct Reach {
+pub(crate) struct SandboxAccess {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub network: bool,
@@ -57,32 +57,40 @@ impl Sandbox {
         Ok(sandbox)
     }
 
-    /// Runs a program that may see no more than every command does.
-    pub(super) fn trial(&self, program: &str) -> Command {
+    /// A command that runs the program in the sandbox, with no more access than every command has.
+    pub(crate) fn trial(&self, program: &str) -> Command {
         let mut command = Command::new(PROGRAM);
         command
-            .args(self.args(&Reach::default(), Path::new("/"), Path::new("/dev/null")))
+            .args(self.args(&SandboxAccess::default(), Path::new("/"), Path::new("/dev/null")))
             .arg(program);
         command
     }
 
-    /// The command's own words follow these. bubblewrap fails with a status that a check may have
-    /// too, so the file `started` is written from inside.
-    pub(super) fn args(&self, reach: &Reach, folder: &Path, started: &Path) -> Vec<OsString> {
+    /// bubblewrap's arguments, to which the caller adds the command. The file `started` is written
+    /// from inside the sandbox, since bubblewrap fails with a status that a check may have too.
+    pub(crate) fn args(
+        &self,
+        sandbox_access: &SandboxAccess,
+        folder: &Path,
+        started: &Path,
+    ) -> Vec<OsString> {
         let fixed = "--unshare-all --cap-drop ALL --die-with-parent --new-session --proc /proc \
             --dev /dev --tmpfs /tmp --setenv TMPDIR /tmp --unsetenv GIT_CONFIG_GLOBAL";
         let mut args: Vec<OsString> = fixed.split(' ').map(Into::into).collect();
-        args.extend(reach.network.then(|| "--share-net".into()));
+        args.extend(sandbox_access.network.then(|| "--share-net".into()));
         // Linux lets root make an inner sandbox only with a capability, and it has none here.
-        if reach.nests && rustix::process::geteuid().is_root() {
+        if sandbox_access.nests && rustix::process::geteuid().is_root() {
             args.extend(["--unshare-user", "--uid", "65534", "--gid", "65534"].map(Into::into));
         }
         let home = std::env::var_os("HOME").filter(|home| Path::new(home).parent().is_some());
         args.extend(home.into_iter().flat_map(|home| ["--tmpfs".into(), home]));
         let mut mounts: Vec<_> =
             SYSTEM.split(' ').map(|path| (Path::new(path), "--ro-bind-try")).collect();
-        mounts.extend(self.read.iter().chain(&reach.read).map(|path| (&**path, "--ro-bind")));
-        mounts.extend(self.write.iter().chain(&reach.write).map(|path| (&**path, "--bind")));
+        mounts.extend(
+            self.read.iter().chain(&sandbox_access.read).map(|path| (&**path, "--ro-bind")),
+        );
+        mounts
+            .extend(self.write.iter().chain(&sandbox_access.write).map(|path| (&**path, "--bind")));
         // A folder must come before those inside it, or it would cover them.
         mounts.sort_by_key(|(path, _)| *path);
         args.extend(

@@ -16,16 +16,19 @@ use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{sleep, timeout};
 
-/// The supervisor's first argument.
+/// How the supervisor treats its program. It is passed as the first argument.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mode {
+    /// A user's command, with no input. Whatever it leaves running is killed.
     Command,
-    /// What the worker writes goes on to the command.
+    /// The same, but what the worker writes goes on to the command.
     Dialogue,
-    /// What git leaves running is kept: its SSH connection or credential cache may serve other steps.
+    /// A git. What it leaves running is kept, since its SSH connection or credential cache may
+    /// serve other steps.
     Git,
-    /// The same, and it gets a moment to finish before any signal. One that comes just as git takes
-    /// a lock leaves the lock behind, and in a remote that is a path nobody would mend that.
+    /// A git that pushes, which also gets a moment to finish before any signal. A signal that comes
+    /// just as git takes a lock leaves the lock behind, and nobody would remove it from a remote
+    /// that is a path.
     Push,
 }
 
@@ -40,9 +43,10 @@ impl Mode {
     }
 }
 
-/// From SIGTERM to SIGKILL.
+/// The time from SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
-/// A process can be beyond killing: stuck in the kernel, or running as another user.
+/// How long killed processes are waited for. One may be stuck in the kernel, or run as another
+/// user.
 const KILL_WAIT: Duration = Duration::from_secs(10);
 
 /// A command that runs `program` under a supervisor. The caller adds the arguments, and holds the
@@ -76,7 +80,7 @@ pub fn supervise_if_asked() -> Option<u8> {
     )
 }
 
-/// Returns the command's exit status as a shell would give it.
+/// Runs the command, and returns its exit status as a shell would give it.
 fn supervise(command: &mut Command, mode: Mode) -> io::Result<u8> {
     // In a session of its own, the supervisor gets none of the signals meant for the worker's
     // terminal or process group, and the command has no terminal to prompt on.
@@ -108,7 +112,7 @@ async fn run(command: &mut Command, mode: Mode) -> io::Result<u8> {
     });
     let mut status = tokio::select! {
         status = &mut ended => Some(status),
-        () = relay_lifeline(child.stdin.take()) => None,
+        () = relay_control_pipe(child.stdin.take()) => None,
         _ = terminate.recv() => None,
     };
     if status.is_none() && mode == Mode::Push {
@@ -125,7 +129,8 @@ async fn run(command: &mut Command, mode: Mode) -> io::Result<u8> {
     Ok(status.map_or(128 + Signal::TERM.as_raw() as u8, shell_status))
 }
 
-/// A command may exit at once, while its children still clean up.
+/// Waits for the whole process group. A command may exit at once, while its children still clean
+/// up.
 async fn group_is_gone(group: Pid) {
     while test_kill_process_group(group).is_ok() {
         if !matches!(wait(WaitOptions::NOHANG), Ok(Some(_))) {
@@ -134,14 +139,15 @@ async fn group_is_gone(group: Pid) {
     }
 }
 
-/// Ends when the worker's pipe closes, even if the command has stopped reading.
-async fn relay_lifeline(command: Option<ChildStdin>) {
+/// Passes on what the worker writes. It ends when the worker's pipe closes, even if the command has
+/// stopped reading.
+async fn relay_control_pipe(command: Option<ChildStdin>) {
     let (sender, pieces) = std::sync::mpsc::channel::<Vec<u8>>();
     let relay =
         command.map(|mut to| move || pieces.iter().try_for_each(|piece| to.write_all(&piece)));
     relay.map(std::thread::spawn);
-    let (mut lifeline, mut buffer) = (tokio::io::stdin(), vec![0; 64 * 1024]);
-    while let Ok(count @ 1..) = lifeline.read(&mut buffer).await {
+    let (mut control_pipe, mut buffer) = (tokio::io::stdin(), vec![0; 64 * 1024]);
+    while let Ok(count @ 1..) = control_pipe.read(&mut buffer).await {
         sender.send(buffer[..count].into()).ok();
     }
 }
@@ -151,7 +157,8 @@ fn shell_status(status: WaitStatus) -> u8 {
     status.exit_status().or(from_signal).map_or(u8::MAX, |code| code as u8)
 }
 
-/// Each child that dies leaves its own children to us, so this ends when all are gone.
+/// Kills all that the command has started. The supervisor adopts the children of each process that
+/// dies, so this ends when all are gone.
 fn kill_descendants(group: Pid) {
     kill_process_group(group, Signal::KILL).ok();
     let deadline = Instant::now() + KILL_WAIT;
@@ -166,7 +173,8 @@ fn kill_descendants(group: Pid) {
     }
 }
 
-/// A child's id cannot be reused before we reap it, so this never hits a stranger.
+/// Kills the supervisor's own children. A child's id cannot be reused before it is reaped, so no
+/// other process is hit.
 #[cfg(target_os = "linux")]
 fn kill_children() {
     let own = std::process::id() as i32;

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use super::mask::{HIDDEN, mask};
 
-pub(crate) struct Known(Vec<String>);
+/// The values to hide, the longest first.
+pub(crate) struct KnownSecrets(Vec<String>);
 
-impl Known {
+impl KnownSecrets {
     pub fn new(values: Vec<String>) -> Self {
         // Agents and scanners report in JSON, which escapes some characters.
         let escaped = |value: &String| {
@@ -30,7 +31,7 @@ impl Known {
     }
 
     /// How many bytes at the end of `text` may be the start of a value.
-    pub fn cut_off(&self, text: &[u8]) -> usize {
+    pub fn partial_match_len(&self, text: &[u8]) -> usize {
         let overlap = |value: &String| {
             (1..value.len()).rfind(|length| text.ends_with(&value.as_bytes()[..*length]))
         };
@@ -44,11 +45,11 @@ mod tests {
 
     #[test]
     fn a_value_is_hidden_whole_also_in_json_and_at_the_edge_of_a_block() {
-        let known = Known::new(vec!["open".into(), "open\"sesame".into()]);
+        let known = KnownSecrets::new(vec!["open".into(), "open\"sesame".into()]);
         assert_eq!(
             known.hide(r#"open"sesame {"a": "open\"sesame"}"#),
             r#"[secret] {"a": "[secret]"}"#
         );
-        assert_eq!([&b"say open\"s"[..], b"say"].map(|text| known.cut_off(text)), [6, 0]);
+        assert_eq!([&b"say open\"s"[..], b"say"].map(|text| known.partial_match_len(text)), [6, 0]);
     }
 }

@@ -7,7 +7,7 @@ use regex::Regex;
 use super::patterns::find;
 
 pub(super) const HIDDEN: &str = "[secret]";
-/// How far past a key's header or its last full line more of it is awaited.
+/// How many lines after a private key's header or its last full line may still belong to the key.
 const KEY_LINES: usize = 5;
 
 pub(crate) fn mask(text: &str) -> String {
@@ -23,7 +23,7 @@ pub(crate) fn mask(text: &str) -> String {
 #[derive(Default)]
 pub(crate) struct Masker {
     key_lines_left: usize,
-    /// The line after a full one may be the key's short last line.
+    /// Whether the last line was a full line of a key. The next may be the key's short last line.
     was_body: bool,
 }
 
@@ -35,7 +35,8 @@ impl Masker {
         block.split_inclusive('\n').map(|line| self.mask_line(line)).collect()
     }
 
-    /// A key's lines may each have a prefix or quotes, as from `grep`, a diff or a test runner.
+    /// Masks a line that may belong to a private key. Each may have a prefix or quotes, as from
+    /// `grep`, a diff or a test runner.
     fn mask_line(&mut self, line: &str) -> String {
         static FULL: LazyLock<Regex> =
             LazyLock::new(|| Regex::new("[A-Za-z0-9+/]{40,}=*").expect("it is valid"));

@@ -5,6 +5,6 @@ mod mask;
 mod patterns;
 mod scan;
 
-pub(crate) use known::Known;
+pub(crate) use known::KnownSecrets;
 pub(crate) use mask::{Masker, mask};
 pub(crate) use scan::scan_change;

@@ -50,7 +50,8 @@ const PLACES: [(&str, &str); 3] = [
     ("a bearer token", r"\bBearer ([\w+/=.~-]{20,})"),
 ];
 
-/// Bounds how often one byte is read.
+/// The longest harmless value that is searched again for a secret inside it. This bounds how often
+/// one byte is read.
 const REREAD_BYTES: usize = 1024;
 
 struct Pattern {
@@ -71,11 +72,11 @@ static PATTERNS: LazyLock<Vec<Pattern>> = LazyLock::new(|| {
 
 pub(super) struct Secret {
     pub kind: &'static str,
-    /// Its characters are ASCII, so this can index the text.
+    /// Where it is. Its characters are ASCII, so this can index the text.
     pub at: Range<usize>,
 }
 
-/// In order, and without overlaps.
+/// The secrets in the text, in order and without overlaps.
 pub(super) fn find(text: &str) -> Vec<Secret> {
     let mut secrets = Vec::new();
     for Pattern { kind, regex, must_look_random } in &*PATTERNS {
@@ -99,8 +100,8 @@ pub(super) fn find(text: &str) -> Vec<Secret> {
     secrets
 }
 
-/// Random text switches between digits, lower case and upper case far more often than names do,
-/// and little of it reads as words.
+/// Whether the value looks random. Such text switches between digits, lower case and upper case far
+/// more often than names do, and little of it reads as words.
 fn looks_random(value: &str) -> bool {
     static WORD: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("[A-Z][a-z]{2,}|[a-z]{3,}").expect("it is valid"));

@@ -1,20 +1,23 @@
-//! A worker's life: register, hold a session, and sign off.
+//! A worker from start to stop: it registers, holds a session with the leader, and signs off.
+
+mod reads;
+mod stream;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use gateraft_proto::v1::{RegisterWorkerRequest, SignOffRequest, WorkerId};
-use gateraft_proto::{Client, ClientError, Patience};
+use gateraft_proto::{Client, ClientError, RetryFor};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
 
+use self::stream::LeaderStream;
 use crate::Host;
-use crate::attempts::Attempts;
-use crate::session::Sessions;
+use crate::attempt::table::Attempts;
 
-/// How long the connection of a dead process can keep its name from the next.
+/// How long a worker waits for its name, which the connection of a dead process may still hold.
 const NAME_WAIT: Duration = Duration::from_secs(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 /// How long a stopping worker tries to deliver the results that it has.
@@ -26,7 +29,9 @@ pub struct Config {
     pub name: String,
     pub slots: u32,
     pub labels: Vec<String>,
-    /// Random, and new at each start.
+    /// What the [`Host`] can do. For [`crate::LocalHost`] that is [`crate::catalog::capabilities`].
+    pub capabilities: Vec<String>,
+    /// A random number that tells this start from others under the same name.
     pub incarnation: u64,
 }
 
@@ -39,20 +44,21 @@ pub async fn run(
     shutdown: impl Future<Output = ()>,
 ) -> Result<()> {
     let id = WorkerId { name: config.name, incarnation: config.incarnation };
-    let attempts = Attempts::new(client.with_patience(Patience::Endless), host.clone());
-    let client = client.with_patience(Patience::For(CALL_WAIT));
+    let attempts = Attempts::new(client.retrying(RetryFor::Ever), host.clone());
+    let client = client.retrying(RetryFor::Time(CALL_WAIT));
     let drained = CancellationToken::new();
     let connected = async {
         // This comes first, so that the budget is right when those steps start again.
         for spend in host.unreported_spend() {
-            let token = spend.attempt.as_ref().and_then(|attempt| attempt.token);
-            client.with_patience(Patience::Endless).record_spend(spend).await.ok();
-            host.forget_spend(token.unwrap_or_default());
+            let attempt_id = spend.attempt.as_ref().and_then(|attempt| attempt.token);
+            client.retrying(RetryFor::Ever).record_spend(spend).await.ok();
+            host.forget_spend(attempt_id.unwrap_or_default());
         }
-        let mut sessions = Sessions::new(&id, &client, host, &attempts, &drained);
+        let mut stream =
+            LeaderStream::new(&id, &config.capabilities, &client, host, &attempts, &drained);
         loop {
             register(&client, &id, config.slots, &config.labels).await?;
-            sessions.hold_while_registered().await;
+            stream.hold_while_registered().await;
         }
     };
     let stopped = async {

@@ -4,35 +4,34 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
-use bytes::Bytes;
+use anyhow::Result;
 use gateraft_proto::Client;
 use gateraft_proto::v1::session_request::Message as Up;
 use gateraft_proto::v1::session_response::Message as Down;
-use gateraft_proto::v1::{Heartbeat, Read, ReadReply, SessionRequest, WorkerId, read, read_reply};
-use prost::Message;
+use gateraft_proto::v1::{Heartbeat, SessionRequest, WorkerId};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
+use super::reads::answer_read;
 use crate::Host;
-use crate::attempts::Attempts;
-use crate::forge::sync::poll;
-use crate::sweep::sweep;
+use crate::attempt::table::Attempts;
 
-/// Used until the leader has said how often it wants heartbeats.
+/// The time between heartbeats, until the leader has said what it wants.
 const FIRST_INTERVAL: Duration = Duration::from_secs(1);
 const MISSED_ACKNOWLEDGEMENTS: u32 = 3;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
-/// A check that starts is told this soon, unless it is over by then.
-const NEWS_WAIT: Duration = Duration::from_millis(50);
-/// Calls take at most half of this, which leaves room for heartbeats.
+/// How soon a heartbeat tells of a check that has started, unless it is over by then.
+const CHECK_START_WAIT: Duration = Duration::from_millis(50);
+/// The length of the queue to the leader. Calls take at most half of it, which leaves room for
+/// heartbeats.
 const QUEUED_MESSAGES: usize = 1024;
 
-pub(crate) struct Sessions<'a> {
+pub(crate) struct LeaderStream<'a> {
     id: &'a WorkerId,
+    capabilities: &'a [String],
     client: &'a Client,
     host: Arc<dyn Host>,
     attempts: &'a Attempts,
@@ -44,9 +43,10 @@ pub(crate) struct Sessions<'a> {
     acknowledged: bool,
 }
 
-impl<'a> Sessions<'a> {
+impl<'a> LeaderStream<'a> {
     pub fn new(
         id: &'a WorkerId,
+        capabilities: &'a [String],
         client: &'a Client,
         host: Arc<dyn Host>,
         attempts: &'a Attempts,
@@ -54,6 +54,7 @@ impl<'a> Sessions<'a> {
     ) -> Self {
         Self {
             id,
+            capabilities,
             client,
             host,
             attempts,
@@ -69,7 +70,7 @@ impl<'a> Sessions<'a> {
         loop {
             let endpoint = self.client.preferred();
             let Err(status) = self.hold(endpoint).await;
-            // Registering again either mends this or ends the worker with the cause.
+            // Registering again either solves this or ends the worker with the cause.
             if matches!(
                 status.code(),
                 Code::NotFound | Code::Unauthenticated | Code::PermissionDenied
@@ -80,7 +81,7 @@ impl<'a> Sessions<'a> {
                 tracing::warn!(reason = status.message(), "lost the leader; steps go on meanwhile");
                 pause = FIRST_PAUSE;
             }
-            self.client.distrust(endpoint);
+            self.client.move_on_from(endpoint);
             sleep(pause).await;
             pause = (pause * 2).min(self.interval / 4);
         }
@@ -89,12 +90,12 @@ impl<'a> Sessions<'a> {
     async fn hold(&mut self, endpoint: usize) -> Result<Infallible, Status> {
         let silent = || Status::unavailable("heartbeats go unanswered");
         let (up, requests) = mpsc::channel(QUEUED_MESSAGES);
-        let (mut changes, mut news) = (self.attempts.started_checks(), None);
-        let mut next_heartbeat = self.heartbeat(&up);
+        let (mut changes, mut early_heartbeat) = (self.attempts.started_checks(), None);
+        let mut next_heartbeat = self.send_heartbeat(&up, self.capabilities.into());
         let opening = self.client.session(endpoint, ReceiverStream::new(requests));
-        let mut down = timeout(self.patience(), opening).await.map_err(|_| silent())??;
+        let mut down = timeout(self.silence_limit(), opening).await.map_err(|_| silent())??;
         let mut last_acknowledged = Instant::now();
-        let shortcut = self.attempts.shortcut.open(up.clone());
+        let stream_calls = self.attempts.stream_calls.open(up.clone());
         loop {
             tokio::select! {
                 biased;
@@ -112,18 +113,18 @@ impl<'a> Sessions<'a> {
                         }
                     }
                     Some(Down::Assignment(assignment)) => self.attempts.start(assignment),
-                    Some(Down::Revoked(token)) => self.attempts.revoke(token),
-                    Some(Down::CallResult(result)) => shortcut.finish(result),
+                    Some(Down::Revoked(attempt_id)) => self.attempts.revoke(attempt_id),
+                    Some(Down::CallResult(result)) => stream_calls.finish(result),
                     Some(Down::Read(read)) => {
                         let (client, host) = (self.client.clone(), self.host.clone());
                         tokio::spawn(answer_read(client, host, read, up.clone()));
                     }
                     None => {}
                 },
-                () = sleep_until(last_acknowledged + self.patience()) => return Err(silent()),
-                Ok(()) = changes.changed(), if news.is_none() => news = Some(Instant::now() + NEWS_WAIT),
-                () = sleep_until(news.unwrap_or(next_heartbeat)), if news.is_some() => {
-                    news = None;
+                () = sleep_until(last_acknowledged + self.silence_limit()) => return Err(silent()),
+                Ok(()) = changes.changed(), if early_heartbeat.is_none() => early_heartbeat = Some(Instant::now() + CHECK_START_WAIT),
+                () = sleep_until(early_heartbeat.unwrap_or(next_heartbeat)), if early_heartbeat.is_some() => {
+                    early_heartbeat = None;
                     changes.mark_unchanged();
                     if self.attempts.held().iter().any(|held| held.check.is_some()) {
                         next_heartbeat = self.heartbeat(&up);
@@ -134,46 +135,30 @@ impl<'a> Sessions<'a> {
         }
     }
 
-    fn patience(&self) -> Duration {
+    fn silence_limit(&self) -> Duration {
         self.interval * MISSED_ACKNOWLEDGEMENTS
     }
 
-    /// Returns when the next is due. On a full queue it is dropped, and goes unanswered.
+    /// Sends a heartbeat that is not the first of its session, and returns when the next is due.
     fn heartbeat(&mut self, up: &mpsc::Sender<SessionRequest>) -> Instant {
+        self.send_heartbeat(up, Vec::new())
+    }
+
+    /// On a full queue the heartbeat is dropped, and goes unanswered.
+    fn send_heartbeat(
+        &mut self,
+        up: &mpsc::Sender<SessionRequest>,
+        capabilities: Vec<String>,
+    ) -> Instant {
         self.sequence += 1;
         tracing::trace!(sent = self.sequence, "heartbeat");
         let heartbeat = Heartbeat {
             worker: Some(self.id.clone()),
             sequence: self.sequence,
             held: self.attempts.held(),
+            capabilities,
         };
         up.try_send(SessionRequest { message: Some(Up::Heartbeat(heartbeat)) }).ok();
         Instant::now() + self.interval
     }
-}
-
-async fn answer_read(
-    client: Client,
-    host: Arc<dyn Host>,
-    read: Read,
-    up: mpsc::Sender<SessionRequest>,
-) {
-    let data = match read.subject {
-        Some(read::Subject::Log(attempt)) => host.read_log(attempt, read.offset).await,
-        Some(read::Subject::Diff(subject)) => host.read_diff(subject, read.offset).await,
-        Some(read::Subject::Sweep(order)) => {
-            sweep(&client, &*host, &order).await.map(|()| Bytes::new())
-        }
-        Some(read::Subject::Poll(order)) => {
-            poll(&*host, &order).await.map(|result| result.encode_to_vec().into())
-        }
-        Some(read::Subject::Examination(order)) => {
-            host.examine(&order).await.map(|examined| examined.encode_to_vec().into())
-        }
-        None => Err(anyhow!("this worker is too old for that")),
-    };
-    let data = data.map_err(|error| format!("{error:#}"));
-    let result = Some(data.map_or_else(read_reply::Result::Error, read_reply::Result::Data));
-    let reply = Up::ReadReply(ReadReply { id: read.id, result });
-    up.send(SessionRequest { message: Some(reply) }).await.ok();
 }

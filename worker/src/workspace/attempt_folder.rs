@@ -4,23 +4,25 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
-use gateraft_proto::v1::{AttemptRef, RecordSpendRequest, TaskRef, Token};
+use gateraft_proto::v1::{AttemptRef, RecordSpendRequest, TaskRef};
 
-use super::global_config;
-use super::removal::remove_folder;
-use crate::agents::micros;
-use crate::reports::files;
+use crate::AttemptId;
+use crate::dollars::micros;
+use crate::files::by_name::attempt_id_of;
+use crate::files::plain_file;
+use crate::files::removal::remove_folder;
+use crate::git::global_config;
 
-pub(super) const AGENT_REPORT_BYTES: u64 = 1024 * 1024;
+pub(crate) const AGENT_REPORT_BYTES: u64 = 1024 * 1024;
 
-pub(super) struct StepFolder(pub PathBuf);
+pub(crate) struct AttemptFolder(pub PathBuf);
 
 /// A folder that one command shares with the worker, and the name of its report there.
-pub(super) struct Exchange(pub PathBuf, &'static str);
+pub(crate) struct SharedFolder(pub PathBuf, &'static str);
 
-impl StepFolder {
-    pub fn create(steps: &Path, token: Token, task: &TaskRef) -> io::Result<Self> {
-        let folder = Self(steps.join(token.to_string()));
+impl AttemptFolder {
+    pub fn create(steps: &Path, attempt_id: AttemptId, task: &TaskRef) -> io::Result<Self> {
+        let folder = Self(steps.join(attempt_id.to_string()));
         fs::create_dir_all(&folder.0)?;
         fs::write(folder.0.join("task"), task.to_string())?;
         global_config::write(&folder.git_config())?;
@@ -31,18 +33,20 @@ impl StepFolder {
         self.0.join("gitconfig")
     }
 
-    /// It is emptied first, so that no command can leave a report for the next.
-    pub fn exchange(&self, report: &'static str) -> Result<Exchange> {
-        Ok(Exchange(self.fresh("exchange")?, report))
+    /// The folder that the next command shares with the worker. It is emptied first, so that no
+    /// command can leave a report for the next.
+    pub fn shared(&self, report: &'static str) -> Result<SharedFolder> {
+        Ok(SharedFolder(self.fresh("exchange")?, report))
     }
 
-    /// The exchange of an agent that is about to start, in an attempt that has spent so much.
-    pub fn agents_exchange(&self, spent: u64) -> Result<Exchange> {
-        let exchange = Exchange(self.fresh("agent")?, "report.json");
+    /// The same for an agent that is about to start. `spent` is what the attempt has cost so far.
+    pub fn shared_with_agent(&self, spent: u64) -> Result<SharedFolder> {
+        let shared = SharedFolder(self.fresh("agent")?, "report.json");
         self.note_spend(spent, spent);
-        Ok(exchange)
+        Ok(shared)
     }
 
+    /// Makes an empty folder of this name.
     pub fn fresh(&self, name: &str) -> Result<PathBuf> {
         let path = self.0.join(name);
         remove_folder(&path);
@@ -50,7 +54,8 @@ impl StepFolder {
         Ok(path)
     }
 
-    /// For the next worker in this place, should this one be killed.
+    /// Records the attempt's spend on disk, so that the next worker can report it if this one is
+    /// killed.
     pub fn note_spend(&self, before_this_run: u64, total: u64) {
         let draft = self.0.join("spent.draft");
         let written = fs::write(&draft, format!("{before_this_run} {total}"));
@@ -61,15 +66,16 @@ impl StepFolder {
         remove_folder(&self.0);
     }
 
-    fn spend(&self, token: Token) -> Option<RecordSpendRequest> {
+    fn spend(&self, attempt_id: AttemptId) -> Option<RecordSpendRequest> {
         let read = |name| fs::read_to_string(self.0.join(name)).ok();
         let (task, spent) = read("task").zip(read("spent"))?;
         let ((project, id), (before, total)) = task.split_once('/').zip(spent.split_once(' '))?;
         let [before, total]: [u64; 2] = [before.parse().ok()?, total.parse().ok()?];
-        let reported = Exchange(self.0.join("agent"), "report.json").cost_micros().ok().flatten();
+        let reported =
+            SharedFolder(self.0.join("agent"), "report.json").cost_micros().ok().flatten();
         let total_micros = total.max(before.saturating_add(reported.unwrap_or(0)));
         let task = Some(TaskRef { project: project.into(), id: id.into() });
-        let attempt = Some(AttemptRef { task, token: Some(token) });
+        let attempt = Some(AttemptRef { task, token: Some(attempt_id) });
         let partial = reported.is_none();
         (total_micros > 0 || !partial).then_some(RecordSpendRequest {
             attempt,
@@ -79,24 +85,25 @@ impl StepFolder {
     }
 }
 
-impl Exchange {
+impl SharedFolder {
     pub fn report(&self) -> PathBuf {
         self.0.join(self.1)
     }
 
     /// The report's text, or `None` if the command wrote none.
     pub fn read_up_to(&self, limit: u64) -> Result<Option<String>> {
-        files::read_up_to(&self.report(), limit)
+        plain_file::read_text(&self.report(), limit)
     }
 
-    /// `None` if the agent wrote no report, or left the cost out of it.
+    /// The cost in an agent's report. `None` if the agent wrote no report, or left the cost out of
+    /// it.
     pub fn cost_micros(&self) -> Result<Option<u64>> {
         #[derive(serde::Deserialize)]
-        struct Report {
+        struct CostReport {
             cost_usd: Option<f64>,
         }
         let Some(text) = self.read_up_to(AGENT_REPORT_BYTES)? else { return Ok(None) };
-        let report: Report =
+        let report: CostReport =
             serde_json::from_str(&text).context(r#"it is not JSON such as {"cost_usd": 0.12}"#)?;
         report.cost_usd.map(|usd| micros(usd).context("its cost_usd is negative")).transpose()
     }
@@ -104,29 +111,19 @@ impl Exchange {
 
 /// Removes the steps that a killed worker left. One whose agent had reported a cost stays until the
 /// cluster knows of that, and its spend is returned.
-pub(super) fn clear_leftovers(steps: &Path) -> Vec<RecordSpendRequest> {
+pub(crate) fn clear_leftovers(steps: &Path) -> Vec<RecordSpendRequest> {
     let mut spend = Vec::new();
     for entry in fs::read_dir(steps).into_iter().flatten().flatten() {
         // Only what is named as an attempt is removed, in case the folder has other uses.
-        if let Some(token) = token_of(&entry.path()) {
-            let folder = StepFolder(entry.path());
-            match folder.spend(token) {
+        if let Some(attempt_id) = attempt_id_of(&entry.path()) {
+            let folder = AttemptFolder(entry.path());
+            match folder.spend(attempt_id) {
                 Some(unreported) => spend.push(unreported),
                 None => folder.remove(),
             }
         }
     }
     spend
-}
-
-/// The token that a file or folder is named after.
-pub(super) fn token_of(path: &Path) -> Option<Token> {
-    let (cluster, sequence) =
-        path.file_name()?.to_str()?.split_once('-').filter(|(hex, _)| hex.len() == 16)?;
-    Some(Token {
-        cluster: u64::from_str_radix(cluster, 16).ok()?,
-        sequence: sequence.parse().ok()?,
-    })
 }
 
 #[cfg(test)]
@@ -136,8 +133,8 @@ mod tests {
     #[test]
     fn a_cost_is_exact_or_unknown_and_never_taken_for_zero() {
         let folder = tempfile::tempdir().unwrap();
-        let exchange = Exchange(folder.path().into(), "report");
-        assert_eq!(exchange.cost_micros().unwrap(), None);
+        let shared = SharedFolder(folder.path().into(), "report");
+        assert_eq!(shared.cost_micros().unwrap(), None);
         for (text, expected) in [
             (r#"{"cost_usd": 0.29}"#, Some(Some(290_000))),
             ("\u{feff}{\"cost_usd\": 2, \"turns\": 9}\r\n", Some(Some(2_000_000))),
@@ -146,8 +143,8 @@ mod tests {
             (r#"{"cost_usd": "1"}"#, None),
             ("", None),
         ] {
-            fs::write(exchange.report(), text).unwrap();
-            assert_eq!(exchange.cost_micros().ok(), expected, "{text}");
+            fs::write(shared.report(), text).unwrap();
+            assert_eq!(shared.cost_micros().ok(), expected, "{text}");
         }
     }
 }

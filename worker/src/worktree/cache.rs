@@ -1,9 +1,9 @@
 //! The folder that commands know as `GATERAFT_CACHE_DIR`.
 //!
 //! Each step has one to itself, which starts as a copy of what `setup` once left there on the base
-//! branch. Whatever an agent, a check or another change adds is thrown away, so nothing can pass on
-//! it. Tools write the folder's path into their files, so each of a project's numbered places keeps
-//! its path and has its own copy to start from.
+//! branch. Whatever an agent, a check or another change adds is thrown away, so no gate can approve
+//! because of it. Tools write the folder's path into their files. So a project has numbered places,
+//! each with a fixed path and its own copy to start from.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,21 +14,21 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use anyhow::{Context, Result, ensure};
 use tokio::task::spawn_blocking;
 
-use super::removal::remove_folder;
-use crate::plain_file::is_real_folder;
+use crate::files::plain_file::is_real_folder;
+use crate::files::removal::remove_folder;
 
 /// The places of all projects, and which of them are in use.
 #[derive(Clone)]
-pub(super) struct Caches {
+pub(crate) struct Caches {
     folder: PathBuf,
     taken: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
 /// A place that is one step's until this is dropped.
-pub(super) struct Cache {
+pub(crate) struct Cache {
     caches: Caches,
     place: PathBuf,
-    step_folder: PathBuf,
+    attempt_folder: PathBuf,
 }
 
 impl Caches {
@@ -36,12 +36,13 @@ impl Caches {
         Self { folder, taken: Arc::default() }
     }
 
-    /// Call this before the checkout: tools that go by file times must find the sources newer.
-    pub async fn take(&self, project: &str, step_folder: &Path) -> Result<Arc<Cache>> {
+    /// Takes a free place for one step, and fills it. Call this before the checkout, since tools
+    /// that go by file times must find the sources newer.
+    pub async fn take(&self, project: &str, attempt_folder: &Path) -> Result<Arc<Cache>> {
         let mut places = (1u32..).map(|number| self.folder.join(project).join(number.to_string()));
         let place = places.find(|place| self.taken().insert(place.clone())).expect("it is endless");
         let cache =
-            Arc::new(Cache { caches: self.clone(), place, step_folder: step_folder.into() });
+            Arc::new(Cache { caches: self.clone(), place, attempt_folder: attempt_folder.into() });
         cache
             .prepare(|cache| cache.discard(&cache.set_aside()).and_then(|()| cache.fill()))
             .await?;
@@ -71,8 +72,9 @@ impl Cache {
         .await
     }
 
-    /// Sets the worktree's files aside, and leaves the folder empty for a copy of the worktree.
-    pub async fn lend(self: &Arc<Self>) -> Result<()> {
+    /// Sets the folder's files aside, and leaves it empty for the commands that run in a copy of
+    /// the worktree.
+    pub async fn empty_for_copy(self: &Arc<Self>) -> Result<()> {
         self.prepare(|cache| {
             if !cache.set_aside().exists() && is_real_folder(&cache.path()) {
                 fs::rename(cache.path(), cache.set_aside())?;
@@ -83,13 +85,13 @@ impl Cache {
         .await
     }
 
-    /// Makes a folder that is lent as it is at the start of a step.
+    /// Fills the folder for a copy of the worktree, as it is filled at the start of a step.
     pub async fn refill(self: &Arc<Self>) -> Result<()> {
         self.prepare(Self::fill).await
     }
 
-    /// Undoes any lending.
-    pub async fn take_back(self: &Arc<Self>) -> Result<()> {
+    /// Brings back the files that were set aside for a copy, if any were.
+    pub async fn restore_for_worktree(self: &Arc<Self>) -> Result<()> {
         self.prepare(|cache| {
             if cache.set_aside().exists() {
                 cache.discard(&cache.path())?;
@@ -100,7 +102,8 @@ impl Cache {
         .await
     }
 
-    /// The place stays taken until the work has ended, even if the step is stopped.
+    /// Does file work on another thread. The place stays taken until that has ended, even if the
+    /// step is stopped.
     async fn prepare(self: &Arc<Self>, work: fn(&Self) -> Result<()>) -> Result<()> {
         let cache = self.clone();
         spawn_blocking(move || work(&cache)).await?.context("cannot prepare the cache folder")
@@ -126,7 +129,8 @@ impl Cache {
         Ok(fs::create_dir_all(self.path())?)
     }
 
-    /// The folder is moved first, so that a kill or a file that will not go leaves no part in place.
+    /// Removes a folder. It is moved first, so that a kill or a file that cannot be removed leaves
+    /// no part in place.
     fn discard(&self, folder: &Path) -> Result<()> {
         if folder.symlink_metadata().is_ok() {
             let bin = self.place.join("discarded");
@@ -142,16 +146,18 @@ impl Cache {
 }
 
 impl Drop for Cache {
-    /// The step's files go with its folder. If they cannot be moved, the next step discards them.
+    /// Moves the cache's files into the attempt's folder, to be removed with that. If they cannot
+    /// be moved, the next step discards them.
     fn drop(&mut self) {
         for (folder, name) in [(self.path(), "cache"), (self.set_aside(), "cache-set-aside")] {
-            fs::rename(folder, self.step_folder.join(name)).ok();
+            fs::rename(folder, self.attempt_folder.join(name)).ok();
         }
         self.caches.taken().remove(&self.place);
     }
 }
 
-/// With times, modes and links, and without copying any data where the file system can share it.
+/// Copies a folder with its times, modes and links. `cp` copies no data where the file system can
+/// share it.
 fn copy(from: &Path, to: &Path) -> Result<()> {
     let copied = Command::new("cp").arg("-a").args([from, to]).output().context("cannot run cp")?;
     ensure!(copied.status.success(), "{}", String::from_utf8_lossy(&copied.stderr).trim());

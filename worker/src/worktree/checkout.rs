@@ -15,31 +15,31 @@ use anyhow::{Context, Result};
 use tokio::task::spawn_blocking;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::changes::SUBMODULE_MODE;
-use super::clone::ProjectClone;
-use super::git::{Git, GitPath};
-use super::removal::remove_folder;
-use crate::plain_file;
+use crate::files::plain_file;
+use crate::files::removal::remove_folder;
+use crate::git::clone::ProjectClone;
+use crate::git::command::{Git, GitPath};
+use crate::git::diff::SUBMODULE_MODE;
 
 const EXCLUDE_BYTES: u64 = 16 * 1024 * 1024;
 
 #[derive(Clone)]
-pub(super) struct Checkout {
+pub(crate) struct Checkout {
     pub path: PathBuf,
     pub commit: String,
     /// The git folder that commands use.
-    pub own: PathBuf,
+    pub git_dir: PathBuf,
     /// A folder for the worker's own files about the checkout, such as its index.
     pub private: PathBuf,
     /// The folder that holds the commit's objects.
     pub objects: PathBuf,
     pub clone: Arc<ProjectClone>,
-    /// For the worker's git, such as the filters of the worker's account.
+    /// Settings for the worker's git, such as the filters of the worker's account.
     pub settings: Vec<String>,
 }
 
 /// A line of `git ls-files --stage -t`.
-pub(super) struct IndexEntry {
+pub(crate) struct IndexEntry {
     pub tag: char,
     pub mode: String,
     pub id: String,
@@ -48,7 +48,7 @@ pub(super) struct IndexEntry {
 
 /// What is at a path, in short.
 #[derive(PartialEq)]
-pub(super) enum Fingerprint {
+pub(crate) enum Fingerprint {
     Missing,
     File { hash: u128, is_executable: bool },
     Link(PathBuf),
@@ -56,6 +56,7 @@ pub(super) enum Fingerprint {
 }
 
 impl Checkout {
+    /// The worker's git for these files, which uses the clone and the private index.
     pub async fn git(&self, verb: &'static str) -> Result<Git> {
         let exclude = format!("core.excludesFile={}", self.private.join("exclude").display());
         let git = self.clone.git_with(&[&self.settings[..], &[exclude]].concat(), verb).await?;
@@ -63,10 +64,11 @@ impl Checkout {
         Ok(git.work_tree(&self.path).envs(places))
     }
 
-    /// Only for verbs that read no file's content, since that would run the config's filters.
-    pub fn own_git(&self, verb: &'static str) -> Git {
+    /// A git that uses the checkout's own `.git`, which commands can write. It is only for verbs
+    /// that read no file's content, since that would run the config's filters.
+    pub fn untrusted_git(&self, verb: &'static str) -> Git {
         // Its config could name a remote to get missing objects from, and a program to reach it by.
-        Git::new(&self.own, verb).envs([("GIT_ALLOW_PROTOCOL", "none")]).work_tree(&self.path)
+        Git::new(&self.git_dir, verb).envs([("GIT_ALLOW_PROTOCOL", "none")]).work_tree(&self.path)
     }
 
     pub fn index(&self) -> PathBuf {
@@ -77,9 +79,9 @@ impl Checkout {
         self.path.join(OsStr::from_bytes(path))
     }
 
-    /// From now on, the worker too ignores what commands have listed in `.git/info/exclude`.
-    pub fn adopt_excludes(&self) -> Result<()> {
-        let info = self.own.join("info");
+    /// Makes the worker's git ignore what commands have listed in `.git/info/exclude`.
+    pub fn copy_excludes(&self) -> Result<()> {
+        let info = self.git_dir.join("info");
         let mut patterns = None;
         if plain_file::is_real_folder(&info) {
             patterns = plain_file::read(&info.join("exclude"), EXCLUDE_BYTES)
@@ -113,8 +115,9 @@ impl Checkout {
         self.unlike_index(suspects).await
     }
 
-    /// Those of the index's `paths` that differ from a fresh checkout. git's own test is whether a
-    /// file would be stored the same again, which fails for one that was stored against its attributes.
+    /// Those of the index's `paths` that differ from a fresh checkout. git's own test cannot be
+    /// used: it asks whether a file would be stored the same again, which is not so for one that
+    /// was committed against its attributes.
     pub async fn unlike_index(&self, mut paths: Vec<GitPath>) -> Result<Vec<GitPath>> {
         if paths.is_empty() {
             return Ok(paths);
@@ -135,7 +138,7 @@ impl Checkout {
 
     /// Each path's value of the attribute, as a command's git sees it.
     pub async fn attribute(&self, name: &str, paths: &[GitPath]) -> Result<Vec<String>> {
-        match attribute_values(self.own_git("check-attr"), name, paths).await {
+        match attribute_values(self.untrusted_git("check-attr"), name, paths).await {
             // A command has broken its repository, so only `.gitattributes` counts.
             Err(_) => attribute_values(self.git("check-attr").await?, name, paths).await,
             values => values,
@@ -143,7 +146,7 @@ impl Checkout {
     }
 }
 
-pub(super) async fn attribute_values(
+pub(crate) async fn attribute_values(
     check_attr: Git,
     name: &str,
     paths: &[GitPath],
@@ -156,7 +159,7 @@ pub(super) async fn attribute_values(
     Ok(values.map(|value| String::from_utf8_lossy(value).into()).collect())
 }
 
-pub(super) async fn index_entries(ls_files: Git) -> Result<Vec<IndexEntry>> {
+pub(crate) async fn index_entries(ls_files: Git) -> Result<Vec<IndexEntry>> {
     let records = ls_files.args(["-z", "--stage", "-t"]).records().await?;
     let read = |record: &Vec<u8>| {
         let (header, path) = record.split_at(record.iter().position(|byte| *byte == b'\t')?);
@@ -187,7 +190,7 @@ impl Fingerprint {
 }
 
 /// For a message: the first few paths, one on each line.
-pub(super) fn listed<'a>(paths: impl IntoIterator<Item = &'a GitPath>) -> String {
+pub(crate) fn listed<'a>(paths: impl IntoIterator<Item = &'a GitPath>) -> String {
     const SHOWN: usize = 20;
     let mut paths = paths.into_iter();
     let shown = paths.by_ref().take(SHOWN).map(|path| String::from_utf8_lossy(path));

@@ -1,14 +1,22 @@
-//! `gateraft approval allow` and `deny`.
+//! `gateraft approval`, and what its commands share.
 
 use anyhow::Result;
-use gateraft_proto::Client;
 use gateraft_proto::v1::AnswerApprovalRequest;
 use serde_json::json;
 
-use super::explain;
-use crate::terminal::Format;
+use crate::api::errors::explain;
+use crate::command_line::Globals;
+use crate::command_line::group;
 
-pub async fn answer(client: &Client, id: String, allow: bool, format: Format) -> Result<()> {
+group! {
+    /// Answer agents that ask for a permission
+    list,
+    allow,
+    deny,
+}
+
+async fn answer(id: String, allow: bool, globals: &Globals) -> Result<()> {
+    let (client, format) = (&globals.client()?, globals.format());
     let request = AnswerApprovalRequest { id: id.clone(), allow, ..Default::default() };
     let answered = client.answer_approval(request).await;
     answered.map_err(|error| explain(error, "see `gateraft approval list`"))?;

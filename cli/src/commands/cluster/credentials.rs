@@ -1,8 +1,8 @@
 //! `gateraft cluster credentials`.
 
 use std::fs;
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use gateraft_proto::credentials::*;
@@ -10,28 +10,35 @@ use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose};
 use serde_json::json;
 
-use super::{write_privately, write_whole};
+use crate::api::tokens::{OPERATOR, new_token};
+use crate::command_line::Globals;
+use crate::command_line::values::{DAY, replica_name};
 use crate::files::read_text;
-use crate::terminal::Format;
+use crate::files::write::{write_privately, write_whole};
 
-const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const LIFE_DAYS: u32 = 3_653;
 const AUTHORITY_KEY_FILE: &str = "ca.key";
 /// The mode of a file that holds no secret.
 const PUBLIC: u32 = 0o666;
-pub const OPERATOR: &str = "operator";
 
-pub fn new_token() -> String {
-    format!("grt_{}", hex::encode(rand::random::<[u8; 32]>()))
+/// Make a cluster's certificates and first tokens; run again, it makes only what is missing
+#[derive(clap::Args)]
+#[command(after_help = "gateraft cluster credentials credentials")]
+pub struct Args {
+    dir: PathBuf,
+    /// A worker to make a token for
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = replica_name)]
+    worker: Vec<String>,
+    /// A name or an IP address for the certificate, which only other gRPC clients need
+    #[arg(long, value_name = "HOST,...", value_delimiter = ',')]
+    host: Vec<String>,
+    /// Replace the token `operator`, once the replicas restart with their new folder
+    #[arg(long)]
+    reset_operator: bool,
 }
 
-pub fn make(
-    top: &Path,
-    workers: &[String],
-    hosts: Vec<String>,
-    resets_operator: bool,
-    format: Format,
-) -> Result<()> {
+pub async fn run(args: Args, globals: &Globals) -> Result<()> {
+    let Args { dir: top, worker: workers, host: hosts, reset_operator } = args;
     ensure!(!workers.iter().any(|name| name == OPERATOR), "a worker cannot be named {OPERATOR}");
     let (authority, replica) = (top.join("authority"), top.join("replica"));
     let issuer = open_authority(&authority, &replica)?;
@@ -68,9 +75,10 @@ pub fn make(
     for (name, role, folder) in
         [(OPERATOR, "operator", top.join(OPERATOR))].into_iter().chain(of_workers)
     {
-        // Its folder may be with its holder, and a new token would revoke theirs.
+        // A listed token is kept even if its folder is gone. Its holder may have taken the folder,
+        // and a new token would revoke theirs.
         let is_listed = lines.lines().any(|line| line.split(' ').next() == Some(name));
-        if is_listed && !(resets_operator && name == OPERATOR) {
+        if is_listed && !(reset_operator && name == OPERATOR) {
             continue;
         }
         let token = new_token();
@@ -93,7 +101,7 @@ pub fn make(
         top.display(),
         if made.is_empty() { "nothing new".into() } else { made.join(", ") }
     );
-    Ok(format.print(&text, json!({"dir": top, "workers": workers}))?)
+    Ok(globals.format().print(&text, json!({"dir": top, "workers": workers}))?)
 }
 
 fn is_missing_or_empty(file: &Path) -> bool {
@@ -125,7 +133,7 @@ fn params(title: &str, names: Vec<String>) -> Result<CertificateParams> {
     let mut params =
         CertificateParams::new(names).context("--host takes DNS names and IP addresses")?;
     params.distinguished_name.push(DnType::CommonName, title);
-    // A machine whose clock is behind must take it too.
+    // The certificate is valid from yesterday, so that a machine whose clock is behind accepts it.
     params.not_before = (SystemTime::now() - DAY).into();
     params.not_after = (SystemTime::now() + DAY * LIFE_DAYS).into();
     Ok(params)

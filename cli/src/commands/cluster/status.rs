@@ -8,11 +8,21 @@ use gateraft_proto::Client;
 use gateraft_proto::v1::{ClusterStatusResponse, GateStateCount, Member, Worker};
 use serde_json::{Value, json};
 
-use crate::terminal::{self, Format};
+use crate::command_line::Globals;
+use crate::output::terminal::{self, Format};
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
-pub async fn cluster(client: &Client, format: Format) -> Result<()> {
+/// Show the leader, each replica, the workers and the gate cycles; works without a quorum
+#[derive(clap::Args)]
+#[command(after_help = "gateraft cluster status")]
+pub struct Args;
+
+pub async fn run(_: Args, globals: &Globals) -> Result<()> {
+    show(&globals.client()?, globals.format()).await
+}
+
+pub async fn show(client: &Client, format: Format) -> Result<()> {
     let status = client.cluster_status().await?;
     Ok(match format {
         Format::Json => terminal::json(&to_json(status)),
@@ -34,8 +44,10 @@ fn print(status: ClusterStatusResponse) -> io::Result<()> {
             format!("No leader has a quorum. This is what {answered_by} knows, in term {term}.\n")
         }
     })?;
+    let upgrade = status.upgrade();
     let number = |number: Option<u64>| number.map_or("-".into(), |number| number.to_string());
     let member = |m: Member| {
+        let format = number(m.known_format().map(Into::into));
         let reachable = m.problem.map_or("yes".into(), |problem| format!("no: {problem}"));
         [
             m.name,
@@ -47,13 +59,27 @@ fn print(status: ClusterStatusResponse) -> io::Result<()> {
             number(m.applied),
             number(m.lag),
             m.version.unwrap_or("-".into()),
+            format,
             reachable,
         ]
     };
-    let header =
-        ["REPLICA", "ADDRESS", "ROLE", "LOG ENDS AT", "APPLIED", "LAG", "VERSION", "REACHABLE"]
-            .map(Into::into);
+    let header = [
+        "REPLICA",
+        "ADDRESS",
+        "ROLE",
+        "LOG ENDS AT",
+        "APPLIED",
+        "LAG",
+        "VERSION",
+        "KNOWS FORMAT",
+        "REACHABLE",
+    ]
+    .map(Into::into);
     terminal::table([header].into_iter().chain(status.members.into_iter().map(member)))?;
+    terminal::line(&match upgrade {
+        Some(upgrade) => format!("\nUPGRADING: {upgrade}."),
+        None => format!("\nThe cluster's data has format {}.", status.format),
+    })?;
 
     terminal::line("")?;
     if status.workers.is_empty() {
@@ -94,6 +120,7 @@ fn print(status: ClusterStatusResponse) -> io::Result<()> {
 }
 
 fn to_json(status: ClusterStatusResponse) -> Value {
+    let upgrade = status.upgrade().map(|it| json!({"to": it.to, "waits_for": it.waits_for()}));
     let member = |m: Member| {
         json!({
             "name": m.name,
@@ -104,6 +131,7 @@ fn to_json(status: ClusterStatusResponse) -> Value {
             "lag": m.lag,
             "problem": m.problem,
             "version": m.version,
+            "format": m.known_format(),
             "log_term": m.log_term,
             "log_index": m.log_index,
         })
@@ -116,6 +144,7 @@ fn to_json(status: ClusterStatusResponse) -> Value {
             "connected": w.connected,
             "draining": w.draining,
             "labels": w.labels,
+            "capabilities": w.capabilities,
         })
     };
     let [running, pending] = [status.in_progress, status.dispatch_pending].map(|rows| {
@@ -134,6 +163,7 @@ fn to_json(status: ClusterStatusResponse) -> Value {
         "quota_bytes": status.quota_bytes,
         "task_bytes": status.task_bytes,
         "format": status.format,
+        "upgrade": upgrade,
         "gate_states": {"in_progress": running, "dispatch_pending": pending},
     })
 }

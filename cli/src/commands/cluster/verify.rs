@@ -1,53 +1,32 @@
-//! `gateraft cluster remove`, `transfer-leader` and `verify`.
+//! `gateraft cluster verify`.
 
 use anyhow::{Context, Result, bail, ensure};
-use gateraft_proto::Client;
-use gateraft_proto::v1::*;
+use gateraft_proto::v1::{MemberDigest, VerifyRequest, VerifyResponse};
 use serde_json::json;
 
-use crate::terminal::{self, Format};
-use crate::write::{explain, explain_repeatable};
+use crate::command_line::Globals;
+use crate::output::terminal::{self, Format};
 
-pub async fn remove(client: &Client, name: String, format: Format) -> Result<()> {
-    let members = client.cluster_status().await?.members;
-    let id = members.iter().find(|member| member.name == name).map(|member| member.id);
-    let removed = client.remove_member(RemoveMemberRequest { name: name.clone(), id }).await;
-    removed.map_err(|error| explain(error, "see `gateraft cluster status`"))?;
-    let text =
-        format!("{name} is removed; it stops if it runs, and its data folder is of no further use");
-    Ok(format.print(&text, json!({"removed": name}))?)
-}
+/// Check that every replica holds the same state
+#[derive(clap::Args)]
+#[command(after_help = "gateraft cluster verify")]
+pub struct Args;
 
-pub async fn transfer_leader(client: &Client, name: Option<String>, format: Format) -> Result<()> {
-    let to = match name {
-        Some(name) => name,
-        None => {
-            let members = client.cluster_status().await?.members.into_iter();
-            let able = members.filter(|member| member.role == "follower" && member.reachable);
-            able.min_by_key(|member| member.lag).context("no follower can be reached")?.name
-        }
-    };
-    client
-        .transfer_leader(TransferLeaderRequest { to: to.clone() })
-        .await
-        .map_err(explain_repeatable)?;
-    Ok(format.print(&format!("{to} leads"), json!({"leader": to}))?)
-}
-
-pub async fn verify(client: &Client, format: Format) -> Result<()> {
+pub async fn run(_: Args, globals: &Globals) -> Result<()> {
+    let (client, format) = (&globals.client()?, globals.format());
     let answer = client.verify(VerifyRequest {}).await?.message().await;
     let answer =
         answer.map_err(|status| anyhow::anyhow!("{}; run the command again", status.message()))?;
     let VerifyResponse { index, members } = answer.context("the leader gave no answer")?;
     let digests: std::collections::BTreeSet<_> =
         members.iter().filter_map(|member| member.digest).collect();
-    let silent: Vec<_> = members
+    let without_digest: Vec<_> = members
         .iter()
         .filter(|member| member.digest.is_none())
         .map(|member| &*member.name)
         .collect();
     let digest = |member: &MemberDigest| member.digest.map(|digest| format!("{digest:016x}"));
-    let agree = digests.len() == 1 && silent.is_empty();
+    let agree = digests.len() == 1 && without_digest.is_empty();
     if format == Format::Json {
         let rows: Vec<_> = members
             .iter()
@@ -71,6 +50,6 @@ pub async fn verify(client: &Client, format: Format) -> Result<()> {
              empty folder"
         );
     }
-    ensure!(agree, "not compared: {}", silent.join(", "));
+    ensure!(agree, "not compared: {}", without_digest.join(", "));
     Ok(())
 }

@@ -1,18 +1,25 @@
-//! `gateraft project`.
+//! `gateraft project apply`.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
-use gateraft_proto::Client;
-use gateraft_proto::v1::*;
+use gateraft_proto::v1::{ApplyProjectRequest, ApplyProjectResponse};
 use serde_json::json;
 
-use super::{explain, explain_repeatable};
+use crate::api::errors::explain;
+use crate::command_line::Globals;
 use crate::files::config;
-use crate::terminal::Format;
 
-pub async fn apply(client: &Client, file: &Path, format: Format) -> Result<()> {
-    let project = config::load(file)?;
+/// Create a project from its config file, or replace its settings
+#[derive(clap::Args)]
+#[command(after_help = "gateraft project apply gateraft.toml")]
+pub struct Args {
+    file: PathBuf,
+}
+
+pub async fn run(Args { file }: Args, globals: &Globals) -> Result<()> {
+    let (client, format) = (&globals.client()?, globals.format());
+    let project = config::load(&file)?;
     let name = project.name.clone();
     let request = ApplyProjectRequest { project: Some(project), ..Default::default() };
     let answer = client.apply_project(request).await;
@@ -23,17 +30,4 @@ pub async fn apply(client: &Client, file: &Path, format: Format) -> Result<()> {
         false => format!("project {name} is unchanged, at version {version}"),
     };
     Ok(format.print(&text, json!({"project": name, "version": version, "changed": changed}))?)
-}
-
-pub async fn set_paused(client: &Client, name: String, paused: bool, format: Format) -> Result<()> {
-    let request = SetProjectPausedRequest { project: name.clone(), paused, ..Default::default() };
-    let changed = client.set_project_paused(request).await.map_err(explain_repeatable)?.changed;
-    let what = match (paused, changed) {
-        (true, true) => "is paused: its running steps finish, and no other starts",
-        (true, false) => "was paused already",
-        (false, true) => "is resumed",
-        (false, false) => "was not paused",
-    };
-    let json = json!({"project": name, "paused": paused, "changed": changed});
-    Ok(format.print(&format!("project {name} {what}"), json)?)
 }

@@ -1,30 +1,40 @@
-//! `gateraft task logs` and `gateraft task diff`. Workers hold this output; the leader relays it.
+//! `gateraft task logs`. Workers hold the logs, and the leader relays them.
 
-use std::io::{self, IsTerminal, Write};
+use std::io;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use gateraft_proto::v1::{Attempt, ReadDiffRequest, ReadLogRequest, TaskRef};
-use gateraft_proto::{Client, ClientError, Patience};
+use anyhow::{Result, ensure};
+use gateraft_proto::v1::{Attempt, ReadLogRequest, TaskRef};
+use gateraft_proto::{Client, ClientError, RetryFor};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Rest, get, last_event};
-use crate::terminal::{self, Format};
+use super::TaskArgs;
+use crate::api::tasks::{Settled, get, last_event};
+use crate::command_line::Globals;
+use crate::output::terminal::{self, Format};
 
 const POLL_PAUSE: Duration = Duration::from_millis(200);
-/// The worker may have to fetch the repository first.
-const DIFF_PATIENCE: Duration = Duration::from_secs(120);
 
-pub async fn logs(
-    client: &Client,
-    name: TaskRef,
+/// Print the output of a task's agent and checks, from the workers that ran them
+#[derive(clap::Args)]
+#[command(after_help = "gateraft task logs shop vat --follow")]
+pub struct Args {
+    #[command(flatten)]
+    task: TaskArgs,
+    /// Go on printing until the task needs a person
+    #[arg(long, short)]
     follow: bool,
-    only: Option<u64>,
-    format: Format,
-) -> Result<()> {
+    /// Only this attempt, by its number in `task show`
+    #[arg(long, value_name = "NUMBER")]
+    attempt: Option<u64>,
+}
+
+pub async fn run(Args { task, follow, attempt: only }: Args, globals: &Globals) -> Result<()> {
+    let (client, format) = (&globals.client()?, globals.format());
+    let name = TaskRef::from(task);
     let mut task = get(client, &name, None).await?;
-    let client = &if follow { client.with_patience(Patience::Endless) } else { client.clone() };
+    let client = &if follow { client.retrying(RetryFor::Ever) } else { client.clone() };
     let is_wanted = |attempt: &Attempt| only.is_none_or(|only| number(attempt) == only);
     ensure!(
         only.is_none() || task.attempts.iter().any(is_wanted),
@@ -43,7 +53,7 @@ pub async fn logs(
                     missing += 1;
                 }
             },
-            None if follow && only.is_none() && Rest::of(&task).is_none() => {
+            None if follow && only.is_none() && Settled::of(&task).is_none() => {
                 task = get(client, &name, Some(last_event(&task))).await?;
             }
             None => break,
@@ -60,7 +70,8 @@ fn number(attempt: &Attempt) -> u64 {
     attempt.token.unwrap_or_default().sequence
 }
 
-/// The inner error says why the worker cannot give this attempt's log.
+/// Prints one attempt's log. The inner error says why the worker cannot give it, and the outer one
+/// ends the command.
 async fn copy_log(
     client: &Client,
     name: &TaskRef,
@@ -82,7 +93,8 @@ async fn copy_log(
                 printer.add(attempt, &text)?;
             }
             Err(error @ ClientError::Unavailable { .. }) => return Err(error.into()),
-            // A live attempt may not have reached its worker yet, or that may be reconnecting.
+            // A running attempt may not have reached its worker yet, or the worker may be
+            // reconnecting.
             _ if is_live => {
                 sleep(POLL_PAUSE).await;
                 let attempts = get(client, name, None).await?.attempts;
@@ -95,7 +107,8 @@ async fn copy_log(
     }
 }
 
-/// JSON is one array of attempts or, when following, one object for each piece, a line each.
+/// Prints logs. As JSON they are one array of attempts or, with `--follow`, one line for each
+/// piece.
 struct Printer {
     format: Format,
     follow: bool,
@@ -139,35 +152,4 @@ impl Printer {
 
 fn to_json(attempt: &Attempt, output: &str) -> Value {
     json!({"attempt": number(attempt), "step": attempt.step, "worker": attempt.worker, "output": output})
-}
-
-pub async fn diff(client: &Client, name: TaskRef, format: Format) -> Result<()> {
-    let task = get(client, &name, None).await?;
-    let commit = task
-        .commit
-        .clone()
-        .with_context(|| format!("task {name} has no commit yet; it is {}", task.status))?;
-    let client = client.with_patience(Patience::For(DIFF_PATIENCE));
-    let mut diff = Vec::new();
-    loop {
-        let request = ReadDiffRequest {
-            task: Some(name.clone()),
-            commit: commit.clone(),
-            offset: diff.len() as u64,
-        };
-        let data = client.read_diff(request).await?.data;
-        if data.is_empty() {
-            break;
-        }
-        diff.extend(data);
-    }
-    let text = String::from_utf8_lossy(&diff);
-    Ok(match format {
-        Format::Json => terminal::json(
-            &json!({"commit": commit, "base_commit": task.base_commit, "diff": text}),
-        ),
-        Format::Text if io::stdout().is_terminal() => terminal::print(&text),
-        // A file or `git apply` needs the exact bytes.
-        Format::Text => io::stdout().write_all(&diff),
-    }?)
 }

@@ -4,51 +4,50 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use gateraft_proto::ClientError;
 use gateraft_proto::v1::{Task, TaskRef};
-use gateraft_proto::{Client, ClientError};
 use tokio::time::{Instant, timeout_at};
 
-use super::show::{describe_event, describe_findings, to_json};
-use super::{get, last_event};
-use crate::terminal::{self, Format, indent};
+use super::TaskArgs;
+use crate::api::tasks::{Settled, get, last_event};
+use crate::command_line::Globals;
+use crate::command_line::values::{DAY, duration_in};
+use crate::output::task::{describe_event, describe_findings, task_json};
+use crate::output::terminal::{self, Format, indent};
 
-/// How a task has come to rest, so that only a person can move it.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Rest {
-    Passed,
-    Stopped,
+/// Show a task's progress until it needs a person
+///
+/// Exits with 0 at awaiting_user or done, 3 at blocked, changes_requested or cancelled, and 4 at
+/// the time-out.
+#[derive(clap::Args)]
+#[command(after_help = "gateraft task wait shop vat --timeout 30m")]
+pub struct Args {
+    #[command(flatten)]
+    task: TaskArgs,
+    #[arg(long, value_name = "TIME", default_value = "60s")]
+    #[arg(value_parser = duration_in(Duration::ZERO..=365 * DAY))]
+    timeout: Duration,
 }
 
-impl Rest {
-    pub fn of(task: &Task) -> Option<Self> {
-        match &*task.status {
-            "awaiting_user" | "done" => Some(Self::Passed),
-            "blocked" | "changes_requested" | "cancelled" => Some(Self::Stopped),
-            _ => None,
-        }
-    }
-}
-
-pub async fn wait(
-    client: &Client,
-    name: TaskRef,
-    limit: Duration,
-    format: Format,
-) -> Result<ExitCode> {
-    let deadline = Instant::now() + limit;
-    // The exit status is this command's answer, so a closed pipe must not cut it short.
+pub async fn run(Args { task, timeout }: Args, globals: &Globals) -> Result<ExitCode> {
+    let (client, format) = (&globals.client()?, globals.format());
+    let name = TaskRef::from(task);
+    let deadline = Instant::now() + timeout;
+    // Errors in printing are ignored: the exit status must tell the task's state even if the pipe
+    // is closed.
     let progress = |line: &str| drop((format == Format::Text).then(|| terminal::line(line)));
     let mut task = get(client, &name, None).await?;
     let (mut shown_event, mut shown_waiting) = (0, None);
     loop {
-        let news: Vec<_> = task.events.iter().filter(|event| event.number > shown_event).collect();
-        news.iter().for_each(|event| progress(&describe_event(event)));
+        let new_events: Vec<_> =
+            task.events.iter().filter(|event| event.number > shown_event).collect();
+        new_events.iter().for_each(|event| progress(&describe_event(event)));
         shown_event = last_event(&task);
-        if Rest::of(&task).is_some() {
+        if Settled::of(&task).is_some() {
             break;
         }
-        // Only a wait that has lasted a whole poll is worth a line.
-        if news.is_empty() && task.waiting_for != shown_waiting {
+        // What the task waits for is printed only after a whole poll without an event.
+        if new_events.is_empty() && task.waiting_for != shown_waiting {
             shown_waiting = task.waiting_for.clone();
             progress(&format!("{:22}waiting for {}", "", task.waiting_for()));
         }
@@ -62,16 +61,16 @@ pub async fn wait(
         }
     }
     match format {
-        Format::Json => drop(terminal::json(&to_json(&task))),
+        Format::Json => drop(terminal::json(&task_json(&task))),
         Format::Text => drop(terminal::print(&conclusion(&name, &task))),
     }
-    Ok(match Rest::of(&task) {
-        Some(Rest::Passed) => ExitCode::SUCCESS,
-        Some(Rest::Stopped) => 3.into(),
+    Ok(match Settled::of(&task) {
+        Some(Settled::Passed) => ExitCode::SUCCESS,
+        Some(Settled::Stopped) => 3.into(),
         None => {
             terminal::warn(&format!(
                 "timed out after {}; the task goes on",
-                humantime::format_duration(limit)
+                humantime::format_duration(timeout)
             ));
             4.into()
         }

@@ -1,68 +1,44 @@
-//! `gateraft token`.
+//! `gateraft token create`.
 
 use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use gateraft_proto::Client;
 use gateraft_proto::credentials::{AUTHORITY_FILE, TOKEN_FILE, hash};
-use gateraft_proto::v1::*;
+use gateraft_proto::v1::{CreateTokenRequest, ListTokensRequest};
 use serde_json::json;
 
-use super::credentials::new_token;
-use super::write_privately;
-use crate::args::TokenCommand;
-use crate::connect::all_pages;
-use crate::terminal::{self, Format, print_list};
-use crate::write::{explain, explain_repeatable};
+use crate::api::errors::{explain, explain_repeatable};
+use crate::api::tokens::new_token;
+use crate::command_line::Globals;
+use crate::files::write::write_privately;
 
-/// `own` is the caller's folder of credentials.
-pub async fn run(
-    client: &Client,
-    own: Option<&Path>,
-    command: TokenCommand,
-    format: Format,
-) -> Result<()> {
-    match command {
-        TokenCommand::Create { name, role, out } => {
-            create(client, own, name, role.to_lowercase(), out.as_deref(), format).await
-        }
-        TokenCommand::Revoke { name } => {
-            let request = RevokeTokenRequest { name: name.clone(), ..Default::default() };
-            client.revoke_token(request).await.map_err(explain_repeatable)?;
-            Ok(format.print(&format!("the token {name} is revoked"), json!({"name": name}))?)
-        }
-        TokenCommand::List => {
-            let tokens = all_pages(async |page_token| {
-                let page = client.list_tokens(ListTokensRequest { page_token }).await?;
-                Ok((page.tokens, page.next_page_token))
-            });
-            let tokens = tokens.await?;
-            let to_json = |t: AccessToken| {
-                let created = terminal::time(t.created_unix_ms);
-                json!({"name": t.name, "role": t.role, "created": created})
-            };
-            let to_row = |t: AccessToken| [t.name, t.role, terminal::time(t.created_unix_ms)];
-            Ok(print_list(tokens, format, to_json, ["NAME", "ROLE", "CREATED"], to_row)?)
-        }
-    }
+/// Create a token and print it, this once
+#[derive(clap::Args)]
+#[command(after_help = "gateraft token create dashboard --role viewer")]
+pub struct Args {
+    /// What events will call its holder; for a worker, the worker's name
+    name: String,
+    #[arg(long, value_parser = ["viewer", "worker", "operator"], ignore_case = true)]
+    role: String,
+    /// Write it to a new folder for --credentials instead
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
 }
 
-async fn create(
-    client: &Client,
-    own: Option<&Path>,
-    name: String,
-    role: String,
-    out: Option<&Path>,
-    format: Format,
-) -> Result<()> {
+pub async fn run(Args { name, role, out }: Args, globals: &Globals) -> Result<()> {
+    let (client, format) = (&globals.client()?, globals.format());
+    let (role, out) = (role.to_lowercase(), out.as_deref());
     let token = new_token();
-    // This comes first, so that no token is in force that nobody holds.
+    // The file is written first, so that no token becomes valid that nobody holds.
     if let Some(out) = out {
         ensure!(!out.join(TOKEN_FILE).exists(), "{} holds a token already", out.display());
         fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
-        if let Some(authority) =
-            own.map(|own| own.join(AUTHORITY_FILE)).filter(|file| file.exists())
+        if let Some(authority) = globals
+            .credentials
+            .as_ref()
+            .map(|own| own.join(AUTHORITY_FILE))
+            .filter(|file| file.exists())
         {
             fs::write(out.join(AUTHORITY_FILE), fs::read(authority)?)?;
         }
@@ -75,7 +51,8 @@ async fn create(
         ..Default::default()
     };
     let created = match client.create_token(request.clone()).await {
-        // If this is the first token and only its answer was lost, the cluster now asks for it.
+        // If this is the cluster's first token and only the answer was lost, the retry is refused
+        // for lack of a token. A call with the new token tells whether that happened.
         Err(error) if error.code() == tonic::Code::Unauthenticated => client
             .with_token(&token)?
             .list_tokens(ListTokensRequest::default())

@@ -13,7 +13,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
 use self::tool::{Agent, Check};
-use super::{Fault, fault};
+use super::{KeyError, key_error};
 
 pub const FILE_NAME: &str = "gateraft.toml";
 
@@ -102,7 +102,8 @@ pub fn load(path: &Path) -> Result<pb::Project> {
     super::load(path, Project::into_request)
 }
 
-/// Of keys and their types. Which keys go together is left to `project apply`.
+/// The JSON Schema of the file's keys and their types. Only `project apply` checks which keys go
+/// together.
 pub fn schema() -> serde_json::Value {
     // The newest draft that the editors' TOML extensions read.
     SchemaSettings::draft07().into_generator().into_root_schema_for::<Project>().into()
@@ -113,7 +114,7 @@ fn dollars(_: &mut SchemaGenerator) -> Schema {
 }
 
 impl Project {
-    fn into_request(self, folder: &Path) -> Result<pb::Project, Fault> {
+    fn into_request(self, folder: &Path) -> Result<pb::Project, KeyError> {
         let gates = self.gate.into_iter().enumerate().map(|(g, gate)| {
             let checks = gate.check.into_iter().enumerate();
             let checks = checks.map(|(c, check)| {
@@ -142,7 +143,7 @@ impl Project {
             protected_paths: patterns("protected_paths", self.protected_paths)?,
             labels: self.labels,
             agent: within("agent", self.agent.map(Agent::into_request).transpose())?,
-            gates: gates.collect::<Result<_, Fault>>()?,
+            gates: gates.collect::<Result<_, KeyError>>()?,
             github: self.github.map(|github| pb::GitHub {
                 repository: github.repository,
                 api_url: github.api_url,
@@ -152,44 +153,45 @@ impl Project {
                 labels: github.labels,
             }),
         };
-        gateraft_node::check_project(project.clone()).map(|()| project)
+        gateraft_node::check_project(project.clone(), gateraft_worker::catalog::check_tools)
+            .map(|()| project)
     }
 }
 
-fn within<T>(table: &str, result: Result<T, Fault>) -> Result<T, Fault> {
-    result.or_else(|(path, cause)| fault(format!("{table}.{path}"), cause))
+fn within<T>(table: &str, result: Result<T, KeyError>) -> Result<T, KeyError> {
+    result.or_else(|(path, cause)| key_error(format!("{table}.{path}"), cause))
 }
 
-fn patterns(key: &str, patterns: Vec<String>) -> Result<Vec<String>, Fault> {
-    match gateraft_worker::Paths::new(&patterns) {
+fn patterns(key: &str, patterns: Vec<String>) -> Result<Vec<String>, KeyError> {
+    match gateraft_worker::PathPatterns::new(&patterns) {
         Ok(_) => Ok(patterns),
-        Err(error) => fault(key, format!("{error:#}")),
+        Err(error) => key_error(key, format!("{error:#}")),
     }
 }
 
-fn budget(key: &str, value: Option<toml::Value>) -> Result<Option<pb::Budget>, Fault> {
+fn budget(key: &str, value: Option<toml::Value>) -> Result<Option<pb::Budget>, KeyError> {
     let text = value.map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
-    text.map(|text| parse_budget(&text).or_else(|cause| fault(key, cause))).transpose()
+    text.map(|text| parse_budget(&text).or_else(|cause| key_error(key, cause))).transpose()
 }
 
 pub fn milliseconds(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }
 
-/// Workers do not run where the file lies, so a relative path is made absolute.
-fn remote(key: &str, remote: String, folder: &Path) -> Result<String, Fault> {
+/// A git remote as workers need it. They run in other folders, so a relative path is made absolute.
+fn remote(key: &str, remote: String, folder: &Path) -> Result<String, KeyError> {
     // As for git, a colon before the first slash makes it a URL or an SSH address.
     let first_part = remote.split('/').next().unwrap_or_default();
     if first_part.is_empty() || first_part.contains(':') {
         return Ok(remote);
     }
     if first_part == "~" {
-        return fault(key, "only a shell knows `~`; write the whole path");
+        return key_error(key, "only a shell knows `~`; write the whole path");
     }
     let path = folder.join(remote);
     match path.canonicalize() {
         Ok(path) => Ok(path.to_string_lossy().into()),
-        Err(error) => fault(key, format!("{}: {error}", path.display())),
+        Err(error) => key_error(key, format!("{}: {error}", path.display())),
     }
 }
 
@@ -225,7 +227,7 @@ builtin = "secrets"
     }
 
     #[test]
-    fn each_fault_gets_its_line_and_cause() {
+    fn each_mistake_gets_its_line_and_cause() {
         for (right, wrong, line, cause) in [
             ("\"shop\"", "\"my shop\"", 1, "project: \"my shop\" must start with"),
             ("git@git.example:shop.git", "../nowhere", 2, "repo: /srv/x/../nowhere"),
@@ -290,7 +292,7 @@ builtin = "secrets"
     }
 
     #[test]
-    fn each_fault_in_github_is_named_and_no_pasted_token_is_repeated() {
+    fn each_mistake_in_github_is_named_and_no_pasted_token_is_repeated() {
         for (wrong, cause) in [
             (
                 "repository = 'https://github.com/acme/shop'",

@@ -1,9 +1,10 @@
-//! `[agent]` and `[[gate.check]]`. A fault's path counts from the table.
+//! `[agent]` and `[[gate.check]]`. The path in a `KeyError` starts at the table.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gateraft_proto::v1 as pb;
+use gateraft_worker::catalog::scanner_presets;
 use pb::agent_tool::Program;
 use pb::check::Kind;
 use pb::scan::Scanner;
@@ -11,9 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{milliseconds, patterns};
-use crate::files::{Fault, fault, read_text};
-
-const SCANNERS: [&str; 2] = ["semgrep", "gitleaks"];
+use crate::files::{KeyError, key_error, read_text};
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -135,7 +134,7 @@ struct Exception {
 }
 
 impl Agent {
-    pub fn into_request(self) -> Result<pb::Agent, Fault> {
+    pub fn into_request(self) -> Result<pb::Agent, KeyError> {
         let Self { model, args, allowed_tools, max_iterations, pass_env, network, .. } = self;
         let program = program(self.run, self.preset, self.acp)?;
         let price = self.price.map(Price::into_request).transpose()?;
@@ -158,10 +157,11 @@ impl Agent {
 }
 
 impl Check {
-    pub fn into_request(mut self, folder: &Path) -> Result<pb::Check, Fault> {
+    pub fn into_request(mut self, folder: &Path) -> Result<pb::Check, KeyError> {
         let kind = self.take_kind(folder)?;
         let (reviewer, scanner) = ("goes with a reviewer", "goes with a scanner");
-        // Each kind has taken the keys that it reads.
+        // `take_kind` has removed the keys that this kind of check reads, so any that is left is an
+        // error.
         let left = [
             ("format", self.format.is_some(), "goes with a `run` that has no `instructions`"),
             ("args", !self.args.is_empty(), "goes with `preset` or `acp`"),
@@ -176,7 +176,7 @@ impl Check {
             ("price", self.price.is_some(), reviewer),
         ];
         if let Some((key, _, cause)) = left.into_iter().find(|left| left.1 && kind.is_some()) {
-            return fault(key, cause);
+            return key_error(key, cause);
         }
         patterns("ignore", self.ignore.iter().filter_map(|entry| entry.path.clone()).collect())?;
         let exception = |Exception { rule, path }| pb::Exception { rule, path };
@@ -192,15 +192,15 @@ impl Check {
         })
     }
 
-    fn take_kind(&mut self, folder: &Path) -> Result<Option<Kind>, Fault> {
+    fn take_kind(&mut self, folder: &Path) -> Result<Option<Kind>, KeyError> {
         let program = program(self.run.take(), self.preset.take(), self.acp.take())?;
         let is_instructed = self.instructions.is_some() || self.instructions_file.is_some();
         Ok(Some(match (program, self.builtin.take()) {
             (None, builtin) => return Ok(builtin.map(|name| Kind::Builtin(name.to_lowercase()))),
             (Some(_), Some(_)) => {
-                return fault("builtin", "cannot stand beside `run`, `preset` or `acp`");
+                return key_error("builtin", "cannot stand beside `run`, `preset` or `acp`");
             }
-            (Some(Program::Preset(name)), _) if SCANNERS.contains(&&*name) => {
+            (Some(Program::Preset(name)), _) if scanner_presets().any(|it| it == name) => {
                 self.format.take_if(|format| format.eq_ignore_ascii_case("sarif"));
                 self.take_scan(Scanner::Preset(name))?
             }
@@ -209,25 +209,25 @@ impl Check {
                     None => Kind::Run(command),
                     Some("junit") => Kind::Junit(command),
                     Some("sarif") => self.take_scan(Scanner::Run(command))?,
-                    Some(_) => return fault("format", "expected \"sarif\" or \"junit\""),
+                    Some(_) => return key_error("format", "expected \"sarif\" or \"junit\""),
                 }
             }
             (program, _) => self.take_review(program, folder)?,
         }))
     }
 
-    fn take_scan(&mut self, scanner: Scanner) -> Result<Kind, Fault> {
+    fn take_scan(&mut self, scanner: Scanner) -> Result<Kind, KeyError> {
         let severity = match self.severity.take().map(|word| word.to_lowercase()).as_deref() {
             None => pb::Severity::Unspecified,
             Some("note" | "info" | "low") => pb::Severity::Note,
             Some("warning" | "medium") => pb::Severity::Warning,
             Some("error" | "high") => pb::Severity::Error,
-            Some(_) => return fault("severity", "expected \"note\", \"warning\" or \"error\""),
+            Some(_) => return key_error("severity", "expected \"note\", \"warning\" or \"error\""),
         };
         let count_all = match self.count.take().map(|word| word.to_lowercase()).as_deref() {
             None | Some("new") => false,
             Some("all") => true,
-            Some(_) => return fault("count", "expected \"new\" or \"all\""),
+            Some(_) => return key_error("count", "expected \"new\" or \"all\""),
         };
         Ok(Kind::Scan(pb::Scan {
             scanner: Some(scanner),
@@ -238,13 +238,13 @@ impl Check {
         }))
     }
 
-    fn take_review(&mut self, program: Option<Program>, folder: &Path) -> Result<Kind, Fault> {
+    fn take_review(&mut self, program: Option<Program>, folder: &Path) -> Result<Kind, KeyError> {
         let instructions = match (self.instructions.take(), self.instructions_file.take()) {
             (Some(_), Some(_)) => {
-                return fault("instructions_file", "cannot stand beside `instructions`");
+                return key_error("instructions_file", "cannot stand beside `instructions`");
             }
             (_, Some(file)) => read_text(&folder.join(file))
-                .or_else(|error| fault("instructions_file", format!("{error:#}")))?,
+                .or_else(|error| key_error("instructions_file", format!("{error:#}")))?,
             (text, None) => text.unwrap_or_default(),
         };
         let agent = pb::AgentTool {
@@ -263,12 +263,12 @@ fn program(
     run: Option<String>,
     preset: Option<String>,
     acp: Option<String>,
-) -> Result<Option<Program>, Fault> {
+) -> Result<Option<Program>, KeyError> {
     match (run, preset, acp) {
         (run, None, None) => Ok(run.map(Program::Run)),
         (None, Some(name), None) => Ok(Some(Program::Preset(name.to_lowercase()))),
         (None, None, Some(command)) => Ok(Some(Program::Acp(command))),
-        (.., acp) => fault(
+        (.., acp) => key_error(
             if acp.is_some() { "acp" } else { "preset" },
             "give only one of `run`, `preset` and `acp`",
         ),
@@ -276,10 +276,10 @@ fn program(
 }
 
 impl Price {
-    fn into_request(self) -> Result<pb::Price, Fault> {
+    fn into_request(self) -> Result<pb::Price, KeyError> {
         let micros = |usd: f64| match usd {
             0.0..=1e6 => Ok((usd * 1e6).round() as u64),
-            _ => fault("price", "expected dollars for a million tokens, such as 2.5"),
+            _ => key_error("price", "expected dollars for a million tokens, such as 2.5"),
         };
         Ok(pb::Price {
             input_micros: micros(self.input)?,

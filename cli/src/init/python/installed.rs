@@ -6,26 +6,26 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::package::{Package, name_in};
+use super::package::{Package, normalized_name};
 use crate::init::checkout::Folder;
 
 const USUAL_PROGRAM: &str = "python3";
 
-pub struct Environment {
+pub struct VirtualEnv {
     /// The program on the `PATH` that has the environment's version of Python.
     pub program: String,
     /// The folders that hold its packages.
     sites: Vec<PathBuf>,
 }
 
-impl Environment {
+impl VirtualEnv {
     /// The project's `.venv` or `venv`, whether or not it is active, or else that of `python3`.
     pub fn of(package: &Package) -> Self {
         let folder = package.folder;
         let mut libraries =
             [".venv/lib", "venv/lib"].into_iter().flat_map(|lib| entries(&folder.path(lib)));
         let Some(library) = libraries.find(|it| it.join("site-packages").is_dir()) else {
-            let path = ask(USUAL_PROGRAM, "import sys; print(*sys.path[1:], sep='\\n')");
+            let path = run_python(USUAL_PROGRAM, "import sys; print(*sys.path[1:], sep='\\n')");
             // uv and Poetry run no tests with the system's packages.
             let is_used = std::env::var_os("VIRTUAL_ENV").is_some() || package.uses_pip();
             let sites =
@@ -35,7 +35,8 @@ impl Environment {
         // That folder has a name such as `python3.12`.
         let wanted = library.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let is_right = |program: &&str| {
-            let name = ask(program, "import sys; print('python%d.%d' % sys.version_info[:2])");
+            let name =
+                run_python(program, "import sys; print('python%d.%d' % sys.version_info[:2])");
             name.is_some_and(|name| name.trim() == wanted)
         };
         let mut programs =
@@ -58,7 +59,7 @@ impl Environment {
             else {
                 continue;
             };
-            // What came from a folder or an address cannot be had by its name.
+            // A package that was installed from a folder or a URL cannot be installed by its name.
             if record.join("direct_url.json").exists() {
                 continue;
             }
@@ -66,7 +67,7 @@ impl Environment {
             let is_plugin =
                 name.starts_with("pytest_") && read("entry_points.txt").contains("[pytest11]");
             if is_plugin || read("RECORD").lines().any(|file| imported.contains(top_module(file))) {
-                used.insert(name_in(name));
+                used.insert(normalized_name(name));
             }
         }
         used
@@ -89,7 +90,7 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// What the code prints, if that Python runs. `-B` keeps it from writing to the environment.
-fn ask(program: &str, code: &str) -> Option<String> {
+fn run_python(program: &str, code: &str) -> Option<String> {
     let ran = Command::new(program).args(["-B", "-c", code]).stdin(Stdio::null()).output().ok()?;
     ran.status.success().then(|| String::from_utf8_lossy(&ran.stdout).into())
 }

@@ -10,16 +10,18 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use self::installed::Environment;
+use self::installed::VirtualEnv;
 use self::package::{MANIFESTS, Package, TestNeeds};
-use super::checkout::{Folder, file_name, is_aside};
+use super::checkout::{Folder, file_name, is_auxiliary};
 use super::plan::Project;
-use super::script::{folder_word, on_changed_files, script, word};
+use super::script::{on_changed_files, quote, quote_folder, script};
 
-/// It takes the user's environment off the `PATH`, where a test could find its programs.
+/// The line that activates the new environment. It first takes the user's environment off the
+/// `PATH`, where a test could find its programs.
 const ACTIVATE: &str = r#"PATH=${PATH#"$VIRTUAL_ENV/bin:"}; . .venv/bin/activate"#;
 const PIP: &str = "python -m pip install --quiet --disable-pip-version-check";
-/// pip carries a TOML parser, which Python before 3.11 does not.
+/// The script that lists the dependencies in `pyproject.toml`. It uses pip's TOML parser, since
+/// Python before 3.11 has none.
 const LIST_DEPENDENCIES: &str = r#"python - > .venv/requirements.txt <<'END'
 from pip._vendor import tomli
 project = tomli.load(open("pyproject.toml", "rb"))["project"]
@@ -28,22 +30,23 @@ for_tests = [line for name in ("test", "tests", "testing") for line in extras.ge
 print(*project.get("dependencies", []), *(for_tests or extras.get("dev", [])), sep="\n")
 END"#;
 const PYTEST: &str = "python -m pytest";
-/// pytest exits with 5 if it finds no test.
+/// The end of a command that lets pytest find no test, for which it exits with 5.
 const OR_NO_TESTS: &str = "|| [ $? = 5 ]";
-/// Each member of a uv workspace has its own run, since their test files may share names.
+/// The script that tests each member of a uv workspace. Each has its own run, since their test
+/// files may share names.
 const TEST_EACH_MEMBER: &str = r#"members=$(uv workspace list --paths)
 printf '%s\n' "$members" | while read -r member; do
   [ "$member" = "$PWD" ] || (cd "$member" && python -m pytest) || [ $? = 5 ]
 done"#;
 
 pub fn projects(top: Folder) -> Result<Vec<Project>> {
-    let folders = top.folders_with(&MANIFESTS).into_iter().filter(|it| !is_aside(it.prefix));
+    let folders = top.folders_with(&MANIFESTS).into_iter().filter(|it| !is_auxiliary(it.prefix));
     let packages = folders.map(Package::read).collect::<Result<Vec<_>>>()?;
     // A list of requirements in a subfolder belongs to the project above it, if there is one.
     let is_part = |part: &Package| {
         packages.iter().any(|whole| {
             whole.has_member(part)
-                || !part.is_described() && whole.folder.way_down_to(part.folder).is_some()
+                || !part.is_described() && whole.folder.relative_prefix(part.folder).is_some()
         })
     };
     let has_code =
@@ -55,14 +58,15 @@ pub fn projects(top: Folder) -> Result<Vec<Project>> {
 
 fn project<'a>(package: &Package<'a>, all: &[&Package<'a>]) -> Project<'a> {
     let folder = package.folder;
-    let below: Vec<_> = all.iter().filter_map(|other| folder.way_down_to(other.folder)).collect();
-    let is_own = |file: &&str| !below.iter().any(|way| file.starts_with(way));
+    let below: Vec<_> =
+        all.iter().filter_map(|other| folder.relative_prefix(other.folder)).collect();
+    let is_own = |file: &&str| !below.iter().any(|relative| file.starts_with(relative));
     let tests: Vec<_> = folder.files().filter(is_own).filter(|file| is_test(file)).collect();
     let members: Vec<_> = all.iter().copied().filter(|other| package.has_member(other)).collect();
     let runner = if members.is_empty() { runner(folder, &tests) } else { PYTEST };
 
     let needs = TestNeeds::of(package, &members);
-    let environment = Environment::of(package);
+    let environment = VirtualEnv::of(package);
     let mut more = environment.used_by(folder);
     more.extend(runner.starts_with(PYTEST).then(|| "pytest".into()));
     more.retain(|name| !needs.names.contains(name) && all.iter().all(|it| it.name != *name));
@@ -75,7 +79,7 @@ fn project<'a>(package: &Package<'a>, all: &[&Package<'a>]) -> Project<'a> {
     if runner.starts_with(PYTEST) {
         // A submodule's tests are another project's, with needs of their own.
         let others = below.iter().copied().chain(folder.submodules());
-        test.extend(others.map(|way| format!(" --ignore {}", folder_word(way))));
+        test.extend(others.map(|relative| format!(" --ignore {}", quote_folder(relative))));
         if tests.is_empty() {
             test += &format!(" {OR_NO_TESTS}");
         }
@@ -94,7 +98,7 @@ fn project<'a>(package: &Package<'a>, all: &[&Package<'a>]) -> Project<'a> {
         extensions: &["py"],
         is_main: folder.is_top(),
         has_tests,
-        reaches_out: !siblings.is_empty(),
+        depends_on_outside: !siblings.is_empty(),
     }
 }
 
@@ -105,13 +109,13 @@ fn install(
     needs: &TestNeeds,
     more: &BTreeSet<String>,
     siblings: &[&Package],
-    environment: &Environment,
+    environment: &VirtualEnv,
 ) -> (String, Vec<String>) {
     let folder = package.folder;
     let each = |flag: &str, values: &[String]| -> String {
-        values.iter().map(|value| format!(" {flag} {}", word(value))).collect()
+        values.iter().map(|value| format!(" {flag} {}", quote(value))).collect()
     };
-    let mut rest: String = more.iter().map(|name| format!(" {}", word(name))).collect();
+    let mut rest: String = more.iter().map(|name| format!(" {}", quote(name))).collect();
     rest.insert_str(0, &each("-r", &needs.files));
     let (version, create, pip) = if package.uses_uv() {
         let (extras, groups) = (each("--extra", &needs.extras), each("--group", &needs.groups));
@@ -141,7 +145,7 @@ fn install(
     if rest.contains(" --group ") {
         lines.push(format!("{pip} 'pip>=25.1'"));
     }
-    if package.has_loose_dependencies() && !folder.tracks("requirements.txt") {
+    if package.needs_dependency_list() && !folder.tracks("requirements.txt") {
         lines.push(LIST_DEPENDENCIES.into());
         rest.insert_str(0, " -r .venv/requirements.txt");
     }
@@ -155,8 +159,8 @@ fn is_test(file: &str) -> bool {
     name.ends_with(".py") && is_named || ["test.py", "tests.py"].contains(&name)
 }
 
-/// pytest runs unittest's tests too, but not in the same way. So a project that never names it
-/// keeps its own runner, if that finds every test.
+/// The command that runs the tests. pytest can run unittest's tests, but not in the same way. So a
+/// project that never names pytest keeps its own runner, if that finds every test.
 fn runner(folder: Folder, tests: &[&str]) -> &'static str {
     let mentions = |pattern, files| !folder.grep(pattern, files).is_empty();
     if mentions("pytest", &["*.py", "*.toml", "*.cfg", "*.ini", "*.txt"]) {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::Value;
 
-use crate::init::checkout::{Folder, is_aside, strings};
+use crate::init::checkout::{Folder, is_auxiliary, strings};
 
 pub const MANIFESTS: [&str; 5] =
     ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "requirements.txt"];
@@ -14,7 +14,7 @@ const FOR_DEVELOPERS: [&str; 2] = ["dev", "development"];
 
 pub struct Package<'a> {
     pub folder: Folder<'a>,
-    /// Empty if it has none.
+    /// The normalized name, which is empty if the package has none.
     pub name: String,
     pyproject: Value,
 }
@@ -29,7 +29,7 @@ impl<'a> Package<'a> {
             folder.grep(r#"(^|[ (])name *= *["']?[A-Za-z0-9._-]+"#, &["setup.cfg", "setup.py"]);
         let in_setup =
             in_setup.lines().next().and_then(|line| line.rsplit(['=', ' ', '"', '\'']).next());
-        let name = name_in(declared.or(in_setup).unwrap_or_default());
+        let name = normalized_name(declared.or(in_setup).unwrap_or_default());
         Ok(Self { folder, name, pyproject })
     }
 
@@ -41,25 +41,28 @@ impl<'a> Package<'a> {
             || self.folder.text("setup.cfg").contains("[metadata]")
     }
 
-    /// An application may have a `[project]` table, and run from its folder on its requirements.
+    /// Whether pip can install the project itself. An application may have a `[project]` table and
+    /// still run from its folder, with only its requirements installed.
     pub fn is_installable(&self) -> bool {
-        let is_application = (self.folder.tracks("requirements.txt") || self.has_rival_packages())
+        let is_application = (self.folder.tracks("requirements.txt")
+            || self.has_several_top_packages())
             && self.pyproject["build-system"].is_null()
             && !self.folder.has("setup.py")
             && !self.folder.path("src").is_dir();
         self.is_described() && !is_application
     }
 
-    /// setuptools refuses to choose among several packages at the top, unless it is told how.
-    fn has_rival_packages(&self) -> bool {
-        let code = self.folder.files().filter(|file| file.ends_with(".py") && !is_aside(file));
+    /// Whether there are several packages at the top, and setuptools is not told which to install.
+    /// It then refuses to choose.
+    fn has_several_top_packages(&self) -> bool {
+        let code = self.folder.files().filter(|file| file.ends_with(".py") && !is_auxiliary(file));
         let folders: BTreeSet<_> = code.filter_map(|file| Some(file.split_once('/')?.0)).collect();
-        let rivals = folders.iter().filter(|it| !["scripts", "tools", "bin", "ci"].contains(it));
-        self.uses_pip() && self.pyproject["tool"]["setuptools"].is_null() && rivals.count() > 1
+        let packages = folders.iter().filter(|it| !["scripts", "tools", "bin", "ci"].contains(it));
+        self.uses_pip() && self.pyproject["tool"]["setuptools"].is_null() && packages.count() > 1
     }
 
     /// Whether pip must be given the dependencies of `pyproject.toml`, as it cannot install the project.
-    pub fn has_loose_dependencies(&self) -> bool {
+    pub fn needs_dependency_list(&self) -> bool {
         self.uses_pip()
             && !self.is_installable()
             && self.pyproject["project"]["dependencies"].is_array()
@@ -96,8 +99,8 @@ impl<'a> Package<'a> {
         lists("members") && !lists("exclude")
     }
 
-    /// The repository's other packages that this one needs, at any remove. pip would otherwise
-    /// take their released versions, and not the change's.
+    /// The repository's other packages that this one needs, directly or through others. pip would
+    /// otherwise install their released versions, and not those of the change.
     pub fn siblings_used<'b>(&'b self, all: &[&'b Self]) -> Vec<&'b Self> {
         let mut used = vec![self];
         let mut next = 0;
@@ -105,7 +108,7 @@ impl<'a> Package<'a> {
             let mut named = super::installed::imports(user.folder);
             let manifests = MANIFESTS.map(|file| user.folder.text(file)).join("\n");
             named.extend(words(&manifests));
-            let named: BTreeSet<_> = named.iter().map(|name| name_in(name)).collect();
+            let named: BTreeSet<_> = named.iter().map(|name| normalized_name(name)).collect();
             for other in all.iter().filter(|it| it.is_installable() && !it.name.is_empty()) {
                 if named.contains(&other.name) && used.iter().all(|it| it.name != other.name) {
                     used.push(other);
@@ -129,7 +132,8 @@ pub struct TestNeeds {
 }
 
 impl TestNeeds {
-    /// The lists for developers can be far longer, so they count only if tests have none.
+    /// Collects what is declared for tests. What is declared for developers can be far more, so it
+    /// counts only if nothing is declared for tests.
     pub fn of(package: &Package, members: &[&Package]) -> Self {
         let mut needs = Self::default();
         let is_pip = package.uses_pip();
@@ -147,7 +151,7 @@ impl TestNeeds {
             needs.files.insert(0, "requirements.txt".into());
         }
         for file in &needs.files {
-            needs.names.extend(package.folder.text(file).lines().map(name_in));
+            needs.names.extend(package.folder.text(file).lines().map(normalized_name));
         }
         for Package { pyproject, .. } in members.iter().chain([&package]) {
             if !is_pip || package.is_installable() {
@@ -189,7 +193,8 @@ impl TestNeeds {
         }
     }
 
-    /// Such as `requirements-test.txt`, `requirements/test.txt` and `test/requirements.txt`.
+    /// Adds the lists for this purpose, such as `requirements-test.txt`, `requirements/test.txt`
+    /// and `test/requirements.txt`.
     fn add_files(&mut self, folder: Folder, purpose: &str) {
         let is_list = |file: &&str| {
             let parts: Vec<_> = file.split(['/', '-', '_', '.']).collect();
@@ -198,15 +203,16 @@ impl TestNeeds {
         self.files.extend(folder.files().filter(is_list).map(Into::into));
     }
 
-    /// From a list of requirements, or from Poetry's table of them.
+    /// Adds the names in a list of requirements, or in Poetry's table of them.
     fn add_names(&mut self, requirements: &Value) {
         let keys = requirements.as_object().into_iter().flat_map(|table| table.keys().cloned());
-        self.names.extend(strings(requirements).into_iter().chain(keys).map(|it| name_in(&it)));
+        self.names
+            .extend(strings(requirements).into_iter().chain(keys).map(|it| normalized_name(&it)));
     }
 }
 
 /// The name that a requirement starts with, in the spelling by which names are compared.
-pub fn name_in(requirement: &str) -> String {
+pub fn normalized_name(requirement: &str) -> String {
     let name = requirement.trim().chars().take_while(is_in_name);
     name.collect::<String>().to_lowercase().replace(['_', '.'], "-")
 }

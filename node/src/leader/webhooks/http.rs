@@ -1,4 +1,4 @@
-//! The seam to webhooks' receivers.
+//! The interface through which events are posted to webhooks, and its implementation over HTTP.
 
 use std::time::Duration;
 
@@ -8,29 +8,35 @@ use tokio::sync::OnceCell;
 
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 
-pub struct Letter {
+pub struct WebhookRequest {
     pub url: String,
     pub headers: [(&'static str, String); 3],
     pub body: String,
 }
 
+/// Why a post to a webhook failed, and how long the receiver asked to wait.
 pub struct Undelivered {
     pub cause: String,
     pub retry_after: Option<Duration>,
 }
 
+/// Posts requests to webhooks. The simulation has its own implementation.
 #[async_trait]
-pub trait Courier: Send + Sync {
-    async fn post(&self, letter: Letter) -> Result<(), Undelivered>;
+pub trait WebhookSender: Send + Sync {
+    async fn post(&self, request: WebhookRequest) -> Result<(), Undelivered>;
 }
 
-/// It starts at its first use, so that a replica without webhooks needs no root certificates.
+/// The real [`WebhookSender`]. Its client is built at its first use, so that a replica without
+/// webhooks needs no root certificates.
 #[derive(Default)]
 pub(crate) struct Http(OnceCell<reqwest::Client>);
 
 #[async_trait]
-impl Courier for Http {
-    async fn post(&self, Letter { url, headers, body }: Letter) -> Result<(), Undelivered> {
+impl WebhookSender for Http {
+    async fn post(
+        &self,
+        WebhookRequest { url, headers, body }: WebhookRequest,
+    ) -> Result<(), Undelivered> {
         let failed = |error: reqwest::Error| {
             let error = error.without_url();
             Undelivered {

@@ -1,4 +1,4 @@
-//! Bounds the memory that requests take before any rule has seen them.
+//! Limits the memory that requests can take before they are decoded and checked.
 
 mod schema;
 
@@ -8,33 +8,36 @@ use bytes::{Buf, Bytes, BytesMut};
 use futures::StreamExt;
 use http::Request;
 use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
-use tokio::sync::SemaphorePermit;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 use tonic::Status;
 use tonic::body::Body;
 
 use self::schema::count_messages;
-use crate::errors;
-use crate::node::Node;
+use crate::replica::Replica;
 
-/// A flag, and the length of the message.
+/// The size of gRPC's message prefix: a compression flag and the message's length.
 const PREFIX_BYTES: usize = 5;
 const REQUEST_BYTES: u32 = 4 * 1024 * 1024;
-/// Above any report of a worker, so that none of them waits for room.
+/// The largest request that needs no share of `ROOM_BYTES`. Every report of a worker is smaller, so
+/// large requests cannot keep one out.
 const SMALL_REQUEST_BYTES: u32 = 128 * 1024;
-/// For all larger requests together.
+/// The memory that all larger requests may take together.
 pub(crate) const ROOM_BYTES: usize = 32 * 1024 * 1024;
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(30);
-/// Two bytes on the wire can become hundreds in memory, if they are an empty message.
+/// The most protobuf messages that one request may hold, nested ones included. An empty message
+/// takes two bytes on the wire, but can take hundreds in memory.
 const MESSAGES_IN_A_REQUEST: usize = 20_000;
 
-/// A large request comes back with its share of the room, which the caller holds until it has answered.
-pub(crate) async fn admit(
-    node: &Node,
+/// Reads a request's first message and checks it against the limits. A large request is returned
+/// with its share of `room`, which the caller holds until it has answered.
+pub(crate) async fn take_in<'a>(
+    replica: &Replica,
+    room: &'a Semaphore,
     request: Request<Body>,
-) -> Result<(Request<Body>, Option<SemaphorePermit<'_>>), Status> {
+) -> Result<(Request<Body>, Option<SemaphorePermit<'a>>), Status> {
     let (head, mut body) = request.into_parts();
-    let first = timeout(UPLOAD_TIMEOUT, read_first_message(node, &mut body)).await;
+    let first = timeout(UPLOAD_TIMEOUT, read_first_message(replica, room, &mut body)).await;
     let (bytes, share) =
         first.map_err(|_| Status::deadline_exceeded("the request has not arrived in time"))??;
     if bytes.len() > 2 * MESSAGES_IN_A_REQUEST
@@ -48,7 +51,8 @@ pub(crate) async fn admit(
 }
 
 async fn read_first_message<'a>(
-    node: &'a Node,
+    replica: &Replica,
+    room: &'a Semaphore,
     body: &mut Body,
 ) -> Result<(Bytes, Option<SemaphorePermit<'a>>), Status> {
     let mut bytes = BytesMut::new();
@@ -59,9 +63,9 @@ async fn read_first_message<'a>(
             "the request has {length} bytes, and the limit is {REQUEST_BYTES}"
         )));
     }
-    let take_room = || node.room_for_requests.try_acquire_many(length);
+    let take_room = || room.try_acquire_many(length);
     let share = (length > SMALL_REQUEST_BYTES).then(take_room).transpose();
-    let share = share.map_err(|_| errors::busy(node))?;
+    let share = share.map_err(|_| replica.refuse_as_busy())?;
     read_on(body, &mut bytes, PREFIX_BYTES + length as usize).await?;
     Ok((bytes.freeze(), share))
 }

@@ -11,7 +11,7 @@ use prost_types::{DescriptorProto, FileDescriptorSet};
 
 use super::MESSAGES_IN_A_REQUEST;
 
-/// Which fields hold messages.
+/// The part of the API's schema that says which fields hold messages.
 #[derive(Default)]
 struct Schema {
     /// The type of each RPC's request, by its path.
@@ -44,8 +44,9 @@ impl Schema {
         }
     }
 
-    /// No type of the API holds itself, so this ends. It stops past the limit, and at bytes that will
-    /// not decode anyway.
+    /// Counts the messages in `bytes`, which encode a message of the type `name`. It stops past the
+    /// limit, and at bytes that will not decode anyway. The recursion ends, because no type of the
+    /// API contains itself.
     fn count(&self, name: &str, mut bytes: &[u8]) -> usize {
         let mut count = 1;
         while count <= MESSAGES_IN_A_REQUEST

@@ -1,19 +1,20 @@
-//! What people's requests do to the accounts.
+//! What people's requests do to the models of tasks.
 
 use std::collections::BTreeMap;
 
 use gateraft_statemachine::{
-    Budget, Ceilings, Money, Outcome, Phase, Reply, Request, RequestId, State, StepKind, TaskKey,
+    Budget, Ceilings, ClientCommand, Money, Outcome, Phase, Reply, RequestId, State, StepKind,
+    TaskKey,
 };
 
-use super::{Account, Turn};
+use super::{Progress, TaskModel};
 use crate::world::World;
 
 impl World {
-    pub(super) fn book_request(
+    pub(super) fn model_request(
         &mut self,
         id: &RequestId,
-        request: &Request,
+        request: &ClientCommand,
         outcome: &Outcome,
         before: &State,
     ) -> Result<(), String> {
@@ -26,51 +27,57 @@ impl World {
         match (request, outcome) {
             (_, Err(rejection)) => self.count_refusal(rejection),
             (_, Ok(Reply::Task { changed: false, .. })) => {}
-            (Request::Submit { task, .. }, _) => self.open_account(task.clone()),
-            (Request::Import { project, tasks }, _) => {
+            (ClientCommand::Submit { task, .. }, _) => self.add_task_model(task.clone()),
+            (ClientCommand::Import { project, tasks }, _) => {
                 for (id, _) in tasks.iter() {
-                    self.open_account(TaskKey { project: project.clone(), task: id.clone() });
+                    self.add_task_model(TaskKey { project: project.clone(), task: id.clone() });
                 }
             }
-            (Request::Update { task, .. }, _) => self.history.change(task)?.restart(),
-            (Request::Unblock { task, budget, max_gate_corrections, .. }, _) => {
-                let account = self.history.account(task)?;
-                account.restart();
-                account.rejections.clear();
-                let ceilings = &mut account.ceilings;
+            (ClientCommand::Update { task, .. }, _) => self.history.change(task)?.restart(),
+            (ClientCommand::Unblock { task, budget, max_gate_corrections, .. }, _) => {
+                let task_model = self.history.task_model(task)?;
+                task_model.restart();
+                task_model.rejections.clear();
+                let ceilings = &mut task_model.ceilings;
                 ceilings.budget = budget.unwrap_or(ceilings.budget);
                 ceilings.max_gate_corrections =
                     max_gate_corrections.unwrap_or(ceilings.max_gate_corrections);
             }
-            (Request::Retry { task }, _) => {
+            (ClientCommand::Retry { task }, _) => {
                 let owed = before.active_task(task).and_then(|task| task.step());
                 let drops_correction = owed.is_some_and(|step| step.kind == StepKind::Correct);
-                let account = self.history.account(task)?;
-                if let Some(gate) = account.last_rejecter.take().filter(|_| drops_correction) {
-                    account.rejections.entry(gate).and_modify(|count| *count -= 1);
+                let task_model = self.history.task_model(task)?;
+                if let Some(gate) = task_model.last_rejecter.take().filter(|_| drops_correction) {
+                    task_model.rejections.entry(gate).and_modify(|count| *count -= 1);
                 }
-                account.restart();
+                task_model.restart();
             }
-            (Request::RetryBlocked { project }, _) => {
+            (ClientCommand::RetryBlocked { project }, _) => {
                 let tasks = before.tasks(project, None).map_err(|error| error.to_string())?;
                 for task in tasks.filter(|task| matches!(task.phase, Phase::Blocked(_))) {
-                    self.history.account(&task.key)?.restart();
+                    self.history.task_model(&task.key)?.restart();
                 }
             }
-            (Request::Merge { task, .. }, _) => {
-                let account = self.history.account(task)?;
-                (account.turn, account.may_merge) = (Turn::Open, true);
+            (ClientCommand::Merge { task, .. }, _) => {
+                let task_model = self.history.task_model(task)?;
+                (task_model.progress, task_model.may_merge) = (Progress::Open, true);
             }
-            (Request::RequestChanges { task, .. }, _) => {
+            (ClientCommand::RequestChanges { task, .. }, _) => {
                 self.coverage.count("merge: a person sent the work back");
-                let account = self.history.change(task)?;
-                (account.turn, account.last_rejecter) = (Turn::Open, None);
+                let task_model = self.history.change(task)?;
+                (task_model.progress, task_model.last_rejecter) = (Progress::Open, None);
             }
-            (Request::Cancel { task }, _) => self.history.change(task)?.turn = Turn::Resting,
-            (Request::MarkDone { task }, _) => self.history.account(task)?.turn = Turn::Resting,
-            (Request::AnswerApproval { id, allowed }, _) => self.book_answer(*id, *allowed)?,
-            (Request::Drain { worker }, _) => {
-                self.sightings
+            (ClientCommand::Cancel { task }, _) => {
+                self.history.change(task)?.progress = Progress::Resting
+            }
+            (ClientCommand::MarkDone { task }, _) => {
+                self.history.task_model(task)?.progress = Progress::Resting
+            }
+            (ClientCommand::AnswerApproval { id, allowed }, _) => {
+                self.model_answer(*id, *allowed)?
+            }
+            (ClientCommand::Drain { worker }, _) => {
+                self.observed
                     .drained
                     .extend(before.worker_named(worker).map(|w| w.id.incarnation.0));
             }
@@ -79,11 +86,11 @@ impl World {
         Ok(())
     }
 
-    fn open_account(&mut self, task: TaskKey) {
-        let budget = Budget::Limited(Money { micros: self.setup.budget_micros });
-        let account = Account {
-            turn: Turn::Open,
-            ceilings: Ceilings { budget, max_gate_corrections: self.setup.max_gate_corrections },
+    fn add_task_model(&mut self, task: TaskKey) {
+        let budget = Budget::Limited(Money { micros: self.params.budget_micros });
+        let task_model = TaskModel {
+            progress: Progress::Open,
+            ceilings: Ceilings { budget, max_gate_corrections: self.params.max_gate_corrections },
             costs: BTreeMap::new(),
             rejections: BTreeMap::new(),
             last_rejecter: None,
@@ -92,6 +99,6 @@ impl World {
             restarts: 0,
             events_seen: 0,
         };
-        self.history.accounts.insert(task, account);
+        self.history.task_models.insert(task, task_model);
     }
 }

@@ -1,7 +1,10 @@
-//! A running step that stands still: for a person's permission, or for a model's rate limit.
+//! Suspensions: a running step's wait for a person's permission, or for a model's rate limit to
+//! end.
 //!
-//! This is part of the step's entry in the gate registry. So it outlives a leader, and whatever
-//! takes the step from its owner makes the request void.
+//! A suspension is part of the step's entry in the gate registry. So it survives a change of
+//! leader, and it ends when the step is taken from its owner.
+
+mod rules;
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,36 +12,42 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CheckName, Invalid, Running, State, Task, Timestamp};
+use crate::{CheckName, Invalid, RegistryEntry, State, Task, Timestamp};
 
-/// An attempt has one wait at a time. Its worker numbers them, so a late repeat changes nothing.
+/// An attempt's latest suspension. It has one at a time, and its worker numbers them, so that a
+/// late repeat changes nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Wait {
+pub struct LastSuspension {
     pub number: u32,
-    pub stage: WaitStage,
+    pub stage: SuspensionStage,
 }
 
+/// How far a suspension has got.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum WaitStage {
+pub enum SuspensionStage {
+    /// It has ended, or the attempt has had none.
     #[default]
     Over,
     Open(Suspension),
+    /// A person has answered the permission request.
     Answered {
         allowed: bool,
     },
 }
 
+/// A suspension that is open.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Suspension {
-    /// The reviewer that waits. The dev agent has none.
+    /// The reviewer that waits, or `None` for the dev agent.
     pub check: Option<CheckName>,
     pub since: Timestamp,
-    pub cause: WaitCause,
+    pub cause: SuspensionCause,
 }
 
+/// What a suspended step waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum WaitCause {
-    /// What the agent wants to do, in its own words.
+pub enum SuspensionCause {
+    /// A person's permission. The text is what the agent wants to do, in its own words.
     Permission(Arc<str>),
     RateLimit {
         reason: Arc<str>,
@@ -46,14 +55,16 @@ pub enum WaitCause {
     },
 }
 
-/// Names one request for a permission, such as `17-2`: the attempt, and the number of its wait.
+/// The id of a permission request, such as `17-2`: the attempt's sequence number, and the number of
+/// its suspension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ApprovalId {
+pub struct PermissionId {
     pub attempt: u64,
     pub number: u32,
 }
 
-impl WaitCause {
+impl SuspensionCause {
+    /// The agent's request, or the reason for the rate limit.
     pub fn text(&self) -> &str {
         match self {
             Self::Permission(text) | Self::RateLimit { reason: text, .. } => text,
@@ -61,38 +72,45 @@ impl WaitCause {
     }
 }
 
-impl Running {
+impl RegistryEntry {
+    /// The attempt's open suspension, if it has one.
     pub fn suspension(&self) -> Option<&Suspension> {
-        match &self.wait.stage {
-            WaitStage::Open(suspension) => Some(suspension),
-            WaitStage::Over | WaitStage::Answered { .. } => None,
+        match &self.last_suspension.stage {
+            SuspensionStage::Open(suspension) => Some(suspension),
+            SuspensionStage::Over | SuspensionStage::Answered { .. } => None,
         }
     }
 }
 
 impl State {
+    /// The open suspension of the task's running step, if it has one.
     pub fn suspension(&self, task: &Task) -> Option<&Suspension> {
         self.running(task.running()?)?.suspension()
     }
 
     /// The requests that wait for a person, in the order of their attempts.
-    pub fn approvals(&self) -> impl Iterator<Item = (ApprovalId, &Running, &Suspension)> {
-        self.registry().filter_map(|(token, running)| {
-            let id = ApprovalId { attempt: token.sequence, number: running.wait.number };
+    pub fn permission_requests(
+        &self,
+    ) -> impl Iterator<Item = (PermissionId, &RegistryEntry, &Suspension)> {
+        self.registry().filter_map(|(attempt_id, running)| {
+            let id = PermissionId {
+                attempt: attempt_id.sequence,
+                number: running.last_suspension.number,
+            };
             let suspension = running.suspension()?;
-            matches!(suspension.cause, WaitCause::Permission(_))
+            matches!(suspension.cause, SuspensionCause::Permission(_))
                 .then_some((id, running, suspension))
         })
     }
 }
 
-impl fmt::Display for ApprovalId {
+impl fmt::Display for PermissionId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}-{}", self.attempt, self.number)
     }
 }
 
-impl FromStr for ApprovalId {
+impl FromStr for PermissionId {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {

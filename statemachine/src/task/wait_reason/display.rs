@@ -1,11 +1,11 @@
-//! A wait, in words that tell a person what to do.
+//! Words a [`WaitReason`] so that it tells a person what to do. Each text follows "waits for".
 
 use std::fmt;
 
-use super::Waiting;
-use crate::{GateName, Labels, Origin, Status, TaskKey, limits};
+use super::WaitReason;
+use crate::{BlockOrigin, Capability, GateName, Labels, Status, TaskKey, limits};
 
-impl fmt::Display for Waiting {
+impl fmt::Display for WaitReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let command = |verb: &str, key: &TaskKey, flags: &str| {
             format!("`gateraft task {verb} {} {}{flags}`", key.project, key.task)
@@ -85,6 +85,15 @@ impl fmt::Display for Waiting {
                 flags(labels),
                 command("retry", key, "")
             ),
+            Self::CapableWorker(step, lacking) => {
+                let names: Vec<_> = lacking.iter().map(Capability::as_str).collect();
+                write!(
+                    f,
+                    "a worker with the capability {}, to {step}: there is none; start a worker \
+                     of this version of gateraft",
+                    names.join(" and ")
+                )
+            }
             Self::Approval(id, check) => {
                 let who = check.as_ref().map_or("the agent".into(), |c| format!("the check {c}"));
                 write!(
@@ -168,12 +177,12 @@ impl fmt::Display for Waiting {
                 }?;
                 write!(f, ", and then run {}", command("update", key, " --branch NAME"))
             }
-            Self::Unblock(key, Origin::Budget) => write!(
+            Self::Unblock(key, BlockOrigin::Budget) => write!(
                 f,
                 "a person to raise the budget with {}",
                 command("unblock", key, " --budget-usd N")
             ),
-            Self::Unblock(key, Origin::Gate) => write!(
+            Self::Unblock(key, BlockOrigin::Gate) => write!(
                 f,
                 "a person to allow more corrections with {}, to supply a fix with {} or, if the \
                  base or the check was at fault, to run {}",

@@ -1,7 +1,7 @@
 //! Kills a start, fills its disk or fails it at each of its file operations, and requires that the
 //! next start works. The same goes for the commands that make a folder for a start.
 
-mod sweep;
+mod runner;
 
 use std::fs;
 use std::process::Command;
@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use gateraft_proto::credentials::Tls;
 use gateraft_proto::v1::{SubmitTaskRequest, TaskRef, WhoAmIRequest};
-use gateraft_proto::{Client, ClientError, Patience};
-use sweep::Fault::{Error, FullDisk, Kill};
-use sweep::{Checked, End, Machine, POLL_EVERY, Until, for_each};
+use gateraft_proto::{Client, ClientError, RetryFor};
+use runner::Fault::{Error, FullDisk, Kill};
+use runner::{Checked, End, POLL_EVERY, Runner, Until, for_each};
 
 use crate::harness::*;
 
-impl Machine {
+impl Runner {
     fn serve(&self) -> Command {
         let address = self.cluster.address("n1");
         let mut serve = self.cluster.command(&["serve", "--name", "n1", "--data-dir", "disk/n1"]);
@@ -23,11 +23,12 @@ impl Machine {
         serve
     }
 
-    /// `verb` is `restore` or `recover`.
-    fn found(&self, verb: &str, source: &str, target: &str) -> Command {
-        let mut found = self.cluster.command(&["cluster", verb, source, "--data-dir", target]);
-        found.args(["--name", "n1", "--advertise", &self.cluster.address("n1"), "--json"]);
-        found
+    /// The command that makes a new cluster. `verb` is `restore` or `recover`.
+    fn create_cluster(&self, verb: &str, source: &str, target: &str) -> Command {
+        let mut create_cluster =
+            self.cluster.command(&["cluster", verb, source, "--data-dir", target]);
+        create_cluster.args(["--name", "n1", "--advertise", &self.cluster.address("n1"), "--json"]);
+        create_cluster
     }
 
     /// Leaves `backup`, and in `disk/n1` a killed replica that has had two starts, with a snapshot
@@ -92,14 +93,20 @@ impl Machine {
         // A copy, since `recover` would clear away what the start is to meet.
         self.copy("disk/n1", "survivor");
         self.remove("recovered");
-        let run = self.run(&mut self.found("recover", "survivor", "recovered"), Until::Exit);
+        let run =
+            self.run(&mut self.create_cluster("recover", "survivor", "recovered"), Until::Exit);
         let report: serde_json::Value = serde_json::from_str(&run.output).unwrap_or_default();
         run.expect("all tasks recovered", report["tasks"].as_u64() >= Some(tasks.len() as u64))?;
         self.starts_with(tasks)
     }
 
-    /// After an interrupted `found`, the new folder is whole, or says how to make it so.
-    fn is_whole_or_can_be_made_again(&self, mut found: Command, tasks: &[String]) -> Checked {
+    /// Checks that after an interrupted `restore` or `recover`, the new folder is whole, or its
+    /// error says how to make it again.
+    fn is_whole_or_can_be_made_again(
+        &self,
+        mut create_cluster: Command,
+        tasks: &[String],
+    ) -> Checked {
         if fs::read_dir(self.cluster.path("disk/n1")).is_ok_and(|mut files| files.next().is_some())
         {
             let run = self.run(&mut self.serve(), Until::Serving);
@@ -107,7 +114,7 @@ impl Machine {
                 return run.serves(tasks);
             }
         }
-        let run = self.run(&mut found, Until::Exit);
+        let run = self.run(&mut create_cluster, Until::Exit);
         run.expect("the command to work again", run.succeeded())?;
         self.starts_with(tasks)
     }
@@ -120,7 +127,7 @@ impl Machine {
             let folder = self.cluster.path("disk/keys").join(holder);
             let open = || {
                 let (tls, endpoints) = (Tls::new(&folder, None)?, [self.cluster.address("n1")]);
-                let client = Client::new(Arc::new(tls), &endpoints, 1, Patience::Endless)?;
+                let client = Client::new(Arc::new(tls), &endpoints, 1, RetryFor::Ever)?;
                 client.with_token(fs::read_to_string(folder.join("token"))?.trim())
             };
             clients.push(open().map_err(|error| error.to_string())?);
@@ -148,102 +155,120 @@ impl Machine {
 
 #[test]
 fn a_first_start() {
-    for_each(&[Kill, FullDisk, Error], |machine, fault| {
+    for_each(&[Kill, FullDisk, Error], |runner, fault| {
         let files = ["n1/format", "n1/commits", "log/conf", "log/db"];
-        machine.sweep((&|| machine.serve(), Until::Serving), fault, &files, || {
-            machine.starts_with(&[])
-        });
+        runner.interrupt_each_operation(
+            (&|| runner.serve(), Until::Serving),
+            fault,
+            &files,
+            || runner.starts_with(&[]),
+        );
     });
 }
 
 #[test]
 fn a_start_after_a_kill() {
-    for_each(&[Kill, FullDisk, Error], |machine, fault| {
-        let (tasks, files) = (machine.fill(), [".generating", "log/db", "n1/commits"]);
-        machine.sweep((&|| machine.serve(), Until::Serving), fault, &files, || {
-            machine.recovers_and_starts_with(&tasks)
-        });
+    for_each(&[Kill, FullDisk, Error], |runner, fault| {
+        let (tasks, files) = (runner.fill(), [".generating", "log/db", "n1/commits"]);
+        runner.interrupt_each_operation(
+            (&|| runner.serve(), Until::Serving),
+            fault,
+            &files,
+            || runner.recovers_and_starts_with(&tasks),
+        );
     });
 }
 
 #[test]
 fn a_start_after_a_write_that_was_cut_off() {
-    for_each(&[Kill, FullDisk], |machine, fault| {
-        let tasks = [machine.fill(), machine.tear_the_log()].concat();
-        machine.sweep((&|| machine.serve(), Until::Serving), fault, &[".generating"], || {
-            machine.recovers_and_starts_with(&tasks)
-        });
+    for_each(&[Kill, FullDisk], |runner, fault| {
+        let tasks = [runner.fill(), runner.tear_the_log()].concat();
+        runner.interrupt_each_operation(
+            (&|| runner.serve(), Until::Serving),
+            fault,
+            &[".generating"],
+            || runner.recovers_and_starts_with(&tasks),
+        );
     });
 }
 
 #[test]
 fn a_start_after_an_interrupted_start() {
-    for_each(&[Kill, FullDisk], |machine, fault| {
-        let tasks = machine.fill();
-        machine.copy("disk", "filled");
+    for_each(&[Kill, FullDisk], |runner, fault| {
+        let tasks = runner.fill();
+        runner.copy("disk", "filled");
         // The first start leaves sled's index unwritten, or whole and not yet renamed.
         for call in ["write", "rename"] {
             for number in 1.. {
-                machine.copy("filled", "disk");
-                let run = machine.interrupt(machine.serve(), Until::Serving, Kill, number);
+                runner.copy("filled", "disk");
+                let run = runner.interrupt(runner.serve(), Until::Serving, Kill, number);
                 if run.interrupted_at().expect("sled writes an index").starts_with(call) {
                     break;
                 }
             }
-            assert!(machine.has_draft_of_sleds_index());
-            machine.sweep((&|| machine.serve(), Until::Serving), fault, &[".generating"], || {
-                machine.starts_with(&tasks)
-            });
+            assert!(runner.has_draft_of_sleds_index());
+            runner.interrupt_each_operation(
+                (&|| runner.serve(), Until::Serving),
+                fault,
+                &[".generating"],
+                || runner.starts_with(&tasks),
+            );
         }
     });
 }
 
 #[test]
 fn one_start_after_another_as_under_a_service_manager() {
-    for_each(&[Kill, FullDisk, Error], |machine, fault| {
-        let tasks = machine.fill();
+    for_each(&[Kill, FullDisk, Error], |runner, fault| {
+        let tasks = runner.fill();
         let interrupted = |number: &u32| {
-            let run = machine.interrupt(machine.serve(), Until::Serving, fault, *number);
+            let run = runner.interrupt(runner.serve(), Until::Serving, fault, *number);
             assert!(!run.output.contains("damaged") && !matches!(run.end, End::Hung), "{run:?}");
             run.interrupted_at().is_some()
         };
         let count = (1..).take_while(interrupted).count();
         println!("{count} starts in a row interrupted by {fault:?}");
         assert!(count > 0, "no operation was interrupted");
-        machine.recovers_and_starts_with(&tasks).unwrap();
+        runner.recovers_and_starts_with(&tasks).unwrap();
     });
 }
 
 #[test]
 fn a_restore() {
-    for_each(&[Kill, FullDisk, Error], |machine, fault| {
-        let tasks = machine.fill();
-        machine.remove("disk/n1");
-        let restore = || machine.found("restore", "backup", "disk/n1");
-        machine.sweep((&restore, Until::Exit), fault, &["n1/snapshot", "log/db"], || {
-            machine.is_whole_or_can_be_made_again(restore(), &tasks)
-        });
+    for_each(&[Kill, FullDisk, Error], |runner, fault| {
+        let tasks = runner.fill();
+        runner.remove("disk/n1");
+        let restore = || runner.create_cluster("restore", "backup", "disk/n1");
+        runner.interrupt_each_operation(
+            (&restore, Until::Exit),
+            fault,
+            &["n1/snapshot", "log/db"],
+            || runner.is_whole_or_can_be_made_again(restore(), &tasks),
+        );
     });
 }
 
 #[test]
 fn a_recovery() {
-    for_each(&[Kill, FullDisk], |machine, fault| {
-        let tasks = machine.fill();
-        fs::rename(machine.cluster.path("disk/n1"), machine.cluster.path("disk/old")).unwrap();
-        let recover = || machine.found("recover", "disk/old", "disk/n1");
-        machine.sweep((&recover, Until::Exit), fault, &["old/log/snap.", "n1/snapshot"], || {
-            machine.is_whole_or_can_be_made_again(recover(), &tasks)
-        });
+    for_each(&[Kill, FullDisk], |runner, fault| {
+        let tasks = runner.fill();
+        fs::rename(runner.cluster.path("disk/n1"), runner.cluster.path("disk/old")).unwrap();
+        let recover = || runner.create_cluster("recover", "disk/old", "disk/n1");
+        runner.interrupt_each_operation(
+            (&recover, Until::Exit),
+            fault,
+            &["old/log/snap.", "n1/snapshot"],
+            || runner.is_whole_or_can_be_made_again(recover(), &tasks),
+        );
     });
 }
 
 #[test]
 fn a_first_start_of_dev() {
-    for_each(&[Kill, FullDisk, Error], |mut machine, fault| {
+    for_each(&[Kill, FullDisk, Error], |mut runner, fault| {
         // Its replica starts as any other does.
-        machine.watched = "disk/dev/worker";
-        let cluster = &machine.cluster;
+        runner.watched = "disk/dev/worker";
+        let cluster = &runner.cluster;
         let config = "project = 'shop'\nrepo = '.'\n\
                       gate = [{ name = 'qa', check = [{ name = 'test', run = 'true' }] }]";
         fs::write(cluster.repo.checkout.join("gateraft.toml"), config).unwrap();
@@ -254,23 +279,26 @@ fn a_first_start_of_dev() {
             dev.current_dir(&cluster.repo.checkout);
             dev
         };
-        machine.sweep((&dev, Until::WorkerConnects), fault, &["worker/logs"], || {
-            machine.run(&mut dev(), Until::WorkerConnects).serves(&[])
-        });
+        runner.interrupt_each_operation(
+            (&dev, Until::WorkerConnects),
+            fault,
+            &["worker/logs"],
+            || runner.run(&mut dev(), Until::WorkerConnects).serves(&[]),
+        );
     });
 }
 
 /// The Compose file runs this command at each start.
 #[test]
 fn making_credentials() {
-    for_each(&[Kill, FullDisk], |machine, fault| {
-        let cluster = &machine.cluster;
+    for_each(&[Kill, FullDisk], |runner, fault| {
+        let cluster = &runner.cluster;
         let make = || cluster.command(&["cluster", "credentials", "disk/keys", "--worker", "w1"]);
         let folders = ["keys/authority", "keys/replica", "keys/operator", "keys/workers/w1"];
-        machine.sweep((&make, Until::Exit), fault, &folders, || {
-            let run = machine.run(&mut make(), Until::Exit);
+        runner.interrupt_each_operation((&make, Until::Exit), fault, &folders, || {
+            let run = runner.run(&mut make(), Until::Exit);
             run.expect("the command to work again", run.succeeded())?;
-            machine.admits_with_its_credentials()
+            runner.admits_with_its_credentials()
         });
     });
 }

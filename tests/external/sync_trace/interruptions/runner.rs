@@ -15,7 +15,7 @@ use crate::harness::*;
 
 pub const POLL_EVERY: Duration = Duration::from_millis(5);
 
-/// See `faults.c`, which reads these names.
+/// A kind of interruption. `faults.c` reads these names.
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     Kill,
@@ -46,7 +46,8 @@ pub struct Run {
     pub output: String,
 }
 
-/// The error says what is wrong. A sweep goes on after one, to name every operation that leads to it.
+/// The outcome of a check, whose error says what is wrong. A test goes on after an error, to name
+/// every operation that leads to it.
 pub type Checked = Result<(), String>;
 
 impl Run {
@@ -70,9 +71,9 @@ impl Run {
         self.output.split_once("interrupted: ")?.1.lines().next()
     }
 
-    /// A process may get over a failed operation. If not, it must stop with an error that speaks of
-    /// no damage, and calls a full disk that.
-    fn met(&self, fault: Fault) -> Checked {
+    /// Checks how the process handled the fault. It may get over a failed operation. If not, it
+    /// must stop with an error that claims no damage, and names a full disk if that is the cause.
+    fn check_handling_of(&self, fault: Fault) -> Checked {
         let error = self.output.lines().rfind(|line| line.starts_with("error: "));
         let error = error.filter(|line| !line.contains("damaged"));
         let is_true = match fault {
@@ -86,11 +87,12 @@ impl Run {
 }
 
 /// A cluster of one, and the library that interrupts what is done in its folder `disk`.
-pub struct Machine {
+pub struct Runner {
     pub cluster: Cluster,
     /// The start of the paths that are interrupted, from the cluster's folder.
     pub watched: &'static str,
-    /// Apart from the cluster's folder, since `LD_PRELOAD` takes no space in a path.
+    /// The library's folder. It is not in the cluster's folder, since `LD_PRELOAD` takes no space
+    /// in a path.
     library: TempDir,
     pub runtime: Runtime,
 }
@@ -103,10 +105,11 @@ impl Drop for KilledOnDrop {
     }
 }
 
-impl Machine {
+impl Runner {
     pub fn new() -> Self {
         let (cluster, library) = (Cluster::prepare(1, LEASE), TempDir::new().unwrap());
-        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/interruptions/faults.c");
+        let source = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("../tests/external/sync_trace/interruptions/faults.c");
         let mut cc = Command::new("cc");
         cc.args(["-shared", "-fPIC", "-o"]).arg(library.path().join("faults.so"));
         Output::of(cc.arg(source).arg("-ldl")).ok();
@@ -147,7 +150,7 @@ impl Machine {
         })
     }
 
-    /// The process is killed once `calls` has returned.
+    /// Runs the command, and kills it once `calls` has returned.
     pub fn run_while(
         &self,
         command: &mut Command,
@@ -192,7 +195,7 @@ impl Machine {
 
     /// Interrupts the command at each of its operations, always on `disk` as it is now, and calls
     /// `check` on what is left. Among the operations must be one on each of `files`.
-    pub fn sweep(
+    pub fn interrupt_each_operation(
         &self,
         (command, until): (&dyn Fn() -> Command, Until),
         fault: Fault,
@@ -207,7 +210,7 @@ impl Machine {
                 assert!(matches!(run.end, End::Ready(_)) || run.succeeded(), "{run:?}");
                 break;
             };
-            if let Err(wrong) = check().and(run.met(fault)) {
+            if let Err(wrong) = check().and(run.check_handling_of(fault)) {
                 failures.push(format!("{fault:?} at {number}, {operation}: {wrong}"));
             }
             operations.push(operation.to_owned());
@@ -225,12 +228,12 @@ impl Machine {
 }
 
 /// Runs the test once for each fault. They mostly wait, so they run side by side.
-pub fn for_each(faults: &[Fault], test: impl Fn(Machine, Fault) + Sync) {
+pub fn for_each(faults: &[Fault], test: impl Fn(Runner, Fault) + Sync) {
     let (test, name) = (&test, std::thread::current().name().unwrap().to_owned());
     std::thread::scope(|scope| {
         for fault in faults {
             let thread = std::thread::Builder::new().name(format!("{name}, {fault:?}"));
-            thread.spawn_scoped(scope, move || test(Machine::new(), *fault)).unwrap();
+            thread.spawn_scoped(scope, move || test(Runner::new(), *fault)).unwrap();
         }
     });
 }

@@ -6,14 +6,15 @@ use agent_client_protocol::v1::schema::ToolCallUpdateFields;
 use regex::Regex;
 use serde_json::Value;
 
-/// A `*` matches nothing that could end one shell command and begin another.
+/// What `*` matches in a pattern: anything that cannot end one shell command and begin another.
 const WILDCARD: &str = r"[^;&|<>()$`\n\r]*";
 
 /// Where agents put a path in a tool's input.
 const PATH_KEYS: [&str; 8] =
     ["path", "file_path", "filePath", "absolute_path", "dir_path", "cwd", "source", "destination"];
 
-/// Each entry is a kind of tool, such as `read`, or a kind and a pattern: `execute(make *)`.
+/// Whether an entry allows the call, and the call stays inside the checkout. Each entry is a kind
+/// of tool, such as `read`, or a kind and a pattern: `execute(make *)`.
 pub(super) fn covers(entries: &[String], call: &ToolCallUpdateFields, checkout: &Path) -> bool {
     let located = call.locations.iter().flatten().map(|location| &*location.path);
     let inputs = call.raw_input.iter().flat_map(|input| PATH_KEYS.map(|key| input[key].as_str()));
@@ -31,7 +32,8 @@ pub(super) fn covers(entries: &[String], call: &ToolCallUpdateFields, checkout: 
         && entries.iter().any(matches)
 }
 
-/// The file may not exist yet, so links are resolved in the part of its path that does.
+/// Whether the path is inside the checkout. The file may not exist yet, so links are resolved in
+/// the part of the path that does.
 fn is_inside(checkout: &Path, path: &Path) -> bool {
     let whole = checkout.join(path);
     let present = whole.ancestors().find(|part| part.symlink_metadata().is_ok());
@@ -41,7 +43,8 @@ fn is_inside(checkout: &Path, path: &Path) -> bool {
         && !path.starts_with("~")
 }
 
-/// Starts as an entry that would cover the call, and goes on with all else that is known of it.
+/// The call, for a person to read. It starts with an entry that would allow the call, followed by
+/// all else that is known of it.
 pub(super) fn describe(call: &ToolCallUpdateFields) -> String {
     let subject = subject(call);
     let title = call.title.clone().filter(|title| *title != subject);
@@ -56,7 +59,8 @@ fn kind(call: &ToolCallUpdateFields) -> String {
     word.as_str().unwrap_or("other").into()
 }
 
-/// A title may be only a summary, so the command itself counts where the agent gives it.
+/// What a pattern is matched against: the call's command if the agent gives it, or else its title,
+/// which may be only a summary.
 fn subject(call: &ToolCallUpdateFields) -> String {
     command(call).or(call.title.clone()).unwrap_or_default()
 }

@@ -2,6 +2,7 @@
 //!
 //! It offers the agent no files and no terminal. The agent uses its own, so a sandbox covers them.
 
+mod allow_list;
 mod opening;
 #[cfg(test)]
 mod tests;
@@ -23,64 +24,69 @@ use gateraft_proto::v1::AgentTool;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
-use super::{Environment, Event, Events, LINGER, allow_list, api_failure, micros};
+use super::settings::Variables;
+use super::{EXIT_WAIT, EventSender, RunEvent, api_failure};
+use crate::dollars::micros;
 use crate::{AgentEnd, AgentRun};
 
 const MESSAGE_BYTES: usize = 1024 * 1024;
 
-struct Session {
+struct Conversation {
     tool: AgentTool,
     checkout: PathBuf,
-    events: Events,
-    heard: Mutex<Heard>,
+    events: EventSender,
+    state: Mutex<ConversationState>,
     /// Woken by each update.
-    news: Notify,
+    updated: Notify,
 }
 
 #[derive(Default)]
-struct Heard {
-    /// The calls that have not ended. A request for permission may name no more than an id.
+struct ConversationState {
+    /// The tool calls that have not ended. They are kept since a request for permission may give
+    /// only a call's id.
     calls: HashMap<ToolCallId, ToolCallUpdateFields>,
-    /// Its last message, which comes in pieces, and how much of that is in the log.
+    /// The agent's last message, which comes in pieces.
     message: String,
+    /// How many bytes of that message are in the log.
     logged: usize,
     is_message_over: bool,
     has_cost: bool,
     has_called_a_tool: bool,
-    /// codex-acp gives the tokens of only its last call of the model.
+    /// Whether the agent reports the tokens of only its last call of the model, as codex-acp does.
     counts_last_call_only: bool,
 }
 
-/// `None` if the agent went away without an answer. `given` holds its variables.
+/// Gives the agent its prompt, and follows it until it answers. `None` if it went away without an
+/// answer. `environment` holds the agent's variables.
 pub(crate) async fn converse(
     to_agent: impl Sink<String, Error = io::Error> + Send + 'static,
     from_agent: impl Stream<Item = io::Result<String>> + Send + 'static,
     tool: AgentTool,
     checkout: PathBuf,
     prompt: String,
-    given: Environment,
-    events: Events,
+    environment: Variables,
+    events: EventSender,
 ) -> Option<AgentRun> {
-    let session = Arc::new(Session {
+    let conversation = Arc::new(Conversation {
         tool,
         checkout,
         events: events.clone(),
-        heard: Mutex::default(),
-        news: Notify::new(),
+        state: Mutex::default(),
+        updated: Notify::new(),
     });
-    // Some agents print a banner where the protocol belongs.
+    // Some agents print a banner among the protocol's messages.
     let from_agent = from_agent.try_filter(move |line| {
         let is_protocol = line.trim_start().starts_with('{');
-        (!is_protocol).then(|| events.say(line));
+        (!is_protocol).then(|| events.log(line));
         std::future::ready(is_protocol)
     });
-    let (listener, doorkeeper) = (session.clone(), session.clone());
+    let (listener, permissions) = (conversation.clone(), conversation.clone());
     let answer = Client
         .v1()
         .on_receive_notification(
             async move |note: SessionNotification, _| {
-                listener.hear(note.update);
-                listener.news.notify_one();
+                listener.handle_update(note.update);
+                listener.updated.notify_one();
                 Ok(())
             },
             on_receive_notification!(),
@@ -89,8 +95,8 @@ pub(crate) async fn converse(
             async move |request: RequestPermissionRequest,
                         responder,
                         connection: ConnectionTo<Agent>| {
-                let decision = doorkeeper.decide(request.tool_call);
-                // Its other messages must be read meanwhile.
+                let decision = permissions.decide(request.tool_call);
+                // The agent's other messages must be read while this one waits for its answer.
                 connection.spawn(async move {
                     let outcome = choose(&request.options, decision.await.unwrap_or(false));
                     responder.respond(RequestPermissionResponse::new(outcome))
@@ -99,12 +105,13 @@ pub(crate) async fn converse(
             on_receive_request!(),
         )
         .connect_with(Lines::new(to_agent, from_agent), async |agent| {
-            session.ask(&agent, prompt, &given).await
+            conversation.ask(&agent, prompt, &environment).await
         })
         .await;
-    session.conclude(answer)
+    conversation.conclude(answer)
 }
 
+/// The agent's option that best fits the decision.
 fn choose(options: &[PermissionOption], allowed: bool) -> RequestPermissionOutcome {
     use PermissionOptionKind::*;
     let kinds = if allowed { [AllowOnce, AllowAlways] } else { [RejectOnce, RejectAlways] };
@@ -114,63 +121,68 @@ fn choose(options: &[PermissionOption], allowed: bool) -> RequestPermissionOutco
     })
 }
 
-impl Session {
+impl Conversation {
     async fn ask(
         &self,
         agent: &ConnectionTo<Agent>,
         prompt: String,
-        given: &Environment,
+        environment: &Variables,
     ) -> Result<PromptResponse> {
         let opened =
-            opening::open(agent, &self.checkout, self.tool.model.as_deref(), given).await?;
-        self.heard().counts_last_call_only = opened.is_codex;
+            opening::open(agent, &self.checkout, self.tool.model.as_deref(), environment).await?;
+        self.state().counts_last_call_only = opened.is_codex;
         let prompt = vec![ContentBlock::Text(TextContent::new(prompt))];
         let response =
             agent.send_request(PromptRequest::new(opened.id, prompt)).block_task().await?;
-        // An agent may also just forget to close a call, so silence ends the wait.
-        while response.stop_reason == StopReason::EndTurn && self.heard().is_at_work() {
-            if timeout(LINGER, self.news.notified()).await.is_err() {
+        // Calls that still run are waited for. An agent may forget to close one, so silence ends
+        // the wait.
+        while response.stop_reason == StopReason::EndTurn && self.state().is_at_work() {
+            if timeout(EXIT_WAIT, self.updated.notified()).await.is_err() {
                 self.events
-                    .say("the agent has answered and is silent, so its open calls are ended");
+                    .log("the agent has answered and is silent, so its open calls are ended");
                 break;
             }
         }
         Ok(response)
     }
 
-    fn hear(&self, update: SessionUpdate) {
-        let mut heard = self.heard();
+    fn handle_update(&self, update: SessionUpdate) {
+        let mut state = self.state();
         match update {
             SessionUpdate::AgentMessageChunk(ContentChunk {
                 content: ContentBlock::Text(text),
                 ..
             }) => {
-                if heard.is_message_over || heard.message.len() > MESSAGE_BYTES {
-                    heard.end_message(&self.events);
-                    (heard.message, heard.logged, heard.is_message_over) = Default::default();
+                if state.is_message_over || state.message.len() > MESSAGE_BYTES {
+                    state.end_message(&self.events);
+                    (state.message, state.logged, state.is_message_over) = Default::default();
                 }
-                heard.message += &text.text;
+                state.message += &text.text;
                 // Only whole lines are logged, so that a secret is masked in one piece.
                 if let Some(last) = text.text.rfind('\n') {
-                    let end = heard.message.len() - text.text.len() + last + 1;
-                    heard.log_up_to(end, &self.events);
+                    let end = state.message.len() - text.text.len() + last + 1;
+                    state.log_up_to(end, &self.events);
                 }
             }
-            SessionUpdate::ToolCall(call) => drop(self.follow_call(&mut heard, call.into())),
-            SessionUpdate::ToolCallUpdate(call) if heard.calls.contains_key(&call.tool_call_id) => {
-                self.follow_call(&mut heard, call);
+            SessionUpdate::ToolCall(call) => drop(self.follow_call(&mut state, call.into())),
+            SessionUpdate::ToolCallUpdate(call) if state.calls.contains_key(&call.tool_call_id) => {
+                self.follow_call(&mut state, call);
             }
             SessionUpdate::UsageUpdate(UsageUpdate { cost: Some(cost), .. }) => {
                 let is_usd = cost.currency.eq_ignore_ascii_case("USD");
-                heard.has_cost |= self.events.cost(micros(cost.amount).filter(|_| is_usd));
+                state.has_cost |= self.events.cost(micros(cost.amount).filter(|_| is_usd));
             }
             _ => {}
         }
     }
 
-    /// Returns all that is known of the call.
-    fn follow_call(&self, heard: &mut Heard, call: ToolCallUpdate) -> ToolCallUpdateFields {
-        let (mut now, earlier) = (call.fields, heard.calls.remove(&call.tool_call_id));
+    /// Records an update of a tool call, and returns all that is known of the call.
+    fn follow_call(
+        &self,
+        state: &mut ConversationState,
+        call: ToolCallUpdate,
+    ) -> ToolCallUpdateFields {
+        let (mut now, earlier) = (call.fields, state.calls.remove(&call.tool_call_id));
         for content in now.content.take().into_iter().flatten() {
             if let ToolCallContent::Diff(diff) = content {
                 now.locations.get_or_insert_default().push(ToolCallLocation::new(diff.path));
@@ -186,32 +198,33 @@ impl Session {
                 now.raw_input = now.raw_input.or(earlier.raw_input);
             }
             None => {
-                heard.end_message(&self.events);
-                self.events.say(format!("> {}", now.title.as_deref().unwrap_or("a tool")));
-                self.events.send(Event::Iteration);
-                heard.has_called_a_tool = true;
+                state.end_message(&self.events);
+                self.events.log(format!("> {}", now.title.as_deref().unwrap_or("a tool")));
+                self.events.send(RunEvent::Iteration);
+                state.has_called_a_tool = true;
             }
         }
         if !matches!(now.status, Some(ToolCallStatus::Completed | ToolCallStatus::Failed)) {
-            heard.calls.insert(call.tool_call_id, now.clone());
+            state.calls.insert(call.tool_call_id, now.clone());
         }
         now
     }
 
+    /// Allows a call that `allowed_tools` covers, and asks a person about any other.
     fn decide(&self, call: ToolCallUpdate) -> oneshot::Receiver<bool> {
-        let call = self.follow_call(&mut self.heard(), call);
+        let call = self.follow_call(&mut self.state(), call);
         let (answer, decision) = oneshot::channel();
         if allow_list::covers(&self.tool.allowed_tools, &call, &self.checkout) {
             answer.send(true).ok();
         } else {
-            self.events.send(Event::Permission(allow_list::describe(&call), answer));
+            self.events.send(RunEvent::Permission(allow_list::describe(&call), answer));
         }
         decision
     }
 
     fn conclude(&self, answer: Result<PromptResponse>) -> Option<AgentRun> {
-        let mut heard = self.heard();
-        heard.end_message(&self.events);
+        let mut state = self.state();
+        state.end_message(&self.events);
         let response = match answer {
             Ok(response) => response,
             Err(error)
@@ -222,25 +235,25 @@ impl Session {
             Err(Error { code, message, data, .. }) => {
                 let data = data.map_or(String::new(), |data| format!(" {data}"));
                 let end = api_failure(format!("code {}: {message}{data}", i32::from(code)));
-                return Some(AgentRun { end, cost_is_known: heard.has_cost });
+                return Some(AgentRun { end, cost_is_known: state.has_cost });
             }
         };
         let priced = usage::tokens(&response).and_then(|used| used.cost(self.tool.price));
-        let is_whole = !(heard.counts_last_call_only && heard.has_called_a_tool);
-        let cost_is_known = heard.has_cost || self.events.cost(priced) && is_whole;
+        let is_whole = !(state.counts_last_call_only && state.has_called_a_tool);
+        let cost_is_known = state.has_cost || self.events.cost(priced) && is_whole;
         let end = match response.stop_reason {
-            StopReason::EndTurn => AgentEnd::Finished(std::mem::take(&mut heard.message)),
+            StopReason::EndTurn => AgentEnd::Finished(std::mem::take(&mut state.message)),
             reason => AgentEnd::Failed(format!("the agent stopped early: {reason:?}")),
         };
         Some(AgentRun { end, cost_is_known })
     }
 
-    fn heard(&self) -> MutexGuard<'_, Heard> {
-        self.heard.lock().expect("no holder of the session panics")
+    fn state(&self) -> MutexGuard<'_, ConversationState> {
+        self.state.lock().expect("no holder of the session panics")
     }
 }
 
-impl Heard {
+impl ConversationState {
     /// Whether a call such as a subagent still runs. A command that the agent leaves running, such as
     /// a server, does not count.
     fn is_at_work(&self) -> bool {
@@ -249,13 +262,13 @@ impl Heard {
         })
     }
 
-    fn log_up_to(&mut self, end: usize, events: &Events) {
+    fn log_up_to(&mut self, end: usize, events: &EventSender) {
         if end > self.logged {
-            events.say(&self.message[std::mem::replace(&mut self.logged, end)..end]);
+            events.log(&self.message[std::mem::replace(&mut self.logged, end)..end]);
         }
     }
 
-    fn end_message(&mut self, events: &Events) {
+    fn end_message(&mut self, events: &EventSender) {
         self.log_up_to(self.message.len(), events);
         self.is_message_over = true;
     }

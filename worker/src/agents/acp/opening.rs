@@ -8,22 +8,22 @@ use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{Agent, Error, ErrorCode, Result, UntypedMessage};
 use serde_json::{Value, json};
 
-use crate::agents::Environment;
+use crate::agents::settings::Variables;
 
 const AUTH_REQUIRED: i32 = -32000;
 
 pub(super) struct Opened {
     pub id: SessionId,
-    /// Whether the agent is codex-acp, which has faults of its own to allow for.
+    /// Whether the agent is codex-acp, which signs in and counts tokens in a way of its own.
     pub is_codex: bool,
 }
 
-/// `given` holds the agent's own variables.
+/// Opens a session in the checkout. `environment` holds the agent's variables.
 pub(super) async fn open(
     agent: &ConnectionTo<Agent>,
     checkout: &Path,
     model: Option<&str>,
-    given: &Environment,
+    environment: &Variables,
 ) -> Result<Opened> {
     let hello =
         agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
@@ -35,7 +35,7 @@ pub(super) async fn open(
     let new_session = || call(agent, "session/new", json!(NewSessionRequest::new(checkout)));
     let answer = match new_session().await {
         Err(error) if i32::from(error.code) == AUTH_REQUIRED => {
-            let request = sign_in(&hello.auth_methods, is_codex, given).ok_or(error)?;
+            let request = sign_in(&hello.auth_methods, is_codex, environment).ok_or(error)?;
             call(agent, "authenticate", request).await?;
             new_session().await?
         }
@@ -61,10 +61,11 @@ pub(super) async fn open(
     Ok(Opened { id, is_codex })
 }
 
-/// The request that signs the agent in with a key that it was given. Its other methods need a person.
-fn sign_in(methods: &[AuthMethod], is_codex: bool, given: &Environment) -> Option<Value> {
-    let key = given.get("CODEX_API_KEY").or(given.get("OPENAI_API_KEY"));
-    if let (true, Some(key), Some(address)) = (is_codex, key, given.get("OPENAI_BASE_URL")) {
+/// The request that signs the agent in with a key from its variables. Any other way to sign in
+/// needs a person.
+fn sign_in(methods: &[AuthMethod], is_codex: bool, environment: &Variables) -> Option<Value> {
+    let key = environment.get("CODEX_API_KEY").or(environment.get("OPENAI_API_KEY"));
+    if let (true, Some(key), Some(address)) = (is_codex, key, environment.get("OPENAI_BASE_URL")) {
         // With the usual method, Codex would send the gateway's key to its default address.
         let headers = json!({"Authorization": format!("Bearer {key}")});
         let gateway = json!({"baseUrl": address, "headers": headers});
@@ -74,7 +75,7 @@ fn sign_in(methods: &[AuthMethod], is_codex: bool, given: &Environment) -> Optio
     // A method such as `gemini-api-key` is named after its variable, and `api-key` takes any.
     let mut usable = ids.filter(|id| {
         let ending = id.to_uppercase().replace('-', "_");
-        ending.ends_with("API_KEY") && given.names().any(|name| name.ends_with(&ending))
+        ending.ends_with("API_KEY") && environment.names().any(|name| name.ends_with(&ending))
     });
     usable.next().map(|id| json!({"methodId": id}))
 }

@@ -87,10 +87,10 @@ async fn play(script: Script) -> Outcome {
     let (sender, mut events) = tokio::sync::mpsc::unbounded_channel();
     let to_agent = to_agent.sink_map_err(io::Error::other);
     let client =
-        converse(to_agent, from_agent, tool, "/w".into(), "Go.".into(), given, Events(sender));
+        converse(to_agent, from_agent, tool, "/w".into(), "Go.".into(), given, EventSender(sender));
     let run = tokio::join!(client, agent).0.unwrap();
     let costs = std::iter::from_fn(|| events.try_recv().ok()).filter_map(|event| match event {
-        Event::Cost(micros) => Some(micros),
+        RunEvent::Cost(micros) => Some(micros),
         _ => None,
     });
     Outcome { run, cost: costs.max(), requests }

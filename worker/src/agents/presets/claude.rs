@@ -2,16 +2,25 @@
 //! background starts another turn. So only the last result is the end of the run.
 
 use std::collections::{HashMap, HashSet};
+use std::io;
 
-use gateraft_proto::v1::Price;
+use anyhow::Result;
+use gateraft_proto::v1::{AgentTool, Price};
 use serde_json::Value;
 
-use super::*;
-use crate::findings::shorten;
-use crate::reports::review::SCHEMA;
+use super::{AgentPreset, Launch, LaunchInput, Transcript, words};
+use crate::agents::clouds::Cloud;
+use crate::agents::prompt::SCHEMA;
+use crate::agents::settings::Variables;
+use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure, out_of_iterations};
+use crate::dollars::{micros, usd};
+use crate::output::text::shorten;
+use crate::register::{ConfigError, require};
+use crate::{AgentEnd, AgentRun};
 
-pub(super) const PRESET: Preset = Preset {
+pub(super) const PRESET: AgentPreset = AgentPreset {
     name: "claude",
+    validate,
     script: r#"exec "$@" < "$GATERAFT_PROMPT_FILE""#,
     pass_env: &[
         "ANTHROPIC_*",
@@ -31,13 +40,20 @@ pub(super) const PRESET: Preset = Preset {
         "ENABLE_PROMPT_CACHING*",
     ],
     clouds,
-    litter: &[],
+    scratch_paths: &[],
+    instruction_files: "CLAUDE.md CLAUDE.local.md .claude .mcp.json",
     has_sandbox: false,
     launch,
 };
 
-/// A variable selects each cloud. The `env` of the account's settings overrides the worker's own.
-fn clouds(_: &AgentTool, environment: &Environment) -> Vec<Cloud> {
+fn validate(tool: &AgentTool) -> Result<(), ConfigError> {
+    let is_complete = tool.price.is_none_or(|price| price.cached_input_micros.is_some());
+    require(is_complete, "price", "needs `cached_input`, which is most of what Claude Code reads")
+}
+
+/// The clouds that Claude Code is set to use. A variable selects each, and the `env` of the
+/// account's settings overrides the worker's variables.
+fn clouds(_: &AgentTool, environment: &Variables) -> Vec<Cloud> {
     let settings = environment.settings("CLAUDE_CONFIG_DIR", ".claude", "settings.json");
     let settings: Value = serde_json::from_str(&settings).unwrap_or_default();
     let is_on = |name: &str| {
@@ -55,11 +71,11 @@ fn clouds(_: &AgentTool, environment: &Environment) -> Vec<Cloud> {
     switches.into_iter().filter(|(name, _)| is_on(name)).map(|(_, cloud)| cloud).collect()
 }
 
-fn launch(brief: &Brief) -> io::Result<Launch> {
-    let Brief { tool, .. } = brief;
+fn launch(input: &LaunchInput) -> io::Result<Launch> {
+    let LaunchInput { tool, .. } = input;
     let mut args =
         words(["claude -p --output-format stream-json --verbose --no-session-persistence"]);
-    args.extend(["--add-dir".into(), brief.checkout.into()]);
+    args.extend(["--add-dir".into(), input.checkout.into()]);
     // The repository's settings and `.mcp.json` name commands, which it would run unasked.
     args.extend(words(["--setting-sources user"]));
     let mut variables = vec![
@@ -73,9 +89,9 @@ fn launch(brief: &Brief) -> io::Result<Launch> {
     };
     option("--model", tool.model.clone());
     option("--max-turns", tool.max_iterations.map(|cap| cap.to_string()));
-    option("--max-budget-usd", brief.budget_micros.map(usd));
+    option("--max-budget-usd", input.budget_micros.map(usd));
     option("--allowedTools", Some(tool.allowed_tools.join(",")).filter(|list| !list.is_empty()));
-    if brief.reviews {
+    if input.reviews {
         let more = tool.allowed_tools.iter().filter_map(|rule| rule.split('(').next());
         let tools: Vec<_> = ["Read", "Grep", "Glob"].into_iter().chain(more).collect();
         option("--tools", Some(tools.join(",")));
@@ -88,16 +104,21 @@ fn launch(brief: &Brief) -> io::Result<Launch> {
         // Without the repository's settings, it reads a `CLAUDE.md` only from an added folder.
         variables.push(("CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD", "1".into()));
     }
-    let stream = Stream { price: tool.price, cap: tool.max_iterations(), ..Stream::default() };
+    let stream = ClaudeTranscript {
+        price: tool.price,
+        cap: tool.max_iterations(),
+        ..ClaudeTranscript::default()
+    };
     Ok(Launch { args, variables, transcript: Box::new(stream) })
 }
 
 #[derive(Default)]
-struct Stream {
+struct ClaudeTranscript {
     price: Option<Price>,
     cap: u32,
-    tokens: Tokens,
-    /// Each block of a message comes on a line of its own, with the message's usage again.
+    tokens: TokenUsage,
+    /// The id of the last message of the agent and of each subagent. Each block of a message
+    /// repeats the message's usage, which must count only once.
     last_message_of: HashMap<Option<String>, Value>,
     run: Option<AgentRun>,
     /// The ids of the subagents and workflows that have not ended. A command that it leaves running,
@@ -117,8 +138,8 @@ enum SinceResult {
     MoreWork,
 }
 
-impl Transcript for Stream {
-    fn read(&mut self, line: &str, events: &Events) -> bool {
+impl Transcript for ClaudeTranscript {
+    fn read(&mut self, line: &str, events: &EventSender) -> bool {
         let event: Value = serde_json::from_str(line).unwrap_or_default();
         match event["type"].as_str() {
             Some("assistant") => {
@@ -127,7 +148,7 @@ impl Transcript for Stream {
             }
             Some("result") => {
                 let mut run = self.read_result(&event, events);
-                // A turn that only takes a subagent's report does not mend one that failed.
+                // A failure stands, even if a later turn that takes a subagent's report succeeds.
                 let earlier = self.run.take().map(|run| run.end);
                 if let Some(failure) = earlier.filter(|end| !matches!(end, AgentEnd::Finished(_))) {
                     run.end = failure;
@@ -135,11 +156,11 @@ impl Transcript for Stream {
                 (self.run, self.since_result) = (Some(run), SinceResult::Nothing);
             }
             Some("system") if event["subtype"] == "api_retry" => {
-                events.say(format!("retrying after {} {}", event["error_status"], event["error"]));
+                events.log(format!("retrying after {} {}", event["error_status"], event["error"]));
             }
             Some("system") => self.follow_subagents(&event),
             Some(_) => {}
-            None => events.say(line),
+            None => events.log(line),
         }
         self.run.is_some() && self.subagents.is_empty() && self.since_result == SinceResult::Nothing
     }
@@ -154,7 +175,7 @@ impl Transcript for Stream {
     }
 }
 
-impl Stream {
+impl ClaudeTranscript {
     fn follow_subagents(&mut self, event: &Value) {
         let Some(id) = event["task_id"].as_str() else { return };
         let status = event["status"].as_str().or(event["patch"]["status"].as_str());
@@ -173,12 +194,12 @@ impl Stream {
         }
     }
 
-    fn read_message(&mut self, event: &Value, events: &Events) {
+    fn read_message(&mut self, event: &Value, events: &EventSender) {
         let (message, subagent) = (&event["message"], event["parent_tool_use_id"].as_str());
         let last = self.last_message_of.insert(subagent.map(Into::into), message["id"].clone());
         if last.as_ref() != Some(&message["id"]) && event["error"].is_null() {
             if subagent.is_none() {
-                events.send(Event::Iteration);
+                events.send(RunEvent::Iteration);
             }
             // Its count of output tokens is not final yet, so this is a lower bound.
             self.tokens = self.tokens.plus(tokens(&message["usage"]));
@@ -186,20 +207,20 @@ impl Stream {
         }
         for block in message["content"].as_array().into_iter().flatten() {
             match (block["text"].as_str(), block["name"].as_str()) {
-                (Some(text), _) => events.say(text),
-                (_, Some(tool)) => events.say(format!("> {tool} {}", block["input"])),
+                (Some(text), _) => events.log(text),
+                (_, Some(tool)) => events.log(format!("> {tool} {}", block["input"])),
                 _ => {}
             }
         }
     }
 
-    fn read_result(&self, result: &Value, events: &Events) -> AgentRun {
+    fn read_result(&self, result: &Value, events: &EventSender) -> AgentRun {
         let dollars = result["total_cost_usd"].as_f64().and_then(micros);
         let priced = tokens_of_run(result).and_then(|tokens| tokens.cost(self.price));
         let cost_is_known =
             events.cost(dollars.filter(|micros| *micros > 0).or(priced).or(dollars));
         for denial in result["permission_denials"].as_array().into_iter().flatten() {
-            events.say(format!(
+            events.log(format!(
                 "not in allowed_tools: {} {}",
                 denial["tool_name"], denial["tool_input"]
             ));
@@ -233,23 +254,24 @@ impl Stream {
     }
 }
 
-/// A result's `usage` has only the last turn, and no subagent. Its `modelUsage` has all.
-fn tokens_of_run(result: &Value) -> Option<Tokens> {
+/// The tokens of the whole run. A result's `modelUsage` has them all, and its `usage` only those of
+/// the last turn, without subagents.
+fn tokens_of_run(result: &Value) -> Option<TokenUsage> {
     let of_model = |usage: &Value| {
         let count = |name| usage[name].as_u64().unwrap_or(0);
-        Tokens {
+        TokenUsage {
             input: count("inputTokens").saturating_add(count("cacheCreationInputTokens")),
             cached_input: count("cacheReadInputTokens"),
             output: count("outputTokens"),
         }
     };
     let models = result["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
-    models.map(of_model).reduce(Tokens::plus).or(result.get("usage").map(tokens))
+    models.map(of_model).reduce(TokenUsage::plus).or(result.get("usage").map(tokens))
 }
 
-fn tokens(usage: &Value) -> Tokens {
+fn tokens(usage: &Value) -> TokenUsage {
     let count = |name| usage[name].as_u64().unwrap_or(0);
-    Tokens {
+    TokenUsage {
         input: count("input_tokens").saturating_add(count("cache_creation_input_tokens")),
         cached_input: count("cache_read_input_tokens"),
         output: count("output_tokens"),

@@ -1,9 +1,10 @@
-use std::path::Path;
-
-use gateraft_proto::v1::{AgentTool, Price};
+use gateraft_proto::v1::Price;
 use serde_json::json;
+use tokio::sync::mpsc;
 
 use super::*;
+use crate::AgentEnd;
+use crate::agents::RunEvent;
 
 const PRICE: Price = Price {
     input_micros: 2_000_000,
@@ -12,7 +13,7 @@ const PRICE: Price = Price {
 };
 
 pub(crate) fn sample(name: &str) -> String {
-    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("samples").join(name))
+    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name))
         .unwrap()
 }
 
@@ -20,9 +21,9 @@ fn reader(preset: &str, price: Option<Price>) -> Box<dyn Transcript> {
     let tool = &AgentTool { price, max_iterations: Some(1), ..Default::default() };
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path();
-    let brief = Brief {
+    let input = LaunchInput {
         tool,
-        environment: &Environment::default(),
+        environment: &Variables::default(),
         reviews: false,
         asks_for_network: false,
         checkout: path,
@@ -31,8 +32,8 @@ fn reader(preset: &str, price: Option<Price>) -> Box<dyn Transcript> {
         schema_file: path,
         budget_micros: None,
     };
-    let preset = PRESETS.iter().find(|each| each.name == preset).unwrap();
-    (preset.launch)(&brief).unwrap().transcript
+    let preset = find(preset).unwrap();
+    (preset.launch)(&input).unwrap().transcript
 }
 
 /// How it ends, the costs that it reports on the way, and its iterations.
@@ -43,16 +44,16 @@ pub(crate) fn replay(
     output: &str,
 ) -> (Option<AgentRun>, Vec<u64>, usize) {
     let (mut reader, (sender, mut receiver)) = (reader(preset, price), mpsc::unbounded_channel());
-    let events = Events(sender);
+    let events = EventSender(sender);
     for line in transcript.lines() {
         reader.read(line, &events);
     }
     let (mut costs, mut iterations) = (Vec::new(), 0);
     while let Ok(event) = receiver.try_recv() {
         match event {
-            Event::Cost(micros) => costs.push(micros),
-            Event::Iteration => iterations += 1,
-            Event::Say(_) | Event::Permission(..) | Event::Done(_) => {}
+            RunEvent::Cost(micros) => costs.push(micros),
+            RunEvent::Iteration => iterations += 1,
+            RunEvent::Log(_) | RunEvent::Permission(..) | RunEvent::Done(_) => {}
         }
     }
     (reader.conclude(output), costs, iterations)
@@ -173,7 +174,8 @@ fn claude_is_done_only_when_its_last_result_covers_all_its_work() {
         (vec![subagent, out_of_turns, completed, last], "---y", "max_iterations"),
         (vec![aborted], "y", "stopped early"),
     ] {
-        let (mut reader, events) = (reader("claude", None), Events(mpsc::unbounded_channel().0));
+        let (mut reader, events) =
+            (reader("claude", None), EventSender(mpsc::unbounded_channel().0));
         let marks = lines
             .iter()
             .map(|line| if reader.read(&line.to_string(), &events) { 'y' } else { '-' });
@@ -198,7 +200,7 @@ fn the_price_covers_the_tokens_of_claudes_subagents() {
 #[test]
 fn codex_and_aider_are_done_at_their_last_line() {
     for (preset, name) in [("codex", "success.jsonl"), ("aider", "success.analytics.jsonl")] {
-        let (mut reader, events) = (reader(preset, None), Events(mpsc::unbounded_channel().0));
+        let (mut reader, events) = (reader(preset, None), EventSender(mpsc::unbounded_channel().0));
         let transcript = sample(&format!("{preset}-{name}"));
         let done = transcript.lines().position(|line| reader.read(line, &events));
         assert_eq!(done, Some(transcript.lines().count() - 1), "{preset}");
@@ -206,7 +208,12 @@ fn codex_and_aider_are_done_at_their_last_line() {
 }
 
 /// The clouds that a preset selects, given the agent's `args`, one variable, and one file in the home.
-fn clouds(preset: &Preset, args: &str, variable: &str, (file, text): (&str, &str)) -> Vec<Cloud> {
+fn clouds(
+    preset: &AgentPreset,
+    args: &str,
+    variable: &str,
+    (file, text): (&str, &str),
+) -> Vec<Cloud> {
     let home = tempfile::tempdir().unwrap();
     let file = home.path().join(file);
     std::fs::create_dir_all(file.parent().unwrap()).unwrap();
@@ -220,7 +227,7 @@ fn clouds(preset: &Preset, args: &str, variable: &str, (file, text): (&str, &str
 #[test]
 fn a_cloud_is_selected_as_each_tool_selects_it() {
     use Cloud::*;
-    let [claude, codex, aider] = PRESETS;
+    let [claude, codex, aider] = ["claude", "codex", "aider"].map(|name| find(name).unwrap());
     let none = ("unread", "");
     let claudes = |text| (".claude/settings.json", text);
     let codexs = |text| (".codex/config.toml", text);

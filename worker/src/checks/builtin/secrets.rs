@@ -1,30 +1,30 @@
-//! The built-in check `secrets`. It reads git's objects and not the checkout, so no attribute,
-//! ignore file or earlier check can hide a file from it.
+//! The built-in check `secrets`, which finds the keys and passwords that a change adds.
 
 use anyhow::{Context, Result, bail};
-use gateraft_proto::v1::{Check, Finding};
+use gateraft_proto::v1::Finding;
 
-use super::changes::{Blobs, changes_of, ensure_readable, is_blob};
-use super::clone::ProjectClone;
-use super::lfs;
-use crate::findings::Exceptions;
+use super::{BuiltinCheck, BuiltinInput};
+use crate::checks::findings::Exceptions;
+use crate::git::clone::ProjectClone;
+use crate::git::diff::{Blobs, diff_entries, ensure_readable, is_blob};
+use crate::git::lfs;
 use crate::secrets::{mask, scan_change};
 
-/// Far more than a verdict holds. The change is refused either way, so the scan stops here.
+pub(super) const CHECK: BuiltinCheck =
+    BuiltinCheck { name: "secrets", run: |input| Box::pin(run(input)) };
+
+/// The number of findings at which the scan stops. It is far more than a verdict holds, and the
+/// change is refused either way.
 const ENOUGH_FINDINGS: usize = 10_000;
 
-pub(super) async fn run(
-    clone: &ProjectClone,
-    check: &Check,
-    base_commit: &str,
-    commit: &str,
-) -> Result<Vec<Finding>> {
+async fn run(input: BuiltinInput<'_>) -> Result<Vec<Finding>> {
+    let BuiltinInput { check, clone, base_commit, commit } = input;
     let diff =
         clone.git("diff-tree").await?.args(["-r", "-z", "--find-renames", base_commit, commit]);
     let changes = diff.bytes().await?;
     let mut blobs = Blobs::open(clone).await?;
     let (mut findings, exceptions) = (Vec::new(), Exceptions::new(&check.ignore)?);
-    for change in changes_of(&changes).filter(|change| is_blob(change.new_mode)) {
+    for change in diff_entries(&changes).filter(|change| is_blob(change.new_mode)) {
         let file = mask(&String::from_utf8_lossy(change.path));
         if exceptions.cover(None, Some(&file)) {
             continue;

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use walkdir::WalkDir;
 
-use crate::plain_file;
+use crate::files::plain_file;
 
-/// For all the reports of a check together.
+/// The limit on all the reports of a check together.
 const REPORT_BYTES: u64 = 256 * 1024 * 1024;
 const FOLDER_ENTRIES: usize = 100_000;
 const FOLDER_DEPTH: usize = 32;
@@ -19,7 +19,8 @@ pub(super) fn for_each(
     mut read: impl FnMut(&str) -> Result<()>,
 ) -> Result<()> {
     let text = |file: &Path| {
-        read_up_to(file, REPORT_BYTES)?.context("the command wrote none at $GATERAFT_REPORT")
+        plain_file::read_text(file, REPORT_BYTES)?
+            .context("the command wrote none at $GATERAFT_REPORT")
     };
     if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
         return read(&text(path)?);
@@ -44,7 +45,7 @@ fn reports_in(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
         let entry = entry?;
         ensure!(count < FOLDER_ENTRIES, "its folder has over {FOLDER_ENTRIES} entries");
         ensure!(entry.depth() <= FOLDER_DEPTH, "its folder has over {FOLDER_DEPTH} levels");
-        // To pass over a link could hide a failure, and to follow one could leave the sandbox.
+        // Skipping a link could hide a failure, and following one could leave the sandbox.
         let name = entry.path().strip_prefix(folder)?.display();
         ensure!(!entry.path_is_symlink(), "{name} is a link; copy the reports instead");
         let extension = entry.path().extension().unwrap_or_default();
@@ -57,13 +58,6 @@ fn reports_in(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
     ensure!(!reports.is_empty(), "it is a folder with no .{} file", extensions.join(" or ."));
     reports.sort();
     Ok(reports)
-}
-
-/// A file's text, or `None` if there is no such file.
-pub(crate) fn read_up_to(path: &Path, limit: u64) -> Result<Option<String>> {
-    let Some(bytes) = plain_file::read(path, limit)? else { return Ok(None) };
-    ensure!(!bytes.trim_ascii().is_empty(), "it is empty");
-    Ok(Some(encoding_rs::UTF_8.decode(&bytes).0.into()))
 }
 
 #[cfg(test)]

@@ -9,32 +9,55 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::sync::LazyLock;
 
+use anyhow::Result;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
+
+use crate::worktree::Worktree;
 
 const PATH_BYTES: usize = 4096;
 
 /// The number of a tool's run, and a path or URI as that run wrote it.
-pub(crate) type Address = (usize, String);
-pub(crate) type Places = HashMap<Address, Place>;
+pub(crate) type ReportedPath = (usize, String);
+pub(crate) type Locations = HashMap<ReportedPath, Location>;
 
-/// The files that an address may mean, the likeliest first. There is at least one.
+/// Finds the files of the repository that a command's report means by these paths.
+pub(crate) async fn locate(
+    worktree: &Worktree,
+    command: &str,
+    reported_paths: HashSet<ReportedPath>,
+) -> Result<Locations> {
+    if reported_paths.is_empty() {
+        return Ok(Locations::new());
+    }
+    let list = worktree.top.clone.git("ls-tree").await?.args(["-r", "-z", "--name-only"]);
+    let list = list.args([&worktree.top.commit]).bytes().await?;
+    let (top, command) = (worktree.top.path.clone(), command.to_owned());
+    let locate = move || {
+        let files = list.split(|byte| *byte == 0).filter_map(|path| str::from_utf8(path).ok());
+        Locator::new(&top, &command).locate(reported_paths, files)
+    };
+    Ok(tokio::task::spawn_blocking(locate).await?)
+}
+
+/// The files that a reported path may mean, the likeliest first. There is at least one.
 #[derive(Clone)]
-pub(crate) struct Place {
+pub(crate) struct Location {
     pub possible: Vec<String>,
-    /// How many of them cannot be told apart.
+    /// How many of the first files are equally likely.
     best: usize,
     /// Whether the command shows where the tool ran.
     is_settled: bool,
 }
 
-impl Place {
+impl Location {
     pub fn likeliest(&self) -> &[String] {
         &self.possible[..self.best]
     }
 
-    /// A script may have entered a folder unseen, so a possible file that the change alters is likely.
-    pub fn suspect(&mut self, is_altered: impl Fn(&str) -> bool) {
+    /// Counts each possible file that the change alters as likely too, unless it is known where the
+    /// tool ran. A script may have entered a folder that the command does not show.
+    pub fn prefer_altered(&mut self, is_altered: impl Fn(&str) -> bool) {
         if !self.is_settled {
             let others = &mut self.possible[self.best..];
             others.sort_by_key(|file| !is_altered(file));
@@ -45,7 +68,7 @@ impl Place {
 
 /// Finds the files that a report means, in the checkout where its command ran. Folders count from the
 /// top, which is the empty one.
-pub(crate) struct Placer<'a> {
+struct Locator<'a> {
     top: &'a Path,
     entered: BTreeSet<String>,
     /// Whether the command enters one folder, before the scan, and never leaves it.
@@ -63,7 +86,7 @@ struct Reading {
 /// For a path, the folders that hold a committed file at that path.
 type Holders<'a> = HashMap<String, Vec<&'a str>>;
 
-impl<'a> Placer<'a> {
+impl<'a> Locator<'a> {
     pub fn new(top: &'a Path, command: &str) -> Self {
         static ENTERS: LazyLock<Regex> = LazyLock::new(|| {
             let folder = r#""([^"]+)"|'([^']+)'|([^\s;&|)"']+)"#;
@@ -95,13 +118,14 @@ impl<'a> Placer<'a> {
         }
     }
 
-    /// `committed` are the commit's files. An address that means no file is left out.
-    pub fn place<'b>(
+    /// The files that each reported path may mean. `committed` are the commit's files. A path that
+    /// means no file is left out.
+    pub fn locate<'b>(
         &self,
-        addresses: HashSet<Address>,
+        reported_paths: HashSet<ReportedPath>,
         committed: impl Iterator<Item = &'b str>,
-    ) -> Places {
-        let paths = addresses.iter().flat_map(|(_, uri)| spellings(uri));
+    ) -> Locations {
+        let paths = reported_paths.iter().flat_map(|(_, uri)| spellings(uri));
         let mut holders: Holders = paths.map(|path| (ending(&path), Vec::new())).collect();
         for file in committed {
             for (at, _) in file.match_indices('/') {
@@ -109,16 +133,18 @@ impl<'a> Placer<'a> {
             }
         }
         let mut runs = HashMap::<usize, Vec<String>>::new();
-        for (run, uri) in addresses {
+        for (run, uri) in reported_paths {
             runs.entry(run).or_default().push(uri);
         }
-        let placed = runs.into_iter().flat_map(|(run, uris)| {
-            self.place_run(uris, &holders).into_iter().map(move |(uri, place)| ((run, uri), place))
+        let located = runs.into_iter().flat_map(|(run, uris)| {
+            self.locate_run(uris, &holders)
+                .into_iter()
+                .map(move |(uri, location)| ((run, uri), location))
         });
-        placed.collect()
+        located.collect()
     }
 
-    fn place_run(&self, uris: Vec<String>, holders: &Holders) -> Vec<(String, Place)> {
+    fn locate_run(&self, uris: Vec<String>, holders: &Holders) -> Vec<(String, Location)> {
         let read = |uri: &String| {
             let mut each = spellings(uri).into_iter().map(|path| self.readings(&path, holders));
             each.find(|readings| !readings.is_empty()).unwrap_or_default()
@@ -135,14 +161,14 @@ impl<'a> Placer<'a> {
             (votes[folder], hints)
         };
         let winner = votes.keys().copied().max_by_key(|folder| (rank(Some(folder)), *folder));
-        let place = |(uri, readings): (String, &BTreeSet<Reading>)| {
+        let location = |(uri, readings): (String, &BTreeSet<Reading>)| {
             let mut ranked: Vec<_> =
                 readings.iter().map(|it| (rank(it.folder.as_deref()), &it.file)).collect();
             ranked.sort_by_key(|(rank, _)| std::cmp::Reverse(*rank));
             let Some(&(first, _)) = ranked.first() else {
                 // A file that a build has made, or one in a submodule.
                 let file = spellings(&uri).iter().find_map(|path| self.file(winner?, path))?;
-                return Some((uri, Place { possible: vec![file], best: 1, is_settled: true }));
+                return Some((uri, Location { possible: vec![file], best: 1, is_settled: true }));
             };
             ranked.retain(|((votes, _), _)| *votes == first.0);
             let is_likely = |rank @ (_, [is_entered, is_top, _]): (usize, [bool; 3])| {
@@ -150,9 +176,9 @@ impl<'a> Placer<'a> {
             };
             let best = ranked.iter().filter(|(rank, _)| is_likely(*rank)).count();
             let possible = ranked.into_iter().map(|(_, file)| file.clone()).collect();
-            Some((uri, Place { possible, best, is_settled: self.stays_inside }))
+            Some((uri, Location { possible, best, is_settled: self.stays_inside }))
         };
-        uris.into_iter().zip(&readings).filter_map(place).collect()
+        uris.into_iter().zip(&readings).filter_map(location).collect()
     }
 
     fn readings(&self, path: &str, holders: &Holders) -> BTreeSet<Reading> {
@@ -185,7 +211,8 @@ impl<'a> Placer<'a> {
     }
 }
 
-/// The standard wants an address to be percent-encoded, and semgrep and gitleaks do not do that.
+/// The paths that a URI may stand for. The standard wants it percent-encoded, but semgrep and
+/// gitleaks write it raw.
 fn spellings(uri: &str) -> Vec<String> {
     let raw = uri.strip_prefix("file:").unwrap_or(uri);
     let decoded = percent_decode_str(raw).decode_utf8_lossy().into_owned();
@@ -219,18 +246,23 @@ fn ending(path: &str) -> String {
 mod tests {
     use super::*;
 
-    /// The likeliest files for each address of one run, joined by spaces.
-    fn place(top: &Path, files: &[&str], command: &str, uris: &[&str]) -> Vec<String> {
+    /// The likeliest files for each reported path of one run, joined by spaces.
+    fn locate(top: &Path, files: &[&str], command: &str, uris: &[&str]) -> Vec<String> {
         for file in files.iter().map(|file| top.join(file)) {
             std::fs::create_dir_all(file.parent().unwrap()).unwrap();
             std::fs::write(file, "").unwrap();
         }
-        let addresses: Vec<Address> = uris.iter().map(|uri| (0, (*uri).into())).collect();
+        let reported_paths: Vec<ReportedPath> = uris.iter().map(|uri| (0, (*uri).into())).collect();
         let committed = files.iter().copied().filter(|file| !file.contains("generated"));
-        let places =
-            Placer::new(top, command).place(addresses.iter().cloned().collect(), committed);
-        let words = |address| places.get(address).map(|it: &Place| it.likeliest().join(" "));
-        addresses.iter().map(|address| words(address).unwrap_or_default()).collect()
+        let locations =
+            Locator::new(top, command).locate(reported_paths.iter().cloned().collect(), committed);
+        let words = |reported_path| {
+            locations.get(reported_path).map(|it: &Location| it.likeliest().join(" "))
+        };
+        reported_paths
+            .iter()
+            .map(|reported_path| words(reported_path).unwrap_or_default())
+            .collect()
     }
 
     #[test]
@@ -250,9 +282,9 @@ mod tests {
             encoded.replace('/', "\\"),
             file.replace('/', "\\"),
         ] {
-            assert_eq!(place(&top, &[file], "scan", &[&uri]), [file], "{uri}");
+            assert_eq!(locate(&top, &[file], "scan", &[&uri]), [file], "{uri}");
         }
-        assert_eq!(place(&top, &[file], "scan", &["../outside", "app", ""]), ["", "", ""]);
+        assert_eq!(locate(&top, &[file], "scan", &["../outside", "app", ""]), ["", "", ""]);
     }
 
     #[test]
@@ -284,7 +316,11 @@ mod tests {
             ("scan", &["util.py", "/usr/lib/python/db.py"], &["api/util.py lib/util.py", ""]),
         ];
         for (command, uris, expected) in cases {
-            assert_eq!(place(folder.path(), &files, command, uris), expected, "{command} {uris:?}");
+            assert_eq!(
+                locate(folder.path(), &files, command, uris),
+                expected,
+                "{command} {uris:?}"
+            );
         }
     }
 }

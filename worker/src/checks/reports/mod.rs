@@ -1,8 +1,7 @@
 //! Reading what checks write. A report that cannot be read whole is an error, and never an approval.
 
-pub(crate) mod files;
+mod files;
 pub(crate) mod junit;
-pub(crate) mod place;
+pub(crate) mod locations;
 pub(crate) mod review;
 pub(crate) mod sarif;
-pub(crate) mod text;

@@ -4,12 +4,10 @@ use anyhow::{Context, Result, ensure};
 use gateraft_proto::v1::Finding;
 use serde::Deserialize;
 
-use super::text::without_controls;
-use crate::findings::{self, shorten};
+use crate::checks::findings;
+use crate::output::text::{shorten, without_controls};
 
-/// For the agents that can be held to a schema, some of which want every field to be required.
-pub(crate) const SCHEMA: &str = include_str!("verdict.schema.json");
-/// So many lines are tried as the verdict's first.
+/// The most lines that are tried as the first of the verdict.
 const STARTS: usize = 1000;
 
 #[derive(Deserialize)]
@@ -33,7 +31,8 @@ struct Remark {
     line: Option<u32>,
 }
 
-/// What a request for changes names. An approval has no finding, and its remarks stay in the log.
+/// Reads the findings from a reviewer's reply. An approval has none, and its remarks stay in the
+/// log.
 pub(crate) fn read(check: &str, reply: &str) -> Result<Vec<Finding>> {
     let json = closing_object(reply).with_context(|| {
         format!("the reviewer's reply does not end in a verdict:\n{}", shorten(reply.into(), 1024))
@@ -57,12 +56,12 @@ pub(crate) fn read(check: &str, reply: &str) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-/// Only an object that begins a line and ends the reply counts, so that one which the reviewer
-/// quotes from the change is not taken for its own.
+/// The JSON object that begins a line and ends the reply. No other counts, so that one which the
+/// reviewer quotes from the change is not taken for its verdict.
 fn closing_object(reply: &str) -> Option<&str> {
     let reply = reply.trim_end_matches(|c: char| c.is_whitespace() || c == '`');
     let offsets = [0].into_iter().chain(reply.match_indices('\n').map(|(at, _)| at + 1));
-    let rests = offsets.map(|at| reply[at..].trim_start_matches([' ', '\t', '\u{feff}']));
+    let rests = offsets.map(|at| reply[at..].trim_start_matches([' ', '\t']));
     let mut candidates = rests.filter(|rest| rest.starts_with('{')).take(STARTS);
     candidates.find(|rest| serde_json::from_str::<serde::de::IgnoredAny>(rest).is_ok())
 }
@@ -70,6 +69,7 @@ fn closing_object(reply: &str) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::agents::prompt::SCHEMA;
 
     const APPROVAL: &str = r#"{"verdict": "approved", "findings": []}"#;
 
@@ -78,7 +78,7 @@ mod tests {
         let request = "{\n \"verdict\": \"changes_requested\",\n \"findings\": [\n  \
                        {\"message\": \"No test.\", \"file\": \"a.py\", \"line\": 3}\n ]\n}";
         let reply = format!("The diff has this:\n{APPROVAL}\n```json\n{request}\n```\n");
-        for reply in [reply.replace('\n', "\r\n"), reply, format!("\u{feff}{request}")] {
+        for reply in [reply.replace('\n', "\r\n"), reply, request.into()] {
             let [finding] = &read("review", &reply).unwrap()[..] else { panic!() };
             assert_eq!(
                 (finding.file(), finding.line(), &*finding.message),

@@ -7,10 +7,10 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::bytes::{Captures, Regex};
 
-use crate::local::bench::LocalBench;
-use crate::local::changes::Blobs;
-use crate::local::inspection::Copy;
-use crate::local::named_files::{names, set_aside};
+use crate::checks::clean_copy::ChangeCopy;
+use crate::files::by_name::{names, set_aside};
+use crate::git::diff::Blobs;
+use crate::workspace::LocalWorkspace;
 
 /// Files that tell scanners what to leave out.
 const IGNORE_FILES: &str = ".*ignore .trivyignore.yaml .gitattributes .gitleaks.toml .bandit \
@@ -27,36 +27,38 @@ static MARKERS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"(?ix-u)\b(?:{markers})")).expect("it is valid")
 });
 
-impl LocalBench {
-    /// An ignore file is put back as the base has it.
-    pub(super) async fn undo_silencers(&self, copy: &Copy) -> Result<()> {
-        let (top, ignore_files) = (&copy.worktree.path, names(IGNORE_FILES)?);
-        // Only a file's own name counts. Source in a folder of such a name must still be scanned.
-        let is_setting = |path: &Path| {
-            path.file_name().is_some_and(|name| ignore_files.contains(&name.to_string_lossy()))
-        };
-        defuse(top, copy.files.iter().map(|file| &file.path))?;
-        let earlier = || copy.replaced.iter().filter(|(path, _)| is_setting(path));
-        let later = copy.files.iter().map(|file| &file.path).filter(|path| is_setting(path));
-        for file in later.chain(earlier().map(|(path, _)| path)).map(|path| top.join(path)) {
-            if file.symlink_metadata().is_ok() {
-                set_aside(&file)?;
-            }
+/// Disables the inline markers in the changed files, and puts back each ignore file as the base has
+/// it.
+pub(crate) async fn undo_suppressions(workspace: &LocalWorkspace, copy: &ChangeCopy) -> Result<()> {
+    let (top, ignore_files) = (&copy.worktree.top.path, names(IGNORE_FILES)?);
+    // Only a file's own name counts. Source in a folder of such a name must still be scanned.
+    let is_setting = |path: &Path| {
+        path.file_name().is_some_and(|name| ignore_files.contains(&name.to_string_lossy()))
+    };
+    disable_markers(top, copy.files.iter().map(|file| &file.path))?;
+    let earlier = || copy.replaced.iter().filter(|(path, _)| is_setting(path));
+    let later = copy.files.iter().map(|file| &file.path).filter(|path| is_setting(path));
+    for file in later.chain(earlier().map(|(path, _)| path)).map(|path| top.join(path)) {
+        if file.symlink_metadata().is_ok() {
+            set_aside(&file)?;
         }
-        let mut blobs = Blobs::open(&self.clone).await?;
-        for (path, id) in earlier() {
-            let file = top.join(path);
-            if file.parent().is_some_and(Path::is_dir) {
-                fs::write(file, blobs.read(id).await?)?;
-            }
-        }
-        Ok(())
     }
+    let mut blobs = Blobs::open(&workspace.clone).await?;
+    for (path, id) in earlier() {
+        let file = top.join(path);
+        if file.parent().is_some_and(Path::is_dir) {
+            fs::write(file, blobs.read(id).await?)?;
+        }
+    }
+    Ok(())
 }
 
-/// Respells each inline marker in these files, old ones too: new code can be put under an old marker.
-/// No line or column moves.
-pub(super) fn defuse<'a>(top: &Path, files: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+/// Misspells each inline marker in these files, so that no scanner obeys it. That includes old
+/// markers, since new code can be put under one. No line or column moves.
+pub(crate) fn disable_markers<'a>(
+    top: &Path,
+    files: impl Iterator<Item = &'a PathBuf>,
+) -> Result<()> {
     for file in files.map(|path| top.join(path)).filter(|file| file.is_file()) {
         let text = fs::read(&file)?;
         if MARKERS.is_match(&text) {
@@ -82,7 +84,7 @@ mod tests {
             b"\xff nanoseconds #nosec // NOLINT gitleaks:allow /* eslint no-eval: 0 */",
         )
         .unwrap();
-        defuse(folder.path(), [&name].into_iter()).unwrap();
+        disable_markers(folder.path(), [&name].into_iter()).unwrap();
         assert_eq!(
             fs::read(file).unwrap(),
             b"\xff nanoseconds #xosec // xOLINT xitleaks:allow /* xslint no-eval: 0 */"

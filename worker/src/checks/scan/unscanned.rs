@@ -5,15 +5,15 @@ use std::path::Path;
 
 use gateraft_proto::v1::{Check, Finding, Severity};
 
-use super::address;
-use crate::local::inspection::ChangedFile;
-use crate::reports::place::{Address, Places};
-use crate::reports::sarif::{Entry, Report};
+use super::reported_path;
+use crate::checks::clean_copy::ChangedFile;
+use crate::checks::reports::locations::{Locations, ReportedPath};
+use crate::checks::reports::sarif::{SarifEntry, SarifReport};
 
 const RULE: &str = "unscanned";
 
-/// The address of a notice, and those in its message that may mean a changed file.
-pub(super) fn addresses(notice: &Entry, files: &[ChangedFile]) -> Vec<Address> {
+/// The path that a notice names, and those in its message that may mean a changed file.
+pub(crate) fn reported_paths(notice: &SarifEntry, files: &[ChangedFile]) -> Vec<ReportedPath> {
     if notice.severity <= Severity::Note {
         return Vec::new();
     }
@@ -23,33 +23,39 @@ pub(super) fn addresses(notice: &Entry, files: &[ChangedFile]) -> Vec<Address> {
         [path].into_iter().chain(endings.filter(|ending| ending.contains(['.', '/'])))
     });
     let mentioned = paths.filter(|path| mentions(&notice.message, path));
-    address(notice).into_iter().chain(mentioned.map(|path| (notice.run, path.into()))).collect()
+    reported_path(notice)
+        .into_iter()
+        .chain(mentioned.map(|path| (notice.run, path.into())))
+        .collect()
 }
 
-/// An error that concerns no file means that the whole run failed, which is noted in the report.
-pub(super) fn findings(
+/// A finding for each changed file that the scanner could not read. An error that concerns no file
+/// means that the whole run failed, which is noted in the report.
+pub(crate) fn findings(
     check: &Check,
-    report: &mut Report,
+    report: &mut SarifReport,
     files: &[ChangedFile],
-    places: &Places,
+    locations: &Locations,
 ) -> Vec<Finding> {
     let finding = |path: &Path, message: String| Finding {
         file: Some(path.to_string_lossy().into()),
         rule: Some(RULE.into()),
         severity: Severity::Error.into(),
-        ..crate::findings::plain(&check.name, message)
+        ..crate::checks::findings::plain(&check.name, message)
     };
     let unnamable = files.iter().filter(|file| file.path.to_str().is_none());
     let cause = "scanners lose the findings of a file whose name is not UTF-8; rename it";
     let mut findings: Vec<_> = unnamable.map(|file| finding(&file.path, cause.into())).collect();
     let changed: HashSet<_> = files.iter().map(|file| &*file.path).collect();
     for notice in report.notices.iter().filter(|notice| notice.severity > Severity::Note) {
-        let own = address(notice).and_then(|address| places.get(&address));
+        let own = reported_path(notice).and_then(|reported_path| locations.get(&reported_path));
         let meant: Vec<_> = match own {
-            Some(place) => vec![place],
-            None => addresses(notice, files).iter().filter_map(|it| places.get(it)).collect(),
+            Some(location) => vec![location],
+            None => {
+                reported_paths(notice, files).iter().filter_map(|it| locations.get(it)).collect()
+            }
         };
-        let paths = meant.iter().flat_map(|place| &place.possible).map(Path::new);
+        let paths = meant.iter().flat_map(|location| &location.possible).map(Path::new);
         let unread: BTreeSet<_> = paths.filter(|path| changed.contains(path)).collect();
         let message = &notice.message;
         if unread.is_empty() && own.is_none() && notice.severity == Severity::Error {

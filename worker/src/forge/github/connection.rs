@@ -12,37 +12,39 @@ use octocrab::{GitHubError, Octocrab};
 use tokio::time::Instant;
 
 use super::GitHub;
-use crate::findings::shorten;
 use crate::forge::{Forge, Unavailable};
-use crate::secrets::Known;
+use crate::output::text::shorten;
+use crate::secrets::KnownSecrets;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
-/// An unchanged answer that is in the cache costs nothing of the rate limit. The cache only grows,
-/// so it is dropped this often.
+/// How long the cache of answers is kept, since it only grows. An answer that is cached and
+/// unchanged costs nothing of the rate limit.
 const CACHE_LIFE: Duration = Duration::from_secs(60 * 60);
-/// What GitHub asks for when a rate limit names no time.
+/// The wait that GitHub asks for when a rate limit names no time.
 const UNNAMED_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(60 * 60);
-/// An outage is answered with a whole web page.
+/// The most that is kept of an error's message. In an outage, that is a whole web page.
 const MESSAGE_BYTES: usize = 600;
 
-/// By address and variable, so that all of a worker's steps and polls obey one rate limit.
+/// The worker's connections, by API address and by the token's variable. All steps and polls share
+/// them, and so obey one rate limit.
 #[derive(Default)]
 pub(crate) struct Connections(Mutex<BTreeMap<(String, String), Arc<Connection>>>);
 
 pub(super) struct Connection {
     api_url: String,
     token: String,
-    memory: Mutex<Memory>,
+    state: Mutex<ConnectionState>,
 }
 
 #[derive(Default)]
-struct Memory {
+struct ConnectionState {
     clients: Option<(Clients, Instant)>,
     limited: Option<(String, Instant)>,
 }
 
-/// octocrab's cache makes any call to a known address conditional, and GitHub allows that only in reads.
+/// A client with a cache for reads, and one without for writes. octocrab's cache makes any call to
+/// a known address conditional, and GitHub allows that only in reads.
 #[derive(Clone)]
 struct Clients {
     reader: Octocrab,
@@ -67,7 +69,7 @@ impl Connections {
             "this worker has no GitHub token in {name}; set it, or name the workers that have one \
              with `labels` in [github]"
         );
-        let new = || Connection { api_url: api_url.into(), token, memory: Mutex::default() }.into();
+        let new = || Connection { api_url: api_url.into(), token, state: Mutex::default() }.into();
         let mut all = self.0.lock().expect("no holder of the connections panics");
         Ok(Arc::new(GitHub {
             connection: all.entry((api_url.into(), name.into())).or_insert_with(new).clone(),
@@ -78,7 +80,8 @@ impl Connections {
 }
 
 impl Connection {
-    /// One try. The cluster times the next, so that no wait holds a worker's slot.
+    /// Makes a call, once. The cluster decides when to try again, so that no wait holds a worker's
+    /// slot.
     pub async fn call<T, F: Future<Output = octocrab::Result<T>>>(
         &self,
         verb: &str,
@@ -92,7 +95,7 @@ impl Connection {
             Err(octocrab::Error::GitHub { source, .. }) => Err(self.explain(call, *source)),
             Err(error) => {
                 // The cache may have kept an answer that was cut short.
-                self.memory().clients = None;
+                self.state().clients = None;
                 let cause = gateraft_proto::root_cause(&error).unwrap_or("no answer".into());
                 let reason = format!("{call} failed at {}: {}", self.api_url, self.clean(&cause));
                 Err(Unavailable::because(reason).into())
@@ -101,11 +104,11 @@ impl Connection {
     }
 
     fn clients(&self) -> Result<Clients> {
-        let (mut memory, now) = (self.memory(), Instant::now());
-        if let Some((reason, until)) = memory.limited.clone().filter(|(_, until)| *until > now) {
+        let (mut state, now) = (self.state(), Instant::now());
+        if let Some((reason, until)) = state.limited.clone().filter(|(_, until)| *until > now) {
             return Err(Unavailable { reason, retry_after: Some(until - now) }.into());
         }
-        if let Some((clients, _)) = memory.clients.clone().filter(|(_, end)| *end > now) {
+        if let Some((clients, _)) = state.clients.clone().filter(|(_, end)| *end > now) {
             return Ok(clients);
         }
         (*gateraft_proto::credentials::cryptography()).clone().install_default().ok();
@@ -116,7 +119,7 @@ impl Connection {
             reader: start()?.cache(InMemoryCache::new()).build_with_reqwest(http.clone())?,
             writer: start()?.build_with_reqwest(http)?,
         };
-        memory.clients = Some((clients.clone(), now + CACHE_LIFE));
+        state.clients = Some((clients.clone(), now + CACHE_LIFE));
         Ok(clients)
     }
 
@@ -131,7 +134,7 @@ impl Connection {
         let wait = rate_limit(status, &error.headers.unwrap_or_default(), &said, SystemTime::now());
         if let Some(wait) = wait {
             let reason = format!("GitHub's rate limit is reached: {said}");
-            self.memory().limited = Some((reason.clone(), Instant::now() + wait));
+            self.state().limited = Some((reason.clone(), Instant::now() + wait));
             return Unavailable { reason, retry_after: Some(wait) }.into();
         }
         if status >= 500 || status == 408 {
@@ -141,12 +144,12 @@ impl Connection {
     }
 
     fn clean(&self, text: &str) -> String {
-        let text = Known::new(vec![self.token.clone()]).mask(text);
+        let text = KnownSecrets::new(vec![self.token.clone()]).mask(text);
         shorten(text.split_whitespace().collect::<Vec<_>>().join(" "), MESSAGE_BYTES)
     }
 
-    fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().expect("no holder of the memory panics")
+    fn state(&self) -> MutexGuard<'_, ConnectionState> {
+        self.state.lock().expect("no holder of the state panics")
     }
 }
 

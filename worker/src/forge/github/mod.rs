@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::connection::Connections;
 use self::connection::{Connection, Rejected};
-use super::{CommitStatus, Draft, Forge, Merge, PullRequest, Review, Unavailable};
+use super::{CommitStatus, Draft, Forge, ForgeMerge, PullRequest, Review, Unavailable};
 
 const TITLE_CHARS: usize = 256;
 const BODY_CHARS: usize = 65_536;
@@ -97,7 +97,7 @@ impl From<Pull> for PullRequest {
             number: pull.number,
             url: pull.html_url,
             state,
-            // Until the merge, this is the commit of a trial.
+            // Until the merge, GitHub gives the commit of a trial merge here.
             merge_commit: pull.merge_commit_sha.filter(|_| state == PullRequestState::Merged),
             head: pull.head.sha,
             branch: is_own.then_some(pull.head.r#ref),
@@ -199,13 +199,13 @@ impl Forge for GitHub {
         Ok(self.write::<Pull>("PATCH", &path, json!({"state": "closed"})).await?.into())
     }
 
-    async fn merge(&self, number: u64, commit: &str) -> Result<Merge> {
-        let order = json!({"sha": commit, "merge_method": self.merge_method});
-        let error = match self.write::<Value>("PUT", &format!("pulls/{number}/merge"), order).await
-        {
-            Ok(merged) => return Ok(Merge::Done(merged["sha"].as_str().map(Into::into))),
-            Err(error) => error,
-        };
+    async fn merge(&self, number: u64, commit: &str) -> Result<ForgeMerge> {
+        let request = json!({"sha": commit, "merge_method": self.merge_method});
+        let error =
+            match self.write::<Value>("PUT", &format!("pulls/{number}/merge"), request).await {
+                Ok(merged) => return Ok(ForgeMerge::Done(merged["sha"].as_str().map(Into::into))),
+                Err(error) => error,
+            };
         let Some(Rejected { status: 403 | 405 | 409 | 422, said, .. }) = error.downcast_ref()
         else {
             return Err(error);
@@ -217,7 +217,7 @@ impl Forge for GitHub {
         if is_early {
             return Err(Unavailable::because(error.to_string()).into());
         }
-        Ok(Merge::Refused(format!("GitHub refused to merge pull request #{number}: {said}")))
+        Ok(ForgeMerge::Refused(format!("GitHub refused to merge pull request #{number}: {said}")))
     }
 
     async fn statuses(&self, commit: &str) -> Result<Vec<CommitStatus>> {
@@ -245,7 +245,8 @@ impl Forge for GitHub {
                 ("CHANGES_REQUESTED", Some(user)) => {
                     standing.push(Review { id, author: user.login, body });
                 }
-                // A dismissed approval still stands in place of what its author asked before.
+                // An approval withdraws its author's earlier requests, even if it has since been
+                // dismissed.
                 ("APPROVED" | "DISMISSED", Some(user)) => {
                     standing.retain(|each| each.author != user.login)
                 }

@@ -1,4 +1,7 @@
-//! A project's bare clone, and its traffic with remotes.
+//! A project's bare clone, and fetching from and pushing to its remotes.
+
+pub(crate) mod files;
+mod partial;
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,22 +14,21 @@ use gateraft_proto::v1::Revision;
 use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
-use super::git::{DURABLE, Git, Refusal};
-use super::layout::{self, ObjectFormat};
-use super::partial_clone;
-use super::removal::remove_folder;
+use self::files::ObjectFormat;
+use super::command::{DURABLE, Git, GitFailure};
+use crate::files::removal::remove_folder;
 
 const FETCH_OPTIONS: [&str; 5] =
     ["--quiet", "--no-tags", "--prune", "--update-shallow", "--recurse-submodules=no"];
 
-pub(super) struct ProjectClone {
+pub(crate) struct ProjectClone {
     pub path: PathBuf,
     /// Whether this process has tidied what an earlier one left.
     is_open: AtomicBool,
-    /// Held to make or mend the clone. Whoever needs both locks takes `turn` first.
-    making: Mutex<()>,
-    /// git's own locks fail at once, so all writers of refs take turns here.
-    turn: Mutex<()>,
+    /// Held to make or repair the clone. Whoever needs both locks takes `ref_lock` first.
+    creation_lock: Mutex<()>,
+    /// Held by whatever writes refs, since git does not wait for its own locks.
+    ref_lock: Mutex<()>,
     /// The remote of the last good fetch of tags, and when that began.
     tags_fetched: Mutex<Option<(String, Instant)>>,
 }
@@ -36,8 +38,8 @@ impl ProjectClone {
         Self {
             path,
             is_open: false.into(),
-            making: Mutex::default(),
-            turn: Mutex::default(),
+            creation_lock: Mutex::default(),
+            ref_lock: Mutex::default(),
             tags_fetched: Mutex::default(),
         }
     }
@@ -48,7 +50,7 @@ impl ProjectClone {
 
     pub async fn git_with(&self, settings: &[String], verb: &'static str) -> Result<Git> {
         if !self.is_ready() {
-            let _making = self.making.lock().await;
+            let _creation_lock = self.creation_lock.lock().await;
             if !self.is_ready() {
                 let made = self.make().await;
                 made.with_context(|| format!("cannot make the clone {}", self.path.display()))?;
@@ -57,38 +59,40 @@ impl ProjectClone {
         Ok(Git::with_settings(&self.path, settings, verb))
     }
 
-    /// Runs a git that writes refs, in its turn. If it fails on a damaged clone, it runs once more.
-    /// Looking for damage reads the whole clone, so it is done only if `may_be_ours` says so.
+    /// Runs a git that writes refs, under the lock. If it fails and the clone is damaged, it runs
+    /// once more after the repair. Looking for damage reads the whole clone, so that is done only
+    /// if `may_be_damaged` says so.
     async fn write_refs(
         &self,
         settings: &[String],
         verb: &'static str,
         args: &[&str],
-        may_be_ours: impl Future<Output = bool>,
+        may_be_damaged: impl Future<Output = bool>,
     ) -> Result<()> {
-        let _turn = self.turn.lock().await;
+        let _ref_lock = self.ref_lock.lock().await;
         let run = async || self.git_with(settings, verb).await?.args(args).bytes().await.map(drop);
         match run().await {
-            Err(_) if may_be_ours.await && self.mend_in_turn().await? => run().await,
+            Err(_) if may_be_damaged.await && self.repair_while_locked().await? => run().await,
             done => done,
         }
     }
 
-    /// Looks for damage after a failure, and says whether it has mended any.
-    pub async fn mend(&self) -> Result<bool> {
-        let _turn = self.turn.lock().await;
-        self.mend_in_turn().await
+    /// Looks for damage after a failure, and returns whether it has repaired any.
+    pub async fn repair(&self) -> Result<bool> {
+        let _ref_lock = self.ref_lock.lock().await;
+        self.repair_while_locked().await
     }
 
-    /// Returns the commit at the tip of the remote's branch.
+    /// Fetches a branch, and returns the commit at its tip.
     pub async fn fetch_branch(&self, remote: &str, branch: &str) -> Result<String> {
-        // Branches of different times may not fit in one tree of refs, as `a` and `a/b` do not.
+        // The name is made flat, since the clone could not hold both an old branch `a` and a new
+        // one `a/b`.
         let local = format!("refs/fetched/{}", branch.replace('%', "%25").replace('/', "%2f"));
         let fetched = self.fetch(remote, &format!("refs/heads/{branch}"), &local).await;
         fetched.with_context(|| format!("cannot fetch the branch {branch}"))
     }
 
-    /// For a ref that is no branch. It keeps its name in the clone.
+    /// Fetches a ref that is no branch, and returns its commit. It keeps its name in the clone.
     pub async fn fetch_ref(&self, remote: &str, name: &str) -> Result<String> {
         self.fetch(remote, name, name).await.with_context(|| format!("cannot fetch {name}"))
     }
@@ -101,7 +105,8 @@ impl ProjectClone {
             return Ok(());
         }
         let began = Instant::now();
-        // A project may have thousands, and a lost one is fetched again. So none is synced.
+        // Tags are not synced to disk: a project may have thousands, and a lost one is fetched
+        // again.
         let (refspec, unsynced) =
             ("+refs/tags/*:refs/tags/*", ["core.fsync=objects,-reference".into()]);
         let is_up = async { self.remote_tip(remote, "HEAD").await.is_ok() };
@@ -129,7 +134,8 @@ impl ProjectClone {
         Ok(())
     }
 
-    /// Leaves a commit on the remote for other workers, in place of the attempt's `earlier` one.
+    /// Pushes a commit to the attempt's ref for other workers, in place of the attempt's `earlier`
+    /// one.
     pub async fn hand_off(
         &self,
         remote: &str,
@@ -155,7 +161,9 @@ impl ProjectClone {
         let delete = || self.push_with(&[], remote, names.iter().map(|name| format!(":{name}")));
         let tried = ObjectFormat::of_clone(&self.path);
         match (delete().await, names.first()) {
-            (Err(_), Some(name)) if self.adopt_format(remote, name, tried).await? => delete().await,
+            (Err(_), Some(name)) if self.match_object_format(remote, name, tried).await? => {
+                delete().await
+            }
             (done, _) => done,
         }
     }
@@ -176,7 +184,7 @@ impl ProjectClone {
             _ if revision.git_ref.starts_with("refs/gateraft/") => {
                 self.fetch_revision(remote, revision).await?;
             }
-            _ if self.has_commit(&revision.commit).await? => {}
+            _ if super::commits::has_commit(self, &revision.commit).await? => {}
             Some(branch) => drop(self.fetch_branch(remote, branch).await?),
             None => drop(self.fetch_ref(remote, &revision.git_ref).await?),
         }
@@ -209,7 +217,7 @@ impl ProjectClone {
             async || self.remote_tip(remote, name).await.is_ok_and(|tip| tip.is_some());
         let tried = ObjectFormat::of_clone(&self.path);
         match self.fetch_refspec(&[], remote, &refspec, is_offered()).await {
-            Err(_) if self.adopt_format(remote, name, tried).await? => {
+            Err(_) if self.match_object_format(remote, name, tried).await? => {
                 self.fetch_refspec(&[], remote, &refspec, is_offered()).await?;
             }
             fetched => fetched?,
@@ -222,15 +230,16 @@ impl ProjectClone {
         settings: &[String],
         remote: &str,
         refspec: &str,
-        may_be_ours: impl Future<Output = bool>,
+        may_be_damaged: impl Future<Output = bool>,
     ) -> Result<()> {
         let args = [&FETCH_OPTIONS[..], &["--", remote, refspec]].concat();
-        let Err(error) = self.write_refs(settings, "fetch", &args, may_be_ours).await else {
+        let Err(error) = self.write_refs(settings, "fetch", &args, may_be_damaged).await else {
             return Ok(());
         };
-        let Some(origin) = partial_clone::origin_of(remote).await else { return Err(error) };
-        // A partial clone lacks most of its history, and would get that for us a piece at a time.
-        let _turn = self.turn.lock().await;
+        let Some(origin) = partial::origin_of(remote).await else { return Err(error) };
+        // A partial clone lacks most of its history, and would fetch that a piece at a time. So the
+        // history is fetched from its origin first.
+        let _ref_lock = self.ref_lock.lock().await;
         let history = self.git("fetch").await?.args(FETCH_OPTIONS);
         let history = history.args(["--", &origin, "+HEAD:refs/origin-of-partial-clone"]);
         let history = history.bytes().await;
@@ -243,26 +252,31 @@ impl ProjectClone {
         }
     }
 
-    /// Starts the clone afresh if the remote names its objects in another way. Says whether the
-    /// remote's way differs from the one that a call was `tried` with.
-    async fn adopt_format(&self, remote: &str, name: &str, tried: ObjectFormat) -> Result<bool> {
+    /// Makes the clone again if the remote has another object format. Returns whether the remote's
+    /// format differs from the one that a call was `tried` with.
+    async fn match_object_format(
+        &self,
+        remote: &str,
+        name: &str,
+        tried: ObjectFormat,
+    ) -> Result<bool> {
         let Ok(Some(tip)) = self.remote_tip(remote, name).await else { return Ok(false) };
         let format = ObjectFormat::of_id(&tip);
-        let _turn = self.turn.lock().await;
+        let _ref_lock = self.ref_lock.lock().await;
         if format != ObjectFormat::of_clone(&self.path) {
-            self.start_afresh(format).await?;
+            self.recreate(format).await?;
         }
         Ok(format != tried)
     }
 
     fn is_ready(&self) -> bool {
-        self.is_open.load(Ordering::Acquire) && layout::is_intact(&self.path)
+        self.is_open.load(Ordering::Acquire) && files::is_intact(&self.path)
     }
 
     async fn make(&self) -> Result<()> {
         let is_inherited = !self.is_open.load(Ordering::Acquire) && self.path.exists();
-        layout::write(&self.path, ObjectFormat::of_clone(&self.path))?;
-        // Real damage shows again in the step's own fetch or checkout, and is mended then.
+        files::write(&self.path, ObjectFormat::of_clone(&self.path))?;
+        // Real damage shows again in the step's own fetch or checkout, and is repaired then.
         if is_inherited && let Err(error) = self.tidy().await {
             tracing::warn!("cannot tidy {}: {error:#}", self.path.display());
         }
@@ -270,9 +284,10 @@ impl ProjectClone {
         Ok(())
     }
 
-    /// Before the first use no step borrows objects, so only then is it safe to collect them.
+    /// Removes what an earlier worker left, and collects garbage. That is safe only before the
+    /// first use, while no step borrows objects.
     async fn tidy(&self) -> Result<()> {
-        self.clear_debris().await?;
+        self.remove_stale_files().await?;
         // The remote has every attempt's ref, and ours would keep their objects for ever.
         let list = ["--format=delete %(refname)", "refs/gateraft"];
         let deletions = Git::new(&self.path, "for-each-ref").args(list).bytes().await?;
@@ -282,30 +297,33 @@ impl ProjectClone {
         collect.bytes().await.map(drop)
     }
 
-    /// No other worker has this folder and no ref is being written, so every lock is stale.
-    async fn mend_in_turn(&self) -> Result<bool> {
-        let had_debris = self.clear_debris().await?;
+    /// Repairs the clone, and returns whether it needed that. No other worker has this folder and
+    /// no ref is being written, so every lock file is stale.
+    async fn repair_while_locked(&self) -> Result<bool> {
+        let had_stale_files = self.remove_stale_files().await?;
         let check = self.git("fsck").await?.args(["--connectivity-only", "--no-dangling"]);
-        // Running steps borrow from the clone, so only git's own word condemns it.
-        let Some(damage) = check.bytes().await.err().filter(|error| error.is::<Refusal>()) else {
-            return Ok(had_debris);
+        // Running steps borrow the clone's objects, so it is made again only if git itself reports
+        // damage.
+        let Some(damage) = check.bytes().await.err().filter(|error| error.is::<GitFailure>())
+        else {
+            return Ok(had_stale_files);
         };
         tracing::warn!("making {} again: {damage}", self.path.display());
-        self.start_afresh(ObjectFormat::of_clone(&self.path)).await?;
+        self.recreate(ObjectFormat::of_clone(&self.path)).await?;
         Ok(true)
     }
 
-    async fn start_afresh(&self, format: ObjectFormat) -> Result<()> {
-        let _making = self.making.lock().await;
-        let ruin = self.path.with_extension("damaged");
-        remove_folder(&ruin);
-        fs::rename(&self.path, &ruin).context("cannot set the clone aside")?;
-        layout::write(&self.path, format).context("cannot make the clone again")?;
-        Ok(spawn_blocking(move || remove_folder(&ruin)).await?)
+    async fn recreate(&self, format: ObjectFormat) -> Result<()> {
+        let _creation_lock = self.creation_lock.lock().await;
+        let damaged = self.path.with_extension("damaged");
+        remove_folder(&damaged);
+        fs::rename(&self.path, &damaged).context("cannot set the clone aside")?;
+        files::write(&self.path, format).context("cannot make the clone again")?;
+        Ok(spawn_blocking(move || remove_folder(&damaged)).await?)
     }
 
-    async fn clear_debris(&self) -> Result<bool> {
+    async fn remove_stale_files(&self) -> Result<bool> {
         let path = self.path.clone();
-        Ok(spawn_blocking(move || layout::clear_debris(&path)).await?)
+        Ok(spawn_blocking(move || files::remove_stale_files(&path)).await?)
     }
 }

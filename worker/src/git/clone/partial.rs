@@ -1,9 +1,9 @@
-//! Telling a repository on this machine that was cloned with `--filter`.
+//! Recognising a repository on this machine that was cloned with `--filter`.
 
-use super::git::{Git, local_path};
+use crate::git::command::{Git, local_path};
 
 /// The address from which the repository gets the objects that it lacks, if it is a partial clone.
-pub(super) async fn origin_of(remote: &str) -> Option<String> {
+pub(crate) async fn origin_of(remote: &str) -> Option<String> {
     let path = local_path(remote)?;
     let git_dir = [path.join(".git"), path.into()].into_iter().find(|it| it.exists())?;
     let config = || Git::new(&git_dir, "config");

@@ -12,11 +12,11 @@ use std::path::{Path, PathBuf};
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-use super::git::local_path;
+use crate::git::command::local_path;
 
 /// Prepares a new worktree, and returns what its commands must have first on `PYTHONPATH`. That is
 /// nothing unless `repo` is a path, and a Python environment of the worker's imports from there.
-pub(super) fn redirect(repo: &str, worktree: &Path) -> io::Result<Vec<PathBuf>> {
+pub(crate) fn redirect(repo: &str, worktree: &Path) -> io::Result<Vec<PathBuf>> {
     let Some(top) = local_path(repo).and_then(|path| path.canonicalize().ok()) else {
         return Ok(Vec::new());
     };

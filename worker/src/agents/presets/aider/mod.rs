@@ -1,13 +1,23 @@
 //! aider. It exits with 0 whatever its model's API said, and a model's prose can imitate its
 //! messages. So the transcript is its two log files, which are sent to one pipe.
 
-use gateraft_proto::v1::Price;
+mod prices;
+
+use std::io;
+
+use gateraft_proto::v1::{AgentTool, Price};
 use serde_json::Value;
 
-use super::*;
+use super::{AgentPreset, Launch, LaunchInput, Transcript, refuse_allowed_tools, words};
+use crate::agents::clouds::Cloud;
+use crate::agents::settings::Variables;
+use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure};
+use crate::dollars::micros;
+use crate::{AgentEnd, AgentRun};
 
-pub(super) const PRESET: Preset = Preset {
+pub(super) const PRESET: AgentPreset = AgentPreset {
     name: "aider",
+    validate: refuse_allowed_tools,
     script: r#"exec "$@" 3>&1 >&2"#,
     pass_env: &[
         "AIDER_*",
@@ -22,7 +32,8 @@ pub(super) const PRESET: Preset = Preset {
         "XAI_API_KEY",
     ],
     clouds,
-    litter: &[".aider.tags.cache.v3", ".aider.tags.cache.v4"],
+    scratch_paths: &[".aider.tags.cache.v3", ".aider.tags.cache.v4"],
+    instruction_files: ".aider* .env",
     has_sandbox: false,
     launch,
 };
@@ -30,7 +41,7 @@ const REPLY_BYTES: usize = 1024 * 1024;
 
 /// The models that the config, the worker or the account names. The repository's own settings do not
 /// count, since a change could then ask for a cloud's credentials.
-fn models(tool: &AgentTool, environment: &Environment) -> Vec<String> {
+fn models(tool: &AgentTool, environment: &Variables) -> Vec<String> {
     let is_key = |key: &str| ["model", "weak-model", "editor-model"].contains(&key);
     let settings = environment.settings("HOME", "", ".aider.conf.yml");
     let in_settings = settings.lines().filter_map(|line| line.split_once(':'));
@@ -47,8 +58,8 @@ fn models(tool: &AgentTool, environment: &Environment) -> Vec<String> {
         .collect()
 }
 
-/// The start of a model's name selects its cloud.
-fn clouds(tool: &AgentTool, environment: &Environment) -> Vec<Cloud> {
+/// The clouds that aider is set to use. The start of a model's name selects its cloud.
+fn clouds(tool: &AgentTool, environment: &Variables) -> Vec<Cloud> {
     let cloud_of = |model: &str| match model.split_once('/').map(|(provider, _)| provider) {
         Some("bedrock" | "bedrock_converse" | "sagemaker") => Some(Cloud::Aws),
         Some("vertex_ai" | "vertex_ai_beta") => Some(Cloud::Google),
@@ -60,20 +71,20 @@ fn clouds(tool: &AgentTool, environment: &Environment) -> Vec<Cloud> {
     models(tool, environment).iter().filter_map(|model| cloud_of(model)).collect()
 }
 
-fn launch(brief: &Brief) -> io::Result<Launch> {
+fn launch(input: &LaunchInput) -> io::Result<Launch> {
     let mut args = words([
         "aider --yes-always --no-pretty --no-fancy-input --no-show-release-notes --no-check-update",
         "--no-analytics --no-show-model-warnings --no-auto-commits --no-dirty-commits \
          --no-gitignore",
-        // It would say yes to these as well.
+        // With `--yes-always`, aider would do these as well.
         "--no-detect-urls --disable-playwright --no-suggest-shell-commands --no-auto-lint",
         "--input-history-file /dev/null --chat-history-file /dev/null",
         // When it streams, it only estimates its tokens.
         "--no-stream --analytics-log /dev/fd/3 --llm-history-file /dev/fd/3",
     ]);
-    args.extend(["--message-file".into(), brief.prompt_file.into()]);
-    args.extend(brief.tool.model.iter().flat_map(|model| ["--model".into(), model.into()]));
-    if brief.reviews {
+    args.extend(["--message-file".into(), input.prompt_file.into()]);
+    args.extend(input.tool.model.iter().flat_map(|model| ["--model".into(), model.into()]));
+    if input.reviews {
         args.extend(words(["--no-git --chat-mode ask"]));
     }
     let variables = [
@@ -84,32 +95,38 @@ fn launch(brief: &Brief) -> io::Result<Launch> {
         ("LITELLM_LOCAL_MODEL_COST_MAP", "True"),
     ];
     let mut variables = Vec::from(variables.map(|(name, value)| (name, value.into())));
-    // For a newer model that has no `price`, the download is all that lets the budget count.
-    let Brief { tool, environment, scratch, .. } = brief;
-    if tool.price.is_some() || aider_prices::are_shipped(&models(tool, environment), environment) {
+    // aider need not download its list of prices, unless a model has no `price` and is newer than
+    // aider.
+    let LaunchInput { tool, environment, scratch, .. } = input;
+    if tool.price.is_some() || prices::are_shipped(&models(tool, environment), environment) {
         let home = scratch.join("home");
-        aider_prices::make_home(&home, environment.path("HOME"))?;
+        prices::make_home(&home, environment.path("HOME"))?;
         variables.push(("HOME", home.into()));
     }
-    let logs = Logs { price: brief.tool.price, cost_is_known: true, ..Logs::default() };
+    let logs = AiderTranscript {
+        price: input.tool.price,
+        cost_is_known: true,
+        ..AiderTranscript::default()
+    };
     Ok(Launch { args, variables, transcript: Box::new(logs) })
 }
 
 #[derive(Default)]
-struct Logs {
+struct AiderTranscript {
     price: Option<Price>,
     cost_micros: u64,
     cost_is_known: bool,
-    /// `None` until it has called its model.
+    /// Whether the model answered its last request. `None` until there has been one.
     is_answered: Option<bool>,
-    /// The history repeats earlier replies in each request.
+    /// Whether the present lines are a new reply. Each request in the history repeats the earlier
+    /// replies.
     is_in_reply: bool,
     reply: String,
     has_exited: bool,
 }
 
-impl Transcript for Logs {
-    fn read(&mut self, line: &str, events: &Events) -> bool {
+impl Transcript for AiderTranscript {
+    fn read(&mut self, line: &str, events: &EventSender) -> bool {
         if line.starts_with("LLM RESPONSE") || line.starts_with("TO LLM") {
             self.is_in_reply = line.starts_with("LLM");
             self.reply.clear();
@@ -136,22 +153,23 @@ impl Transcript for Logs {
     }
 }
 
-impl Logs {
-    fn read_event(&mut self, event: &Value, events: &Events) {
+impl AiderTranscript {
+    fn read_event(&mut self, event: &Value, events: &EventSender) {
         let details = &event["properties"];
         match event["event"].as_str() {
             Some("message_send_starting") => {
                 self.is_answered = Some(false);
-                events.send(Event::Iteration);
+                events.send(RunEvent::Iteration);
             }
             Some("message_send") => {
                 let count = |name| details[name].as_u64().unwrap_or(0);
                 let (input, output) = (count("prompt_tokens"), count("completion_tokens"));
-                // That is how it records a request that was too long.
+                // aider records a request that was too long as one without output.
                 self.is_answered = Some(output > 0);
                 // It gives 0 for a model whose price it does not know.
                 let dollars = details["cost"].as_f64().and_then(micros).filter(|cost| *cost > 0);
-                let cost = dollars.or(Tokens { input, cached_input: 0, output }.cost(self.price));
+                let cost =
+                    dollars.or(TokenUsage { input, cached_input: 0, output }.cost(self.price));
                 self.cost_is_known &= cost.is_some();
                 self.cost_micros = self.cost_micros.saturating_add(cost.unwrap_or(0));
                 events.cost(Some(self.cost_micros));

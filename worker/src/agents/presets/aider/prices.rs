@@ -3,24 +3,23 @@
 //! No flag does that, but aider is content with a fresh list in its home's cache. So it gets a home
 //! with such a list, whose other entries are links to the account's.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::symlink;
 use std::path::Path;
+use std::{fs, io};
 
 use serde_json::Value;
 
-use super::Environment;
+use crate::agents::settings::Variables;
 
 const LIST: &str = ".aider/caches/model_prices_and_context_window.json";
-/// In its Python environment.
+/// The list that aider came with, inside its Python environment.
 const SHIPPED_LIST: &str = "site-packages/litellm/model_prices_and_context_window_backup.json";
-/// aider looks up a model that is not here in the list that it came with. It would take `{}` for
-/// a failed download.
+/// A list with no model, so that aider looks each up in the list that it came with. It would take
+/// `{}` for a failed download.
 const EMPTY_LIST: &str = r#"{"none": {}}"#;
 
 /// Whether the list that aider came with has all these models.
-pub(super) fn are_shipped(models: &[String], environment: &Environment) -> bool {
+pub(super) fn are_shipped(models: &[String], environment: &Variables) -> bool {
     let list = shipped_list(environment).unwrap_or_default();
     models.iter().all(|model| {
         let (provider, name) = model.split_once('/').unwrap_or_default();
@@ -28,7 +27,7 @@ pub(super) fn are_shipped(models: &[String], environment: &Environment) -> bool 
     })
 }
 
-fn shipped_list(environment: &Environment) -> Option<Value> {
+fn shipped_list(environment: &Variables) -> Option<Value> {
     let mut folders = std::env::split_paths(environment.path("PATH")?);
     let program = folders.find_map(|folder| folder.join("aider").canonicalize().ok())?;
     let mut pythons = fs::read_dir(program.ancestors().nth(2)?.join("lib")).ok()?.flatten();
@@ -36,7 +35,8 @@ fn shipped_list(environment: &Environment) -> Option<Value> {
     serde_json::from_slice(&list).ok()
 }
 
-/// Makes `home`, which must not exist. Nothing is written in the account's own.
+/// Makes the home folder for one run. `home` must not exist. Nothing is written in the account's
+/// own home.
 pub(super) fn make_home(home: &Path, accounts: Option<&Path>) -> io::Result<()> {
     fs::create_dir_all(home.join(".aider/caches"))?;
     fs::write(home.join(LIST), EMPTY_LIST)?;

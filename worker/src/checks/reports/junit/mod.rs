@@ -12,15 +12,15 @@ use gateraft_proto::v1::Finding;
 use quick_xml::Reader;
 use quick_xml::events::Event;
 
-use self::xml::{Element, unescaped};
+use self::xml::{Element, message_text, unescaped};
 use super::files;
-use super::text::plain;
-use crate::findings;
+use crate::checks::findings;
 
 const DEPTH: usize = 256;
 const NAME_BYTES: usize = 400;
 const PATH_BYTES: usize = 4096;
-/// The command's own output comes with the names, so a little of each message is enough.
+/// The most that is kept of a failure's message. Little is needed, since the command's own output
+/// is shown as well.
 const MESSAGE_BYTES: usize = 400;
 const BODY_BYTES: usize = 800;
 
@@ -34,8 +34,8 @@ const NOT_RUN: &[&str] =
 
 /// What the reports of one check say.
 #[derive(Default)]
-pub(crate) struct Tests {
-    /// Each names its file as the report does, and no check yet.
+pub(crate) struct JunitReport {
+    /// The failed tests. Each has its file as the report wrote it, and no check's name yet.
     failures: Vec<Finding>,
     ran: usize,
 }
@@ -54,7 +54,7 @@ struct Scope {
     name: String,
     file: Option<String>,
     is_skipped: bool,
-    /// A test gets one finding, however often it was tried.
+    /// Whether it has its finding. A test gets only one, however often it was tried.
     has_finding: bool,
     /// How many failures had been read when it began.
     failures_before: usize,
@@ -62,12 +62,12 @@ struct Scope {
 
 /// The failures in a report, or in a folder of reports.
 pub(crate) fn read(path: &Path) -> Result<Vec<Finding>> {
-    let mut tests = Tests::default();
+    let mut tests = JunitReport::default();
     files::for_each(path, &["xml"], |text| tests.add(text))?;
     tests.failures()
 }
 
-impl Tests {
+impl JunitReport {
     pub fn add(&mut self, report: &str) -> Result<()> {
         let mut reader = Reader::from_str(report);
         reader.config_mut().expand_empty_elements = true;
@@ -140,7 +140,7 @@ impl Tests {
             _ => None,
         };
         Scope {
-            name: plain(&parts.join("."), NAME_BYTES),
+            name: message_text(&parts.join("."), NAME_BYTES),
             file: file_of(&element).or(inherited),
             is_skipped: element.says(STATUS_KEYS, NOT_RUN).is_some()
                 || element.says(&["ignored", "skipped", "disabled"], &["true"]).is_some(),
@@ -172,12 +172,14 @@ impl Tests {
         if self.failures.len() == case.failures_before {
             let mut said = ["failure", "error"].iter().filter_map(|key| case.element.get(key));
             let said = said.find(|text| !["0", "false"].contains(&&*text.to_ascii_lowercase()));
-            let detail = said.map(|text| plain(text, MESSAGE_BYTES)).or(case.failed_status());
+            let detail =
+                said.map(|text| message_text(text, MESSAGE_BYTES)).or(case.failed_status());
             self.failures.extend(detail.map(|detail| case.finding("test", &detail)));
         }
     }
 
-    /// A suite may count a failure that none of its tests shows, as when it could not be loaded.
+    /// Adds a finding if the suite counts a failure that none of its tests shows, as when it could
+    /// not be loaded.
     fn end_suite(&mut self, suite: &Scope) {
         if self.failures.len() == suite.failures_before {
             let count = |key: &&str| suite.element.get(key)?.parse::<f64>().ok();
@@ -218,12 +220,13 @@ fn failed(subject: &str, detail: &str) -> String {
     }
 }
 
-/// Runners put the cause in the message, in the body or in both, and some only give its type.
+/// The cause of a failure. Test runners put it in the message, in the body or in both, and some
+/// only give its type.
 fn detail(failure: &Element, body: &str) -> String {
-    let message = plain(failure.get("message").unwrap_or_default(), MESSAGE_BYTES);
-    let body = plain(body, BODY_BYTES);
+    let message = message_text(failure.get("message").unwrap_or_default(), MESSAGE_BYTES);
+    let body = message_text(body, BODY_BYTES);
     match (&*message, &*body) {
-        ("", "") => plain(failure.get("type").unwrap_or_default(), MESSAGE_BYTES),
+        ("", "") => message_text(failure.get("type").unwrap_or_default(), MESSAGE_BYTES),
         (_, "") => message,
         _ if body.find(&message).is_some_and(|at| !body[..at].contains('\n')) => body,
         _ => format!("{message}\n{body}"),

@@ -1,9 +1,9 @@
 use super::*;
 
-const PYTEST: &str = include_str!("../../../samples/pytest.xml");
+const PYTEST: &str = include_str!("../../../../tests/fixtures/pytest.xml");
 
 fn failures(report: &str) -> Result<Vec<Finding>> {
-    let mut tests = Tests::default();
+    let mut tests = JunitReport::default();
     tests.add(report)?;
     tests.failures()
 }

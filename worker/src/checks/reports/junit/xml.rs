@@ -6,7 +6,9 @@ use quick_xml::escape::unescape;
 use quick_xml::events::BytesStart;
 use regex::{Captures, Regex};
 
-/// Names are in lower case, and have no namespace.
+use crate::output::text::plain;
+
+/// An element. Its name and those of its attributes are in lower case, and have no namespace.
 pub(super) struct Element {
     pub name: String,
     attributes: Vec<(String, String)>,
@@ -23,7 +25,7 @@ impl Element {
         Self { name: name(tag.local_name().as_ref()), attributes: attributes.collect() }
     }
 
-    /// `None` for an empty value too.
+    /// An attribute's value. `None` if it is missing or empty.
     pub fn get(&self, key: &str) -> Option<&str> {
         let (_, value) = self.attributes.iter().find(|(name, _)| name == key)?;
         Some(value.trim()).filter(|value| !value.is_empty())
@@ -36,7 +38,14 @@ impl Element {
     }
 }
 
-/// A reference that XML does not know stays as it is written, so that the rest is still read.
+/// A report's text without colour codes, and cut to a size. XML cannot hold the escape character, so
+/// pytest writes it as `#x1B`, and Maven's Surefire as `&amp#27;`.
+pub(super) fn message_text(text: &str, max_bytes: usize) -> String {
+    plain(&text.replace("#x1B", "\x1b").replace("&amp#27;", "\x1b"), max_bytes)
+}
+
+/// Resolves references such as `&amp;`. One that XML does not know stays as it is written, so that
+/// the rest is still read.
 pub(super) fn unescaped(text: &str) -> String {
     static REFERENCE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new("&#?[0-9A-Za-z]+;").expect("it is valid"));

@@ -1,4 +1,4 @@
-//! SARIF 2.1.0. Its suppressions are passed over, since they come from the change under review.
+//! Reading SARIF 2.1.0. Its suppressions are ignored, since they come from the change under review.
 
 mod objects;
 mod rules;
@@ -14,45 +14,46 @@ use gateraft_proto::v1::Severity;
 use self::objects::{ArtifactLocation, Header, Item, Log, PhysicalLocation, Region, Run, nth};
 use self::rules::{Meaning, Rules, level};
 use super::files;
-use crate::findings::shortened;
+use crate::output::text::shortened;
 
-/// One base may name another.
+/// How far a chain of base URIs is followed.
 const BASE_DEPTH: usize = 8;
-/// For a message, a rule's id and an address.
+/// The limit on a message, a rule's id and a URI.
 const TEXT_BYTES: usize = 4096;
 
 /// What the reports of one scan say.
 #[derive(Default)]
-pub(crate) struct Report {
-    pub results: Vec<Entry>,
+pub(crate) struct SarifReport {
+    pub results: Vec<SarifEntry>,
     /// What the tool says of its own run, such as that it could not parse a file.
-    pub notices: Vec<Entry>,
-    /// Why the results may not be all, so that the report cannot approve.
+    pub notices: Vec<SarifEntry>,
+    /// Why the results may be incomplete, in which case the report cannot approve.
     pub failure: Option<String>,
     pub rules: usize,
     runs: usize,
 }
 
+/// A result or a notice.
 #[derive(Clone, Debug)]
-pub(crate) struct Entry {
+pub(crate) struct SarifEntry {
     /// The number of its run. Each run may have been in a folder of its own.
     pub run: usize,
     pub rule: Option<String>,
     pub severity: Severity,
     pub message: String,
-    /// As the tool wrote it, after any base.
+    /// The file's URI as the tool wrote it, with any base URI in front.
     pub uri: Option<String>,
     pub lines: Option<RangeInclusive<u32>>,
 }
 
 /// Reads a report, or a folder of reports.
-pub(crate) fn read(path: &Path) -> Result<Report> {
-    let mut report = Report::default();
+pub(crate) fn read(path: &Path) -> Result<SarifReport> {
+    let mut report = SarifReport::default();
     files::for_each(path, &["sarif", "json"], |text| report.add(text))?;
     Ok(report)
 }
 
-impl Report {
+impl SarifReport {
     pub fn add(&mut self, text: &str) -> Result<()> {
         // Older versions have another shape, which would hide the cause.
         let header: Header =
@@ -114,7 +115,8 @@ impl Run {
         } else if elsewhere.next().is_some() {
             Some("it keeps its results or its outcome in other files")
         } else {
-            // The standard tells a run that found nothing from one that did not look in this way.
+            // In the standard, an empty list means that nothing was found, and no list that nothing
+            // was scanned.
             self.results.is_none().then_some("it has no list of results")
         }
     }
@@ -125,9 +127,9 @@ impl Run {
         item: &Item,
         meaning: &Meaning,
         place: Option<&PhysicalLocation>,
-    ) -> Entry {
+    ) -> SarifEntry {
         let file = place.and_then(|place| place.artifact_location.as_ref());
-        Entry {
+        SarifEntry {
             run,
             rule: meaning.rule.clone(),
             severity: meaning.severity,
@@ -160,7 +162,8 @@ impl Run {
 }
 
 impl Item {
-    /// A result may also tell of a check that passed, or of a problem that is gone.
+    /// Whether the result is a problem. It may also tell of a check that passed, or of a problem
+    /// that is gone.
     fn is_a_problem(&self) -> bool {
         self.baseline_state.as_deref() != Some("absent")
             && match self.kind.as_deref() {
@@ -176,7 +179,8 @@ impl Item {
 }
 
 impl Region {
-    /// `None` for the whole file, which dependency scanners write as an empty region at its start.
+    /// The region's lines. `None` for the whole file, which dependency scanners write as an empty
+    /// region at its start.
     fn lines(&self) -> Option<RangeInclusive<u32>> {
         let line = |line: Option<i64>| u32::try_from(line?).ok().filter(|line| *line > 0);
         let start = line(self.start_line)?;

@@ -90,7 +90,7 @@ objects! {
     }
 }
 
-/// An index of -1 stands for none.
+/// The item at an index of SARIF, in which -1 stands for none.
 pub(super) fn nth<T>(list: &Option<Vec<T>>, index: Option<i64>) -> Option<&T> {
     list.as_ref()?.get(usize::try_from(index?).ok()?)
 }

@@ -9,10 +9,9 @@ use serde_json::Value;
 
 use super::TEXT_BYTES;
 use super::objects::{Component, Item, Message, Override, Properties, Reference, Rule, Tool, nth};
-use crate::findings::shortened;
-use crate::reports::text::plain;
+use crate::output::text::{plain, shortened};
 
-/// So many of a message's placeholders are filled in.
+/// The most placeholders that are filled in for one message.
 const PLACEHOLDERS: usize = 64;
 
 type List = fn(&Component) -> &Option<Vec<Rule>>;
@@ -23,7 +22,7 @@ pub(super) struct Rules<'a> {
     components: Vec<&'a Component>,
     list: List,
     components_by_name: HashMap<&'a str, usize>,
-    /// By id and by guid, both within a component and within the whole tool.
+    /// The rules by id and by guid, both within a component and within the whole tool.
     by_name: HashMap<(Option<usize>, &'a str), Listed<'a>>,
     /// The levels that the run's settings gave to rules, by id.
     overrides: HashMap<&'a str, Severity>,
@@ -168,7 +167,7 @@ fn fill_in(text: &str, arguments: &[Value]) -> String {
     PLACEHOLDER.replacen(text, PLACEHOLDERS, fill).into()
 }
 
-/// A level that is none of the known words is taken for the worst.
+/// The severity of a level. A word that is not known counts as an error.
 pub(super) fn level(word: &Option<String>) -> Option<Severity> {
     let word = word.as_deref().filter(|word| !word.is_empty())?;
     Some(severity_named(word).unwrap_or(Severity::Error))
@@ -184,7 +183,7 @@ fn severity_named(word: &str) -> Option<Severity> {
     names.into_iter().find_map(|(severity, names)| is_named(names).then_some(severity))
 }
 
-/// `security-severity` is a CVSS score, or the name of its range.
+/// The severity that `security-severity` gives, which is a CVSS score or the name of its range.
 fn score(properties: &Option<Properties>) -> Option<Severity> {
     let of_number = |score: f64| match score {
         7.0.. => Severity::Error,

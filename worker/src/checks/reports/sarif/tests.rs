@@ -2,14 +2,14 @@ use serde_json::json;
 
 use super::*;
 
-fn parse(text: &str) -> Result<Report> {
-    let mut report = Report::default();
+fn parse(text: &str) -> Result<SarifReport> {
+    let mut report = SarifReport::default();
     report.add(text)?;
     Ok(report)
 }
 
 fn describe(text: &str) -> Vec<String> {
-    let words = |Entry { rule, severity, uri, lines, .. }| {
+    let words = |SarifEntry { rule, severity, uri, lines, .. }| {
         let line = lines.map_or(0, |lines: RangeInclusive<u32>| *lines.start());
         format!("{} {severity:?} {}:{line}", rule.unwrap_or_default(), uri.unwrap_or_default())
     };
@@ -22,14 +22,14 @@ fn log(run: serde_json::Value) -> String {
 
 #[test]
 fn the_reports_of_three_scanners_are_read() {
-    let semgrep = describe(include_str!("../../../samples/semgrep.sarif"));
+    let semgrep = describe(include_str!("../../../../tests/fixtures/semgrep.sarif"));
     assert_eq!(semgrep[2], "subprocess-through-shell Warning app/main.py:10");
     assert_eq!(semgrep[3], "file-left-open Note app/main.py:14");
     // This one is marked as suppressed in the source.
     assert_eq!(semgrep[5], "eval-of-non-literal Error app/main.py:23");
-    let bandit = describe(include_str!("../../../samples/bandit.sarif"));
+    let bandit = describe(include_str!("../../../../tests/fixtures/bandit.sarif"));
     assert_eq!(bandit[3..5], ["B307 Warning app/main.py:6", "B602 Error app/main.py:10"]);
-    let gitleaks = describe(include_str!("../../../samples/gitleaks.sarif"));
+    let gitleaks = describe(include_str!("../../../../tests/fixtures/gitleaks.sarif"));
     assert_eq!(gitleaks[0], "aws-access-token Warning app/settings.py:3");
 }
 
@@ -160,7 +160,7 @@ fn a_notice_has_its_descriptors_level_and_stands_for_each_of_its_files() {
         "invocations": [{"executionSuccessful": false, "toolExecutionNotifications": [notice]}],
     }));
 
-    let Report { notices, failure, .. } = parse(&text).unwrap();
+    let SarifReport { notices, failure, .. } = parse(&text).unwrap();
 
     let notices: Vec<_> = notices.iter().map(|n| (n.uri.as_deref().unwrap(), n.severity)).collect();
     assert_eq!(notices, [("a", Severity::Error), ("b", Severity::Error)]);

@@ -1,0 +1,8 @@
+//! Calls to a cluster that several commands share.
+
+pub mod connect;
+pub mod errors;
+pub mod events;
+pub mod pages;
+pub mod tasks;
+pub mod tokens;

@@ -1,0 +1,72 @@
+//! The frame around the commands: the flags that all of them take, and how they are registered.
+
+mod examples;
+mod register;
+pub mod values;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches};
+use gateraft_proto::Client;
+
+pub(crate) use self::register::{group, subcommands};
+use self::values::address;
+use crate::api::connect;
+use crate::commands::Subcommand;
+use crate::output::terminal::Format;
+
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+
+/// Takes the work of AI dev agents through review gates, and loses no step to a crash.
+#[derive(clap::Parser)]
+#[command(name = "gateraft", version)]
+#[command(after_help = "gateraft demo\ngateraft init\ngateraft help task submit")]
+pub struct CommandLine {
+    #[command(flatten)]
+    pub globals: Globals,
+    #[command(subcommand)]
+    pub command: Subcommand,
+}
+
+/// The flags that every command takes.
+#[derive(clap::Args)]
+pub struct Globals {
+    /// Replicas to talk to
+    #[arg(long, global = true, env = "GATERAFT_ENDPOINTS", default_value = DEFAULT_ADDRESS)]
+    #[arg(value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = address, display_order = 100)]
+    pub endpoints: Vec<String>,
+    /// A folder from `cluster credentials` or `token create`; GATERAFT_TOKEN overrides its token
+    #[arg(
+        long,
+        global = true,
+        env = "GATERAFT_CREDENTIALS",
+        value_name = "DIR",
+        display_order = 100
+    )]
+    pub credentials: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+impl Globals {
+    /// A client of the cluster at `--endpoints`, with the user's credentials.
+    pub fn client(&self) -> Result<Client> {
+        connect::as_user(&self.endpoints, self.credentials.as_deref())
+    }
+
+    pub fn format(&self) -> Format {
+        if self.json { Format::Json } else { Format::Text }
+    }
+}
+
+/// Every command, with its arguments and its help.
+pub fn definition() -> clap::Command {
+    examples::add_to_help(CommandLine::command())
+}
+
+/// Parses this process's arguments. It exits at `--help`, or if they are wrong.
+pub fn parse() -> CommandLine {
+    CommandLine::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit())
+}

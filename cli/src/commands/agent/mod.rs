@@ -1,0 +1,11 @@
+//! `gateraft agent`.
+
+use crate::command_line::group;
+
+group! {
+    /// See and steer the dev agents
+    list,
+    parallelize,
+    retire,
+    rearm,
+}

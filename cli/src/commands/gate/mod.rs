@@ -1,0 +1,8 @@
+//! `gateraft gate`.
+
+use crate::command_line::group;
+
+group! {
+    /// See the gate cycles in flight
+    list,
+}

@@ -1,0 +1,58 @@
+//! `gateraft task diff`. A worker makes the diff, and the leader relays it.
+
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use gateraft_proto::RetryFor;
+use gateraft_proto::v1::{ReadDiffRequest, TaskRef};
+use serde_json::json;
+
+use super::TaskArgs;
+use crate::api::tasks::get;
+use crate::command_line::Globals;
+use crate::output::terminal::{self, Format};
+
+/// How long to retry a read of the diff. The worker may have to fetch the repository first.
+const DIFF_RETRY_TIME: Duration = Duration::from_secs(120);
+
+/// Print the change that the task makes to its base commit
+#[derive(clap::Args)]
+#[command(after_help = "gateraft task diff shop vat")]
+pub struct Args {
+    #[command(flatten)]
+    task: TaskArgs,
+}
+
+pub async fn run(Args { task }: Args, globals: &Globals) -> Result<()> {
+    let (client, format) = (&globals.client()?, globals.format());
+    let name = TaskRef::from(task);
+    let task = get(client, &name, None).await?;
+    let commit = task
+        .commit
+        .clone()
+        .with_context(|| format!("task {name} has no commit yet; it is {}", task.status))?;
+    let client = client.retrying(RetryFor::Time(DIFF_RETRY_TIME));
+    let mut diff = Vec::new();
+    loop {
+        let request = ReadDiffRequest {
+            task: Some(name.clone()),
+            commit: commit.clone(),
+            offset: diff.len() as u64,
+        };
+        let data = client.read_diff(request).await?.data;
+        if data.is_empty() {
+            break;
+        }
+        diff.extend(data);
+    }
+    let text = String::from_utf8_lossy(&diff);
+    Ok(match format {
+        Format::Json => terminal::json(
+            &json!({"commit": commit, "base_commit": task.base_commit, "diff": text}),
+        ),
+        Format::Text if io::stdout().is_terminal() => terminal::print(&text),
+        // A file or `git apply` needs the exact bytes.
+        Format::Text => io::stdout().write_all(&diff),
+    }?)
+}

@@ -1,0 +1,81 @@
+//! `gateraft task show`.
+
+use std::io;
+
+use anyhow::Result;
+use gateraft_proto::v1::{Task, TaskRef};
+use gateraft_proto::{money, short};
+
+use super::TaskArgs;
+use crate::api::tasks;
+use crate::command_line::Globals;
+use crate::output::task::{decision, describe_event, describe_findings, task_json};
+use crate::output::terminal::{self, Format, indent};
+
+/// Show a task, what it waits for, its verdicts and its history
+#[derive(clap::Args)]
+#[command(after_help = "gateraft task show shop vat")]
+pub struct Args {
+    #[command(flatten)]
+    task: TaskArgs,
+}
+
+pub async fn run(Args { task }: Args, globals: &Globals) -> Result<()> {
+    let (client, format) = (&globals.client()?, globals.format());
+    let name = TaskRef::from(task);
+    let task = tasks::get(client, &name, None).await?;
+    Ok(match format {
+        Format::Json => terminal::json(&task_json(&task)),
+        Format::Text => print(&name, &task),
+    }?)
+}
+
+fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
+    let budget = money::limit(task.budget);
+    let on_base = |commit| format!("{commit}, on {}", short(task.base_commit()));
+    let pull_request = task.pull_request.as_ref();
+    let is_published =
+        pull_request.is_none() && matches!(&*task.status, "awaiting_user" | "merging");
+    let rows = [
+        ("Task", Some(format!("{name}: {}", task.title))),
+        ("Status", Some(task.status.clone())),
+        ("Waits for", task.waiting_for.clone()),
+        ("Suspended at", task.suspended.as_ref().map(|suspension| suspension.detail.clone())),
+        ("Agent", task.agent.clone()),
+        ("After", Some(task.after.join(", ")).filter(|after| !after.is_empty())),
+        ("Submitted as", task.source_branch.clone()),
+        ("Commit", task.commit.as_ref().map(on_base)),
+        ("Branch", is_published.then(|| task.branch.clone())),
+        (
+            "Pull request",
+            pull_request.map(|found| format!("{} ({})", found.url, found.state().word())),
+        ),
+        ("Not polled", pull_request.and_then(|found| found.problem.clone())),
+        ("Merged as", task.merged_as.clone()),
+        (
+            "Spent",
+            Some(format!(
+                "{} (budget {budget})",
+                money::spent(task.spent_micros, task.spent_unknown)
+            )),
+        ),
+    ];
+    terminal::table(rows.into_iter().filter_map(|(label, value)| Some([label.into(), value?])))?;
+    if let Some(block) = &task.blocked {
+        terminal::print(&format!("\nBlocked ({}):\n{}", block.origin, indent(&block.reason, 2)))?;
+    }
+    if !task.verdicts.is_empty() {
+        terminal::line("\nVerdicts:")?;
+    }
+    for verdict in &task.verdicts {
+        terminal::line(&format!(
+            "  {} {} {}",
+            verdict.gate,
+            decision(verdict),
+            short(&verdict.commit)
+        ))?;
+        terminal::print(&indent(&describe_findings(verdict), 4))?;
+    }
+    terminal::line("\nHistory:")?;
+    task.events.iter().try_for_each(|event| terminal::line(&format!("  {}", describe_event(event))))
+}

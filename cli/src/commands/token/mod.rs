@@ -1,0 +1,10 @@
+//! `gateraft token`.
+
+use crate::command_line::group;
+
+group! {
+    /// Grant and revoke access
+    create,
+    revoke,
+    list,
+}

@@ -1,0 +1,4 @@
+//! Printing that several commands share.
+
+pub mod task;
+pub mod terminal;

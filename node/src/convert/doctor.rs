@@ -1,0 +1,84 @@
+//! What a project needs of a worker, for `gateraft doctor`.
+
+use std::collections::BTreeSet;
+
+use gateraft_proto::v1 as pb;
+use gateraft_statemachine::{Abilities, Capabilities, Labels, ProjectConfig, ProjectId, Worker};
+use pb::agent_tool::Program;
+use pb::check::Kind;
+use pb::scan::Scanner;
+use tonic::Status;
+
+use super::settings;
+
+/// Returns what `gateraft doctor` has a worker examine, and the project's steps that the worker
+/// cannot take. There is no examination for a worker that lacks a label of the whole project.
+pub(crate) fn examination(
+    id: &ProjectId,
+    config: &ProjectConfig,
+    worker: &Worker,
+) -> Result<(Option<pb::Examination>, Vec<String>), Status> {
+    let project = settings::project(config)?;
+    let mut unable = Vec::new();
+    let mut takes = |step: &str, labels: &Labels, capabilities: &Capabilities| {
+        let needs =
+            Abilities { labels: &config.labels | labels, capabilities: capabilities.clone() };
+        let is_able = worker.has(&needs);
+        unable.extend((!is_able).then(|| format!("{step}, which needs {}", in_words(&needs))));
+        is_able
+    };
+    let tool = |used_by, command: Option<String>, optional| {
+        command.map(|command| pb::Tool { used_by, command, optional })
+    };
+    let mut tools = Vec::from_iter(tool("setup".into(), project.setup, false));
+    let mut accesses = vec![project.access];
+    if let Some((needs, agent)) = config.agent.as_ref().zip(project.agent)
+        && takes("the agent", &needs.labels, &needs.capabilities)
+    {
+        tools.extend(tool("the agent".into(), agent.tool.and_then(agent_command), false));
+        accesses.push(agent.access);
+    }
+    for (needs, gate) in config.gates.iter().zip(project.gates) {
+        if takes(&format!("the gate {}", gate.name), &needs.labels, &needs.capabilities) {
+            for pb::Check { name, kind, optional, access, .. } in gate.checks {
+                let used_by = format!("{}/{name}", gate.name);
+                tools.extend(tool(used_by, kind.and_then(check_command), optional));
+                accesses.push(access);
+            }
+        }
+    }
+    let pass_env: BTreeSet<_> = accesses.into_iter().flatten().flat_map(|it| it.pass_env).collect();
+    let github = config.github.as_ref();
+    let github = github.filter(|it| takes("GitHub", &it.labels, Capabilities::for_github()));
+    let examination = pb::Examination {
+        project: id.to_string(),
+        repo: config.repo.clone(),
+        handoff_repo: config.handoff_repo().into(),
+        base: config.base.to_string(),
+        tools,
+        pass_env: pass_env.into_iter().collect(),
+        github: github.map(settings::github).transpose()?,
+    };
+    Ok((config.labels.is_subset(&worker.labels).then_some(examination), unable))
+}
+
+/// All that a step needs, and not only what one worker lacks: clients compare these words between workers.
+fn in_words(Abilities { labels, capabilities }: &Abilities) -> String {
+    let names = Vec::from_iter(capabilities.iter().map(|it| it.as_str())).join(", ");
+    let labels = labels.iter().map(|label| format!("the label {label} and "));
+    labels.chain([format!("the capabilities {names}")]).collect()
+}
+
+fn agent_command(tool: pb::AgentTool) -> Option<String> {
+    let (Program::Run(command) | Program::Acp(command) | Program::Preset(command)) = tool.program?;
+    Some(command)
+}
+
+fn check_command(kind: Kind) -> Option<String> {
+    match kind {
+        Kind::Run(command) | Kind::Junit(command) => Some(command),
+        Kind::Scan(scan) => scan.scanner.map(|(Scanner::Run(it) | Scanner::Preset(it))| it),
+        Kind::Review(review) => agent_command(review.agent?),
+        Kind::Builtin(_) => None,
+    }
+}

@@ -1,0 +1,80 @@
+//! A fake dev agent or reviewer. It spends as it goes, asks for permissions and meets rate limits.
+
+use anyhow::Result;
+use gateraft_worker::{AgentEnd, AgentJob, AgentReporter};
+
+use super::workspace::SimWorkspace;
+use crate::scenarios::Subject;
+use crate::world::world;
+
+/// The most rate limits that one attempt meets. More would take longer than a healing cluster may
+/// stand still.
+const RATE_LIMITS: u32 = 2;
+
+pub(super) async fn run_fake_agent(
+    workspace: &mut SimWorkspace,
+    job: AgentJob<'_>,
+    reporter: &dyn AgentReporter,
+    tells_cost: bool,
+) -> Result<AgentEnd> {
+    let cost = world().between(100_000..=1_200_000) / if job.check().is_some() { 4 } else { 1 };
+    let attempt_id = workspace.attempt_id;
+    let spend = |micros| {
+        if tells_cost {
+            reporter.note_cost(micros);
+            world().observed.costs.insert(attempt_id, reporter.spent());
+        }
+    };
+    spend(cost / 2);
+    if reporter.budget_left() == Some(0) {
+        world().coverage.count("agent: stopped at its budget");
+        return Ok(AgentEnd::OverBudget);
+    }
+    while wants_permission(workspace, job) {
+        workspace.requests += 1;
+        let request = format!("request {}", workspace.requests);
+        let answer =
+            workspace.stop.run_until_cancelled(reporter.ask_permission(job, request.clone())).await;
+        let Some(answer) = answer else { return Ok(AgentEnd::Crashed("stopped".into())) };
+        world().saw_permission(attempt_id, &request, answer?);
+    }
+    workspace.run_command().await?;
+    spend(cost);
+    if workspace.rate_limits < RATE_LIMITS && world().fails_by_chance(0.04) {
+        workspace.rate_limits += 1;
+        return Ok(AgentEnd::RateLimited("too many requests".into()));
+    }
+    let AgentJob::Review(step, _) = job else { return Ok(end_of_dev_run()) };
+    let reply = match workspace.passes(step.gate.as_ref().map_or("", |gate| &gate.name)) {
+        Ok(true) => r#"{"verdict": "approved", "findings": []}"#,
+        Ok(false) => r#"{"verdict": "changes_requested", "findings": [{"message": "it fails"}]}"#,
+        Err(_) => "Approved, I think.",
+    };
+    Ok(AgentEnd::Finished(reply.into()))
+}
+
+fn wants_permission(workspace: &SimWorkspace, job: AgentJob) -> bool {
+    let mut world = world();
+    match world.scenario.as_ref().map(|scenario| scenario.subject) {
+        Some(Subject::Answer { in_gate }) => {
+            workspace.requests == 0 && in_gate == job.check().is_some()
+        }
+        Some(_) => false,
+        None => {
+            let likelihood = world.params.permission_rate;
+            world.chance(likelihood)
+        }
+    }
+}
+
+fn end_of_dev_run() -> AgentEnd {
+    let mut world = world();
+    let [crashes, gives_up] = world.params.agent_failure_rates;
+    if world.fails_by_chance(crashes) {
+        AgentEnd::Crashed("the agent was killed".into())
+    } else if world.fails_by_chance(gives_up) {
+        AgentEnd::Failed("the agent gave up".into())
+    } else {
+        AgentEnd::Finished(String::new())
+    }
+}

@@ -1,0 +1,15 @@
+//! The stand-ins for what lies outside gateraft: disks, git, commands, agents and a webhook's receiver.
+
+mod agent;
+mod disk;
+mod host;
+mod mistakes;
+mod remote;
+mod webhook;
+mod workspace;
+
+pub use disk::{DiskState, SimDisk};
+pub use host::SimHost;
+pub use mistakes::Mistake;
+pub use remote::Remote;
+pub use webhook::SimWebhookReceiver;

@@ -1,0 +1,112 @@
+//! The operator of an upgrade, who restarts one replica at a time with another binary.
+//!
+//! A binary is named by the newest format that it knows. The operator works through a list of
+//! upgrades and rollbacks, then upgrades every replica that is still old, and after the barrier may
+//! try the old binary again.
+
+use std::collections::VecDeque;
+
+use gateraft_statemachine::format::NEWEST;
+
+use crate::cluster::{Cluster, Crash};
+use crate::params::OLD;
+use crate::world::{World, world};
+
+/// What an operator does apart from upgrading each replica once.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct UpgradePlan {
+    /// How many replicas are upgraded and rolled back first. With all, that races with the barrier.
+    pub rollbacks: usize,
+    /// How often the old binary is tried after the barrier.
+    pub late_rollbacks: usize,
+}
+
+/// An upgrade that is under way.
+pub struct Upgrade {
+    /// The replicas to restart first, each with its binary.
+    restarts: VecDeque<(String, u16)>,
+    late_rollbacks: usize,
+    /// Whether a replica has been given a binary, and has not yet started with it.
+    is_restarting: bool,
+    next_at: u64,
+}
+
+impl Upgrade {
+    pub fn new() -> Self {
+        let mut world = world();
+        let UpgradePlan { rollbacks, late_rollbacks } = world.params.upgrade.unwrap_or_default();
+        let replicas = world.params.replica_names();
+        let with = |binary| replicas.iter().take(rollbacks).map(move |name| (name.clone(), binary));
+        let latest_start = world.params.faults_for / 3;
+        Self {
+            restarts: with(NEWEST).chain(with(OLD)).collect(),
+            late_rollbacks,
+            is_restarting: false,
+            next_at: world.between(0..=latest_start),
+        }
+    }
+
+    /// Whether the barrier is passed, and every replica has started with the new binary for good.
+    pub fn is_done(&self) -> bool {
+        let world = world();
+        self.restarts.is_empty()
+            && self.late_rollbacks == 0
+            && world.all_run_what_is_installed()
+            && world.history.barrier.is_some()
+            && world.installed.values().all(|binary| *binary == NEWEST)
+    }
+
+    /// Restarts the next replica, if the last one has started and a pause has passed since.
+    pub fn step(&mut self, cluster: &mut Cluster) {
+        if !world().all_run_what_is_installed() {
+            self.is_restarting = true;
+            return;
+        }
+        if std::mem::take(&mut self.is_restarting) {
+            let mut world = world();
+            self.next_at = world.now + world.between(100..=1_500);
+        }
+        if world().now < self.next_at {
+            return;
+        }
+        if let Some((name, binary)) = self.next_restart() {
+            world().install(&name, binary);
+            if world().chance(0.5) {
+                cluster.terminate(&name);
+            } else {
+                let down_for = world().between(10..=800);
+                cluster.crash(&name, Crash::Kill, down_for);
+            }
+        }
+    }
+
+    fn next_restart(&mut self) -> Option<(String, u16)> {
+        if let Some(restart) = self.restarts.pop_front() {
+            return Some(restart);
+        }
+        let mut world = world();
+        let old = world.installed.iter().filter(|(_, binary)| **binary == OLD);
+        let old: Vec<_> = old.map(|(name, _)| name.clone()).collect();
+        if !old.is_empty() {
+            return Some((world.pick(&old), NEWEST));
+        }
+        if self.late_rollbacks == 0 || world.history.barrier.is_none() {
+            return None;
+        }
+        self.late_rollbacks -= 1;
+        let replicas = world.params.replica_names();
+        Some((world.pick(&replicas), OLD))
+    }
+}
+
+impl World {
+    /// Chooses the binary that a replica runs from its next start.
+    pub fn install(&mut self, replica: &str, binary: u16) {
+        self.log(format_args!("{replica} gets a binary of format {binary}"));
+        self.installed.insert(replica.into(), binary);
+    }
+
+    fn all_run_what_is_installed(&self) -> bool {
+        self.installed.iter().all(|(name, binary)| self.binary_of(name) == Some(*binary))
+    }
+}

@@ -1,0 +1,160 @@
+//! What a worker has, and what a step needs of one.
+
+use std::cmp::Ordering;
+use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
+
+use serde::{Deserialize, Serialize};
+
+use crate::format::v1;
+use crate::{Capability, Labels, State, StepKind, Task, Worker};
+
+/// The capability of a rebase. Like those below, it depends on no setting. Admission works out the
+/// capabilities of agents and gates.
+static REBASE: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["step.rebase"]));
+static MERGE: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["step.merge"]));
+static GITHUB: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["github"]));
+static MERGE_ON_GITHUB: LazyLock<Capabilities> =
+    LazyLock::new(|| Capabilities::named(["step.merge", "github"]));
+
+/// Things that a worker's program can do. A clone shares the memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Capabilities(Arc<BTreeSet<Capability>>);
+
+/// Labels, which an operator gives a worker, and capabilities, which its program reports.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Abilities {
+    pub labels: Labels,
+    pub capabilities: Capabilities,
+}
+
+impl Capabilities {
+    /// Capabilities whose names are constants of this crate, and so need no check.
+    pub(crate) fn named<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+        names.into_iter().map(Capability::known).collect()
+    }
+
+    /// The capabilities of a worker that reports none: all that a project of format 1 can need.
+    pub fn of_format_1() -> &'static Self {
+        static ALL: LazyLock<Capabilities> =
+            LazyLock::new(|| Capabilities::named(v1::CAPABILITIES));
+        &ALL
+    }
+
+    /// The capabilities that any work with a pull request needs.
+    pub fn for_github() -> &'static Self {
+        &GITHUB
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Capability> {
+        self.0.iter()
+    }
+
+    /// The capabilities in `needed` that are not among these.
+    pub fn lacking<'a>(&'a self, needed: &'a Self) -> impl Iterator<Item = &'a Capability> {
+        needed.iter().filter(|capability| !self.0.contains(*capability))
+    }
+
+    /// Whether these include every capability in `needed`.
+    pub fn include(&self, needed: &Self) -> bool {
+        self.lacking(needed).next().is_none()
+    }
+}
+
+/// Each assignment and each result looks its worker up by these. Most workers share one set, which
+/// is then not compared name by name.
+impl Ord for Capabilities {
+    fn cmp(&self, other: &Self) -> Ordering {
+        if Arc::ptr_eq(&self.0, &other.0) { Ordering::Equal } else { self.0.cmp(&other.0) }
+    }
+}
+
+impl PartialOrd for Capabilities {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl FromIterator<Capability> for Capabilities {
+    fn from_iter<I: IntoIterator<Item = Capability>>(all: I) -> Self {
+        Self(Arc::new(all.into_iter().collect()))
+    }
+}
+
+impl Abilities {
+    /// Whether these include every label and every capability in `needed`.
+    pub fn include(&self, needed: &Self) -> bool {
+        needed.labels.is_subset(&self.labels) && self.capabilities.include(&needed.capabilities)
+    }
+}
+
+impl Worker {
+    /// The capabilities that the worker has reported, or else those of format 1.
+    pub fn capabilities(&self) -> &Capabilities {
+        self.reported.as_ref().unwrap_or(Capabilities::of_format_1())
+    }
+
+    /// Whether the worker has every label and every capability in `needed`.
+    pub fn has(&self, needed: &Abilities) -> bool {
+        needed.labels.is_subset(&self.labels) && self.capabilities().include(&needed.capabilities)
+    }
+
+    pub(crate) fn abilities(&self) -> Abilities {
+        Abilities { labels: self.labels.clone(), capabilities: self.capabilities().clone() }
+    }
+}
+
+impl State {
+    /// What a worker must have to be given the task's step. That includes the project's present
+    /// labels, so that a new label also keeps the source of older tasks off a worker.
+    pub fn needs_of_step(&self, task: &Task) -> Abilities {
+        self.with_present_labels(task, self.needs_by_own_config(task))
+    }
+
+    /// What a worker must have to poll the task's pull request.
+    pub fn needs_of_poll(&self, task: &Task) -> Abilities {
+        self.with_present_labels(task, self.needs_for_remote(task, &GITHUB))
+    }
+
+    /// What the step needs according to the config that it will run under.
+    pub(crate) fn needs_by_own_config(&self, task: &Task) -> Abilities {
+        let config = match task.adopts_when_claimed() {
+            true => self.projects[&task.key.project].current(),
+            false => self.config_of(task),
+        };
+        let own = match task.step().map(|step| &step.kind) {
+            Some(StepKind::Write | StepKind::Correct) => {
+                config.agent.as_ref().map(|agent| (&agent.labels, &agent.capabilities))
+            }
+            Some(StepKind::Gate(name)) => {
+                config.gate(name).map(|gate| (&gate.labels, &gate.capabilities))
+            }
+            Some(StepKind::Rebase) => Some((&config.labels, &*REBASE)),
+            Some(StepKind::Publish) => return self.needs_for_remote(task, &GITHUB),
+            Some(StepKind::Merge) if config.github.is_some() => {
+                return self.needs_for_remote(task, &MERGE_ON_GITHUB);
+            }
+            Some(StepKind::Merge) => return self.needs_for_remote(task, &MERGE),
+            None => None,
+        };
+        match own {
+            Some((labels, capabilities)) => {
+                Abilities { labels: &config.labels | labels, capabilities: capabilities.clone() }
+            }
+            None => Abilities { labels: config.labels.clone(), ..Abilities::default() },
+        }
+    }
+
+    /// What a worker must have to publish, merge or poll the task.
+    fn needs_for_remote(&self, task: &Task, capabilities: &Capabilities) -> Abilities {
+        let for_github = self.github_of(task).into_iter().flat_map(|github| &github.labels);
+        let labels = self.config_of(task).labels.iter().chain(for_github).cloned().collect();
+        Abilities { labels, capabilities: capabilities.clone() }
+    }
+
+    fn with_present_labels(&self, task: &Task, mut needs: Abilities) -> Abilities {
+        needs.labels.extend(self.projects[&task.key.project].current().labels.iter().cloned());
+        needs
+    }
+}

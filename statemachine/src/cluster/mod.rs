@@ -1,0 +1,6 @@
+//! What belongs to the whole cluster: its pause, its workers, and how long it keeps things.
+
+pub(crate) mod abilities;
+pub(crate) mod retention;
+mod rules;
+mod workers;

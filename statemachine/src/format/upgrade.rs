@@ -1,0 +1,92 @@
+//! The barrier between two formats, and the rules that change at it.
+//!
+//! Replicas of two versions must reach the same state from the same log. So a replica keeps to the
+//! rules and the bytes of the format in force, though it may know a newer one. Once every member
+//! knows the next, the leader commits [`Command::RaiseFormat`], and all change over at that entry.
+
+use std::sync::Arc;
+
+use crate::format::v1;
+use crate::{
+    ClusterEventKind, Command, Entry, Outcome, ProjectConfig, Reason, Reply, State, StoredConfig,
+    Timestamp,
+};
+
+/// A change to the rules or to what is stored. The rule that changes asks [`State::has`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    /// Settings that no rule reads are stored as [`crate::ApiBytes`].
+    SettingsAsApiBytes,
+    /// A [`Reason`] is stored as its parts, and not as a sentence.
+    ReasonsAsData,
+    /// The state holds what each worker can do.
+    Capabilities,
+    /// `Assign` also requires the labels that the project has gained since the task started.
+    PresentLabelsCount,
+}
+
+impl Feature {
+    /// The first format that has it.
+    pub fn since(self) -> u16 {
+        match self {
+            Self::SettingsAsApiBytes
+            | Self::ReasonsAsData
+            | Self::Capabilities
+            | Self::PresentLabelsCount => 2,
+        }
+    }
+}
+
+impl State {
+    /// The format in force. A new cluster starts at format 1.
+    pub fn format(&self) -> u16 {
+        self.format.max(1)
+    }
+
+    /// Whether the format in force has this feature.
+    pub fn has(&self, feature: Feature) -> bool {
+        self.format() >= feature.since()
+    }
+
+    /// The next entry for this state. It is marked with the format in force or, if it holds the
+    /// barrier, with the new one. A replica that does not know that format stops at the entry.
+    pub fn entry(&self, at: Timestamp, commands: Vec<Command>) -> Entry {
+        let raised = commands.iter().filter_map(|command| match command {
+            Command::RaiseFormat { to } => Some(*to),
+            _ => None,
+        });
+        Entry { format: raised.fold(self.format(), u16::max), at, commands }
+    }
+
+    /// The config as the format in force stores it, or `None` if that format has no place for all of it.
+    pub fn config_to_store(&self, config: ProjectConfig) -> Option<StoredConfig> {
+        match self.has(Feature::SettingsAsApiBytes) {
+            true => Some(StoredConfig::Current(Arc::new(config))),
+            false => v1::Config::from_current(&config).map(StoredConfig::Format1),
+        }
+    }
+
+    /// The reason as the format in force stores it.
+    pub(crate) fn reason_to_store(&self, reason: Reason) -> Reason {
+        if self.has(Feature::ReasonsAsData) { reason } else { Reason::Text(v1::sentence(reason)) }
+    }
+
+    /// Passes the barrier, and migrates every config. Sentences that format 1 has stored stay as
+    /// they are.
+    pub(crate) fn raise_format(&mut self, to: u16) -> Outcome {
+        if to <= self.format() {
+            return Ok(Reply::Done);
+        }
+        self.format = to;
+        for id in self.projects.keys().cloned().collect::<Vec<_>>() {
+            let configs = &mut self.project_mut(&id).configs;
+            *configs =
+                configs.iter().map(|(version, config)| (*version, config.migrated())).collect();
+        }
+        // A new cluster passes the barrier before anything has happened in it. That is no upgrade.
+        if self.journal.end().number > 0 {
+            self.add_to_journal(ClusterEventKind::Upgraded(to));
+        }
+        Ok(Reply::Done)
+    }
+}

@@ -1,0 +1,5 @@
+//! The kinds of check, and the files that a check sees.
+
+mod clean_checkout;
+mod reviewers;
+mod scanners;

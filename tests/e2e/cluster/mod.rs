@@ -1,0 +1,13 @@
+//! Replicas: their API, access, membership, storage and failures.
+
+mod api;
+mod auth;
+mod backups;
+mod disks;
+mod events;
+mod leader_crash;
+mod membership;
+mod monitoring;
+mod overload;
+mod own_workers;
+mod replica_failures;

@@ -1,0 +1,11 @@
+//! Tests of the `gateraft` binary, with real processes, real git and real disks.
+
+mod checks;
+mod cli;
+mod cluster;
+mod github;
+#[path = "../harness/mod.rs"]
+mod harness;
+mod tasks;
+mod upgrade;
+mod worker;

@@ -1,0 +1,293 @@
+//! Starting an agent of any kind, and working out how it ended.
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{fs, io};
+
+use anyhow::{Context, Result, bail};
+use futures::{SinkExt, StreamExt, TryStreamExt};
+use gateraft_proto::v1::agent_tool::Program;
+use gateraft_proto::v1::{Access, AgentTool};
+use tokio::process::ChildStdout;
+use tokio::sync::mpsc;
+use tokio::time::sleep;
+use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite, LinesCodec};
+
+use super::clouds::Cloud;
+use super::monitor::{Monitor, StopCause};
+use super::presets::{self, LaunchInput, Transcript};
+use super::prompt::SCHEMA;
+use super::{EventSender, RunEvent, acp, out_of_iterations};
+use crate::dollars::usd;
+use crate::files::removal::remove_folder;
+use crate::output::capture::Capture;
+use crate::process::child::{CommandResult, Exit};
+use crate::process::environment;
+use crate::process::script::Script;
+use crate::process::supervisor::Mode;
+use crate::workspace::attempt_folder::{AGENT_REPORT_BYTES, SharedFolder};
+use crate::workspace::{LocalWorkspace, commands};
+use crate::{AgentEnd, AgentJob, AgentReporter, AgentRun};
+
+/// The longest line of an agent's output. One line may hold a whole file, or an image.
+const LINE_BYTES: usize = 64 * 1024 * 1024;
+/// How often the cost is read from the report of a `run` agent.
+const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What the dev step or a review gives to one run of an agent.
+pub(crate) struct AgentInvocation<'a> {
+    pub tool: &'a AgentTool,
+    pub access: Option<&'a Access>,
+    pub prompt: String,
+    /// The files that the agent works on.
+    pub checkout: PathBuf,
+    /// The agent's folder, variables and access. [`run`] fills in the command itself.
+    pub script: Script,
+    pub time_limit: Duration,
+}
+
+/// Where the worker learns what the agent does.
+enum Source {
+    /// The report file of a `run` agent.
+    Report,
+    /// A preset's output. The second field is the preset's `scratch_paths`.
+    Transcript(Box<dyn Transcript>, &'static [&'static str]),
+    Acp,
+}
+
+/// Runs the agent to its end. An error means that it never started.
+pub(crate) async fn run(
+    workspace: &mut LocalWorkspace,
+    job: AgentJob<'_>,
+    mut invocation: AgentInvocation<'_>,
+    reporter: &dyn AgentReporter,
+) -> Result<AgentRun> {
+    let shared = workspace.folder.shared_with_agent(reporter.spent())?;
+    let mut source = complete_script(&mut invocation, &shared, job, reporter.budget_left())?;
+    let AgentInvocation { tool, prompt, checkout, script, time_limit, .. } = invocation;
+    let label = job.check().map_or("the agent".into(), |check| format!("check {}", check.name));
+    let mode = if matches!(source, Source::Acp) { Mode::Dialogue } else { Mode::Command };
+    let is_plain = matches!(source, Source::Report);
+    let given = commands::inherited(workspace, &script.pass_env).into_iter().collect();
+    let mut process = commands::start(workspace, &label, script, &shared, mode, !is_plain)?;
+
+    let (sender, receiver) = mpsc::unbounded_channel();
+    let (events, stdout) = (EventSender(sender), process.transcript.take());
+    let stdin = process.control_pipe.take_if(|_| mode == Mode::Dialogue);
+    let (mut answer, mut is_done) = (None, false);
+    let listening = async {
+        match (&mut source, stdout, stdin) {
+            (Source::Transcript(transcript, _), Some(stdout), _) => {
+                follow(&mut **transcript, stdout, &mut is_done, &events).await;
+            }
+            (_, Some(stdout), Some(stdin)) => {
+                let to_agent = FramedWrite::new(stdin, LinesCodec::new());
+                let to_agent = SinkExt::<String>::sink_map_err(to_agent, io::Error::other);
+                let (tool, checkout) = (tool.clone(), checkout.clone());
+                answer = acp::converse(
+                    to_agent,
+                    lines(stdout),
+                    tool,
+                    checkout,
+                    prompt,
+                    given,
+                    events.clone(),
+                )
+                .await;
+            }
+            _ => loop {
+                sleep(REPORT_INTERVAL).await;
+                shared
+                    .cost_micros()
+                    .into_iter()
+                    .flatten()
+                    .for_each(|cost| events.send(RunEvent::Cost(cost)));
+            },
+        }
+    };
+    let capture = Capture::new(&mut workspace.log, workspace.secrets.clone());
+    let (folder, secrets, stop) = (&workspace.folder, &*workspace.secrets, &workspace.stop);
+    let cap = tool.max_iterations;
+    let monitor = Monitor { job, reporter, folder, secrets, stop, cap, time_limit, is_plain };
+    let (stop_cause, ran) = monitor.watch(process, capture, listening, receiver).await;
+
+    let conclusion = match source {
+        Source::Report => read_agents_report(workspace, &shared, job, &ran, reporter),
+        Source::Transcript(mut transcript, scratch_paths) => {
+            scratch_paths.iter().for_each(|name| remove_folder(&checkout.join(name)));
+            // A success does not count if the agent died while more of its work was under way.
+            let is_whole = is_done || ran.exit == Exit::Status(0);
+            let stands = |run: &AgentRun| is_whole || !matches!(run.end, AgentEnd::Finished(_));
+            transcript.conclude(&ran.excerpt).filter(stands)
+        }
+        Source::Acp => answer,
+    };
+    let run = final_result(workspace, conclusion, stop_cause, &ran, is_plain);
+    if !run.cost_is_known && !is_plain && tool.price.is_none() {
+        workspace.note("the cost is unknown; an agent that reports only tokens needs a `price`");
+    }
+    Ok(run)
+}
+
+/// How a `run` agent ended and what it cost, from its exit status and its report.
+fn read_agents_report(
+    workspace: &mut LocalWorkspace,
+    shared: &SharedFolder,
+    job: AgentJob,
+    ran: &CommandResult,
+    reporter: &dyn AgentReporter,
+) -> Option<AgentRun> {
+    let cost = shared.cost_micros().unwrap_or_else(|error| {
+        workspace.note(&format!("the cost is unknown, since the report cannot be used: {error:#}"));
+        None
+    });
+    cost.inspect(|micros| reporter.note_cost(*micros));
+    let end = match (ran.exit, job) {
+        (Exit::Status(0), AgentJob::Develop(_)) => AgentEnd::Finished(String::new()),
+        (Exit::Status(0), AgentJob::Review(..)) => match shared.read_up_to(AGENT_REPORT_BYTES) {
+            Ok(Some(verdict)) => AgentEnd::Finished(verdict),
+            Ok(None) => {
+                AgentEnd::Failed("the reviewer wrote no verdict at $GATERAFT_REPORT".into())
+            }
+            Err(error) => AgentEnd::Failed(format!("the reviewer's report: {error:#}")),
+        },
+        _ => by_exit(ran, ""),
+    };
+    Some(AgentRun { end, cost_is_known: cost.is_some() })
+}
+
+/// Combines what the agent said with why the worker stopped it, if it did, and logs the outcome.
+fn final_result(
+    workspace: &mut LocalWorkspace,
+    conclusion: Option<AgentRun>,
+    stop_cause: Option<StopCause>,
+    ran: &CommandResult,
+    is_plain: bool,
+) -> AgentRun {
+    // The cost that a `run` agent has reported counts, even if the agent was stopped.
+    let cost_is_known = conclusion
+        .as_ref()
+        .is_some_and(|run| run.cost_is_known && (is_plain || stop_cause.is_none()));
+    let end = match (stop_cause, conclusion) {
+        (Some(StopCause::Budget), _) => AgentEnd::OverBudget,
+        (Some(StopCause::Iterations(cap)), _) => out_of_iterations(cap),
+        (None, Some(run)) => run.end,
+        (Some(StopCause::Exit(_)), _) | (None, None) => by_exit(ran, ", which gave no result,"),
+    };
+    workspace.note(&match &end {
+        AgentEnd::Finished(_) => "the agent has finished".into(),
+        AgentEnd::OverBudget => "the agent was stopped at the task's budget".into(),
+        AgentEnd::RateLimited(why) | AgentEnd::Failed(why) | AgentEnd::Crashed(why) => {
+            why.lines().next().unwrap_or_default().to_owned()
+        }
+    });
+    let end = match end {
+        AgentEnd::Finished(reply) => AgentEnd::Finished(reply),
+        AgentEnd::OverBudget => AgentEnd::OverBudget,
+        AgentEnd::RateLimited(why) => AgentEnd::RateLimited(workspace.secrets.mask(&why)),
+        AgentEnd::Failed(why) => AgentEnd::Failed(workspace.secrets.mask(&why)),
+        AgentEnd::Crashed(why) => AgentEnd::Crashed(workspace.secrets.mask(&why)),
+    };
+    AgentRun { end, cost_is_known }
+}
+
+/// Writes the prompt, and fills in the script's command for this kind of agent.
+fn complete_script(
+    invocation: &mut AgentInvocation,
+    shared: &SharedFolder,
+    job: AgentJob,
+    budget_micros: Option<u64>,
+) -> Result<Source> {
+    let AgentInvocation { tool, access, prompt, checkout, script, .. } = invocation;
+    let [prompt_file, schema_file] = ["prompt.md", "schema.json"].map(|name| shared.0.join(name));
+    fs::write(&prompt_file, prompt)
+        .and(fs::write(&schema_file, SCHEMA))
+        .context("cannot write the prompt")?;
+    script.variables.extend([
+        ("GATERAFT_PROMPT_FILE", prompt_file.clone().into()),
+        ("GATERAFT_BUDGET_USD", budget_micros.map_or("unlimited".into(), usd).into()),
+    ]);
+    let source = match tool.program.as_ref().context("the assignment names no agent")? {
+        Program::Run(command) => {
+            script.text.clone_from(command);
+            Source::Report
+        }
+        Program::Acp(command) => {
+            let more = if tool.args.is_empty() { "" } else { r#" "$@""# };
+            script.text = format!("{}{more}", command.trim_end());
+            // For an agent that wraps Claude Code, which would answer while its subagents still work.
+            script.variables.push(("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1".into()));
+            Source::Acp
+        }
+        Program::Preset(name) => {
+            let Some(preset) = presets::find(name) else {
+                bail!("this worker is too old for the preset {name}");
+            };
+            let reviews = job.check().is_some();
+            let network = access.and_then(|access| access.network);
+            let environment = &environment::workers().collect();
+            let input = LaunchInput {
+                tool,
+                environment,
+                reviews,
+                asks_for_network: network == Some(true),
+                checkout,
+                scratch: &shared.0,
+                prompt_file: &prompt_file,
+                schema_file: &schema_file,
+                budget_micros,
+            };
+            let launch =
+                (preset.launch)(&input).with_context(|| format!("cannot set up {name}"))?;
+            (script.text, script.args) = (preset.script.into(), launch.args);
+            script.variables.extend(launch.variables);
+            let of_clouds =
+                (preset.clouds)(tool, environment).into_iter().flat_map(Cloud::variables);
+            script.pass_env.extend(of_clouds.chain(preset.pass_env).map(|name| name.to_string()));
+            script.sandbox_access.network = network.unwrap_or(true);
+            script.sandbox_access.nests = preset.has_sandbox;
+            Source::Transcript(launch.transcript, preset.scratch_paths)
+        }
+    };
+    script.args.extend(tool.args.iter().map(Into::into));
+    Ok(source)
+}
+
+/// The end of a run of which only the exit is known.
+fn by_exit(ran: &CommandResult, remark: &str) -> AgentEnd {
+    match ran.exit {
+        Exit::Status(126 | 127 | 129..=192) | Exit::Stopped => {
+            AgentEnd::Crashed(ran.describe("the agent"))
+        }
+        Exit::TimedOut(_) => AgentEnd::Failed(ran.describe("the agent")),
+        Exit::Status(_) => AgentEnd::Failed(ran.describe(&format!("the agent{remark}"))),
+    }
+}
+
+fn lines(stdout: ChildStdout) -> impl futures::Stream<Item = io::Result<String>> + Send + Unpin {
+    let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), LINE_BYTES);
+    let lines = FramedRead::new(stdout, codec).map_err(io::Error::other);
+    lines.map_ok(|line| String::from_utf8_lossy(&line).into_owned())
+}
+
+/// Reads the transcript to its end, and keeps `is_done` up to date.
+async fn follow(
+    transcript: &mut dyn Transcript,
+    stdout: ChildStdout,
+    is_done: &mut bool,
+    events: &EventSender,
+) {
+    let mut lines = lines(stdout);
+    while let Some(line) = lines.next().await {
+        let line = match line {
+            Ok(line) => line,
+            Err(error) => {
+                return events.send(RunEvent::Log(format!("its output cannot be read: {error}")));
+            }
+        };
+        if transcript.read(&line, events) != *is_done {
+            *is_done = !*is_done;
+            events.send(RunEvent::Done(*is_done));
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! A gate step: running the checks on a commit, and giving the verdict. The last gate also moves
+//! the task's branch.
+
+use anyhow::{Context, Result, bail, ensure};
+use gateraft_proto::v1::*;
+
+use super::checks::{CheckResults, protected_path_findings, run_checks};
+use crate::Workspace;
+use crate::attempt::agent_runs::AgentRuns;
+use crate::attempt::result::AttemptResult;
+use crate::attempt::{Attempt, is_superseded};
+use crate::checks::findings;
+
+pub(super) async fn run(
+    attempt: &Attempt,
+    workspace: &mut dyn Workspace,
+    step: &GateStep,
+) -> Result<AttemptResult> {
+    let gate = step.gate.as_ref().context("the assignment names no gate")?;
+    let revision = match &attempt.assignment.revision {
+        Some(revision) => revision.clone(),
+        None => pin(attempt, workspace, step.source_branch()).await?,
+    };
+    let CheckResults { findings, skipped, undecided, over_budget } =
+        check_revision(attempt, workspace, step, &revision).await?;
+    // One check that asks for changes decides the gate, even if another reached no verdict.
+    let findings = findings::fit(findings);
+    let decision =
+        if findings.is_empty() { Decision::Approved } else { Decision::ChangesRequested };
+    if decision == Decision::Approved {
+        if let Some(check) = over_budget.first() {
+            let reason = format!("the budget is used up, so the check {check} has no verdict");
+            return Ok(AttemptResult::Failure(Failure::OverBudget, reason));
+        }
+        ensure!(undecided.is_empty(), undecided.join("\n"));
+        if let Some(publish) = &step.publish {
+            while let Err(error) =
+                move_task_branch(attempt, workspace, publish, &revision.commit).await
+            {
+                if is_superseded(&error) || !workspace.wait_for_repo().await {
+                    return Err(error);
+                }
+            }
+        }
+    }
+    let (gate, commit) = (gate.name.clone(), revision.commit);
+    Ok(AttemptResult::Verdict(Verdict {
+        gate,
+        decision: decision.into(),
+        commit,
+        findings,
+        skipped,
+    }))
+}
+
+async fn check_revision(
+    attempt: &Attempt,
+    workspace: &mut dyn Workspace,
+    step: &GateStep,
+    revision: &Revision,
+) -> Result<CheckResults> {
+    let has_paths = step.gate.iter().flat_map(|gate| &gate.checks).any(|c| !c.paths.is_empty());
+    let changed = match has_paths || !step.protected_paths.is_empty() {
+        true => workspace.changed_paths(revision).await?,
+        false => Vec::new(),
+    };
+    // Nothing runs if a protected file has changed, since it may be a script that `setup` or a
+    // check would run.
+    let findings = protected_path_findings(&step.protected_paths, &changed)?;
+    if !findings.is_empty() {
+        workspace.note("the change touches protected paths, so no check runs");
+        return Ok(CheckResults { findings: vec![findings], ..CheckResults::default() });
+    }
+    workspace.check_out(Some(revision)).await?;
+    let agent_runs = AgentRuns::new(attempt, step.budget_left);
+    let results = run_checks(attempt, workspace, step, &changed, &agent_runs).await;
+    (attempt.on_check)(None);
+    agent_runs.report_final_spend(false).await;
+    results
+}
+
+/// Fixes the commit at the tip of a person's branch as the task's revision.
+async fn pin(attempt: &Attempt, workspace: &mut dyn Workspace, branch: &str) -> Result<Revision> {
+    let revision = workspace.pin(branch, &[]).await?;
+    let (commit, base_commit) = (revision.commit.clone(), revision.base_commit.clone());
+    let request = PinRevisionRequest { attempt: attempt.attempt_ref(), commit, base_commit };
+    attempt.unless_stopped(attempt.client.pin_revision(request)).await?;
+    Ok(revision)
+}
+
+/// Moves the task's branch to the commit. It reads the branch, confirms that the attempt owns its
+/// step, and pushes by compare-and-swap. An attempt that is superseded before the confirmation
+/// moves nothing. One that is superseded after it either fails to push, or pushes a commit that has
+/// just passed every gate.
+async fn move_task_branch(
+    attempt: &Attempt,
+    workspace: &mut dyn Workspace,
+    publish: &Publish,
+    commit: &str,
+) -> Result<()> {
+    let branch = &publish.branch;
+    let tip = workspace.branch_tip(branch).await?;
+    match &tip {
+        Some(tip) if tip == commit => return Ok(()),
+        Some(tip) if publish.yields && !publish.replaceable.contains(tip) => return Ok(()),
+        // The branch went when its pull request was merged or closed, which the next poll will
+        // report.
+        None if publish.yields => return Ok(()),
+        Some(tip) if !publish.replaceable.contains(tip) => bail!(
+            "the branch {branch} is at {tip}, which gateraft did not put there; \
+             delete or rename it, or gate it with `gateraft task update`"
+        ),
+        _ => {}
+    }
+    attempt.confirm().await?;
+    workspace.move_branch(branch, tip.as_deref(), commit).await
+}

@@ -1,0 +1,8 @@
+//! Running git, and all that happens in a project's bare clone.
+
+pub(crate) mod clone;
+pub(crate) mod command;
+pub(crate) mod commits;
+pub(crate) mod diff;
+pub(crate) mod global_config;
+pub(crate) mod lfs;

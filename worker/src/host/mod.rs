@@ -1,0 +1,52 @@
+//! The traits through which a worker does its git and runs its commands. `local/` implements them for
+//! real; the simulation and the benchmark have their own.
+
+pub(crate) mod agent;
+pub(crate) mod workspace;
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use async_trait::async_trait;
+use bytes::Bytes;
+use gateraft_proto::v1::{
+    Assignment, DiffSubject, Examination, Examined, GitHub, PullRequestOrder, RecordSpendRequest,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::forge::Forge;
+use crate::{AttemptId, Workspace};
+
+/// The machine that a worker runs on.
+#[async_trait]
+pub trait Host: Send + Sync {
+    /// Makes the workspace of an attempt. Once `stop` is cancelled, the workspace ends its running
+    /// command and starts no other.
+    async fn open(
+        &self,
+        assignment: &Assignment,
+        stop: CancellationToken,
+    ) -> Result<Box<dyn Workspace>>;
+    /// The costs that agents had reported when the last worker in this folder was killed.
+    fn unreported_spend(&self) -> Vec<RecordSpendRequest>;
+    /// Drops the record of that spend, once the cluster has answered its report.
+    fn forget_spend(&self, attempt_id: AttemptId);
+    /// The piece of an attempt's log that starts at `offset`. It is empty at the end.
+    async fn read_log(&self, attempt: AttemptId, offset: u64) -> Result<Bytes>;
+    /// The same, for a task's diff.
+    async fn read_diff(&self, subject: DiffSubject, offset: u64) -> Result<Bytes>;
+    async fn list_refs(&self, project: &str, remote: &str, pattern: &str) -> Result<Vec<String>>;
+    async fn delete_refs(&self, project: &str, remote: &str, refs: &[String]) -> Result<()>;
+    /// Tries what a project needs of this machine, for `gateraft doctor`.
+    async fn run_doctor(&self, _examination: &Examination) -> Result<Examined> {
+        bail!("this worker cannot be examined")
+    }
+    fn forge(&self, _settings: &GitHub) -> Result<Arc<dyn Forge>> {
+        bail!("this worker cannot reach GitHub")
+    }
+}
+
+/// The forge that holds the order's pull request.
+pub(crate) fn forge_of(host: &dyn Host, order: &PullRequestOrder) -> Result<Arc<dyn Forge>> {
+    host.forge(order.github.as_ref().context("the order names no forge")?)
+}

@@ -1,0 +1,127 @@
+//! The workspace's traits, for real git and real commands. Each method names the function that does
+//! its work.
+
+use anyhow::Result;
+use async_trait::async_trait;
+use gateraft_proto::v1::{Check, DevStep, Finding, Revision};
+
+use super::{branches, develop, merge};
+use crate::git::{commits, diff};
+use crate::workspace::{LocalWorkspace, remote, setup};
+use crate::{
+    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, Branches, Develop, Merge, PushResult,
+    RebaseResult, RunChecks, Workspace, checks,
+};
+
+#[async_trait]
+impl Workspace for LocalWorkspace {
+    async fn check_out(&mut self, revision: Option<&Revision>) -> Result<()> {
+        setup::check_out(self, revision).await
+    }
+
+    async fn run_agent(&mut self, job: AgentJob<'_>, reporter: &dyn AgentReporter) -> AgentRun {
+        let run = match job {
+            AgentJob::Develop(step) => develop::run_agent(self, step, reporter).await,
+            AgentJob::Review(step, check) => checks::review::run(self, step, check, reporter).await,
+        };
+        // An error means that the agent never started.
+        run.unwrap_or_else(|error| AgentRun {
+            end: AgentEnd::Crashed(format!("{error:#}")),
+            cost_is_known: true,
+        })
+    }
+
+    fn mask(&self, text: &str) -> String {
+        self.secrets.mask(text)
+    }
+
+    fn note(&mut self, line: &str) {
+        LocalWorkspace::note(self, line);
+    }
+
+    fn leave_worktree(&mut self) {
+        self.worktree = None;
+    }
+
+    async fn close(self: Box<Self>) {
+        tokio::task::spawn_blocking(|| self.folder.remove()).await.ok();
+    }
+}
+
+#[async_trait]
+impl Develop for LocalWorkspace {
+    async fn check_out_on_base(&mut self, revision: &Revision) -> Result<()> {
+        setup::check_out_on_base(self, revision).await
+    }
+
+    async fn commit(&mut self, step: &DevStep) -> Result<AgentWork> {
+        develop::commit_work(self, step).await
+    }
+}
+
+#[async_trait]
+impl RunChecks for LocalWorkspace {
+    async fn changed_paths(&mut self, revision: &Revision) -> Result<Vec<String>> {
+        self.unless_stopped(setup::fetch_start(self, Some(revision))).await?;
+        let paths =
+            diff::changed_paths(&self.clone, &revision.base_commit, &revision.commit).await?;
+        Ok(paths.iter().map(|path| path.to_string_lossy().into()).collect())
+    }
+
+    async fn run_check(&mut self, gate: &str, check: &Check) -> Result<Vec<Finding>> {
+        checks::run(self, gate, check).await
+    }
+}
+
+#[async_trait]
+impl Branches for LocalWorkspace {
+    async fn pin(&mut self, branch: &str, merged: &[String]) -> Result<Revision> {
+        branches::pin(self, branch, merged).await
+    }
+
+    async fn branch_tip(&mut self, branch: &str) -> Result<Option<String>> {
+        branches::branch_tip(self, branch).await
+    }
+
+    async fn move_branch(&mut self, branch: &str, from: Option<&str>, to: &str) -> Result<()> {
+        branches::move_branch(self, branch, from, to).await
+    }
+
+    async fn wait_for_repo(&mut self) -> bool {
+        let repo = self.settings.repo.clone();
+        remote::wait_for_remote(self, &repo).await
+    }
+}
+
+#[async_trait]
+impl Merge for LocalWorkspace {
+    async fn fetch_base(&mut self, revision: &Revision) -> Result<String> {
+        self.unless_stopped(remote::fetch_with_base(self, revision)).await
+    }
+
+    async fn holds(&mut self, tip: &str, revision: &Revision) -> Result<bool> {
+        commits::is_ancestor(&self.clone, &revision.commit, tip).await
+    }
+
+    async fn rebase(
+        &mut self,
+        revision: &Revision,
+        tip: &str,
+        title: &str,
+    ) -> Result<RebaseResult> {
+        merge::rebase(self, revision, tip, title).await
+    }
+
+    async fn make_landing(
+        &mut self,
+        revision: &Revision,
+        tip: &str,
+        title: &str,
+    ) -> Result<Option<Revision>> {
+        merge::make_landing(self, revision, tip, title).await
+    }
+
+    async fn push_landing(&mut self, landing: &Revision) -> Result<PushResult> {
+        merge::push_landing(self, landing).await
+    }
+}

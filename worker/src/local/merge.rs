@@ -1,0 +1,131 @@
+//! Rebasing a change, and landing it on the base branch. Nothing else pushes there.
+//! [`crate::Merge`] says what each call does.
+
+use anyhow::Result;
+use gateraft_proto::v1::{self as pb, Revision};
+
+use crate::git::command::GitFailure;
+use crate::git::commits::{self, CommitMeta};
+use crate::workspace::{LocalWorkspace, remote};
+use crate::{PushResult, RebaseResult};
+
+pub(crate) async fn rebase(
+    workspace: &mut LocalWorkspace,
+    revision: &Revision,
+    tip: &str,
+    title: &str,
+) -> Result<RebaseResult> {
+    if revision.earlier_repo.is_some() {
+        let (files, remote) = (workspace.large_files(revision), &workspace.settings.handoff_repo);
+        workspace.unless_stopped(files.fetch(remote)).await?;
+        workspace.unless_stopped(files.push(remote)).await?;
+    }
+    let tips_tree = commits::tree_of(&workspace.clone, tip).await?;
+    if commits::tree_of(&workspace.clone, &revision.commit).await? == tips_tree {
+        return push_revision(workspace, tip.into(), tip).await.map(RebaseResult::Empty);
+    }
+    if revision.base_commit == tip {
+        return push_revision(workspace, revision.commit.clone(), tip)
+            .await
+            .map(RebaseResult::Clean);
+    }
+    workspace.note(&format!("{} is now at {tip}", workspace.settings.base));
+    let merged_tree = commits::merge_onto(&workspace.clone, revision, tip).await?;
+    if let Some(conflict) = merged_tree.conflict {
+        workspace.note(&conflict.description);
+        return Ok(RebaseResult::Conflict(conflict.description));
+    }
+    if merged_tree.tree == tips_tree {
+        return push_revision(workspace, tip.into(), tip).await.map(RebaseResult::Empty);
+    }
+    let commit = if workspace.kept.is_some() {
+        let meta = CommitMeta::of_task("gateraft", &workspace.task, title, "Brought up to date.");
+        commits::commit_after(&workspace.clone, &revision.commit, &merged_tree.tree, tip, meta)
+            .await?
+    } else {
+        let meta = commits::meta_of(&workspace.clone, revision, &workspace.task, title).await?;
+        commits::commit_tree(&workspace.clone, &merged_tree.tree, &[tip], meta).await?
+    };
+    push_revision(workspace, commit, tip).await.map(RebaseResult::Clean)
+}
+
+pub(crate) async fn make_landing(
+    workspace: &mut LocalWorkspace,
+    gated: &Revision,
+    tip: &str,
+    title: &str,
+) -> Result<Option<Revision>> {
+    let (clone, commit) = (&workspace.clone, &gated.commit);
+    // If the base was wound back, its tip is still behind the gated commit, but the gates never saw
+    // the commits that it lost.
+    let was_gated_on_tip = commits::is_ancestor(clone, tip, commit).await?
+        && commits::is_ancestor(clone, &gated.base_commit, tip).await?;
+    let tree = commits::tree_of(clone, commit).await?;
+    if !was_gated_on_tip || tree == commits::tree_of(clone, tip).await? {
+        return Ok(None);
+    }
+    let landing = match commits::is_one_commit_on(clone, commit, tip).await? {
+        true => commit.clone(),
+        false => {
+            let meta = commits::meta_of(clone, gated, &workspace.task, title).await?;
+            commits::commit_tree(clone, &tree, &[tip], meta).await?
+        }
+    };
+    push_revision(workspace, landing, tip).await.map(Some)
+}
+
+/// Pushes by compare-and-swap from the commit's own parent, so the push is always a fast-forward.
+pub(crate) async fn push_landing(
+    workspace: &mut LocalWorkspace,
+    landing: &Revision,
+) -> Result<PushResult> {
+    let pb::Workspace { repo, handoff_repo, base, .. } = workspace.settings.clone();
+    let (branch, parent) = (format!("refs/heads/{base}"), Some(&*landing.base_commit));
+    workspace.unless_stopped(workspace.clone.fetch_revision(&handoff_repo, landing)).await?;
+    // The last gate pushed the large files, but perhaps to an address that the project has since
+    // replaced.
+    workspace.unless_stopped(workspace.large_files(landing).fetch(&handoff_repo)).await?;
+    workspace.unless_stopped(workspace.large_files(landing).push(&repo)).await?;
+    workspace.note(&format!("pushing {} to {base}", landing.commit));
+    match workspace
+        .unless_stopped(workspace.clone.push(&repo, &branch, parent, &landing.commit))
+        .await
+    {
+        Ok(()) => Ok(PushResult::Accepted),
+        Err(error) if is_rejected(&error) => {
+            workspace.note(&format!("{error}"));
+            Ok(PushResult::Refused(explain_refusal(&base, &error.to_string())))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// Pushes a commit to the attempt's ref. It was made from commits whose large files are on the
+/// remotes already.
+async fn push_revision(
+    workspace: &mut LocalWorkspace,
+    commit: String,
+    base_commit: &str,
+) -> Result<Revision> {
+    let revision = workspace.revision(commit, base_commit.into());
+    remote::push_to_own_ref(workspace, &revision).await?;
+    Ok(revision)
+}
+
+/// Whether the remote has rejected the push. It has not if the branch was only locked by another
+/// push.
+fn is_rejected(error: &anyhow::Error) -> bool {
+    let said = error.downcast_ref().map(GitFailure::to_string).unwrap_or_default();
+    said.contains("[remote rejected]") && !said.contains("cannot lock ref")
+}
+
+fn explain_refusal(base: &str, said: &str) -> String {
+    // git's own advice for this would leave the checkout out of step with its branch.
+    if said.contains("branch is currently checked out") {
+        return format!(
+            "{base} is checked out in the repository, so git refused the push; after \
+             `git config receive.denyCurrentBranch updateInstead` there, it updates a clean checkout"
+        );
+    }
+    format!("the remote refused the push to {base}\n{said}")
+}

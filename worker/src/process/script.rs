@@ -1,0 +1,19 @@
+//! A user's shell command, and what it is given.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use super::sandbox::SandboxAccess;
+
+pub(crate) type Variables = Vec<(&'static str, OsString)>;
+
+pub(crate) struct Script {
+    /// The text for `sh -c`, which gets `args` as its `"$@"`.
+    pub text: String,
+    pub args: Vec<OsString>,
+    pub folder: PathBuf,
+    pub variables: Variables,
+    pub pass_env: Vec<String>,
+    pub python_path: Vec<PathBuf>,
+    pub sandbox_access: SandboxAccess,
+}

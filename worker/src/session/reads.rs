@@ -1,0 +1,49 @@
+//! What the leader asks of a worker outside any step: a log, a diff, a sweep, a poll or the doctor's
+//! tests. The API calls each of these a read.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use bytes::Bytes;
+use gateraft_proto::Client;
+use gateraft_proto::v1::session_request::Message as Up;
+use gateraft_proto::v1::{
+    PollResult, PullRequestOrder, Read, ReadReply, SessionRequest, read, read_reply,
+};
+use prost::Message;
+use tokio::sync::mpsc;
+
+use crate::Host;
+use crate::attempt::ref_cleanup::delete_released_refs;
+use crate::forge::sync;
+use crate::host::forge_of;
+
+pub(super) async fn answer_read(
+    client: Client,
+    host: Arc<dyn Host>,
+    read: Read,
+    up: mpsc::Sender<SessionRequest>,
+) {
+    let data = match read.subject {
+        Some(read::Subject::Log(attempt)) => host.read_log(attempt, read.offset).await,
+        Some(read::Subject::Diff(subject)) => host.read_diff(subject, read.offset).await,
+        Some(read::Subject::Sweep(sweep)) => {
+            delete_released_refs(&client, &*host, &sweep).await.map(|()| Bytes::new())
+        }
+        Some(read::Subject::Poll(order)) => {
+            poll(&*host, &order).await.map(|result| result.encode_to_vec().into())
+        }
+        Some(read::Subject::Examination(examination)) => {
+            host.run_doctor(&examination).await.map(|examined| examined.encode_to_vec().into())
+        }
+        None => Err(anyhow!("this worker is too old for that")),
+    };
+    let data = data.map_err(|error| format!("{error:#}"));
+    let result = Some(data.map_or_else(read_reply::Result::Error, read_reply::Result::Data));
+    let reply = Up::ReadReply(ReadReply { id: read.id, result });
+    up.send(SessionRequest { message: Some(reply) }).await.ok();
+}
+
+async fn poll(host: &dyn Host, order: &PullRequestOrder) -> Result<PollResult> {
+    sync::poll(&*forge_of(host, order)?, order).await
+}

@@ -1,0 +1,114 @@
+//! The place where one attempt works: its folder, its log and its worktree. This file has the
+//! state, and the others what every job does with it.
+
+pub(crate) mod attempt_folder;
+pub(crate) mod commands;
+pub(crate) mod filter_commands;
+pub(crate) mod remote;
+pub(crate) mod restore;
+pub(crate) mod setup;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use gateraft_proto::v1::{self as pb, Revision, TaskRef};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use self::attempt_folder::AttemptFolder;
+use self::setup::SetupEffects;
+use crate::git::clone::ProjectClone;
+use crate::git::commits::MergedTree;
+use crate::git::lfs::LargeFiles;
+use crate::output::logs::Log;
+use crate::process::child::Exit;
+use crate::process::sandbox::Sandbox;
+use crate::process::script::Variables;
+use crate::secrets::KnownSecrets;
+use crate::worktree::Worktree;
+use crate::worktree::cache::{Cache, Caches};
+
+/// What the worker's owner decides, whatever a project asks for.
+pub struct HostSettings {
+    pub name: String,
+    /// The worker's variables that every command gets.
+    pub pass_env: Vec<String>,
+    pub sandbox: Option<Sandbox>,
+}
+
+/// All that one attempt has on this machine.
+pub(crate) struct LocalWorkspace {
+    pub host: Arc<HostSettings>,
+    pub secrets: Arc<KnownSecrets>,
+    pub caches: Caches,
+    pub clone: Arc<ProjectClone>,
+    pub task: TaskRef,
+    /// The project's repository, base and `setup`.
+    pub settings: pb::Workspace,
+    pub attempt_ref: String,
+    /// A commit that a person has pushed to the pull request, on which new commits must build.
+    pub kept: Option<Revision>,
+    /// The ref to fetch in place of the branch, for a pull request from a fork.
+    pub fork_ref: Option<String>,
+    pub is_dev: bool,
+    /// Whether the dev agent has run here before.
+    pub has_developed: bool,
+    pub folder: AttemptFolder,
+    /// What every command of the attempt is given.
+    pub variables: Variables,
+    pub log: Log,
+    pub stop: CancellationToken,
+    pub worktree: Option<Arc<Worktree>>,
+    pub after_setup: Arc<SetupEffects>,
+    /// Whether a check may have changed the worktree.
+    pub has_run_check: bool,
+    /// What the worktree started from, if that was the work merged with a newer base.
+    pub merged_tree: Option<MergedTree>,
+    /// The commit that the attempt has left on the remote.
+    pub at_own_ref: Option<String>,
+    pub first_failed_push: Option<Instant>,
+}
+
+impl LocalWorkspace {
+    pub fn worktree(&self) -> Result<&Worktree> {
+        self.worktree.as_deref().context("nothing is checked out")
+    }
+
+    /// The worktree and what `setup` left in it, for work that runs commands too, and so cannot
+    /// borrow them from the workspace.
+    pub fn shared_worktree(&self) -> Result<(Arc<Worktree>, Arc<SetupEffects>)> {
+        Ok((self.worktree.clone().context("nothing is checked out")?, self.after_setup.clone()))
+    }
+
+    /// Checks out `commit` below `folder`, without its submodules.
+    pub async fn create_worktree(
+        &self,
+        folder: &Path,
+        commit: &str,
+        base_commit: &str,
+        cache: Arc<Cache>,
+    ) -> Result<Worktree> {
+        let Self { clone, settings, task, .. } = self;
+        Worktree::create(clone, settings, &task.project, folder, commit, base_commit, cache).await
+    }
+
+    /// Adds a line to the attempt's log.
+    pub fn note(&mut self, line: &str) {
+        self.log.note(&self.secrets.mask(line));
+    }
+
+    /// A revision at the attempt's ref.
+    pub fn revision(&self, commit: String, base_commit: String) -> Revision {
+        Revision { commit, base_commit, git_ref: self.attempt_ref.clone(), earlier_repo: None }
+    }
+
+    pub fn large_files<'a>(&'a self, revision: &'a Revision) -> LargeFiles<'a> {
+        LargeFiles { clone: &self.clone, repo: &self.settings.repo, revision }
+    }
+
+    /// Awaits the work, and fails as soon as the attempt is stopped.
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.stop.run_until_cancelled(work).await.context(Exit::Stopped)?
+    }
+}

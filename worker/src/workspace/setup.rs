@@ -1,0 +1,175 @@
+//! Getting an attempt's worktree ready: fetching its commit, checking that out, and running `setup`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use gateraft_proto::v1::{self as pb, Revision};
+
+use super::{LocalWorkspace, commands, filter_commands, remote, restore};
+use crate::git::commits::{self, CommitMeta};
+use crate::process::child::{CommandResult, Exit};
+use crate::worktree::edits::in_submodules::{self, SubmoduleEdits};
+use crate::worktree::filters::Filters;
+use crate::worktree::{Worktree, edits, submodules};
+
+/// What `setup` has left in a worktree.
+#[derive(Default)]
+pub(crate) struct SetupEffects {
+    pub filters: Filters,
+    /// In a dev step, the tree of the files after `setup`, so that they are not taken for the
+    /// agent's work. `None` without a `setup`.
+    pub tree: Option<String>,
+    /// In a dev step, what `setup` changed inside submodules.
+    pub submodule_edits: SubmoduleEdits,
+    /// In a gate, the untracked files and folders of each checkout, so that they are not taken for
+    /// a check's.
+    pub untracked: Vec<BTreeSet<PathBuf>>,
+}
+
+/// Makes a worktree of the revision, or of the base branch, and runs `setup` in it.
+pub(crate) async fn check_out(
+    workspace: &mut LocalWorkspace,
+    revision: Option<&Revision>,
+) -> Result<()> {
+    let start = workspace.unless_stopped(fetch_start(workspace, revision)).await?;
+    workspace.note(&format!("checking out {}", start.commit));
+    let worktree = match make_worktree(workspace, &start).await {
+        Err(_) if workspace.unless_stopped(workspace.clone.repair()).await? => {
+            let start = workspace.unless_stopped(fetch_start(workspace, revision)).await?;
+            make_worktree(workspace, &start).await?
+        }
+        made => made?,
+    };
+    set_up(workspace, worktree).await
+}
+
+/// As [`check_out`], for the revision merged with the tip of the base.
+pub(crate) async fn check_out_on_base(
+    workspace: &mut LocalWorkspace,
+    revision: &Revision,
+) -> Result<()> {
+    let start = start_on_base(workspace, revision).await?;
+    workspace.note(&format!("checking out {} merged with {}", revision.commit, start.base_commit));
+    let worktree = make_worktree(workspace, &start).await?;
+    set_up(workspace, worktree).await
+}
+
+/// A commit on the base's tip with the revision's change, and with its conflicts marked.
+async fn start_on_base(workspace: &mut LocalWorkspace, revision: &Revision) -> Result<Revision> {
+    let base_commit =
+        workspace.unless_stopped(remote::fetch_with_base(workspace, revision)).await?;
+    let merged_tree = commits::merge_onto(&workspace.clone, revision, &base_commit).await?;
+    let commit = commits::commit_tree(
+        &workspace.clone,
+        &merged_tree.tree,
+        &[&base_commit],
+        CommitMeta::scratch(),
+    )
+    .await?;
+    workspace.merged_tree = Some(merged_tree);
+    Ok(Revision { commit, base_commit, ..revision.clone() })
+}
+
+/// Fetches the revision, or else the tip of the base branch.
+pub(crate) async fn fetch_start(
+    workspace: &LocalWorkspace,
+    revision: Option<&Revision>,
+) -> Result<Revision> {
+    let pb::Workspace { repo, handoff_repo, base, .. } = &workspace.settings;
+    if let Some(revision) = revision {
+        workspace.clone.fetch_revision(handoff_repo, revision).await?;
+        return Ok(revision.clone());
+    }
+    if handoff_repo != repo {
+        // A wrong address should show before the agent is paid.
+        workspace.clone.remote_tip(handoff_repo, "HEAD").await?;
+    }
+    let tip = workspace.clone.fetch_branch(repo, base).await?;
+    Ok(workspace.revision(tip.clone(), tip))
+}
+
+async fn make_worktree(workspace: &mut LocalWorkspace, start: &Revision) -> Result<Worktree> {
+    // One tag that cannot be fetched must not stop all of a project's work.
+    let tags = async { Ok(workspace.clone.fetch_tags(&workspace.settings.repo).await) };
+    if let Err(error) = workspace.unless_stopped(tags).await? {
+        workspace.note(&format!("going on with the tags that this worker has: {error:#}"));
+    }
+    workspace
+        .unless_stopped(workspace.large_files(start).fetch(&workspace.settings.handoff_repo))
+        .await?;
+    let cache = workspace.caches.take(&workspace.task.project, &workspace.folder.0).await?;
+    workspace.create_worktree(&workspace.folder.0, &start.commit, &start.base_commit, cache).await
+}
+
+/// Checks out the submodules. The worker fetches them outside the sandbox and with its own
+/// credentials, so with a sandbox it takes no address that the base lacks.
+pub(crate) async fn check_out_submodules(
+    workspace: &LocalWorkspace,
+    worktree: &mut Worktree,
+) -> Result<()> {
+    if workspace.host.sandbox.is_some() {
+        submodules::ensure_no_new_submodule_url(worktree).await?;
+    }
+    workspace
+        .unless_stopped(submodules::check_out_submodules(worktree, &workspace.settings.repo))
+        .await
+}
+
+async fn set_up(workspace: &mut LocalWorkspace, mut worktree: Worktree) -> Result<()> {
+    check_out_submodules(workspace, &mut worktree).await?;
+    let ran = run_setup(workspace, &worktree).await?;
+    if let Some(ran) = &ran {
+        match (ran.exit, workspace.merged_tree.as_mut().and_then(|c| c.conflict.as_mut())) {
+            // The conflict may be in a file that `setup` reads, and only the agent can resolve it.
+            (Exit::Status(1..), Some(conflict)) => {
+                let setup = workspace.secrets.mask(workspace.settings.setup());
+                let failure = ran.describe(&format!("the project's setup, `{setup}`,"));
+                conflict.description += &format!("\n\nWith these conflicts in place, {failure}");
+            }
+            _ => ran.require_success("setup")?,
+        }
+    }
+    workspace.after_setup = Arc::new(match (workspace.is_dev, ran) {
+        (true, ran) => prepare_for_agent(workspace, &worktree, ran.is_some()).await?,
+        (false, Some(_)) => restore::restore_after_setup(workspace, &worktree).await?,
+        (false, None) => SetupEffects::default(),
+    });
+    workspace.worktree = Some(worktree.into());
+    Ok(())
+}
+
+/// Runs the project's `setup`. `None` if it has none.
+pub(crate) async fn run_setup(
+    workspace: &mut LocalWorkspace,
+    worktree: &Worktree,
+) -> Result<Option<CommandResult>> {
+    let Some(setup) = &workspace.settings.setup else { return Ok(None) };
+    let script = worktree.script(setup, workspace.settings.access.as_ref());
+    let time_limit = Duration::from_millis(workspace.settings.setup_timeout_ms);
+    commands::run(workspace, "setup", script, &workspace.folder.shared("report")?, time_limit)
+        .await
+        .map(Some)
+}
+
+/// Notes what is there before the agent starts, so that it is not taken for the agent's work.
+async fn prepare_for_agent(
+    workspace: &LocalWorkspace,
+    worktree: &Worktree,
+    has_setup: bool,
+) -> Result<SetupEffects> {
+    let mut found = SetupEffects {
+        filters: filter_commands::filters_in(workspace, worktree).await?,
+        ..Default::default()
+    };
+    if has_setup {
+        found.tree = Some(edits::tree_after_setup(worktree).await?);
+        found.submodule_edits = in_submodules::submodule_edits(worktree).await?;
+        if worktree.top.commit == worktree.base_commit {
+            worktree.cache.keep().await?;
+        }
+    }
+    Ok(found)
+}
