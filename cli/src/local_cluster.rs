@@ -14,6 +14,8 @@ use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 use tokio::time::sleep;
 
+use crate::api::tokens::local_tokens;
+
 pub const REPLICAS: [&str; 3] = ["n1", "n2", "n3"];
 
 /// The processes and their folder. Dropping it ends the processes and removes the files.
@@ -42,6 +44,13 @@ impl LocalCluster {
 
     pub fn folder(&self) -> &Path {
         self.folder.path()
+    }
+
+    /// The address that signs a visitor in to the page of a running replica.
+    pub fn page_address(&self, name: &str) -> Result<String> {
+        let address = self.http_addresses[name].parse()?;
+        let token = local_tokens()?.find(address).with_context(|| format!("{name} has no page"))?;
+        Ok(gateraft_web::sign_in_address(address, &token))
     }
 
     pub fn start_replica(&mut self, name: &str) -> Result<()> {
@@ -107,6 +116,9 @@ impl Drop for LocalCluster {
         for process in self.processes.values_mut() {
             process.kill().and_then(|()| process.wait()).ok();
         }
+        let Ok(tokens) = local_tokens() else { return };
+        let addresses = self.endpoints.iter().chain(self.http_addresses.values());
+        addresses.flat_map(|address| address.parse()).for_each(|address| tokens.remove(address));
     }
 }
 

@@ -9,6 +9,7 @@ mod demo_repo;
 mod files;
 mod git;
 mod init;
+mod listener;
 mod local_cluster;
 mod names;
 mod output;

@@ -29,11 +29,11 @@ mod server;
 mod services;
 
 pub use admission::{CheckTools, check_backlog, check_project};
-pub use auth::{Acceptor, read_first_tokens};
-pub use gateraft_raft::Member;
+pub use auth::{Acceptor, accept_local, read_first_tokens};
+pub use gateraft_raft::{Member, stored_format};
 pub use gateraft_statemachine::format::NEWEST as NEWEST_FORMAT;
 pub use leader::webhooks::{Undelivered, WebhookRequest, WebhookSender};
-pub use replica::config::{Clock, Config};
+pub use replica::config::{Access, Clock, Config};
 #[cfg(feature = "probes")]
 pub use replica::probe;
 pub use server::{Environment, serve};

@@ -16,9 +16,10 @@ pub const RUN_CHECK: &str = "check.run";
 pub const JUNIT_CHECK: &str = "check.junit";
 pub const SCAN_CHECK: &str = "check.scan";
 pub const REVIEW_CHECK: &str = "check.review";
+pub const SECRETS_BEFORE_PUSH: &str = "secrets_before_push";
 
 /// All but those of presets and built-in checks.
-pub const FIXED: [&str; 13] = [
+pub const FIXED: [&str; 14] = [
     DEV_STEP,
     GATE_STEP,
     REBASE_STEP,
@@ -32,6 +33,7 @@ pub const FIXED: [&str; 13] = [
     JUNIT_CHECK,
     SCAN_CHECK,
     REVIEW_CHECK,
+    SECRETS_BEFORE_PUSH,
 ];
 
 pub fn preset(name: &str) -> String {

@@ -86,6 +86,11 @@ pub fn identity(folder: &Path) -> io::Result<Identity> {
     ))
 }
 
+/// Whether two tokens are equal. Its time says nothing of how alike they are.
+pub fn are_equal(one: &str, other: &str) -> bool {
+    hash(one) == hash(other)
+}
+
 /// What the cluster stores of a token.
 pub fn hash(token: &str) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, token.as_bytes()))

@@ -6,9 +6,11 @@ mod client;
 mod codec;
 pub mod credentials;
 mod display;
+pub mod local;
 mod messages;
 pub mod money;
 mod net;
+pub mod private_folder;
 mod upgrade;
 
 pub use client::{Client, ClientError, RetryFor, is_transient};
@@ -36,6 +38,8 @@ pub mod metadata {
     pub const LEADER: &str = "gateraft-leader";
     /// On a request that a replica has passed on, so that it is not passed on again.
     pub const FORWARDED: &str = "gateraft-forwarded";
+    /// On a request that a replica has passed on: its caller had that replica's local token.
+    pub const FROM_ACCOUNT: &str = "gateraft-from-account";
     /// On a `RESOURCE_EXHAUSTED` error that will pass: how long to wait. gRPC's own retries read it too.
     pub const RETRY_AFTER_MS: &str = "grpc-retry-pushback-ms";
     /// On an error that may be tried again: the request was not put in the log.

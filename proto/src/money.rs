@@ -13,16 +13,22 @@ pub fn parse_budget(text: &str) -> Result<Budget, &'static str> {
     Ok(Budget { limit: Some(limit) })
 }
 
+/// The amount in millionths of a dollar. `None` if it is negative.
+pub fn micros(usd: f64) -> Option<u64> {
+    (usd >= 0.0).then(|| (usd * 1e6).round() as u64)
+}
+
 /// An amount as text. It is rounded to cents, unless it is less than a cent.
 pub fn usd(micros: u64) -> String {
     let digits = if (1..10_000).contains(&micros) { 6 } else { 2 };
     format!("${:.digits$}", micros as f64 / 1e6)
 }
 
+/// What a task has spent. If the cost of a run is `unknown`, the amount holds an assumed one.
 pub fn spent(micros: u64, unknown: bool) -> String {
     match (micros, unknown) {
         (0, true) => "unknown".into(),
-        (_, true) => format!("at least {}", usd(micros)),
+        (_, true) => format!("about {}", usd(micros)),
         (_, false) => usd(micros),
     }
 }

@@ -32,12 +32,18 @@ pub trait Network: Send + Sync {
 
 pub struct Tcp;
 
+impl Tcp {
+    pub(crate) async fn stream(address: &str) -> io::Result<TcpStream> {
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        Ok(stream)
+    }
+}
+
 #[async_trait]
 impl Network for Tcp {
     async fn connect(&self, address: &str) -> io::Result<Box<dyn Connection>> {
-        let stream = TcpStream::connect(address).await?;
-        stream.set_nodelay(true)?;
-        Ok(Box::new(stream))
+        Ok(Box::new(Self::stream(address).await?))
     }
 }
 

@@ -17,7 +17,7 @@ pub use group::{Group, Progress, Role, Settings, WriteError};
 pub use membership::change::ChangeError;
 pub use membership::status::MemberStatus;
 pub use state_machine::{Reply, StateMachine};
-pub use storage::format_file::NEWEST_FORMAT;
+pub use storage::format_file::{NEWEST_FORMAT, stored_format};
 pub use storage::sled_disk::SledDisk;
 pub use storage::snapshot_file::{seal, unseal};
 pub use storage::{Batch, Contents, Disk, Key};

@@ -26,6 +26,9 @@ pub struct ProjectConfig {
     pub ceilings: Ceilings,
     /// The budget of all the project's tasks together. Only that of the current config counts.
     pub daily_budget: Option<Money>,
+    /// The config's `assumed_cost_usd`. See [`Self::assumed_cost`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assumed_cost: Option<Money>,
     /// The labels that every step needs.
     pub labels: Labels,
     pub agent: Option<AgentConfig>,
@@ -109,6 +112,11 @@ impl StoredConfig {
 }
 
 impl ProjectConfig {
+    /// What a run counts as when its cost is unknown.
+    pub fn assumed_cost(&self) -> Money {
+        self.assumed_cost.unwrap_or(Money { micros: 1_000_000 })
+    }
+
     /// The remote that carries commits between workers.
     pub fn handoff_repo(&self) -> &str {
         self.handoff_repo.as_ref().unwrap_or(&self.repo)

@@ -5,7 +5,8 @@ use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gateraft_proto::{Client, RetryFor, Tcp};
+use gateraft_proto::local::LocalTokens;
+use gateraft_proto::{Client, RetryFor};
 use serde_json::Value;
 use tempfile::TempDir;
 use tonic::transport::Channel;
@@ -220,14 +221,20 @@ impl Cluster {
         self.replicas().into_iter().find(|name| *name != leader).unwrap()
     }
 
+    /// The local tokens of the account that runs the cluster.
+    pub fn local_tokens(&self) -> LocalTokens {
+        LocalTokens(self.path(".local/state/gateraft/tokens"))
+    }
+
     /// A client that knows only this replica, and retries without limit.
     pub fn client_of(&self, replica: &str) -> Client {
         let endpoints = [self.address(replica)];
-        Client::new(Arc::new(Tcp), &endpoints, rand::random(), RetryFor::Ever).unwrap()
+        Client::new(Arc::new(self.local_tokens()), &endpoints, rand::random(), RetryFor::Ever)
+            .unwrap()
     }
 
     pub fn channel(&self, replica: &str) -> Channel {
-        gateraft_proto::channel(Arc::new(Tcp), &self.address(replica)).unwrap()
+        gateraft_proto::channel(Arc::new(self.local_tokens()), &self.address(replica)).unwrap()
     }
 
     /// Kills the leader, waits for another, and returns the old one's name.

@@ -10,11 +10,29 @@ use serde_json::{Value, json};
 
 /// The status and the body, if anything listens.
 pub fn get(address: &str, path: &str) -> Option<(u16, String)> {
+    get_with(address, path, "")
+}
+
+/// As [`get`], with further header lines.
+pub fn get_with(address: &str, path: &str, headers: &str) -> Option<(u16, String)> {
+    let answer = exchange(address, path, headers)?;
+    Some((answer.split(' ').nth(1)?.parse().ok()?, answer.split_once("\r\n\r\n")?.1.into()))
+}
+
+/// Opens an address that signs in, as a browser does, and then gets `path` with the cookie.
+pub fn get_signed_in(url: &str, path: &str) -> (u16, String) {
+    let (address, sign_in) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
+    let answer = exchange(address, &format!("/{sign_in}"), "").unwrap();
+    let cookie = answer.split_once("set-cookie: ").unwrap().1.split_once(';').unwrap().0;
+    get_with(address, path, &format!("Cookie: {cookie}\r\n")).unwrap()
+}
+
+fn exchange(address: &str, path: &str, headers: &str) -> Option<String> {
     let (mut stream, mut answer) = (TcpStream::connect(address).ok()?, String::new());
-    write!(stream, "GET {path} HTTP/1.0\r\nHost: {address}\r\n\r\n")
+    write!(stream, "GET {path} HTTP/1.0\r\nHost: {address}\r\n{headers}\r\n")
         .and_then(|()| stream.read_to_string(&mut answer))
         .ok()?;
-    Some((answer.split(' ').nth(1)?.parse().ok()?, answer.split_once("\r\n\r\n")?.1.into()))
+    Some(answer)
 }
 
 pub struct Receiver {

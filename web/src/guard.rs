@@ -1,5 +1,5 @@
-//! Refuses requests that come from other sites. A cluster without tokens trusts whoever can
-//! connect, and a browser connects wherever a site tells it to, loopback included.
+//! Refuses requests that come from other sites. A browser connects wherever a site tells it to,
+//! loopback included, and sends the visitor's cookie along.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;

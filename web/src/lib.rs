@@ -18,16 +18,17 @@ use std::sync::Arc;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{MethodRouter, get, post};
 use axum::{Router, middleware};
-use gateraft_proto::Client;
+
+pub use crate::visitor::{AccountClient, Clients, sign_in_address};
 
 /// The page's routes. `hosts` are the names under which other machines may ask for the page. Serve
 /// the router with `ConnectInfo<SocketAddr>`.
-pub fn router(client: Client, hosts: Vec<String>) -> Router {
+pub fn router(clients: Clients, hosts: Vec<String>) -> Router {
     let task = "/projects/{project}/tasks/{id}";
     Router::new()
         .route("/", get(board::projects))
         .route("/cluster", get(cluster::show))
-        .route("/sign-in", post(visitor::sign_in))
+        .route("/sign-in", get(visitor::sign_in_by_address).post(visitor::sign_in))
         .route("/sign-out", post(visitor::sign_out))
         .route("/approvals/{id}", post(actions::answer))
         .route("/projects/{project}", get(board::show))
@@ -45,9 +46,9 @@ pub fn router(client: Client, hosts: Vec<String>) -> Router {
         .route("/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
         .fallback(async || error::ErrorPage::not_found("there is no page at this address"))
         .layer(middleware::from_fn_with_state(Arc::from(hosts), guard::check))
-        .with_state(client)
+        .with_state(clients)
 }
 
-fn asset(media_type: &'static str, text: &'static str) -> MethodRouter<Client> {
+fn asset(media_type: &'static str, text: &'static str) -> MethodRouter<Clients> {
     get(([(CONTENT_TYPE, media_type)], text))
 }

@@ -1,5 +1,7 @@
 //! Signing in, the visitor's token, and the layout that all pages share.
 
+use std::net::SocketAddr;
+
 use axum::Form;
 use axum::extract::{FromRequestParts, State};
 use axum::http::request::Parts;
@@ -7,6 +9,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Redirect;
 use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
 use gateraft_proto::Client;
+use gateraft_proto::credentials::are_equal;
 use gateraft_proto::v1::WhoAmIRequest;
 use serde::Deserialize;
 
@@ -14,6 +17,23 @@ use crate::error::ErrorPage;
 use crate::layout::Layout;
 
 const COOKIE: &str = "gateraft_token";
+
+/// The clients through which the page calls the API.
+#[derive(Clone)]
+pub struct Clients {
+    /// It has no token, so a visitor can do only what their own allows.
+    pub anonymous: Client,
+    pub account: Option<AccountClient>,
+}
+
+/// A client with the rights of the replica's account, for a visitor who has the page's local token.
+#[derive(Clone)]
+pub struct AccountClient {
+    pub client: Client,
+    pub token: String,
+    /// The page's port. Browsers share cookies among ports, so the cookie's name has it.
+    pub port: u16,
+}
 
 /// Whoever asked for a page, with a client that carries their token.
 pub(crate) struct Visitor {
@@ -25,24 +45,46 @@ pub(crate) struct SignIn {
     token: String,
 }
 
-impl FromRequestParts<Client> for Visitor {
+/// The address that signs a visitor in, for the page at `address` with this local token.
+pub fn sign_in_address(address: SocketAddr, token: &str) -> String {
+    format!("http://{address}/sign-in?token={token}")
+}
+
+impl AccountClient {
+    fn cookie_name(&self) -> String {
+        format!("gateraft_local_{}", self.port)
+    }
+}
+
+impl Clients {
+    fn account_for(&self, token: &str) -> Option<&AccountClient> {
+        self.account.as_ref().filter(|account| are_equal(&account.token, token))
+    }
+}
+
+impl FromRequestParts<Clients> for Visitor {
     type Rejection = ErrorPage;
 
-    async fn from_request_parts(request: &mut Parts, client: &Client) -> Result<Self, ErrorPage> {
+    async fn from_request_parts(request: &mut Parts, clients: &Clients) -> Result<Self, ErrorPage> {
         let given =
             request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
         let cookies = CookieJar::from_headers(&request.headers);
         let bearer = given.and_then(|text| text.strip_prefix("Bearer "));
-        match bearer.or(cookies.get(COOKIE).map(Cookie::value)) {
-            Some(token) => Self::with_token(client, token),
-            None => Ok(Self { client: client.clone() }),
+        let local = clients.account.as_ref().and_then(|it| cookies.get(&it.cookie_name()));
+        let local = local.filter(|cookie| clients.account_for(cookie.value()).is_some());
+        match bearer.or(local.or(cookies.get(COOKIE)).map(Cookie::value)) {
+            Some(token) => Self::with_token(clients, token),
+            None => Ok(Self { client: clients.anonymous.clone() }),
         }
     }
 }
 
 impl Visitor {
-    fn with_token(client: &Client, token: &str) -> Result<Self, ErrorPage> {
-        let client = client.with_token(token);
+    fn with_token(clients: &Clients, token: &str) -> Result<Self, ErrorPage> {
+        if let Some(account) = clients.account_for(token) {
+            return Ok(Self { client: account.client.clone() });
+        }
+        let client = clients.anonymous.with_token(token);
         client
             .map(|client| Self { client })
             .map_err(|error| ErrorPage::new(StatusCode::UNAUTHORIZED, error))
@@ -66,19 +108,33 @@ impl Visitor {
 }
 
 pub(crate) async fn sign_in(
-    State(client): State<Client>,
+    State(clients): State<Clients>,
     headers: HeaderMap,
     Form(SignIn { token }): Form<SignIn>,
 ) -> Result<(CookieJar, Redirect), ErrorPage> {
     let token = token.trim().to_owned();
-    Visitor::with_token(&client, &token)?.layout_without_projects().await?;
+    Visitor::with_token(&clients, &token)?.layout_without_projects().await?;
     let origin = headers.get(header::ORIGIN);
-    let cookie = Cookie::build((COOKIE, token))
-        .path("/")
-        .http_only(true)
-        .same_site(SameSite::Lax)
-        .secure(origin.is_some_and(|origin| origin.as_bytes().starts_with(b"https:")));
-    Ok((CookieJar::new().add(cookie), Redirect::to("/")))
+    let is_https = origin.is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+    Ok(keep(COOKIE.into(), token, is_https))
+}
+
+/// Answers the address that the replica has printed. It takes no access token, which would stay in
+/// the browser's history and outlast the replica.
+pub(crate) async fn sign_in_by_address(
+    State(clients): State<Clients>,
+    Form(SignIn { token }): Form<SignIn>,
+) -> Result<(CookieJar, Redirect), ErrorPage> {
+    let outdated =
+        || ErrorPage::new(StatusCode::UNAUTHORIZED, "this address is of an earlier start");
+    let account = clients.account_for(&token).ok_or_else(outdated)?;
+    Ok(keep(account.cookie_name(), token, false))
+}
+
+/// Keeps a token in a cookie, and leads to the first page.
+fn keep(name: String, token: String, is_https: bool) -> (CookieJar, Redirect) {
+    let cookie = Cookie::build((name, token)).path("/").http_only(true);
+    (CookieJar::new().add(cookie.same_site(SameSite::Lax).secure(is_https)), Redirect::to("/"))
 }
 
 pub(crate) async fn sign_out(cookies: CookieJar) -> (CookieJar, Redirect) {

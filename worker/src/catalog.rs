@@ -89,7 +89,8 @@ mod tests {
     use super::*;
 
     fn agent(preset: &str) -> pb::AgentTool {
-        pb::AgentTool { program: Some(Program::Preset(preset.into())), ..Default::default() }
+        let price = Some(pb::Price { cached_input_micros: Some(1), ..Default::default() });
+        pb::AgentTool { program: Some(Program::Preset(preset.into())), price, ..Default::default() }
     }
 
     fn scan(preset: &str, rules: usize) -> Kind {
@@ -160,6 +161,24 @@ mod tests {
         };
         let problem = Some("allowed_tools: this agent has no list of tools; use `args`".to_owned());
         assert_eq!(["claude", "codex", "aider"].map(with_tools), [None, problem.clone(), problem]);
+    }
+
+    #[test]
+    fn an_agent_that_reports_only_tokens_is_refused_without_a_price() {
+        for (program, is_refused) in [
+            (Program::Preset("codex".into()), true),
+            (Program::Preset("claude".into()), false),
+            (Program::Preset("aider".into()), false),
+            (Program::Acp("npx -y @zed-industries/codex-acp@1.2".into()), true),
+            (Program::Acp("/opt/bin/gemini --acp".into()), true),
+            (Program::Acp("opencode acp --model gemini-2.5-pro".into()), false),
+        ] {
+            let priced = pb::AgentTool { program: Some(program.clone()), ..agent("") };
+            assert_eq!(error_of_agent(priced.clone()), None);
+            let error = error_of_agent(pb::AgentTool { price: None, ..priced });
+            let says_what_to_write = error.map(|error| error.contains("`price = { input = "));
+            assert_eq!(says_what_to_write, is_refused.then_some(true), "{program:?}");
+        }
     }
 
     #[test]

@@ -87,11 +87,19 @@ impl Develop for IdleWorkspace {
         let [commit, base_commit] = [self.0.sequence, 0].map(|number| format!("{number:040x}"));
         Ok(AgentWork::Committed(Revision { commit, base_commit, ..Default::default() }))
     }
+
+    async fn hand_off(&mut self, _: &Revision) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[async_trait]
 impl RunChecks for IdleWorkspace {
     async fn changed_paths(&mut self, _: &Revision) -> Result<Vec<String>> {
+        no_git()
+    }
+
+    async fn secrets_in_history(&mut self, _: &Revision) -> Result<Vec<Finding>> {
         no_git()
     }
 

@@ -39,7 +39,7 @@ pub async fn on_new_cluster<T>(
         .with_context(|| format!("cannot make a folder in {}", parent.display()))?;
     let mut cluster = LocalCluster::start(folder)?;
     let endpoints = cluster.endpoints.clone();
-    let connect = || connect::without_token(&endpoints, None);
+    let connect = || connect::as_account(&endpoints);
     let measured = async {
         within_stall_limit("elect a leader", wait_for_status(&connect()?, |_| true)).await?;
         measure(&mut cluster, &connect).await

@@ -134,6 +134,7 @@ fn project(name: &str, agents: u32) -> Project {
         repo: format!("/nonexistent/{name}.git"),
         agent: Some(Agent { tool, parallel: Some(agents), ..Default::default() }),
         gates: vec![gate("qa"), gate("secops")],
+        assumed_cost_micros: Some(0),
         ..Default::default()
     }
 }

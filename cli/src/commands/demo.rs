@@ -52,7 +52,7 @@ pub async fn run(Args { keep }: Args, _: &Globals) -> Result<()> {
     let repository = cluster.folder().join("shop");
     demo_repo::make(&repository)?;
     cluster.start_worker("w1")?;
-    let client = connect::without_token(&cluster.endpoints, None)?.retrying(RetryFor::Ever);
+    let client = connect::as_account(&cluster.endpoints)?.retrying(RetryFor::Ever);
     let mut demo =
         Demo { cluster, repository, client, started: Instant::now(), page: String::new() };
     let all_parts = async {
@@ -92,8 +92,7 @@ impl Demo {
             &format!("{} leads n1, n2 and n3 in term {}", status.leader(), status.term),
         )?;
         let follower = REPLICAS.into_iter().find(|name| *name != status.leader());
-        self.page =
-            format!("http://{}", self.cluster.http_addresses[follower.expect("there are three")]);
+        self.page = self.cluster.page_address(follower.expect("there are three"))?;
         self.print_line("cluster", &format!("the page is at {}", self.page))?;
 
         let name = TaskRef { project: "shop".into(), id: "discount".into() };

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use gateraft_node::Access;
+use gateraft_proto::private_folder::make_private;
 use gateraft_proto::v1::ApplyProjectRequest;
 use tokio_util::sync::CancellationToken;
 
-use super::serve::{self, Timers, listen, run_replica};
+use super::serve::{self, Timers, run_replica};
 use super::worker::{MachineArgs, WorkerArgs, run_worker};
 use crate::api::connect;
 use crate::command_line::DEFAULT_ADDRESS;
@@ -16,6 +18,7 @@ use crate::command_line::Globals;
 use crate::command_line::values::address;
 use crate::files::config;
 use crate::git;
+use crate::listener::Listener;
 use crate::names::name_from;
 use crate::output::terminal;
 use crate::process::{self, Logging};
@@ -46,14 +49,17 @@ pub async fn run(args: Args, _: &Globals) -> Result<()> {
     ensure!(file.exists(), "there is no {}; `gateraft init` writes one", file.display());
     let project = config::load(&file)?;
     let data_dir = args.data_dir.map_or_else(|| default_data_dir(&top), Ok)?;
-    let listener = listen("--listen", &args.listen, false).await?;
-    let address = listener.local_addr()?.to_string();
-    let http = match listen("--http", args.http.as_deref().unwrap_or(PAGE_ADDRESS), false).await {
-        Err(_) if args.http.is_none() => listen("--http", "127.0.0.1:0", false).await?,
+    let listener = Listener::open("--listen", &args.listen, true).await?;
+    let address = listener.address.to_string();
+    let http = args.http.as_deref().unwrap_or(PAGE_ADDRESS);
+    let http = match Listener::open("--http", http, true).await {
+        Err(_) if args.http.is_none() => Listener::open("--http", "127.0.0.1:0", true).await?,
         bound => bound?,
     };
-    let page = http.local_addr()?.to_string();
-    let client = connect::without_token(std::slice::from_ref(&address), None)?;
+    let page = http.page_address();
+    let client = connect::as_account(std::slice::from_ref(&address))?;
+    make_private(&data_dir, &["replica", "worker"])
+        .with_context(|| format!("data folder {}", data_dir.display()))?;
     process::start_logging("warn,gateraft_worker::attempt=info", &Logging::default());
     let shutdown = process::stop_signal()?;
 
@@ -72,7 +78,8 @@ pub async fn run(args: Args, _: &Globals) -> Result<()> {
     };
     // The replica stops after the worker, which needs it to hand its steps back.
     let worker_ended = CancellationToken::new();
-    let replica = run_replica(serve, None, listener, Some(http), worker_ended.cancelled());
+    let replica =
+        run_replica(serve, Access::Local, None, listener, Some(http), worker_ended.cancelled());
     let worker = async {
         let name = project.name.clone();
         client
@@ -106,7 +113,7 @@ fn greeting(project: &str, address: &str, page: &str, data_dir: &Path) -> String
     };
     format!(
         "Serving the project {project} on {address}, with its data in {}. Ctrl-C stops.\n\
-         The page is at http://{page}\n\
+         The page is at {page}\n\
          In another terminal:\n{export}  \
          gateraft task submit {project} --id first --title \"My change\" --branch BRANCH\n  \
          gateraft task wait {project} first --timeout 30m",

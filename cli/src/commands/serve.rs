@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use gateraft_node::{Acceptor, Environment, Member, read_first_tokens};
-use gateraft_proto::Client;
+use gateraft_node::{
+    Acceptor, Access, Environment, Member, accept_local, read_first_tokens, stored_format,
+};
 use gateraft_proto::credentials::{Tls, identity};
-use tokio::net::TcpListener;
+use gateraft_web::{AccountClient, Clients};
 use tonic::transport::server::TcpIncoming;
 
 use crate::api::connect;
@@ -19,6 +20,7 @@ use crate::command_line::Globals;
 use crate::command_line::values::{
     DAY, address, duration_in, host, member, reachable_address, replica_name,
 };
+use crate::listener::Listener;
 use crate::process::{Logging, start_logging, stop_signal};
 
 const ENTRIES_BETWEEN_SNAPSHOTS: u64 = 5_000;
@@ -51,7 +53,7 @@ pub struct Args {
     /// A name under which other machines may open the page [default: only this machine may]
     #[arg(long, value_name = "HOST", requires = "http", value_delimiter = ',', value_parser = host)]
     pub http_host: Vec<String>,
-    /// Listen beyond loopback without --credentials, though whoever can connect can then run commands on every worker
+    /// Ask for no token and allow any address, though whoever can connect, an agent too, can then run commands on every worker
     #[arg(long)]
     pub insecure: bool,
     #[command(flatten)]
@@ -80,35 +82,30 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
     let credentials = globals.credentials.as_deref();
     start_logging("info", &args.logging);
     let shutdown = stop_signal()?;
-    let may_be_public = args.insecure || credentials.is_some();
-    let listener = listen("--listen", &args.listen, may_be_public).await?;
+    let access = match credentials {
+        Some(_) => Access::Tls,
+        None if args.insecure => Access::Open,
+        None if stored_format(&args.data_dir) == Some(1) => Access::LocalAfterUpgrade,
+        None => Access::Local,
+    };
+    let is_local = matches!(access, Access::Local | Access::LocalAfterUpgrade);
+    let listener = Listener::open("--listen", &args.listen, is_local).await?;
     let http = match &args.http {
-        Some(address) => Some(listen("--http", address, may_be_public).await?),
+        Some(address) => Some(Listener::open("--http", address, is_local).await?),
         None => None,
     };
-    run_replica(args, credentials, listener, http, shutdown).await
-}
-
-pub async fn listen(flag: &str, address: &str, may_be_public: bool) -> Result<TcpListener> {
-    let cannot = || format!("cannot listen on {address} ({flag} chooses the address)");
-    let resolved: Vec<_> = tokio::net::lookup_host(address).await.with_context(cannot)?.collect();
-    ensure!(
-        may_be_public || resolved.iter().all(|address| address.ip().is_loopback()),
-        "{address} is not a loopback address, and whoever can connect to a replica can run commands \
-         on every worker; use `gateraft serve --credentials DIR` (see `gateraft cluster credentials`) \
-         or, on a network that you trust, --insecure"
-    );
-    TcpListener::bind(&resolved[..]).await.with_context(cannot)
+    run_replica(args, access, credentials, listener, http, shutdown).await
 }
 
 pub async fn run_replica(
     args: Args,
+    access: Access,
     credentials: Option<&Path>,
-    listener: TcpListener,
-    http: Option<TcpListener>,
+    listener: Listener,
+    http: Option<Listener>,
     shutdown: impl Future<Output = ()>,
 ) -> Result<()> {
-    let bound = listener.local_addr()?;
+    let bound = listener.address;
     let members = initial_members(&args, bound)?;
     let acceptor = credentials
         .map(Acceptor::new)
@@ -122,7 +119,7 @@ pub async fn run_replica(
             .clone(),
         initial_members: if args.join.is_empty() { members } else { Vec::new() },
         join: args.join,
-        is_secured: credentials.is_some(),
+        access,
         first_tokens: credentials.map(read_first_tokens).transpose()?.unwrap_or_default(),
         election_timeout: args.timers.election_timeout,
         entries_between_snapshots: ENTRIES_BETWEEN_SNAPSHOTS,
@@ -133,28 +130,36 @@ pub async fn run_replica(
         rescue_interval: args.timers.rescue_interval,
     };
     let mut environment = Environment::open(&args.data_dir)?;
-    if let Some(folder) = credentials {
-        environment.network = Arc::new(Tls::new(folder, Some(identity(folder)?))?);
-    }
+    environment.network = match credentials {
+        Some(folder) => Arc::new(Tls::new(folder, Some(identity(folder)?))?),
+        None => connect::account_network(),
+    };
+    let mut _page_token = None;
     if let Some(http) = http {
-        tracing::info!(address = %http.local_addr()?, "serving the page");
-        let page = gateraft_web::router(page_client(bound, credentials)?, args.http_host);
-        environment.http = Some((http, page));
+        tracing::info!(address = http.page_address(), "serving the page");
+        let page = gateraft_web::router(page_clients(bound, &http, credentials)?, args.http_host);
+        (environment.http, _page_token) = (Some((http.socket, page)), http.token);
     }
-    tracing::info!(name = args.name, address = %bound, tls = config.is_secured, "replica listening");
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true));
-    let served = match acceptor {
-        Some(acceptor) => {
+    tracing::info!(name = args.name, address = %bound, ?access, "replica listening");
+    let incoming = TcpIncoming::from(listener.socket).with_nodelay(Some(true));
+    let served = match (acceptor, listener.token) {
+        (Some(acceptor), _) => {
             gateraft_node::serve(config, environment, acceptor.secure(incoming), shutdown).await
         }
-        None => gateraft_node::serve(config, environment, incoming, shutdown).await,
+        (None, Some(token)) => {
+            gateraft_node::serve(config, environment, accept_local(token, incoming), shutdown).await
+        }
+        (None, None) => gateraft_node::serve(config, environment, incoming, shutdown).await,
     };
     served.with_context(|| format!("the replica in {} has stopped", args.data_dir.display()))
 }
 
-/// The client through which the page calls this replica. It has neither the replica's certificate
-/// nor a token, so a visitor can do only what their own token allows.
-fn page_client(mut bound: SocketAddr, credentials: Option<&Path>) -> Result<Client> {
+/// The clients through which the page at `http` calls this replica.
+fn page_clients(
+    mut bound: SocketAddr,
+    http: &Listener,
+    credentials: Option<&Path>,
+) -> Result<Clients> {
     if bound.ip().is_unspecified() {
         bound.set_ip(if bound.is_ipv4() {
             Ipv4Addr::LOCALHOST.into()
@@ -162,7 +167,13 @@ fn page_client(mut bound: SocketAddr, credentials: Option<&Path>) -> Result<Clie
             Ipv6Addr::LOCALHOST.into()
         });
     }
-    connect::without_token(&[bound.to_string()], credentials)
+    let endpoints = &[bound.to_string()];
+    let account = http.token.as_ref().map(|token| {
+        let (token, port) = (token.as_str().into(), http.address.port());
+        connect::as_account(endpoints).map(|client| AccountClient { client, token, port })
+    });
+    let anonymous = connect::anonymously(endpoints, credentials)?;
+    Ok(Clients { anonymous, account: account.transpose()? })
 }
 
 fn initial_members(args: &Args, bound: SocketAddr) -> Result<Vec<Member>> {

@@ -9,9 +9,9 @@ if [ "$GATERAFT_TASK" = shipping ]; then
 elif [ "$GATERAFT_TASK" != discount ]; then
     cp "$GATERAFT_PROMPT_FILE" "$GATERAFT_TASK.md"
     echo "expect 'a test' passes passes" > "test_$GATERAFT_TASK.sh"
-elif grep -q '^\[secrets\]' "$GATERAFT_PROMPT_FILE"; then
+elif grep -q '^\[no-eval\]' "$GATERAFT_PROMPT_FILE"; then
     # shellcheck disable=SC2016
-    echo 'PAYMENTS_KEY=${PAYMENTS_KEY:-}' > settings.sh
+    echo 'RATE=${1:-10}' > settings.sh
 elif grep -q '^\[tests\]' "$GATERAFT_PROMPT_FILE"; then
     sed 's/ + / - /' discount.sh > mended && mv mended discount.sh
 else
@@ -22,6 +22,7 @@ END
 . ./discount.sh
 expect "10% off 200" 180 "$(discount 200 10)"
 END
-    printf 'PAYMENTS_KEY=sk_%s_%s\n' live 0000madeUpForTheDemo0000 > settings.sh
+    # shellcheck disable=SC2016
+    echo 'eval "RATE=$1"' > settings.sh
 fi
 echo '{"cost_usd": 0}' > "$GATERAFT_REPORT"

@@ -1,19 +1,25 @@
 //! Authentication: who is calling, and whether their role allows the call.
 
+mod connection;
+mod local;
 mod tls;
 
 use std::io;
 use std::path::Path;
 
 use gateraft_proto::credentials::{self, FIRST_TOKENS_FILE, in_file};
+use gateraft_proto::metadata;
 use gateraft_statemachine::{Actor, Grant, Role, State, TokenHash, WorkerName};
-use http::header;
 use http::request::Parts;
+use http::{Extensions, HeaderMap, header};
 use tonic::Status;
 
-pub use self::tls::{Acceptor, PeerCertificate};
+use self::connection::Peer;
+pub use self::local::accept_local;
+pub use self::tls::Acceptor;
 use crate::errors;
 use crate::replica::Replica;
+use crate::replica::config::Access;
 
 tokio::task_local! {
     /// The caller of the current public call. It is set for the whole call, so that no handler can
@@ -21,9 +27,15 @@ tokio::task_local! {
     static CALLER: Caller;
 }
 
-/// Who makes a call: the grant of their access token, or `None` if the cluster needs no token.
+/// Who makes a call.
 #[derive(Clone)]
-pub(crate) struct Caller(Option<Grant>);
+pub(crate) enum Caller {
+    /// Whoever can connect to an open replica with this access.
+    Anyone(Access),
+    /// A process of the replica's own account, which may do all that any role may.
+    Account,
+    Holder(Grant),
+}
 
 /// The roles that may make the call with this gRPC path. A call that is not listed is for operators alone.
 fn roles_for(path: &str) -> &'static [Role] {
@@ -71,11 +83,15 @@ impl Caller {
     }
 
     pub fn name(&self) -> Option<Actor> {
-        self.0.as_ref().map(|grant| grant.name.clone())
+        self.grant().map(|grant| grant.name.clone())
     }
 
     pub fn role(&self) -> Role {
-        self.0.as_ref().map_or(Role::Operator, |grant| grant.role)
+        self.grant().map_or(Role::Operator, |grant| grant.role)
+    }
+
+    fn grant(&self) -> Option<&Grant> {
+        if let Self::Holder(grant) = self { Some(grant) } else { None }
     }
 
     /// Fails if the caller's access token is for another worker than `worker`.
@@ -91,58 +107,109 @@ impl Caller {
     /// Fails if the caller has lost access since the call began. Streams call this again and again,
     /// because they outlast the check at their start.
     pub fn ensure_valid(&self, state: &State) -> Result<(), Status> {
-        match &self.0 {
-            Some(grant) if state.access_token(&grant.hash).is_some_and(|token| token.revoked) => {
+        let is_revoked =
+            |grant: &Grant| state.access_token(&grant.hash).is_some_and(|it| it.revoked);
+        match self {
+            Self::Holder(grant) if is_revoked(grant) => {
                 Err(Status::unauthenticated(format!("the token \"{}\" was revoked", grant.name)))
             }
-            None if state.access_tokens().next().is_some() => Err(no_token()),
+            Self::Anyone(access) if !is_open(*access, state) => Err(no_token(*access)),
             _ => Ok(()),
         }
     }
 
+    /// Identifies the caller of a public call by this replica's present state.
     fn of(replica: &Replica, request: &Parts) -> Result<Self, Status> {
-        let (state, first_tokens) = (replica.state.borrow(), &replica.config.first_tokens);
-        if !replica.config.is_secured && state.access_tokens().next().is_none() {
-            return Ok(Self(None));
+        let has_token = request.headers.contains_key(header::AUTHORIZATION);
+        if !has_token && is_from_account(&request.extensions, &request.headers) {
+            return Ok(Self::Account);
         }
-        let given =
-            request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let (_, token) = given.and_then(|text| text.split_once(' ')).ok_or_else(no_token)?;
+        Self::with_headers(replica, &request.headers, roles_for(request.uri.path()))
+    }
+
+    /// Identifies a caller by the access token in the headers, which must have one of these roles.
+    pub fn with_headers(
+        replica: &Replica,
+        headers: &HeaderMap,
+        roles: &[Role],
+    ) -> Result<Self, Status> {
+        let (state, access) = (replica.state.borrow(), replica.config.access);
+        if is_open(access, &state) {
+            return Ok(Self::Anyone(access));
+        }
+        let given = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let (_, token) =
+            given.and_then(|text| text.split_once(' ')).ok_or_else(|| no_token(access))?;
         let hash: TokenHash = credentials::hash(token).parse().expect("it is a hash");
         let stored = state.access_token(&hash).map(|token| &token.grant);
-        let grant = stored.or_else(|| first_tokens.iter().find(|grant| grant.hash == hash));
+        let first = || replica.config.first_tokens.iter().find(|grant| grant.hash == hash);
+        let grant = stored.or_else(first);
         let grant =
             grant.ok_or_else(|| Status::unauthenticated("the cluster does not know this token"))?;
-        let caller = Self(Some(grant.clone()));
+        let caller = Self::Holder(grant.clone());
         caller.ensure_valid(&state)?;
-        match roles_for(request.uri.path()) {
-            roles if roles.contains(&grant.role) => Ok(caller),
-            roles => Err(Status::permission_denied(format!(
-                "the token \"{}\" has the role {}, and this needs the role {}",
-                grant.name,
-                grant.role,
-                roles.iter().map(Role::to_string).collect::<Vec<_>>().join(" or ")
-            ))),
+        if roles.contains(&grant.role) {
+            return Ok(caller);
         }
+        Err(Status::permission_denied(format!(
+            "the token \"{}\" has the role {}, and this needs the role {}",
+            grant.name,
+            grant.role,
+            roles.iter().map(Role::to_string).collect::<Vec<_>>().join(" or ")
+        )))
     }
 }
 
-fn no_token() -> Status {
-    Status::unauthenticated(
-        "the cluster needs a token; give --credentials a folder that holds one, or set \
-         GATERAFT_TOKEN",
-    )
+/// Whether a call comes from the replica's own account. Another replica's connection is the
+/// account's too, so for a call that it passes on, its word counts.
+pub(crate) fn is_from_account(connection: &Extensions, headers: &HeaderMap) -> bool {
+    connection.get() == Some(&Peer::Account)
+        && (!headers.contains_key(metadata::FORWARDED)
+            || headers.contains_key(metadata::FROM_ACCOUNT))
 }
 
-/// Checks that a call of the Raft service comes from another replica, if the cluster uses TLS.
+/// Whether the replica asks nothing of a connection.
+fn trusts_connections(access: Access, state: &State) -> bool {
+    match access {
+        Access::Open => true,
+        Access::LocalAfterUpgrade => state.format() == 1,
+        Access::Local | Access::Tls => false,
+    }
+}
+
+fn is_open(access: Access, state: &State) -> bool {
+    trusts_connections(access, state) && state.access_tokens().next().is_none()
+}
+
+fn no_token(access: Access) -> Status {
+    let from_account = match access {
+        Access::Local | Access::LocalAfterUpgrade => {
+            ". The account that runs the replica needs none for its own commands, and can make \
+             one with `gateraft token create`"
+        }
+        Access::Open | Access::Tls => "",
+    };
+    Status::unauthenticated(format!(
+        "the cluster needs a token; give --credentials a folder that holds one, or set \
+         GATERAFT_TOKEN{from_account}"
+    ))
+}
+
+/// Checks that a call of the Raft service comes from another replica.
 pub(crate) fn admit_replica(
-    is_secured: bool,
+    replica: &Replica,
     request: tonic::Request<()>,
 ) -> Result<tonic::Request<()>, Status> {
-    match request.extensions().get::<PeerCertificate>() {
-        Some(PeerCertificate::Replica) => Ok(request),
-        _ if !is_secured => Ok(request),
-        _ => Err(Status::unauthenticated("this service needs a replica's certificate")),
+    match (request.extensions().get(), replica.config.access) {
+        (Some(Peer::Replica | Peer::Account), _) => Ok(request),
+        (_, access) if trusts_connections(access, &replica.state.borrow()) => Ok(request),
+        (_, Access::Tls) => {
+            Err(Status::unauthenticated("this service needs a replica's certificate"))
+        }
+        _ => Err(Status::unauthenticated(
+            "without --credentials, this replica takes only replicas of its own account that know \
+             format 2",
+        )),
     }
 }
 

@@ -23,6 +23,7 @@ pub(crate) fn assignment(state: &State, attempt_id: AttemptId) -> Result<pb::Ass
     let mut project = settings::project(config)?;
     // Mask the variables of every command, since one may print what another left in a file.
     let masked_env = settings::passed_env(&project).cloned().collect();
+    let secret_checks = settings::secret_checks(&project);
     let step = match &running.action {
         Action::Write => dev_step(task, project.agent.take(), None)?,
         Action::Correct(correction) => dev_step(task, project.agent.take(), Some(correction))?,
@@ -55,12 +56,14 @@ pub(crate) fn assignment(state: &State, attempt_id: AttemptId) -> Result<pb::Ass
             access: project.access,
             masked_env,
             withheld_env: token_variables(state, task)?,
+            secret_checks,
         }),
         revision: revision(task, config),
         attempt_ref: attempt_id.git_ref(&task.key),
         step: Some(step),
         kept: task.kept().map(|kept| at_its_ref(task, config, kept)),
         fork_ref: task.pull_request().filter(|_| task.is_from_fork()).map(head_ref),
+        assumed_cost_micros: config.assumed_cost().micros,
     })
 }
 
@@ -131,6 +134,7 @@ fn dev_step(
         title: task.spec.title.clone(),
         prompt: task.spec.prompt.clone(),
         budget_left: budget_left(task),
+        secret_corrections: task.ceilings.map_or(0, |ceilings| ceilings.max_gate_corrections),
         correction: correction.map(|correction| pb::Correction {
             gate: correction.gate.to_string(),
             reason: correction.reason.to_string(),
@@ -178,5 +182,6 @@ fn gate_step(
         prompt: task.spec.prompt.clone(),
         notes: task.notes.iter().map(ToString::to_string).collect(),
         budget_left: budget_left(task),
+        checks_history: is_first && (task.source_branch.is_some() || task.pull_request().is_some()),
     }))
 }

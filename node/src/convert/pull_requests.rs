@@ -14,8 +14,6 @@ use super::views::{budget_out, task_ref, verdict};
 /// The most verdicts in a pull request's summary. This and the next three limits keep the summary
 /// small, since every poll carries it and a pull request has no room for more.
 const VERDICTS: usize = 64;
-const FINDINGS: usize = 10;
-const FINDING_BYTES: usize = 1024;
 const TEXT_BYTES: usize = 8 * 1024;
 
 pub(crate) fn pull_request_order(
@@ -55,13 +53,13 @@ pub(crate) fn pull_request_order(
     })
 }
 
+/// A verdict with only the names of the checks that asked for changes. All else in a finding may be
+/// a command's output, which can hold a secret in a form that no mask knows.
 fn in_brief(whole: &Verdict) -> pb::Verdict {
     let mut brief = verdict(whole);
-    brief.findings.truncate(FINDINGS);
-    for pb::Finding { message, file, rule, .. } in &mut brief.findings {
-        for text in file.iter_mut().chain(rule).chain([message]) {
-            *text = cut(text, FINDING_BYTES);
-        }
+    brief.findings.dedup_by(|one, other| one.check == other.check);
+    for finding in &mut brief.findings {
+        *finding = pb::Finding { check: std::mem::take(&mut finding.check), ..Default::default() };
     }
     brief.skipped.iter_mut().for_each(|skip| skip.reason.clear());
     brief

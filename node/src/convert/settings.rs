@@ -1,6 +1,8 @@
 //! Turns a stored config back into the API's messages, which workers are sent.
 
 use gateraft_proto::v1 as pb;
+use gateraft_proto::v1::check::Kind;
+use gateraft_proto::v1::scan::Scanner;
 use gateraft_statemachine::{ApiBytes, GateConfig, GitHubConfig, Labels, ProjectConfig};
 use prost::Message;
 use tonic::Status;
@@ -29,6 +31,26 @@ pub(crate) fn passed_env(project: &pb::Project) -> impl Iterator<Item = &String>
     let checks = project.gates.iter().flat_map(|gate| &gate.checks).map(|check| &check.access);
     let all = checks.chain(project.agent.iter().map(|agent| &agent.access));
     all.chain([&project.access]).flatten().flat_map(|access| &access.pass_env)
+}
+
+/// The gates that check for secrets, each with those checks alone.
+pub(super) fn secret_checks(project: &pb::Project) -> Vec<pb::Gate> {
+    let is_for_secrets = |check: &&pb::Check| match &check.kind {
+        Some(Kind::Builtin(name)) => name == "secrets",
+        Some(Kind::Scan(pb::Scan { scanner: Some(Scanner::Preset(name)), .. })) => {
+            name == "gitleaks"
+        }
+        _ => false,
+    };
+    let gates = project.gates.iter().filter_map(|gate| {
+        let checks: Vec<_> = gate.checks.iter().filter(is_for_secrets).cloned().collect();
+        (!checks.is_empty()).then(|| pb::Gate {
+            name: gate.name.clone(),
+            checks,
+            labels: Vec::new(),
+        })
+    });
+    gates.collect()
 }
 
 fn names(labels: &Labels) -> Vec<String> {

@@ -223,7 +223,7 @@ fn attempt(attempt: &Attempt) -> pb::Attempt {
         worker: attempt.worker.to_string(),
         outcome: outcome.into(),
         started_unix_ms: attempt.started.0,
-        cost_micros: attempt.cost.map(|cost| cost.micros),
+        cost_micros: attempt.counted_cost().map(|cost| cost.micros),
     }
 }
 

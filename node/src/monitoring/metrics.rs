@@ -34,12 +34,14 @@ impl Page {
     }
 }
 
-pub(super) fn render(replica: &Replica, leadership: &Leadership) -> String {
+/// The page of metrics. It has the projects' names and their spend only if the caller `may_view`.
+pub(super) fn render(replica: &Replica, leadership: &Leadership, may_view: bool) -> String {
     let mut page = Page(Registry::with_prefix("gateraft"));
     let leading = leadership.with_quorum(replica);
     of_replica(&mut page, replica, leading.is_some());
     if let Some(leader) = leading {
         let state = replica.view();
+        of_projects(&mut page, replica, &state, may_view);
         of_work(&mut page, replica, &state);
         of_cluster(&mut page, replica, &leader, &state);
     }
@@ -79,11 +81,23 @@ fn of_replica(page: &mut Page, replica: &Replica, is_leader: bool) {
     );
 }
 
-fn of_work(page: &mut Page, replica: &Replica, state: &State) {
-    let tasks = state.task_counts().map(|((project, status), count)| {
-        (vec![("project", project.to_string()), ("status", status.to_string())], *count)
-    });
+fn of_projects(page: &mut Page, replica: &Replica, state: &State, may_view: bool) {
+    let mut tasks = BTreeMap::<Labels, u64>::new();
+    for ((project, status), count) in state.task_counts() {
+        let project = may_view.then(|| ("project", project.to_string()));
+        let labels = project.into_iter().chain([("status", status.to_string())]);
+        *tasks.entry(labels.collect()).or_default() += count;
+    }
     page.gauges("tasks", "Tasks in the state", tasks);
+    if may_view {
+        let spent = state.projects().map(|(id, project)| {
+            (vec![("project", id.to_string())], project.spent_on(replica.now()).micros)
+        });
+        page.gauges("spent_today_micros", "Millionths of a dollar spent since midnight UTC", spent);
+    }
+}
+
+fn of_work(page: &mut Page, replica: &Replica, state: &State) {
     let steps = [("in_progress", true), ("dispatch_pending", false)].map(|(step, in_progress)| {
         (
             vec![("step", step.to_owned())],
@@ -106,10 +120,6 @@ fn of_work(page: &mut Page, replica: &Replica, state: &State) {
         "Requests for a permission that wait for a person",
         state.permission_requests().count(),
     );
-    let spent = state.projects().map(|(id, project)| {
-        (vec![("project", id.to_string())], project.spent_on(replica.now()).micros)
-    });
-    page.gauges("spent_today_micros", "Millionths of a dollar reported since midnight UTC", spent);
 }
 
 fn of_cluster(page: &mut Page, replica: &Replica, leader: &Leader, state: &State) {

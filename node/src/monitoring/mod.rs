@@ -9,11 +9,13 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::get;
+use gateraft_statemachine::Role;
 use tokio::net::TcpListener;
 
 pub(crate) use self::health::report_role;
+use crate::auth::Caller;
 use crate::leader::Leadership;
 use crate::replica::Replica;
 
@@ -27,8 +29,17 @@ pub(crate) async fn serve(
     http: Option<(TcpListener, Router)>,
 ) -> io::Result<()> {
     let Some((listener, page)) = http else { return std::future::pending().await };
-    let scrape = async move |State(replica): State<Arc<Replica>>| {
-        ([(header::CONTENT_TYPE, OPEN_METRICS)], metrics::render(&replica, &leadership))
+    let scrape = async move |State(replica): State<Arc<Replica>>, headers: HeaderMap| {
+        let caller = Caller::with_headers(&replica, &headers, &[Role::Viewer, Role::Operator]);
+        match caller {
+            Err(refusal) if headers.contains_key(header::AUTHORIZATION) => {
+                Err((StatusCode::UNAUTHORIZED, format!("{}\n", refusal.message())))
+            }
+            _ => {
+                let page = metrics::render(&replica, &leadership, caller.is_ok());
+                Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], page))
+            }
+        }
     };
     let routes = Router::new()
         .route("/healthz", get("ok\n"))

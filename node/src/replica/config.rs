@@ -11,6 +11,19 @@ use crate::admission::CheckTools;
 /// A wall clock, which returns milliseconds since 1970.
 pub type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
 
+/// Who may call a replica.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Connections use TLS, through an [`crate::Acceptor`], and every call needs an access token.
+    Tls,
+    /// A call needs the local token, through [`crate::accept_local`], or an access token.
+    Local,
+    /// As `Open` while the cluster has format 1, whose replicas know no local token, and then as `Local`.
+    LocalAfterUpgrade,
+    /// Anyone may call, until the cluster has an access token.
+    Open,
+}
+
 /// A replica's settings.
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -20,8 +33,7 @@ pub struct Config {
     pub initial_members: Vec<Member>,
     /// The addresses of replicas in an existing cluster that this one is to join.
     pub join: Vec<String>,
-    /// Whether connections use TLS, through an [`crate::Acceptor`]. Every call then needs an access token.
-    pub is_secured: bool,
+    pub access: Access,
     /// The access tokens that the cluster starts with.
     pub first_tokens: Vec<Grant>,
     pub election_timeout: Duration,

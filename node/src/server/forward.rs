@@ -24,7 +24,7 @@ use tonic::transport::Channel;
 use tower::{Service, ServiceExt};
 
 use super::request_limits;
-use crate::auth::Caller;
+use crate::auth::{Caller, is_from_account};
 use crate::errors;
 use crate::leader::Leadership;
 use crate::replica::{CALL_TIMEOUT, Replica};
@@ -200,6 +200,12 @@ async fn forward(
     mut request: Request<Body>,
 ) -> Result<Response<Body>, Status> {
     let replica = &router.replica;
+    match is_from_account(request.extensions(), request.headers()) {
+        true => {
+            request.headers_mut().insert(metadata::FROM_ACCOUNT, HeaderValue::from_static("true"))
+        }
+        false => request.headers_mut().remove(metadata::FROM_ACCOUNT),
+    };
     request.headers_mut().insert(metadata::FORWARDED, HeaderValue::from_static("true"));
     let call = timeout(FORWARD_TIMEOUT, router.channel(&leader)?.oneshot(request));
     let followed = Role::Follower { leader: leader.clone() };

@@ -74,7 +74,7 @@ pub async fn serve<C: Connection + Connected + 'static>(
     incoming: impl Stream<Item = io::Result<C>>,
     shutdown: impl Future<Output = ()>,
 ) -> io::Result<()> {
-    let (http, is_secured) = (environment.http.take(), config.is_secured);
+    let http = environment.http.take();
     let (network, webhook_sender) =
         (environment.network.clone(), environment.webhook_sender.clone());
     let (replica, leadership) = (open(config, environment).await?, Leadership::default());
@@ -86,9 +86,10 @@ pub async fn serve<C: Connection + Connected + 'static>(
             .register_encoded_file_descriptor_set(v1::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
+    let called = replica.clone();
     let server = gateraft_proto::server()
         .add_service(PeerServiceServer::with_interceptor(replica.group.clone(), move |request| {
-            auth::admit_replica(is_secured, request)
+            auth::admit_replica(&called, request)
         }))
         .add_service(router.around(ProjectServiceServer::new(api.clone())))
         .add_service(router.around(AgentServiceServer::new(api.clone())))

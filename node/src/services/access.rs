@@ -2,10 +2,11 @@
 
 use gateraft_proto::v1::access_service_server::AccessService;
 use gateraft_proto::v1::*;
-use gateraft_statemachine::{ClientCommand, Grant, Invalid, Role};
+use gateraft_statemachine::{ClientCommand, Grant, Invalid, Rejection, Role};
 use tonic::Request;
 
 use super::{Answer, Api, ROWS_PER_PAGE, next_page};
+use crate::auth::Caller;
 use crate::convert::parse;
 use crate::errors;
 
@@ -23,6 +24,10 @@ impl AccessService for Api {
             role: Role::named(&role).ok_or_else(unknown)?,
             hash: parse(&sha256.to_lowercase())?,
         };
+        // The first token closes an open cluster, so it must be one that can make others.
+        if matches!(Caller::current(), Caller::Anyone(_)) && grant.role != Role::Operator {
+            return Err(errors::rejected(Rejection::NoOperatorLeft));
+        }
         self.write_once(&request_id, ClientCommand::CreateToken(grant)).await?;
         Ok(CreateTokenResponse {}.into())
     }

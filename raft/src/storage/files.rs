@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -71,7 +71,8 @@ pub(crate) fn replace_file(
     write: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {
     let draft = draft_of(folder, name);
-    let mut file = File::create(&draft)?;
+    let mut file =
+        File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     if let Err(error) = write(&mut file).and_then(|()| file.sync_all()) {
         // On a full disk, the draft would take up the space that a restart needs.
         fs::remove_file(draft).ok();

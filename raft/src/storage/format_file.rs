@@ -19,6 +19,11 @@ pub(crate) fn read(folder: &Path) -> io::Result<Option<u32>> {
     format.map(Some).ok_or_else(|| damaged("its format file cannot be read"))
 }
 
+/// The format of the data folder, if it is one.
+pub fn stored_format(folder: &Path) -> Option<u32> {
+    read(folder).ok().flatten()
+}
+
 pub(crate) fn write(folder: &Path, format: u32) -> io::Result<()> {
     replace_file(folder, NAME, |file| writeln!(file, "{START}{format}"))
 }

@@ -14,7 +14,6 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::ops::Deref;
-use std::os::unix::fs::DirBuilderExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -22,6 +21,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use gateraft_proto::private_folder::make_private;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::storage::files::{
@@ -40,6 +40,8 @@ const CACHE_BYTES: u64 = 4 * 1024 * 1024;
 const LOOK_FOR_FAILURE_EVERY: Duration = Duration::from_millis(500);
 /// A file that is in the folder from the start of a restore to its end.
 const RESTORING: &str = "restoring";
+const OWN_ENTRIES: [&str; 6] =
+    ["log", "commits", "snapshot", "snapshot.new", format_file::NAME, RESTORING];
 
 /// A [`Disk`] in a data folder.
 #[derive(Clone)]
@@ -217,6 +219,7 @@ impl Folder {
         let config =
             sled::Config::new().path(&log).flush_every_ms(None).cache_capacity(CACHE_BYTES);
         let db = Database(Some(reading(|| config.open())?));
+        make_private(path, &OWN_ENTRIES)?;
         let db_file = File::open(log.join("db"))?;
         // What a killed process wrote can be read now, but may not be durable yet. It is synced
         // before Raft relies on it, and so are the folders that lead to it.
@@ -291,7 +294,7 @@ impl Folder {
 }
 
 fn make_folder(path: &Path) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+    make_private(path, &OWN_ENTRIES)
 }
 
 fn lock(path: &Path) -> io::Result<File> {

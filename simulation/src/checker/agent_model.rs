@@ -32,6 +32,26 @@ fn rows(state: &State, project: &ProjectId) -> Rows {
     agents.map(|(id, row)| (id.clone(), row.clone())).collect()
 }
 
+impl AgentModel {
+    /// Adds to the day what the command has added to any attempt's cost. Only an attempt that
+    /// reports, or that was running, can change.
+    fn follow_spend(&mut self, project: &ProjectId, day: u64, transition: &Transition) {
+        let running = transition.before.registry().map(|(id, entry)| (&entry.task, *id));
+        let mut attempts: BTreeSet<_> = running.collect();
+        if let Command::RecordSpend { task, attempt_id, .. } = transition.command {
+            attempts.insert((task, *attempt_id));
+        }
+        for (task, id) in attempts.into_iter().filter(|(task, _)| task.project == *project) {
+            let ((before, _), (after, first_day)) =
+                (cost(transition.before, task, id), cost(transition.after, task, id));
+            if after > before || after < before && first_day == day {
+                let spent = self.spent_by_day.entry(day).or_default();
+                *spent = (*spent + after).saturating_sub(before);
+            }
+        }
+    }
+}
+
 impl World {
     pub(super) fn check_agent_models(&mut self, transition: &Transition) -> Result<(), String> {
         for (project, _) in transition.after.projects() {
@@ -52,15 +72,12 @@ impl World {
         transition: &Transition,
     ) -> Result<(), String> {
         let day = transition.at.0 / 86_400_000;
+        model.follow_spend(id, day, transition);
         match transition.command {
             Command::Client { request: ClientCommand::SetPaused { project, paused }, .. }
                 if project == id =>
             {
                 model.paused = *paused;
-            }
-            Command::RecordSpend { task, attempt_id, total, .. } if task.project == *id => {
-                let known = cost(transition.before, task, *attempt_id);
-                *model.spent_by_day.entry(day).or_default() += total.micros.saturating_sub(known);
             }
             Command::Assign { task: key, .. } if key.project == *id => {
                 require!(!model.paused, "a step of {key} starts while its project is paused");
@@ -184,7 +201,10 @@ impl World {
     }
 }
 
-fn cost(state: &State, task: &TaskKey, attempt_id: AttemptId) -> u64 {
+/// What the attempt counts as, and the day on which it started.
+fn cost(state: &State, task: &TaskKey, attempt_id: AttemptId) -> (u64, u64) {
     let attempt = state.task(task).ok().and_then(|task| task.attempt(attempt_id).cloned());
-    attempt.and_then(|attempt| attempt.cost).map_or(0, |cost| cost.micros)
+    attempt.map_or((0, 0), |attempt| {
+        (attempt.counted_cost().unwrap_or_default().micros, attempt.started.0 / 86_400_000)
+    })
 }

@@ -149,6 +149,7 @@ impl World {
             );
             self.check_proposer(term, command, outcome)?;
             self.model_command(term, command, outcome, &before)?;
+            self.model_ended_attempts();
             if outcome.is_ok() && !is_repeat {
                 self.check_agent_models(&Transition {
                     command,

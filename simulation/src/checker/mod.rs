@@ -20,6 +20,7 @@ mod leaders;
 mod liveness;
 mod merges;
 mod permissions;
+mod spend;
 mod task_model;
 mod webhooks;
 mod workers;
@@ -62,7 +63,7 @@ pub struct Observations {
     pub answered: BTreeSet<AttemptId>,
     /// The numbers of the events that the webhook has got.
     received: BTreeSet<u64>,
-    /// What each agent run reported as its cost.
+    /// What the runs of each attempt have reported as their cost, or must count as.
     pub costs: BTreeMap<AttemptId, u64>,
     /// Each commit and gate whose check has really passed.
     pub passed: BTreeSet<(String, String)>,

@@ -77,6 +77,14 @@ impl World {
         }
     }
 
+    /// Notes that an attempt's work has held a secret for the `count`th time.
+    pub fn saw_secret_found(&mut self, attempt_id: AttemptId, count: u32, corrections: u32) {
+        self.coverage.count("agent: its work held a secret");
+        if count > corrections + 1 {
+            self.fail(format!("P7: #{} corrects a secret past its cap", attempt_id.sequence));
+        }
+    }
+
     pub fn saw_branch_move(&mut self, attempt_id: AttemptId, branch: &str, commit: &str) {
         self.log(format_args!("moves {branch} to {}", &commit[..10]));
         let result = self.check_branch_move(attempt_id, branch, commit);

@@ -101,7 +101,7 @@ async fn replica(
         own: Member { name: name.clone(), address: format!("{name}:{PORT}") },
         initial_members: if joins { Vec::new() } else { members() },
         join: members().into_iter().map(|member| member.address).filter(|_| joins).collect(),
-        is_secured: false,
+        access: gateraft_node::Access::Open,
         first_tokens: Vec::new(),
         election_timeout: Duration::from_millis(params.election_timeout),
         entries_between_snapshots: params.entries_between_snapshots,

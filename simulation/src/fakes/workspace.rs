@@ -30,6 +30,9 @@ pub(super) struct SimWorkspace {
     /// How often its agents have asked for a permission.
     pub requests: u32,
     pub rate_limits: u32,
+    /// Whether the agent's last work holds a secret, and how often its work has.
+    holds_secret: bool,
+    secrets_found: u32,
 }
 
 impl World {
@@ -67,6 +70,8 @@ impl SimWorkspace {
             base_commit,
             requests: 0,
             rate_limits: 0,
+            holds_secret: false,
+            secrets_found: 0,
         }
     }
 
@@ -119,18 +124,29 @@ impl SimWorkspace {
         Ok(!fails)
     }
 
-    /// Makes a commit and pushes it to the attempt's ref. `number` tells an attempt's commits apart.
-    async fn hand_off(&self, number: u8, base_commit: String) -> Result<Revision> {
-        reach_remote().await?;
+    /// A commit of this attempt. `number` tells an attempt's commits apart.
+    fn revision(&self, number: u8, base_commit: String) -> Revision {
         let commit = format!("{:010}{number:030}", self.attempt_id.sequence);
-        let git_ref = self.assignment.attempt_ref.clone();
+        Revision {
+            commit,
+            base_commit,
+            git_ref: self.assignment.attempt_ref.clone(),
+            earlier_repo: None,
+        }
+    }
+
+    /// Makes a commit and pushes it to the attempt's ref.
+    async fn push_commit(&self, number: u8, base_commit: String) -> Result<Revision> {
+        reach_remote().await?;
+        let revision = self.revision(number, base_commit);
+        let Revision { commit, base_commit, git_ref, .. } = revision.clone();
         let mut world = world();
         if world.history.state().running(self.attempt_id).is_none() {
             world.remote.late_refs.insert(git_ref.clone());
         }
-        world.remote.refs.insert(git_ref.clone(), commit.clone());
-        world.remote.parents.insert(commit.clone(), base_commit.clone());
-        Ok(Revision { commit, base_commit, git_ref, earlier_repo: None })
+        world.remote.refs.insert(git_ref, commit.clone());
+        world.remote.parents.insert(commit, base_commit);
+        Ok(revision)
     }
 
     /// Fetches a revision. Its ref may be gone only if this attempt has lost its step.
@@ -160,7 +176,11 @@ impl Workspace for SimWorkspace {
 
     async fn run_agent(&mut self, job: AgentJob<'_>, reporter: &dyn AgentReporter) -> AgentRun {
         let cost_is_known = !world().fails_by_chance(0.1);
+        let spent_before = reporter.spent();
         let end = run_fake_agent(self, job, reporter, cost_is_known).await;
+        if !cost_is_known {
+            world().saw_run_of_unknown_cost(self.attempt_id, spent_before);
+        }
         AgentRun {
             end: end.unwrap_or_else(|error| AgentEnd::Crashed(error.to_string())),
             cost_is_known,
@@ -185,8 +205,21 @@ impl Develop for SimWorkspace {
         Ok(())
     }
 
-    async fn commit(&mut self, _: &DevStep) -> Result<AgentWork> {
-        self.hand_off(0, self.base_commit.clone()).await.map(AgentWork::Committed)
+    async fn commit(&mut self, step: &DevStep) -> Result<AgentWork> {
+        self.holds_secret = world().fails_by_chance(0.06);
+        if self.holds_secret {
+            self.secrets_found += 1;
+            world().saw_secret_found(self.attempt_id, self.secrets_found, step.secret_corrections);
+            return Ok(AgentWork::Secret("[secrets] a key".into()));
+        }
+        Ok(AgentWork::Committed(self.revision(0, self.base_commit.clone())))
+    }
+
+    async fn hand_off(&mut self, revision: &Revision) -> Result<()> {
+        if self.holds_secret {
+            world().fail(format!("P12: #{} pushes a secret", self.attempt_id.sequence));
+        }
+        self.push_commit(0, revision.base_commit.clone()).await.map(drop)
     }
 }
 
@@ -194,6 +227,11 @@ impl Develop for SimWorkspace {
 impl RunChecks for SimWorkspace {
     async fn changed_paths(&mut self, _: &Revision) -> Result<Vec<String>> {
         bail!("simulated commits have no content")
+    }
+
+    /// A person's commits hold no secret here.
+    async fn secrets_in_history(&mut self, _: &Revision) -> Result<Vec<Finding>> {
+        Ok(Vec::new())
     }
 
     async fn run_check(&mut self, gate: &str, check: &Check) -> Result<Vec<Finding>> {
@@ -208,7 +246,7 @@ impl RunChecks for SimWorkspace {
 impl Branches for SimWorkspace {
     async fn pin(&mut self, _: &str, _: &[String]) -> Result<Revision> {
         let tip = world().remote.tip();
-        self.hand_off(0, tip).await
+        self.push_commit(0, tip).await
     }
 
     async fn branch_tip(&mut self, branch: &str) -> Result<Option<String>> {
@@ -251,7 +289,7 @@ impl Merge for SimWorkspace {
         if revision.base_commit != tip && world().fails_by_chance(0.2) {
             return Ok(RebaseResult::Conflict("it fails".into()));
         }
-        self.hand_off(0, tip.into()).await.map(RebaseResult::Clean)
+        self.push_commit(0, tip.into()).await.map(RebaseResult::Clean)
     }
 
     async fn make_landing(
@@ -263,7 +301,7 @@ impl Merge for SimWorkspace {
         if revision.base_commit != tip {
             return Ok(None);
         }
-        let landing = self.hand_off(1, tip.into()).await?;
+        let landing = self.push_commit(1, tip.into()).await?;
         world().remote.trees.insert(landing.commit.clone(), revision.commit.clone());
         Ok(Some(landing))
     }

@@ -1,8 +1,8 @@
 //! Creating and revoking access tokens.
 
 use crate::{
-    AccessToken, Actor, ClusterEventKind, Counted, Grant, Outcome, Rejection, Reply, Role, State,
-    limits,
+    AccessToken, Actor, ClusterEventKind, Counted, Feature, Grant, Outcome, Rejection, Reply, Role,
+    State, limits,
 };
 
 impl State {
@@ -10,8 +10,8 @@ impl State {
         if self.live_token(&grant.name).is_some() || self.access_token(&grant.hash).is_some() {
             return Err(Rejection::TokenExists(grant.name));
         }
-        // Once there is a token, every caller needs one, so the first must be an operator's.
-        if self.access_tokens.is_empty() && grant.role != Role::Operator {
+        let needs_operator = !self.has(Feature::LocalAccount) && self.access_tokens.is_empty();
+        if needs_operator && grant.role != Role::Operator {
             return Err(Rejection::NoOperatorLeft);
         }
         self.seed_token(grant)
@@ -39,7 +39,9 @@ impl State {
         self.live_token(name).ok_or_else(|| Rejection::NoSuchToken(name.clone()))?;
         let stays =
             |t: &AccessToken| !t.revoked && t.grant.role == Role::Operator && t.grant.name != *name;
-        if !self.access_tokens().any(stays) {
+        // A caller without a token is a replica's own account, which no revocation locks out.
+        let is_account = self.has(Feature::LocalAccount) && self.actor.is_none();
+        if !is_account && !self.access_tokens().any(stays) {
             return Err(Rejection::NoOperatorLeft);
         }
         self.mark_revoked(name);

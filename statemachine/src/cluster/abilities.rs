@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use serde::{Deserialize, Serialize};
 
 use crate::format::v1;
-use crate::{Capability, Labels, State, StepKind, Task, Worker};
+use crate::{Capability, Feature, Labels, ProjectConfig, State, StepKind, Task, Worker};
 
 /// The capability of a rebase. Like those below, it depends on no setting. Admission works out the
 /// capabilities of agents and gates.
@@ -105,11 +105,28 @@ impl Worker {
     }
 }
 
+impl ProjectConfig {
+    /// Whether a gate has a check for secrets.
+    fn checks_secrets(&self) -> bool {
+        let mut needed = self.gates.iter().flat_map(|gate| gate.capabilities.iter());
+        needed.any(|it| matches!(it.as_str(), "builtin.secrets" | "preset.gitleaks"))
+    }
+}
+
 impl State {
     /// What a worker must have to be given the task's step. That includes the project's present
     /// labels, so that a new label also keeps the source of older tasks off a worker.
     pub fn needs_of_step(&self, task: &Task) -> Abilities {
-        self.with_present_labels(task, self.needs_by_own_config(task))
+        let mut needs = self.with_present_labels(task, self.needs_by_own_config(task));
+        let may_push = task.step().is_some_and(|step| step.kind != StepKind::Publish);
+        if may_push
+            && self.has(Feature::SecretsBeforePush)
+            && self.config_of_step(task).checks_secrets()
+        {
+            let own = needs.capabilities.iter().cloned();
+            needs.capabilities = own.chain([Capability::known("secrets_before_push")]).collect();
+        }
+        needs
     }
 
     /// What a worker must have to poll the task's pull request.
@@ -119,10 +136,7 @@ impl State {
 
     /// What the step needs according to the config that it will run under.
     pub(crate) fn needs_by_own_config(&self, task: &Task) -> Abilities {
-        let config = match task.adopts_when_claimed() {
-            true => self.projects[&task.key.project].current(),
-            false => self.config_of(task),
-        };
+        let config = self.config_of_step(task);
         let own = match task.step().map(|step| &step.kind) {
             Some(StepKind::Write | StepKind::Correct) => {
                 config.agent.as_ref().map(|agent| (&agent.labels, &agent.capabilities))
@@ -143,6 +157,14 @@ impl State {
                 Abilities { labels: &config.labels | labels, capabilities: capabilities.clone() }
             }
             None => Abilities { labels: config.labels.clone(), ..Abilities::default() },
+        }
+    }
+
+    /// The config that the task's step will run under.
+    fn config_of_step(&self, task: &Task) -> &ProjectConfig {
+        match task.adopts_when_claimed() {
+            true => self.projects[&task.key.project].current(),
+            false => self.config_of(task),
         }
     }
 

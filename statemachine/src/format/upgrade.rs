@@ -23,6 +23,13 @@ pub enum Feature {
     Capabilities,
     /// `Assign` also requires the labels that the project has gained since the task started.
     PresentLabelsCount,
+    /// An attempt that ends with an unknown cost counts as its config's assumed cost, at least.
+    AssumedCost,
+    /// The account that runs the replicas needs no access token, so a cluster's need not include an
+    /// operator's.
+    LocalAccount,
+    /// The steps of a project that checks for secrets go only to workers that do so before a push.
+    SecretsBeforePush,
 }
 
 impl Feature {
@@ -32,7 +39,10 @@ impl Feature {
             Self::SettingsAsApiBytes
             | Self::ReasonsAsData
             | Self::Capabilities
-            | Self::PresentLabelsCount => 2,
+            | Self::PresentLabelsCount
+            | Self::AssumedCost
+            | Self::LocalAccount
+            | Self::SecretsBeforePush => 2,
         }
     }
 }
@@ -83,6 +93,8 @@ impl State {
             *configs =
                 configs.iter().map(|(version, config)| (*version, config.migrated())).collect();
         }
+        // The index groups the queued steps by what they need, which a feature can change.
+        self.index = self.derive_index();
         // A new cluster passes the barrier before anything has happened in it. That is no upgrade.
         if self.journal.end().number > 0 {
             self.add_to_journal(ClusterEventKind::Upgraded(to));

@@ -97,8 +97,7 @@ impl Project {
         self.crashes.get(module).is_some_and(Crashes::stop_the_module)
     }
 
-    pub(crate) fn add_spend(&mut self, at: Timestamp, amount: Money) {
-        let total = [self.spent_on(at), amount].into_iter().sum();
+    pub(crate) fn set_spend(&mut self, at: Timestamp, total: Money) {
         self.spend_by_day.retain(|(day, _)| *day != at.day());
         if self.spend_by_day.len() == limits::DAYS_OF_SPEND {
             self.spend_by_day.remove(0);

@@ -57,6 +57,7 @@ impl State {
             cost: None,
             cost_is_partial: false,
             ending: None,
+            assumed_cost: None,
         });
         task.record(
             self.now,

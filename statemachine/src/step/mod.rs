@@ -4,6 +4,7 @@ mod assign;
 mod ready;
 mod report;
 mod rescue;
+mod spend;
 pub(crate) mod suspension;
 
 use std::fmt;
@@ -75,6 +76,9 @@ pub struct Attempt {
     pub cost_is_partial: bool,
     /// How it ended. It is absent while the attempt owns its step.
     pub ending: Option<Ending>,
+    /// The least that it counts as, since it has ended and its whole cost is unknown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assumed_cost: Option<Money>,
 }
 
 /// How an attempt ended. An accepted result is stored with its answer, which any retry of the

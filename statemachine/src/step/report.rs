@@ -1,8 +1,8 @@
-//! What workers report apart from verdicts: commits, failures and spend.
+//! What workers report apart from verdicts: commits and failures.
 
 use crate::{
-    Answer, AttemptId, BlockOrigin, Ending, Failure, Money, Outcome, Reason, Rejection, Reply,
-    Revision, State, Step, StepKind, StepState, Task, TaskEventKind, TaskKey, limits,
+    Answer, AttemptId, BlockOrigin, Ending, Failure, Outcome, Reason, Rejection, Reply, Revision,
+    State, Step, StepKind, StepState, Task, TaskEventKind, TaskKey, limits,
 };
 
 impl State {
@@ -148,32 +148,5 @@ impl State {
             }
         }
         self.store_result(task, attempt_id, Ending::Failure)
-    }
-
-    /// Records an attempt's cost. A superseded attempt may report too, since the money is spent
-    /// whether or not the work is accepted.
-    pub(crate) fn record_spend(
-        &mut self,
-        key: &TaskKey,
-        attempt_id: AttemptId,
-        total: Money,
-        partial: bool,
-    ) -> Outcome {
-        let (mut task, _) = self.reported_attempt(key, attempt_id, |_| true)?;
-        if let Some(attempt) = task.attempt_mut(attempt_id) {
-            let micros = total.micros.saturating_sub(attempt.cost.unwrap_or_default().micros);
-            // Reports may arrive out of order. One that is not partial is final, whenever it
-            // arrives.
-            attempt.cost_is_partial =
-                partial && (attempt.cost_is_partial || attempt.cost.is_none());
-            attempt.cost = attempt.cost.max(Some(total));
-            if micros > 0 {
-                let now = self.now;
-                self.project_mut(&key.project).add_spend(now, Money { micros });
-            }
-        }
-        self.enforce_ceilings(&mut task);
-        self.store(task);
-        Ok(Reply::Done)
     }
 }

@@ -256,15 +256,14 @@ impl Task {
         self.attempts.iter().rfind(|attempt| attempt.attempt_id == attempt_id)
     }
 
-    /// The sum of the costs that the task's attempts have reported.
+    /// The sum of what the task's attempts count as.
     pub fn spent(&self) -> Money {
-        self.attempts.iter().filter_map(|attempt| attempt.cost).sum()
+        self.attempts.iter().filter_map(Attempt::counted_cost).sum()
     }
 
-    /// Whether an agent's run ended without saying what it cost, so that `spent` is a lower bound.
+    /// Whether an agent's run ended without saying what it cost, so that `spent` is an estimate.
     pub fn spent_unknown(&self) -> bool {
-        let is_open = |a: &Attempt| a.cost_is_partial || a.step.is_dev() && a.cost.is_none();
-        self.attempts.iter().any(|attempt| attempt.ending.is_some() && is_open(attempt))
+        self.attempts.iter().any(Attempt::has_unknown_cost)
     }
 
     /// The time of the task's last event.

@@ -16,7 +16,7 @@ impl State {
     pub(crate) fn release_step(&mut self, task: &mut Task) -> Option<RegistryEntry> {
         self.gate_states.remove(&task.key);
         let attempt_id = task.running()?;
-        task.attempt_mut(attempt_id)?.ending = Some(Ending::Superseded);
+        self.change_attempt(task, attempt_id, |attempt| attempt.ending = Some(Ending::Superseded));
         let running = self.registry.remove(&attempt_id)?;
         self.change_worker(&running.worker, |state| {
             state.index.update_running(Change::Remove, attempt_id, &running);

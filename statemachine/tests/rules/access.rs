@@ -11,8 +11,8 @@ fn live(story: &Story) -> Vec<String> {
 }
 
 #[test]
-fn a_cluster_that_has_tokens_always_has_an_operator() {
-    let mut story = Story::new();
+fn a_cluster_of_format_1_that_has_tokens_always_has_an_operator() {
+    let mut story = Story::in_format(1);
     let create = |name, role, secret| ClientCommand::CreateToken(grant(name, role, secret));
 
     assert_eq!(story.request(create("w1", Role::Worker, 1)), Err(Rejection::NoOperatorLeft));
@@ -28,6 +28,20 @@ fn a_cluster_that_has_tokens_always_has_an_operator() {
     );
 
     assert_eq!(live(&story), ["w1 1", "ada 2"]);
+}
+
+#[test]
+fn the_first_token_may_have_any_role_and_only_the_account_may_revoke_the_last_operator() {
+    let mut story = Story::new();
+    for grant in [grant("metrics", Role::Viewer, 1), grant("ada", Role::Operator, 2)] {
+        story.request(ClientCommand::CreateToken(grant)).unwrap();
+    }
+    let request = ClientCommand::RevokeToken { name: id("ada") };
+
+    assert_eq!(story.request(request.clone()), Err(Rejection::NoOperatorLeft));
+    story.run(Command::Client { id: id("own"), by: None, request }).unwrap();
+
+    assert_eq!(live(&story), ["metrics 1"]);
 }
 
 #[test]

@@ -19,6 +19,7 @@ mod rescue;
 mod retention;
 mod reviewers;
 mod search;
+mod spend;
 mod story;
 mod suspensions;
 mod tasks;

@@ -8,8 +8,8 @@ use crate::harness::*;
 
 #[test]
 fn the_demo_prints_every_step_and_cleans_up() {
-    let folder = tempfile::tempdir().unwrap();
-    let told = Output::of(gateraft(folder.path()).arg("demo").env("TMPDIR", folder.path())).ok();
+    let (folder, home) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let told = Output::of(gateraft(home.path()).arg("demo").env("TMPDIR", folder.path())).ok();
 
     let mut rest = told.as_str();
     for line in [
@@ -29,13 +29,15 @@ fn the_demo_prints_every_step_and_cleans_up() {
             .unwrap_or_else(|| panic!("no {line:?} in its place in:\n{told}"))
             .1;
     }
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    for left_empty in [folder.path(), &home.path().join(".local/state/gateraft/tokens")] {
+        assert_eq!(fs::read_dir(left_empty).unwrap().count(), 0);
+    }
 }
 
 #[test]
 fn a_kept_demo_serves_its_page_and_can_merge_until_it_is_stopped() {
     let (folder, logs) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let mut command = gateraft(folder.path());
+    let mut command = gateraft(logs.path());
     command.args(["demo", "--keep"]).env("TMPDIR", folder.path());
     let mut demo = Process::spawn(&mut command, logs.path().join("demo.log"));
     let rest_of_line = |start: &str| {
@@ -46,7 +48,7 @@ fn a_kept_demo_serves_its_page_and_can_merge_until_it_is_stopped() {
         Output::of(gateraft(logs.path()).args(args).args(["--endpoints", &endpoints]))
     };
 
-    let (status, board) = get(&rest_of_line("The page is at http://"), "/projects/shop").unwrap();
+    let (status, board) = get_signed_in(&rest_of_line("The page is at "), "/projects/shop");
     assert!(status == 200 && board.contains("Add a discount function"), "{board}");
     run(&["task", "merge", "shop", "discount"]).ok();
     assert!(run(&["task", "wait", "shop", "coupons"]).ok().contains("awaiting_user"));
@@ -104,8 +106,9 @@ fn init_and_dev_gate_a_branch_of_an_ordinary_checkout_and_leave_its_files_alone(
     run(&["task", "wait", "my-shop", id.trim()]).ok();
 
     assert_eq!(look(), before);
-    let page = dev.log().split_once("http://").unwrap().1.lines().next().unwrap().to_owned();
-    assert!(get(&page, "/projects/my-shop").unwrap().1.contains("My change"));
+    let page =
+        dev.log().split_once("The page is at ").unwrap().1.lines().next().unwrap().to_owned();
+    assert!(get_signed_in(&page, "/projects/my-shop").1.contains("My change"));
     assert_eq!(
         git(&top, &["rev-parse", &format!("gateraft/{}", id.trim())]),
         git(&top, &["rev-parse", "feature"])

@@ -244,14 +244,17 @@ fn an_operator_who_has_lost_every_token_gets_back_in_through_a_replica() {
 }
 
 #[test]
-fn a_cluster_on_loopback_is_open_until_its_first_token_even_after_a_restart_without_a_quorum() {
-    let mut cluster = Cluster::start(3);
+fn an_insecure_cluster_is_open_until_its_first_token_even_after_a_restart_without_a_quorum() {
+    let mut cluster = Cluster::prepare(3, ENDLESS_LEASE);
+    cluster.replicas().iter().for_each(|name| cluster.start_replica_with(name, &["--insecure"]));
+    cluster.leader();
+    cluster.run(&["token", "create", "eve", "--role", "viewer"]).refused_with("operator");
     cluster.run(&["token", "create", "ada", "--role", "operator", "--out", "ada"]).ok();
     cluster.run(&["token", "list"]).refused_with("needs a token");
     until("n1 to store its tokens", || cluster.path("n1/snapshot").exists());
 
     cluster.replicas().iter().for_each(|name| cluster.kill(name));
-    cluster.start_replica("n1");
+    cluster.start_replica_with("n1", &["--insecure"]);
 
     until("n1 to answer", || cluster.run(&["cluster", "status", "--credentials", "ada"]).code == 0);
     cluster.run(&["cluster", "status"]).refused_with("needs a token");

@@ -6,6 +6,7 @@ mod backups;
 mod disks;
 mod events;
 mod leader_crash;
+mod local_token;
 mod membership;
 mod monitoring;
 mod overload;

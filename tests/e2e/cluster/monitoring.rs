@@ -32,9 +32,15 @@ fn probes_and_metrics_follow_the_quorum_and_json_logs_name_task_and_attempt() {
     until("the metrics to show the wait", || waiting.iter().all(|line| shows(line)));
     cluster.spawn_worker("w1", &["--log-format", "json"], &[]);
     cluster.settles_at("t1", "awaiting_user");
-    until("the metrics to show the task", || {
-        shows(r#"tasks{project="shop",status="awaiting_user"} 1"#)
-    });
+    until("the metrics to show the task", || shows(r#"tasks{status="awaiting_user"} 1"#));
+    let token = cluster.run(&["token", "create", "prometheus", "--role", "viewer"]).ok();
+    let scrape = |token: &str| {
+        get_with(&http.address, "/metrics", &format!("Authorization: Bearer {token}\r\n")).unwrap()
+    };
+    let (public, full) = (get(&http.address, "/metrics").unwrap().1, scrape(token.trim()).1);
+    assert!(!public.contains("shop") && !public.contains("spent"), "{public}");
+    assert!(full.contains(r#"tasks{project="shop",status="awaiting_user"} 1"#), "{full}");
+    assert!(full.contains(r#"spent_today_micros{project="shop"} 0"#) && scrape("a-guess").0 == 401);
     cluster.kill("n2");
     until("it to be unready", || code("/readyz") == Some(503) && shows("is_leader 0"));
 

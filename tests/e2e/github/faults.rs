@@ -60,7 +60,7 @@ fn three_dependent_tasks_land_through_lost_replies_an_outage_a_rate_limit_and_ki
     );
     assert_eq!(shop.cluster.notes(), ["agent a", "agent b", "agent c", "agent c"]);
     let body = shop.pull(3).body;
-    for part in ["Add c, please", "| `secops` | Approved |", "<code>qa</code> asked for", "$0.50"] {
+    for part in ["Add c, please", "| `secops` | Approved |", "qa asked for changes", "$0.50"] {
         assert!(body.contains(part), "{part}: {body}");
     }
     assert!(body.contains("cc @\u{200b}ada, fixes #\u{200b}7"), "{body}");

@@ -57,7 +57,8 @@ fn a_fork_runs_only_with_the_flag_and_its_author_makes_the_corrections() {
 
     submit(&shop, "t1", &["--pr", "1", "--allow-fork"]);
     shop.cluster.settles_at("t1", "changes_requested");
-    until("the findings", || shop.pull(1).body.contains("It is broken."));
+    until("the correction", || shop.pull(1).body.contains("qa asked for changes"));
+    assert!(!shop.pull(1).body.contains("It is broken."), "a command's output is in the body");
     assert!(shop.statuses_of(&flawed).contains(&"gateraft/qa failure".into()));
 
     let mended = push_to_fork("main", ("fix", ""));

@@ -22,7 +22,7 @@ fn some_file_holds(folder: &Path, text: &str) -> bool {
 }
 
 #[test]
-fn a_failing_test_and_a_secret_are_each_returned_and_corrected() {
+fn a_secret_is_corrected_before_the_push_and_a_failing_test_after_it() {
     let mut cluster = Cluster::start(3);
     cluster.start_worker("w1", 1);
     cluster.start_worker("w2", 1);
@@ -38,6 +38,7 @@ fn a_failing_test_and_a_secret_are_each_returned_and_corrected() {
                 else
                     echo 5 > sum
                     printf 'debug=0\ntoken=ghp_%s%s\n' {SECRET_HALF} {SECRET_HALF} > settings
+                    cat settings
                     git add settings && git commit --quiet --message 'The agent commits by itself'
                 fi
                 echo '{{"cost_usd": 0.25}}' > "$GATERAFT_REPORT"'''
@@ -57,20 +58,11 @@ fn a_failing_test_and_a_secret_are_each_returned_and_corrected() {
     cluster.submit("t1", &["--prompt", "Add 2 and 2."]);
     let task = cluster.settles_at("t1", "awaiting_user");
 
-    let expected = [
-        "qa changes_requested",
-        "qa approved",
-        "secops changes_requested",
-        "qa approved",
-        "secops approved",
-    ];
-    assert_eq!(verdicts(&task), expected);
+    assert_eq!(verdicts(&task), ["qa changes_requested", "qa approved", "secops approved"]);
     let commit = task["commit"].as_str().unwrap();
-    assert_eq!([&task["verdicts"][3]["commit"], &task["verdicts"][4]["commit"]], [commit, commit]);
-    let finding = &task["verdicts"][2]["findings"][0];
-    assert_eq!(
-        [&finding["check"], &finding["file"], &finding["line"]],
-        [&json!("secrets"), &json!("settings"), &json!(2)]
+    assert_eq!([&task["verdicts"][1]["commit"], &task["verdicts"][2]["commit"]], [commit, commit]);
+    assert!(
+        fs::read_to_string(cluster.path("prompt-4.75")).unwrap().contains("[secrets] settings:2")
     );
     assert_eq!((&task["spent_micros"], &task["spent_unknown"]), (&json!(750_000), &json!(false)));
     assert!(fs::read_to_string(cluster.path("prompt-4.5")).unwrap().contains("Add 2 and 2."));

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import time
@@ -49,6 +50,7 @@ class Cluster:
         self.http = dict(zip(NAMES, addresses[len(NAMES) :]))
         self.env = {**ENVIRONMENT, "GATERAFT_ENDPOINTS": ",".join(self.grpc.values())}
         self.env["TEST_FOLDER"] = str(folder)
+        self.env["XDG_STATE_HOME"] = str(folder / "state")
         self.git("init", "--bare", "--initial-branch=main", "shop.git")
         self.git("init", "--initial-branch=main", ".")
         self.push("main", "README", "A shop.\n")
@@ -68,19 +70,27 @@ class Cluster:
         flags = ["--name", "w1", "--work-dir", "w1", "--pass-env", "TEST_FOLDER", *flags]
         self.spawn("w1", BINARY, "worker", *flags)
 
-    def spawn(self, name, *command):
+    def sign_in_address(self, name):
+        log = self.folder / f"{name}.log"
+        return eventually(lambda: re.search(r"http://\S+/sign-in\?token=\w+", log.read_text()))[0]
+
+    def with_token(self, name, role):
+        token = self.run("token", "create", name, "--role", role)["token"]
+        return {**self.env, "GATERAFT_TOKEN": token}
+
+    def spawn(self, name, *command, env=None):
         with open(self.folder / f"{name}.log", "w") as log:
             self.processes[name] = subprocess.Popen(
-                command, cwd=self.folder, env=self.env, stdout=log, stderr=log
+                command, cwd=self.folder, env=env or self.env, stdout=log, stderr=log
             )
 
     def kill(self, name):
         self.processes[name].kill()
         self.processes[name].wait()
 
-    def execute(self, *command):
+    def execute(self, *command, env=None):
         options = {"capture_output": True, "text": True, "timeout": 180}
-        return subprocess.run(command, cwd=self.folder, env=self.env, check=False, **options)
+        return subprocess.run(command, cwd=self.folder, env=env or self.env, check=False, **options)
 
     def call(self, *args):
         return self.execute(BINARY, "--json", *args)

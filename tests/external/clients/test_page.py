@@ -21,7 +21,6 @@ echo "working on $GATERAFT_TASK"; head -n 1 "$GATERAFT_PROMPT_FILE"
 while test -e "$TEST_FOLDER/hold"; do sleep 0.1; done
 echo "released"; echo '{"cost_usd": 0.75}' > "$GATERAFT_REPORT"
 cat "$GATERAFT_PROMPT_FILE" > "$GATERAFT_TASK.md"; date +%N >> "$GATERAFT_TASK.md"
-case $GATERAFT_TASK in leak*) printf '#\\nKEY=sk_%s_%s\\n' live 0000madeUpForTheTest0000 > keys.sh; esac
 """
 GATES = """
 [[gate]]
@@ -60,8 +59,11 @@ def page(browser):
 
 
 @pytest.fixture
-def shop(cluster):
+def shop(cluster, page):
     cluster.start()
+    for name in NAMES:
+        page.goto(cluster.sign_in_address(name))
+        expect(page.locator("h1")).not_to_have_text("Sign in")
     cluster.apply(CONFIG)
     cluster.start_worker()
     cluster.url = f"http://{cluster.http[cluster.follower()]}"
@@ -189,9 +191,12 @@ def test_a_request_is_denied_and_the_next_allowed(shop, page):
 
 
 def test_text_stays_text_and_every_page_fits_a_phone_in_light_and_dark(shop, page):
-    for task in ["leak", "flawed"]:
-        shop.submit(task, f"{HOSTILE} {'x' * 100}")
-        shop.await_status(task, "blocked")
+    shop.submit("flawed", f"{HOSTILE} {'x' * 100}")
+    shop.await_status("flawed", "blocked")
+    shop.apply(f"max_gate_corrections = 0\n{GATES}")
+    shop.push("leak", "keys.sh", "#\nKEY=sk_" + "live_q7Zr2Lx9KdW4mT8vB3nH6yJ1\n")
+    shop.run("task", "submit", "shop", "--id", "leak", "--title", HOSTILE, "--branch", "leak")
+    shop.await_status("leak", "blocked")
     task = f"{shop.url}/projects/shop/tasks"
     page.goto(f"{task}/flawed")
     for place in ["h1", "#verdicts", "#changes", ".log"]:

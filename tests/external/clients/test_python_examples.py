@@ -39,8 +39,10 @@ def test_they_pass_mypy(examples):
 def test_a_task_is_corrected_and_approved_through_the_loss_of_the_leader(cluster, examples):
     cluster.start()
     cluster.apply(CONFIG)
-    cluster.spawn("py1", sys.executable, examples / "worker.py", "py1")
-    cluster.spawn("client", sys.executable, examples / "client.py", "shop", "vat", "Add VAT")
+    worker, person = cluster.with_token("py1", "worker"), cluster.with_token("me", "operator")
+    client = [sys.executable, examples / "client.py"]
+    cluster.spawn("py1", sys.executable, examples / "worker.py", "py1", env=worker)
+    cluster.spawn("client", *client, "shop", "vat", "Add VAT", env=person)
     try:
         eventually((cluster.folder / "scanning").exists)
         cluster.kill(cluster.leader())
@@ -58,7 +60,7 @@ def test_a_task_is_corrected_and_approved_through_the_loss_of_the_leader(cluster
 
     cluster.push("mine", "change", "By a person.\n")
     flags = ["shop", "mine", "My change", "--branch", "mine"]
-    assert cluster.execute(sys.executable, examples / "client.py", *flags).returncode == 0
+    assert cluster.execute(*client, *flags, env=person).returncode == 0
     assert cluster.task("mine")["commit"] == cluster.git("rev-parse", "HEAD")
 
     # This worker made the commit and makes no diffs, so the next one is asked.
@@ -69,7 +71,7 @@ def test_a_task_is_corrected_and_approved_through_the_loss_of_the_leader(cluster
 
     cluster.apply("[[gate]]\nname = 'qa'\ncheck = [{ name = 'tests', run = 'false' }]")
     flags[1] = "refused"
-    assert cluster.execute(sys.executable, examples / "client.py", *flags).returncode == 3
+    assert cluster.execute(*client, *flags, env=person).returncode == 3
 
     cluster.run("worker", "drain", "py1")
     assert cluster.processes["py1"].wait(60) == 0

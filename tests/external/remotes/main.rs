@@ -276,11 +276,15 @@ fn an_agent_can_start_to_use_lfs_but_cannot_hide_a_secret_in_it() {
     );
     cluster.submit("t1", &[]);
 
-    let task = cluster.settles_at("t1", "blocked");
-    let finding = &task["verdicts"][0]["findings"][0];
-    assert!(finding["file"] == "keys.bin" && finding["line"] == 2, "{task:#}");
-    let blob = format!("{}:keys.bin", task["commit"].as_str().unwrap());
-    assert!(cluster.repo.git(&["show", &blob]).contains("oid sha256:"));
+    cluster.blocks("t1", "agent", "keys.bin:2: this line adds");
+    assert!(!cluster.path("shop.git/lfs").exists());
+
+    let agent = "git lfs track '*.bin'; echo data > keys.bin";
+    cluster.apply_remote("shop", "shop.git", "", agent, "builtin = 'secrets'");
+    cluster.submit("t2", &[]);
+    cluster.settles_at("t2", "awaiting_user");
+    assert!(cluster.repo.git(&["show", "gateraft/t2:keys.bin"]).contains("oid sha256:"));
+    assert!(cluster.path("shop.git/lfs").exists());
 }
 
 #[test]

@@ -6,6 +6,7 @@ use crate::*;
 
 const REQUEST: &str = r#"{"verdict": "changes_requested", "findings": [{"message": "Say hello.", "file": "a.txt", "line": 1}]}"#;
 const APPROVAL: &str = r#"{"verdict": "approved", "findings": []}"#;
+const CODEX: &str = "preset = 'codex'\nprice = { input = 1, output = 10 }";
 const AIDER: &str = "preset = 'aider'\nmodel = 'openai/gpt-4o'";
 
 #[test]
@@ -60,7 +61,7 @@ fn a_refused_key_fails_aider_though_it_exits_with_0_and_codex() {
         json!([{ "status": 401, "message": format!("Incorrect API key {KEY}") }]),
     );
 
-    for (id, agent) in [("aider", AIDER), ("codex", "preset = 'codex'")] {
+    for (id, agent) in [("aider", AIDER), ("codex", CODEX)] {
         cluster.apply_check(&format!("[agent]\n{agent}"), "run = 'true'");
         cluster.submit(id, &[]);
 
@@ -99,16 +100,30 @@ fn codex_waits_out_a_rate_limit_and_writes_and_reviews_as_in_its_example() {
 #[test]
 fn codex_is_stopped_at_its_iterations() {
     let (cluster, _model) = Cluster::with_model(json!([{ "shell": "sleep 0.2" }]));
-    cluster.apply_check("agent = { preset = 'codex', max_iterations = 3 }", "run = 'true'");
+    cluster.apply_check(&format!("[agent]\n{CODEX}\nmax_iterations = 3"), "run = 'true'");
 
     cluster.submit("t1", &[]);
 
     assert_eq!(cluster.blocks("t1", "agent", "max_iterations of 3")["spent_unknown"], true);
 }
 
+#[test]
+fn codex_is_stopped_within_a_run_once_its_calls_have_used_up_the_budget() {
+    let (cluster, _model) = Cluster::with_model(json!([{ "shell": "sleep 0.2" }]));
+    // Each call costs $0.002, and the model would never stop.
+    let budget = "task_budget_usd = 0.007\nassumed_cost_usd = 0";
+    cluster.apply_check(&format!("{budget}\n[agent]\n{CODEX}"), "run = 'true'");
+
+    cluster.submit("t1", &[]);
+
+    let task = cluster.blocks("t1", "budget", "the agent was stopped");
+    let (spent, calls) = (task["spent_micros"].as_u64().unwrap(), cluster.requests().len());
+    assert!((8_000..=12_000).contains(&spent) && calls <= 7, "{calls} calls: {task:#}");
+}
+
 /// Has Codex run one command, and returns the file `seen` of its change.
 fn seen_by_codex(cluster: &Cluster, settings: &str) -> String {
-    cluster.apply_check(&format!("[agent]\npreset = 'codex'\n{settings}"), "run = 'true'");
+    cluster.apply_check(&format!("[agent]\n{CODEX}\n{settings}"), "run = 'true'");
     cluster.submit("t1", &[]);
     cluster.settles_at("t1", "awaiting_user");
     assert_eq!((cluster.requests().len(), &*cluster.refused_hosts()), (2, ""));

@@ -124,7 +124,7 @@ pub(crate) async fn run(
     };
     let run = final_result(workspace, conclusion, stop_cause, &ran, is_plain);
     if !run.cost_is_known && !is_plain && tool.price.is_none() {
-        workspace.note("the cost is unknown; an agent that reports only tokens needs a `price`");
+        workspace.note("an agent that reports only tokens needs a `price`");
     }
     Ok(run)
 }
@@ -165,9 +165,11 @@ fn final_result(
     is_plain: bool,
 ) -> AgentRun {
     // The cost that a `run` agent has reported counts, even if the agent was stopped.
-    let cost_is_known = conclusion
-        .as_ref()
-        .is_some_and(|run| run.cost_is_known && (is_plain || stop_cause.is_none()));
+    let cost_is_known = match &conclusion {
+        Some(run) => run.cost_is_known && (is_plain || stop_cause.is_none()),
+        // The shell could not start the program, which has therefore cost nothing.
+        None => matches!(ran.exit, Exit::Status(126 | 127)),
+    };
     let end = match (stop_cause, conclusion) {
         (Some(StopCause::Budget), _) => AgentEnd::OverBudget,
         (Some(StopCause::Iterations(cap)), _) => out_of_iterations(cap),

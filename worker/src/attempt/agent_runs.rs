@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use gateraft_proto::money;
 use gateraft_proto::report_limits::REASON_BYTES;
 use gateraft_proto::v1::*;
 use tokio::sync::watch;
@@ -121,12 +122,23 @@ impl<'a> AgentRuns<'a> {
             run = workspace.run_agent(job, self) => run,
             never = reporting => { let never: Infallible = never; match never {} }
         };
+        if !run.cost_is_known {
+            self.assume_cost(workspace);
+        }
         self.spend.send_modify(|spend| {
             (spend.earlier_runs, spend.has_gap) =
                 (spend.total, spend.has_gap || !run.cost_is_known);
         });
         self.close_wait().await?;
         Ok(run.end)
+    }
+
+    /// Counts the run that has just ended as the assumed cost, unless it has reported more.
+    fn assume_cost(&self, workspace: &mut dyn Workspace) {
+        let assumed = self.attempt.assignment.assumed_cost_micros;
+        self.note_cost(assumed);
+        let assumed = money::usd(assumed);
+        workspace.note(&format!("the run's cost is unknown, so it counts as at least {assumed}"));
     }
 
     fn open_wait(&self, job: AgentJob) -> Option<WaitRef> {

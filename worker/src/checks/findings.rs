@@ -38,6 +38,23 @@ pub(crate) fn plain(check: &str, message: String) -> Finding {
     Finding { check: check.into(), message, ..Finding::default() }
 }
 
+/// Hides the secrets in each text of the findings.
+pub(crate) fn mask(findings: &mut [Finding], mask: impl Fn(&str) -> String) {
+    for Finding { message, file, rule, .. } in findings {
+        [message].into_iter().chain(file).chain(rule).for_each(|text| *text = mask(text));
+    }
+}
+
+/// The findings as an agent or a person reads them, as many as a verdict would hold.
+pub(crate) fn describe(findings: Vec<Finding>) -> String {
+    let describe = |Finding { check, message, file, line, .. }: Finding| {
+        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+        let place = file.map(|file| format!("{file}{line}: ")).unwrap_or_default();
+        format!("[{check}] {place}{message}")
+    };
+    Vec::from_iter(fit(vec![findings]).into_iter().map(describe)).join("\n")
+}
+
 /// Cuts the findings down to what a verdict can hold. Each check that has any gets an equal share,
 /// so that none can crowd out another.
 pub(crate) fn fit(mut by_check: Vec<Vec<Finding>>) -> Vec<Finding> {

@@ -1,9 +1,12 @@
 //! The checks of a gate. [`kind_of`] is the one place that tells their kinds apart.
 
+mod additions;
+pub(crate) mod before_push;
 pub(crate) mod builtin;
 mod clean_copy;
 mod command;
 pub(crate) mod findings;
+pub(crate) mod passed_values;
 pub(crate) mod reports;
 pub(crate) mod review;
 pub(crate) mod scan;

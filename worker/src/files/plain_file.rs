@@ -9,14 +9,20 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-/// Reads a plain file of at most `limit` bytes. `None` if there is no such file.
-pub(crate) fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+/// Opens a plain file to read it. `None` if there is no such file.
+pub(crate) fn open(path: &Path) -> Result<Option<File>> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = match rustix::fs::open(path, flags, Mode::empty()) {
         Err(Errno::NOENT) => return Ok(None),
         opened => File::from(opened.context("it is not a plain file")?),
     };
     ensure!(file.metadata()?.is_file(), "it is not a plain file");
+    Ok(Some(file))
+}
+
+/// Reads a plain file of at most `limit` bytes. `None` if there is no such file.
+pub(crate) fn read(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    let Some(file) = open(path)? else { return Ok(None) };
     let mut bytes = Vec::new();
     file.take(limit + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= limit, "it is over the limit of {} MiB", limit >> 20);

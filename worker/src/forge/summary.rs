@@ -1,8 +1,9 @@
 //! What a pull request says of its task: a section of its body, and a status for each gate.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use gateraft_proto::v1::{Decision, Finding, PullRequestOrder, Summary, Verdict};
+use gateraft_proto::v1::{Decision, PullRequestOrder, Summary, TaskRef, Verdict};
 use gateraft_proto::{money, short};
 use regex::Regex;
 
@@ -17,7 +18,8 @@ const END: &str = "<!-- /gateraft -->";
 const TASK_BYTES: usize = 8 * 1024;
 const CORRECTIONS_BYTES: usize = 12 * 1024;
 const NOTES_BYTES: usize = 6 * 1024;
-const CORRECTION_BYTES: usize = 3 * 1024;
+/// How many corrections are listed.
+const CORRECTIONS: usize = 20;
 
 pub(super) fn statuses(order: &PullRequestOrder, commit: &str) -> Vec<CommitStatus> {
     let Some(summary) = &order.summary else { return Vec::new() };
@@ -59,7 +61,7 @@ fn section(order: &PullRequestOrder, commit: &str) -> String {
         |gate: &String| format!("\n| `{gate}` | {} |", describe(verdict_on(summary, gate, commit)));
     let rows: String = summary.gates.iter().map(row).collect();
     parts.push(format!("| Gate | Verdict on {} |\n|---|---|{rows}", short(commit)));
-    parts.extend(corrections(summary));
+    parts.push(corrections(task, summary));
     if !summary.notes.is_empty() {
         let notes = quote(&summary.notes.join("\n\n"), NOTES_BYTES);
         parts.push(folded("What people have asked for", &notes));
@@ -70,29 +72,28 @@ fn section(order: &PullRequestOrder, commit: &str) -> String {
     parts.join("\n\n")
 }
 
-/// The newest corrections that fit, oldest first, under a heading.
-fn corrections(summary: &Summary) -> Vec<String> {
+/// The newest corrections, oldest first, under a heading. They name checks, and quote no finding,
+/// since a command's output can hold a secret in any form.
+fn corrections(task: &TaskRef, summary: &Summary) -> String {
     let all: Vec<_> =
         summary.verdicts.iter().filter(|v| v.decision() != Decision::Approved).collect();
-    let one = |verdict: &&Verdict| {
-        let findings: Vec<_> = verdict.findings.iter().map(describe_finding).collect();
-        let title = format!(
-            "<code>{}</code> asked for changes to {}",
-            verdict.gate,
-            short(&verdict.commit)
-        );
-        folded(&title, &quote(&findings.join("\n\n"), CORRECTION_BYTES))
+    let heading = match all.len() {
+        0 => return "No gate has asked for a correction.".into(),
+        1..=CORRECTIONS => "**Corrections**".into(),
+        _ => format!("**The last {CORRECTIONS} corrections**"),
     };
-    let mut room = CORRECTIONS_BYTES;
-    let fits = |text: &String| room.checked_sub(text.len()).inspect(|left| room = *left).is_some();
-    let mut shown: Vec<_> = all.iter().rev().map(one).take_while(fits).collect();
-    shown.push(match shown.len() {
-        0 => "No gate has asked for a correction.".into(),
-        count if count < all.len() => format!("**The last {count} corrections**"),
-        _ => "**Corrections**".into(),
-    });
-    shown.reverse();
-    shown
+    let line = |verdict: &&Verdict| {
+        let checks = BTreeSet::from_iter(verdict.findings.iter().map(|finding| &*finding.check));
+        let checks = Vec::from_iter(checks).join(", ");
+        format!("{} asked for changes to {}: {checks}", verdict.gate, short(&verdict.commit))
+    };
+    let lines = Vec::from_iter(all[all.len().saturating_sub(CORRECTIONS)..].iter().map(line));
+    format!(
+        "{heading}\n\n{}\n\n`gateraft task show {} {}` has the findings.",
+        quote(&lines.join("\n"), CORRECTIONS_BYTES),
+        task.project,
+        task.id
+    )
 }
 
 fn verdict_on<'a>(summary: &'a Summary, gate: &str, commit: &str) -> Option<&'a Verdict> {
@@ -107,13 +108,6 @@ fn describe(verdict: Option<&Verdict>) -> String {
         Some((Decision::Approved, skipped)) => format!("Approved; checks skipped: {skipped}"),
         Some(_) => "Changes requested".into(),
     }
-}
-
-fn describe_finding(Finding { check, message, file, line, rule, .. }: &Finding) -> String {
-    let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-    let place = file.as_ref().map(|file| format!("{file}{line}: ")).unwrap_or_default();
-    let rule = rule.as_ref().map(|rule| format!("({rule}) ")).unwrap_or_default();
-    format!("[{check}] {place}{rule}{message}")
 }
 
 fn folded(title: &str, content: &str) -> String {
@@ -135,12 +129,13 @@ fn quote(text: &str, max_bytes: usize) -> String {
 
 #[cfg(test)]
 mod tests {
-    use gateraft_proto::v1::TaskRef;
+    use gateraft_proto::v1::Finding;
 
     use super::*;
 
     fn order(text: &str, corrections: usize) -> PullRequestOrder {
-        let finding = Finding { check: text.into(), message: text.into(), ..Default::default() };
+        let finding =
+            Finding { check: text.into(), message: "printed".into(), ..Default::default() };
         let verdict = Verdict {
             gate: "qa".into(),
             decision: Decision::ChangesRequested.into(),
@@ -172,6 +167,7 @@ mod tests {
         assert!(!live.is_match(&written), "{written}");
         assert_eq!(written.matches("```").count(), 6, "{written}");
         assert!(written.replace('\u{200b}', "").contains("cc @ada @acme/team @bo; fixes #1"));
+        assert!(!written.contains("printed"));
         assert_eq!(body(&written, &order(&text, 1), "a"), written);
     }
 
@@ -189,6 +185,6 @@ mod tests {
     fn the_largest_section_leaves_half_of_the_body_free() {
         let written = body("", &order(&"@a é ".repeat(20_000), 64), "a");
         assert!(written.len() < 65_536 / 2, "{}", written.len());
-        assert!(written.contains("**The last 3 corrections**"));
+        assert!(written.contains("**The last 20 corrections**"));
     }
 }

@@ -5,6 +5,7 @@ use gateraft_proto::v1::{Revision, TaskRef};
 
 use super::clone::ProjectClone;
 use crate::process::script::Variables;
+use crate::secrets::mask;
 
 /// Who wrote a commit, and what it says.
 pub(crate) struct CommitMeta {
@@ -42,7 +43,7 @@ pub(crate) fn bot(name: &str) -> Variables {
 
 impl CommitMeta {
     pub fn of_task(author: &str, task: &TaskRef, title: &str, body: &str) -> Self {
-        let subject = title.split_whitespace().collect::<Vec<_>>().join(" ");
+        let subject = mask(title).split_whitespace().collect::<Vec<_>>().join(" ");
         let body = if body.is_empty() { String::new() } else { format!("{body}\n\n") };
         let message = format!("{subject}\n\n{body}Gateraft-Task: {task}\n");
         Self { identity: bot(author), message }

@@ -31,8 +31,10 @@ pub trait Develop {
     /// As [`Workspace::check_out`], for the revision merged with the tip of the base. Any conflicts
     /// are marked in the files.
     async fn check_out_on_base(&mut self, revision: &Revision) -> Result<()>;
-    /// Commits the agent's work and pushes it to the attempt's ref.
+    /// Commits the agent's work, and checks it for secrets.
     async fn commit(&mut self, step: &DevStep) -> Result<AgentWork>;
+    /// Pushes that commit to the attempt's ref.
+    async fn hand_off(&mut self, revision: &Revision) -> Result<()>;
 }
 
 /// What a gate needs to run its checks.
@@ -40,6 +42,8 @@ pub trait Develop {
 pub trait RunChecks {
     /// Every path that the revision adds, alters or removes.
     async fn changed_paths(&mut self, revision: &Revision) -> Result<Vec<String>>;
+    /// What the project's secret checks find in the revision's commits and their messages.
+    async fn secrets_in_history(&mut self, revision: &Revision) -> Result<Vec<Finding>>;
     /// Runs a check of any kind but a reviewer. The check approves if it has no finding.
     async fn run_check(&mut self, gate: &str, check: &Check) -> Result<Vec<Finding>>;
 }
@@ -47,8 +51,9 @@ pub trait RunChecks {
 /// Reading and moving branches other than the base: a task's own, or that of a pull request.
 #[async_trait]
 pub trait Branches {
-    /// Copies the branch's tip to the attempt's ref on the remote. The revision's base commit is the
-    /// merge-base with the base branch, or the newest of `merged` that the branch holds beyond that.
+    /// Copies the branch's tip to the attempt's ref on the remote, unless it holds a secret. The
+    /// revision's base commit is the merge-base with the base branch, or the newest of `merged` that
+    /// the branch holds beyond that.
     async fn pin(&mut self, branch: &str, merged: &[String]) -> Result<Revision>;
     /// The commit that the branch is at. `None` if the repository has no such branch.
     async fn branch_tip(&mut self, branch: &str) -> Result<Option<String>>;
@@ -83,6 +88,8 @@ pub trait Merge {
 /// What a dev agent that finished has left in the worktree.
 pub enum AgentWork {
     Committed(Revision),
+    /// The findings of the secrets that it holds, which the agent can remove.
+    Secret(String),
     /// Why it cannot go to the gates, such as that nothing has changed.
     Unusable(String),
 }
@@ -92,6 +99,11 @@ pub enum RebaseResult {
     /// The base has all of the change already, so the revision is the base's tip.
     Empty(Revision),
     Conflict(String),
+    /// On the tip the change would hold a secret, so it stays where it was.
+    Secret {
+        unmoved: Revision,
+        findings: String,
+    },
 }
 
 pub enum PushResult {

@@ -3,8 +3,10 @@
 use anyhow::{Result, anyhow};
 use gateraft_proto::v1::{self as pb, Revision};
 
+use super::push;
+use crate::checks::before_push;
 use crate::git::commits;
-use crate::workspace::{LocalWorkspace, remote};
+use crate::workspace::LocalWorkspace;
 
 pub(super) async fn pin(
     workspace: &mut LocalWorkspace,
@@ -23,7 +25,10 @@ pub(super) async fn pin(
     let base_commit = merge_base.map_err(|_| anyhow!("{branch} shares no history with {base}"))?;
     let base_commit = commits::newest_of(&workspace.clone, merged, &base_commit, &commit).await?;
     let revision = workspace.revision(commit, base_commit);
-    remote::hand_off(workspace, &revision).await?;
+    if !before_push::find(workspace, &revision).await?.is_empty() {
+        return push::hold_back(workspace, &revision).await;
+    }
+    push::hand_off(workspace, &revision).await?;
     Ok(revision)
 }
 
@@ -39,9 +44,7 @@ pub(super) async fn move_branch(
     to: &str,
 ) -> Result<()> {
     let revision = workspace.revision(to.into(), workspace.worktree()?.base_commit.clone());
-    let (repo, name) = (&workspace.settings.repo, format!("refs/heads/{branch}"));
-    workspace.unless_stopped(workspace.large_files(&revision).push(repo)).await?;
-    workspace.unless_stopped(workspace.clone.push(repo, &name, from, to)).await?;
+    push::to_branch(workspace, branch, from, &revision).await?;
     workspace.note(&format!("moved {branch} to {to}"));
     Ok(())
 }

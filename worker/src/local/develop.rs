@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use gateraft_proto::v1::DevStep;
+use anyhow::{Context, Result, anyhow, ensure};
+use gateraft_proto::v1::{DevStep, Finding, Revision};
 
+use super::push;
 use crate::agents::launch::{self, AgentInvocation};
 use crate::agents::prompt;
+use crate::checks::{before_push, findings, passed_values};
 use crate::git::commits::{self, CommitMeta, Conflict, bot};
 use crate::workspace::setup::SetupEffects;
 use crate::workspace::{LocalWorkspace, filter_commands, remote};
@@ -19,7 +21,8 @@ pub(crate) async fn run_agent(
     reporter: &dyn AgentReporter,
 ) -> Result<AgentRun> {
     let mut told = step.clone();
-    if let Some((correction, conflict)) = told.correction.as_mut().zip(conflict_in(workspace)) {
+    let for_conflict = told.correction.as_mut().filter(|correction| correction.rebase);
+    if let Some((correction, conflict)) = for_conflict.zip(conflict_in(workspace)) {
         // The base may have moved since the conflict was first seen.
         correction.diagnosis.clone_from(&conflict.description);
     }
@@ -36,7 +39,7 @@ pub(crate) async fn run_agent(
     launch::run(workspace, AgentJob::Develop(step), invocation, reporter).await
 }
 
-/// Commits what the agent has left, and pushes that to the attempt's ref.
+/// Commits what the agent has left, and checks that for secrets.
 pub(crate) async fn commit_work(
     workspace: &mut LocalWorkspace,
     step: &DevStep,
@@ -58,12 +61,42 @@ pub(crate) async fn commit_work(
     let meta = CommitMeta::of_task(&author(step), &workspace.task, &step.title, "");
     let commit = commit_on(workspace, &tree, &base_commit, meta).await?;
     let revision = workspace.revision(commit, base_commit);
-    while let Err(error) = remote::hand_off(workspace, &revision).await {
+    match secrets_in(workspace, &revision).await {
+        Ok(found) if found.is_empty() => Ok(AgentWork::Committed(revision)),
+        Ok(found) => {
+            // The agent's next run is a correction, and not the rest of this one.
+            workspace.has_developed = false;
+            Ok(AgentWork::Secret(workspace.secrets.mask(&findings::describe(found))))
+        }
+        Err(error) if workspace.stop.is_cancelled() => Err(error),
+        Err(reason) => Ok(AgentWork::Unusable(workspace.secrets.mask(&format!("{reason:#}")))),
+    }
+}
+
+/// Pushes the agent's commit, and waits for a remote that is away.
+pub(crate) async fn hand_off(workspace: &mut LocalWorkspace, revision: &Revision) -> Result<()> {
+    while let Err(error) = push::hand_off(workspace, revision).await {
         if !remote::wait_for_remote(workspace, &workspace.settings.handoff_repo.clone()).await {
             return Err(error);
         }
     }
-    Ok(AgentWork::Committed(revision))
+    Ok(())
+}
+
+/// The secrets that the agent must remove. An error means that it cannot help.
+async fn secrets_in(workspace: &mut LocalWorkspace, revision: &Revision) -> Result<Vec<Finding>> {
+    let settings = &workspace.settings;
+    if let Some(kept) = workspace.kept.clone().filter(|_| settings.handoff_repo != settings.repo) {
+        let found = before_push::find(workspace, &kept).await?;
+        ensure!(
+            found.is_empty(),
+            "a person's commits in the pull request hold a secret, so nothing was pushed\n{}",
+            findings::describe(found)
+        );
+    }
+    let mut found = before_push::find(workspace, revision).await?;
+    found.extend(passed_values::find(workspace, revision).await?);
+    Ok(found)
 }
 
 /// Makes the task's next revision. It is one commit on the base, unless a person has pushed to
@@ -78,7 +111,7 @@ async fn commit_on(
         return commits::commit_tree(&workspace.clone, tree, &[base], meta).await;
     };
     if !commits::has_commit(&workspace.clone, &kept.commit).await? {
-        workspace.clone.fetch_revision(&workspace.settings.handoff_repo, kept).await?;
+        remote::fetch_revision(workspace, kept).await?;
     }
     commits::commit_after(&workspace.clone, &kept.commit, tree, base, meta).await
 }

@@ -57,6 +57,10 @@ impl Develop for LocalWorkspace {
     async fn commit(&mut self, step: &DevStep) -> Result<AgentWork> {
         develop::commit_work(self, step).await
     }
+
+    async fn hand_off(&mut self, revision: &Revision) -> Result<()> {
+        develop::hand_off(self, revision).await
+    }
 }
 
 #[async_trait]
@@ -66,6 +70,13 @@ impl RunChecks for LocalWorkspace {
         let paths =
             diff::changed_paths(&self.clone, &revision.base_commit, &revision.commit).await?;
         Ok(paths.iter().map(|path| path.to_string_lossy().into()).collect())
+    }
+
+    async fn secrets_in_history(&mut self, revision: &Revision) -> Result<Vec<Finding>> {
+        if !self.settings.secret_checks.is_empty() {
+            self.unless_stopped(remote::fetch_revision(self, revision)).await?;
+        }
+        checks::before_push::find(self, revision).await
     }
 
     async fn run_check(&mut self, gate: &str, check: &Check) -> Result<Vec<Finding>> {

@@ -4,9 +4,11 @@
 use anyhow::Result;
 use gateraft_proto::v1::{self as pb, Revision};
 
+use super::push;
+use crate::checks::{before_push, findings};
 use crate::git::command::GitFailure;
 use crate::git::commits::{self, CommitMeta};
-use crate::workspace::{LocalWorkspace, remote};
+use crate::workspace::LocalWorkspace;
 use crate::{PushResult, RebaseResult};
 
 pub(crate) async fn rebase(
@@ -15,7 +17,7 @@ pub(crate) async fn rebase(
     tip: &str,
     title: &str,
 ) -> Result<RebaseResult> {
-    if revision.earlier_repo.is_some() {
+    if revision.earlier_repo.is_some() && before_push::find(workspace, revision).await?.is_empty() {
         let (files, remote) = (workspace.large_files(revision), &workspace.settings.handoff_repo);
         workspace.unless_stopped(files.fetch(remote)).await?;
         workspace.unless_stopped(files.push(remote)).await?;
@@ -25,9 +27,7 @@ pub(crate) async fn rebase(
         return push_revision(workspace, tip.into(), tip).await.map(RebaseResult::Empty);
     }
     if revision.base_commit == tip {
-        return push_revision(workspace, revision.commit.clone(), tip)
-            .await
-            .map(RebaseResult::Clean);
+        return push_rebased(workspace, revision, revision.commit.clone(), tip).await;
     }
     workspace.note(&format!("{} is now at {tip}", workspace.settings.base));
     let merged_tree = commits::merge_onto(&workspace.clone, revision, tip).await?;
@@ -46,7 +46,24 @@ pub(crate) async fn rebase(
         let meta = commits::meta_of(&workspace.clone, revision, &workspace.task, title).await?;
         commits::commit_tree(&workspace.clone, &merged_tree.tree, &[tip], meta).await?
     };
-    push_revision(workspace, commit, tip).await.map(RebaseResult::Clean)
+    push_rebased(workspace, revision, commit, tip).await
+}
+
+/// Pushes the commit that replaces `revision` on `tip`, unless it holds a secret.
+async fn push_rebased(
+    workspace: &mut LocalWorkspace,
+    revision: &Revision,
+    commit: String,
+    tip: &str,
+) -> Result<RebaseResult> {
+    let rebased = workspace.revision(commit, tip.into());
+    let found = before_push::find(workspace, &rebased).await?;
+    if !found.is_empty() {
+        let unmoved = push::hold_back(workspace, revision).await?;
+        return Ok(RebaseResult::Secret { unmoved, findings: findings::describe(found) });
+    }
+    push::hand_off_commit(workspace, &rebased).await?;
+    Ok(RebaseResult::Clean(rebased))
 }
 
 pub(crate) async fn make_landing(
@@ -79,18 +96,13 @@ pub(crate) async fn push_landing(
     workspace: &mut LocalWorkspace,
     landing: &Revision,
 ) -> Result<PushResult> {
-    let pb::Workspace { repo, handoff_repo, base, .. } = workspace.settings.clone();
-    let (branch, parent) = (format!("refs/heads/{base}"), Some(&*landing.base_commit));
+    let pb::Workspace { handoff_repo, base, .. } = workspace.settings.clone();
     workspace.unless_stopped(workspace.clone.fetch_revision(&handoff_repo, landing)).await?;
     // The last gate pushed the large files, but perhaps to an address that the project has since
     // replaced.
     workspace.unless_stopped(workspace.large_files(landing).fetch(&handoff_repo)).await?;
-    workspace.unless_stopped(workspace.large_files(landing).push(&repo)).await?;
     workspace.note(&format!("pushing {} to {base}", landing.commit));
-    match workspace
-        .unless_stopped(workspace.clone.push(&repo, &branch, parent, &landing.commit))
-        .await
-    {
+    match push::to_branch(workspace, &base, Some(&landing.base_commit), landing).await {
         Ok(()) => Ok(PushResult::Accepted),
         Err(error) if is_rejected(&error) => {
             workspace.note(&format!("{error}"));
@@ -108,7 +120,7 @@ async fn push_revision(
     base_commit: &str,
 ) -> Result<Revision> {
     let revision = workspace.revision(commit, base_commit.into());
-    remote::push_to_own_ref(workspace, &revision).await?;
+    push::hand_off_commit(workspace, &revision).await?;
     Ok(revision)
 }
 

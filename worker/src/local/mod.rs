@@ -6,6 +6,7 @@ mod develop;
 mod doctor;
 mod jobs;
 mod merge;
+mod push;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -15,6 +16,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
+use gateraft_proto::private_folder::make_private;
 use gateraft_proto::report_limits::READ_BYTES;
 use gateraft_proto::v1::{
     Assignment, DiffSubject, Examination, Examined, GitHub, RecordSpendRequest, assignment,
@@ -31,6 +33,8 @@ use crate::workspace::attempt_folder::{self, AttemptFolder};
 use crate::workspace::{HostSettings, LocalWorkspace};
 use crate::worktree::cache::Caches;
 use crate::{AttemptId, Host, Workspace};
+
+const OWN_FOLDERS: [&str; 4] = ["caches", "clones", "logs", "steps"];
 
 pub struct LocalHost {
     settings: Arc<HostSettings>,
@@ -49,7 +53,7 @@ impl LocalHost {
     /// Takes the folder for this worker alone, and clears what an earlier one left running in it.
     pub fn open(settings: HostSettings, folder: &Path) -> Result<Self> {
         let open = || -> Result<Self> {
-            fs::create_dir_all(folder)?;
+            make_private(folder, &OWN_FOLDERS)?;
             let folder = folder.canonicalize()?;
             let lock = File::open(&folder)?;
             match lock.try_lock() {
@@ -59,6 +63,8 @@ impl LocalHost {
                 ),
                 locked => locked.context("cannot lock it")?,
             }
+            OWN_FOLDERS.iter().try_for_each(|name| fs::create_dir_all(folder.join(name)))?;
+            make_private(&folder, &OWN_FOLDERS)?;
             Ok(Self {
                 settings: settings.into(),
                 unreported_spend: attempt_folder::clear_leftovers(&folder.join("steps")),
@@ -132,6 +138,7 @@ impl Host for LocalHost {
             merged_tree: None,
             at_own_ref: None,
             first_failed_push: None,
+            last_secret_scan: None,
         }))
     }
 

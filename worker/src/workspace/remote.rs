@@ -1,4 +1,4 @@
-//! An attempt's commits on their way to and from the project's remotes.
+//! An attempt's commits on their way from the project's remotes, and waiting for a remote.
 
 use std::time::Duration;
 
@@ -17,28 +17,20 @@ pub(crate) async fn fetch_with_base(
     workspace: &LocalWorkspace,
     revision: &Revision,
 ) -> Result<String> {
-    let pb::Workspace { repo, handoff_repo, base, .. } = &workspace.settings;
-    workspace.clone.fetch_revision(handoff_repo, revision).await?;
-    workspace.clone.fetch_branch(repo, base).await
+    fetch_revision(workspace, revision).await?;
+    workspace.clone.fetch_branch(&workspace.settings.repo, &workspace.settings.base).await
 }
 
-/// Pushes the revision and its large files to the attempt's ref. This goes on after a stop, so that
-/// a worker that is shutting down can still deliver finished work. That is safe, since the ref is
-/// the attempt's own.
-pub(crate) async fn hand_off(workspace: &mut LocalWorkspace, revision: &Revision) -> Result<()> {
-    workspace.large_files(revision).push(&workspace.settings.handoff_repo).await?;
-    push_to_own_ref(workspace, revision).await
-}
-
-pub(crate) async fn push_to_own_ref(
-    workspace: &mut LocalWorkspace,
-    revision: &Revision,
-) -> Result<()> {
-    let earlier = workspace.at_own_ref.as_deref();
-    workspace.clone.hand_off(&workspace.settings.handoff_repo, revision, earlier).await?;
-    workspace.at_own_ref = Some(revision.commit.clone());
-    workspace.note(&format!("pushed {} to {}", revision.commit, revision.git_ref));
-    Ok(())
+/// Fetches a revision from its ref. A person's commit that holds a secret was never pushed there,
+/// and comes from the repository.
+pub(crate) async fn fetch_revision(workspace: &LocalWorkspace, revision: &Revision) -> Result<()> {
+    let pb::Workspace { repo, handoff_repo, secret_checks, .. } = &workspace.settings;
+    match workspace.clone.fetch_revision(handoff_repo, revision).await {
+        Err(error) if !secret_checks.is_empty() => {
+            workspace.clone.fetch_by_commit(repo, revision).await.or(Err(error))
+        }
+        fetched => fetched,
+    }
 }
 
 /// Waits after a failure until the remote answers, and returns whether to try again. The first

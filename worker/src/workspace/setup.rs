@@ -80,7 +80,7 @@ pub(crate) async fn fetch_start(
 ) -> Result<Revision> {
     let pb::Workspace { repo, handoff_repo, base, .. } = &workspace.settings;
     if let Some(revision) = revision {
-        workspace.clone.fetch_revision(handoff_repo, revision).await?;
+        remote::fetch_revision(workspace, revision).await?;
         return Ok(revision.clone());
     }
     if handoff_repo != repo {

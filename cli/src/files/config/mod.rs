@@ -39,6 +39,9 @@ struct Project {
     #[serde(default)]
     #[schemars(schema_with = "dollars")]
     daily_budget_usd: Option<toml::Value>,
+    /// Dollars that a run of an agent counts as when its cost is unknown. Default: 1.
+    #[schemars(range(min = 0))]
+    assumed_cost_usd: Option<f64>,
     /// A shell command that runs in each new worktree.
     setup: Option<String>,
     /// Default: 1h.
@@ -137,6 +140,7 @@ impl Project {
             max_gate_corrections: self.max_gate_corrections,
             task_budget: budget("task_budget_usd", self.task_budget_usd)?,
             daily_budget: budget("daily_budget_usd", self.daily_budget_usd)?,
+            assumed_cost_micros: self.assumed_cost_usd.map(assumed_cost).transpose()?,
             setup_timeout_ms: self.setup_timeout.map(milliseconds),
             setup: self.setup,
             access: Some(pb::Access { pass_env: self.pass_env, network: self.setup_network }),
@@ -172,6 +176,11 @@ fn patterns(key: &str, patterns: Vec<String>) -> Result<Vec<String>, KeyError> {
 fn budget(key: &str, value: Option<toml::Value>) -> Result<Option<pb::Budget>, KeyError> {
     let text = value.map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
     text.map(|text| parse_budget(&text).or_else(|cause| key_error(key, cause))).transpose()
+}
+
+fn assumed_cost(usd: f64) -> Result<u64, KeyError> {
+    let cause = "expected an amount of dollars, such as 0.5";
+    gateraft_proto::money::micros(usd).map_or_else(|| key_error("assumed_cost_usd", cause), Ok)
 }
 
 pub fn milliseconds(duration: Duration) -> u64 {
@@ -234,6 +243,7 @@ builtin = "secrets"
             ("= 5", "= -1", 3, "task_budget_usd: expected an amount"),
             ("= 5", "= nan", 3, "task_budget_usd: expected an amount"),
             ("task_budget_usd = 5", "daily_budget_usd = 0", 3, "daily_budget_usd: expected an"),
+            ("task_budget_usd = 5", "assumed_cost_usd = -1", 3, "assumed_cost_usd: expected an"),
             ("task_budget_usd = 5", "setup_timeout = \"0s\"", 3, "setup_timeout: must be above"),
             ("task_budget_usd = 5", "base = \"Gateraft/t1\"", 3, "base: gateraft/ is kept"),
             ("[agent]", "[agent]\nmodules = [\"a\", \"a-2\"]", 5, "agent.modules: dev-a-2 would"),

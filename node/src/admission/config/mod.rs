@@ -51,6 +51,7 @@ pub(crate) fn admit_project(
         base: admit_base(project.base.take())?,
         ceilings: admit_ceilings(project.task_budget.take(), project.max_gate_corrections.take())?,
         daily_budget: admit_daily_budget(project.daily_budget.take())?,
+        assumed_cost: project.assumed_cost_micros.take().map(|micros| Money { micros }),
         labels: admit_labels("labels", take(&mut project.labels))?,
         agent: project.agent.take().map(|agent| agent::admit(agent, needs.clone())).transpose()?,
         github: github.transpose().map_err(|invalid| invalid.within("github"))?,

@@ -6,18 +6,22 @@ mod requests;
 use std::collections::BTreeMap;
 
 use gateraft_statemachine::{
-    Answer, AttemptId, Ceilings, Command, Decision, GateName, MergeResult, Money, Outcome,
-    Rejection, Reply, RescueCause, State, Status, StepKind, TaskEventKind, TaskKey, WorkerId,
+    Answer, AttemptId, Ceilings, Command, Decision, GateName, MergeResult, Outcome, Rejection,
+    Reply, RescueCause, State, Status, StepKind, TaskEventKind, TaskKey, WorkerId,
 };
 
 use super::history::{Attempt, History};
+use super::spend::SpendModel;
+use crate::params::OLD;
 use crate::world::World;
 
 /// What the model expects of one task.
 pub(super) struct TaskModel {
     progress: Progress,
     ceilings: Ceilings,
-    costs: BTreeMap<AttemptId, u64>,
+    spend: SpendModel,
+    /// The attempt that owned the step after the command before this one.
+    last_owner: Option<AttemptId>,
     rejections: BTreeMap<GateName, u32>,
     /// The gate that asked for the pending correction. `None` if a person or a conflict did.
     last_rejecter: Option<GateName>,
@@ -45,8 +49,8 @@ enum Progress {
 }
 
 impl TaskModel {
-    fn spent(&self) -> Money {
-        Money { micros: self.costs.values().sum() }
+    fn owner(&self) -> Option<AttemptId> {
+        if let Progress::Running(attempt_id) = self.progress { Some(attempt_id) } else { None }
     }
 
     /// Starts the task again. If its commit may have landed, it goes back to its merge to find out.
@@ -64,7 +68,7 @@ impl History {
     }
 
     pub(super) fn cost(&self, attempt_id: AttemptId) -> Option<u64> {
-        self.task_models.get(&self.attempts.get(&attempt_id)?.task)?.costs.get(&attempt_id).copied()
+        self.task_models.get(&self.attempts.get(&attempt_id)?.task)?.spend.reported(attempt_id)
     }
 
     pub(super) fn owns_its_step(&self, attempt_id: AttemptId) -> bool {
@@ -149,9 +153,13 @@ impl World {
                     self.check_failure(*attempt_id)?;
                 }
             }
-            (Command::RecordSpend { task, attempt_id, total, .. }, Ok(_)) => {
-                let cost = self.history.task_model(task)?.costs.entry(*attempt_id).or_default();
-                *cost = total.micros.max(*cost);
+            (Command::RecordSpend { task, attempt_id, total, partial }, Ok(_)) => {
+                let task_model = self.history.task_model(task)?;
+                if task_model.spend.report(*attempt_id, *total, *partial) {
+                    self.coverage.count("spend: a late report replaced an assumed cost");
+                } else if task_model.last_owner != Some(*attempt_id) && before.format() > OLD {
+                    task_model.spend.assume(*attempt_id);
+                }
             }
             (Command::Suspend { attempt_id, number, cause, .. }, Ok(_)) => {
                 self.model_suspension(*attempt_id, *number, cause);
@@ -212,6 +220,9 @@ impl World {
             step != StepKind::Merge || task_model.may_merge,
             "P8: {task} merges, and no person has asked for that"
         );
+        if step.is_dev() {
+            task_model.spend.start_dev_attempt(attempt_id);
+        }
         let was_left =
             match std::mem::replace(&mut task_model.progress, Progress::Running(attempt_id)) {
                 Progress::Open => false,
@@ -225,7 +236,7 @@ impl World {
                 }
             };
         let Ceilings { budget, max_gate_corrections } = task_model.ceilings;
-        let has_money = !budget.left_after(task_model.spent()).is_zero();
+        let has_money = !budget.left_after(task_model.spend.spent()).is_zero();
         require!(
             has_money || !self.params.is_paid(&step),
             "P7: {step} of {task} starts on a spent budget"
@@ -307,25 +318,34 @@ impl World {
         });
     }
 
+    /// Counts each attempt that the last command has ended, if its cost is unknown.
+    pub(super) fn model_ended_attempts(&mut self) {
+        let assumes_costs = self.history.state().format() > OLD;
+        for task_model in self.history.task_models.values_mut() {
+            let owner = task_model.owner();
+            let ended = std::mem::replace(&mut task_model.last_owner, owner);
+            let ended = ended.filter(|ended| assumes_costs && owner != Some(*ended));
+            if ended.is_some_and(|ended| task_model.spend.assume(ended)) {
+                self.coverage.count("spend: an attempt ended at an assumed cost");
+            }
+        }
+    }
+
     /// Compares each model with its task.
     pub(super) fn compare_task_models(&mut self) -> Result<(), String> {
         let state = self.history.state().clone();
         for (key, task_model) in &mut self.history.task_models {
             let task = state.task(key).map_err(|_| format!("P1: {key} is lost"))?;
-            let owner = if let Progress::Running(attempt_id) = task_model.progress {
-                Some(attempt_id)
-            } else {
-                None
-            };
+            let owner = task_model.owner();
             require!(
                 task.running() == owner,
                 "P4: {key} is run by {:?}, not by {owner:?}",
                 task.running()
             );
             require!(
-                task.spent() == task_model.spent(),
+                task.spent() == task_model.spend.spent(),
                 "P7: {key} has spent {}, not {}",
-                task_model.spent(),
+                task_model.spend.spent(),
                 task.spent()
             );
             let keeps_ceilings =

@@ -91,7 +91,8 @@ impl World {
         let task_model = TaskModel {
             progress: Progress::Open,
             ceilings: Ceilings { budget, max_gate_corrections: self.params.max_gate_corrections },
-            costs: BTreeMap::new(),
+            spend: Default::default(),
+            last_owner: None,
             rejections: BTreeMap::new(),
             last_rejecter: None,
             may_merge: false,

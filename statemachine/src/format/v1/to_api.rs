@@ -19,6 +19,7 @@ pub(super) fn config(old: Pipeline) -> ProjectConfig {
         base: old.base,
         ceilings: old.ceilings,
         daily_budget: old.daily_budget,
+        assumed_cost: None,
         labels: old.labels,
         agent: old.agent.map(|old| agent(old, setup)),
         gates: gates.collect(),

@@ -235,7 +235,9 @@ impl Conversation {
             Err(Error { code, message, data, .. }) => {
                 let data = data.map_or(String::new(), |data| format!(" {data}"));
                 let end = api_failure(format!("code {}: {message}{data}", i32::from(code)));
-                return Some(AgentRun { end, cost_is_known: state.has_cost });
+                // A call that the API refused has cost nothing.
+                let was_refused = !state.has_called_a_tool && state.message.is_empty();
+                return Some(AgentRun { end, cost_is_known: state.has_cost || was_refused });
             }
         };
         let priced = usage::tokens(&response).and_then(|used| used.cost(self.tool.price));

@@ -84,11 +84,34 @@ pub(crate) trait Transcript: Send {
     fn conclude(&mut self, output: &str) -> Option<AgentRun>;
 }
 
-/// Checks an agent's settings against its preset, if it has one.
+/// Checks an agent's settings against what is known of its program.
 pub(crate) fn validate(tool: &AgentTool) -> Result<(), ConfigError> {
-    let Some(Program::Preset(name)) = &tool.program else { return Ok(()) };
+    let name = match &tool.program {
+        Some(Program::Preset(name)) => name,
+        Some(Program::Acp(command)) if reports_only_tokens(command) => return require_price(tool),
+        _ => return Ok(()),
+    };
     let preset = find(name).ok_or_else(|| ConfigError::UnknownPreset(name.clone()))?;
     (preset.validate)(tool)
+}
+
+/// Whether an `acp` command starts codex-acp or Gemini CLI, as in `npx @google/gemini-cli@latest`.
+fn reports_only_tokens(command: &str) -> bool {
+    command.split_whitespace().any(|word| {
+        let program = word.rsplit('/').next().and_then(|file| file.split('@').next());
+        matches!(program, Some("codex-acp" | "gemini" | "gemini-cli"))
+    })
+}
+
+/// Refuses an agent that reports only tokens, unless it has a price for them.
+fn require_price(tool: &AgentTool) -> Result<(), ConfigError> {
+    require(
+        tool.price.is_some(),
+        "price",
+        "this agent reports tokens and no dollars, so no budget could stop it; add your model's \
+         dollars for a million tokens, as in `price = { input = 1.75, cached_input = 0.175, \
+         output = 14 }`",
+    )
 }
 
 /// The patterns of all the variables that some preset may get.

@@ -65,13 +65,7 @@ pub(super) async fn run_checks(
         };
         match outcome {
             Ok(Some(mut findings)) => {
-                for Finding { message, file, rule, .. } in &mut findings {
-                    [message]
-                        .into_iter()
-                        .chain(file)
-                        .chain(rule)
-                        .for_each(|text| *text = workspace.mask(text));
-                }
+                findings::mask(&mut findings, |text| workspace.mask(text));
                 results.findings.push(findings);
             }
             Ok(None) => results.over_budget.push(check.name.clone()),

@@ -1,7 +1,9 @@
 //! A dev step: running the agent, and committing its work.
 
+use std::borrow::Cow;
+
 use anyhow::Result;
-use gateraft_proto::v1::{DevStep, Failure};
+use gateraft_proto::v1::{Correction, DevStep, Failure};
 
 use crate::attempt::Attempt;
 use crate::attempt::agent_runs::AgentRuns;
@@ -14,31 +16,66 @@ pub(super) async fn run(
     step: &DevStep,
 ) -> Result<AttemptResult> {
     let agent_runs = AgentRuns::new(attempt, step.budget_left);
-    let run = async {
-        match (&attempt.assignment.revision, &step.correction) {
-            (Some(revision), Some(correction)) if correction.rebase => {
-                workspace.check_out_on_base(revision).await?;
-            }
-            (revision, _) => workspace.check_out(revision.as_ref()).await?,
-        }
-        agent_runs.run(workspace, AgentJob::Develop(step)).await
-    };
-    let end = run.await;
+    let result = develop(attempt, workspace, step, &agent_runs).await;
     agent_runs.report_final_spend(true).await;
-    Ok(match end? {
-        AgentEnd::Crashed(reason) => AttemptResult::Failure(Failure::AgentCrashed, reason),
-        AgentEnd::Failed(reason) => AttemptResult::Failure(Failure::AgentFailed, reason),
-        AgentEnd::RateLimited(reason) => AttemptResult::Failure(
-            Failure::AgentFailed,
-            format!("the rate limit never ended: {reason}"),
-        ),
-        AgentEnd::OverBudget => {
-            let reason = "the budget is used up, so the agent was stopped".into();
-            AttemptResult::Failure(Failure::OverBudget, reason)
+    if let Ok(AttemptResult::Revision(revision)) = &result {
+        workspace.hand_off(revision).await?;
+    }
+    result
+}
+
+/// Runs the agent until it has left work without a secret, or has used up its corrections for that.
+async fn develop(
+    attempt: &Attempt,
+    workspace: &mut dyn Workspace,
+    step: &DevStep,
+    agent_runs: &AgentRuns<'_>,
+) -> Result<AttemptResult> {
+    match (&attempt.assignment.revision, &step.correction) {
+        (Some(revision), Some(correction)) if correction.rebase => {
+            workspace.check_out_on_base(revision).await?;
         }
-        AgentEnd::Finished(_) => match workspace.commit(step).await? {
-            AgentWork::Committed(revision) => AttemptResult::Revision(revision),
-            AgentWork::Unusable(reason) => AttemptResult::Failure(Failure::AgentFailed, reason),
-        },
-    })
+        (revision, _) => workspace.check_out(revision.as_ref()).await?,
+    }
+    let (mut step, mut corrections) = (Cow::Borrowed(step), 0);
+    loop {
+        if let Some(failure) = failure(agent_runs.run(workspace, AgentJob::Develop(&step)).await?) {
+            return Ok(failure);
+        }
+        let findings = match workspace.commit(&step).await? {
+            AgentWork::Committed(revision) => return Ok(AttemptResult::Revision(revision)),
+            AgentWork::Unusable(reason) => {
+                return Ok(AttemptResult::Failure(Failure::AgentFailed, reason));
+            }
+            AgentWork::Secret(findings) => findings,
+        };
+        let reason = format!("the agent's work holds a secret, so nothing was pushed\n{findings}");
+        if corrections == step.secret_corrections {
+            return Ok(AttemptResult::Failure(Failure::AgentFailed, reason));
+        }
+        workspace.note(&reason);
+        corrections += 1;
+        step.to_mut().correction = Some(Correction {
+            gate: "secrets".into(),
+            reason: "before the push has found a secret in it".into(),
+            diagnosis: findings,
+            rebase: false,
+        });
+    }
+}
+
+/// The result of a run that has not finished.
+fn failure(end: AgentEnd) -> Option<AttemptResult> {
+    let (failure, reason) = match end {
+        AgentEnd::Finished(_) => return None,
+        AgentEnd::Crashed(reason) => (Failure::AgentCrashed, reason),
+        AgentEnd::Failed(reason) => (Failure::AgentFailed, reason),
+        AgentEnd::RateLimited(reason) => {
+            (Failure::AgentFailed, format!("the rate limit never ended: {reason}"))
+        }
+        AgentEnd::OverBudget => {
+            (Failure::OverBudget, "the budget is used up, so the agent was stopped".into())
+        }
+    };
+    Some(AttemptResult::Failure(failure, reason))
 }

@@ -59,6 +59,13 @@ async fn check_revision(
     step: &GateStep,
     revision: &Revision,
 ) -> Result<CheckResults> {
+    if step.checks_history {
+        let findings = workspace.secrets_in_history(revision).await?;
+        if !findings.is_empty() {
+            workspace.note("the change holds a secret, so no other check runs");
+            return Ok(CheckResults { findings: vec![findings], ..CheckResults::default() });
+        }
+    }
     let has_paths = step.gate.iter().flat_map(|gate| &gate.checks).any(|c| !c.paths.is_empty());
     let changed = match has_paths || !step.protected_paths.is_empty() {
         true => workspace.changed_paths(revision).await?,

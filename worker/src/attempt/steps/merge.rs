@@ -24,6 +24,8 @@ pub(super) async fn rebase(
     let outcome = match workspace.rebase(revision, &tip, &step.title).await? {
         RebaseResult::Clean(revision) | RebaseResult::Empty(revision) => rebased(revision),
         RebaseResult::Conflict(diagnosis) => Outcome::Conflict(diagnosis),
+        // The gates come next, and ask for the correction.
+        RebaseResult::Secret { unmoved, .. } => rebased(unmoved),
     };
     Ok(AttemptResult::Merge(outcome))
 }
@@ -83,6 +85,10 @@ pub(super) async fn catch_up(
         RebaseResult::Clean(revision) => rebased(revision),
         RebaseResult::Empty(_) => return Ok(landed(true)),
         RebaseResult::Conflict(diagnosis) => Outcome::Conflict(diagnosis),
+        // The gates have approved it on the old base, and would do so again.
+        RebaseResult::Secret { findings, .. } => {
+            Outcome::Conflict(format!("On the new base, the change adds a secret:\n{findings}"))
+        }
     }))
 }
 

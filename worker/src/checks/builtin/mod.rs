@@ -10,8 +10,8 @@ use gateraft_proto::v1::{Check, Finding};
 use tokio::time::timeout;
 
 use super::CheckTool;
+use super::additions::Change;
 use super::findings::Exceptions;
-use crate::git::clone::ProjectClone;
 use crate::process::child::Exit;
 use crate::register::{ConfigError, register};
 use crate::workspace::LocalWorkspace;
@@ -26,20 +26,24 @@ pub(crate) struct BuiltinCheck {
     /// What a config calls it.
     pub name: &'static str,
     /// Finds what is wrong with the change. The caller applies the check's `timeout` and `ignore`.
-    run: fn(BuiltinInput<'_>) -> BoxFuture<'_, Result<Vec<Finding>>>,
-}
-
-/// The change that a built-in check looks at. It is given as git's objects, so that no attribute,
-/// ignore file or earlier check can hide a file.
-struct BuiltinInput<'a> {
-    check: &'a Check,
-    clone: &'a ProjectClone,
-    base_commit: &'a str,
-    commit: &'a str,
+    run: for<'a> fn(&'a Check, Change<'a>) -> BoxFuture<'a, Result<Vec<Finding>>>,
 }
 
 /// The built-in check of this name.
 pub(super) struct Builtin<'a>(pub &'a str);
+
+impl Builtin<'_> {
+    /// Runs the check on a change of the clone, for which it needs no worktree.
+    pub async fn run_on(&self, check: &Check, change: Change<'_>) -> Result<Vec<Finding>> {
+        let run = find(self.0).context("this worker is too old for the check")?.run;
+        let time_limit = Duration::from_millis(check.timeout_ms());
+        let timed = timeout(time_limit, run(check, change)).await;
+        let mut findings = timed.map_err(|_| anyhow!(Exit::TimedOut(time_limit)))??;
+        let exceptions = Exceptions::new(&check.ignore)?;
+        findings.retain(|it| !exceptions.cover(it.rule.as_deref(), it.file.as_deref()));
+        Ok(findings)
+    }
+}
 
 #[async_trait]
 impl CheckTool for Builtin<'_> {
@@ -53,21 +57,11 @@ impl CheckTool for Builtin<'_> {
         _: &str,
         check: &Check,
     ) -> Result<Vec<Finding>> {
-        let BuiltinCheck { name, run } =
-            find(self.0).context("this worker is too old for the check")?;
-        workspace.note(&format!("check {}: built-in {name}", check.name));
+        workspace.note(&format!("check {}: built-in {}", check.name, self.0));
         let Worktree { top, base_commit, .. } = workspace.worktree()?;
-        let input = BuiltinInput { check, clone: &top.clone, base_commit, commit: &top.commit };
-        let time_limit = Duration::from_millis(check.timeout_ms());
-        let timed = async {
-            timeout(time_limit, run(input))
-                .await
-                .map_err(|_| anyhow!(Exit::TimedOut(time_limit)))?
-        };
-        let mut findings = workspace.unless_stopped(timed).await?;
-        workspace.note(&format!("{name} found: {}", findings.len()));
-        let exceptions = Exceptions::new(&check.ignore)?;
-        findings.retain(|it| !exceptions.cover(it.rule.as_deref(), it.file.as_deref()));
+        let change = Change { clone: &top.clone, base_commit, commit: &top.commit };
+        let findings = workspace.unless_stopped(self.run_on(check, change)).await?;
+        workspace.note(&format!("{} found: {}", self.0, findings.len()));
         Ok(findings)
     }
 }

@@ -142,9 +142,18 @@ impl ProjectClone {
         revision: &Revision,
         earlier: Option<&str>,
     ) -> Result<()> {
-        let Revision { commit, git_ref, .. } = revision;
-        self.write_refs(&[], "update-ref", &[git_ref, commit], async { true }).await?;
-        self.push(remote, git_ref, earlier, commit).await
+        self.keep(revision).await?;
+        self.push(remote, &revision.git_ref, earlier, &revision.commit).await
+    }
+
+    /// Gives the revision its ref in the clone alone.
+    pub async fn keep(&self, Revision { commit, git_ref, .. }: &Revision) -> Result<()> {
+        self.write_refs(&[], "update-ref", &[git_ref, commit], async { true }).await.map(drop)
+    }
+
+    /// Fetches a revision that the remote holds under another ref than its own.
+    pub async fn fetch_by_commit(&self, remote: &str, revision: &Revision) -> Result<()> {
+        self.fetch(remote, &revision.commit, &revision.git_ref).await.map(drop)
     }
 
     /// Moves a ref of the remote by compare-and-swap. `from` is `None` for a ref that must be new.

@@ -1,11 +1,18 @@
-//! Codex, through `codex exec`. A whole run is one turn, and it counts its tokens only at the end.
+//! Codex, through `codex exec`. A whole run is one turn, and its output counts the tokens only at
+//! the end. Until then they are read from its session file.
+
+mod session;
 
 use std::io;
+use std::path::PathBuf;
 
 use gateraft_proto::v1::{AgentTool, Price};
 use serde_json::Value;
 
-use super::{AgentPreset, Launch, LaunchInput, Transcript, refuse_allowed_tools, words};
+use self::session::SessionFile;
+use super::{
+    AgentPreset, Launch, LaunchInput, Transcript, refuse_allowed_tools, require_price, words,
+};
 use crate::agents::clouds::Cloud;
 use crate::agents::settings::Variables;
 use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure};
@@ -13,7 +20,7 @@ use crate::{AgentEnd, AgentRun};
 
 pub(super) const PRESET: AgentPreset = AgentPreset {
     name: "codex",
-    validate: refuse_allowed_tools,
+    validate: |tool| refuse_allowed_tools(tool).and_then(|()| require_price(tool)),
     script: SCRIPT,
     pass_env: &["CODEX_ACCESS_TOKEN", "CODEX_API_KEY", "CODEX_HOME", "OPENAI_*"],
     clouds,
@@ -28,7 +35,10 @@ pub(super) const PRESET: AgentPreset = AgentPreset {
 ///
 /// Its subagents are turned off: it exits without waiting for them, and counts none of their tokens.
 /// Older releases refuse that setting, so it is tried first.
-const SCRIPT: &str = r#"gateway=${OPENAI_BASE_URL:+--config=openai_base_url=$OPENAI_BASE_URL}
+///
+/// The first line of the output says where Codex keeps its sessions.
+const SCRIPT: &str = r#"printf 'sessions: %s\n' "${CODEX_HOME:-$HOME/.codex}/sessions"
+gateway=${OPENAI_BASE_URL:+--config=openai_base_url=$OPENAI_BASE_URL}
 alone=--config=agents.enabled=false
 codex ${gateway:+"$gateway"} $alone features list > /dev/null 2>&1 || alone=--config=features.multi_agent=false
 exec codex exec ${gateway:+"$gateway"} $alone --add-dir "$GATERAFT_CACHE_DIR" "$@" - < "$GATERAFT_PROMPT_FILE""#;
@@ -49,7 +59,7 @@ fn clouds(tool: &AgentTool, environment: &Variables) -> Vec<Cloud> {
 
 fn launch(input: &LaunchInput) -> io::Result<Launch> {
     let mut args = words([
-        "--json --ephemeral --color never -c approval_policy=never",
+        "--json --color never -c approval_policy=never",
         "-c check_for_update_on_startup=false -c analytics.enabled=false",
         // It would fetch their catalogue from three hosts at each start.
         "-c features.plugins=false",
@@ -87,6 +97,9 @@ fn launch(input: &LaunchInput) -> io::Result<Launch> {
 #[derive(Default)]
 struct CodexTranscript {
     price: Option<Price>,
+    /// The folder of the session files.
+    sessions: Option<PathBuf>,
+    session: Option<SessionFile>,
     reply: String,
     has_worked: bool,
     run: Option<AgentRun>,
@@ -94,23 +107,30 @@ struct CodexTranscript {
 
 impl Transcript for CodexTranscript {
     fn read(&mut self, line: &str, events: &EventSender) -> bool {
+        if let Some(folder) = line.strip_prefix("sessions: ").filter(|_| self.sessions.is_none()) {
+            self.sessions = Some(folder.into());
+            return false;
+        }
+        // Each call of the model leads to a line, so no timer is needed.
+        let so_far = self.session.as_mut().and_then(SessionFile::newer_usage);
+        self.has_worked |= events.cost(so_far.and_then(|usage| cost(&usage, self.price)));
         let event: Value = serde_json::from_str(line).unwrap_or_default();
         match event["type"].as_str() {
+            Some("thread.started") if self.session.is_none() => {
+                let both = self.sessions.clone().zip(event["thread_id"].as_str());
+                self.session = both.map(|(folder, id)| SessionFile::new(folder, id));
+            }
             Some("item.completed") => self.read_item(&event["item"], events),
             Some("turn.completed") => {
-                let count = |name| event["usage"][name].as_u64();
-                let cached_input = count("cached_input_tokens").unwrap_or(0);
-                let tokens =
-                    count("input_tokens").zip(count("output_tokens")).map(|(all, output)| {
-                        TokenUsage { input: all.saturating_sub(cached_input), cached_input, output }
-                    });
-                let cost_is_known = events.cost(tokens.and_then(|tokens| tokens.cost(self.price)));
+                let cost_is_known = events.cost(cost(&event["usage"], self.price));
                 let end = AgentEnd::Finished(std::mem::take(&mut self.reply));
                 self.run = Some(AgentRun { end, cost_is_known });
             }
             Some("turn.failed") => {
                 let end = api_failure(text(&event["error"]["message"]).into());
-                self.run = Some(AgentRun { end, cost_is_known: !self.has_worked });
+                let is_counted = self.session.as_ref().is_some_and(SessionFile::has_usage);
+                let cost_is_known = !self.has_worked || is_counted && self.price.is_some();
+                self.run = Some(AgentRun { end, cost_is_known });
             }
             // Codex goes on after such an error.
             Some("error") => events.log(text(&event["message"])),
@@ -149,6 +169,14 @@ impl CodexTranscript {
             }
         }
     }
+}
+
+/// What these tokens cost. Codex counts the cached ones as input too.
+fn cost(usage: &Value, price: Option<Price>) -> Option<u64> {
+    let count = |name| usage[name].as_u64();
+    let cached_input = count("cached_input_tokens").unwrap_or(0);
+    let input = count("input_tokens")?.saturating_sub(cached_input);
+    TokenUsage { input, cached_input, output: count("output_tokens")? }.cost(price)
 }
 
 fn text(value: &Value) -> &str {

@@ -1,0 +1,153 @@
+//! A secret reaches no remote through gateraft.
+
+use std::fs;
+
+use crate::harness::*;
+
+const SECRETS: &str = "builtin = 'secrets'";
+
+fn token() -> String {
+    format!("ghp_{}", "q7Zr2Lx9KdW4mT8vB3".to_owned() + "nH6yJ1cF5sG0pE7uRa")
+}
+
+/// Whether any object of the remote holds the text, whether or not a ref leads to it.
+fn holds(cluster: &Cluster, remote: &str, text: &str) -> bool {
+    let all =
+        shell(&cluster.path(remote), "git cat-file --batch-all-objects --batch | tr -cd ' -~'");
+    all.contains(text)
+}
+
+/// A cluster whose attempts go to `handoff.git`, which shows what gateraft itself has pushed.
+fn with_handoff(project: &str) -> Cluster {
+    let cluster = Cluster::small();
+    git(&cluster.path(""), &["init", "--bare", "handoff.git"]);
+    cluster.apply_check(&format!("handoff_repo = 'handoff.git'\n{project}"), SECRETS);
+    cluster
+}
+
+#[test]
+fn an_agent_that_keeps_its_secret_is_stopped_at_the_cap_with_nothing_pushed() {
+    let cluster = Cluster::small();
+    let agent = format!("note run; echo 'Client(\"{}\")' > a.py", token());
+    cluster.apply_check(&format!("max_gate_corrections = 2\nagent.run = '''{agent}'''"), SECRETS);
+
+    cluster.submit("t1", &[]);
+
+    let task =
+        cluster.blocks("t1", "agent", "[check] a.py:1: this line adds what looks like a GitHub");
+    assert!(cluster.notes().len() == 3 && task["spent_micros"] == 3_000_000, "{task:#}");
+    assert!(!holds(&cluster, "shop.git", &token()) && !task.to_string().contains(&token()));
+}
+
+#[test]
+fn a_value_that_the_worker_passed_is_refused_in_any_shape_and_without_a_secret_check() {
+    let mut cluster = Cluster::start(1);
+    let variables =
+        [("DEPLOY", "correct horse battery".as_ref()), ("STAGE", "production".as_ref())];
+    cluster.spawn_worker_with("w1", &variables);
+    cluster.repo.push("main", &[("stages", "production\n")]);
+    let agent = r#"
+        echo "$STAGE" > stage
+        if grep -q '^.secrets. leak' "$GATERAFT_PROMPT_FILE"; then rm leak*; exit; fi
+        case $GATERAFT_TASK in
+            plain) echo "$DEPLOY" > leak ;;
+            encoded) printf 'u:%s' "$DEPLOY" | base64 -w 8 > leak ;;
+            name) touch "leak $DEPLOY" ;;
+        esac"#;
+    let project = format!("pass_env = ['DEPLOY', 'STAGE']\nagent.run = '''{agent}'''");
+    cluster.apply_check(&project, "run = 'true'");
+
+    for id in ["plain", "encoded", "name"] {
+        cluster.submit(id, &[]);
+        cluster.settles_at(id, "awaiting_user");
+
+        assert_eq!(cluster.files_changed(id), "stage");
+        let log = cluster.log_of(id);
+        assert!(log.contains("passes to commands") && !log.contains("horse"), "{log}");
+    }
+    assert!(!holds(&cluster, "shop.git", "leak"));
+}
+
+#[test]
+fn a_secret_in_a_branchs_history_or_messages_is_sent_back_and_copied_nowhere() {
+    let cluster = with_handoff("");
+    let Repo { checkout, remote } = &cluster.repo;
+    let leak = cluster.repo.push("history", &[("a", &token())]);
+    cluster.repo.push("history", &[("a", "gone")]);
+    git(checkout, &["reset", "--hard", &cluster.repo.tip("main")]);
+    git(checkout, &["commit", "--allow-empty", "--message", &format!("Use\n\n{}", token())]);
+    cluster.repo.push("message", &[("b", "fine")]);
+
+    for (id, cause) in [("history", &leak[..7]), ("message", "the message of the commit")] {
+        cluster.submit(id, &["--branch", id]);
+
+        let finding = &cluster.settles_at(id, "changes_requested")["verdicts"][0]["findings"][0];
+        assert!(text(&finding["message"]).contains(cause), "{finding}");
+    }
+    cluster.run(&["task", "retry", "shop", "message"]).ok();
+    assert_eq!(verdicts(&cluster.settles_at("message", "changes_requested")).len(), 2);
+    assert!(!holds(&cluster, "handoff.git", &token()));
+
+    git(checkout, &["reset", "--soft", &cluster.repo.tip("main")]);
+    git(checkout, &["commit", "--message", "Clean"]);
+    git(checkout, &["push", "--force", remote.to_str().unwrap(), "HEAD:message"]);
+    cluster.run(&["task", "update", "shop", "message", "--branch", "message"]).ok();
+    cluster.settles_at("message", "awaiting_user");
+    assert!(holds(&cluster, "handoff.git", "Clean"));
+}
+
+#[test]
+fn an_agent_on_another_worker_mends_a_branch_that_was_never_pushed() {
+    let mut cluster = with_handoff("agent = { run = 'echo gone > a', labels = ['agents'] }");
+    cluster.submit_change("t1", &[("a", &token()), ("b", "kept")]);
+    until("the verdict", || verdicts(&cluster.task("t1")).len() == 1);
+
+    cluster.spawn_worker("w2", &["--label", "agents"], &[]);
+
+    cluster.settles_at("t1", "awaiting_user");
+    assert_eq!(cluster.files_changed("t1"), "a\nb");
+    assert!(!holds(&cluster, "handoff.git", &token()));
+}
+
+#[test]
+fn a_secret_that_a_merge_brings_from_the_base_is_not_the_branchs() {
+    let cluster = with_handoff("");
+    let Repo { checkout, .. } = &cluster.repo;
+    let start = cluster.repo.tip("main");
+    let base = cluster.repo.push("main", &[("old", &token())]);
+    git(checkout, &["reset", "--hard", &start]);
+    cluster.repo.push("t1", &[("a", "fine")]);
+    git(checkout, &["merge", "--no-edit", &base]);
+    cluster.repo.push("t1", &[("b", "fine")]);
+
+    cluster.submit("t1", &["--branch", "t1"]);
+
+    cluster.settles_at("t1", "awaiting_user");
+    cluster.merge("t1", "done");
+}
+
+#[test]
+fn gitleaks_runs_before_an_agents_work_is_pushed() {
+    let cluster = Cluster::small();
+    let place =
+        r#"{"physicalLocation": {"artifactLocation": {"uri": "a"}, "region": {"startLine": 1}}}"#;
+    let result =
+        format!(r#"{{"ruleId": "own", "message": {{"text": "a leak"}}, "locations": [{place}]}}"#);
+    for (name, results) in [("found", &*result), ("clean", "")] {
+        let run =
+            format!(r#"{{"tool": {{"driver": {{"name": "gitleaks"}}}}, "results": [{results}]}}"#);
+        fs::write(cluster.path(name), format!(r#"{{"version": "2.1.0", "runs": [{run}]}}"#))
+            .unwrap();
+    }
+    let script =
+        r#"grep -qs own-form a && is=found || is=clean; cp "$TEST_FOLDER/$is" "$GATERAFT_REPORT""#;
+    install(&cluster.path("bin/gitleaks"), script);
+    let agent =
+        r#"grep -q 'a:1: a leak' "$GATERAFT_PROMPT_FILE" && echo fine > a || echo own-form > a"#;
+    cluster.apply_check(&format!("agent.run = '''{agent}'''"), "preset = 'gitleaks'");
+
+    cluster.submit("t1", &[]);
+
+    assert_eq!(verdicts(&cluster.settles_at("t1", "awaiting_user")), ["qa approved"]);
+    assert!(cluster.log_of("t1").contains("a leak") && !holds(&cluster, "shop.git", "own-form"));
+}
