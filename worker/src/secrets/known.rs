@@ -4,9 +4,8 @@ use std::cmp::Reverse;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
+use gateraft_secrets::{HIDDEN, mask};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
-use super::mask::{HIDDEN, mask};
 
 /// The shortest value that is looked for in files. A shorter one would be found in any large text.
 const SHORTEST_IN_FILES: usize = 8;

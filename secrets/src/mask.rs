@@ -4,15 +4,18 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::patterns::find;
+use crate::find::find;
+use crate::secret::merge;
 
-pub(super) const HIDDEN: &str = "[secret]";
+/// What stands in the place of a secret.
+pub const HIDDEN: &str = "[secret]";
 /// How many lines after a private key's header or its last full line may still belong to the key.
 const KEY_LINES: usize = 5;
 
-pub(crate) fn mask(text: &str) -> String {
+/// The text, with everything hidden that has the look of a secret.
+pub fn mask(text: &str) -> String {
     let (mut masked, mut copied) = (String::with_capacity(text.len()), 0);
-    for secret in find(text) {
+    for secret in merge(find(text)) {
         masked.extend([&text[copied..secret.at.start], HIDDEN]);
         copied = secret.at.start + text[secret.at].trim_end().len();
     }
@@ -21,13 +24,14 @@ pub(crate) fn mask(text: &str) -> String {
 
 /// Masks a stream that comes in blocks of whole lines, over which a private key can be spread.
 #[derive(Default)]
-pub(crate) struct Masker {
+pub struct Masker {
     key_lines_left: usize,
     /// Whether the last line was a full line of a key. The next may be the key's short last line.
     was_body: bool,
 }
 
 impl Masker {
+    /// Masks the next block.
     pub fn mask(&mut self, block: &str) -> String {
         if self.key_lines_left == 0 && !block.contains("PRIVATE KEY") {
             return mask(block);

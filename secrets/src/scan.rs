@@ -1,20 +1,24 @@
 //! Finds the secrets that a change brings into a file.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
-use super::patterns::find;
+use regex::bytes::{Captures, Regex};
+
+use crate::find::find;
+use crate::secret::{Secret, compile, merge};
 
 /// The line and the kind of each secret in `new` that `old` did not hold.
-pub(crate) fn scan_change(old: &[u8], new: &[u8]) -> Vec<(u32, &'static str)> {
-    let [old, new] = [old, new].map(|bytes| encoding_rs::UTF_8.decode(bytes).0);
-    let secrets = find(&new);
+pub fn scan_change(old: &[u8], new: &[u8]) -> Vec<(u32, &'static str)> {
+    let [old, new] = [old, new].map(decode);
+    let secrets = alarms(&new);
     if secrets.is_empty() {
         return Vec::new();
     }
     // White space is left out, so that new line endings do not make an old key look new.
     let value = |text: &str| text.split_whitespace().collect::<String>();
     let known: HashSet<String> =
-        find(&old).into_iter().map(|secret| value(&old[secret.at])).collect();
+        alarms(&old).into_iter().map(|secret| value(&old[secret.at])).collect();
     let (mut line, mut counted) = (1, 0);
     let added =
         secrets.into_iter().filter(|secret| !known.contains(&value(&new[secret.at.clone()])));
@@ -25,6 +29,24 @@ pub(crate) fn scan_change(old: &[u8], new: &[u8]) -> Vec<(u32, &'static str)> {
             (line, secret.kind)
         })
         .collect()
+}
+
+fn alarms(text: &str) -> Vec<Secret> {
+    merge(find(text).into_iter().filter(|secret| !secret.is_harmless).collect())
+}
+
+/// The text of a file. UTF-16 is read without a byte order mark too, and within a binary file.
+fn decode(file: &[u8]) -> String {
+    static WIDE: LazyLock<Regex> = LazyLock::new(|| compile(r"(?:[\t-~]\x00){12,}"));
+    let narrow = |wide: &Captures| -> Vec<u8> {
+        // The space parts the text from the byte before it, which is often its length.
+        b" ".iter().chain(wide[0].iter().step_by(2)).copied().collect()
+    };
+    let text = encoding_rs::UTF_8.decode(file).0;
+    match text.contains('\0') {
+        true => String::from_utf8_lossy(&WIDE.replace_all(text.as_bytes(), narrow)).into(),
+        false => text.into(),
+    }
 }
 
 #[cfg(test)]

@@ -1,0 +1,65 @@
+//! Recognises random values that stand where a secret would, and are none.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use crate::appearance::{counts_up, is_placeholder};
+use crate::secret::compile;
+
+/// Words that make a "token" a bookmark, a request's id or a version, as in `NextToken`.
+const NOT_CREDENTIALS: &str = "next page pagination paging continuation continue cursor marker \
+    start starting skip delta sync resume forward backward previous prev sequence idempotency \
+    idempotence request creation change update lock status cancel cancellation correlation dedup \
+    csrf xsrf forgery";
+
+/// How the sample credentials of OAuth's RFCs begin (5849, 6749, 6750 and 7591). Manuals and tests
+/// copy them.
+const RFC_SAMPLES: &str = "2YotnFZF tGzv3JOk mF_9.B5f 7Fjfp0ZB 8xLOxBtZ cf136dc3 kkk9d7dh j49sk3j2 \
+    dh893hda kd94hf93 nnch734d pfkkdhi9 hh5s93j4 hdhd0244 ad180jjd";
+
+/// How much of the text before a name is read.
+const CONTEXT_BYTES: usize = 96;
+
+/// Whether the value is a checksum, a password's hash or an example, whatever it is called.
+pub(crate) fn is_harmless_value(value: &str) -> bool {
+    static HASH: LazyLock<Regex> = LazyLock::new(|| {
+        compile(concat!(
+            r"^(?:(?i:sha-?(?:1|224|256|384|512)|md5|h1|blake\w+)[-:=$]",
+            r"|\$(?:[1567y]|2[abxy]?|[PH]|apr1|argon2\w+|scrypt|pbkdf2[\w-]*)\$",
+            r"|(?:pbkdf2|bcrypt|argon2|scrypt)\w*[$:]|\{S?SHA\d*\})",
+        ))
+    });
+    HASH.is_match(value.as_bytes())
+        || is_placeholder(value)
+        || counts_up(value)
+        || value.contains("...")
+        || RFC_SAMPLES.split_whitespace().any(|start| value.starts_with(start))
+}
+
+/// Whether the name says that its value is no secret. `keyword` is the end of the name, such as
+/// `token`, and `before` is all the text before that.
+pub(crate) fn is_harmless_name(before: &[u8], keyword: &[u8], value: &str) -> bool {
+    static CONTEXT: LazyLock<Regex> = LazyLock::new(|| {
+        // A made-up value, the public key of a .NET assembly, or the name of a secret in AWS.
+        compile(r"(?:(?i:(?:fake|dummy|example)\w*|public[_-]?key[_-]?)|\barn:[\w:-]*:)$")
+    });
+    static LAST_WORD: LazyLock<Regex> = LazyLock::new(|| compile("([A-Z]?[a-z]+|[A-Z]+)[_-]?$"));
+    static UUID: LazyLock<Regex> =
+        LazyLock::new(|| compile("^[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$"));
+    let before = &before[before.len().saturating_sub(CONTEXT_BYTES)..];
+    let word = LAST_WORD.captures(before).map(|it| it[1].to_ascii_lowercase()).unwrap_or_default();
+    let is_no_credential = NOT_CREDENTIALS.split_whitespace().any(|it| it.as_bytes() == word)
+        // In AWS's APIs this is a request's id. In Vault's it is a credential, of another form.
+        || (word == b"client" && UUID.is_match(value.as_bytes()));
+    CONTEXT.is_match(before) || (keyword.eq_ignore_ascii_case(b"token") && is_no_credential)
+}
+
+/// Where CocoaPods' lock file lists its checksums. Only their heading says what they are: each line
+/// has the form `JSONWebToken: 3f2a…`.
+pub(crate) fn checksum_list(text: &str) -> Range<usize> {
+    static LIST: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"SPEC CHECKSUMS:(?:\r?\n  \S+: [[:xdigit:]]{40})+"));
+    LIST.find(text.as_bytes()).map_or(0..0, |list| list.range())
+}

@@ -1,0 +1,54 @@
+//! Finds random values in the places where a secret would stand.
+
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use crate::appearance::looks_random;
+use crate::harmless::{checksum_list, is_harmless_name, is_harmless_value};
+use crate::secret::{Secret, compile, search};
+
+/// What to call the secret, and its place. The last group that matches is the value.
+const PLACES: [(&str, &str); 3] = [
+    (
+        "a random value given to a secret's name",
+        concat!(
+            r"(?<keyword>(?i:(?:secret|token|passw(?:or)?d|(?:api|access|account|private)[_-]?key)",
+            r"(?:[_-]?(?:key|base|value|prod|live|\d+)){0,4}))",
+            // The end of a quoted name, and then perhaps a type.
+            r#"["'\]]*(?::[ \t]*&?(?:'static )?\w{1,12}|[ \t]+string)?[ \t]*(?:"#,
+            r#"(?::=|=>|[:=,])[ \t]*[bru]?["'`]([!#-&(-_a-~]{12,})["'`]|"#,
+            // A bare value is not one if it is called.
+            r"(?::=|[:=>])[ \t]*([\w+/=.~-]{16,})(?:[^\w+/=.~(-]|$))",
+        ),
+    ),
+    ("a password in a URL", r"://[\w.%-]*:([\w.%+!*~=-]{10,})@"),
+    ("a bearer token", r"\bBearer ([\w+/=.~-]{20,})"),
+];
+
+pub(crate) fn find(text: &str) -> Vec<Secret> {
+    static REGEXES: LazyLock<[(&str, Regex); 3]> =
+        LazyLock::new(|| PLACES.map(|(kind, pattern)| (kind, compile(pattern))));
+    let checksums = checksum_list(text);
+    let find_in = |(kind, regex): &(&'static str, Regex)| {
+        search(regex, text, |groups| {
+            let at = groups.iter().flatten().last()?.range();
+            let value = &text[at.clone()];
+            (!is_code(value) && looks_random(value)).then(|| {
+                let is_harmless = is_harmless_value(value)
+                    || checksums.contains(&at.start)
+                    || groups.name("keyword").is_some_and(|keyword| {
+                        let before = &text.as_bytes()[..keyword.start()];
+                        is_harmless_name(before, keyword.as_bytes(), value)
+                    });
+                Secret { kind, at, is_harmless }
+            })
+        })
+    };
+    REGEXES.iter().flat_map(find_in).collect()
+}
+
+/// Whether the value is a template, an address or a regular expression.
+fn is_code(value: &str) -> bool {
+    ["${", "$(", "{{", "://", "a-z", "A-Z", "\\"].iter().any(|mark| value.contains(mark))
+}
