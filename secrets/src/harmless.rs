@@ -22,7 +22,7 @@ const RFC_SAMPLES: &str = "2YotnFZF tGzv3JOk mF_9.B5f 7Fjfp0ZB 8xLOxBtZ cf136dc3
 /// How much of the text before a name is read.
 const CONTEXT_BYTES: usize = 96;
 
-/// Whether the value is a checksum, a password's hash or an example, whatever it is called.
+/// Whether the value is a checksum, a password's hash, a file's name or an example, whatever it is called.
 pub(crate) fn is_harmless_value(value: &str) -> bool {
     static HASH: LazyLock<Regex> = LazyLock::new(|| {
         compile(concat!(
@@ -31,7 +31,10 @@ pub(crate) fn is_harmless_value(value: &str) -> bool {
             r"|(?:pbkdf2|bcrypt|argon2|scrypt)\w*[$:]|\{S?SHA\d*\})",
         ))
     });
+    static FILE: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"\.(?:json|ya?ml|txt|pem|key|js|css|html|png|svg)$"));
     HASH.is_match(value.as_bytes())
+        || FILE.is_match(value.as_bytes())
         || is_placeholder(value)
         || counts_up(value)
         || value.contains("...")
@@ -42,8 +45,10 @@ pub(crate) fn is_harmless_value(value: &str) -> bool {
 /// `token`, and `before` is all the text before that.
 pub(crate) fn is_harmless_name(before: &[u8], keyword: &[u8], value: &str) -> bool {
     static CONTEXT: LazyLock<Regex> = LazyLock::new(|| {
-        // A made-up value, the public key of a .NET assembly, or the name of a secret in AWS.
-        compile(r"(?:(?i:(?:fake|dummy|example)\w*|public[_-]?key[_-]?)|\barn:[\w:-]*:)$")
+        // A made-up value, a .NET assembly's public key, a secret's name in AWS, or a README's badge.
+        compile(
+            r"(?:(?i:(?:fake|dummy|example)\w*|public[_-]?key[_-]?)|\barn:[\w:-]*:|badge\.svg\?)$",
+        )
     });
     static LAST_WORD: LazyLock<Regex> = LazyLock::new(|| compile("([A-Z]?[a-z]+|[A-Z]+)[_-]?$"));
     static UUID: LazyLock<Regex> =

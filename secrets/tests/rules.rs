@@ -122,6 +122,8 @@ fn placeholders_checksums_and_bookmarks_are_masked_but_not_reported() {
         format!("?page_token={}", random(40)),
         format!("\"ClientToken\": \"{}\"", uuid()),
         format!("arn:aws:secretsmanager:eu-west-1:7:secret:{}", random(16)),
+        format!("\"Secret\": \"{}.json\"", hex(16)),
+        format!("![](https://ci.test/badge.svg?token={})", random(16)),
         format!("FAKE_API_KEY={}", random(24)),
         format!("token = '{}...'", random(24)),
         format!("token = '{}'", "a1b2c3d4e5f6"),
