@@ -22,7 +22,7 @@ const RFC_SAMPLES: &str = "2YotnFZF tGzv3JOk mF_9.B5f 7Fjfp0ZB 8xLOxBtZ cf136dc3
 /// How much of the text before a name is read.
 const CONTEXT_BYTES: usize = 96;
 
-/// Whether the value is a checksum, a password's hash, a file's name or an example, whatever it is called.
+/// Whether the value is a checksum, a password's hash, the name of a file or a type, or an example, whatever it is called.
 pub(crate) fn is_harmless_value(value: &str) -> bool {
     static HASH: LazyLock<Regex> = LazyLock::new(|| {
         compile(concat!(
@@ -31,10 +31,11 @@ pub(crate) fn is_harmless_value(value: &str) -> bool {
             r"|(?:pbkdf2|bcrypt|argon2|scrypt)\w*[$:]|\{S?SHA\d*\})",
         ))
     });
-    static FILE: LazyLock<Regex> =
-        LazyLock::new(|| compile(r"\.(?:json|ya?ml|txt|pem|key|js|css|html|png|svg)$"));
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        compile(r"(?:\.(?:json|ya?ml|txt|pem|key|js|css|html|png|svg)|PrivateKey)$")
+    });
     HASH.is_match(value.as_bytes())
-        || FILE.is_match(value.as_bytes())
+        || NAME.is_match(value.as_bytes())
         || is_placeholder(value)
         || counts_up(value)
         || value.contains("...")
@@ -47,7 +48,7 @@ pub(crate) fn is_harmless_name(before: &[u8], keyword: &[u8], value: &str) -> bo
     static CONTEXT: LazyLock<Regex> = LazyLock::new(|| {
         // A made-up value, a .NET assembly's public key, a secret's name in AWS, or a README's badge.
         compile(
-            r"(?:(?i:(?:fake|dummy|example)\w*|public[_-]?key[_-]?)|\barn:[\w:-]*:|badge\.svg\?)$",
+            r"(?:(?i:(?:fake|dummy|example)\w*|public[_-]?key[_-]?)|\barn:[\w:-]*:|\.svg\?[\w=&;-]*)$",
         )
     });
     static LAST_WORD: LazyLock<Regex> = LazyLock::new(|| compile("([A-Z]?[a-z]+|[A-Z]+)[_-]?$"));
@@ -61,10 +62,14 @@ pub(crate) fn is_harmless_name(before: &[u8], keyword: &[u8], value: &str) -> bo
     CONTEXT.is_match(before) || (keyword.eq_ignore_ascii_case(b"token") && is_no_credential)
 }
 
-/// Where CocoaPods' lock file lists its checksums. Only their heading says what they are: each line
-/// has the form `JSONWebToken: 3f2a…`.
-pub(crate) fn checksum_list(text: &str) -> Range<usize> {
-    static LIST: LazyLock<Regex> =
-        LazyLock::new(|| compile(r"SPEC CHECKSUMS:(?:\r?\n  \S+: [[:xdigit:]]{40})+"));
-    LIST.find(text.as_bytes()).map_or(0..0, |list| list.range())
+/// The parts of the text, in order, whose heading says that they hold no secrets: the checksums in
+/// CocoaPods' lock file, and the examples that an Ansible module declares.
+pub(crate) fn harmless_sections(text: &str) -> Vec<Range<usize>> {
+    static SECTION: LazyLock<Regex> = LazyLock::new(|| {
+        compile(concat!(
+            r"SPEC CHECKSUMS:(?:\r?\n  \S+: [[:xdigit:]]{40})+",
+            r#"|\nEXAMPLES = r?(?s:'''.*?'''|""".*?""")"#,
+        ))
+    });
+    SECTION.find_iter(text.as_bytes()).map(|section| section.range()).collect()
 }

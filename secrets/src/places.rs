@@ -1,11 +1,12 @@
 //! Finds random values in the places where a secret would stand.
 
+use std::cell::LazyCell;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
 use crate::appearance::looks_random;
-use crate::harmless::{checksum_list, is_harmless_name, is_harmless_value};
+use crate::harmless::{harmless_sections, is_harmless_name, is_harmless_value};
 use crate::secret::{Secret, compile, search};
 
 /// What to call the secret, and its place. The last group that matches is the value.
@@ -29,14 +30,18 @@ const PLACES: [(&str, &str); 3] = [
 pub(crate) fn find(text: &str) -> Vec<Secret> {
     static REGEXES: LazyLock<[(&str, Regex); 3]> =
         LazyLock::new(|| PLACES.map(|(kind, pattern)| (kind, compile(pattern))));
-    let checksums = checksum_list(text);
+    let sections = LazyCell::new(|| harmless_sections(text));
+    let is_in_section = |at: usize| {
+        let next = sections.partition_point(|section| section.end <= at);
+        sections.get(next).is_some_and(|section| section.contains(&at))
+    };
     let find_in = |(kind, regex): &(&'static str, Regex)| {
         search(regex, text, |groups| {
             let at = groups.iter().flatten().last()?.range();
             let value = &text[at.clone()];
             (!is_code(value) && looks_random(value)).then(|| {
                 let is_harmless = is_harmless_value(value)
-                    || checksums.contains(&at.start)
+                    || is_in_section(at.start)
                     || groups.name("keyword").is_some_and(|keyword| {
                         let before = &text.as_bytes()[..keyword.start()];
                         is_harmless_name(before, keyword.as_bytes(), value)
