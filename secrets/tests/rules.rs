@@ -152,3 +152,13 @@ fn text_that_keeps_starting_a_secret_is_scanned_in_linear_time() {
         assert!(start.elapsed() < Duration::from_secs(10), "{piece}");
     }
 }
+
+#[test]
+fn a_character_of_several_bytes_survives_wherever_it_cuts_a_secret() {
+    let (token, key) = (format!("ghp_{}", random(36)), pem(&random(64)));
+    let text = format!("{token} password = '{0}' a://b:{0}@c\n{key}", random(16));
+    for at in 0..text.len() {
+        let cut = format!("{}é{}", &text[..at], &text[at..]);
+        assert!(kinds(&cut).len() >= 3 && mask(&cut).contains('é'), "{cut}");
+    }
+}
