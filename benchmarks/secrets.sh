@@ -13,7 +13,7 @@ benchmarks/secrets/fetch.sh "$work/releases"
 copy=$work/workspace
 rm -rf "$copy"
 mkdir -p "$copy/secrets/src"
-cp -r secrets/{Cargo.toml,examples,tests} "$copy/secrets"
+cp -R secrets/{Cargo.toml,examples,tests} "$copy/secrets"
 cp Cargo.lock "$copy"
 sed -e 's/^members = .*/members = ["secrets"]/' -e '/^default-members/d' -e '/^\[profile/,$d' \
     Cargo.toml > "$copy/Cargo.toml"
