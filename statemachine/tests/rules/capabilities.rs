@@ -45,6 +45,21 @@ fn with_a_newer_preset() -> Story {
 }
 
 #[test]
+fn after_the_barrier_a_project_that_checks_for_secrets_waits_for_a_worker_that_does_so_before_a_push()
+ {
+    let mut story = Story::in_format(1);
+    story.apply(config_with(&["qa"], |it| it["gates"][0]["checks"][0]["kind"] = "Secrets".into()));
+    ["t1", "t2"].iter().for_each(|task| drop(story.submit(task, spec()).unwrap()));
+    story.write("t1");
+
+    story.upgrade();
+
+    assert!(story.try_assign("t1").is_err());
+    assert!(story.waiting("t1").contains("secrets_before_push"), "{}", story.waiting("t1"));
+    story.reopen();
+}
+
+#[test]
 fn format_1_stores_no_capabilities() {
     let mut story = Story::in_format(1);
     let reported = capabilities(&["step.gate"]);

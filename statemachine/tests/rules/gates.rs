@@ -87,7 +87,7 @@ fn each_gate_counts_its_own_corrections_and_approval_resets_none() {
     story.gate("t1", "qa", ChangesRequested);
     assert_eq!((story.origin("t1"), story.row("t1")), (BlockOrigin::Gate, "none".into()));
 
-    story.unblock("t1", None).unwrap();
+    story.unblock("t1", Some(Budget::Unlimited)).unwrap();
     story.gate("t1", "qa", ChangesRequested);
     assert_eq!(story.row("t1"), "qa dispatch_pending correct");
 }

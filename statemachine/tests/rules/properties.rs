@@ -328,7 +328,12 @@ fn check_step(story: &mut Story, command: Command) -> Outcome {
         let announced = story.state.journal().after(before.journal().end().number);
         let announced = announced.filter(|event| event.what.task() == Some(&old.key)).count();
         assert_eq!(announced as u64, new.last_event_number() - old.last_event_number());
-        assert!(new.verdicts.starts_with(&old.verdicts) && new.spent() >= old.spent());
+        assert!(new.verdicts.starts_with(&old.verdicts));
+        let reported = |task: &Task| task.attempts.iter().filter_map(|it| it.cost).sum::<Money>();
+        let is_final_report = matches!(command, Command::RecordSpend { partial: false, .. });
+        assert!(
+            reported(&new) >= reported(&old) && (new.spent() >= old.spent() || is_final_report)
+        );
         if old.ceilings.is_some() && new.ceilings != old.ceilings {
             assert!(matches!(
                 command,

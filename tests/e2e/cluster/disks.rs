@@ -17,6 +17,7 @@ fn a_replica_that_can_write_no_more_stops_and_the_others_go_on_until_it_is_back(
         .args(["-c", r#"trap '' XFSZ; ulimit -f 2000; exec "$@""#, "sh"])
         .arg(serve.get_program());
     limited.args(serve.get_args()).current_dir(cluster.path("")).env_clear();
+    limited.env("HOME", cluster.path(""));
     cluster.processes.insert("n1".into(), Process::spawn(&mut limited, cluster.path("n1.log")));
 
     cluster.fill_disk_of("n1", "File too large");

@@ -63,7 +63,7 @@ fn three_dependent_tasks_land_through_lost_replies_an_outage_a_rate_limit_and_ki
     for part in ["Add c, please", "| `secops` | Approved |", "qa asked for changes", "$0.50"] {
         assert!(body.contains(part), "{part}: {body}");
     }
-    assert!(body.contains("cc @\u{200b}ada, fixes #\u{200b}7"), "{body}");
+    assert!(!body.contains("ada"), "a check's output is in the body: {body}");
     // The branch is deleted, and this worker has never had the commit.
     shop.cluster.kill("w1");
     shop.cluster.start_worker("w2", 1);

@@ -151,7 +151,8 @@ fn a_crash_and_a_result_that_cannot_be_reported_are_both_held_until_they_can() {
     cluster.kill("n1");
     cluster.release("agent");
     until("both agents to end", || {
-        cluster.processes["w1"].log().contains("killed by signal 9")
+        let logs = shell(&cluster.path("w1/logs"), "cat *");
+        logs.contains("killed by signal 9")
             && !cluster.repo.git(&["for-each-ref", "refs/gateraft"]).is_empty()
     });
     cluster.start_replica("n1");

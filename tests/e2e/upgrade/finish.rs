@@ -78,6 +78,10 @@ fn finish(cluster: &Cluster, Task { project, id, .. }: &Task) {
         let task = cluster.json(&["task", "show", &project.name, id]);
         match text(&task["status"]) {
             "awaiting_user" => drop(cluster.run(&["task", "merge", &project.name, id]).ok()),
+            // The run that was lost with the release's worker counts as the assumed cost.
+            "blocked" if task["blocked"]["origin"] == "budget" && task["spent_unknown"] == true => {
+                cluster.run(&["task", "unblock", &project.name, id, "--budget-usd", "20"]).ok();
+            }
             "blocked" | "changes_requested" | "cancelled" => panic!("{task:#}"),
             _ => {}
         }

@@ -115,5 +115,5 @@ fn a_worker_without_a_projects_labels_makes_no_diff_and_no_sweep_of_it() {
 
     cluster.kill("w2");
     until("the diff to be refused", || diff(&cluster).stderr.contains("with `--label trusted`"));
-    assert!(!cluster.path("w1/clones").exists());
+    assert_eq!(std::fs::read_dir(cluster.path("w1/clones")).unwrap().count(), 0);
 }

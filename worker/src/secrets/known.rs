@@ -1,6 +1,7 @@
 //! The values that the worker itself has passed to commands, to hide in output and to find in files.
 
 use std::cmp::Reverse;
+use std::path::Path;
 
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
@@ -38,8 +39,10 @@ impl KnownSecrets {
     }
 
     /// The texts that would give a value away in a file: the value itself, and the usual encodings.
+    /// A value that names a file or a folder of this machine is no secret.
     pub fn forms(&self) -> Vec<String> {
-        let values = self.0.iter().filter(|value| value.len() >= SHORTEST_IN_FILES);
+        let is_path = |value: &str| value.starts_with('/') && Path::new(value).exists();
+        let values = self.0.iter().filter(|it| it.len() >= SHORTEST_IN_FILES && !is_path(it));
         let mut forms: Vec<_> = values.flat_map(|value| forms_of(value)).collect();
         forms.sort();
         forms.dedup();

@@ -66,7 +66,7 @@ impl Runner {
         let (serve, mut limited) = (self.serve(), Command::new("sh"));
         limited.args(["-c", &format!(r#"trap '' XFSZ; ulimit -f {blocks}; exec "$@""#), "sh"]);
         limited.arg(serve.get_program()).args(serve.get_args());
-        limited.current_dir(self.cluster.path("")).env_clear();
+        limited.current_dir(self.cluster.path("")).env_clear().env("HOME", self.cluster.path(""));
         let mut acknowledged = Vec::new();
         let run = self.run_while(&mut limited, async |client| {
             loop {

@@ -17,11 +17,15 @@ pub(super) async fn run(
 ) -> Result<AttemptResult> {
     let agent_runs = AgentRuns::new(attempt, step.budget_left);
     let result = develop(attempt, workspace, step, &agent_runs).await;
-    agent_runs.report_final_spend(true).await;
-    if let Ok(AttemptResult::Revision(revision)) = &result {
-        workspace.hand_off(revision).await?;
-    }
-    result
+    let hand_off = async {
+        match &result {
+            Ok(AttemptResult::Revision(revision)) => workspace.hand_off(revision).await,
+            _ => Ok(()),
+        }
+    };
+    // Neither waits for the other, since the cluster or the remote may be away.
+    let ((), pushed) = futures::join!(agent_runs.report_final_spend(true), hand_off);
+    pushed.and(result)
 }
 
 /// Runs the agent until it has left work without a secret, or has used up its corrections for that.
