@@ -93,6 +93,10 @@ impl Upgrade {
         if self.late_rollbacks == 0 || world.history.barrier.is_none() {
             return None;
         }
+        // The scenario is about the mark, which a replica writes a moment after the barrier.
+        if world.scenario.is_some() && world.disks.values().any(|disk| disk.mark != Some(NEWEST)) {
+            return None;
+        }
         self.late_rollbacks -= 1;
         let replicas = world.params.replica_names();
         Some((world.pick(&replicas), OLD))
