@@ -9,7 +9,7 @@ use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -83,6 +83,10 @@ impl Network for LocalTokens {
 impl LocalToken {
     pub fn as_str(&self) -> &str {
         &self.text
+    }
+
+    pub fn file(&self) -> &Path {
+        &self.path
     }
 }
 

@@ -1,6 +1,7 @@
 //! `gateraft serve`.
 
 use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -136,7 +137,14 @@ pub async fn run_replica(
     };
     let mut _page_token = None;
     if let Some(http) = http {
-        tracing::info!(address = http.page_address(), "serving the page");
+        match &http.token {
+            // Others may read a log that is kept.
+            Some(token) if !io::stderr().is_terminal() => {
+                let token_file = token.file().display();
+                tracing::info!(address = %http.address, %token_file, "serving the page");
+            }
+            _ => tracing::info!(address = http.page_address(), "serving the page"),
+        }
         let page = gateraft_web::router(page_clients(bound, &http, credentials)?, args.http_host);
         (environment.http, _page_token) = (Some((http.socket, page)), http.token);
     }

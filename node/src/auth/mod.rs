@@ -133,7 +133,7 @@ impl Caller {
         headers: &HeaderMap,
         roles: &[Role],
     ) -> Result<Self, Status> {
-        let (state, access) = (replica.state.borrow(), replica.config.access);
+        let (state, access) = (replica.state.borrow(), access_of(replica));
         if is_open(access, &state) {
             return Ok(Self::Anyone(access));
         }
@@ -168,6 +168,15 @@ pub(crate) fn is_from_account(connection: &Extensions, headers: &HeaderMap) -> b
             || headers.contains_key(metadata::FROM_ACCOUNT))
 }
 
+/// The replica's access. A new folder has format 1 too, but one that is in no cluster yet has no
+/// older replicas to stay open for.
+fn access_of(replica: &Replica) -> Access {
+    match replica.config.access {
+        Access::LocalAfterUpgrade if replica.group.outside().is_some() => Access::Local,
+        access => access,
+    }
+}
+
 /// Whether the replica asks nothing of a connection.
 fn trusts_connections(access: Access, state: &State) -> bool {
     match access {
@@ -200,7 +209,7 @@ pub(crate) fn admit_replica(
     replica: &Replica,
     request: tonic::Request<()>,
 ) -> Result<tonic::Request<()>, Status> {
-    match (request.extensions().get(), replica.config.access) {
+    match (request.extensions().get(), access_of(replica)) {
         (Some(Peer::Replica | Peer::Account), _) => Ok(request),
         (_, access) if trusts_connections(access, &replica.state.borrow()) => Ok(request),
         (_, Access::Tls) => {

@@ -42,19 +42,18 @@ fn an_agent_that_keeps_its_secret_is_stopped_at_the_cap_with_nothing_pushed() {
 #[test]
 fn a_value_that_the_worker_passed_is_refused_in_any_shape_and_without_a_secret_check() {
     let mut cluster = Cluster::start(1);
-    let variables =
-        [("DEPLOY", "correct horse battery".as_ref()), ("STAGE", "production".as_ref())];
+    let variables = [("DEPLOY", "correct horse battery".as_ref()), ("TEAM", "logistics".as_ref())];
     cluster.spawn_worker_with("w1", &variables);
-    cluster.repo.push("main", &[("stages", "production\n")]);
+    cluster.repo.push("main", &[("stages", "logistics\n")]);
     let agent = r#"
-        echo "$STAGE" > stage
+        echo "$TEAM" > stage
         if grep -q '^.secrets. leak' "$GATERAFT_PROMPT_FILE"; then rm leak*; exit; fi
         case $GATERAFT_TASK in
             plain) echo "$DEPLOY" > leak ;;
             encoded) printf 'u:%s' "$DEPLOY" | base64 -w 8 > leak ;;
             name) touch "leak $DEPLOY" ;;
         esac"#;
-    let project = format!("pass_env = ['DEPLOY', 'STAGE']\nagent.run = '''{agent}'''");
+    let project = format!("pass_env = ['DEPLOY', 'TEAM']\nagent.run = '''{agent}'''");
     cluster.apply_check(&project, "run = 'true'");
 
     for id in ["plain", "encoded", "name"] {
@@ -63,7 +62,7 @@ fn a_value_that_the_worker_passed_is_refused_in_any_shape_and_without_a_secret_c
 
         assert_eq!(cluster.files_changed(id), "stage");
         let log = cluster.log_of(id);
-        assert!(log.contains("passes to commands") && !log.contains("horse"), "{log}");
+        assert!(log.contains("the value of DEPLOY") && !log.contains("horse"), "{log}");
     }
     assert!(!holds(&cluster, "shop.git", "leak"));
 }
@@ -150,4 +149,60 @@ fn gitleaks_runs_before_an_agents_work_is_pushed() {
 
     assert_eq!(verdicts(&cluster.settles_at("t1", "awaiting_user")), ["qa approved"]);
     assert!(cluster.log_of("t1").contains("a leak") && !holds(&cluster, "shop.git", "own-form"));
+}
+
+#[test]
+fn no_agent_is_paid_on_a_worker_that_lacks_the_scanner() {
+    let cluster = Cluster::small();
+    cluster.apply_check("agent.run = 'note run; touch a'", "preset = 'gitleaks'");
+
+    cluster.submit("t1", &[]);
+
+    let task = cluster.blocks("t1", "infra", "this worker has no gitleaks");
+    assert!(cluster.notes().is_empty() && task["spent_micros"] == 0, "{task:#}");
+}
+
+#[test]
+fn what_the_gate_would_find_in_the_whole_change_is_not_pushed_though_no_commit_alone_shows_it() {
+    let cluster = with_handoff("");
+    let check = format!("{SECRETS}\npaths = ['*.py']\nignore = [{{ path = 'samples/' }}]");
+    cluster.apply_check("handoff_repo = 'handoff.git'", &check);
+    cluster.repo.push("t1", &[("samples/a", &token())]);
+    git(&cluster.repo.checkout, &["mv", "samples/a", "a"]);
+    cluster.repo.push("t1", &[]);
+    cluster.repo.push("t1", &[("b.py", "pass")]);
+
+    cluster.submit("t1", &["--branch", "t1"]);
+
+    assert_eq!(
+        findings(&cluster.settles_at("t1", "changes_requested")["verdicts"][0]),
+        ["a:1 check"]
+    );
+    assert!(!holds(&cluster, "handoff.git", &token()));
+}
+
+#[test]
+fn a_secret_that_is_only_in_the_history_goes_even_if_the_agent_changes_nothing() {
+    let cluster = with_handoff("agent.run = 'true'");
+    cluster.repo.push("t1", &[("a", &token())]);
+    cluster.repo.push("t1", &[("a", "gone")]);
+
+    cluster.submit("t1", &["--branch", "t1"]);
+
+    assert_eq!(
+        verdicts(&cluster.settles_at("t1", "awaiting_user")),
+        ["qa changes_requested", "qa approved"]
+    );
+    assert!(!holds(&cluster, "handoff.git", &token()));
+}
+
+#[test]
+fn a_budget_that_ends_during_the_correction_of_a_secret_names_the_secret() {
+    let cluster = Cluster::small();
+    cluster
+        .apply_check(&format!("task_budget_usd = 1\nagent.run = 'echo {} > a'", token()), SECRETS);
+
+    cluster.submit("t1", &[]);
+
+    cluster.blocks("t1", "budget", "[check] a:1: this line adds");
 }

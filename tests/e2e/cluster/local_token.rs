@@ -50,6 +50,18 @@ async fn only_the_account_reaches_the_api_and_the_raft_service_on_any_replica() 
 }
 
 #[test]
+fn a_new_replica_stays_closed_when_it_restarts_before_its_cluster_has_formed() {
+    let mut cluster = Cluster::prepare(3, ENDLESS_LEASE);
+    for _ in 0..2 {
+        cluster.start_replica("n1");
+        until("n1 to answer", || cluster.run(&["cluster", "status"]).stdout.contains("n1"));
+
+        as_stranger(&cluster, &["cluster", "status"]).refused_with("needs a token");
+        cluster.kill("n1");
+    }
+}
+
+#[test]
 fn the_account_gives_others_access_tokens_of_any_role_and_stays_in_itself() {
     let cluster = Cluster::start(1);
     for (name, role) in [("eve", "viewer"), ("ada", "operator")] {
@@ -85,7 +97,8 @@ fn the_tokens_of_a_port_and_of_its_page_end_with_their_replica() {
     let status = |path: &str| get(&http.address, path).unwrap().0;
     assert_eq!([status("/"), status(&format!("/sign-in?token={of_old_page}"))], [401; 2]);
     let printed = format!("http://{}/sign-in?token={of_page}", http.address);
-    assert!(cluster.processes["n1"].log().contains(&printed));
+    let log = cluster.processes["n1"].log();
+    assert!(!log.contains(&of_page) && log.contains(&format!("tokens/{}", http.address)), "{log}");
     assert_eq!(get_signed_in(&printed, "/").0, 200);
 }
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import socket
 import subprocess
 import time
@@ -71,8 +70,9 @@ class Cluster:
         self.spawn("w1", BINARY, "worker", *flags)
 
     def sign_in_address(self, name):
-        log = self.folder / f"{name}.log"
-        return eventually(lambda: re.search(r"http://\S+/sign-in\?token=\w+", log.read_text()))[0]
+        file = self.folder / "state/gateraft/tokens" / self.http[name]
+        token = eventually(lambda: file.exists() and file.read_text())
+        return f"http://{self.http[name]}/sign-in?token={token}"
 
     def with_token(self, name, role):
         token = self.run("token", "create", name, "--role", role)["token"]

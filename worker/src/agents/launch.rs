@@ -153,7 +153,7 @@ fn read_agents_report(
         },
         _ => by_exit(ran, ""),
     };
-    Some(AgentRun { end, cost_is_known: cost.is_some() })
+    Some(AgentRun { end, cost_is_known: cost.is_some() || could_not_start(ran) })
 }
 
 /// Combines what the agent said with why the worker stopped it, if it did, and logs the outcome.
@@ -167,8 +167,7 @@ fn final_result(
     // The cost that a `run` agent has reported counts, even if the agent was stopped.
     let cost_is_known = match &conclusion {
         Some(run) => run.cost_is_known && (is_plain || stop_cause.is_none()),
-        // The shell could not start the program, which has therefore cost nothing.
-        None => matches!(ran.exit, Exit::Status(126 | 127)),
+        None => could_not_start(ran),
     };
     let end = match (stop_cause, conclusion) {
         (Some(StopCause::Budget), _) => AgentEnd::OverBudget,
@@ -253,6 +252,11 @@ fn complete_script(
     };
     script.args.extend(tool.args.iter().map(Into::into));
     Ok(source)
+}
+
+/// Whether the shell could not start the agent's program, which has then cost nothing.
+fn could_not_start(ran: &CommandResult) -> bool {
+    matches!(ran.exit, Exit::Status(126 | 127))
 }
 
 /// The end of a run of which only the exit is known.

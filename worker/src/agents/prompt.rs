@@ -4,6 +4,8 @@ use std::path::Path;
 
 use gateraft_proto::v1::{DevStep, GateStep};
 
+use crate::host::SECRET_CORRECTION;
+
 /// The JSON schema of a reviewer's verdict. Every field is required, since some agents accept no
 /// other schema.
 pub(crate) const SCHEMA: &str = include_str!("verdict.schema.json");
@@ -29,6 +31,9 @@ pub(crate) fn to_develop(step: &DevStep, resumes: bool) -> String {
                  remove the markers. A binary file has the base's version, and a file that one side \
                  deleted is still there; `git checkout COMMIT -- FILE` takes a side's version."
             ),
+            SECRET_CORRECTION => "The work on this task so far is in the current folder. It holds a \
+                 secret, so it cannot be pushed. Remove the secret, and keep the rest."
+                .into(),
             "user" => format!(
                 "The work on this task so far is in the current folder, and {reason}. \
                  Make them, and keep the rest."

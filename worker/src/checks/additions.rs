@@ -8,7 +8,7 @@ use gateraft_proto::v1::Finding;
 
 use super::findings::Exceptions;
 use crate::git::clone::ProjectClone;
-use crate::git::diff::{Blobs, diff_entries, ensure_readable, is_blob};
+use crate::git::diff::{Blobs, FILE_BYTES, diff_entries, ensure_readable, is_blob};
 use crate::git::lfs;
 use crate::secrets::mask;
 
@@ -27,11 +27,12 @@ pub(crate) struct Change<'a> {
 /// Finds something in a text's new bytes that its old ones lack, and gives its line and its message.
 pub(crate) type Search = Arc<dyn Fn(&[u8], &[u8]) -> Vec<(u32, String)> + Send + Sync>;
 
-/// Searches the name and the content of each file that the change adds or alters.
+/// Searches the name and the content of each file that the change adds or alters. Without
+/// `exceptions`, through which a project could exempt it, a file over the limit is passed over.
 pub(crate) async fn find(
     change: Change<'_>,
     check: &str,
-    exceptions: &Exceptions<'_>,
+    exceptions: Option<&Exceptions<'_>>,
     search: Search,
 ) -> Result<Vec<Finding>> {
     let Change { clone, base_commit, commit } = change;
@@ -41,12 +42,17 @@ pub(crate) async fn find(
     let (mut blobs, mut findings) = (Blobs::open(clone).await?, Vec::new());
     for entry in diff_entries(&changes).filter(|entry| is_blob(entry.new_mode)) {
         let file = mask(&String::from_utf8_lossy(entry.path));
-        if exceptions.cover(None, Some(&file)) {
+        let is_exempt = match exceptions {
+            Some(exceptions) => exceptions.cover(None, Some(&file)),
+            None => is_too_large(clone, &mut blobs, entry.new_id).await?,
+        };
+        if is_exempt {
             continue;
         }
         let unreadable = || format!("cannot scan {file}");
         let new = blobs.read(entry.new_id).await.with_context(unreadable)?;
-        let (old_path, old) = match is_blob(entry.old_mode) {
+        let has_old = is_blob(entry.old_mode) && blobs.size(entry.old_id).await? <= FILE_BYTES;
+        let (old_path, old) = match has_old {
             true => (entry.old_path, blobs.read(entry.old_id).await.with_context(unreadable)?),
             false => Default::default(),
         };
@@ -55,7 +61,10 @@ pub(crate) async fn find(
             // Without the old content, all of the new one counts as added.
             let old_content = behind_pointer(clone, &old).await.ok().flatten();
             versions.push((old_content.unwrap_or_else(|| old.clone()), content));
-        } else if lfs::object_id(&new).is_some() && lfs::is_used(clone, commit).await? {
+        } else if exceptions.is_some()
+            && lfs::object_id(&new).is_some()
+            && lfs::is_used(clone, commit).await?
+        {
             bail!("{}: its Git LFS object is missing", unreadable());
         }
         versions.push((old, new));
@@ -78,6 +87,15 @@ pub(crate) async fn find(
         }
     }
     Ok(findings)
+}
+
+async fn is_too_large(clone: &ProjectClone, blobs: &mut Blobs, id: &str) -> Result<bool> {
+    let size = blobs.size(id).await?;
+    if size > lfs::POINTER_BYTES {
+        return Ok(size > FILE_BYTES);
+    }
+    let object = lfs::object_id(&blobs.read(id).await?).map(|id| lfs::object_path(clone, id));
+    Ok(object.and_then(|path| path.metadata().ok()).is_some_and(|file| file.len() > FILE_BYTES))
 }
 
 /// The content that a blob stands for, if it is a Git LFS pointer and the clone has its object.

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gateraft_proto::short;
 use gateraft_proto::v1::check::Kind;
-use gateraft_proto::v1::{Check, Finding, Gate, Revision};
+use gateraft_proto::v1::scan::Scanner;
+use gateraft_proto::v1::{Check, Finding, Gate, Revision, Scan};
 
 use super::additions::Change;
 use super::builtin::Builtin;
@@ -14,8 +16,9 @@ use super::findings;
 use crate::PathPatterns;
 use crate::files::removal::remove_folder;
 use crate::git::diff;
+use crate::process::child::Exit;
 use crate::secrets::scan_change;
-use crate::workspace::LocalWorkspace;
+use crate::workspace::{LocalWorkspace, commands};
 
 /// The number of findings after which no further commit is searched.
 const ENOUGH_FINDINGS: usize = 200;
@@ -23,6 +26,7 @@ const ENOUGH_FINDINGS: usize = 200;
 struct Commit {
     id: String,
     parents: Vec<String>,
+    /// Its author, its committer and its message.
     message: String,
 }
 
@@ -39,29 +43,95 @@ pub(crate) async fn find(
     {
         return Ok(findings.clone());
     }
-    let mut findings = Vec::new();
-    for commit in new_commits(workspace, revision).await? {
-        findings.extend(in_message(&first.name, &commit));
-        for (gate, check) in &checks {
-            let mut found = match added_by(workspace, &commit, revision, gate, check).await {
-                Err(_) if check.optional && !workspace.stop.is_cancelled() => continue,
-                found => {
-                    found.with_context(|| format!("nothing was pushed: check {}", check.name))?
-                }
-            };
-            for finding in found.iter_mut().filter(|_| commit.id != revision.commit) {
-                finding.message =
-                    format!("in the commit {}, {}", short(&commit.id), finding.message);
-            }
-            findings.extend(found);
-        }
-        if findings.len() >= ENOUGH_FINDINGS {
-            break;
+    let commits = new_commits(workspace, revision).await?;
+    let mut findings = Vec::from_iter(commits.iter().filter_map(|it| in_message(&first.name, it)));
+    for (gate, check) in &checks {
+        match in_commits(workspace, revision, &commits, gate, check).await {
+            Err(_) if check.optional && !workspace.stop.is_cancelled() => {}
+            found => findings.extend(
+                found.with_context(|| format!("nothing was pushed: check {}", check.name))?,
+            ),
         }
     }
     findings::mask(&mut findings, |text| workspace.secrets.mask(text));
     workspace.last_secret_scan = Some((revision.commit.clone(), findings.clone()));
     Ok(findings)
+}
+
+/// Fails unless this worker has the scanners, so that no agent is paid for work that cannot be pushed.
+pub(crate) async fn ensure_scanners(workspace: &mut LocalWorkspace) -> Result<()> {
+    let checks = workspace.settings.secret_checks.iter().flat_map(|gate| gate.checks.clone());
+    for check in Vec::from_iter(checks.filter(|check| !check.optional)) {
+        if let Some(Kind::Scan(Scan { scanner: Some(Scanner::Preset(name)), .. })) = &check.kind {
+            let mut script = workspace.worktree()?.script(r#"command -v "$@""#, None);
+            script.args.push(name.into());
+            let (shared, time) = (workspace.folder.shared("report")?, check.timeout_ms());
+            let ran =
+                commands::run(workspace, "looking", script, &shared, Duration::from_millis(time));
+            ensure!(
+                ran.await?.exit == Exit::Status(0),
+                "the check {} runs before each push, and this worker has no {name}; install it",
+                check.name
+            );
+        }
+    }
+    Ok(())
+}
+
+/// What one check finds in the whole change, as its gate would, and then in each commit alone.
+async fn in_commits(
+    workspace: &mut LocalWorkspace,
+    revision: &Revision,
+    commits: &[Commit],
+    gate: &str,
+    check: &Check,
+) -> Result<Vec<Finding>> {
+    let Revision { commit: tip, base_commit, .. } = revision;
+    let (mut findings, mut in_whole) = (Vec::new(), BTreeSet::new());
+    let applies_to_whole = applies(workspace, check, base_commit, tip).await?;
+    if applies_to_whole && !commits.is_empty() {
+        findings = run(workspace, base_commit, tip, gate, check).await?;
+        in_whole.extend(findings.iter().map(place));
+    }
+    for commit in commits {
+        let (first, others) = commit.parents.split_first().unwrap_or((base_commit, &[]));
+        let is_whole = commit.id == *tip && first == base_commit;
+        if is_whole
+            || findings.len() >= ENOUGH_FINDINGS
+            || !(applies_to_whole || applies(workspace, check, first, &commit.id).await?)
+        {
+            continue;
+        }
+        let mut found = run(workspace, first, &commit.id, gate, check).await?;
+        found.retain(|it| !in_whole.contains(&place(it)));
+        // A merge adds only what none of its parents had.
+        for parent in others {
+            if !found.is_empty() {
+                let again = run(workspace, parent, &commit.id, gate, check).await?;
+                let again = BTreeSet::from_iter(again.iter().map(place));
+                found.retain(|it| again.contains(&place(it)));
+            }
+        }
+        for mut finding in found {
+            finding.message = format!("in the commit {}, {}", short(&commit.id), finding.message);
+            findings.push(finding);
+        }
+    }
+    Ok(findings)
+}
+
+fn place(finding: &Finding) -> (Option<String>, Option<u32>) {
+    (finding.file.clone(), finding.line)
+}
+
+/// Whether the change between two commits touches the check's `paths`, if it has any.
+async fn applies(workspace: &LocalWorkspace, check: &Check, from: &str, to: &str) -> Result<bool> {
+    if check.paths.is_empty() {
+        return Ok(true);
+    }
+    let paths = PathPatterns::new(&check.paths)?;
+    let changed = diff::changed_paths(&workspace.clone, from, to).await?;
+    Ok(changed.iter().any(|path| paths.contains(&path.to_string_lossy())))
 }
 
 /// The commits of the revision that the remotes may lack, newest first.
@@ -70,8 +140,12 @@ async fn new_commits(workspace: &LocalWorkspace, revision: &Revision) -> Result<
     // What a person has pushed to the pull request is in the repository, and new commits must keep it.
     let kept = workspace.kept.iter().filter(|kept| kept.commit != revision.commit);
     let kept = kept.filter(|_| settings.handoff_repo == settings.repo).map(|kept| &kept.commit);
-    let options =
-        ["--ignore-missing", "--no-commit-header", "--encoding=UTF-8", "--format=%x00%H %P%x00%B"];
+    let options = [
+        "--ignore-missing",
+        "--no-commit-header",
+        "--encoding=UTF-8",
+        "--format=%x00%H %P%x00%an %ae %cn %ce%n%B",
+    ];
     let list = workspace.clone.git("rev-list").await?.args(options);
     let list =
         list.args([&revision.commit, "--not", &revision.base_commit]).args(kept).bytes().await?;
@@ -94,28 +168,6 @@ fn in_message(check: &str, commit: &Commit) -> Option<Finding> {
     Some(findings::plain(check, message))
 }
 
-/// What the check finds in a commit that none of its parents had. A commit without a parent is
-/// compared with the base.
-async fn added_by(
-    workspace: &mut LocalWorkspace,
-    commit: &Commit,
-    revision: &Revision,
-    gate: &str,
-    check: &Check,
-) -> Result<Vec<Finding>> {
-    let (first, others) = commit.parents.split_first().unwrap_or((&revision.base_commit, &[]));
-    let mut found = run(workspace, first, &commit.id, gate, check).await?;
-    for parent in others {
-        if found.is_empty() {
-            break;
-        }
-        let again = run(workspace, parent, &commit.id, gate, check).await?;
-        let places = BTreeSet::from_iter(again.into_iter().map(|it| (it.file, it.line)));
-        found.retain(|it| places.contains(&(it.file.clone(), it.line)));
-    }
-    Ok(found)
-}
-
 /// Runs a check on the change from one commit to another.
 async fn run(
     workspace: &mut LocalWorkspace,
@@ -124,13 +176,6 @@ async fn run(
     gate: &str,
     check: &Check,
 ) -> Result<Vec<Finding>> {
-    if !check.paths.is_empty() {
-        let paths = PathPatterns::new(&check.paths)?;
-        let changed = diff::changed_paths(&workspace.clone, base_commit, commit).await?;
-        if !changed.iter().any(|path| paths.contains(&path.to_string_lossy())) {
-            return Ok(Vec::new());
-        }
-    }
     let in_clone = workspace.revision(commit.into(), base_commit.into());
     let large_files = workspace.large_files(&in_clone);
     // An object that no remote has is missed only if the check needs it, and the check then says so.
@@ -146,7 +191,11 @@ async fn run(
     let cache = workspace.caches.take(&workspace.task.project, &folder).await?;
     let worktree = workspace.create_worktree(&folder, commit, base_commit, cache).await?;
     let own = workspace.worktree.replace(Arc::new(worktree));
-    let found = super::run(workspace, gate, check).await;
+    let found = match super::run(workspace, gate, check).await {
+        // A gate would be tried again, and here a paid run may hang on it.
+        Err(_) => super::run(workspace, gate, check).await,
+        found => found,
+    };
     workspace.worktree = own;
     tokio::task::spawn_blocking(move || remove_folder(&folder)).await?;
     found

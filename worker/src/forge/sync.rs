@@ -56,6 +56,7 @@ pub(crate) async fn open(
     commit: &str,
 ) -> Result<PullRequest> {
     let title = order.summary.as_ref().map_or("", |summary| &summary.title);
+    let title = &crate::secrets::mask(title);
     let body = &summary::body("", order, commit);
     match forge.open(Draft { branch: order.branch(), base: &order.base, title, body }).await? {
         Some(opened) => Ok(opened),

@@ -11,7 +11,7 @@ use super::command::Git;
 use super::diff::{self, Blobs, diff_entries, is_blob};
 
 /// The size of the largest file that git-lfs takes for a pointer.
-const POINTER_BYTES: u64 = 1024;
+pub(crate) const POINTER_BYTES: u64 = 1024;
 /// How many objects go in one push, which is few enough for any system's limit on a command line.
 const OBJECTS_PER_PUSH: usize = 500;
 /// The name that git-lfs is given for a remote. Some forms of address work only behind a name.

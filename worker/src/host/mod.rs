@@ -50,3 +50,7 @@ pub trait Host: Send + Sync {
 pub(crate) fn forge_of(host: &dyn Host, order: &PullRequestOrder) -> Result<Arc<dyn Forge>> {
     host.forge(order.github.as_ref().context("the order names no forge")?)
 }
+
+/// What stands for the gate in a correction that the check before a push asks for. No gate can have
+/// this name.
+pub(crate) const SECRET_CORRECTION: &str = "before the push";

@@ -142,7 +142,7 @@ async fn agents_tree(workspace: &mut LocalWorkspace) -> Result<String> {
 }
 
 /// Why the agent's tree cannot go to the gates, if it cannot.
-async fn objection_to(workspace: &LocalWorkspace, tree: &str) -> Result<Option<String>> {
+async fn objection_to(workspace: &mut LocalWorkspace, tree: &str) -> Result<Option<String>> {
     if let Some(conflict) = conflict_in(workspace) {
         let files = commits::unresolved(&workspace.clone, tree, conflict).await?.join("\n");
         if !files.is_empty() {
@@ -155,6 +155,14 @@ async fn objection_to(workspace: &LocalWorkspace, tree: &str) -> Result<Option<S
         workspace.merged_tree.is_none() || conflict_in(workspace).is_some_and(|c| c.is_binary);
     let is_unchanged =
         *tree == commits::tree_of(&workspace.clone, &workspace.worktree()?.top.commit).await?;
+    if needs_change && is_unchanged {
+        // If a secret is only in a person's history, the same files in one commit are the cure.
+        let start = workspace.worktree()?;
+        let start = workspace.revision(start.top.commit.clone(), start.base_commit.clone());
+        if !before_push::find(workspace, &start).await?.is_empty() {
+            return Ok(None);
+        }
+    }
     Ok((needs_change && is_unchanged).then(|| match conflict_in(workspace) {
         Some(conflict) => format!("the agent changed nothing\n{}", conflict.description),
         None => "the agent changed nothing".into(),

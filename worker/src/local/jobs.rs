@@ -16,7 +16,8 @@ use crate::{
 #[async_trait]
 impl Workspace for LocalWorkspace {
     async fn check_out(&mut self, revision: Option<&Revision>) -> Result<()> {
-        setup::check_out(self, revision).await
+        setup::check_out(self, revision).await?;
+        if self.is_dev { checks::before_push::ensure_scanners(self).await } else { Ok(()) }
     }
 
     async fn run_agent(&mut self, job: AgentJob<'_>, reporter: &dyn AgentReporter) -> AgentRun {
@@ -51,7 +52,8 @@ impl Workspace for LocalWorkspace {
 #[async_trait]
 impl Develop for LocalWorkspace {
     async fn check_out_on_base(&mut self, revision: &Revision) -> Result<()> {
-        setup::check_out_on_base(self, revision).await
+        setup::check_out_on_base(self, revision).await?;
+        checks::before_push::ensure_scanners(self).await
     }
 
     async fn commit(&mut self, step: &DevStep) -> Result<AgentWork> {

@@ -1,16 +1,8 @@
 //! The values that the worker itself has passed to commands, to hide in output and to find in files.
 
 use std::cmp::Reverse;
-use std::path::Path;
 
-use base64::Engine;
-use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD};
 use gateraft_secrets::{HIDDEN, mask};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-
-/// The shortest value that is looked for in files. A shorter one would be found in any large text.
-const SHORTEST_IN_FILES: usize = 8;
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// The values to hide, the longest first.
 pub(crate) struct KnownSecrets(Vec<String>);
@@ -38,15 +30,8 @@ impl KnownSecrets {
         mask(&self.hide(text))
     }
 
-    /// The texts that would give a value away in a file: the value itself, and the usual encodings.
-    /// A value that names a file or a folder of this machine is no secret.
-    pub fn forms(&self) -> Vec<String> {
-        let is_path = |value: &str| value.starts_with('/') && Path::new(value).exists();
-        let values = self.0.iter().filter(|it| it.len() >= SHORTEST_IN_FILES && !is_path(it));
-        let mut forms: Vec<_> = values.flat_map(|value| forms_of(value)).collect();
-        forms.sort();
-        forms.dedup();
-        forms
+    pub fn values(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
     }
 
     /// How many bytes at the end of `text` may be the start of a value.
@@ -56,18 +41,6 @@ impl KnownSecrets {
         };
         self.0.iter().filter_map(overlap).max().unwrap_or(0)
     }
-}
-
-fn forms_of(value: &str) -> Vec<String> {
-    let in_url = utf8_percent_encode(value, RESERVED).to_string();
-    let mut forms = vec![value.into(), in_url, hex::encode(value), hex::encode_upper(value)];
-    // Base64 takes three bytes at a time, so what precedes the value decides where a group starts.
-    for skipped in 0..3 {
-        let rest = &value.as_bytes()[skipped..];
-        let groups = &rest[..rest.len() / 3 * 3];
-        forms.extend([BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD].map(|it| it.encode(groups)));
-    }
-    forms
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use gateraft_proto::v1::{Correction, DevStep, Failure};
 use crate::attempt::Attempt;
 use crate::attempt::agent_runs::AgentRuns;
 use crate::attempt::result::AttemptResult;
+use crate::host::SECRET_CORRECTION;
 use crate::{AgentEnd, AgentJob, AgentWork, Workspace};
 
 pub(super) async fn run(
@@ -43,8 +44,13 @@ async fn develop(
     }
     let (mut step, mut corrections) = (Cow::Borrowed(step), 0);
     loop {
-        if let Some(failure) = failure(agent_runs.run(workspace, AgentJob::Develop(&step)).await?) {
-            return Ok(failure);
+        let end = agent_runs.run(workspace, AgentJob::Develop(&step)).await?;
+        if let Some((failure, mut reason)) = failure(end) {
+            if let Some(correction) = step.correction.as_ref().filter(|_| corrections > 0) {
+                reason += "\nIt was to remove a secret from its work, which was not pushed:\n";
+                reason += &correction.diagnosis;
+            }
+            return Ok(AttemptResult::Failure(failure, reason));
         }
         let findings = match workspace.commit(&step).await? {
             AgentWork::Committed(revision) => return Ok(AttemptResult::Revision(revision)),
@@ -60,17 +66,17 @@ async fn develop(
         workspace.note(&reason);
         corrections += 1;
         step.to_mut().correction = Some(Correction {
-            gate: "secrets".into(),
-            reason: "before the push has found a secret in it".into(),
+            gate: SECRET_CORRECTION.into(),
+            reason: String::new(),
             diagnosis: findings,
             rebase: false,
         });
     }
 }
 
-/// The result of a run that has not finished.
-fn failure(end: AgentEnd) -> Option<AttemptResult> {
-    let (failure, reason) = match end {
+/// How a run has failed, unless it has finished.
+fn failure(end: AgentEnd) -> Option<(Failure, String)> {
+    Some(match end {
         AgentEnd::Finished(_) => return None,
         AgentEnd::Crashed(reason) => (Failure::AgentCrashed, reason),
         AgentEnd::Failed(reason) => (Failure::AgentFailed, reason),
@@ -80,6 +86,5 @@ fn failure(end: AgentEnd) -> Option<AttemptResult> {
         AgentEnd::OverBudget => {
             (Failure::OverBudget, "the budget is used up, so the agent was stopped".into())
         }
-    };
-    Some(AttemptResult::Failure(failure, reason))
+    })
 }

@@ -21,5 +21,6 @@ async fn run(check: &Check, change: Change<'_>) -> Result<Vec<Finding>> {
     };
     let search =
         move |old: &[u8], new: &[u8]| scan_change(old, new).into_iter().map(describe).collect();
-    additions::find(change, &check.name, &Exceptions::new(&check.ignore)?, Arc::new(search)).await
+    additions::find(change, &check.name, Some(&Exceptions::new(&check.ignore)?), Arc::new(search))
+        .await
 }
