@@ -1,0 +1,138 @@
+//! Lending an agent the files of the account that its tool needs, for one run.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use serde_json::Value;
+
+use super::{Home, placing};
+
+const LOGIN_BYTES: u64 = 1024 * 1024;
+
+/// A file of the account, of which a command gets a copy.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AccountFile {
+    pub path: PathBuf,
+    /// The copy's path in the command's home.
+    pub in_home: PathBuf,
+    /// Whether it is a login in JSON that the tool renews. The old one may then stop working, so the
+    /// new one is written back. Nothing else ever is.
+    pub is_renewed: bool,
+}
+
+/// The copies in a home folder. Dropping this removes them, and writes back a renewed login. No
+/// command may be running then.
+pub struct Loan {
+    home: PathBuf,
+    /// Each file, with what it held when it was copied.
+    files: Vec<(AccountFile, Vec<u8>)>,
+}
+
+impl Home {
+    /// Copies those of the files that exist.
+    pub fn borrow(&self, files: Vec<AccountFile>) -> io::Result<Loan> {
+        let mut loan = Loan { home: self.path.clone(), files: Vec::new() };
+        for file in files {
+            let Ok(bytes) = fs::read(&file.path) else { continue };
+            self.write(&file.in_home, &bytes)?;
+            loan.files.push((file, bytes));
+        }
+        Ok(loan)
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        for (file, lent) in &self.files {
+            let now = placing::read(&self.home, &file.in_home, LOGIN_BYTES);
+            if let Some(now) = now.filter(|now| file.is_renewed && is_renewal(lent, now)) {
+                // If this fails, the tool asks the person to log in again.
+                write_back(&file.path, lent, &now).ok();
+            }
+            placing::clear_place(&self.home, &file.in_home).ok();
+        }
+    }
+}
+
+/// Whether the new text is the same login with other tokens. It must have the same entries at its
+/// top, and the same ids of accounts.
+fn is_renewal(old: &[u8], new: &[u8]) -> bool {
+    let [Ok(Value::Object(before)), Ok(Value::Object(after))] =
+        [old, new].map(serde_json::from_slice)
+    else {
+        return false;
+    };
+    let is_alike = |(key, old): (&String, &Value)| {
+        after.get(key).is_some_and(|new| {
+            old.is_object() == new.is_object() && old["account_id"] == new["account_id"]
+        })
+    };
+    let is_plain = |(key, new): (&String, &Value)| before.contains_key(key) || !new.is_object();
+    before != after && before.iter().all(is_alike) && after.iter().all(is_plain)
+}
+
+/// Replaces the account's file, unless someone else has changed it since it was lent.
+fn write_back(path: &Path, lent: &[u8], renewed: &[u8]) -> io::Result<()> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    let path = path.canonicalize()?;
+    if fs::read(&path)? != lent {
+        return Ok(());
+    }
+    let draft = path.with_extension(format!("gateraft-{}", std::process::id()));
+    let mut file =
+        File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(renewed).and_then(|()| file.sync_all())?;
+    fs::rename(draft, path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Account, Mirrors};
+
+    const LOGIN: &str = r#"{"tokens": {"refresh": "old", "account_id": "ada"}}"#;
+
+    /// What the account's file holds after a run that does this to the copy and to the original.
+    fn after(is_renewed: bool, run: impl FnOnce(&Path, &Path) -> io::Result<()>) -> String {
+        let folder = tempfile::tempdir().unwrap();
+        let (top, path) = (folder.path(), folder.path().join("auth.json"));
+        fs::write(&path, LOGIN).unwrap();
+        let home = Home::create(top, top, &Account::default(), &Mirrors::default()).unwrap();
+        let file =
+            AccountFile { path: path.clone(), in_home: ".tool/auth.json".into(), is_renewed };
+        let (loan, copy) = (home.borrow(vec![file]).unwrap(), home.path().join(".tool/auth.json"));
+        assert_eq!(fs::read_to_string(&copy).unwrap(), LOGIN);
+        run(&copy, &path).unwrap();
+        drop(loan);
+        assert!(!copy.exists());
+        fs::read_to_string(path).unwrap()
+    }
+
+    #[test]
+    fn only_a_renewal_of_the_same_login_is_written_back() {
+        let renewed = LOGIN.replace("old", "new");
+        assert_eq!(after(true, |copy, _| fs::write(copy, &renewed)), renewed);
+        assert_eq!(after(false, |copy, _| fs::write(copy, &renewed)), LOGIN);
+        for other in
+            ["", "{}", &renewed.replace("ada", "eve"), &LOGIN.replace("}}", r#"}, "hooks": {}}"#)]
+        {
+            assert_eq!(after(true, |copy, _| fs::write(copy, other)), LOGIN);
+        }
+        let meanwhile =
+            |copy: &Path, own: &Path| fs::write(copy, &renewed).and(fs::write(own, "newer"));
+        assert_eq!(after(true, meanwhile), "newer");
+    }
+
+    #[test]
+    fn a_link_in_the_home_does_not_lead_the_worker_to_the_accounts_file() {
+        let linked = after(true, |copy, own| {
+            fs::remove_dir_all(copy.parent().unwrap())?;
+            std::os::unix::fs::symlink(own.parent().unwrap(), copy.parent().unwrap())
+        });
+        assert_eq!(linked, LOGIN);
+    }
+}

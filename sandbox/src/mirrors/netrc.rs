@@ -1,0 +1,30 @@
+//! The mirrors' own entries of `.netrc`, where pip, uv and Go look for logins.
+
+use super::{Mirrors, text_of};
+use crate::Account;
+
+/// The hosts whose entry is the account's login for git, even if a package index is kept there.
+const FORGES: [&str; 3] = ["github.com", "gitlab.com", "bitbucket.org"];
+
+/// It must run after the others, which find the mirrors' hosts.
+pub(super) fn read(account: &Account, mirrors: &mut Mirrors) {
+    let text = text_of(account.path_or("NETRC", ".netrc"));
+    let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
+    let mut words = lines.flat_map(str::split_whitespace);
+    let (mut kept, mut is_mirrors) = (String::new(), false);
+    while let Some(key) = words.next() {
+        let value = if key == "default" { "" } else { words.next().unwrap_or_default() };
+        if matches!(key, "machine" | "default" | "macdef") {
+            let host = value.split(':').next().unwrap_or_default();
+            is_mirrors =
+                key == "machine" && mirrors.hosts.contains(host) && !FORGES.contains(&host);
+        }
+        if is_mirrors {
+            kept += &format!("{key} {value}\n");
+        }
+        if is_mirrors && key == "password" {
+            mirrors.note_login(value);
+        }
+    }
+    mirrors.add_file(".netrc", kept);
+}
