@@ -63,7 +63,10 @@ impl LocalCluster {
     }
 
     pub fn start_worker(&mut self, name: &str) -> Result<()> {
-        self.spawn(name, &["worker", "--work-dir", name, "--endpoints", &self.endpoints.join(",")])
+        // Its commands are gateraft's own scripts, so they may run where none can be confined.
+        let sandbox = if gateraft_worker::Sandbox::landlock().is_ok() { "landlock" } else { "none" };
+        let flags = ["--endpoints", &self.endpoints.join(","), "--sandbox", sandbox];
+        self.spawn(name, &[&["worker", "--work-dir", name], &flags[..]].concat())
     }
 
     pub fn process_id(&mut self, name: &str) -> Result<u32> {

@@ -18,7 +18,12 @@ pub const SCAN_CHECK: &str = "check.scan";
 pub const REVIEW_CHECK: &str = "check.review";
 pub const SECRETS_BEFORE_PUSH: &str = "secrets_before_push";
 
-/// All but those of presets and built-in checks.
+/// How the name starts that says which sandbox a worker has, as in `sandbox.landlock`.
+pub const SANDBOX: &str = "sandbox.";
+/// How each name starts that says what that sandbox enforces, as in `protects.signals`.
+pub const PROTECTS: &str = "protects.";
+
+/// All but those of sandboxes, presets and built-in checks.
 pub const FIXED: [&str; 14] = [
     DEV_STEP,
     GATE_STEP,

@@ -30,7 +30,7 @@ pub use self::account::Account;
 pub use self::bubblewrap::Bubblewrap;
 pub use self::denials::explain_denials;
 pub use self::home::Home;
-pub use self::home::loan::{AccountFile, Loan};
+pub use self::home::loan::{AccountFile, Lent, Loan};
 pub use self::landlock::Landlock;
 pub use self::mirrors::Mirrors;
 pub use self::protection::Protection;

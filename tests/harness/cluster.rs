@@ -35,6 +35,9 @@ pub struct Cluster {
     pub repo: Repo,
     /// The binary of each command and each process that starts from here on.
     pub binary: PathBuf,
+    /// The `--sandbox` of each worker that starts from here on, or `None` for the default. It starts
+    /// as `none`, since most tests' scripts write in the test's folder, and must run on any kernel.
+    pub sandbox: Option<&'static str>,
     ports: BTreeMap<String, Port>,
     /// The ports of replicas that have moved. Other replicas may still call them, so no other test
     /// must get them.
@@ -75,6 +78,7 @@ impl Cluster {
             processes: BTreeMap::new(),
             repo,
             binary: THIS_BUILD.into(),
+            sandbox: Some("none"),
             ports,
             old_ports: Vec::new(),
             initial_cluster,
@@ -149,6 +153,10 @@ impl Cluster {
             .env("TEST_FOLDER", self.folder.path());
         if args.starts_with(&["worker", "--name"]) {
             command.args(["--pass-env", "TEST_FOLDER"]);
+        }
+        // A release has no `none`, and confines nothing unless it is asked to.
+        if matches!(args, ["worker", "--name", ..] | ["dev", ..]) && self.binary == Path::new(THIS_BUILD) {
+            command.args(self.sandbox.iter().flat_map(|kind| ["--sandbox", kind]));
         }
         let keys = match args {
             ["serve", ..] => "keys/replica".into(),

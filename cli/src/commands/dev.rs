@@ -43,12 +43,14 @@ pub struct Args {
     machine: MachineArgs,
 }
 
-pub async fn run(args: Args, _: &Globals) -> Result<()> {
+pub async fn run(args: Args, globals: &Globals) -> Result<()> {
     let top = git::checkout()?;
     let file = top.join(config::FILE_NAME);
     ensure!(file.exists(), "there is no {}; `gateraft init` writes one", file.display());
     let project = config::load(&file)?;
     let data_dir = args.data_dir.map_or_else(|| default_data_dir(&top), Ok)?;
+    let private = [Some(data_dir.join("replica")), globals.credentials.clone()];
+    let sandbox = args.machine.sandbox.open(private.iter().flatten().map(PathBuf::as_path))?;
     let listener = Listener::open("--listen", &args.listen, true).await?;
     let address = listener.address.to_string();
     let http = args.http.as_deref().unwrap_or(PAGE_ADDRESS);
@@ -90,7 +92,7 @@ pub async fn run(args: Args, _: &Globals) -> Result<()> {
             .await?;
         terminal::line(&greeting(&name, &address, &page, &data_dir))?;
         let worker = WorkerArgs { name: NAME.into(), work_dir: data_dir.join("worker") };
-        run_worker(worker, args.machine, &client, shutdown).await?;
+        run_worker(worker, args.machine, sandbox, &client, shutdown).await?;
         worker_ended.cancel();
         Ok(())
     };

@@ -21,13 +21,15 @@ pub use self::plan::Plan;
 pub fn render(project: &str, base: &str, plan: &Plan) -> String {
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let setup = match &plan.setup {
-        Some(setup) => format!("setup = {}", quoted(setup)),
+        Some(setup) => format!("setup = {}\nsetup_network = true", quoted(setup)),
         None => "# setup = \"make deps\"".into(),
     };
     let check = |Check { name, run, path }: &Check| {
         let paths = path.as_ref().map(|path| format!("paths = [{}]\n", quoted(path)));
         let (paths, run) = (paths.unwrap_or_default(), quoted(run));
-        format!("[[gate.check]]\nname = \"{name}\"\n{paths}run = {run}\ntimeout = \"30m\"\n")
+        // It downloads dependencies, for which bubblewrap would give it no network.
+        let rest = "timeout = \"30m\"\nnetwork = true";
+        format!("[[gate.check]]\nname = \"{name}\"\n{paths}run = {run}\n{rest}\n")
     };
     let (base, checks) =
         (quoted(base), plan.checks.iter().map(check).collect::<Vec<_>>().join("\n"));

@@ -13,14 +13,23 @@ use super::{Home, placing};
 const LOGIN_BYTES: u64 = 1024 * 1024;
 
 /// A file of the account, of which a command gets a copy.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct AccountFile {
     pub path: PathBuf,
     /// The copy's path in the command's home.
     pub in_home: PathBuf,
-    /// Whether it is a login in JSON that the tool renews. The old one may then stop working, so the
-    /// new one is written back. Nothing else ever is.
-    pub is_renewed: bool,
+    pub lent: Lent,
+}
+
+/// How a file is lent.
+#[derive(Clone, Copy, Debug)]
+pub enum Lent {
+    Whole,
+    /// Only what this function takes from its text, since the rest is not the agent's business.
+    InPart(fn(&str) -> String),
+    /// A login in JSON that the tool renews. The old one may then stop working, so the new one is
+    /// written back. Nothing else ever is.
+    Renewable,
 }
 
 /// The copies in a home folder. Dropping this removes them, and writes back a renewed login. No
@@ -36,7 +45,10 @@ impl Home {
     pub fn borrow(&self, files: Vec<AccountFile>) -> io::Result<Loan> {
         let mut loan = Loan { home: self.path.clone(), files: Vec::new() };
         for file in files {
-            let Ok(bytes) = fs::read(&file.path) else { continue };
+            let Ok(mut bytes) = fs::read(&file.path) else { continue };
+            if let Lent::InPart(part_of) = file.lent {
+                bytes = part_of(&String::from_utf8_lossy(&bytes)).into();
+            }
             self.write(&file.in_home, &bytes)?;
             loan.files.push((file, bytes));
         }
@@ -48,7 +60,7 @@ impl Drop for Loan {
     fn drop(&mut self) {
         for (file, lent) in &self.files {
             let now = placing::read(&self.home, &file.in_home, LOGIN_BYTES);
-            if let Some(now) = now.filter(|now| file.is_renewed && is_renewal(lent, now)) {
+            if let Some(now) = now.filter(|now| matches!(file.lent, Lent::Renewable) && is_renewal(lent, now)) {
                 // If this fails, the tool asks the person to log in again.
                 write_back(&file.path, lent, &now).ok();
             }
@@ -97,13 +109,13 @@ mod tests {
     const LOGIN: &str = r#"{"tokens": {"refresh": "old", "account_id": "ada"}}"#;
 
     /// What the account's file holds after a run that does this to the copy and to the original.
-    fn after(is_renewed: bool, run: impl FnOnce(&Path, &Path) -> io::Result<()>) -> String {
+    fn after(lent: Lent, run: impl FnOnce(&Path, &Path) -> io::Result<()>) -> String {
         let folder = tempfile::tempdir().unwrap();
         let (top, path) = (folder.path(), folder.path().join("auth.json"));
         fs::write(&path, LOGIN).unwrap();
         let home = Home::create(top, top, &Account::default(), &Mirrors::default()).unwrap();
         let file =
-            AccountFile { path: path.clone(), in_home: ".tool/auth.json".into(), is_renewed };
+            AccountFile { path: path.clone(), in_home: ".tool/auth.json".into(), lent };
         let (loan, copy) = (home.borrow(vec![file]).unwrap(), home.path().join(".tool/auth.json"));
         assert_eq!(fs::read_to_string(&copy).unwrap(), LOGIN);
         run(&copy, &path).unwrap();
@@ -115,21 +127,21 @@ mod tests {
     #[test]
     fn only_a_renewal_of_the_same_login_is_written_back() {
         let renewed = LOGIN.replace("old", "new");
-        assert_eq!(after(true, |copy, _| fs::write(copy, &renewed)), renewed);
-        assert_eq!(after(false, |copy, _| fs::write(copy, &renewed)), LOGIN);
+        assert_eq!(after(Lent::Renewable, |copy, _| fs::write(copy, &renewed)), renewed);
+        assert_eq!(after(Lent::Whole, |copy, _| fs::write(copy, &renewed)), LOGIN);
         for other in
             ["", "{}", &renewed.replace("ada", "eve"), &LOGIN.replace("}}", r#"}, "hooks": {}}"#)]
         {
-            assert_eq!(after(true, |copy, _| fs::write(copy, other)), LOGIN);
+            assert_eq!(after(Lent::Renewable, |copy, _| fs::write(copy, other)), LOGIN);
         }
         let meanwhile =
             |copy: &Path, own: &Path| fs::write(copy, &renewed).and(fs::write(own, "newer"));
-        assert_eq!(after(true, meanwhile), "newer");
+        assert_eq!(after(Lent::Renewable, meanwhile), "newer");
     }
 
     #[test]
     fn a_link_in_the_home_does_not_lead_the_worker_to_the_accounts_file() {
-        let linked = after(true, |copy, own| {
+        let linked = after(Lent::Renewable, |copy, own| {
             fs::remove_dir_all(copy.parent().unwrap())?;
             std::os::unix::fs::symlink(own.parent().unwrap(), copy.parent().unwrap())
         });

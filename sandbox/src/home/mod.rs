@@ -7,7 +7,7 @@ mod python;
 
 use std::ffi::OsString;
 use std::os::unix::fs::{DirBuilderExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{env, fs, io};
 
 use crate::toolchains::{MANAGERS, pythons_of_uv};
@@ -55,6 +55,10 @@ impl Home {
         mirrors.variables.iter().for_each(|(name, value)| home.set(name, value));
         home.set("HOME", home.path.clone());
         home.set("TMPDIR", home.temp.clone());
+        // These two would use `/tmp`, and Java the account's home, whatever the usual variables say.
+        home.set("CLAUDE_CODE_TMPDIR", home.temp.clone());
+        let (path, temp) = (home.path.display(), home.temp.display());
+        home.set("JAVA_TOOL_OPTIONS", format!("\"-Duser.home={path}\" \"-Djava.io.tmpdir={temp}\""));
         home.set("GOPATH", home.path.join("go"));
         let downloads = cache.join(DOWNLOADS);
         CACHES.iter().for_each(|(name, folder)| home.set(name, downloads.join(folder)));
@@ -105,6 +109,17 @@ impl Home {
     /// running.
     pub fn write(&self, file: impl AsRef<Path>, bytes: &[u8]) -> io::Result<()> {
         placing::write(&self.path, file.as_ref(), bytes, 0o600)
+    }
+
+    /// Links a path of the account's home at the same place in this one, where a tool looks for it.
+    /// It does nothing if the path is elsewhere, or if the place is taken.
+    pub fn link_to(&self, path: &Path, account: &Account) -> io::Result<()> {
+        let inside = account.home().and_then(|home| path.strip_prefix(home).ok());
+        let is_plain = |inside: &&Path| inside.components().all(|it| matches!(it, Component::Normal(_)));
+        match inside.filter(is_plain).filter(|inside| !self.path.join(inside).exists()) {
+            Some(inside) => symlink(path, placing::clear_place(&self.path, inside)?),
+            None => Ok(()),
+        }
     }
 
     fn set(&mut self, name: &str, value: impl Into<OsString>) {

@@ -81,7 +81,7 @@ fn init_and_dev_gate_a_branch_of_an_ordinary_checkout_and_leave_its_files_alone(
     let run = |args: &[&str]| Output::of(&mut command(args));
     let start_dev = |log: &str| {
         let dev = Process::spawn(
-            &mut command(&["dev", "--listen", &port.address]),
+            &mut command(&["dev", "--listen", &port.address, "--sandbox", "none"]),
             folder.path().join(log),
         );
         until("dev to be ready", || dev.log().contains("Serving the project my-shop"));

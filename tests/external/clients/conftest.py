@@ -67,6 +67,8 @@ class Cluster:
 
     def start_worker(self, *flags):
         flags = ["--name", "w1", "--work-dir", "w1", "--pass-env", "TEST_FOLDER", *flags]
+        # The tests' scripts write in the test's folder.
+        flags += ["--sandbox", "none"]
         self.spawn("w1", BINARY, "worker", *flags)
 
     def sign_in_address(self, name):

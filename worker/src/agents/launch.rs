@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail};
 use futures::{SinkExt, StreamExt, TryStreamExt};
 use gateraft_proto::v1::agent_tool::Program;
 use gateraft_proto::v1::{Access, AgentTool};
+use gateraft_sandbox::Loan;
 use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -17,12 +18,13 @@ use super::clouds::Cloud;
 use super::monitor::{Monitor, StopCause};
 use super::presets::{self, LaunchInput, Transcript};
 use super::prompt::SCHEMA;
-use super::{EventSender, RunEvent, acp, out_of_iterations};
+use super::{EventSender, RunEvent, acp, logins, out_of_iterations};
 use crate::dollars::usd;
 use crate::files::removal::remove_folder;
 use crate::output::capture::Capture;
 use crate::process::child::{CommandResult, Exit};
 use crate::process::environment;
+use crate::process::sandbox::Sandbox;
 use crate::process::script::Script;
 use crate::process::supervisor::Mode;
 use crate::workspace::attempt_folder::{AGENT_REPORT_BYTES, SharedFolder};
@@ -63,7 +65,9 @@ pub(crate) async fn run(
     reporter: &dyn AgentReporter,
 ) -> Result<AgentRun> {
     let shared = workspace.folder.shared_with_agent(reporter.spent())?;
-    let mut source = complete_script(&mut invocation, &shared, job, reporter.budget_left())?;
+    let (sandbox, budget) = (workspace.host.sandbox.as_ref(), reporter.budget_left());
+    let mut source = complete_script(&mut invocation, &shared, job, budget, sandbox)?;
+    let loan = lend_logins(&mut invocation, sandbox)?;
     let AgentInvocation { tool, prompt, checkout, script, time_limit, .. } = invocation;
     let label = job.check().map_or("the agent".into(), |check| format!("check {}", check.name));
     let mode = if matches!(source, Source::Acp) { Mode::Dialogue } else { Mode::Command };
@@ -109,7 +113,10 @@ pub(crate) async fn run(
     let (folder, secrets, stop) = (&workspace.folder, &*workspace.secrets, &workspace.stop);
     let cap = tool.max_iterations;
     let monitor = Monitor { job, reporter, folder, secrets, stop, cap, time_limit, is_plain };
-    let (stop_cause, ran) = monitor.watch(process, capture, listening, receiver).await;
+    let reach = process.reach.take();
+    let (stop_cause, mut ran) = monitor.watch(process, capture, listening, receiver).await;
+    drop(loan);
+    commands::explain_denials(workspace, reach, &mut ran);
 
     let conclusion = match source {
         Source::Report => read_agents_report(workspace, &shared, job, &ran, reporter),
@@ -198,6 +205,7 @@ fn complete_script(
     shared: &SharedFolder,
     job: AgentJob,
     budget_micros: Option<u64>,
+    sandbox: Option<&Sandbox>,
 ) -> Result<Source> {
     let AgentInvocation { tool, access, prompt, checkout, script, .. } = invocation;
     let [prompt_file, schema_file] = ["prompt.md", "schema.json"].map(|name| shared.0.join(name));
@@ -232,6 +240,8 @@ fn complete_script(
                 environment,
                 reviews,
                 asks_for_network: network == Some(true),
+                home: script.confinement.as_ref().map(|it| &it.home),
+                is_under_landlock: sandbox.is_some_and(Sandbox::is_landlock),
                 checkout,
                 scratch: &shared.0,
                 prompt_file: &prompt_file,
@@ -245,7 +255,7 @@ fn complete_script(
             let of_clouds =
                 (preset.clouds)(tool, environment).into_iter().flat_map(Cloud::variables);
             script.pass_env.extend(of_clouds.chain(preset.pass_env).map(|name| name.to_string()));
-            script.sandbox_access.network = network.unwrap_or(true);
+            script.sandbox_access.network = network.or(Some(true));
             script.sandbox_access.nests = preset.has_sandbox;
             Source::Transcript(launch.transcript, preset.scratch_paths)
         }
@@ -257,6 +267,27 @@ fn complete_script(
 /// Whether the shell could not start the agent's program, which has then cost nothing.
 fn could_not_start(ran: &CommandResult) -> bool {
     matches!(ran.exit, Exit::Status(126 | 127))
+}
+
+/// Gives a confined agent the logins of its tool, and of the clouds that this is set to use.
+fn lend_logins(invocation: &mut AgentInvocation, sandbox: Option<&Sandbox>) -> Result<Option<Loan>> {
+    let AgentInvocation { tool, script, .. } = invocation;
+    let Some((Sandbox { account, .. }, confinement)) = sandbox.zip(script.confinement.as_ref()) else {
+        return Ok(None);
+    };
+    let logins = match &tool.program {
+        Some(Program::Preset(name)) if let Some(preset) = presets::find(name) => {
+            let clouds = (preset.clouds)(tool, &environment::workers().collect());
+            clouds.into_iter().map(Cloud::login).chain([preset.login]).collect()
+        }
+        Some(Program::Run(command) | Program::Acp(command)) => logins::named_in(command),
+        _ => Vec::new(),
+    };
+    // Without its variable, a tool looks in the home folder, where the copies are.
+    script.withheld_env.extend(logins.iter().filter_map(|login| login.variable));
+    script.sandbox_access.read.extend(logins.iter().flat_map(|login| login.named_files(account)));
+    let files = logins.iter().flat_map(|login| login.files_of(account)).collect();
+    confinement.home.borrow(files).map(Some).context("cannot copy the agent's login")
 }
 
 /// The end of a run of which only the exit is known.

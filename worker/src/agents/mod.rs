@@ -4,6 +4,7 @@
 mod acp;
 mod clouds;
 pub(crate) mod launch;
+pub(crate) mod logins;
 mod monitor;
 pub(crate) mod presets;
 pub(crate) mod prompt;

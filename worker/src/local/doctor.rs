@@ -1,24 +1,28 @@
 //! Trying what a project needs of this machine, for `gateraft doctor`. It runs none of the
 //! project's commands.
 
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use gateraft_proto::short;
 use gateraft_proto::v1::{Examination, GitHub, Health, Observation, Tool};
+use gateraft_sandbox::{Mirrors, Protection, Reach};
 
 use super::LocalHost;
 use crate::git::clone::ProjectClone;
 use crate::output::text::shorten;
 use crate::process::environment;
+use crate::process::sandbox::Sandbox;
+use crate::process::supervisor::{Mode, supervised};
 use crate::secrets::mask;
 
 const OLDEST_GIT: (u32, u32) = (2, 38);
 const DETAIL_BYTES: usize = 1000;
 /// A script that prints a program's path, or a shell builtin's name. It tests the file too, since
-/// `command -v` accepts any path that exists.
+/// `command -v` accepts any path that exists, even one that the sandbox keeps closed.
 const LOOK_UP: &str = r#"it=$(command -v -- "$1") && echo "$it" &&
-    case $it in /*) test -f "$it" && test -x "$it"; esac"#;
+    case $it in /*) test -f "$it" && test -x "$it" && : < "$it"; esac"#;
 const NOT_LOOKED_FOR: &str = "not looked for, since only a run can tell";
 
 pub(crate) async fn observe(
@@ -48,8 +52,11 @@ pub(crate) async fn observe(
             &advice,
         ));
     }
+    let sandbox = local.settings.sandbox.as_ref();
+    observations.push(describe_sandbox(sandbox));
+    let reach = sandbox.map(|it| it.common_reach(&Mirrors::of(&it.account)));
     for tool in &examination.tools {
-        observations.push(look_for(local, tool).await?);
+        observations.push(look_for(local, reach.as_ref(), tool).await?);
     }
     observations.extend(examination.pass_env.iter().filter(|name| !environment::is_set(name)).map(
         |name| {
@@ -80,17 +87,45 @@ async fn push(local: &LocalHost, clone: &ProjectClone, remote: &str, tip: &str) 
     Ok(format!("made and deleted {name}; branches are not tried"))
 }
 
+fn describe_sandbox(sandbox: Option<&Sandbox>) -> Observation {
+    let Some(sandbox) = sandbox else {
+        let detail = "none, as `--sandbox` asks: commands have all the rights of the worker's account";
+        return Observation::ok("sandbox", detail);
+    };
+    let protections = sandbox.protections();
+    let names = Vec::from_iter(protections.iter().map(|it| it.name())).join(", ");
+    let detail = format!("{} protects {names}", sandbox.name());
+    let is_whole = [Protection::FileAttributes, Protection::Signals].iter().all(|it| protections.contains(it));
+    if is_whole && !protections.contains(&Protection::OwnUnixSockets) {
+        return Observation::ok("sandbox", detail);
+    }
+    let advice = "this kernel or container limits Landlock, as docs/sandbox.md explains; \
+                  `--sandbox bubblewrap` has no such limit";
+    Observation::new(Health::Warning, "sandbox", detail, advice)
+}
+
+/// The real path of a program that exists, and that the sandbox keeps closed.
+fn closed_program(sandbox: &Sandbox, reach: &Reach, program: &str) -> Option<PathBuf> {
+    let file = if program.contains('/') { program.into() } else { sandbox.account.program(program)? };
+    file.canonicalize().ok().filter(|file| !reach.can_read(file))
+}
+
 async fn look_for(
     local: &LocalHost,
+    reach: Option<&Reach>,
     Tool { used_by, command, optional }: &Tool,
 ) -> Result<Observation> {
     let Some(program) = first_program(command) else {
         return Ok(Observation::ok(used_by, NOT_LOOKED_FOR));
     };
-    let sandbox = local.settings.sandbox.as_ref();
-    let mut shell = sandbox.map_or_else(|| Command::new("sh"), |sandbox| sandbox.trial("sh"));
-    shell.args(["-c", LOOK_UP, "sh", &program]);
-    let found = tokio::process::Command::from(shell).output().await.context("cannot run sh")?;
+    let mut shell = match local.settings.sandbox.as_ref().zip(reach) {
+        Some((sandbox, reach)) => sandbox.shell(reach, Path::new("/"), false, Mode::Command),
+        None => supervised("sh", Mode::Command),
+    };
+    let shell = shell.args(["-c", LOOK_UP, "sh", &program]).stdout(Stdio::piped());
+    let mut shell = shell.stderr(Stdio::null()).spawn().context("cannot run sh")?;
+    let _control_pipe = shell.stdin.take();
+    let found = shell.wait_with_output().await?;
     let path = String::from_utf8_lossy(&found.stdout);
     let path = path.trim();
     if found.status.success() {
@@ -99,10 +134,15 @@ async fn look_for(
             if path.contains('/') { path } else { NOT_LOOKED_FOR },
         ));
     }
-    let more = if sandbox.is_some() { ", and give its folder to --sandbox-read" } else { "" };
+    let confined = local.settings.sandbox.as_ref().zip(reach);
+    let closed = confined.and_then(|(sandbox, reach)| closed_program(sandbox, reach, &program));
     let (fault, advice) = match (&*program, path) {
+        _ if let Some(folder) = closed.as_deref().and_then(Path::parent) => (
+            "is outside the sandbox",
+            format!("start the worker with `--sandbox-read {}`", folder.display()),
+        ),
         ("source", _) => ("is not found", "write `.` for it, since commands run in sh".into()),
-        (_, "") => ("is not found", format!("install it on the worker's PATH{more}")),
+        (_, "") => ("is not found", "install it on the worker's PATH".into()),
         _ => ("is not a file that can be run", "run `chmod +x` on it".into()),
     };
     let health = if *optional { Health::Warning } else { Health::Problem };

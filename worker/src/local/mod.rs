@@ -7,6 +7,7 @@ mod doctor;
 mod jobs;
 mod merge;
 mod push;
+mod step_folders;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -21,13 +22,16 @@ use gateraft_proto::report_limits::READ_BYTES;
 use gateraft_proto::v1::{
     Assignment, DiffSubject, Examination, Examined, GitHub, RecordSpendRequest, assignment,
 };
+use gateraft_sandbox::Mirrors;
 use tokio_util::sync::CancellationToken;
 
-use crate::agents::presets;
+use self::step_folders::StepFolders;
+use crate::agents::{logins, presets};
 use crate::forge::{Connections, Forge};
 use crate::git::clone::ProjectClone;
 use crate::output::logs::Logs;
 use crate::process::environment;
+use crate::process::sandbox::Sandbox;
 use crate::secrets::KnownSecrets;
 use crate::workspace::attempt_folder::{self, AttemptFolder};
 use crate::workspace::{HostSettings, LocalWorkspace};
@@ -39,6 +43,7 @@ const OWN_FOLDERS: [&str; 4] = ["caches", "clones", "logs", "steps"];
 pub struct LocalHost {
     settings: Arc<HostSettings>,
     folder: PathBuf,
+    step_folders: StepFolders,
     unreported_spend: Vec<RecordSpendRequest>,
     logs: Logs,
     caches: Caches,
@@ -51,7 +56,7 @@ pub struct LocalHost {
 
 impl LocalHost {
     /// Takes the folder for this worker alone, and clears what an earlier one left running in it.
-    pub fn open(settings: HostSettings, folder: &Path) -> Result<Self> {
+    pub fn open(mut settings: HostSettings, folder: &Path) -> Result<Self> {
         let open = || -> Result<Self> {
             make_private(folder, &OWN_FOLDERS)?;
             let folder = folder.canonicalize()?;
@@ -65,11 +70,20 @@ impl LocalHost {
             }
             OWN_FOLDERS.iter().try_for_each(|name| fs::create_dir_all(folder.join(name)))?;
             make_private(&folder, &OWN_FOLDERS)?;
+            let has_landlock = settings.sandbox.as_ref().is_some_and(Sandbox::is_landlock);
+            let step_folders = StepFolders::choose(&folder, has_landlock);
+            if let Some(sandbox) = &mut settings.sandbox {
+                let own = OWN_FOLDERS.map(|name| folder.join(name));
+                own.iter().try_for_each(|folder| sandbox.keep_private(folder))?;
+                sandbox.keep_private(&step_folders::accounts_folder())?;
+            }
+            let steps = step_folders::all_steps(&folder);
             Ok(Self {
                 settings: settings.into(),
-                unreported_spend: attempt_folder::clear_leftovers(&folder.join("steps")),
+                unreported_spend: steps.iter().flat_map(|it| attempt_folder::clear_leftovers(it)).collect(),
                 logs: Logs::open(folder.join("logs"))?,
-                caches: Caches::new(folder.join("caches")),
+                caches: Caches::new(step_folders.path().join("caches")),
+                step_folders,
                 folder,
                 clones: Mutex::default(),
                 diff: Default::default(),
@@ -103,12 +117,16 @@ impl Host for LocalHost {
         let attempt_id = assignment.token.context("the assignment has no token")?;
         let task = assignment.task.clone().context("the assignment has no task")?;
         let clone = self.clone_of(&task.project)?;
-        let folder = AttemptFolder::create(&self.folder.join("steps"), attempt_id, &task)
+        self.step_folders.prepare().context("cannot make the folder for steps")?;
+        let folder = AttemptFolder::create(&self.step_folders.path().join("steps"), attempt_id, &task)
             .context("cannot make the attempt's folder")?;
         let settings = assignment.workspace.clone().context("the assignment has no workspace")?;
         let passed =
             settings.masked_env.iter().chain(&self.settings.pass_env).chain(&settings.withheld_env);
-        let secrets = environment::secrets(passed.map(String::as_str), &presets::variables());
+        let mut secrets = environment::secrets(passed.map(String::as_str), &presets::variables());
+        if let Some(Sandbox { account, .. }) = &self.settings.sandbox {
+            secrets.extend([Mirrors::of(account).logins(), &logins::tokens(account)].concat());
+        }
         Ok(Box::new(LocalWorkspace {
             host: self.settings.clone(),
             secrets: KnownSecrets::new(secrets).into(),
@@ -147,7 +165,9 @@ impl Host for LocalHost {
     }
 
     fn forget_spend(&self, attempt_id: AttemptId) {
-        AttemptFolder(self.folder.join("steps").join(attempt_id.to_string())).remove();
+        for steps in step_folders::all_steps(&self.folder) {
+            AttemptFolder(steps.join(attempt_id.to_string())).remove();
+        }
     }
 
     async fn read_log(&self, attempt: AttemptId, offset: u64) -> Result<Bytes> {

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
+use gateraft_sandbox::Reach;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
@@ -27,6 +28,8 @@ pub(crate) struct Process {
     output: Option<pipe::Receiver>,
     /// A file that exists once the sandbox has started the command.
     started: Option<PathBuf>,
+    /// What it may reach, if it is confined.
+    pub reach: Option<Reach>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +51,7 @@ impl Process {
         mut command: Command,
         has_transcript: bool,
         started: Option<PathBuf>,
+        reach: Option<Reach>,
     ) -> io::Result<Self> {
         let (reader, writer) = io::pipe()?;
         let stdout = if has_transcript { Stdio::piped() } else { writer.try_clone()?.into() };
@@ -59,6 +63,7 @@ impl Process {
             child,
             output,
             started,
+            reach,
         })
     }
 

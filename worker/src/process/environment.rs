@@ -145,10 +145,10 @@ fn for_every_command() -> Vec<&'static str> {
     [&USUAL[..], &PROXIES, &AUTHORITIES, &NETWORK_SWITCHES].concat()
 }
 
-/// The files of certificate authorities that the worker's variables name.
+/// The files and folders of certificate authorities that the worker's variables name.
 pub(crate) fn authority_files() -> impl Iterator<Item = PathBuf> {
     let paths = AUTHORITIES.into_iter().filter_map(std::env::var_os).map(PathBuf::from);
-    paths.filter(|path| path.is_absolute() && path.is_file())
+    paths.filter(|path| path.is_absolute())
 }
 
 pub(crate) fn is_set(pattern: &str) -> bool {
@@ -163,7 +163,7 @@ pub(crate) fn workers() -> impl Iterator<Item = (String, OsString)> {
     all.filter(|(name, _)| !name.starts_with("GATERAFT_"))
 }
 
-fn is_named(patterns: &[&str], name: &str) -> bool {
+pub(crate) fn is_named(patterns: &[&str], name: &str) -> bool {
     patterns.iter().any(|p| p.strip_suffix('*').map_or(*p == name, |start| name.starts_with(start)))
 }
 

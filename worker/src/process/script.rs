@@ -2,8 +2,9 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use super::sandbox::SandboxAccess;
+use super::sandbox::{Confinement, SandboxAccess};
 
 pub(crate) type Variables = Vec<(&'static str, OsString)>;
 
@@ -15,5 +16,9 @@ pub(crate) struct Script {
     pub variables: Variables,
     pub pass_env: Vec<String>,
     pub python_path: Vec<PathBuf>,
+    /// The worker's variables that it does not get, although they are passed.
+    pub withheld_env: Vec<&'static str>,
+    /// `None` on a worker without a sandbox.
+    pub confinement: Option<Arc<Confinement>>,
     pub sandbox_access: SandboxAccess,
 }

@@ -3,12 +3,16 @@
 //! Its standard input is a pipe from the worker. The pipe closes when the worker wants the command
 //! to stop, and also when the worker is killed. On Linux the supervisor adopts orphans, so it finds
 //! even a process that has left its group and session; elsewhere it ends the process group.
+//!
+//! It also starts a command under Landlock, and serves as that command's broker.
 
+use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{ChildStdin, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use gateraft_sandbox::{Landlock, Reach};
 use rustix::process::{
     Pid, Signal, WaitOptions, WaitStatus, kill_process_group, test_kill_process_group, wait,
 };
@@ -51,7 +55,7 @@ const KILL_WAIT: Duration = Duration::from_secs(10);
 
 /// A command that runs `program` under a supervisor. The caller adds the arguments, and holds the
 /// child's standard input open for as long as the program may run.
-pub(crate) fn supervised(program: &str, mode: Mode) -> tokio::process::Command {
+pub(crate) fn supervised(program: impl AsRef<OsStr>, mode: Mode) -> tokio::process::Command {
     // On Linux this is the running program even after an upgrade has replaced its file.
     let own = if cfg!(target_os = "linux") {
         "/proc/self/exe".into()
@@ -59,7 +63,7 @@ pub(crate) fn supervised(program: &str, mode: Mode) -> tokio::process::Command {
         std::env::current_exe().unwrap_or_default()
     };
     let mut command = tokio::process::Command::new(own);
-    command.arg0("gateraft").args([mode.argument(), program]).stdin(Stdio::piped());
+    command.arg0("gateraft").arg(mode.argument()).arg(program).stdin(Stdio::piped());
     command
 }
 
@@ -67,11 +71,16 @@ pub(crate) fn supervised(program: &str, mode: Mode) -> tokio::process::Command {
 /// returns, if any: the process was then started as a supervisor.
 pub fn supervise_if_asked() -> Option<u8> {
     let mut args = std::env::args_os().skip(1);
-    let (first, program) = args.next().zip(args.next())?;
+    let (first, mut program) = args.next().zip(args.next())?;
     let mode = [Mode::Command, Mode::Dialogue, Mode::Git, Mode::Push]
         .into_iter()
         .find(|kind| first == kind.argument())?;
-    let status = supervise(Command::new(&program).args(args), mode);
+    let mut confined = None;
+    if let Some(landlock) = program.to_str().and_then(Landlock::from_word) {
+        confined = Some((landlock, Reach::from_words(&mut args)?));
+        program = args.next()?;
+    }
+    let status = supervise(Command::new(&program).args(args), mode, confined);
     // 126 is what a shell gives for a command that it cannot run.
     Some(
         status
@@ -81,24 +90,28 @@ pub fn supervise_if_asked() -> Option<u8> {
 }
 
 /// Runs the command, and returns its exit status as a shell would give it.
-fn supervise(command: &mut Command, mode: Mode) -> io::Result<u8> {
+fn supervise(command: &mut Command, mode: Mode, confined: Option<(Landlock, Reach)>) -> io::Result<u8> {
     // In a session of its own, the supervisor gets none of the signals meant for the worker's
     // terminal or process group, and the command has no terminal to prompt on.
     rustix::process::setsid()?;
     #[cfg(target_os = "linux")]
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let status = runtime.block_on(run(command, mode));
+    let status = runtime.block_on(run(command, mode, confined));
     // The thread that reads standard input would otherwise be waited for.
     runtime.shutdown_background();
     status
 }
 
-async fn run(command: &mut Command, mode: Mode) -> io::Result<u8> {
+async fn run(command: &mut Command, mode: Mode, confined: Option<(Landlock, Reach)>) -> io::Result<u8> {
     let mut exits = signal(SignalKind::child())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let input = if mode == Mode::Dialogue { Stdio::piped() } else { Stdio::null() };
-    let mut child = command.stdin(input).process_group(0).spawn()?;
+    command.stdin(input).process_group(0);
+    let mut child = match confined {
+        Some((landlock, reach)) => landlock.spawn(&reach, command)?,
+        None => command.spawn()?,
+    };
     let leader = Pid::from_child(&child);
     let mut ended = std::pin::pin!(async {
         loop {

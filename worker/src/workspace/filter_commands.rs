@@ -14,7 +14,7 @@ use crate::files::plain_file;
 use crate::git::command::{FILE_SETTINGS, Git, GitPath};
 use crate::git::diff::{self, FILE_BYTES};
 use crate::worktree::Worktree;
-use crate::worktree::checkout::listed;
+use crate::worktree::checkout::{index_entries, listed};
 use crate::worktree::edits::Edit;
 use crate::worktree::filters::{Filters, files_of, is_secret};
 
@@ -27,8 +27,36 @@ git pack-objects --quiet --stdout < "$GATERAFT_REPORT" > "$GATERAFT_REPORT.pack"
 
 /// The filters that a command's git would use now.
 pub(crate) async fn filters_in(workspace: &LocalWorkspace, worktree: &Worktree) -> Result<Filters> {
+    if let Some(file) = worktree.confined_git_config() {
+        // As its global config, a file that commands write could make git log to any other file.
+        let global = workspace.clone.git("config").await?.args(["--file"]).args([file]);
+        let own = Filters::read(worktree.top.untrusted_git("config")).await?;
+        return Ok(Filters::read(global).await?.overridden_by(own));
+    }
     let config = Git::as_account(&worktree.top.git_dir, &[], "config");
     Filters::read(config.envs([("GIT_CONFIG_GLOBAL", workspace.folder.git_config())])).await
+}
+
+/// Checks out again the files that have one of the account's filters, if the worktree was checked
+/// out without those. It returns whether the account has any. No command may have run there yet.
+pub(crate) async fn apply_accounts_filters(
+    workspace: &mut LocalWorkspace,
+    worktree: &Worktree,
+) -> Result<bool> {
+    if worktree.confinement.is_none() {
+        return Ok(false);
+    }
+    let filters = Filters::of_account(&workspace.clone).await?;
+    if filters.is_empty() {
+        return Ok(false);
+    }
+    let entries = index_entries(worktree.top.git("ls-files").await?).await?.into_iter();
+    let files = entries.filter(|entry| diff::is_file(&entry.mode)).map(|entry| entry.path);
+    let (filtered, _) = filters.split(worktree, files.collect()).await?;
+    // git does not write a file that it finds unchanged.
+    filtered.iter().try_for_each(|path| std::fs::remove_file(worktree.top.file(path)))?;
+    check_out_through_filters(workspace, worktree, &filters, &filtered).await?;
+    Ok(true)
 }
 
 /// Why an edited file cannot be stored as the repository wants, if one cannot: its filter is not

@@ -4,6 +4,7 @@
 pub(crate) mod attempt_folder;
 pub(crate) mod commands;
 pub(crate) mod filter_commands;
+mod go_library;
 pub(crate) mod remote;
 pub(crate) mod restore;
 pub(crate) mod setup;
@@ -18,15 +19,18 @@ use tokio_util::sync::CancellationToken;
 
 use self::attempt_folder::AttemptFolder;
 use self::setup::SetupEffects;
+use crate::files::removal::remove_folder;
 use crate::git::clone::ProjectClone;
 use crate::git::commits::MergedTree;
 use crate::git::lfs::LargeFiles;
 use crate::output::logs::Log;
 use crate::process::child::Exit;
-use crate::process::sandbox::Sandbox;
+use crate::process::sandbox::{Confinement, Sandbox};
 use crate::process::script::Variables;
 use crate::secrets::KnownSecrets;
-use crate::worktree::Worktree;
+use crate::worktree::{Worktree, git_settings};
+use crate::worktree::checkout::Checkout;
+use crate::worktree::filters::Filters;
 use crate::worktree::cache::{Cache, Caches};
 
 /// What the worker's owner decides, whatever a project asks for.
@@ -91,8 +95,32 @@ impl LocalWorkspace {
         base_commit: &str,
         cache: Arc<Cache>,
     ) -> Result<Worktree> {
-        let Self { clone, settings, task, .. } = self;
-        Worktree::create(clone, settings, &task.project, folder, commit, base_commit, cache).await
+        let Self { clone, settings, task, host, .. } = self;
+        let mut top = Checkout::of_worktree(clone, &task.project, folder, commit)?;
+        let mut confinement = None;
+        if host.sandbox.is_some() {
+            confinement = Some(self.confine(folder, &cache).await?.into());
+        } else {
+            // With a sandbox they run as commands, since one may run a file of the worktree.
+            top.settings = Filters::of_account(clone).await?.settings();
+        }
+        Worktree::create(top, settings, base_commit, cache, confinement).await
+    }
+
+    /// Makes the home and temp folders for the commands of the worktree in `folder`.
+    async fn confine(&self, folder: &Path, cache: &Cache) -> Result<Confinement> {
+        let git_settings = git_settings::for_confined_commands(&self.clone).await?;
+        let (host, folder, cache) = (self.host.clone(), folder.join("own"), cache.path());
+        let make = move || {
+            // An earlier try may have come half way.
+            remove_folder(&folder);
+            std::fs::create_dir(&folder)?;
+            let sandbox = host.sandbox.as_ref().context("the worker has no sandbox")?;
+            let confinement = sandbox.confinement(&folder, &cache)?;
+            confinement.home.write(git_settings::FILE, git_settings.as_bytes())?;
+            Ok(confinement)
+        };
+        tokio::task::spawn_blocking(make).await?
     }
 
     /// Adds a line to the attempt's log.

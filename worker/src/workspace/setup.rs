@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use gateraft_proto::v1::{self as pb, Revision};
 
-use super::{LocalWorkspace, commands, filter_commands, remote, restore};
+use super::{LocalWorkspace, commands, filter_commands, go_library, remote, restore};
 use crate::git::commits::{self, CommitMeta};
 use crate::process::child::{CommandResult, Exit};
 use crate::worktree::edits::in_submodules::{self, SubmoduleEdits};
@@ -120,6 +120,8 @@ pub(crate) async fn check_out_submodules(
 
 async fn set_up(workspace: &mut LocalWorkspace, mut worktree: Worktree) -> Result<()> {
     check_out_submodules(workspace, &mut worktree).await?;
+    go_library::prepare(workspace, &worktree).await?;
+    let has_filters = filter_commands::apply_accounts_filters(workspace, &worktree).await?;
     let ran = run_setup(workspace, &worktree).await?;
     if let Some(ran) = &ran {
         match (ran.exit, workspace.merged_tree.as_mut().and_then(|c| c.conflict.as_mut())) {
@@ -132,10 +134,10 @@ async fn set_up(workspace: &mut LocalWorkspace, mut worktree: Worktree) -> Resul
             _ => ran.require_success("setup")?,
         }
     }
-    workspace.after_setup = Arc::new(match (workspace.is_dev, ran) {
-        (true, ran) => prepare_for_agent(workspace, &worktree, ran.is_some()).await?,
-        (false, Some(_)) => restore::restore_after_setup(workspace, &worktree).await?,
-        (false, None) => SetupEffects::default(),
+    workspace.after_setup = Arc::new(match (workspace.is_dev, ran.is_some() || has_filters) {
+        (true, is_altered) => prepare_for_agent(workspace, &worktree, is_altered).await?,
+        (false, true) => restore::restore_after_setup(workspace, &worktree).await?,
+        (false, false) => SetupEffects::default(),
     });
     workspace.worktree = Some(worktree.into());
     Ok(())

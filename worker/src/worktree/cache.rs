@@ -59,6 +59,11 @@ impl Cache {
         self.place.join("in-use")
     }
 
+    /// The project's folder for Go's compiled standard library, which all its places share.
+    pub fn go_library(&self) -> PathBuf {
+        self.place.with_file_name("go-library")
+    }
+
     /// Keeps what the folder holds now for later steps. Only the base's `setup` may have run.
     pub async fn keep(self: &Arc<Self>) -> Result<()> {
         self.prepare(|cache| {

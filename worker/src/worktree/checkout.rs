@@ -56,6 +56,30 @@ pub(crate) enum Fingerprint {
 }
 
 impl Checkout {
+    /// The top of a worktree, as the empty folder `folder/tree/<project>`.
+    pub fn of_worktree(
+        clone: &Arc<ProjectClone>,
+        project: &str,
+        folder: &Path,
+        commit: &str,
+    ) -> Result<Self> {
+        let (path, private) = (folder.join("tree").join(project), folder.join("private"));
+        for folder in [&path, &private] {
+            // An earlier try may have come half way.
+            remove_folder(folder);
+            fs::create_dir_all(folder)?;
+        }
+        Ok(Self {
+            commit: commit.into(),
+            git_dir: path.join(".git"),
+            path,
+            private,
+            objects: clone.path.join("objects"),
+            clone: clone.clone(),
+            settings: Vec::new(),
+        })
+    }
+
     /// The worker's git for these files, which uses the clone and the private index.
     pub async fn git(&self, verb: &'static str) -> Result<Git> {
         let exclude = format!("core.excludesFile={}", self.private.join("exclude").display());

@@ -41,6 +41,16 @@ impl Filters {
         Ok(filters)
     }
 
+    /// Adds the keys of a config that git reads later, and that therefore wins.
+    pub fn overridden_by(mut self, later: Self) -> Self {
+        later.0.into_iter().for_each(|(name, keys)| self.0.entry(name).or_default().extend(keys));
+        self
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.0.contains_key(name)
     }

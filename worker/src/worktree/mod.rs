@@ -7,12 +7,13 @@ pub(crate) mod cache;
 pub(crate) mod checkout;
 pub(crate) mod edits;
 pub(crate) mod filters;
+pub(crate) mod git_settings;
 mod python;
 pub(crate) mod submodules;
 
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -21,12 +22,9 @@ use tokio::task::spawn_blocking;
 
 use self::cache::Cache;
 use self::checkout::Checkout;
-use self::filters::Filters;
-use crate::files::removal::remove_folder;
-use crate::git::clone::ProjectClone;
 use crate::git::clone::files::{ObjectFormat, start_of_config};
 use crate::git::command::{FILE_SETTINGS, LFS_FILTER};
-use crate::process::sandbox::SandboxAccess;
+use crate::process::sandbox::{Confinement, SandboxAccess};
 use crate::process::script::Script;
 
 /// What tools leave beside the source. Many people ignore these only in their account's settings,
@@ -42,6 +40,8 @@ const TOOL_LEFTOVERS: [(&str, &str); 5] = [
 pub(crate) struct Worktree {
     pub base_commit: String,
     pub cache: Arc<Cache>,
+    /// What its commands have in the sandbox, if the worker has one.
+    pub confinement: Option<Arc<Confinement>>,
     /// The folders that Python must search first, in place of those of the user's checkout.
     pub python_path: Vec<PathBuf>,
     /// The repository's own files, with their path and their commit.
@@ -52,40 +52,24 @@ pub(crate) struct Worktree {
 }
 
 impl Worktree {
-    /// Checks out `commit` as `folder/tree/<project>`, without its submodules.
+    /// Checks out the files of `top`, without its submodules.
     pub async fn create(
-        clone: &Arc<ProjectClone>,
+        top: Checkout,
         settings: &pb::Workspace,
-        project: &str,
-        folder: &Path,
-        commit: &str,
         base_commit: &str,
         cache: Arc<Cache>,
+        confinement: Option<Arc<Confinement>>,
     ) -> Result<Self> {
-        let (path, private) = (folder.join("tree").join(project), folder.join("private"));
-        for folder in [&path, &private] {
-            // An earlier try may have come half way.
-            remove_folder(folder);
-            fs::create_dir_all(folder)?;
-        }
-        let top = Checkout {
-            path: path.clone(),
-            commit: commit.into(),
-            git_dir: path.join(".git"),
-            private,
-            objects: clone.path.join("objects"),
-            clone: clone.clone(),
-            settings: Filters::of_account(clone).await?.settings(),
-        };
         let read = top.git("read-tree").await?;
-        read.args(["--reset", "-u", "--no-recurse-submodules", commit]).bytes().await?;
+        read.args(["--reset", "-u", "--no-recurse-submodules", &top.commit]).bytes().await?;
         write_own_repository(&top, &settings.base, base_commit).await?;
-        let (repo, folder) = (settings.repo.clone(), path);
+        let (repo, folder) = (settings.repo.clone(), top.path.clone());
         let python_path = spawn_blocking(move || python::redirect(&repo, &folder)).await??;
         Ok(Self {
             top,
             base_commit: base_commit.into(),
             cache,
+            confinement,
             python_path,
             submodules: Vec::new(),
         })
@@ -95,23 +79,32 @@ impl Worktree {
     pub fn script(&self, text: &str, access: Option<&Access>) -> Script {
         let Access { pass_env, network } = access.cloned().unwrap_or_default();
         let write = vec![self.top.path.clone(), self.cache.path()];
+        let mut variables = vec![
+            ("GATERAFT_COMMIT", self.top.commit.clone().into()),
+            ("GATERAFT_BASE_COMMIT", self.base_commit.clone().into()),
+            ("GATERAFT_CACHE_DIR", self.cache.path().into()),
+        ];
+        variables.extend(self.confined_git_config().map(|file| ("GIT_CONFIG_GLOBAL", file.into())));
         Script {
             text: text.into(),
             args: Vec::new(),
             folder: self.top.path.clone(),
-            variables: vec![
-                ("GATERAFT_COMMIT", self.top.commit.clone().into()),
-                ("GATERAFT_BASE_COMMIT", self.base_commit.clone().into()),
-                ("GATERAFT_CACHE_DIR", self.cache.path().into()),
-            ],
+            variables,
             pass_env,
             python_path: self.python_path.clone(),
+            withheld_env: Vec::new(),
+            confinement: self.confinement.clone(),
             sandbox_access: SandboxAccess {
                 write,
-                network: network.unwrap_or(false),
+                network,
                 ..SandboxAccess::default()
             },
         }
+    }
+
+    /// The global git config of its commands, if they are confined.
+    pub fn confined_git_config(&self) -> Option<PathBuf> {
+        self.confinement.as_ref().map(|it| it.home.path().join(git_settings::FILE))
     }
 
     pub fn checkouts(&self) -> impl Iterator<Item = &Checkout> {

@@ -4,6 +4,7 @@ use std::io;
 
 use anyhow::Result;
 use bytesize::ByteSize;
+use gateraft_proto::capability;
 use gateraft_proto::Client;
 use gateraft_proto::v1::{ClusterStatusResponse, GateStateCount, Member, Worker};
 use serde_json::{Value, json};
@@ -86,6 +87,11 @@ fn print(status: ClusterStatusResponse) -> io::Result<()> {
         terminal::line("No workers; start one with `gateraft worker`.")?;
     } else {
         let worker = |w: Worker| {
+            let sandbox = match sandbox_of(&w) {
+                (None, _) => "unknown".into(),
+                (Some(kind), protects) if protects.is_empty() => kind.into(),
+                (Some(kind), protects) => format!("{kind}: {}", protects.join(",")),
+            };
             [
                 w.name,
                 format!(
@@ -96,9 +102,10 @@ fn print(status: ClusterStatusResponse) -> io::Result<()> {
                 ),
                 if w.connected { "yes" } else { "no" }.into(),
                 w.labels.join(","),
+                sandbox,
             ]
         };
-        let header = ["WORKER", "STEPS", "CONNECTED", "LABELS"].map(Into::into);
+        let header = ["WORKER", "STEPS", "CONNECTED", "LABELS", "SANDBOX"].map(Into::into);
         terminal::table([header].into_iter().chain(status.workers.into_iter().map(worker)))?;
     }
     let [running, pending] = [status.in_progress, status.dispatch_pending].map(|rows| {
@@ -119,6 +126,12 @@ fn print(status: ClusterStatusResponse) -> io::Result<()> {
     Ok(())
 }
 
+/// A worker's sandbox, unless it is too old to say, and what that enforces on its machine.
+fn sandbox_of(worker: &Worker) -> (Option<&str>, Vec<&str>) {
+    let named = |start| worker.capabilities.iter().filter_map(move |it| it.strip_prefix(start));
+    (named(capability::SANDBOX).next(), named(capability::PROTECTS).collect())
+}
+
 fn to_json(status: ClusterStatusResponse) -> Value {
     let upgrade = status.upgrade().map(|it| json!({"to": it.to, "waits_for": it.waits_for()}));
     let member = |m: Member| {
@@ -137,6 +150,7 @@ fn to_json(status: ClusterStatusResponse) -> Value {
         })
     };
     let worker = |w: Worker| {
+        let (sandbox, protects) = sandbox_of(&w);
         json!({
             "name": w.name,
             "slots": w.slots,
@@ -145,6 +159,8 @@ fn to_json(status: ClusterStatusResponse) -> Value {
             "draining": w.draining,
             "labels": w.labels,
             "capabilities": w.capabilities,
+            "sandbox": sandbox,
+            "protects": protects,
         })
     };
     let [running, pending] = [status.in_progress, status.dispatch_pending].map(|rows| {

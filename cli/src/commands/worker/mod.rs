@@ -1,13 +1,16 @@
 //! `gateraft worker`.
 
+mod sandbox;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use gateraft_proto::Client;
 use gateraft_worker::{HostSettings, LocalHost, Sandbox};
 
+use self::sandbox::SandboxArgs;
 use crate::command_line::Globals;
 use crate::command_line::subcommands;
 use crate::process::{Logging, start_logging, stop_signal};
@@ -15,10 +18,6 @@ use crate::process::{Logging, start_logging, stop_signal};
 subcommands! {
     drain,
 }
-
-/// The label of a worker that runs its commands in a sandbox. No other worker may have it, so a
-/// project can require a sandbox with it.
-const SANDBOX_LABEL: &str = "sandbox";
 
 /// Run a worker, which runs agents and checks, or drain one
 #[derive(clap::Args)]
@@ -57,15 +56,8 @@ pub struct MachineArgs {
     /// A variable that every command gets, such as NPM_TOKEN; a name may end in *
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     pass_env: Vec<String>,
-    /// Confine commands to their worktree, without the network unless the project allows it
-    #[arg(long, value_name = "KIND", value_parser = ["bubblewrap"])]
-    sandbox: Option<String>,
-    /// A path that confined commands may read, such as a toolchain's
-    #[arg(long, value_name = "PATH", requires = "sandbox")]
-    sandbox_read: Vec<PathBuf>,
-    /// A path that confined commands may write
-    #[arg(long, value_name = "PATH", requires = "sandbox")]
-    sandbox_write: Vec<PathBuf>,
+    #[command(flatten)]
+    pub sandbox: SandboxArgs,
 }
 
 pub async fn run(
@@ -78,32 +70,29 @@ pub async fn run(
     let worker = worker.context("a worker needs --name and --work-dir")?;
     let client = globals.client()?;
     start_logging("info", &logging);
-    run_worker(worker, machine, &client, stop_signal()?).await?;
+    let sandbox = machine.sandbox.open(globals.credentials.as_deref())?;
+    run_worker(worker, machine, sandbox, &client, stop_signal()?).await?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub async fn run_worker(
     args: WorkerArgs,
     machine: MachineArgs,
+    sandbox: Option<Sandbox>,
     client: &Client,
     shutdown: impl Future<Output = ()>,
 ) -> Result<()> {
-    let MachineArgs { slots, label: mut labels, pass_env, sandbox_read, sandbox_write, .. } =
-        machine;
-    ensure!(
-        !labels.iter().any(|label| label.eq_ignore_ascii_case(SANDBOX_LABEL)),
-        "the label {SANDBOX_LABEL} comes only with --sandbox"
-    );
-    let sandbox =
-        machine.sandbox.map(|_| Sandbox::new(&sandbox_read, &sandbox_write)).transpose()?;
-    labels.extend(sandbox.is_some().then(|| SANDBOX_LABEL.into()));
+    let MachineArgs { slots, label, pass_env, .. } = machine;
+    let labels = sandbox::labels(label, sandbox.as_ref())?;
+    let capabilities =
+        [gateraft_worker::catalog::capabilities(), Sandbox::capabilities(sandbox.as_ref())].concat();
     let settings = HostSettings { name: args.name.clone(), pass_env, sandbox };
     let host = Arc::new(LocalHost::open(settings, &args.work_dir)?);
     let config = gateraft_worker::Config {
         name: args.name,
         slots,
         labels,
-        capabilities: gateraft_worker::catalog::capabilities(),
+        capabilities,
         incarnation: rand::random(),
     };
     gateraft_worker::run(config, client.clone(), host, shutdown).await

@@ -6,10 +6,12 @@ use std::io;
 
 use anyhow::Result;
 use gateraft_proto::v1::{AgentTool, Price};
+use gateraft_sandbox::Lent;
 use serde_json::Value;
 
 use super::{AgentPreset, Launch, LaunchInput, Transcript, words};
 use crate::agents::clouds::Cloud;
+use crate::agents::logins::Login;
 use crate::agents::prompt::SCHEMA;
 use crate::agents::settings::Variables;
 use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure, out_of_iterations};
@@ -39,12 +41,31 @@ pub(super) const PRESET: AgentPreset = AgentPreset {
         "DISABLE_PROMPT_CACHING*",
         "ENABLE_PROMPT_CACHING*",
     ],
+    login: Login {
+        programs: &["claude", "claude-agent-acp", "claude-code", "claude-code-acp"],
+        variable: Some("CLAUDE_CONFIG_DIR"),
+        folder: ".claude",
+        files: &[
+            (".credentials.json", Lent::Renewable),
+            ("settings.json", Lent::Whole),
+            ("CLAUDE.md", Lent::Whole),
+            ("../.claude.json", Lent::InPart(login_in_state)),
+        ],
+        file_variables: &["CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY"],
+    },
     clouds,
     scratch_paths: &[],
     instruction_files: "CLAUDE.md CLAUDE.local.md .claude .mcp.json",
     has_sandbox: false,
     launch,
 };
+
+/// The login in the file of Claude Code's state, which also has the account's other projects.
+fn login_in_state(text: &str) -> String {
+    let mut state: serde_json::Map<_, _> = serde_json::from_str(text).unwrap_or_default();
+    state.retain(|key, _| ["primaryApiKey", "oauthAccount", "hasCompletedOnboarding"].contains(&&**key));
+    Value::Object(state).to_string()
+}
 
 fn validate(tool: &AgentTool) -> Result<(), ConfigError> {
     let is_complete = tool.price.is_none_or(|price| price.cached_input_micros.is_some());

@@ -11,9 +11,11 @@ use std::path::Path;
 use anyhow::Result;
 use gateraft_proto::v1::AgentTool;
 use gateraft_proto::v1::agent_tool::Program;
+use gateraft_sandbox::Home;
 
 use super::EventSender;
 use super::clouds::Cloud;
+use super::logins::Login;
 use super::settings::Variables;
 use crate::AgentRun;
 use crate::register::{ConfigError, register, require};
@@ -34,6 +36,8 @@ pub(crate) struct AgentPreset {
     pub script: &'static str,
     /// The worker's variables that hold its keys and addresses.
     pub pass_env: &'static [&'static str],
+    /// Where it keeps its login and its settings.
+    pub login: Login,
     /// Returns the clouds that it is set to use.
     pub clouds: fn(&AgentTool, &Variables) -> Vec<Cloud>,
     /// The folders that it makes in a worktree for itself. They are removed after each run.
@@ -56,6 +60,10 @@ pub(crate) struct LaunchInput<'a> {
     pub reviews: bool,
     /// Whether the config says `network = true`.
     pub asks_for_network: bool,
+    /// Its home folder, if it is confined.
+    pub home: Option<&'a Home>,
+    /// Whether it runs under Landlock, where it cannot make a sandbox of its own.
+    pub is_under_landlock: bool,
     pub checkout: &'a Path,
     /// A folder for the run's own files.
     pub scratch: &'a Path,

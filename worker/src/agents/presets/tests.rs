@@ -26,6 +26,8 @@ fn reader(preset: &str, price: Option<Price>) -> Box<dyn Transcript> {
         environment: &Variables::default(),
         reviews: false,
         asks_for_network: false,
+        home: None,
+        is_under_landlock: false,
         checkout: path,
         scratch: path,
         prompt_file: path,

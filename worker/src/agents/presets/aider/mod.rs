@@ -6,13 +6,16 @@ mod prices;
 use std::io;
 
 use gateraft_proto::v1::{AgentTool, Price};
+use gateraft_sandbox::Lent;
 use serde_json::Value;
 
 use super::{AgentPreset, Launch, LaunchInput, Transcript, refuse_allowed_tools, words};
 use crate::agents::clouds::Cloud;
+use crate::agents::logins::Login;
 use crate::agents::settings::Variables;
 use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure};
 use crate::dollars::micros;
+use crate::process::environment::is_named;
 use crate::{AgentEnd, AgentRun};
 
 pub(super) const PRESET: AgentPreset = AgentPreset {
@@ -31,6 +34,19 @@ pub(super) const PRESET: AgentPreset = AgentPreset {
         "OPENROUTER_API_KEY",
         "XAI_API_KEY",
     ],
+    login: Login {
+        programs: &["aider"],
+        variable: None,
+        folder: "",
+        files: &[
+            (".aider.conf.yml", Lent::Whole),
+            (".aider.model.metadata.json", Lent::Whole),
+            (".aider.model.settings.yml", Lent::Whole),
+            (".aider/oauth-keys.env", Lent::Whole),
+            (".env", Lent::InPart(own_variables)),
+        ],
+        file_variables: &[],
+    },
     clouds,
     scratch_paths: &[".aider.tags.cache.v3", ".aider.tags.cache.v4"],
     instruction_files: ".aider* .env",
@@ -38,6 +54,15 @@ pub(super) const PRESET: AgentPreset = AgentPreset {
     launch,
 };
 const REPLY_BYTES: usize = 1024 * 1024;
+
+/// The lines of a `.env` that set one of aider's variables. Other programs keep their keys there too.
+fn own_variables(text: &str) -> String {
+    let is_own = |line: &&str| {
+        let name = line.trim_start().trim_start_matches("export ").split('=').next();
+        name.is_some_and(|name| is_named(PRESET.pass_env, name.trim()))
+    };
+    text.lines().filter(is_own).flat_map(|line| [line, "\n"]).collect()
+}
 
 /// The models that the config, the worker or the account names. The repository's own settings do not
 /// count, since a change could then ask for a cloud's credentials.
@@ -99,9 +124,13 @@ fn launch(input: &LaunchInput) -> io::Result<Launch> {
     // aider.
     let LaunchInput { tool, environment, scratch, .. } = input;
     if tool.price.is_some() || prices::are_shipped(&models(tool, environment), environment) {
-        let home = scratch.join("home");
-        prices::make_home(&home, environment.path("HOME"))?;
-        variables.push(("HOME", home.into()));
+        if let Some(home) = input.home {
+            home.write(prices::LIST, prices::EMPTY_LIST.as_bytes())?;
+        } else {
+            let home = scratch.join("home");
+            prices::make_home(&home, environment.path("HOME"))?;
+            variables.push(("HOME", home.into()));
+        }
     }
     let logs = AiderTranscript {
         price: input.tool.price,

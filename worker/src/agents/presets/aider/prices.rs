@@ -1,7 +1,7 @@
 //! Keeping aider from downloading a list of prices at its start.
 //!
 //! No flag does that, but aider is content with a fresh list in its home's cache. So it gets a home
-//! with such a list, whose other entries are links to the account's.
+//! with such a list, whose other entries are links to the account's, unless it is confined and has one.
 
 use std::os::unix::fs::symlink;
 use std::path::Path;
@@ -11,12 +11,12 @@ use serde_json::Value;
 
 use crate::agents::settings::Variables;
 
-const LIST: &str = ".aider/caches/model_prices_and_context_window.json";
+pub(super) const LIST: &str = ".aider/caches/model_prices_and_context_window.json";
 /// The list that aider came with, inside its Python environment.
 const SHIPPED_LIST: &str = "site-packages/litellm/model_prices_and_context_window_backup.json";
 /// A list with no model, so that aider looks each up in the list that it came with. It would take
 /// `{}` for a failed download.
-const EMPTY_LIST: &str = r#"{"none": {}}"#;
+pub(super) const EMPTY_LIST: &str = r#"{"none": {}}"#;
 
 /// Whether the list that aider came with has all these models.
 pub(super) fn are_shipped(models: &[String], environment: &Variables) -> bool {

@@ -7,6 +7,7 @@ use std::io;
 use std::path::PathBuf;
 
 use gateraft_proto::v1::{AgentTool, Price};
+use gateraft_sandbox::Lent;
 use serde_json::Value;
 
 use self::session::SessionFile;
@@ -14,6 +15,7 @@ use super::{
     AgentPreset, Launch, LaunchInput, Transcript, refuse_allowed_tools, require_price, words,
 };
 use crate::agents::clouds::Cloud;
+use crate::agents::logins::Login;
 use crate::agents::settings::Variables;
 use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure};
 use crate::{AgentEnd, AgentRun};
@@ -23,6 +25,13 @@ pub(super) const PRESET: AgentPreset = AgentPreset {
     validate: |tool| refuse_allowed_tools(tool).and_then(|()| require_price(tool)),
     script: SCRIPT,
     pass_env: &["CODEX_ACCESS_TOKEN", "CODEX_API_KEY", "CODEX_HOME", "OPENAI_*"],
+    login: Login {
+        programs: &["codex", "codex-acp"],
+        variable: Some("CODEX_HOME"),
+        folder: ".codex",
+        files: &[("auth.json", Lent::Renewable), ("config.toml", Lent::Whole), ("AGENTS.md", Lent::Whole)],
+        file_variables: &[],
+    },
     clouds,
     scratch_paths: &[],
     instruction_files: "AGENTS.md AGENTS.override.md .agents .codex",
@@ -69,13 +78,14 @@ fn launch(input: &LaunchInput) -> io::Result<Launch> {
     ]);
     args.extend(input.tool.model.iter().flat_map(|model| ["--model".into(), model.into()]));
     // The sandbox is given as a setting, so that `--sandbox` in `args` can override it.
+    args.extend(words([match (input.is_under_landlock, input.reviews) {
+        (true, _) => "-c sandbox_mode=danger-full-access",
+        (false, true) => "-c sandbox_mode=read-only",
+        (false, false) => "-c sandbox_mode=workspace-write",
+    }]));
     if input.reviews {
-        args.extend(words([
-            "-c sandbox_mode=read-only -c web_search=disabled --skip-git-repo-check",
-        ]));
+        args.extend(words(["-c web_search=disabled --skip-git-repo-check"]));
         args.extend(["--output-schema".into(), input.schema_file.into()]);
-    } else {
-        args.extend(words(["-c sandbox_mode=workspace-write"]));
     }
     // Without the network, its sandbox lets no command listen on loopback either.
     if input.asks_for_network {

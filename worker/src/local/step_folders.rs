@@ -1,0 +1,113 @@
+//! Where the `steps` and `caches` of a worker are: in its work folder, unless Landlock rules that out.
+//!
+//! Tools look for their settings in every folder above the one that they run in. Landlock lets them see
+//! that such a file exists, and Cargo and others then fail when they cannot read it. So below a home
+//! folder or a checkout, both move to a folder of the account's own in `/var/tmp`.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::process::geteuid;
+
+use crate::files::removal::remove_folder;
+
+const ELSEWHERE: &str = "/var/tmp";
+/// What tools look for above them, besides hidden files.
+const SETTINGS: &str = ".cargo .git Cargo.toml conftest.py go.mod go.work node_modules package.json \
+    pnpm-workspace.yaml pyproject.toml pytest.ini ruff.toml rust-toolchain rust-toolchain.toml \
+    rustfmt.toml setup.cfg tox.ini tsconfig.json uv.toml yarn.lock";
+/// How the hidden files start that no tool looks for.
+const HARMLESS: [&str; 5] = [".autorelabel", ".bash", ".dockerenv", ".profile", ".updated"];
+/// The link in a moved folder that leads to its work folder.
+const OWNER: &str = "work-folder";
+
+pub(super) enum StepFolders {
+    InWorkFolder(PathBuf),
+    Moved { work_folder: PathBuf },
+}
+
+impl StepFolders {
+    pub fn choose(work_folder: &Path, has_landlock: bool) -> Self {
+        let moved = Self::Moved { work_folder: work_folder.into() };
+        if has_landlock && work_folder.ancestors().any(has_settings) {
+            match moved.prepare() {
+                Ok(()) => {
+                    remove_abandoned();
+                    return moved;
+                }
+                Err(error) => tracing::warn!(
+                    "tools may fail on the settings in the folders above the work folder, since \
+                     worktrees cannot be kept in {ELSEWHERE}: {error:#}"
+                ),
+            }
+        }
+        Self::InWorkFolder(work_folder.into())
+    }
+
+    /// The folder that has `steps` and `caches`.
+    pub fn path(&self) -> PathBuf {
+        match self {
+            Self::InWorkFolder(folder) => folder.clone(),
+            Self::Moved { work_folder } => moved_from(work_folder),
+        }
+    }
+
+    /// Makes the folder if it is missing, as it is after the system has cleaned up.
+    pub fn prepare(&self) -> Result<()> {
+        let Self::Moved { work_folder } = self else { return Ok(()) };
+        let is_noexec = statvfs(ELSEWHERE)?.f_flag.contains(StatVfsMountFlags::NOEXEC);
+        ensure!(!is_noexec, "no program can run from there");
+        DirBuilder::new().recursive(true).mode(0o700).create(accounts_folder())?;
+        ensure!(is_ours(), "{} is not this account's alone", accounts_folder().display());
+        fs::create_dir_all(self.path())?;
+        symlink(work_folder, self.path().join(OWNER)).ok();
+        Ok(())
+    }
+}
+
+/// Each `steps` that a worker with this work folder may have used.
+pub(super) fn all_steps(work_folder: &Path) -> Vec<PathBuf> {
+    let moved = is_ours().then(|| moved_from(work_folder));
+    moved.into_iter().chain([work_folder.into()]).map(|folder| folder.join("steps")).collect()
+}
+
+/// The folder that has the moved folders of all the account's workers.
+pub(super) fn accounts_folder() -> PathBuf {
+    let elsewhere = Path::new(ELSEWHERE).canonicalize().unwrap_or(ELSEWHERE.into());
+    elsewhere.join(format!("gateraft-{}", geteuid().as_raw()))
+}
+
+fn moved_from(work_folder: &Path) -> PathBuf {
+    let hash = xxhash_rust::xxh3::xxh3_64(work_folder.as_os_str().as_bytes());
+    accounts_folder().join(format!("{:012x}", hash >> 16))
+}
+
+/// Whether the account's folder is really its own. Anyone could have made one of that name.
+fn is_ours() -> bool {
+    let found = accounts_folder().symlink_metadata();
+    found.is_ok_and(|it| it.is_dir() && it.uid() == geteuid().as_raw() && it.mode() & 0o077 == 0)
+}
+
+fn has_settings(folder: &Path) -> bool {
+    fs::read_dir(folder).into_iter().flatten().flatten().any(|entry| {
+        let name = entry.file_name().to_string_lossy().into_owned();
+        let is_hidden = name.starts_with('.') && !HARMLESS.iter().any(|it| name.starts_with(it));
+        is_hidden && entry.path().is_file() || SETTINGS.split(' ').any(|known| known == name)
+    })
+}
+
+/// Removes the moved folders whose work folder has been deleted. One in use is kept, since its worker
+/// may see other folders than this one does.
+fn remove_abandoned() {
+    for entry in fs::read_dir(accounts_folder()).into_iter().flatten().flatten() {
+        let (owner, steps) = (entry.path().join(OWNER), entry.path().join("steps"));
+        let is_idle = fs::read_dir(steps).into_iter().flatten().next().is_none();
+        if owner.is_symlink() && owner.try_exists().is_ok_and(|exists| !exists) && is_idle {
+            remove_folder(&entry.path());
+        }
+    }
+}
