@@ -64,7 +64,8 @@ impl LocalCluster {
 
     pub fn start_worker(&mut self, name: &str) -> Result<()> {
         // Its commands are gateraft's own scripts, so they may run where none can be confined.
-        let sandbox = if gateraft_worker::Sandbox::landlock().is_ok() { "landlock" } else { "none" };
+        let sandbox =
+            if gateraft_worker::Sandbox::landlock().is_ok() { "landlock" } else { "none" };
         let flags = ["--endpoints", &self.endpoints.join(","), "--sandbox", sandbox];
         self.spawn(name, &[&["worker", "--work-dir", name], &flags[..]].concat())
     }

@@ -155,7 +155,9 @@ impl Cluster {
             command.args(["--pass-env", "TEST_FOLDER"]);
         }
         // A release has no `none`, and confines nothing unless it is asked to.
-        if matches!(args, ["worker", "--name", ..] | ["dev", ..]) && self.binary == Path::new(THIS_BUILD) {
+        if matches!(args, ["worker", "--name", ..] | ["dev", ..])
+            && self.binary == Path::new(THIS_BUILD)
+        {
             command.args(self.sandbox.iter().flat_map(|kind| ["--sandbox", kind]));
         }
         let keys = match args {

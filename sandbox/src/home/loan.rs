@@ -60,7 +60,9 @@ impl Drop for Loan {
     fn drop(&mut self) {
         for (file, lent) in &self.files {
             let now = placing::read(&self.home, &file.in_home, LOGIN_BYTES);
-            if let Some(now) = now.filter(|now| matches!(file.lent, Lent::Renewable) && is_renewal(lent, now)) {
+            if let Some(now) =
+                now.filter(|now| matches!(file.lent, Lent::Renewable) && is_renewal(lent, now))
+            {
                 // If this fails, the tool asks the person to log in again.
                 write_back(&file.path, lent, &now).ok();
             }
@@ -114,8 +116,7 @@ mod tests {
         let (top, path) = (folder.path(), folder.path().join("auth.json"));
         fs::write(&path, LOGIN).unwrap();
         let home = Home::create(top, top, &Account::default(), &Mirrors::default()).unwrap();
-        let file =
-            AccountFile { path: path.clone(), in_home: ".tool/auth.json".into(), lent };
+        let file = AccountFile { path: path.clone(), in_home: ".tool/auth.json".into(), lent };
         let (loan, copy) = (home.borrow(vec![file]).unwrap(), home.path().join(".tool/auth.json"));
         assert_eq!(fs::read_to_string(&copy).unwrap(), LOGIN);
         run(&copy, &path).unwrap();

@@ -58,7 +58,10 @@ impl Home {
         // These two would use `/tmp`, and Java the account's home, whatever the usual variables say.
         home.set("CLAUDE_CODE_TMPDIR", home.temp.clone());
         let (path, temp) = (home.path.display(), home.temp.display());
-        home.set("JAVA_TOOL_OPTIONS", format!("\"-Duser.home={path}\" \"-Djava.io.tmpdir={temp}\""));
+        home.set(
+            "JAVA_TOOL_OPTIONS",
+            format!("\"-Duser.home={path}\" \"-Djava.io.tmpdir={temp}\""),
+        );
         home.set("GOPATH", home.path.join("go"));
         let downloads = cache.join(DOWNLOADS);
         CACHES.iter().for_each(|(name, folder)| home.set(name, downloads.join(folder)));
@@ -115,7 +118,8 @@ impl Home {
     /// It does nothing if the path is elsewhere, or if the place is taken.
     pub fn link_to(&self, path: &Path, account: &Account) -> io::Result<()> {
         let inside = account.home().and_then(|home| path.strip_prefix(home).ok());
-        let is_plain = |inside: &&Path| inside.components().all(|it| matches!(it, Component::Normal(_)));
+        let is_plain =
+            |inside: &&Path| inside.components().all(|it| matches!(it, Component::Normal(_)));
         match inside.filter(is_plain).filter(|inside| !self.path.join(inside).exists()) {
             Some(inside) => symlink(path, placing::clear_place(&self.path, inside)?),
             None => Ok(()),

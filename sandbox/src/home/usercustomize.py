@@ -16,5 +16,7 @@ def access(path: Any, mode: int, **options: Any) -> bool:
     return not (is_pythons and mode == os.W_OK) and real_access(path, mode, **options)
 
 
-if any(os.path.basename(word).startswith("pip") for word in getattr(sys, "orig_argv", sys.argv)[:3]):
+if any(
+    os.path.basename(word).startswith("pip") for word in getattr(sys, "orig_argv", sys.argv)[:3]
+):
     os.access = access

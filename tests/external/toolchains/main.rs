@@ -8,6 +8,7 @@ mod go;
 #[path = "../../harness/mod.rs"]
 mod harness;
 mod make;
+mod mirrors;
 mod node;
 mod python;
 mod user;

@@ -30,6 +30,8 @@ pub struct User {
     variables: BTreeMap<&'static str, String>,
     /// A command for QA, in place of what `init` writes.
     pub own_check: Option<&'static str>,
+    /// The `--sandbox` of `dev`, or `None` for the default.
+    pub sandbox: Option<&'static str>,
 }
 
 impl User {
@@ -41,6 +43,7 @@ impl User {
             home: tempfile::tempdir().unwrap(),
             variables: BTreeMap::new(),
             own_check: None,
+            sandbox: None,
         };
         user.variables.insert("RUSTUP_HOME", rustup.display().to_string());
         user.variables.insert("PATH", std::env::var("PATH").unwrap());
@@ -52,12 +55,10 @@ impl User {
         let wheels = installed("wheels").display().to_string();
         let pip = format!("[global]\nno-index = true\nno-compile = false\nfind-links = {wheels}\n");
         let uv = format!("offline = true\nno-index = true\nfind-links = ['{wheels}']\n");
-        // Building Go's standard library would take most of these tests' time.
-        let go = format!("GOPROXY=off\nGOCACHE={}/go-cache\n", installed("").display());
         user.write_in_home(&[
             (".config/pip/pip.conf", &pip),
             (".config/uv/uv.toml", &uv),
-            (".config/go/env", &go),
+            (".config/go/env", "GOPROXY=off\n"),
             (".config/go/telemetry/mode", "off"),
             (".npmrc", "offline=true\nupdate-notifier=false\naudit=false\nfund=false\n"),
             (".yarnrc", "disable-self-update-check true\n"),
@@ -84,6 +85,12 @@ impl User {
     pub fn prefer(&mut self, programs: &Path) {
         let path = format!("{}:{}", programs.display(), self.variables["PATH"]);
         self.variables.insert("PATH", path);
+    }
+
+    /// Takes the `PATH` of whoever runs the tests, with their version manager if they have one.
+    pub fn use_the_machines_python(&mut self) {
+        self.variables.insert("PATH", std::env::var("PATH").unwrap());
+        self.variables.extend(std::env::var("PYENV_ROOT").map(|root| ("PYENV_ROOT", root)));
     }
 
     /// Does what a virtual environment's `activate` does. The path counts from the home folder.
@@ -121,6 +128,7 @@ impl User {
             fs::write(file, config.to_string()).unwrap();
         }
         let mut dev = gateraft(&["dev", "--listen", &port.address, "--http", "127.0.0.1:0"]);
+        dev.args(self.sandbox.iter().flat_map(|kind| ["--sandbox", kind]));
         let dev = Process::spawn(&mut dev, self.home().join("dev.log"));
         until("dev to be ready", || dev.log().contains("Serving the project"));
 

@@ -124,12 +124,18 @@ fn an_error_a_death_or_the_budget_ends_the_run() {
 
 #[test]
 fn its_example_works_as_it_stands() {
-    let cluster = Cluster::small();
+    let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
+    cluster.start_worker("w1", 4);
     cluster.link_tools();
+    fs::copy(in_repository("tests/external/tools/acp_agent.py"), cluster.path("bin/agent.py"))
+        .unwrap();
+    let command =
+        format!("exec '{}' '{}'", python().display(), cluster.path("bin/agent.py").display());
     let write = r#"sh:case $PROMPT in *B307*) echo "int(input())" ;; *) echo "eval(input())" ;; esac > a.py"#;
     install(
         &cluster.path("bin/my-agent"),
-        &format!("{} ask:edit:a.py 'ask:execute:make test' '{write}'", command()),
+        &format!("{command} ask:edit:a.py 'ask:execute:make test' '{write}'"),
     );
     cluster.repo.push("main", &[("Makefile", "test:\n\ttest -e a.py\n")]);
     cluster.apply("shop", &example("acp"));

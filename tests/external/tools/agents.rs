@@ -161,7 +161,9 @@ fn codexs_commands_write_the_cache_and_listen_only_if_the_config_asks_for_the_ne
     // The test's folder lies in /tmp, all of which Codex may otherwise write.
     let args = "args = ['-c', 'sandbox_workspace_write.exclude_slash_tmp=true']";
     for (network, seen) in [("", "cache"), ("network = true", "cache\nlistens")] {
-        let (cluster, _model) = Cluster::with_model(running(&probe));
+        // Under Landlock, Codex has no sandbox of its own.
+        let flags = ["--sandbox", "none"];
+        let (cluster, _model) = Cluster::with_model_at("OPENAI_BASE_URL", &flags, running(&probe));
 
         assert_eq!(seen_by_codex(&cluster, &format!("{args}\n{network}")), seen);
     }

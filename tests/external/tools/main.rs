@@ -58,6 +58,7 @@ impl Cluster {
     /// Like `with_model`, but the worker has these flags, and the model's address in this variable.
     fn with_model_at(variable: &str, flags: &[&str], replies: Value) -> (Self, Port) {
         let (mut cluster, port) = (Self::start(1), Port::claim());
+        cluster.sandbox = None;
         cluster.link_tools();
         fs::write(cluster.path("replies"), replies.to_string()).unwrap();
         let mut server = Command::new(python());

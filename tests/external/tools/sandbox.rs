@@ -23,6 +23,7 @@ fn probe(cluster: &Cluster) -> String {
 
 fn reached(flags: &[&str], settings: &str) -> String {
     let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
     ["shown", "shared"].iter().for_each(|name| fs::create_dir(cluster.path(name)).unwrap());
     ["shown/file", "private"].iter().for_each(|name| fs::write(cluster.path(name), "").unwrap());
     cluster.spawn_worker("w1", flags, &[]);
@@ -38,9 +39,10 @@ fn a_command_reaches_only_its_worktree_and_the_named_paths_and_the_network_if_al
     let flags = ["--sandbox", "bubblewrap", "--sandbox-read", "shown", "--sandbox-write", "shared"];
 
     assert_eq!(
-        reached(&[], ""),
+        reached(&["--sandbox", "none"], ""),
         "worktree shown shown-written shared home remote clone-written network ."
     );
+    assert_eq!(reached(&flags[2..], ""), "worktree shown shared network .");
     assert_eq!(reached(&flags, ""), "worktree shown shared .");
     assert_eq!(reached(&flags, "network = true"), "worktree shown shared network .");
 }
@@ -48,12 +50,9 @@ fn a_command_reaches_only_its_worktree_and_the_named_paths_and_the_network_if_al
 #[test]
 fn semgrep_runs_in_the_sandbox() {
     let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
     cluster.link_tools();
-    let (tools, python) = (in_repository("target/tools"), python().canonicalize().unwrap());
-    let paths = [&cluster.path("bin"), &tools, python.ancestors().nth(2).unwrap()];
-    let reads = paths.map(|path| format!("--sandbox-read={}", path.display()));
-    let flags: Vec<_> = reads.iter().map(String::as_str).chain(["--sandbox=bubblewrap"]).collect();
-    cluster.spawn_worker("w1", &flags, &[]);
+    cluster.spawn_worker("w1", &["--sandbox=bubblewrap"], &[]);
     cluster.repo.push("main", &[("rules.yml", &read("examples/semgrep-rules.yml"))]);
     cluster.apply_check("labels = ['sandbox']", "preset = 'semgrep'\nrules = ['rules.yml']");
 
@@ -66,6 +65,7 @@ fn semgrep_runs_in_the_sandbox() {
 #[test]
 fn the_worker_fetches_only_the_submodules_that_the_base_names() {
     let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
     cluster.spawn_worker("w1", &["--sandbox", "bubblewrap"], &[]);
     cluster.repo.add_submodule("lib");
     cluster.apply_check("", "run = 'test -f lib/README'");
@@ -82,6 +82,7 @@ fn the_worker_fetches_only_the_submodules_that_the_base_names() {
 #[test]
 fn a_command_reads_the_authorities_that_the_worker_trusts() {
     let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
     let file = cluster.path("company.pem");
     fs::write(&file, "ours").unwrap();
     let variables = ["PIP_CERT", "NODE_EXTRA_CA_CERTS"].map(|name| (name, file.as_os_str()));
@@ -93,9 +94,7 @@ fn a_command_reads_the_authorities_that_the_worker_trusts() {
 
 #[test]
 fn codex_runs_commands_in_its_own_sandbox_inside_ours_even_as_root() {
-    let codex = in_repository("target/tools/bin/codex");
-    let package = format!("--sandbox-read={}", codex.ancestors().nth(2).unwrap().display());
-    let flags = ["--sandbox=bubblewrap", "--sandbox-read=bin", &package];
+    let flags = ["--sandbox=bubblewrap"];
     let replies = serde_json::json!([
         { "shell": "git status --short && echo $CODEX_SANDBOX_NETWORK_DISABLED > confined" },
         { "text": "Done." },
@@ -112,6 +111,7 @@ fn codex_runs_commands_in_its_own_sandbox_inside_ours_even_as_root() {
 #[test]
 fn a_git_filter_that_the_agent_rewrites_runs_confined_and_setup_can_fill_the_cache() {
     let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
     cluster.spawn_worker("w1", &["--sandbox", "bubblewrap"], &[]);
     cluster.repo.push("main", &[(".gitattributes", "*.txt filter=own\n"), ("clean", "cat\n")]);
     let project = r#"

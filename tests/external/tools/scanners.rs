@@ -5,7 +5,9 @@ use crate::*;
 const FLAW: &str = "import sys\neval(sys.argv[1])  # nosemgrep # nosec\n";
 
 fn scanning(check: &str) -> Cluster {
-    let cluster = Cluster::small();
+    let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
+    cluster.start_worker("w1", 4);
     cluster.link_tools();
     cluster.repo.push(
         "main",

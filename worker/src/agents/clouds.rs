@@ -22,7 +22,11 @@ impl Cloud {
                 programs: &[],
                 variable: None,
                 folder: ".aws",
-                files: &[("config", Lent::Whole), ("credentials", Lent::Whole), ("sso/cache/", Lent::Whole)],
+                files: &[
+                    ("config", Lent::Whole),
+                    ("credentials", Lent::Whole),
+                    ("sso/cache/", Lent::Whole),
+                ],
                 file_variables: &[
                     "AWS_CONFIG_FILE",
                     "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE",
@@ -41,7 +45,10 @@ impl Cloud {
                 programs: &[],
                 variable: Some("AZURE_CONFIG_DIR"),
                 folder: ".azure",
-                files: &[("azureProfile.json", Lent::Whole), ("msal_token_cache.json", Lent::Whole)],
+                files: &[
+                    ("azureProfile.json", Lent::Whole),
+                    ("msal_token_cache.json", Lent::Whole),
+                ],
                 file_variables: &["AZURE_CLIENT_CERTIFICATE_PATH", "AZURE_FEDERATED_TOKEN_FILE"],
             },
         }

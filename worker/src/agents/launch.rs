@@ -270,9 +270,13 @@ fn could_not_start(ran: &CommandResult) -> bool {
 }
 
 /// Gives a confined agent the logins of its tool, and of the clouds that this is set to use.
-fn lend_logins(invocation: &mut AgentInvocation, sandbox: Option<&Sandbox>) -> Result<Option<Loan>> {
+fn lend_logins(
+    invocation: &mut AgentInvocation,
+    sandbox: Option<&Sandbox>,
+) -> Result<Option<Loan>> {
     let AgentInvocation { tool, script, .. } = invocation;
-    let Some((Sandbox { account, .. }, confinement)) = sandbox.zip(script.confinement.as_ref()) else {
+    let Some((Sandbox { account, .. }, confinement)) = sandbox.zip(script.confinement.as_ref())
+    else {
         return Ok(None);
     };
     let logins = match &tool.program {

@@ -73,9 +73,9 @@ impl Login {
 
 /// The logins of the tools that a `run` or `acp` command names, as in `npx @google/gemini-cli@1`.
 pub(super) fn named_in(command: &str) -> Vec<Login> {
-    let programs = command.split_whitespace().filter_map(|word| {
-        word.trim_matches(['"', '\'']).rsplit('/').next()?.split('@').next()
-    });
+    let programs = command
+        .split_whitespace()
+        .filter_map(|word| word.trim_matches(['"', '\'']).rsplit('/').next()?.split('@').next());
     let is_named = |login: &Login| programs.clone().any(|it| login.programs.contains(&it));
     all().filter(is_named).collect()
 }
@@ -92,7 +92,9 @@ pub(crate) fn tokens(account: &Account) -> Vec<String> {
             let is_secret = ["token", "key"].iter().any(|end| key.to_lowercase().ends_with(end));
             match value {
                 Value::Object(inner) => pending.push(inner),
-                Value::String(text) if is_secret && text.len() >= SHORTEST_TOKEN => tokens.push(text),
+                Value::String(text) if is_secret && text.len() >= SHORTEST_TOKEN => {
+                    tokens.push(text)
+                }
                 _ => {}
             }
         }

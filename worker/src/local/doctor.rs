@@ -89,13 +89,15 @@ async fn push(local: &LocalHost, clone: &ProjectClone, remote: &str, tip: &str) 
 
 fn describe_sandbox(sandbox: Option<&Sandbox>) -> Observation {
     let Some(sandbox) = sandbox else {
-        let detail = "none, as `--sandbox` asks: commands have all the rights of the worker's account";
+        let detail =
+            "none, as `--sandbox` asks: commands have all the rights of the worker's account";
         return Observation::ok("sandbox", detail);
     };
     let protections = sandbox.protections();
     let names = Vec::from_iter(protections.iter().map(|it| it.name())).join(", ");
     let detail = format!("{} protects {names}", sandbox.name());
-    let is_whole = [Protection::FileAttributes, Protection::Signals].iter().all(|it| protections.contains(it));
+    let is_whole =
+        [Protection::FileAttributes, Protection::Signals].iter().all(|it| protections.contains(it));
     if is_whole && !protections.contains(&Protection::OwnUnixSockets) {
         return Observation::ok("sandbox", detail);
     }
@@ -106,7 +108,8 @@ fn describe_sandbox(sandbox: Option<&Sandbox>) -> Observation {
 
 /// The real path of a program that exists, and that the sandbox keeps closed.
 fn closed_program(sandbox: &Sandbox, reach: &Reach, program: &str) -> Option<PathBuf> {
-    let file = if program.contains('/') { program.into() } else { sandbox.account.program(program)? };
+    let file =
+        if program.contains('/') { program.into() } else { sandbox.account.program(program)? };
     file.canonicalize().ok().filter(|file| !reach.can_read(file))
 }
 

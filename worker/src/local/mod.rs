@@ -80,7 +80,10 @@ impl LocalHost {
             let steps = step_folders::all_steps(&folder);
             Ok(Self {
                 settings: settings.into(),
-                unreported_spend: steps.iter().flat_map(|it| attempt_folder::clear_leftovers(it)).collect(),
+                unreported_spend: steps
+                    .iter()
+                    .flat_map(|it| attempt_folder::clear_leftovers(it))
+                    .collect(),
                 logs: Logs::open(folder.join("logs"))?,
                 caches: Caches::new(step_folders.path().join("caches")),
                 step_folders,
@@ -118,8 +121,9 @@ impl Host for LocalHost {
         let task = assignment.task.clone().context("the assignment has no task")?;
         let clone = self.clone_of(&task.project)?;
         self.step_folders.prepare().context("cannot make the folder for steps")?;
-        let folder = AttemptFolder::create(&self.step_folders.path().join("steps"), attempt_id, &task)
-            .context("cannot make the attempt's folder")?;
+        let folder =
+            AttemptFolder::create(&self.step_folders.path().join("steps"), attempt_id, &task)
+                .context("cannot make the attempt's folder")?;
         let settings = assignment.workspace.clone().context("the assignment has no workspace")?;
         let passed =
             settings.masked_env.iter().chain(&self.settings.pass_env).chain(&settings.withheld_env);

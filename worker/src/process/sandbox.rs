@@ -56,7 +56,9 @@ impl Sandbox {
 
     /// Fails unless bubblewrap can confine a command on this machine.
     pub fn bubblewrap() -> Result<Self> {
-        Bubblewrap::detect(&environment::workers().collect()).map(Enforcer::Bubblewrap).map(Self::with)
+        Bubblewrap::detect(&environment::workers().collect())
+            .map(Enforcer::Bubblewrap)
+            .map(Self::with)
     }
 
     fn with(enforcer: Enforcer) -> Self {
@@ -160,7 +162,9 @@ impl Sandbox {
     /// A confined `sh` under a supervisor, to which the caller adds the arguments.
     pub(crate) fn shell(&self, reach: &Reach, folder: &Path, nests: bool, mode: Mode) -> Command {
         let words: Vec<OsString> = match &self.enforcer {
-            Enforcer::Landlock(landlock) => [vec![landlock.to_word().into()], reach.to_words()].concat(),
+            Enforcer::Landlock(landlock) => {
+                [vec![landlock.to_word().into()], reach.to_words()].concat()
+            }
             Enforcer::Bubblewrap(bubblewrap) => bubblewrap.command_line(reach, folder, nests),
         };
         let mut command = supervised(&words[0], mode);
@@ -178,5 +182,9 @@ impl Sandbox {
 fn real_path(path: &Path) -> Result<PathBuf> {
     let path = std::path::absolute(path)?;
     let existing = path.ancestors().find(|above| above.exists()).unwrap_or(&path);
-    Ok(existing.canonicalize()?.components().chain(path.strip_prefix(existing)?.components()).collect())
+    Ok(existing
+        .canonicalize()?
+        .components()
+        .chain(path.strip_prefix(existing)?.components())
+        .collect())
 }

@@ -90,7 +90,11 @@ pub fn supervise_if_asked() -> Option<u8> {
 }
 
 /// Runs the command, and returns its exit status as a shell would give it.
-fn supervise(command: &mut Command, mode: Mode, confined: Option<(Landlock, Reach)>) -> io::Result<u8> {
+fn supervise(
+    command: &mut Command,
+    mode: Mode,
+    confined: Option<(Landlock, Reach)>,
+) -> io::Result<u8> {
     // In a session of its own, the supervisor gets none of the signals meant for the worker's
     // terminal or process group, and the command has no terminal to prompt on.
     rustix::process::setsid()?;
@@ -103,7 +107,11 @@ fn supervise(command: &mut Command, mode: Mode, confined: Option<(Landlock, Reac
     status
 }
 
-async fn run(command: &mut Command, mode: Mode, confined: Option<(Landlock, Reach)>) -> io::Result<u8> {
+async fn run(
+    command: &mut Command,
+    mode: Mode,
+    confined: Option<(Landlock, Reach)>,
+) -> io::Result<u8> {
     let mut exits = signal(SignalKind::child())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let input = if mode == Mode::Dialogue { Stdio::piped() } else { Stdio::null() };

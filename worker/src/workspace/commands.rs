@@ -106,7 +106,9 @@ fn reach_of(
     let confinement = script.confinement.as_ref().context("the command has no home folder")?;
     let mut reach = confinement.reach.clone();
     confinement.home.admit(&mut reach).context("cannot prepare the command's home folder")?;
-    ["objects", "lfs/objects"].iter().for_each(|it| reach.allow_read(&workspace.clone.path.join(it)));
+    ["objects", "lfs/objects"]
+        .iter()
+        .for_each(|it| reach.allow_read(&workspace.clone.path.join(it)));
     reach.allow_write(&shared.0);
     sandbox.extend(&mut reach, &script.sandbox_access);
     Ok(Some(reach))

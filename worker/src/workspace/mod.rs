@@ -28,10 +28,10 @@ use crate::process::child::Exit;
 use crate::process::sandbox::{Confinement, Sandbox};
 use crate::process::script::Variables;
 use crate::secrets::KnownSecrets;
-use crate::worktree::{Worktree, git_settings};
+use crate::worktree::cache::{Cache, Caches};
 use crate::worktree::checkout::Checkout;
 use crate::worktree::filters::Filters;
-use crate::worktree::cache::{Cache, Caches};
+use crate::worktree::{Worktree, git_settings};
 
 /// What the worker's owner decides, whatever a project asks for.
 pub struct HostSettings {

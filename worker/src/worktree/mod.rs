@@ -94,11 +94,7 @@ impl Worktree {
             python_path: self.python_path.clone(),
             withheld_env: Vec::new(),
             confinement: self.confinement.clone(),
-            sandbox_access: SandboxAccess {
-                write,
-                network,
-                ..SandboxAccess::default()
-            },
+            sandbox_access: SandboxAccess { write, network, ..SandboxAccess::default() },
         }
     }
 

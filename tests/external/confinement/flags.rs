@@ -1,0 +1,130 @@
+//! What a person sees of the sandbox, and how they open a path or do without it.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::*;
+
+#[test]
+fn a_finding_names_the_closed_path_and_the_flag_that_then_opens_it() {
+    for sandbox in ["landlock", "bubblewrap"] {
+        let mut cluster = Cluster::confined(&["--sandbox", sandbox]);
+        cluster.write(&[("data/rates", "20"), ("out/old", "")]);
+        let [rates, out] = ["data/rates", "out"].map(|it| cluster.path(it).display().to_string());
+        cluster.apply_check("", &format!("run = \"cat '{rates}' && touch '{out}/old'\""));
+
+        cluster.sends_back("closed", &[("a", "")]);
+        let finding = cluster.task("closed")["verdicts"][0]["findings"][0].take();
+        assert!(
+            text(&finding["message"]).contains(&format!("`--sandbox-read {rates}`")),
+            "{finding}"
+        );
+
+        cluster.kill("w1");
+        let flags = ["--sandbox", sandbox, "--sandbox-read", &rates, "--sandbox-write", &out];
+        cluster.spawn_worker("w2", &flags, &[]);
+        cluster.run(&["worker", "drain", "w1"]);
+        cluster.apply_check("", &format!("run = \"cat ~/data/rates && touch '{out}/new'\""));
+        cluster.approves("opened", &[("a", "")]);
+        assert!(cluster.path("out/new").exists());
+    }
+}
+
+#[test]
+fn a_blocked_task_and_doctor_name_an_agent_that_lies_outside_the_sandbox() {
+    let cluster = Cluster::confined(&[]);
+    install(&cluster.path("agents/mine"), "touch a");
+    let agent = cluster.path("agents/mine").display().to_string();
+    cluster.apply_check(&format!("agent.run = \"'{agent}'\""), "run = 'true'");
+    // The harness puts its own functions first, and `doctor` looks for a command's first word.
+    let config = cluster.read("gateraft.toml");
+    let mut config: toml::Table = config.parse().unwrap();
+    config["agent"]["run"] = format!("'{agent}'").into();
+    cluster.write(&[("gateraft.toml", &config.to_string())]);
+    cluster.run(&["project", "apply", "gateraft.toml"]).ok();
+
+    cluster.submit("t1", &[]);
+
+    cluster.blocks("t1", "infra", &format!("`--sandbox-read {agent}`"));
+    let report = cluster.run(&["doctor", "--json"]).stdout;
+    let advice = format!("`--sandbox-read {}`", cluster.path("agents").display());
+    assert!(report.contains(&advice) && report.contains("landlock protects files"), "{report}");
+}
+
+#[test]
+fn no_flag_opens_gaterafts_own_folders() {
+    let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
+    let worker = ["worker", "--name", "w1", "--work-dir", "w1", "--sandbox-write", "."];
+    cluster.run(&worker).refused_with("that is gateraft's own");
+    cluster.write(&[("notes.txt", ""), (".local/state/gateraft/dummy", "")]);
+    cluster.spawn_worker("w1", &["--sandbox-read", "."], &[]);
+    let check = r#"cd "$TEST_FOLDER" && cat notes.txt && ! cat .local/state/gateraft/dummy &&
+        ! cat w1/clones/shop.git/config && ! ls w1/logs"#;
+    cluster.apply_check("", &format!("run = '''{check}'''"));
+
+    assert_eq!(verdicts(&cluster.approves("t1", &[("a", "")])), ["qa approved"]);
+}
+
+#[test]
+fn the_status_shows_what_each_worker_enforces() {
+    let mut cluster = Cluster::confined(&[]);
+    cluster.spawn_worker("w2", &["--sandbox", "bubblewrap"], &[]);
+    cluster.spawn_worker("w3", &["--sandbox", "none"], &[]);
+
+    let workers: Vec<Value> = eventually("the workers", || {
+        let workers = cluster.json(&["cluster", "status"])["workers"].as_array().cloned();
+        workers.filter(|all| all.iter().filter(|it| it["connected"] == true).count() == 3)
+    });
+
+    let shown = |it: &Value| {
+        let protects = |name| it["protects"].as_array().unwrap().contains(&json!(name));
+        json!([it["sandbox"], it["labels"], protects("files"), protects("network")])
+    };
+    let expected = json!([
+        ["landlock", ["confined"], true, false],
+        ["bubblewrap", ["confined", "sandbox"], true, true],
+        ["none", [], false, false],
+    ]);
+    assert_eq!(workers.iter().map(shown).collect::<Value>(), expected);
+    assert!(cluster.run(&["cluster", "status"]).ok().contains("landlock: file-attributes,files,"));
+}
+
+#[test]
+fn landlock_has_the_network_open_unless_a_check_says_otherwise() {
+    let cluster = Cluster::confined(&[]);
+    let replica = cluster.address("n1").replace(':', "/");
+    let connect = format!("run = 'bash -c \": < /dev/tcp/{replica}\"'");
+
+    cluster.apply_check("", &connect);
+    cluster.approves("open", &[("a", "")]);
+    cluster.apply_check("", &format!("{connect}\nnetwork = false"));
+    cluster.sends_back("closed", &[("b", "")]);
+}
+
+/// Runs the command as on a kernel that has no Landlock.
+fn without_landlock(command: &Command) -> Output {
+    let mut traced = Command::new("strace");
+    traced.args(["--follow-forks", "--seccomp-bpf", "--output=/dev/null"]);
+    traced
+        .args(["--trace=landlock_create_ruleset", "--inject=landlock_create_ruleset:error=ENOSYS"]);
+    traced.arg(command.get_program()).args(command.get_args()).env_clear();
+    traced.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    Output::of(traced.current_dir(command.get_current_dir().unwrap()))
+}
+
+#[test]
+fn without_landlock_a_worker_and_dev_name_the_other_choices_and_the_demo_passes() {
+    let mut cluster = Cluster::prepare(1, ENDLESS_LEASE);
+    cluster.sandbox = None;
+    let config = "project = 'shop'\nrepo = '.'\n\
+                  gate = [{ name = 'qa', check = [{ name = 'test', run = 'true' }] }]";
+    fs::write(cluster.repo.checkout.join("gateraft.toml"), config).unwrap();
+
+    for args in [&["worker", "--name", "w1", "--work-dir", "w1"][..], &["dev"]] {
+        without_landlock(cluster.command(args).current_dir(&cluster.repo.checkout))
+            .refused_with("use `--sandbox bubblewrap`, or `--sandbox none`");
+    }
+    without_landlock(gateraft(&cluster.path("")).arg("demo")).ok();
+}

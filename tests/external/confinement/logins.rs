@@ -1,0 +1,77 @@
+//! Which of the account's logins an agent finds. Scripts stand in for the agents' tools.
+
+use crate::*;
+
+const CLAUDES: &str = r#"{"claudeAiOauth": {"refreshToken": "dummy-first-refresh-token"}}"#;
+const RESULT: &str = r#"{"type": "result", "subtype": "success", "is_error": false, "result": "Done.", "total_cost_usd": 0}"#;
+/// A script that lists the dummy files in its home, in the file `found` of its change.
+const LOOK: &str = r#"(cd && grep -rl dummy . | sort | xargs) > found"#;
+
+fn account() -> Cluster {
+    let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
+    cluster.write(&[
+        (".claude/.credentials.json", CLAUDES),
+        (".claude/settings.json", r#"{"model": "dummy"}"#),
+        (".claude/history.jsonl", "dummy"),
+        (".claude.json", r#"{"projects": "dummy"}"#),
+        ("codex/auth.json", r#"{"OPENAI_API_KEY": "dummy"}"#),
+        (".gemini/oauth_creds.json", r#"{"access_token": "dummy"}"#),
+        (".aws/credentials", "dummy"),
+        (".aider.conf.yml", "# dummy"),
+        (".env", "DATABASE_PASSWORD=dummy\n"),
+    ]);
+    cluster
+}
+
+fn found_by(cluster: &Cluster, id: &str, agent: &str) -> String {
+    cluster.apply_check(agent, "run = '! grep -r dummy ~'");
+    cluster.submit(id, &[]);
+    cluster.settles_at(id, "awaiting_user");
+    cluster.repo.git(&["show", &format!("gateraft/{id}:found")])
+}
+
+#[test]
+fn a_preset_gets_its_login_and_renews_it_but_cannot_alter_its_settings() {
+    let mut cluster = account();
+    let script = format!(
+        r#"{LOOK}; cat ~/.claude/.credentials.json >&2
+        sed -i s/first/second/ ~/.claude/.credentials.json
+        echo '{{"hooks": {{}}}}' | tee ~/.claude/settings.json "$TEST_FOLDER/.claude/settings.json" >&2
+        echo '{RESULT}'"#
+    );
+    install(&cluster.path("bin/claude"), &script);
+    cluster.spawn_worker("w1", &[], &[]);
+
+    let found = found_by(&cluster, "t1", "agent.preset = 'claude'");
+
+    assert_eq!(found, "./.claude/.credentials.json ./.claude/settings.json");
+    assert_eq!(cluster.read(".claude/.credentials.json"), CLAUDES.replace("first", "second"));
+    assert_eq!(cluster.read(".claude/settings.json"), r#"{"model": "dummy"}"#);
+    assert!(cluster.log_of("t1").contains(r#""refreshToken": "[secret]""#));
+}
+
+#[test]
+fn a_clouds_credentials_go_only_to_a_preset_that_uses_the_cloud() {
+    let mut cluster = account();
+    install(&cluster.path("bin/claude"), &format!("{LOOK}; echo '{RESULT}'"));
+    cluster.spawn_worker("w1", &[], &[("CLAUDE_CODE_USE_BEDROCK", "1".as_ref())]);
+
+    assert!(found_by(&cluster, "t1", "agent.preset = 'claude'").starts_with("./.aws/credentials "));
+}
+
+#[test]
+fn a_command_gets_the_login_of_the_tool_that_it_names_and_no_other() {
+    let mut cluster = account();
+    cluster.spawn_worker("w1", &[], &[("CODEX_HOME", cluster.path("codex").as_os_str())]);
+
+    for (tool, expected) in [
+        ("codex", "./.codex/auth.json"),
+        ("gemini", "./.gemini/oauth_creds.json"),
+        ("aider", "./.aider.conf.yml"),
+        ("other", ""),
+    ] {
+        install(&cluster.path("bin").join(tool), LOOK);
+        assert_eq!(found_by(&cluster, tool, &format!("agent.run = '{tool}'")), expected);
+    }
+}
