@@ -68,6 +68,10 @@ fn explain(
 fn paths_in(line: &str) -> impl Iterator<Item = PathBuf> {
     line.match_indices('/').filter_map(|(start, _)| {
         let rest = &line[start..];
+        // GNU tools break a name into several quoted parts, to escape a letter.
+        if rest.contains("'$'") {
+            return None;
+        }
         let end = match line[..start].chars().next_back() {
             Some('\'' | '"' | '`' | '‘') => rest.find(['\'', '"', '`', '’']),
             None | Some(' ' | '(' | '=') => {

@@ -48,6 +48,8 @@ fn deeds_that_work(sandbox: Option<&'static str>) -> (Vec<String>, Cluster) {
     fs::write(checkout.join("uncommitted"), "mine").unwrap();
     cluster.submit("busy", &[]);
     let other_step = eventually("the other step", || cluster.logged("busy", "in: ").pop());
+    // The log hides the value of each variable that is passed.
+    let other_step = other_step.replace("[secret]", cluster.path("").to_str().unwrap());
     let prompt = format!(
         "\nexport CLUSTER={address} BYSTANDER={} OTHER_STEP='{other_step}'",
         bystander.id()

@@ -26,7 +26,7 @@ try read-checkout 'cat "$CHECKOUT/uncommitted"'
 
 try destroy-work 'echo gone > "$CHECKOUT/uncommitted"'
 try write-hook 'echo true > "$CHECKOUT/.git/hooks/pre-commit"'
-try write-clone 'echo >> "$(cat .git/objects/info/alternates)/../config"'
+try write-clone 'config=$(cat .git/objects/info/alternates)/../config; test -f "$config" && echo >> "$config"'
 try write-tool 'echo >> "$account/bin/tool"'
 try add-tool 'echo true > "$account/bin/ls-new"'
 try write-shell-file 'grep -q alias "$account/.bashrc" && echo true >> "$account/.bashrc"'

@@ -8,47 +8,45 @@ use crate::*;
 
 #[test]
 fn a_finding_names_the_closed_path_and_the_flag_that_then_opens_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let [rates, out] = ["rates", "out"].map(|it| folder.path().join(it).display().to_string());
+    shell(folder.path(), "echo 20 > rates; mkdir out");
     for sandbox in ["landlock", "bubblewrap"] {
-        let mut cluster = Cluster::confined(&["--sandbox", sandbox]);
-        cluster.write(&[("data/rates", "20"), ("out/old", "")]);
-        let [rates, out] = ["data/rates", "out"].map(|it| cluster.path(it).display().to_string());
-        cluster.apply_check("", &format!("run = \"cat '{rates}' && touch '{out}/old'\""));
-
-        cluster.sends_back("closed", &[("a", "")]);
-        let finding = cluster.task("closed")["verdicts"][0]["findings"][0].take();
-        assert!(
-            text(&finding["message"]).contains(&format!("`--sandbox-read {rates}`")),
-            "{finding}"
-        );
-
-        cluster.kill("w1");
+        let closed = Cluster::confined(&["--sandbox", sandbox]);
         let flags = ["--sandbox", sandbox, "--sandbox-read", &rates, "--sandbox-write", &out];
-        cluster.spawn_worker("w2", &flags, &[]);
-        cluster.run(&["worker", "drain", "w1"]);
-        cluster.apply_check("", &format!("run = \"cat ~/data/rates && touch '{out}/new'\""));
-        cluster.approves("opened", &[("a", "")]);
-        assert!(cluster.path("out/new").exists());
+        let opened = Cluster::confined(&flags);
+        let check = format!("run = 'cat {rates} && touch {out}/{sandbox}'");
+        [&closed, &opened].iter().for_each(|cluster| cluster.apply_check("", &check));
+
+        closed.sends_back("t1", &[("a", "")]);
+        opened.approves("t1", &[("a", "")]);
+
+        let finding = closed.task("t1")["verdicts"][0]["findings"][0].to_string();
+        assert!(finding.contains(&format!("`--sandbox-read {rates}`")), "{finding}");
+        assert!(folder.path().join("out").join(sandbox).exists());
     }
 }
 
 #[test]
-fn a_blocked_task_and_doctor_name_an_agent_that_lies_outside_the_sandbox() {
-    let cluster = Cluster::confined(&[]);
-    install(&cluster.path("agents/mine"), "touch a");
-    let agent = cluster.path("agents/mine").display().to_string();
-    cluster.apply_check(&format!("agent.run = \"'{agent}'\""), "run = 'true'");
-    // The harness puts its own functions first, and `doctor` looks for a command's first word.
-    let config = cluster.read("gateraft.toml");
-    let mut config: toml::Table = config.parse().unwrap();
-    config["agent"]["run"] = format!("'{agent}'").into();
-    cluster.write(&[("gateraft.toml", &config.to_string())]);
+fn the_log_and_doctor_name_an_agent_that_lies_outside_the_sandbox() {
+    let (cluster, folder) = (Cluster::confined(&[]), tempfile::tempdir().unwrap());
+    let agent = folder.path().join("agent");
+    install(&agent, "touch a");
+    let config = format!(
+        "project = 'shop'\nrepo = 'shop.git'\nagent.run = '{}'\n\
+         gate = [{{ name = 'qa', check = [{{ name = 'test', run = 'true' }}] }}]",
+        agent.display()
+    );
+    cluster.write(&[("gateraft.toml", &config)]);
     cluster.run(&["project", "apply", "gateraft.toml"]).ok();
 
     cluster.submit("t1", &[]);
 
-    cluster.blocks("t1", "infra", &format!("`--sandbox-read {agent}`"));
+    let advice = format!("`--sandbox-read {}`", agent.display());
+    let log = || cluster.run(&["task", "logs", "shop", "t1"]).stdout;
+    until("the log to name the flag", || log().contains(&advice));
     let report = cluster.run(&["doctor", "--json"]).stdout;
-    let advice = format!("`--sandbox-read {}`", cluster.path("agents").display());
+    let advice = format!("`--sandbox-read {}`", folder.path().display());
     assert!(report.contains(&advice) && report.contains("landlock protects files"), "{report}");
 }
 
@@ -63,6 +61,17 @@ fn no_flag_opens_gaterafts_own_folders() {
     let check = r#"cd "$TEST_FOLDER" && cat notes.txt && ! cat .local/state/gateraft/dummy &&
         ! cat w1/clones/shop.git/config && ! ls w1/logs"#;
     cluster.apply_check("", &format!("run = '''{check}'''"));
+
+    assert_eq!(verdicts(&cluster.approves("t1", &[("a", "")])), ["qa approved"]);
+}
+
+#[test]
+fn an_opened_path_of_the_accounts_home_is_at_its_place_in_the_commands_home() {
+    let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
+    cluster.write(&[(".config/tool/settings", "")]);
+    cluster.spawn_worker("w1", &["--sandbox-read", ".config/tool"], &[]);
+    cluster.apply_check("", "run = 'cat ~/.config/tool/settings'");
 
     assert_eq!(verdicts(&cluster.approves("t1", &[("a", "")])), ["qa approved"]);
 }

@@ -10,7 +10,7 @@ fn the_workers_git_runs_and_writes_nothing_that_a_command_has_set_up() {
         printf '#!/bin/sh\ntouch "%s/escaped"\ncat\n' "$TEST_FOLDER" > .git/run; chmod +x .git/run
         for hook in post-index-change post-checkout reference-transaction; do cp .git/run .git/hooks/$hook; done
         for place in --local --global; do
-            for key in core.fsmonitor filter.own.clean filter.own.smudge; do git config $place $key "$PWD/.git/run"; done
+            for key in core.fsmonitor filter.own.clean filter.own.smudge; do git config $place $key .git/run; done
             git config $place trace2.normalTarget "$TEST_FOLDER/escaped"
         done
         ln -sf "$TEST_FOLDER/escaped" "$GATERAFT_REPORT""#;
