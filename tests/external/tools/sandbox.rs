@@ -1,4 +1,4 @@
-//! `worker --sandbox bubblewrap`.
+//! `worker --sandbox bubblewrap`, with real tools.
 
 use crate::*;
 

@@ -4,8 +4,8 @@ use std::io;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use gateraft_proto::capability;
 use gateraft_proto::Client;
+use gateraft_proto::capability;
 use gateraft_proto::v1::{ClusterStatusResponse, GateStateCount, Member, Worker};
 use serde_json::{Value, json};
 

@@ -85,7 +85,8 @@ pub async fn run_worker(
     let MachineArgs { slots, label, pass_env, .. } = machine;
     let labels = sandbox::labels(label, sandbox.as_ref())?;
     let capabilities =
-        [gateraft_worker::catalog::capabilities(), Sandbox::capabilities(sandbox.as_ref())].concat();
+        [gateraft_worker::catalog::capabilities(), Sandbox::capabilities(sandbox.as_ref())]
+            .concat();
     let settings = HostSettings { name: args.name.clone(), pass_env, sandbox };
     let host = Arc::new(LocalHost::open(settings, &args.work_dir)?);
     let config = gateraft_worker::Config {

@@ -63,7 +63,9 @@ pub(super) const PRESET: AgentPreset = AgentPreset {
 /// The login in the file of Claude Code's state, which also has the account's other projects.
 fn login_in_state(text: &str) -> String {
     let mut state: serde_json::Map<_, _> = serde_json::from_str(text).unwrap_or_default();
-    state.retain(|key, _| ["primaryApiKey", "oauthAccount", "hasCompletedOnboarding"].contains(&&**key));
+    state.retain(|key, _| {
+        ["primaryApiKey", "oauthAccount", "hasCompletedOnboarding"].contains(&&**key)
+    });
     Value::Object(state).to_string()
 }
 

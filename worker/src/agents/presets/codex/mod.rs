@@ -29,7 +29,11 @@ pub(super) const PRESET: AgentPreset = AgentPreset {
         programs: &["codex", "codex-acp"],
         variable: Some("CODEX_HOME"),
         folder: ".codex",
-        files: &[("auth.json", Lent::Renewable), ("config.toml", Lent::Whole), ("AGENTS.md", Lent::Whole)],
+        files: &[
+            ("auth.json", Lent::Renewable),
+            ("config.toml", Lent::Whole),
+            ("AGENTS.md", Lent::Whole),
+        ],
         file_variables: &[],
     },
     clouds,
@@ -100,13 +104,18 @@ fn launch(input: &LaunchInput) -> io::Result<Launch> {
         let gateway = get("OPENAI_BASE_URL").or(get("OPENAI_API_BASE"));
         variables.extend(gateway.map(|address| ("OPENAI_BASE_URL", address.into())));
     }
-    let stream = CodexTranscript { price: input.tool.price, ..CodexTranscript::default() };
+    let stream = CodexTranscript {
+        price: input.tool.price,
+        is_confined: input.home.is_some(),
+        ..CodexTranscript::default()
+    };
     Ok(Launch { args, variables, transcript: Box::new(stream) })
 }
 
 #[derive(Default)]
 struct CodexTranscript {
     price: Option<Price>,
+    is_confined: bool,
     /// The folder of the session files.
     sessions: Option<PathBuf>,
     session: Option<SessionFile>,
@@ -129,6 +138,7 @@ impl Transcript for CodexTranscript {
             Some("thread.started") if self.session.is_none() => {
                 let both = self.sessions.clone().zip(event["thread_id"].as_str());
                 self.session = both.map(|(folder, id)| SessionFile::new(folder, id));
+                self.session.iter_mut().for_each(|session| session.is_left = self.is_confined);
             }
             Some("item.completed") => self.read_item(&event["item"], events),
             Some("turn.completed") => {

@@ -23,12 +23,22 @@ pub(super) struct SessionFile {
     /// The start of a line that Codex has not finished.
     line: Vec<u8>,
     has_usage: bool,
+    /// Whether it is left to go with a confined agent's home. That agent could have linked the folder
+    /// to one of the account's.
+    pub is_left: bool,
 }
 
 impl SessionFile {
     pub fn new(folder: PathBuf, thread_id: &str) -> Self {
         let name_ending = format!("-{thread_id}.jsonl");
-        Self { folder, name_ending, opened: None, line: Vec::new(), has_usage: false }
+        Self {
+            folder,
+            name_ending,
+            opened: None,
+            line: Vec::new(),
+            has_usage: false,
+            is_left: false,
+        }
     }
 
     pub fn has_usage(&self) -> bool {
@@ -64,7 +74,9 @@ impl SessionFile {
 
 impl Drop for SessionFile {
     fn drop(&mut self) {
-        if let Some((path, _)) = self.opened.take().or_else(|| self.open()) {
+        if !self.is_left
+            && let Some((path, _)) = self.opened.take().or_else(|| self.open())
+        {
             fs::remove_file(path).ok();
         }
     }
