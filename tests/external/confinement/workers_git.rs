@@ -37,7 +37,7 @@ fn a_filter_of_the_account_works_and_runs_confined() {
         cluster
             .spawn_worker_with("w1", &[("GIT_CONFIG_GLOBAL", cluster.path("account").as_os_str())]);
         let agent =
-            r#"sed -i s/old/new/ a.txt; echo "touch '$TEST_FOLDER/escaped' || true" >> turn"#;
+            r#"sed -i s/old/new/ a.txt; echo 'touch "$TEST_FOLDER/escaped" || true' >> turn"#;
         cluster.apply_check(
             &format!("agent.run = '''{agent}'''"),
             "run = 'grep new a.txt && grep kept b.txt'",

@@ -100,7 +100,9 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", "text/html")
         self.send_header("Content-Length", str(len(body) * is_known))
         self.end_headers()
-        self.wfile.write(body * is_known)
+        self.wfile.write(body * (is_known and self.command == "GET"))
+
+    do_HEAD = do_GET
 
 
 ThreadingHTTPServer(("127.0.0.1", int(port)), Handler).serve_forever()
