@@ -248,10 +248,11 @@ fn large_files_reach_another_worker_through_the_handoff_repo_and_the_repo_only_o
 #[test]
 fn large_files_travel_over_https_with_the_workers_helper() {
     let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
     let server = Server::https(&cluster);
     cluster.repo.push("main", &[(".gitattributes", "*.bin filter=lfs -text\n")]);
     start_worker_with_account(&mut cluster, &https_account("swordfish"));
-    let check = "run = 'grep -x new new.bin'";
+    let check = "run = 'rm new.bin && git checkout new.bin && grep -x new new.bin'";
     cluster.apply_remote("shop", &server.https_url(), "", "echo new > new.bin", check);
     cluster.submit("t1", &[]);
     cluster.passes_at_once("shop", "t1");
@@ -265,6 +266,7 @@ fn large_files_travel_over_https_with_the_workers_helper() {
 #[test]
 fn an_agent_can_start_to_use_lfs_but_cannot_hide_a_secret_in_it() {
     let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
     cluster.start_worker("w1", 1);
     let agent = "git lfs track '*.bin'; printf 'data\\nAKIA%s\\n' Q7RZ4M2XW9KD3TPL > keys.bin";
     cluster.apply_remote(
@@ -303,9 +305,11 @@ fn a_worker_without_git_lfs_says_so() {
 
 #[test]
 fn what_an_agent_writes_under_git_crypt_is_pushed_encrypted_and_a_person_can_read_it() {
-    let cluster = Cluster::small();
-    let checkout = &cluster.repo.checkout;
+    let mut cluster = Cluster::start(1);
+    let checkout = &cluster.repo.checkout.clone();
     shell(checkout, "git-crypt init; git-crypt export-key ../key");
+    cluster.sandbox = None;
+    cluster.spawn_worker("w1", &["--sandbox-read", "key"], &[]);
     let attributes = "*.key filter=git-crypt diff=git-crypt\n";
     cluster
         .repo
