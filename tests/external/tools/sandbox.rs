@@ -100,7 +100,8 @@ fn codex_runs_commands_in_its_own_sandbox_inside_ours_even_as_root() {
         { "text": "Done." },
     ]);
     let (cluster, _model) = Cluster::with_model_at("OPENAI_BASE_URL", &flags, replies);
-    cluster.apply_check("agent.preset = 'codex'", "run = 'true'");
+    let agent = "agent = { preset = 'codex', price = { input = 1, output = 10 } }";
+    cluster.apply_check(agent, "run = 'true'");
 
     cluster.submit("t1", &[]);
     cluster.settles_at("t1", "awaiting_user");
