@@ -1,5 +1,6 @@
 //! What a person sees of the sandbox, and how they open a path or do without it.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -74,6 +75,25 @@ fn an_opened_path_of_the_accounts_home_is_at_its_place_in_the_commands_home() {
     cluster.apply_check("", "run = 'cat ~/.config/tool/settings'");
 
     assert_eq!(verdicts(&cluster.approves("t1", &[("a", "")])), ["qa approved"]);
+}
+
+#[test]
+fn steps_move_away_from_settings_above_them_and_go_when_their_work_folder_has_gone() {
+    let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
+    cluster.write(&[(".npmrc", "")]);
+    cluster.start_worker("w1", 1);
+    cluster.apply_check("", r#"run = 'echo "in: $PWD"'"#);
+    cluster.approves("t1", &[("a", "")]);
+    let worktree = PathBuf::from(cluster.logged("t1", "in: ").remove(0));
+    let moved = worktree.ancestors().nth(4).unwrap();
+    assert_eq!(fs::read_link(moved.join("work-folder")).unwrap(), cluster.path("w1"));
+
+    cluster.kill("w1");
+    fs::remove_dir_all(cluster.path("w1")).unwrap();
+    cluster.start_worker("w2", 1);
+
+    until("the moved folder to go", || !moved.exists());
 }
 
 #[test]

@@ -4,7 +4,7 @@
 //! that such a file exists, and Cargo and others then fail when they cannot read it. So below a home
 //! folder or a checkout, both move to a folder of the account's own in `/var/tmp`.
 
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
@@ -27,17 +27,21 @@ const OWNER: &str = "work-folder";
 
 pub(super) enum StepFolders {
     InWorkFolder(PathBuf),
-    Moved { work_folder: PathBuf },
+    /// The lock is on the moved folder, and shows other workers that it is in use.
+    Moved {
+        work_folder: PathBuf,
+        _lock: File,
+    },
 }
 
 impl StepFolders {
     pub fn choose(work_folder: &Path, has_landlock: bool) -> Self {
-        let moved = Self::Moved { work_folder: work_folder.into() };
         if has_landlock && work_folder.ancestors().any(has_settings) {
-            match moved.prepare() {
-                Ok(()) => {
-                    remove_abandoned();
-                    return moved;
+            match make_moved_folder(work_folder).and_then(|()| lock(&moved_from(work_folder))) {
+                Ok(_lock) => {
+                    // It may take long, and in `dev` the replica would wait for it too.
+                    std::thread::spawn(remove_abandoned);
+                    return Self::Moved { work_folder: work_folder.into(), _lock };
                 }
                 Err(error) => tracing::warn!(
                     "tools may fail on the settings in the folders above the work folder, since \
@@ -52,21 +56,33 @@ impl StepFolders {
     pub fn path(&self) -> PathBuf {
         match self {
             Self::InWorkFolder(folder) => folder.clone(),
-            Self::Moved { work_folder } => moved_from(work_folder),
+            Self::Moved { work_folder, .. } => moved_from(work_folder),
         }
     }
 
     /// Makes the folder if it is missing, as it is after the system has cleaned up.
     pub fn prepare(&self) -> Result<()> {
-        let Self::Moved { work_folder } = self else { return Ok(()) };
-        let is_noexec = statvfs(ELSEWHERE)?.f_flag.contains(StatVfsMountFlags::NOEXEC);
-        ensure!(!is_noexec, "no program can run from there");
-        DirBuilder::new().recursive(true).mode(0o700).create(accounts_folder())?;
-        ensure!(is_ours(), "{} is not this account's alone", accounts_folder().display());
-        fs::create_dir_all(self.path())?;
-        symlink(work_folder, self.path().join(OWNER)).ok();
-        Ok(())
+        match self {
+            Self::InWorkFolder(_) => Ok(()),
+            Self::Moved { work_folder, .. } => make_moved_folder(work_folder),
+        }
     }
+}
+
+fn make_moved_folder(work_folder: &Path) -> Result<()> {
+    let is_noexec = statvfs(ELSEWHERE)?.f_flag.contains(StatVfsMountFlags::NOEXEC);
+    ensure!(!is_noexec, "no program can run from there");
+    DirBuilder::new().recursive(true).mode(0o700).create(accounts_folder())?;
+    ensure!(is_ours(), "{} is not this account's alone", accounts_folder().display());
+    fs::create_dir_all(moved_from(work_folder))?;
+    symlink(work_folder, moved_from(work_folder).join(OWNER)).ok();
+    Ok(())
+}
+
+fn lock(folder: &Path) -> Result<File> {
+    let file = File::open(folder)?;
+    file.try_lock()?;
+    Ok(file)
 }
 
 /// Each `steps` that a worker with this work folder may have used.
@@ -104,9 +120,9 @@ fn has_settings(folder: &Path) -> bool {
 /// may see other folders than this one does.
 fn remove_abandoned() {
     for entry in fs::read_dir(accounts_folder()).into_iter().flatten().flatten() {
-        let (owner, steps) = (entry.path().join(OWNER), entry.path().join("steps"));
-        let is_idle = fs::read_dir(steps).into_iter().flatten().next().is_none();
-        if owner.is_symlink() && owner.try_exists().is_ok_and(|exists| !exists) && is_idle {
+        let owner = entry.path().join(OWNER);
+        let is_abandoned = owner.is_symlink() && owner.try_exists().is_ok_and(|exists| !exists);
+        if is_abandoned && let Ok(_lock) = lock(&entry.path()) {
             remove_folder(&entry.path());
         }
     }
