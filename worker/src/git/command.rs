@@ -132,6 +132,17 @@ impl Git {
         Self { command, verb, input: Vec::new() }
     }
 
+    /// Has this git reach only what anyone can: HTTP, with no login and none of the account's settings.
+    pub fn without_credentials(mut self) -> Self {
+        self.ignore_account_settings();
+        let authorities = ["GIT_SSL_CAINFO", "GIT_SSL_CAPATH"].into_iter();
+        self.command.envs(authorities.filter_map(|name| Some((name, std::env::var_os(name)?))));
+        // curl would read the home folder's `.netrc`.
+        self.command.env("HOME", "/nonexistent").env_remove("NETRC").env_remove("SSH_ASKPASS");
+        self.command.env("GIT_ALLOW_PROTOCOL", "http:https");
+        self
+    }
+
     fn ignore_account_settings(&mut self) {
         let ours: Vec<_> = self.command.as_std().get_envs().map(|(name, _)| name.into()).collect();
         for (name, _) in std::env::vars_os() {

@@ -105,17 +105,17 @@ async fn make_worktree(workspace: &mut LocalWorkspace, start: &Revision) -> Resu
 }
 
 /// Checks out the submodules. The worker fetches them outside the sandbox and with its own
-/// credentials, so with a sandbox it takes no address that the base lacks.
+/// credentials, so with a sandbox it uses none for an address that the base lacks.
 pub(crate) async fn check_out_submodules(
     workspace: &LocalWorkspace,
     worktree: &mut Worktree,
 ) -> Result<()> {
-    if workspace.host.sandbox.is_some() {
-        submodules::ensure_no_new_submodule_url(worktree).await?;
-    }
-    workspace
-        .unless_stopped(submodules::check_out_submodules(worktree, &workspace.settings.repo))
-        .await
+    let public = match workspace.host.sandbox {
+        Some(_) => submodules::with_new_address(worktree).await?,
+        None => Vec::new(),
+    };
+    let repo = &workspace.settings.repo;
+    workspace.unless_stopped(submodules::check_out_submodules(worktree, repo, &public)).await
 }
 
 async fn set_up(workspace: &mut LocalWorkspace, mut worktree: Worktree) -> Result<()> {

@@ -14,31 +14,42 @@ use super::checkout::Checkout;
 use crate::files::plain_file::is_real_folder;
 use crate::git::command::{Git, GitPath, local_path};
 
-/// Checks out the submodules, at any depth. A relative URL counts from `repo`.
-pub(crate) async fn check_out_submodules(worktree: &mut Worktree, repo: &str) -> Result<()> {
+const OWN_FILE: &str = "--file=.gitmodules";
+
+/// Checks out the submodules, at any depth. A relative URL counts from `repo`. Those at the paths in
+/// `public` are fetched without the account's credentials.
+pub(crate) async fn check_out_submodules(
+    worktree: &mut Worktree,
+    repo: &str,
+    public: &[GitPath],
+) -> Result<()> {
     let declared = declared_submodules(worktree).await?;
     if declared.is_empty() {
         return Ok(());
     }
     let links = link_paths(worktree).await?.into_iter().filter(|link| declared.contains(link));
-    let paths: Vec<_> = links.map(|link| [b":(literal)", &link[..]].concat()).collect();
-    if paths.is_empty() {
-        return Ok(());
-    }
-    let submodule = |settings: &[String], args: &[&str]| {
+    let (public, own): (Vec<_>, Vec<_>) = links.partition(|link| public.contains(link));
+    let submodule = |links: &[GitPath], settings: &[String], args: &[&str]| {
+        let paths = links.iter().map(|link| [b":(literal)", &link[..]].concat());
         Git::with_settings(&worktree.top.path.join(".git"), settings, "submodule")
             .work_tree(&worktree.top.path)
             .args(["--quiet"].iter().chain(args).chain(&["--"]))
-            .args(paths.iter().map(|path| OsStr::from_bytes(path)))
-            .bytes()
+            .args(paths.map(OsString::from_vec))
     };
+    let update = ["update", "--init", "--recursive"];
     // A repository from elsewhere must not be able to read this machine's repositories.
     let is_local = local_path(repo).is_some();
     let protocols = Vec::from_iter(is_local.then(|| "protocol.file.allow=always".into()));
     let check_out = async {
-        // Settings reach the submodules' own gits, so only this call is told of an origin.
-        submodule(&[format!("remote.origin.url={repo}")], &["init"]).await?;
-        submodule(&protocols, &["update", "--init", "--recursive"]).await
+        if !own.is_empty() {
+            // Settings reach the submodules' own gits, so only this call is told of an origin.
+            submodule(&own, &[format!("remote.origin.url={repo}")], &["init"]).bytes().await?;
+            submodule(&own, &protocols, &update).bytes().await?;
+        }
+        if !public.is_empty() {
+            submodule(&public, &[], &update).without_credentials().bytes().await?;
+        }
+        anyhow::Ok(())
     };
     check_out.await.context("cannot check out the submodules")?;
     note_submodules(worktree).await
@@ -87,33 +98,48 @@ pub(crate) async fn open_submodule(
     Ok(head.ok().map(|commit| Checkout { commit, ..checkout }))
 }
 
-pub(crate) async fn ensure_no_new_submodule_url(worktree: &Worktree) -> Result<()> {
+/// The paths of the submodules whose address the base does not have. Fails unless each such address
+/// is one of HTTP, since any other would be read with the account's rights.
+pub(crate) async fn with_new_address(worktree: &Worktree) -> Result<Vec<GitPath>> {
     if declared_submodules(worktree).await?.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let in_base = format!("--blob={}:.gitmodules", worktree.base_commit);
     let known = submodule_settings(worktree, &in_base, "url").await?;
-    let urls = submodule_settings(worktree, "--file=.gitmodules", "url").await?;
+    let mut new = submodule_settings(worktree, OWN_FILE, "url").await?;
+    new.retain(|(_, url)| !known.iter().any(|(_, known)| known == url));
     ensure!(
-        urls.iter().all(|url| known.contains(url)),
-        "the change gives a submodule an address that the base does not have, and a worker \
-         with a sandbox fetches no such address; commit that to the base branch yourself"
+        new.iter().all(|(_, url)| url.starts_with(b"https://") || url.starts_with(b"http://")),
+        "the change gives a submodule an address that the base does not have, and a worker with a \
+         sandbox fetches such an address only by HTTP and without a login; use the repository's \
+         public address, or commit the submodule to the base branch yourself"
     );
-    Ok(())
+    let mut paths = submodule_settings(worktree, OWN_FILE, "path").await?;
+    paths.retain(|(name, _)| new.iter().any(|(new, _)| new == name));
+    Ok(paths.into_iter().map(|(_, path)| path).collect())
 }
 
 pub(crate) async fn declared_submodules(worktree: &Worktree) -> Result<Vec<GitPath>> {
     if !worktree.top.path.join(".gitmodules").is_file() {
         return Ok(Vec::new());
     }
-    submodule_settings(worktree, "--file=.gitmodules", "path").await
+    let paths = submodule_settings(worktree, OWN_FILE, "path").await?;
+    Ok(paths.into_iter().map(|(_, path)| path).collect())
 }
 
-async fn submodule_settings(worktree: &Worktree, source: &str, key: &str) -> Result<Vec<Vec<u8>>> {
+/// Each value of the key, after the section that it stands in.
+async fn submodule_settings(
+    worktree: &Worktree,
+    source: &str,
+    key: &str,
+) -> Result<Vec<(Vec<u8>, Vec<u8>)>> {
     let query = ["-z", source, "--get-regexp", &format!(r"\.{key}$")];
     let entries = worktree.top.git("config").await?.args(query).records().await.unwrap_or_default();
-    let value = |entry: &[u8]| Some(entry.splitn(2, |byte| *byte == b'\n').nth(1)?.to_vec());
-    Ok(entries.iter().filter_map(|entry| value(entry)).collect())
+    let split = |entry: &[u8]| {
+        let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'\n')?);
+        Some((name.strip_suffix(key.as_bytes())?.to_vec(), value[1..].to_vec()))
+    };
+    Ok(entries.iter().filter_map(|entry| split(entry)).collect())
 }
 
 /// Does `git add --all`, but keeps it from running `git status` in each submodule.
