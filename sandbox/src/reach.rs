@@ -19,6 +19,8 @@ pub struct Reach {
     pub(crate) hidden: BTreeSet<PathBuf>,
     /// The links that were followed, which bubblewrap must make again.
     pub(crate) links: BTreeSet<PathBuf>,
+    /// The command's home, and the account's.
+    pub(crate) homes: Option<[PathBuf; 2]>,
     pub network: bool,
 }
 

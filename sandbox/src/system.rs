@@ -8,7 +8,7 @@ use crate::account::entries;
 
 const FOLDERS: &str = "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /nix/store /gnu/store /snap \
     /run/current-system /var/lib/ca-certificates /var/cache/fontconfig /sys/devices/system \
-    /sys/fs/cgroup /sys/kernel/mm";
+    /sys/fs/cgroup /sys/kernel/mm /var/lib/dpkg /var/lib/rpm";
 /// The files that are often links to somewhere else.
 const LINKED: [&str; 3] = ["/etc/resolv.conf", "/etc/hosts", "/etc/localtime"];
 /// The folders with the system's settings.

@@ -27,7 +27,8 @@ pub fn get_signed_in(url: &str, path: &str) -> (u16, String) {
     get_with(address, path, &format!("Cookie: {cookie}\r\n")).unwrap()
 }
 
-fn exchange(address: &str, path: &str, headers: &str) -> Option<String> {
+/// The whole answer to a GET.
+pub fn exchange(address: &str, path: &str, headers: &str) -> Option<String> {
     let (mut stream, mut answer) = (TcpStream::connect(address).ok()?, String::new());
     write!(stream, "GET {path} HTTP/1.0\r\nHost: {address}\r\n{headers}\r\n")
         .and_then(|()| stream.read_to_string(&mut answer))

@@ -1,6 +1,8 @@
 //! Signing in, the visitor's token, and the layout that all pages share.
 
 use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use axum::Form;
 use axum::extract::{FromRequestParts, State};
@@ -9,7 +11,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Redirect;
 use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
 use gateraft_proto::Client;
-use gateraft_proto::credentials::are_equal;
+use gateraft_proto::credentials::{are_equal, hash};
 use gateraft_proto::v1::WhoAmIRequest;
 use serde::Deserialize;
 
@@ -17,6 +19,9 @@ use crate::error::ErrorPage;
 use crate::layout::Layout;
 
 const COOKIE: &str = "gateraft_token";
+/// How long the address that signs in works once it has been opened. A browser may keep it in its
+/// command line, where any process can read it.
+const ADDRESS_LIFE: Duration = Duration::from_secs(2);
 
 /// The clients through which the page calls the API.
 #[derive(Clone)]
@@ -29,10 +34,12 @@ pub struct Clients {
 /// A client with the rights of the replica's account, for a visitor who has the page's local token.
 #[derive(Clone)]
 pub struct AccountClient {
-    pub client: Client,
-    pub token: String,
+    client: Client,
+    token: String,
     /// The page's port. Browsers share cookies among ports, so the cookie's name has it.
-    pub port: u16,
+    port: u16,
+    /// When the address that signs in was first opened.
+    first_opened: Arc<OnceLock<Instant>>,
 }
 
 /// Whoever asked for a page, with a client that carries their token.
@@ -45,12 +52,31 @@ pub(crate) struct SignIn {
     token: String,
 }
 
+#[derive(Deserialize)]
+pub(crate) struct Address {
+    code: String,
+}
+
 /// The address that signs a visitor in, for the page at `address` with this local token.
 pub fn sign_in_address(address: SocketAddr, token: &str) -> String {
-    format!("http://{address}/sign-in?token={token}")
+    format!("http://{address}/sign-in?code={}", code_of(token))
+}
+
+/// What stands in that address. It does not give the token away.
+fn code_of(token: &str) -> String {
+    hash(token)
 }
 
 impl AccountClient {
+    pub fn new(client: Client, token: &str, port: u16) -> Self {
+        Self { client, token: token.into(), port, first_opened: Arc::default() }
+    }
+
+    fn takes_code(&self, code: &str) -> bool {
+        are_equal(code, &code_of(&self.token))
+            && self.first_opened.get_or_init(Instant::now).elapsed() < ADDRESS_LIFE
+    }
+
     fn cookie_name(&self) -> String {
         format!("gateraft_local_{}", self.port)
     }
@@ -123,12 +149,13 @@ pub(crate) async fn sign_in(
 /// the browser's history and outlast the replica.
 pub(crate) async fn sign_in_by_address(
     State(clients): State<Clients>,
-    Form(SignIn { token }): Form<SignIn>,
-) -> Result<(CookieJar, Redirect), ErrorPage> {
-    let outdated =
-        || ErrorPage::new(StatusCode::UNAUTHORIZED, "this address is of an earlier start");
-    let account = clients.account_for(&token).ok_or_else(outdated)?;
-    Ok(keep(account.cookie_name(), token, false))
+    Form(Address { code }): Form<Address>,
+) -> (CookieJar, Redirect) {
+    match clients.account.filter(|account| account.takes_code(&code)) {
+        Some(account) => keep(account.cookie_name(), account.token, false),
+        // The first page asks for a token, unless the visitor has signed in before.
+        None => (CookieJar::new(), Redirect::to("/")),
+    }
 }
 
 /// Keeps a token in a cookie, and leads to the first page.

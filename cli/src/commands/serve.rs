@@ -177,8 +177,8 @@ fn page_clients(
     }
     let endpoints = &[bound.to_string()];
     let account = http.token.as_ref().map(|token| {
-        let (token, port) = (token.as_str().into(), http.address.port());
-        connect::as_account(endpoints).map(|client| AccountClient { client, token, port })
+        let client = connect::as_account(endpoints);
+        client.map(|client| AccountClient::new(client, token.as_str(), http.address.port()))
     });
     let anonymous = connect::anonymously(endpoints, credentials)?;
     Ok(Clients { anonymous, account: account.transpose()? })

@@ -60,9 +60,8 @@ impl Drop for Loan {
     fn drop(&mut self) {
         for (file, lent) in &self.files {
             let now = placing::read(&self.home, &file.in_home, LOGIN_BYTES);
-            if let Some(now) =
-                now.filter(|now| matches!(file.lent, Lent::Renewable) && is_renewal(lent, now))
-            {
+            let now = now.filter(|_| matches!(file.lent, Lent::Renewable));
+            if let Some(now) = now.and_then(|now| renewal(lent, &now)) {
                 // If this fails, the tool asks the person to log in again.
                 write_back(&file.path, lent, &now).ok();
             }
@@ -71,21 +70,31 @@ impl Drop for Loan {
     }
 }
 
-/// Whether the new text is the same login with other tokens. It must have the same entries at its
-/// top, and the same ids of accounts.
-fn is_renewal(old: &[u8], new: &[u8]) -> bool {
-    let [Ok(Value::Object(before)), Ok(Value::Object(after))] =
-        [old, new].map(serde_json::from_slice)
-    else {
-        return false;
-    };
-    let is_alike = |(key, old): (&String, &Value)| {
-        after.get(key).is_some_and(|new| {
-            old.is_object() == new.is_object() && old["account_id"] == new["account_id"]
-        })
-    };
-    let is_plain = |(key, new): (&String, &Value)| before.contains_key(key) || !new.is_object();
-    before != after && before.iter().all(is_alike) && after.iter().all(is_plain)
+/// The old login with the new one's tokens and times, if they differ. Nothing else is taken from the
+/// new one, and nothing at all if it names another account.
+fn renewal(old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
+    let (before, after): (Value, Value) =
+        (serde_json::from_slice(old).ok()?, serde_json::from_slice(new).ok()?);
+    let mut renewed = before.clone();
+    take_tokens(&mut renewed, &after)?;
+    serde_json::to_vec(&renewed).ok().filter(|_| renewed != before)
+}
+
+fn take_tokens(login: &mut Value, new: &Value) -> Option<()> {
+    (login["account_id"] == new["account_id"]).then_some(())?;
+    for (key, value) in login.as_object_mut()? {
+        let (name, new) = (key.to_lowercase(), &new[key.as_str()]);
+        let is_renewed =
+            name.ends_with("token") || name.contains("expir") || name == "last_refresh";
+        if value.is_object() {
+            take_tokens(value, new)?;
+        } else if is_renewed
+            && (value.is_string() && new.is_string() || value.is_number() && new.is_number())
+        {
+            value.clone_from(new);
+        }
+    }
+    Some(())
 }
 
 /// Replaces the account's file, unless someone else has changed it since it was lent.
@@ -108,14 +117,16 @@ mod tests {
     use super::*;
     use crate::{Account, Mirrors};
 
-    const LOGIN: &str = r#"{"tokens": {"refresh": "old", "account_id": "ada"}}"#;
+    const LOGIN: &str = r#"{"tokens":{"account_id":"ada","refresh_token":"old"}}"#;
 
     /// What the account's file holds after a run that does this to the copy and to the original.
     fn after(lent: Lent, run: impl FnOnce(&Path, &Path) -> io::Result<()>) -> String {
         let folder = tempfile::tempdir().unwrap();
         let (top, path) = (folder.path(), folder.path().join("auth.json"));
         fs::write(&path, LOGIN).unwrap();
-        let home = Home::create(top, top, &Account::default(), &Mirrors::default()).unwrap();
+        let home =
+            Home::create(top, top.join("tmp"), top, &Account::default(), &Mirrors::default())
+                .unwrap();
         let file = AccountFile { path: path.clone(), in_home: ".tool/auth.json".into(), lent };
         let (loan, copy) = (home.borrow(vec![file]).unwrap(), home.path().join(".tool/auth.json"));
         assert_eq!(fs::read_to_string(&copy).unwrap(), LOGIN);
@@ -130,6 +141,8 @@ mod tests {
         let renewed = LOGIN.replace("old", "new");
         assert_eq!(after(Lent::Renewable, |copy, _| fs::write(copy, &renewed)), renewed);
         assert_eq!(after(Lent::Whole, |copy, _| fs::write(copy, &renewed)), LOGIN);
+        let with_setting = renewed.replace("}}", r#","token_url":"elsewhere"},"mode":"key"}"#);
+        assert_eq!(after(Lent::Renewable, |copy, _| fs::write(copy, with_setting)), renewed);
         for other in
             ["", "{}", &renewed.replace("ada", "eve"), &LOGIN.replace("}}", r#"}, "hooks": {}}"#)]
         {

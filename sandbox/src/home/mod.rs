@@ -29,22 +29,26 @@ const VERSION_FILES: [&str; 1] = [".tool-versions"];
 
 pub struct Home {
     path: PathBuf,
+    /// The account's home, for which this one stands.
+    of_account: Option<PathBuf>,
     temp: PathBuf,
     cache: PathBuf,
     variables: Vec<(String, OsString)>,
 }
 
 impl Home {
-    /// Makes `home` and `tmp` in `folder`. `cache` is the step's cache folder.
+    /// Makes `home` in `folder`, and the folder `temp`. `cache` is the step's cache folder.
     pub fn create(
         folder: &Path,
+        temp: PathBuf,
         cache: &Path,
         account: &Account,
         mirrors: &Mirrors,
     ) -> io::Result<Self> {
-        let (path, temp) = (folder.join("home"), folder.join("tmp"));
+        let path = folder.join("home");
         [&path, &temp].iter().try_for_each(|it| fs::DirBuilder::new().mode(0o700).create(it))?;
-        let mut home = Self { path, temp, cache: cache.into(), variables: Vec::new() };
+        let (cache, of_account) = (cache.into(), account.home());
+        let mut home = Self { path, of_account, temp, cache, variables: Vec::new() };
         for (file, text) in &mirrors.files {
             home.write(file, text.as_bytes())?;
         }
@@ -63,7 +67,8 @@ impl Home {
             format!("\"-Duser.home={path}\" \"-Djava.io.tmpdir={temp}\""),
         );
         home.set("GOPATH", home.path.join("go"));
-        let downloads = cache.join(DOWNLOADS);
+        home.set("npm_config_prefix", home.path.join(".local"));
+        let downloads = home.cache.join(DOWNLOADS);
         CACHES.iter().for_each(|(name, folder)| home.set(name, downloads.join(folder)));
         // A version manager would look for its tools in the new home.
         for (name, usual) in MANAGERS {
@@ -99,6 +104,7 @@ impl Home {
     /// Gets ready for a command, and lets it write the two folders. No command may be running.
     pub fn admit(&self, reach: &mut Reach) -> io::Result<()> {
         [&self.path, &self.temp].iter().for_each(|folder| reach.allow_write(folder));
+        reach.homes = self.of_account.clone().map(|of_account| [self.path.clone(), of_account]);
         // Cargo keeps its settings among its downloads, and the cache may have been replaced.
         let settings = self.path.join(".cargo/config.toml");
         if settings.symlink_metadata().is_ok() {

@@ -45,7 +45,9 @@ pub(super) fn ruleset(reach: &Reach, version: u32) -> Result<OwnedFd> {
     rules.allow(Path::new("/dev/shm"), use_file | AccessFs::MakeReg | AccessFs::RemoveFile)?;
     // Landlock itself closes the environment, memory and open files of other processes.
     rules.allow(Path::new("/proc"), AccessFs::ReadFile | AccessFs::ReadDir)?;
-    rules.allow(Path::new("/etc"), AccessFs::ReadDir.into())?;
+    for folder in ["/etc", "/sys"] {
+        rules.allow(Path::new(folder), AccessFs::ReadDir.into())?;
+    }
     Option::from(rules.ruleset).context("the kernel made no Landlock ruleset")
 }
 

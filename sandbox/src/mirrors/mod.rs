@@ -33,11 +33,17 @@ pub struct Mirrors {
 }
 
 impl Mirrors {
-    pub fn of(account: &Account) -> Self {
+    /// The account's settings, for a project whose repository has the address `remote`.
+    pub fn of(account: &Account, remote: &str) -> Self {
         let mut mirrors = Self::default();
-        for read in [python::read, node::read, cargo::read, go::read, netrc::read] {
-            read(account, &mut mirrors);
-        }
+        python::read(account, &mut mirrors);
+        go::read(account, &mut mirrors);
+        // Only the tools above read `.netrc`, so the hosts of the others get no entry of it.
+        netrc::read(account, remote, &mut mirrors);
+        node::read(account, &mut mirrors);
+        cargo::read(account, &mut mirrors);
+        let home = account.home().and_then(|home| home.canonicalize().ok()).unwrap_or_default();
+        mirrors.paths.retain(|path| !path.canonicalize().is_ok_and(|real| home.starts_with(real)));
         mirrors
     }
 

@@ -6,8 +6,9 @@ use crate::Account;
 /// The hosts whose entry is the account's login for git, even if a package index is kept there.
 const FORGES: [&str; 3] = ["github.com", "gitlab.com", "bitbucket.org"];
 
-/// It must run after the others, which find the mirrors' hosts.
-pub(super) fn read(account: &Account, mirrors: &mut Mirrors) {
+/// Keeps the entries of the mirrors that have been found so far. That of the host of the project's
+/// `remote` could push, and is left out.
+pub(super) fn read(account: &Account, remote: &str, mirrors: &mut Mirrors) {
     let text = text_of(account.path_or("NETRC", ".netrc"));
     let lines = text.lines().filter(|line| !line.trim_start().starts_with('#'));
     let mut words = lines.flat_map(str::split_whitespace);
@@ -16,8 +17,9 @@ pub(super) fn read(account: &Account, mirrors: &mut Mirrors) {
         let value = if key == "default" { "" } else { words.next().unwrap_or_default() };
         if matches!(key, "machine" | "default" | "macdef") {
             let host = value.split(':').next().unwrap_or_default();
-            is_mirrors =
-                key == "machine" && mirrors.hosts.contains(host) && !FORGES.contains(&host);
+            let is_forge = FORGES.contains(&host)
+                || remote.split(['/', '@', ':']).any(|part| part.eq_ignore_ascii_case(host));
+            is_mirrors = key == "machine" && mirrors.hosts.contains(host) && !is_forge;
         }
         if is_mirrors {
             kept += &format!("{key} {value}\n");

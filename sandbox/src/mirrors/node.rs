@@ -58,7 +58,7 @@ fn flat_settings(text: &str, separator: char, mirrors: &mut Mirrors) -> String {
         let is_login = is_among(name, LOGINS);
         let host = if scope.is_empty() { default_host.clone() } else { mirror_host(scope) };
         let is_mirrors = host.is_some_and(|host| mirrors.hosts.contains(&host));
-        if is_among(name, LEFT_OUT) || (is_login || scope.starts_with("//")) && !is_mirrors {
+        if is_left_out(name) || (is_login || scope.starts_with("//")) && !is_mirrors {
             continue;
         }
         note_value(name, value, mirrors);
@@ -79,7 +79,7 @@ fn nested_settings(text: &str, mirrors: &mut Mirrors) -> String {
     for (number, line) in lines.iter().enumerate() {
         let (name, value) = line.trim().split_once(':').unwrap_or_default();
         // A block that is written on one line is not taken apart, so it must hold no login.
-        if is_among(name, LEFT_OUT) || LOGINS.split(' ').any(|login| value.contains(login)) {
+        if is_left_out(name) || LOGINS.split(' ').any(|login| value.contains(login)) {
             continue;
         }
         if is_among(name, LOGINS) {
@@ -98,6 +98,14 @@ fn nested_settings(text: &str, mirrors: &mut Mirrors) -> String {
         kept.extend([line, "\n"]);
     }
     kept
+}
+
+/// Whether no command gets the setting. That takes in a secret for anything but a registry.
+fn is_left_out(name: &str) -> bool {
+    let lower = name.to_lowercase();
+    let is_secret =
+        ["token", "secret", "password", "_key", "-key"].iter().any(|it| lower.contains(it));
+    is_among(name, LEFT_OUT) || is_secret && !is_among(name, LOGINS)
 }
 
 fn note_value(name: &str, value: &str, mirrors: &mut Mirrors) {

@@ -6,7 +6,7 @@ const FILES: [(&str, &str); 8] = [
         ".npmrc",
         "registry=https://keep.test/npm/\n//keep.test/npm/:_authToken=${MIRROR}\ncache=/drop\n\
          @a:registry=https://all.npmjs.test/\n//all.npmjs.test/:_authToken=drop-1\n\
-         //other.test/:_password=drop-2\n; _auth=drop-3\n",
+         //other.test/:_password=drop-2\n; _auth=drop-3\ngithub_token=drop-15\n",
     ),
     (
         ".yarnrc.yml",
@@ -32,7 +32,8 @@ const FILES: [(&str, &str); 8] = [
     (
         ".netrc",
         "machine git.test login ada password drop-10\nmachine uv.test\n login ada\n \
-         password keep-netrc-password\ndefault login ada password drop-11\n",
+         password keep-netrc-password\ndefault login ada password drop-11\n\
+         machine pip.test password drop-16\nmachine yarn.test password drop-17\n",
     ),
 ];
 
@@ -47,18 +48,20 @@ fn a_command_gets_the_mirrors_with_their_own_logins_and_no_other() {
         ("HOME", home.path().to_str().unwrap()),
         ("MIRROR", "keep-npm-token"),
         ("PIP_INDEX_URL", "https://variable.test/keep"),
+        ("PIP_FIND_LINKS", home.path().to_str().unwrap()),
         ("UV_PUBLISH_TOKEN", "drop-12"),
         ("CARGO_REGISTRY_TOKEN", "drop-13"),
         ("NPM_CONFIG__AUTHTOKEN", "drop-14"),
     ]);
 
-    let mirrors = Mirrors::of(&account);
+    let mirrors = Mirrors::of(&account, "https://pip.test/shop.git");
 
     let given = format!("{:?} {:?}", mirrors.files, mirrors.variables);
     assert!(!given.contains("drop"), "{given}");
     assert_eq!(given.matches("keep").count(), 11, "{given}");
-    let logins = "keep-pip-password keep-npm-token keep-yarn-token keep-cargo-token \
-        keep-netrc-password";
+    let logins = "keep-pip-password keep-netrc-password keep-npm-token keep-yarn-token \
+        keep-cargo-token";
     assert!(mirrors.logins().join(" ").ends_with(logins), "{:?}", mirrors.logins());
     assert!(mirrors.paths.contains(&home.path().join("vendor")));
+    assert!(!mirrors.paths.contains(&home.path().into()));
 }

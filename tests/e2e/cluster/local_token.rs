@@ -6,6 +6,7 @@ use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
+use gateraft_proto::credentials::hash;
 use gateraft_proto::local::LINE_START;
 use gateraft_proto::peer::IdentifyRequest;
 use gateraft_proto::peer::peer_service_client::PeerServiceClient;
@@ -94,12 +95,16 @@ fn the_tokens_of_a_port_and_of_its_page_end_with_their_replica() {
         stream.read(&mut [0]).is_ok_and(|count| count == 1)
     };
     assert_eq!([&new, &old, &of_page].map(|token| is_answered(token)), [true, false, false]);
-    let status = |path: &str| get(&http.address, path).unwrap().0;
-    assert_eq!([status("/"), status(&format!("/sign-in?token={of_old_page}"))], [401; 2]);
-    let printed = format!("http://{}/sign-in?token={of_page}", http.address);
+    let signs_in = |token: &str| {
+        let path = format!("/sign-in?code={}", hash(token));
+        exchange(&http.address, &path, "").unwrap().contains("set-cookie")
+    };
+    assert!(get(&http.address, "/").unwrap().0 == 401 && !signs_in(&of_old_page));
+    let printed = gateraft_web::sign_in_address(http.address.parse().unwrap(), &of_page);
     let log = cluster.processes["n1"].log();
     assert!(!log.contains(&of_page) && log.contains(&format!("tokens/{}", http.address)), "{log}");
     assert_eq!(get_signed_in(&printed, "/").0, 200);
+    until("the opened address to expire", || !signs_in(&of_page));
 }
 
 #[test]

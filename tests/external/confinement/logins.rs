@@ -46,7 +46,8 @@ fn a_preset_gets_its_login_and_renews_it_but_cannot_alter_its_settings() {
     let found = found_by(&cluster, "t1", "agent.preset = 'claude'");
 
     assert_eq!(found, "./.claude/.credentials.json ./.claude/settings.json");
-    assert_eq!(cluster.read(".claude/.credentials.json"), CLAUDES.replace("first", "second"));
+    let renewed = CLAUDES.replace("first", "second").replace(' ', "");
+    assert_eq!(cluster.read(".claude/.credentials.json"), renewed);
     assert_eq!(cluster.read(".claude/settings.json"), r#"{"model": "dummy"}"#);
     assert!(cluster.log_of("t1").contains(r#""refreshToken": "[secret]""#));
 }

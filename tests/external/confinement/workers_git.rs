@@ -51,3 +51,23 @@ fn a_filter_of_the_account_works_and_runs_confined() {
         assert_eq!(cluster.path("escaped").exists(), escapes);
     }
 }
+
+#[test]
+fn a_passed_library_path_reaches_the_command_and_not_its_supervisor_and_a_socket_fits_its_temp_folder()
+ {
+    for sandbox in [None, Some("bubblewrap")] {
+        let mut cluster = Cluster::start(1);
+        cluster.sandbox = sandbox;
+        // The empty entry stands for the current folder.
+        cluster.spawn_worker_with("w1", &[("LD_LIBRARY_PATH", "/none:".as_ref())]);
+        let socket = r#"import os, socket; socket.socket(socket.AF_UNIX).bind(os.environ["TMPDIR"] + "/" + "s" * 60)"#;
+        let check = format!(
+            r#"test "$LD_LIBRARY_PATH" = /none: && unset LD_LIBRARY_PATH && python3 -c '{socket}'"#
+        );
+        cluster
+            .apply_check("pass_env = ['LD_LIBRARY_PATH']", &format!("run = \"\"\"{check}\"\"\""));
+
+        // A supervisor that looked here would fail on this library, which `sh` does not use.
+        cluster.approves("t1", &[("libgcc_s.so.1", "no library")]);
+    }
+}

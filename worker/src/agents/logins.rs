@@ -3,14 +3,13 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use gateraft_sandbox::{Account, AccountFile, Lent};
-use serde_json::{Map, Value};
+use regex::Regex;
 
+use super::clouds::Cloud;
 use super::presets;
-
-/// The shortest text in a login that is taken for a token.
-const SHORTEST_TOKEN: usize = 16;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Login {
@@ -82,26 +81,49 @@ pub(super) fn named_in(command: &str) -> Vec<Login> {
 
 /// The tokens in the account's logins, which must reach no log and no commit.
 pub(crate) fn tokens(account: &Account) -> Vec<String> {
-    let files = all().flat_map(|login| login.files_of(account));
-    let renewable = files.filter(|file| matches!(file.lent, Lent::Renewable));
-    let read = |file: AccountFile| serde_json::from_slice(&fs::read(file.path).ok()?).ok();
-    let (mut pending, mut tokens): (Vec<Map<_, _>>, _) =
-        (renewable.filter_map(read).collect(), Vec::new());
-    while let Some(object) = pending.pop() {
-        for (key, value) in object {
-            let is_secret = ["token", "key"].iter().any(|end| key.to_lowercase().ends_with(end));
-            match value {
-                Value::Object(inner) => pending.push(inner),
-                Value::String(text) if is_secret && text.len() >= SHORTEST_TOKEN => {
-                    tokens.push(text)
-                }
-                _ => {}
-            }
-        }
-    }
-    tokens
+    let logins = all().chain(Cloud::ALL.map(Cloud::login));
+    let text_of = |file: AccountFile| {
+        let text = fs::read_to_string(&file.path).ok()?;
+        Some(if let Lent::InPart(part_of) = file.lent { part_of(&text) } else { text })
+    };
+    let texts = logins.flat_map(|login| login.files_of(account)).filter_map(text_of);
+    texts.flat_map(|text| tokens_in(&text)).collect()
+}
+
+/// The long values that a file of any format gives to a secret's name.
+fn tokens_in(text: &str) -> Vec<String> {
+    static SETTING: LazyLock<Regex> = LazyLock::new(|| {
+        let name = r"(?i:token|key|secret|password)";
+        // aider's `api-key` is a list of `provider=key`.
+        Regex::new(&format!(r#"{name}["']?\s*[:=][\s"'\[-]*(?:[a-z]+=)?([^\s"',\]]{{16,}})"#))
+            .expect("it is valid")
+    });
+    // One such as `env_key` gives the name of a variable.
+    let is_name = |value: &str| {
+        value.bytes().all(|byte| byte.is_ascii_uppercase() || b"_${}".contains(&byte))
+    };
+    SETTING.captures_iter(text).map(|found| found[1].to_owned()).filter(|it| !is_name(it)).collect()
 }
 
 fn all() -> impl Iterator<Item = Login> {
     presets::ALL.iter().map(|preset| preset.login).chain([GEMINI])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_token_is_found_in_each_format_of_a_lent_file() {
+        let token = "sixteen-or-more-1";
+        for form in [
+            r#"{"claudeAiOauth": {"accessToken":"@", "plan": "a-long-name-of-a-plan"}}"#,
+            "export GEMINI_API_KEY=@\r\n",
+            "env_key = 'A_LONG_VARIABLE_NAME'\nexperimental_bearer_token = \"@\"",
+            "api-key:\n  - groq=@\n",
+            "[default]\naws_secret_access_key = @\n",
+        ] {
+            assert_eq!(tokens_in(&form.replace('@', token)), [token], "{form}");
+        }
+    }
 }

@@ -4,3 +4,4 @@ pub(crate) mod by_name;
 pub(crate) mod patterns;
 pub(crate) mod plain_file;
 pub(crate) mod removal;
+pub(crate) mod step_folders;

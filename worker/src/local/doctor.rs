@@ -54,7 +54,7 @@ pub(crate) async fn observe(
     }
     let sandbox = local.settings.sandbox.as_ref();
     observations.push(describe_sandbox(sandbox));
-    let reach = sandbox.map(|it| it.common_reach(&Mirrors::of(&it.account)));
+    let reach = sandbox.map(|it| it.common_reach(&Mirrors::of(&it.account, "")));
     for tool in &examination.tools {
         observations.push(look_for(local, reach.as_ref(), tool).await?);
     }
@@ -122,7 +122,7 @@ async fn look_for(
         return Ok(Observation::ok(used_by, NOT_LOOKED_FOR));
     };
     let mut shell = match local.settings.sandbox.as_ref().zip(reach) {
-        Some((sandbox, reach)) => sandbox.shell(reach, Path::new("/"), false, Mode::Command),
+        Some((sandbox, reach)) => sandbox.shell(reach, Path::new("/"), false, Mode::Command, &[]),
         None => supervised("sh", Mode::Command),
     };
     let shell = shell.args(["-c", LOOK_UP, "sh", &program]).stdout(Stdio::piped());

@@ -7,7 +7,6 @@ mod doctor;
 mod jobs;
 mod merge;
 mod push;
-mod step_folders;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -25,8 +24,8 @@ use gateraft_proto::v1::{
 use gateraft_sandbox::Mirrors;
 use tokio_util::sync::CancellationToken;
 
-use self::step_folders::StepFolders;
 use crate::agents::{logins, presets};
+use crate::files::step_folders::{self, StepFolders};
 use crate::forge::{Connections, Forge};
 use crate::git::clone::ProjectClone;
 use crate::output::logs::Logs;
@@ -129,7 +128,8 @@ impl Host for LocalHost {
             settings.masked_env.iter().chain(&self.settings.pass_env).chain(&settings.withheld_env);
         let mut secrets = environment::secrets(passed.map(String::as_str), &presets::variables());
         if let Some(Sandbox { account, .. }) = &self.settings.sandbox {
-            secrets.extend([Mirrors::of(account).logins(), &logins::tokens(account)].concat());
+            secrets.extend([Mirrors::of(account, "").logins(), &logins::tokens(account)].concat());
+            secrets.extend(crate::worktree::git_settings::proxy_password(&clone).await);
         }
         Ok(Box::new(LocalWorkspace {
             host: self.settings.clone(),

@@ -121,7 +121,7 @@ pub(crate) fn secrets<'a>(
 
 /// The ways in which a tool may print the password of an address. A user with no password may be a
 /// token.
-fn password_forms(address: &str) -> Vec<String> {
+pub(crate) fn password_forms(address: &str) -> Vec<String> {
     let rest = address.split_once("://").map_or(address, |(_, rest)| rest);
     let Some((login, _)) = rest.rsplit_once('@') else { return Vec::new() };
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
@@ -149,6 +149,11 @@ fn for_every_command() -> Vec<&'static str> {
 pub(crate) fn authority_files() -> impl Iterator<Item = PathBuf> {
     let paths = AUTHORITIES.into_iter().filter_map(std::env::var_os).map(PathBuf::from);
     paths.filter(|path| path.is_absolute())
+}
+
+/// Whether the variable tells the loader or the C library of any program where to find code or data.
+pub(crate) fn loads_code(name: &str) -> bool {
+    is_named(&["LD_*", "GCONV_PATH", "GLIBC_TUNABLES", "LOCPATH", "NLSPATH"], name)
 }
 
 pub(crate) fn is_set(pattern: &str) -> bool {

@@ -1,6 +1,6 @@
 //! The worker's sandbox: what its owner chose, and what that gives the commands of one worktree.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -15,6 +15,7 @@ use tokio::process::Command;
 
 use super::environment;
 use super::supervisor::{Mode, supervised};
+use crate::files::step_folders::ShortFolder;
 
 pub struct Sandbox {
     enforcer: Enforcer,
@@ -35,6 +36,7 @@ enum Enforcer {
 pub(crate) struct Confinement {
     pub home: Home,
     pub reach: Reach,
+    _temp: Option<ShortFolder>,
 }
 
 /// What one command may reach, beyond what every command of its worktree may.
@@ -141,15 +143,22 @@ impl Sandbox {
     }
 
     /// Makes the home and temp folders of a worktree's commands in `folder`.
-    pub(crate) fn confinement(&self, folder: &Path, cache: &Path) -> Result<Confinement> {
-        let mirrors = Mirrors::of(&self.account);
+    pub(crate) fn confinement(
+        &self,
+        folder: &Path,
+        cache: &Path,
+        remote: &str,
+    ) -> Result<Confinement> {
+        let mirrors = Mirrors::of(&self.account, remote);
+        let short = ShortFolder::create(folder).ok();
+        let temp = short.as_ref().map_or(folder, ShortFolder::path).join("tmp");
         let make = || {
-            let home = Home::create(folder, cache, &self.account, &mirrors)?;
+            let home = Home::create(folder, temp, cache, &self.account, &mirrors)?;
             let mut opened = self.read.iter().chain(&self.write);
             opened.try_for_each(|path| home.link_to(path, &self.account)).map(|()| home)
         };
         let home = make().context("cannot make the commands' home folder")?;
-        Ok(Confinement { home, reach: self.common_reach(&mirrors) })
+        Ok(Confinement { home, reach: self.common_reach(&mirrors), _temp: short })
     }
 
     /// Adds what one command may reach.
@@ -159,8 +168,16 @@ impl Sandbox {
         reach.network = access.network.unwrap_or(self.is_landlock());
     }
 
-    /// A confined `sh` under a supervisor, to which the caller adds the arguments.
-    pub(crate) fn shell(&self, reach: &Reach, folder: &Path, nests: bool, mode: Mode) -> Command {
+    /// A confined `sh` under a supervisor, to which the caller adds the arguments. The variables in
+    /// `inside` are set only once it is confined.
+    pub(crate) fn shell(
+        &self,
+        reach: &Reach,
+        folder: &Path,
+        nests: bool,
+        mode: Mode,
+        inside: &[(String, OsString)],
+    ) -> Command {
         let words: Vec<OsString> = match &self.enforcer {
             Enforcer::Landlock(landlock) => {
                 [vec![landlock.to_word().into()], reach.to_words()].concat()
@@ -168,7 +185,11 @@ impl Sandbox {
             Enforcer::Bubblewrap(bubblewrap) => bubblewrap.command_line(reach, folder, nests),
         };
         let mut command = supervised(&words[0], mode);
-        command.args(&words[1..]).arg("sh").current_dir(folder);
+        command.args(&words[1..]).args(inside.first().map(|_| "env"));
+        for (name, value) in inside {
+            command.arg([name.as_ref(), value.as_os_str()].join(OsStr::new("=")));
+        }
+        command.arg("sh").current_dir(folder);
         command
     }
 

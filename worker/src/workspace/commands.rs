@@ -70,9 +70,14 @@ pub(crate) fn start(
     workspace.note(&format!("{label}: {}", shown.as_ref().unwrap_or(&script.text)));
     let reach = reach_of(workspace, &script, shared)?;
     let Script { text, args, folder, variables, python_path, confinement, .. } = script;
+    let mut inherited = inherited(workspace, &script.pass_env);
+    inherited.retain(|(name, _)| !script.withheld_env.contains(&name.as_str()));
     let (mut command, mut started) = (supervised("sh", mode), None);
     if let Some((sandbox, reach)) = workspace.host.sandbox.as_ref().zip(reach.as_ref()) {
-        command = sandbox.shell(reach, &folder, script.sandbox_access.nests, mode);
+        // The supervisor and bubblewrap are not confined, and must load nothing from the worktree.
+        let inside =
+            Vec::from_iter(inherited.extract_if(.., |(name, _)| environment::loads_code(name)));
+        command = sandbox.shell(reach, &folder, script.sandbox_access.nests, mode, &inside);
         if !sandbox.is_landlock() {
             // bubblewrap fails with a status that a check may have too.
             let file = started.insert(shared.0.join("started"));
@@ -80,8 +85,6 @@ pub(crate) fn start(
         }
     }
     command.args(["-c", &text, "sh"]).args(args).current_dir(folder);
-    let mut inherited = inherited(workspace, &script.pass_env);
-    inherited.retain(|(name, _)| !script.withheld_env.contains(&name.as_str()));
     if !python_path.is_empty() {
         let passed = inherited.iter().filter(|(name, _)| name == "PYTHONPATH");
         let passed = passed.flat_map(|(_, folders)| env::split_paths(folders));

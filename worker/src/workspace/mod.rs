@@ -111,12 +111,13 @@ impl LocalWorkspace {
     async fn confine(&self, folder: &Path, cache: &Cache) -> Result<Confinement> {
         let git_settings = git_settings::for_confined_commands(&self.clone).await?;
         let (host, folder, cache) = (self.host.clone(), folder.join("own"), cache.path());
+        let remote = self.settings.repo.clone();
         let make = move || {
             // An earlier try may have come half way.
             remove_folder(&folder);
             std::fs::create_dir(&folder)?;
             let sandbox = host.sandbox.as_ref().context("the worker has no sandbox")?;
-            let confinement = sandbox.confinement(&folder, &cache)?;
+            let confinement = sandbox.confinement(&folder, &cache, &remote)?;
             confinement.home.write(git_settings::FILE, git_settings.as_bytes())?;
             Ok(confinement)
         };

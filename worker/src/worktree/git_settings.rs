@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use crate::git::clone::ProjectClone;
 use crate::git::command::{Git, records};
+use crate::process::environment::password_forms;
 
 /// Its name in the command's home.
 pub(crate) const FILE: &str = ".gitconfig";
@@ -27,4 +28,10 @@ pub(crate) async fn for_confined_commands(clone: &ProjectClone) -> Result<String
         text += &format!("[{section}]\n\t{name} = {}\n", quoted(value));
     }
     Ok(text)
+}
+
+/// The password in the address of the account's proxy for git, which commands get with that address.
+pub(crate) async fn proxy_password(clone: &ProjectClone) -> Vec<String> {
+    let proxy = Git::as_account(&clone.path, &[], "config").args(["--get", "http.proxy"]).text();
+    proxy.await.map(|address| password_forms(&address)).unwrap_or_default()
 }

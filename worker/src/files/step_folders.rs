@@ -8,12 +8,14 @@ use std::fs::{self, DirBuilder, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
 
-use crate::files::removal::remove_folder;
+use super::removal::remove_folder;
 
 const ELSEWHERE: &str = "/var/tmp";
 /// What tools look for above them, besides hidden files.
@@ -25,7 +27,7 @@ const HARMLESS: [&str; 5] = [".autorelabel", ".bash", ".dockerenv", ".profile", 
 /// The link in a moved folder that leads to its work folder.
 const OWNER: &str = "work-folder";
 
-pub(super) enum StepFolders {
+pub(crate) enum StepFolders {
     InWorkFolder(PathBuf),
     /// The lock is on the moved folder, and shows other workers that it is in use.
     Moved {
@@ -36,13 +38,13 @@ pub(super) enum StepFolders {
 
 impl StepFolders {
     pub fn choose(work_folder: &Path, has_landlock: bool) -> Self {
+        if is_ours() {
+            // It may take long, and in `dev` the replica would wait for it too.
+            std::thread::spawn(remove_abandoned);
+        }
         if has_landlock && work_folder.ancestors().any(has_settings) {
             match make_moved_folder(work_folder).and_then(|()| lock(&moved_from(work_folder))) {
-                Ok(_lock) => {
-                    // It may take long, and in `dev` the replica would wait for it too.
-                    std::thread::spawn(remove_abandoned);
-                    return Self::Moved { work_folder: work_folder.into(), _lock };
-                }
+                Ok(_lock) => return Self::Moved { work_folder: work_folder.into(), _lock },
                 Err(error) => tracing::warn!(
                     "tools may fail on the settings in the folders above the work folder, since \
                      worktrees cannot be kept in {ELSEWHERE}: {error:#}"
@@ -69,6 +71,39 @@ impl StepFolders {
     }
 }
 
+/// A folder for a command's temporary files, which goes when this is dropped. Its path is short,
+/// since that of a Unix socket may have only 107 bytes.
+pub(crate) struct ShortFolder {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl ShortFolder {
+    /// If the worker is killed, a later start removes it once the folder `owner` has gone.
+    pub fn create(owner: &Path) -> Result<Self> {
+        let path = moved_from(owner);
+        if is_ours() {
+            remove_folder(&path);
+        }
+        make_moved_folder(owner)?;
+        Ok(Self { _lock: lock(&path)?, path })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for ShortFolder {
+    fn drop(&mut self) {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let bin = self.path.with_extension(COUNT.fetch_add(1, Relaxed).to_string());
+        if fs::rename(&self.path, &bin).is_ok() {
+            std::thread::spawn(move || remove_folder(&bin));
+        }
+    }
+}
+
 fn make_moved_folder(work_folder: &Path) -> Result<()> {
     let is_noexec = statvfs(ELSEWHERE)?.f_flag.contains(StatVfsMountFlags::NOEXEC);
     ensure!(!is_noexec, "no program can run from there");
@@ -86,13 +121,13 @@ fn lock(folder: &Path) -> Result<File> {
 }
 
 /// Each `steps` that a worker with this work folder may have used.
-pub(super) fn all_steps(work_folder: &Path) -> Vec<PathBuf> {
+pub(crate) fn all_steps(work_folder: &Path) -> Vec<PathBuf> {
     let moved = is_ours().then(|| moved_from(work_folder));
     moved.into_iter().chain([work_folder.into()]).map(|folder| folder.join("steps")).collect()
 }
 
 /// The folder that has the moved folders of all the account's workers.
-pub(super) fn accounts_folder() -> PathBuf {
+pub(crate) fn accounts_folder() -> PathBuf {
     let elsewhere = Path::new(ELSEWHERE).canonicalize().unwrap_or(ELSEWHERE.into());
     elsewhere.join(format!("gateraft-{}", geteuid().as_raw()))
 }
