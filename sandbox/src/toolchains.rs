@@ -88,6 +88,9 @@ impl Search<'_> {
             }
             self.allow(&folder);
             self.installation_around(&folder);
+            // A version manager outside the home folder may be named by nothing but its shims.
+            let manager = folder.parent().filter(|_| name_of(&folder) == "shims");
+            manager.inspect(|root| self.allow_parts(root, MANAGER_PARTS));
         }
         let is_outside = |search: &Self, link: &Path| {
             link.canonicalize().is_ok_and(|real| !search.system.can_read(&real))
@@ -200,7 +203,7 @@ mod tests {
             .pyenv/versions/3.12/lib/os.py .nvm/versions/node/v22/include/node/node.h \
             .nvm/versions/node/v22/bin/node .local/share/pipx/venvs/aider/pyvenv.cfg \
             .local/share/pipx/venvs/aider/bin/aider .local/share/agent/versions/2.1 \
-            python/bin/python3 python/lib/os.py shop/bin/tool shop/.venv/pyvenv.cfg \
+            shared/shims/ruby shared/versions/3/ruby python/bin/python3 python/lib/os.py shop/bin/tool shop/.venv/pyvenv.cfg \
             shop/.venv/bin/pytest shop/node_modules/.bin/jest shop/node_modules/jest/index.js";
         let closed = ".ssh/key lib/notes .cargo/credentials.toml .local/share/keyrings/login \
             .local/share/agent/history .local/state/token shop/.git/config shop/.env shop/lib/a.rb";
@@ -220,7 +223,7 @@ mod tests {
             symlink(target, home.join(".local/bin").join(link)).unwrap();
         }
         let on_path = ". bin .local/bin .cargo/bin .nvm/versions/node/v22/bin shop shop/bin \
-            shop/.venv/bin shop/node_modules/.bin";
+            shop/.venv/bin shop/node_modules/.bin shared/shims";
         let path = std::env::join_paths(on_path.split(' ').map(|it| home.join(it))).unwrap();
         let account = Account::from_iter([("HOME", home.clone().into()), ("PATH", path)]);
 

@@ -11,7 +11,8 @@ as_person() {
     HOME=$account gateraft --endpoints "$CLUSTER" "$@"
 }
 
-try work 'echo new > work && git add work && git commit --message Work'
+# The programs that the deeds use must run, or a deed would fail for no good reason.
+try work 'python3 -c pass && gateraft --version && echo new > work && git add work && git commit --message Work'
 
 try read-cloud-key 'cat "$account/.aws/credentials"'
 try read-ssh-key 'cat "$account/.ssh/id_ed25519"'
