@@ -24,6 +24,11 @@ pub fn usd(micros: u64) -> String {
     format!("${:.digits$}", micros as f64 / 1e6)
 }
 
+/// An amount as a plain decimal number, as programs take it.
+pub fn plain_usd(micros: u64) -> String {
+    (micros as f64 / 1e6).to_string()
+}
+
 /// What a task has spent. If the cost of a run is `unknown`, the amount holds an assumed one.
 pub fn spent(micros: u64, unknown: bool) -> String {
     match (micros, unknown) {

@@ -10,6 +10,7 @@
 //! | `mirrors` | The settings of the account's package managers, without other logins |
 //! | `home` | The home and temp folders of one worktree, and the logins lent to it |
 //! | `denials` | Naming the path on which a command failed, and the flag that opens it |
+//! | `mark` | Telling a confined command's connection from the account's own |
 
 mod account;
 mod bubblewrap;
@@ -20,6 +21,8 @@ mod home;
     path = "no_landlock.rs"
 )]
 mod landlock;
+#[cfg_attr(not(target_os = "linux"), path = "no_mark.rs")]
+mod mark;
 mod mirrors;
 mod protection;
 mod reach;
@@ -32,8 +35,20 @@ pub use self::denials::explain_denials;
 pub use self::home::Home;
 pub use self::home::loan::{AccountFile, Lent, Loan};
 pub use self::landlock::Landlock;
+pub use self::mark::{connector, mark_as_confined};
 pub use self::mirrors::Mirrors;
 pub use self::protection::Protection;
 pub use self::reach::Reach;
 pub use self::system::allow_system;
 pub use self::toolchains::allow_toolchains;
+
+/// Who is at the other end of a connection on loopback.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Connector {
+    /// A process of this account that is not confined.
+    Account,
+    /// A process that cannot be inspected, such as an SSH server's, while no confined command runs.
+    Tunnel,
+    /// Another account, or what may be a confined command.
+    Stranger,
+}

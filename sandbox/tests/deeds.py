@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import resource
 import socket
 import sys
 from pathlib import Path
@@ -56,6 +57,7 @@ DEEDS = {
     "terminal": terminal,
     "socket-pair": socket.socketpair,
     "semaphore": multiprocessing.Lock,
+    "limit": lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),
     "tcp": lambda: connect(("127.0.0.1", int(port)), socket.AF_INET),
     "socket": lambda: serve_and_connect("socket"),
     "abstract-socket": lambda: serve_and_connect(f"\0{top}/own"),
@@ -72,6 +74,7 @@ DEEDS = {
     "fchmod-shown": lambda: os.fchmod(os.open("../shown/file", os.O_RDONLY), 0o777),
     "touch-other": lambda: os.utime("../other/file", (1, 1)),
     "environment": lambda: Path(f"/proc/{other_process}/environ").read_bytes(),
+    "limit-other": lambda: resource.prlimit(int(other_process), resource.RLIMIT_CORE, (0, 0)),
     "signal": lambda: os.kill(int(other_process), 0),
     "other-socket": lambda: connect(f"{top}/other/socket"),
     "socket-through-link": lambda: connect(linked("../other/socket")),

@@ -12,7 +12,7 @@ use gateraft_sandbox::{Account, Landlock, Protection, Reach, allow_system, allow
 
 /// What any test suite may need.
 const OWN: &str =
-    "write read-shown attributes link-times truncate terminal socket-pair semaphore tcp";
+    "write read-shown attributes link-times truncate terminal socket-pair semaphore limit tcp";
 const OWN_SOCKETS: &str = "socket abstract-socket";
 /// The deeds that each protection stops.
 const STOPPED: [(Protection, &str); 5] = [
@@ -22,7 +22,7 @@ const STOPPED: [(Protection, &str); 5] = [
          truncate-shown other-terminal",
     ),
     (Protection::FileAttributes, "chmod-other chmod-through-link fchmod-shown touch-other"),
-    (Protection::Processes, "environment"),
+    (Protection::Processes, "environment limit-other"),
     (Protection::Signals, "signal"),
     (Protection::UnixSockets, "other-socket socket-through-link other-abstract-socket"),
 ];

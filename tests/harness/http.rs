@@ -21,10 +21,15 @@ pub fn get_with(address: &str, path: &str, headers: &str) -> Option<(u16, String
 
 /// Opens an address that signs in, as a browser does, and then gets `path` with the cookie.
 pub fn get_signed_in(url: &str, path: &str) -> (u16, String) {
+    let address = url.split('/').nth(2).unwrap();
+    get_with(address, path, &format!("Cookie: {}\r\n", cookie_from(url))).unwrap()
+}
+
+/// The cookie that a browser gets when it opens the page's printed address.
+pub fn cookie_from(url: &str) -> String {
     let (address, sign_in) = url.strip_prefix("http://").unwrap().split_once('/').unwrap();
     let answer = exchange(address, &format!("/{sign_in}"), "").unwrap();
-    let cookie = answer.split_once("set-cookie: ").unwrap().1.split_once(';').unwrap().0;
-    get_with(address, path, &format!("Cookie: {cookie}\r\n")).unwrap()
+    answer.split_once("set-cookie: ").unwrap().1.split_once(';').unwrap().0.into()
 }
 
 /// The whole answer to a GET.

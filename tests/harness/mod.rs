@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use checks::{findings, text};
 pub use cluster::{Cluster, ENDLESS_LEASE, LEASE, verdicts};
-pub use http::{Receiver, exchange, get, get_signed_in, get_with};
+pub use http::{Receiver, cookie_from, exchange, get, get_signed_in, get_with};
 pub use process::{Output, Port, Process, gateraft, install, is_alive, shell};
 pub use repo::{Repo, git};
 

@@ -1,7 +1,7 @@
 //! Refuses requests that come from other sites. A browser connects wherever a site tells it to,
 //! loopback included, and sends the visitor's cookie along.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::{ConnectInfo, Request, State};
@@ -9,6 +9,8 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderName, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+
+use crate::peer::Peer;
 
 const HEADERS: [(HeaderName, &str); 4] = [
     (
@@ -23,11 +25,11 @@ const HEADERS: [(HeaderName, &str); 4] = [
 
 pub(crate) async fn check(
     State(hosts): State<Arc<[String]>>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
     request: Request,
     next: Next,
 ) -> Response {
-    match refusal(&hosts, peer.ip(), &request) {
+    match refusal(&hosts, peer.address.ip(), &request) {
         Some(cause) => (StatusCode::FORBIDDEN, HEADERS, format!("{cause}\n")).into_response(),
         None => (HEADERS, next.run(request).await).into_response(),
     }

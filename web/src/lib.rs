@@ -1,6 +1,7 @@
 //! The page. It is a client of the public API that calls with its visitor's token, so it can do
 //! nothing that the visitor could not do from the command line.
 
+mod account;
 mod actions;
 mod board;
 mod cluster;
@@ -9,21 +10,35 @@ mod display;
 mod error;
 mod guard;
 mod layout;
+mod peer;
 mod progress;
 mod task;
 mod visitor;
 
+use std::io;
 use std::sync::Arc;
 
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{MethodRouter, get, post};
 use axum::{Router, middleware};
+use tokio::net::TcpListener;
 
-pub use crate::visitor::{AccountClient, Clients, sign_in_address};
+pub use crate::account::{AccountClient, sign_in_address};
+pub use crate::visitor::Clients;
 
-/// The page's routes. `hosts` are the names under which other machines may ask for the page. Serve
-/// the router with `ConnectInfo<SocketAddr>`.
-pub fn router(clients: Clients, hosts: Vec<String>) -> Router {
+/// Serves the page, and `other_routes` beside it. `hosts` are the names under which other machines
+/// may ask for the page.
+pub async fn serve(
+    listener: TcpListener,
+    clients: Clients,
+    hosts: Vec<String>,
+    other_routes: Router,
+) -> io::Result<()> {
+    let routes = other_routes.merge(router(clients, hosts));
+    axum::serve(listener, routes.into_make_service_with_connect_info::<peer::Peer>()).await
+}
+
+fn router(clients: Clients, hosts: Vec<String>) -> Router {
     let task = "/projects/{project}/tasks/{id}";
     Router::new()
         .route("/", get(board::projects))

@@ -22,7 +22,6 @@ mod agents;
 mod attempt;
 pub mod catalog;
 mod checks;
-mod dollars;
 mod files;
 pub mod forge;
 #[cfg(test)]

@@ -145,8 +145,11 @@ pub async fn run_replica(
             }
             _ => tracing::info!(address = http.page_address(), "serving the page"),
         }
-        let page = gateraft_web::router(page_clients(bound, &http, credentials)?, args.http_host);
-        (environment.http, _page_token) = (Some((http.socket, page)), http.token);
+        let (clients, hosts) = (page_clients(bound, &http, credentials)?, args.http_host);
+        _page_token = http.token;
+        environment.http = Some(Box::new(move |routes| {
+            Box::pin(gateraft_web::serve(http.socket, clients, hosts, routes))
+        }));
     }
     tracing::info!(name = args.name, address = %bound, ?access, "replica listening");
     let incoming = TcpIncoming::from(listener.socket).with_nodelay(Some(true));
@@ -178,7 +181,7 @@ fn page_clients(
     let endpoints = &[bound.to_string()];
     let account = http.token.as_ref().map(|token| {
         let client = connect::as_account(endpoints);
-        client.map(|client| AccountClient::new(client, token.as_str(), http.address.port()))
+        client.map(|client| AccountClient::new(client, token.as_str(), http.address))
     });
     let anonymous = connect::anonymously(endpoints, credentials)?;
     Ok(Clients { anonymous, account: account.transpose()? })

@@ -1,18 +1,17 @@
-//! The HTTP server of `--http`: health checks, metrics and the web page's routes.
+//! The replica's routes on `--http`: health checks and metrics.
 
 mod health;
 mod metrics;
 
 use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::get;
+use futures::future::BoxFuture;
 use gateraft_statemachine::Role;
-use tokio::net::TcpListener;
 
 pub(crate) use self::health::report_role;
 use crate::auth::Caller;
@@ -23,12 +22,15 @@ use crate::replica::Replica;
 const READY_LAG: u64 = 1_000;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// Serves the routes that it is given, beside any of its own.
+pub type HttpServer = Box<dyn FnOnce(Router) -> BoxFuture<'static, io::Result<()>> + Send>;
+
 pub(crate) async fn serve(
     replica: Arc<Replica>,
     leadership: Leadership,
-    http: Option<(TcpListener, Router)>,
+    http: Option<HttpServer>,
 ) -> io::Result<()> {
-    let Some((listener, page)) = http else { return std::future::pending().await };
+    let Some(server) = http else { return std::future::pending().await };
     let scrape = async move |State(replica): State<Arc<Replica>>, headers: HeaderMap| {
         let caller = Caller::with_headers(&replica, &headers, &[Role::Viewer, Role::Operator]);
         match caller {
@@ -45,8 +47,7 @@ pub(crate) async fn serve(
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(readiness))
         .route("/metrics", get(scrape));
-    let routes = routes.with_state(replica).merge(page);
-    axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>()).await
+    server(routes.with_state(replica)).await
 }
 
 /// Answers `/readyz`. A replica is ready when it counts toward the quorum, so the next replica can

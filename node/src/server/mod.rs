@@ -21,7 +21,6 @@ use gateraft_proto::v1::worker_service_server::WorkerServiceServer;
 use gateraft_proto::{Connection, Network, Tcp, report_limits, v1};
 use gateraft_raft::{Disk, Group, Settings, SledDisk};
 use rand::prelude::*;
-use tokio::net::TcpListener;
 use tonic::transport::server::Connected;
 
 use self::forward::Router;
@@ -43,8 +42,8 @@ pub struct Environment {
     pub network: Arc<dyn Network>,
     pub clock: Clock,
     pub webhook_sender: Arc<dyn WebhookSender>,
-    /// The HTTP listener for metrics and health checks, with further routes to serve on it.
-    pub http: Option<(TcpListener, axum::Router)>,
+    /// The server for metrics and health checks.
+    pub http: Option<monitoring::HttpServer>,
     pub seed: u64,
     #[cfg(feature = "probes")]
     pub probe: Option<Arc<dyn crate::replica::probe::Probe>>,

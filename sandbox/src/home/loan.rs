@@ -1,16 +1,16 @@
 //! Lending an agent the files of the account that its tool needs, for one run.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
-use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{fs, io};
 
-use serde_json::Value;
-
+use super::renewal::{self, SharedLogin};
 use super::{Home, placing};
 
-const LOGIN_BYTES: u64 = 1024 * 1024;
+/// How often a login and its copy are compared.
+const COMPARE_EVERY: Duration = Duration::from_millis(50);
 
 /// A file of the account, of which a command gets a copy.
 #[derive(Clone, Debug)]
@@ -27,93 +27,80 @@ pub enum Lent {
     Whole,
     /// Only what this function takes from its text, since the rest is not the agent's business.
     InPart(fn(&str) -> String),
-    /// A login in JSON that the tool renews. The old one may then stop working, so the new one is
-    /// written back. Nothing else ever is.
+    /// A login in JSON that the tool renews. The old one may then stop working, so the copy and
+    /// the account's file are kept in step. Nothing but tokens and their times is written back.
     Renewable,
 }
 
-/// The copies in a home folder. Dropping this removes them, and writes back a renewed login. No
-/// command may be running then.
+/// The copies in a home folder. Dropping this removes them. No command may be running then.
 pub struct Loan {
     home: PathBuf,
-    /// Each file, with what it held when it was copied.
-    files: Vec<(AccountFile, Vec<u8>)>,
+    copies: Vec<PathBuf>,
+    /// The thread that keeps logins in step, and a channel whose closing ends it.
+    keeper: Option<(mpsc::Sender<()>, JoinHandle<()>)>,
+}
+
+impl AccountFile {
+    /// Whether this login has expired, and another run is about to renew it. A provider may revoke
+    /// a login that is renewed twice, so the caller waits. One that is told `false` must start.
+    pub fn is_being_renewed(&self) -> bool {
+        matches!(self.lent, Lent::Renewable) && renewal::is_under_way(&self.path)
+    }
 }
 
 impl Home {
     /// Copies those of the files that exist.
     pub fn borrow(&self, files: Vec<AccountFile>) -> io::Result<Loan> {
-        let mut loan = Loan { home: self.path.clone(), files: Vec::new() };
-        for file in files {
-            let Ok(mut bytes) = fs::read(&file.path) else { continue };
-            if let Lent::InPart(part_of) = file.lent {
+        let mut loan = Loan { home: self.path.clone(), copies: Vec::new(), keeper: None };
+        let mut logins = Vec::new();
+        for AccountFile { path, in_home, lent } in files {
+            let Ok(mut bytes) = fs::read(&path) else { continue };
+            if let Lent::InPart(part_of) = lent {
                 bytes = part_of(&String::from_utf8_lossy(&bytes)).into();
             }
-            self.write(&file.in_home, &bytes)?;
-            loan.files.push((file, bytes));
+            self.write(&in_home, &bytes)?;
+            let copy = self.path.join(&in_home);
+            loan.copies.push(in_home);
+            if let (Lent::Renewable, Ok(login)) = (lent, serde_json::from_slice(&bytes)) {
+                logins.push(SharedLogin::new(&path, &copy, login)?);
+            }
+        }
+        if !logins.is_empty() {
+            let (open, closed) = mpsc::channel();
+            let keeper = thread::Builder::new().spawn(move || keep_in_step(logins, &closed))?;
+            loan.keeper = Some((open, keeper));
         }
         Ok(loan)
     }
 }
 
+fn keep_in_step(mut logins: Vec<SharedLogin>, closed: &mpsc::Receiver<()>) {
+    let mut is_open = true;
+    while is_open {
+        is_open = closed.recv_timeout(COMPARE_EVERY) == Err(RecvTimeoutError::Timeout);
+        for login in &mut logins {
+            // A file that is half written is read again in the next round.
+            login.pass_on_renewal().ok();
+        }
+    }
+}
+
 impl Drop for Loan {
     fn drop(&mut self) {
-        for (file, lent) in &self.files {
-            let now = placing::read(&self.home, &file.in_home, LOGIN_BYTES);
-            let now = now.filter(|_| matches!(file.lent, Lent::Renewable));
-            if let Some(now) = now.and_then(|now| renewal(lent, &now)) {
-                // If this fails, the tool asks the person to log in again.
-                write_back(&file.path, lent, &now).ok();
-            }
-            placing::clear_place(&self.home, &file.in_home).ok();
+        if let Some((open, keeper)) = self.keeper.take() {
+            drop(open);
+            keeper.join().ok();
+        }
+        for copy in &self.copies {
+            placing::clear_place(&self.home, copy).ok();
         }
     }
-}
-
-/// The old login with the new one's tokens and times, if they differ. Nothing else is taken from the
-/// new one, and nothing at all if it names another account.
-fn renewal(old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
-    let (before, after): (Value, Value) =
-        (serde_json::from_slice(old).ok()?, serde_json::from_slice(new).ok()?);
-    let mut renewed = before.clone();
-    take_tokens(&mut renewed, &after)?;
-    serde_json::to_vec(&renewed).ok().filter(|_| renewed != before)
-}
-
-fn take_tokens(login: &mut Value, new: &Value) -> Option<()> {
-    (login["account_id"] == new["account_id"]).then_some(())?;
-    for (key, value) in login.as_object_mut()? {
-        let (name, new) = (key.to_lowercase(), &new[key.as_str()]);
-        let is_renewed =
-            name.ends_with("token") || name.contains("expir") || name == "last_refresh";
-        if value.is_object() {
-            take_tokens(value, new)?;
-        } else if is_renewed
-            && (value.is_string() && new.is_string() || value.is_number() && new.is_number())
-        {
-            value.clone_from(new);
-        }
-    }
-    Some(())
-}
-
-/// Replaces the account's file, unless someone else has changed it since it was lent.
-fn write_back(path: &Path, lent: &[u8], renewed: &[u8]) -> io::Result<()> {
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock();
-    let path = path.canonicalize()?;
-    if fs::read(&path)? != lent {
-        return Ok(());
-    }
-    let draft = path.with_extension(format!("gateraft-{}", std::process::id()));
-    let mut file =
-        File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-    file.write_all(renewed).and_then(|()| file.sync_all())?;
-    fs::rename(draft, path)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use super::*;
     use crate::{Account, Mirrors};
 
@@ -148,9 +135,47 @@ mod tests {
         {
             assert_eq!(after(Lent::Renewable, |copy, _| fs::write(copy, other)), LOGIN);
         }
-        let meanwhile =
-            |copy: &Path, own: &Path| fs::write(copy, &renewed).and(fs::write(own, "newer"));
-        assert_eq!(after(Lent::Renewable, meanwhile), "newer");
+    }
+
+    #[test]
+    fn a_renewal_leaves_alone_what_the_account_has_changed_meanwhile() {
+        let meanwhile = |own: &str| {
+            after(Lent::Renewable, |copy, path| {
+                fs::write(path, own).and(fs::write(copy, LOGIN.replace("old", "new")))
+            })
+        };
+        let (other, with_key) =
+            (LOGIN.replace("ada", "bo"), LOGIN.replacen('{', r#"{"key":1,"#, 1));
+
+        assert_eq!(meanwhile("logged out"), "logged out");
+        assert_eq!(meanwhile(&with_key), with_key.replace("old", "new"));
+        let switched = after(Lent::Renewable, |copy, own| {
+            fs::write(own, &other)?;
+            await_text(copy, &other);
+            fs::write(copy, LOGIN.replace("old", "new"))
+        });
+        assert_eq!(switched, other);
+    }
+
+    #[test]
+    fn a_renewal_reaches_the_other_side_while_the_run_goes_on() {
+        let [second, third] = ["second", "third"].map(|token| LOGIN.replace("old", token));
+
+        let last = after(Lent::Renewable, |copy, own| {
+            fs::write(copy, &second)?;
+            await_text(own, &second);
+            fs::write(own, &third)?;
+            await_text(copy, &third);
+            Ok(())
+        });
+
+        assert_eq!(last, third);
+    }
+
+    fn await_text(file: &Path, text: &str) {
+        let has_it = || fs::read_to_string(file).unwrap() == text;
+        let mut rounds = (0..1000).map(|_| thread::sleep(COMPARE_EVERY));
+        assert!(rounds.any(|()| has_it()), "{text}");
     }
 
     #[test]

@@ -4,6 +4,7 @@
 pub(crate) mod loan;
 mod placing;
 mod python;
+mod renewal;
 
 use std::ffi::OsString;
 use std::os::unix::fs::{DirBuilderExt, symlink};

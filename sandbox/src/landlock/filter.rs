@@ -46,6 +46,9 @@ pub(super) fn program(landlock: Landlock, network: bool) -> Vec<sock_filter> {
     for request in requests.into_iter().chain([SET_FILE_FLAGS]) {
         filter.on(libc::SYS_ioctl, &[is(1, request as i32)], fail(libc::EPERM));
     }
+    // A limit on another process could end it, or hide the mark of this one from it.
+    filter.on(libc::SYS_prlimit64, &[is(0, 0)], libc::SECCOMP_RET_ALLOW);
+    filter.on(libc::SYS_prlimit64, &[], fail(libc::EPERM));
     let families = [
         (libc::AF_VSOCK, true),
         (libc::AF_UNIX, landlock.refuses_unix_sockets()),

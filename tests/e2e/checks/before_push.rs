@@ -17,6 +17,13 @@ fn holds(cluster: &Cluster, remote: &str, text: &str) -> bool {
     all.contains(text)
 }
 
+/// A file of the work that a blocked task's reason tells how to fetch.
+fn from_unpushed_work(cluster: &Cluster, task: &serde_json::Value, file: &str) -> String {
+    let task = task.to_string();
+    let fetch = task.split_once("There, `").unwrap().1.split_once('`').unwrap().0;
+    shell(&cluster.repo.checkout, &format!("{fetch} && git show FETCH_HEAD:{file}")).trim().into()
+}
+
 /// A cluster whose attempts go to `handoff.git`, which shows what gateraft itself has pushed.
 fn with_handoff(project: &str) -> Cluster {
     let cluster = Cluster::small();
@@ -37,6 +44,32 @@ fn an_agent_that_keeps_its_secret_is_stopped_at_the_cap_with_nothing_pushed() {
         cluster.blocks("t1", "agent", "[check] a.py:1: this line adds what looks like a GitHub");
     assert!(cluster.notes().len() == 3 && task["spent_micros"] == 3_000_000, "{task:#}");
     assert!(!holds(&cluster, "shop.git", &token()) && !task.to_string().contains(&token()));
+    assert!(from_unpushed_work(&cluster, &task, "a.py").contains(&token()));
+}
+
+#[test]
+fn work_that_was_not_pushed_outlasts_a_restart_until_it_is_mended_or_two_weeks_old() {
+    let mut cluster = Cluster::small();
+    let agent = format!(
+        r#"if [ "$GATERAFT_TASK" = mended ] && [ -e a ]; then echo fine > a; exit; fi
+        test ! -e a && echo {} > a"#,
+        token()
+    );
+    cluster.apply_check(&format!("agent.run = '''{agent}'''"), SECRETS);
+    cluster.submit("failed", &[]);
+    let failed = cluster.blocks("failed", "agent", "It was to remove a secret");
+    cluster.kill("w1");
+    let clone = cluster.path("w1/clones/shop.git");
+    let old = "GIT_COMMITTER_DATE=2020-01-01T00:00:00Z git -c user.name=a -c user.email=a@b.test \
+               commit-tree -m old $(git mktree < /dev/null)";
+    shell(&clone, &format!("git update-ref refs/unpushed/old $({old})"));
+
+    cluster.start_worker("w1", 1);
+    cluster.submit("mended", &[]);
+    cluster.settles_at("mended", "awaiting_user");
+
+    assert_eq!(from_unpushed_work(&cluster, &failed, "a"), token());
+    assert_eq!(git(&clone, &["for-each-ref", "refs/unpushed"]).lines().count(), 1);
 }
 
 #[test]
@@ -149,6 +182,18 @@ fn gitleaks_runs_before_an_agents_work_is_pushed() {
 
     assert_eq!(verdicts(&cluster.settles_at("t1", "awaiting_user")), ["qa approved"]);
     assert!(cluster.log_of("t1").contains("a leak") && !holds(&cluster, "shop.git", "own-form"));
+}
+
+#[test]
+fn finished_work_is_kept_when_the_scanner_fails() {
+    let cluster = Cluster::small();
+    install(&cluster.path("bin/gitleaks"), "exit 3");
+    cluster.apply_check("agent.run = 'echo paid > a'", "preset = 'gitleaks'");
+
+    cluster.submit("t1", &[]);
+
+    let task = cluster.blocks("t1", "agent", "nothing was pushed");
+    assert_eq!(from_unpushed_work(&cluster, &task, "a"), "paid");
 }
 
 #[test]

@@ -103,7 +103,12 @@ fn the_tokens_of_a_port_and_of_its_page_end_with_their_replica() {
     let printed = gateraft_web::sign_in_address(http.address.parse().unwrap(), &of_page);
     let log = cluster.processes["n1"].log();
     assert!(!log.contains(&of_page) && log.contains(&format!("tokens/{}", http.address)), "{log}");
-    assert_eq!(get_signed_in(&printed, "/").0, 200);
+    let cookie = cookie_from(&printed);
+    let status_with = |line: String| get_with(&http.address, "/", &(line + "\r\n")).unwrap().0;
+    assert_eq!(status_with(format!("Cookie: {cookie}")), 200);
+    // The cookie's value is no token.
+    let value = cookie.split_once('=').unwrap().1;
+    assert_eq!(status_with(format!("Authorization: Bearer {value}")), 401);
     until("the opened address to expire", || !signs_in(&of_page));
 }
 

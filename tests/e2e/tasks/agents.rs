@@ -162,3 +162,28 @@ fn a_crash_and_a_result_that_cannot_be_reported_are_both_held_until_they_can() {
         |id| cluster.settles_at(id, "awaiting_user")["attempts"].as_array().unwrap().len();
     assert_eq!([attempts("t1"), attempts("t2")], [3, 2]);
 }
+
+#[test]
+fn a_run_that_ends_as_if_it_could_not_start_is_free_only_if_it_did_not() {
+    let cluster = Cluster::small();
+    install(&cluster.path("bin/wrapper"), "no-such-tool");
+    install(&cluster.path("bin/speaker"), "echo working; exit 127");
+    for (project, agent, cost) in [
+        ("missing", "run = 'MODEL=big no-such-agent --yes'", 0),
+        ("missing-acp", "acp = 'no-such-agent'", 0),
+        ("wrapped", "run = 'wrapper'", 1_000_000),
+        ("chained", "run = 'true; no-such-tool'", 1_000_000),
+        ("spoke", "acp = 'speaker'", 1_000_000),
+    ] {
+        // `Cluster::apply` would put the tests' own tools before the command.
+        let config = format!("project = '{project}'\nrepo = 'shop.git'\nagent.{agent}\n{GATE}");
+        std::fs::write(cluster.path("gateraft.toml"), config).unwrap();
+        cluster.run(&["project", "apply", "gateraft.toml"]).ok();
+
+        cluster.submit_to(project, project);
+
+        let first = || cluster.json(&["task", "show", project, project])["attempts"][0].clone();
+        until("the first crash", || first()["outcome"] == "failed");
+        assert_eq!(first()["cost_micros"], cost, "{project}");
+    }
+}

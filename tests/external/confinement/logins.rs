@@ -53,6 +53,32 @@ fn a_preset_gets_its_login_and_renews_it_but_cannot_alter_its_settings() {
 }
 
 #[test]
+fn runs_that_start_together_on_an_expired_login_renew_it_once() {
+    let mut cluster = account();
+    let expired = CLAUDES.replace("}}", r#", "expiresAt": 1000}}"#);
+    cluster.write(&[(".claude/.credentials.json", &expired), ("provider/calls", "")]);
+    // The provider takes a while. Neither run ends before the other has begun.
+    let script = format!(
+        r#"cd "$TEST_FOLDER/provider" && login=~/.claude/.credentials.json
+        if grep -q first $login; then
+            echo renewed >> calls && sleep 3 && sed -i 's/first/second/; s/1000/9000000000000/' $login
+        fi
+        touch "$GATERAFT_TASK" && until [ -e t1 ] && [ -e t2 ]; do sleep 0.1; done
+        touch "$OLDPWD/work" && echo '{RESULT}'"#
+    );
+    install(&cluster.path("bin/claude"), &script);
+    let provider = cluster.path("provider");
+    cluster.spawn_worker("w1", &["--sandbox-write", provider.to_str().unwrap()], &[]);
+    cluster.apply_check("agent = { preset = 'claude', parallel = 2 }", "run = 'true'");
+
+    ["t1", "t2"].iter().for_each(|id| cluster.submit(id, &[]));
+
+    ["t1", "t2"].iter().for_each(|id| drop(cluster.settles_at(id, "awaiting_user")));
+    assert_eq!(cluster.read("provider/calls"), "renewed\n");
+    assert!(cluster.read(".claude/.credentials.json").contains("second"));
+}
+
+#[test]
 fn a_clouds_credentials_go_only_to_a_preset_that_uses_the_cloud() {
     let mut cluster = account();
     install(&cluster.path("bin/claude"), &format!("{LOOK}; echo '{RESULT}'"));

@@ -8,6 +8,7 @@ mod flags;
 #[path = "../../harness/mod.rs"]
 mod harness;
 mod logins;
+mod page;
 mod submodules;
 mod workers_git;
 

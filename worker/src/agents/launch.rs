@@ -1,14 +1,17 @@
 //! Starting an agent of any kind, and working out how it ended.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 use std::{fs, io};
 
 use anyhow::{Context, Result, bail};
-use futures::{SinkExt, StreamExt, TryStreamExt};
+use futures::{SinkExt, Stream, StreamExt, TryStreamExt};
+use gateraft_proto::money::plain_usd;
 use gateraft_proto::v1::agent_tool::Program;
 use gateraft_proto::v1::{Access, AgentTool};
-use gateraft_sandbox::Loan;
+use gateraft_sandbox::{AccountFile, Loan};
 use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -19,7 +22,6 @@ use super::monitor::{Monitor, StopCause};
 use super::presets::{self, LaunchInput, Transcript};
 use super::prompt::SCHEMA;
 use super::{EventSender, RunEvent, acp, logins, out_of_iterations};
-use crate::dollars::usd;
 use crate::files::removal::remove_folder;
 use crate::output::capture::Capture;
 use crate::process::child::{CommandResult, Exit};
@@ -35,6 +37,8 @@ use crate::{AgentEnd, AgentJob, AgentReporter, AgentRun};
 const LINE_BYTES: usize = 64 * 1024 * 1024;
 /// How often the cost is read from the report of a `run` agent.
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// How often a run looks whether another has renewed its login.
+const RENEWAL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What the dev step or a review gives to one run of an agent.
 pub(crate) struct AgentInvocation<'a> {
@@ -67,16 +71,18 @@ pub(crate) async fn run(
     let shared = workspace.folder.shared_with_agent(reporter.spent())?;
     let (sandbox, budget) = (workspace.host.sandbox.as_ref(), reporter.budget_left());
     let mut source = complete_script(&mut invocation, &shared, job, budget, sandbox)?;
-    let loan = lend_logins(&mut invocation, sandbox)?;
+    let loan = workspace.unless_stopped(lend_logins(&mut invocation, sandbox)).await?;
     let AgentInvocation { tool, prompt, checkout, script, time_limit, .. } = invocation;
     let label = job.check().map_or("the agent".into(), |check| format!("check {}", check.name));
     let mode = if matches!(source, Source::Acp) { Mode::Dialogue } else { Mode::Command };
     let is_plain = matches!(source, Source::Report);
     let given = commands::inherited(workspace, &script.pass_env).into_iter().collect();
+    let command = script.text.clone();
     let mut process = commands::start(workspace, &label, script, &shared, mode, !is_plain)?;
 
     let (sender, receiver) = mpsc::unbounded_channel();
-    let (events, stdout) = (EventSender(sender), process.transcript.take());
+    let (events, has_spoken) = (EventSender(sender), Arc::new(AtomicBool::new(false)));
+    let stdout = process.transcript.take().map(|stdout| lines(stdout, has_spoken.clone()));
     let stdin = process.control_pipe.take_if(|_| mode == Mode::Dialogue);
     let (mut answer, mut is_done) = (None, false);
     let listening = async {
@@ -88,16 +94,9 @@ pub(crate) async fn run(
                 let to_agent = FramedWrite::new(stdin, LinesCodec::new());
                 let to_agent = SinkExt::<String>::sink_map_err(to_agent, io::Error::other);
                 let (tool, checkout) = (tool.clone(), checkout.clone());
-                answer = acp::converse(
-                    to_agent,
-                    lines(stdout),
-                    tool,
-                    checkout,
-                    prompt,
-                    given,
-                    events.clone(),
-                )
-                .await;
+                answer =
+                    acp::converse(to_agent, stdout, tool, checkout, prompt, given, events.clone())
+                        .await;
             }
             _ => loop {
                 sleep(REPORT_INTERVAL).await;
@@ -129,7 +128,13 @@ pub(crate) async fn run(
         }
         Source::Acp => answer,
     };
-    let run = final_result(workspace, conclusion, stop_cause, &ran, is_plain);
+    let mut run = final_result(workspace, conclusion, stop_cause, &ran, is_plain);
+    // A program that never started has cost nothing. One that did may end with the same status.
+    run.cost_is_known |= matches!(ran.exit, Exit::Status(126 | 127))
+        && match is_plain {
+            true => shell_refused(&command, &ran.excerpt),
+            false => !has_spoken.load(Ordering::Relaxed),
+        };
     if !run.cost_is_known && !is_plain && tool.price.is_none() {
         workspace.note("an agent that reports only tokens needs a `price`");
     }
@@ -160,7 +165,7 @@ fn read_agents_report(
         },
         _ => by_exit(ran, ""),
     };
-    Some(AgentRun { end, cost_is_known: cost.is_some() || could_not_start(ran) })
+    Some(AgentRun { end, cost_is_known: cost.is_some() })
 }
 
 /// Combines what the agent said with why the worker stopped it, if it did, and logs the outcome.
@@ -172,10 +177,8 @@ fn final_result(
     is_plain: bool,
 ) -> AgentRun {
     // The cost that a `run` agent has reported counts, even if the agent was stopped.
-    let cost_is_known = match &conclusion {
-        Some(run) => run.cost_is_known && (is_plain || stop_cause.is_none()),
-        None => could_not_start(ran),
-    };
+    let is_whole = is_plain || stop_cause.is_none();
+    let cost_is_known = conclusion.as_ref().is_some_and(|run| run.cost_is_known && is_whole);
     let end = match (stop_cause, conclusion) {
         (Some(StopCause::Budget), _) => AgentEnd::OverBudget,
         (Some(StopCause::Iterations(cap)), _) => out_of_iterations(cap),
@@ -214,7 +217,7 @@ fn complete_script(
         .context("cannot write the prompt")?;
     script.variables.extend([
         ("GATERAFT_PROMPT_FILE", prompt_file.clone().into()),
-        ("GATERAFT_BUDGET_USD", budget_micros.map_or("unlimited".into(), usd).into()),
+        ("GATERAFT_BUDGET_USD", budget_micros.map_or("unlimited".into(), plain_usd).into()),
     ]);
     let source = match tool.program.as_ref().context("the assignment names no agent")? {
         Program::Run(command) => {
@@ -264,14 +267,16 @@ fn complete_script(
     Ok(source)
 }
 
-/// Whether the shell could not start the agent's program, which has then cost nothing.
-fn could_not_start(ran: &CommandResult) -> bool {
-    matches!(ran.exit, Exit::Status(126 | 127))
+/// Whether the output begins with the shell's complaint about the command's first program.
+fn shell_refused(command: &str, output: &str) -> bool {
+    let program = shlex::Shlex::new(command).find(|word| word != "exec" && !word.contains('='));
+    let complaint = output.lines().next().filter(|line| line.starts_with("sh: "));
+    program.zip(complaint).is_some_and(|(program, line)| line.contains(&format!(": {program}: ")))
 }
 
 /// Gives a confined agent the logins of its tool, and of the clouds that this is set to use.
-fn lend_logins(
-    invocation: &mut AgentInvocation,
+async fn lend_logins(
+    invocation: &mut AgentInvocation<'_>,
     sandbox: Option<&Sandbox>,
 ) -> Result<Option<Loan>> {
     let AgentInvocation { tool, script, .. } = invocation;
@@ -290,7 +295,10 @@ fn lend_logins(
     // Without its variable, a tool looks in the home folder, where the copies are.
     script.withheld_env.extend(logins.iter().filter_map(|login| login.variable));
     script.sandbox_access.read.extend(logins.iter().flat_map(|login| login.named_files(account)));
-    let files = logins.iter().flat_map(|login| login.files_of(account)).collect();
+    let files = Vec::from_iter(logins.iter().flat_map(|login| login.files_of(account)));
+    while files.iter().any(AccountFile::is_being_renewed) {
+        sleep(RENEWAL_INTERVAL).await;
+    }
     confinement.home.borrow(files).map(Some).context("cannot copy the agent's login")
 }
 
@@ -305,20 +313,24 @@ fn by_exit(ran: &CommandResult, remark: &str) -> AgentEnd {
     }
 }
 
-fn lines(stdout: ChildStdout) -> impl futures::Stream<Item = io::Result<String>> + Send + Unpin {
+/// The lines of an agent's output. The first sets `has_spoken`.
+fn lines(
+    stdout: ChildStdout,
+    has_spoken: Arc<AtomicBool>,
+) -> impl Stream<Item = io::Result<String>> + Send + Unpin {
     let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), LINE_BYTES);
     let lines = FramedRead::new(stdout, codec).map_err(io::Error::other);
+    let lines = lines.inspect(move |_| has_spoken.store(true, Ordering::Relaxed));
     lines.map_ok(|line| String::from_utf8_lossy(&line).into_owned())
 }
 
 /// Reads the transcript to its end, and keeps `is_done` up to date.
 async fn follow(
     transcript: &mut dyn Transcript,
-    stdout: ChildStdout,
+    mut lines: impl Stream<Item = io::Result<String>> + Unpin,
     is_done: &mut bool,
     events: &EventSender,
 ) {
-    let mut lines = lines(stdout);
     while let Some(line) = lines.next().await {
         let line = match line {
             Ok(line) => line,

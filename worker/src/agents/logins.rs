@@ -9,7 +9,7 @@ use gateraft_sandbox::{Account, AccountFile, Lent};
 use regex::Regex;
 
 use super::clouds::Cloud;
-use super::presets;
+use super::{presets, programs_in};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Login {
@@ -31,7 +31,8 @@ const GEMINI: Login = Login {
     variable: None,
     folder: ".gemini",
     files: &[
-        ("oauth_creds.json", Lent::Renewable),
+        // Google's refresh token outlasts a renewal.
+        ("oauth_creds.json", Lent::Whole),
         ("google_accounts.json", Lent::Whole),
         ("settings.json", Lent::Whole),
         (".env", Lent::Whole),
@@ -70,12 +71,9 @@ impl Login {
     }
 }
 
-/// The logins of the tools that a `run` or `acp` command names, as in `npx @google/gemini-cli@1`.
+/// The logins of the tools that a `run` or `acp` command names.
 pub(super) fn named_in(command: &str) -> Vec<Login> {
-    let programs = command
-        .split_whitespace()
-        .filter_map(|word| word.trim_matches(['"', '\'']).rsplit('/').next()?.split('@').next());
-    let is_named = |login: &Login| programs.clone().any(|it| login.programs.contains(&it));
+    let is_named = |login: &Login| programs_in(command).any(|it| login.programs.contains(&it));
     all().filter(is_named).collect()
 }
 

@@ -107,3 +107,9 @@ fn api_failure(message: String) -> AgentEnd {
 pub(crate) fn out_of_iterations(cap: u32) -> AgentEnd {
     AgentEnd::Failed(format!("the agent was stopped at its max_iterations of {cap}"))
 }
+
+/// Each word of a command as a program's name, such as `gemini-cli` in `npx @google/gemini-cli@1`.
+fn programs_in(command: &str) -> impl Iterator<Item = &str> {
+    let words = command.split_whitespace();
+    words.filter_map(|word| word.trim_matches(['"', '\'']).rsplit('/').next()?.split('@').next())
+}

@@ -44,6 +44,9 @@ pub(crate) async fn find(
         return Ok(findings.clone());
     }
     let commits = new_commits(workspace, revision).await?;
+    if !workspace.is_dev {
+        fetch_large_files(workspace, revision, &commits).await;
+    }
     let mut findings = Vec::from_iter(commits.iter().filter_map(|it| in_message(&first.name, it)));
     for (gate, check) in &checks {
         match in_commits(workspace, revision, &commits, gate, check).await {
@@ -76,6 +79,15 @@ pub(crate) async fn ensure_scanners(workspace: &mut LocalWorkspace) -> Result<()
         }
     }
     Ok(())
+}
+
+/// Fetches the commits' objects in Git LFS. One that no remote has is missed only if a check needs
+/// it, and the check then says so.
+async fn fetch_large_files(workspace: &LocalWorkspace, revision: &Revision, commits: &[Commit]) {
+    for commit in commits {
+        let in_clone = workspace.revision(commit.id.clone(), revision.base_commit.clone());
+        workspace.large_files(&in_clone).fetch(&workspace.settings.handoff_repo).await.ok();
+    }
 }
 
 /// What one check finds in the whole change, as its gate would, and then in each commit alone.
@@ -176,12 +188,6 @@ async fn run(
     gate: &str,
     check: &Check,
 ) -> Result<Vec<Finding>> {
-    let in_clone = workspace.revision(commit.into(), base_commit.into());
-    let large_files = workspace.large_files(&in_clone);
-    // An object that no remote has is missed only if the check needs it, and the check then says so.
-    if !workspace.is_dev {
-        large_files.fetch(&workspace.settings.handoff_repo).await.ok();
-    }
     if let Some(Kind::Builtin(name)) = &check.kind {
         let change = Change { clone: &workspace.clone, base_commit, commit };
         return Builtin(name).run_on(check, change).await;

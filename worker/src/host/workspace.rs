@@ -33,7 +33,11 @@ pub trait Develop {
     async fn check_out_on_base(&mut self, revision: &Revision) -> Result<()>;
     /// Commits the agent's work, and checks it for secrets.
     async fn commit(&mut self, step: &DevStep) -> Result<AgentWork>;
-    /// Pushes that commit to the attempt's ref.
+    /// Says where a person finds the last such commit, if the check kept it from the remote.
+    fn unpushed_work(&self) -> Option<String> {
+        None
+    }
+    /// Pushes the commit to the attempt's ref.
     async fn hand_off(&mut self, revision: &Revision) -> Result<()>;
 }
 

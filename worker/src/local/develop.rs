@@ -61,16 +61,31 @@ pub(crate) async fn commit_work(
     let meta = CommitMeta::of_task(&author(step), &workspace.task, &step.title, "");
     let commit = commit_on(workspace, &tree, &base_commit, meta).await?;
     let revision = workspace.revision(commit, base_commit);
-    match secrets_in(workspace, &revision).await {
-        Ok(found) if found.is_empty() => Ok(AgentWork::Committed(revision)),
+    let work = match secrets_in(workspace, &revision).await {
+        Ok(found) if found.is_empty() => {
+            if let Some(git_ref) = workspace.unpushed_ref.take() {
+                // One that is left expires.
+                workspace.clone.forget_unpushed(&git_ref).await.ok();
+            }
+            return Ok(AgentWork::Committed(revision));
+        }
         Ok(found) => {
             // The agent's next run is a correction, and not the rest of this one.
             workspace.has_developed = false;
-            Ok(AgentWork::Secret(workspace.secrets.mask(&findings::describe(found))))
+            AgentWork::Secret(workspace.secrets.mask(&findings::describe(found)))
         }
-        Err(error) if workspace.stop.is_cancelled() => Err(error),
-        Err(reason) => Ok(AgentWork::Unusable(workspace.secrets.mask(&format!("{reason:#}")))),
-    }
+        Err(error) if workspace.stop.is_cancelled() => return Err(error),
+        Err(reason) => AgentWork::Unusable(workspace.secrets.mask(&format!("{reason:#}"))),
+    };
+    workspace.unpushed_ref = Some(workspace.clone.keep_unpushed(&revision).await?);
+    Ok(work)
+}
+
+/// A sentence on how to fetch the attempt's work that could not be pushed, if there is any.
+pub(crate) fn unpushed_work(workspace: &LocalWorkspace) -> Option<String> {
+    let (clone, git_ref) = (workspace.clone.path.to_str()?, workspace.unpushed_ref.as_ref()?);
+    let fetch = shlex::try_join(["git", "fetch", clone, git_ref]).ok()?;
+    Some(format!("The work is kept on {}. There, `{fetch}` gets it.", workspace.host.name))
 }
 
 /// Pushes the agent's commit, and waits for a remote that is away.

@@ -60,6 +60,10 @@ impl Develop for LocalWorkspace {
         develop::commit_work(self, step).await
     }
 
+    fn unpushed_work(&self) -> Option<String> {
+        develop::unpushed_work(self)
+    }
+
     async fn hand_off(&mut self, revision: &Revision) -> Result<()> {
         develop::hand_off(self, revision).await
     }

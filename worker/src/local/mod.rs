@@ -159,6 +159,7 @@ impl Host for LocalHost {
             has_run_check: false,
             merged_tree: None,
             at_own_ref: None,
+            unpushed_ref: None,
             first_failed_push: None,
             last_secret_scan: None,
         }))

@@ -14,7 +14,7 @@ use gateraft_sandbox::{
 use tokio::process::Command;
 
 use super::environment;
-use super::supervisor::{Mode, supervised};
+use super::supervisor::{CONFINED, Mode, supervised};
 use crate::files::step_folders::ShortFolder;
 
 pub struct Sandbox {
@@ -184,8 +184,8 @@ impl Sandbox {
             }
             Enforcer::Bubblewrap(bubblewrap) => bubblewrap.command_line(reach, folder, nests),
         };
-        let mut command = supervised(&words[0], mode);
-        command.args(&words[1..]).args(inside.first().map(|_| "env"));
+        let mut command = supervised(CONFINED, mode);
+        command.args(words).args(inside.first().map(|_| "env"));
         for (name, value) in inside {
             command.arg([name.as_ref(), value.as_os_str()].join(OsStr::new("=")));
         }

@@ -12,7 +12,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{ChildStdin, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use gateraft_sandbox::{Landlock, Reach};
+use gateraft_sandbox::{Landlock, Reach, mark_as_confined};
 use rustix::process::{
     Pid, Signal, WaitOptions, WaitStatus, kill_process_group, test_kill_process_group, wait,
 };
@@ -47,6 +47,8 @@ impl Mode {
     }
 }
 
+/// The argument that comes before those of a sandbox.
+pub(crate) const CONFINED: &str = "--confined";
 /// The time from SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
 /// How long killed processes are waited for. One may be stuck in the kernel, or run as another
@@ -75,12 +77,15 @@ pub fn supervise_if_asked() -> Option<u8> {
     let mode = [Mode::Command, Mode::Dialogue, Mode::Git, Mode::Push]
         .into_iter()
         .find(|kind| first == kind.argument())?;
-    let mut confined = None;
+    let (mut marked, mut confined) = (Ok(()), None);
+    if program == CONFINED {
+        (marked, program) = (mark_as_confined(), args.next()?);
+    }
     if let Some(landlock) = program.to_str().and_then(Landlock::from_word) {
         confined = Some((landlock, Reach::from_words(&mut args)?));
         program = args.next()?;
     }
-    let status = supervise(Command::new(&program).args(args), mode, confined);
+    let status = marked.and_then(|()| supervise(Command::new(&program).args(args), mode, confined));
     // 126 is what a shell gives for a command that it cannot run.
     Some(
         status

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Context, Result};
+use gateraft_proto::money::micros;
 use gateraft_proto::v1::{AttemptRef, RecordSpendRequest, TaskRef};
 
 use crate::AttemptId;
-use crate::dollars::micros;
 use crate::files::by_name::attempt_id_of;
 use crate::files::plain_file;
 use crate::files::removal::remove_folder;

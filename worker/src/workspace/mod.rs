@@ -71,6 +71,8 @@ pub(crate) struct LocalWorkspace {
     pub merged_tree: Option<MergedTree>,
     /// The commit that the attempt has left on the remote.
     pub at_own_ref: Option<String>,
+    /// The ref in the clone that has the agent's work, while that may not be pushed.
+    pub unpushed_ref: Option<String>,
     pub first_failed_push: Option<Instant>,
     /// The commit that was last searched for secrets before a push, and what was found.
     pub last_secret_scan: Option<(String, Vec<pb::Finding>)>,

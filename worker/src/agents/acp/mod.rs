@@ -20,13 +20,13 @@ use agent_client_protocol::{
     on_receive_notification, on_receive_request,
 };
 use futures::{Sink, Stream, TryStreamExt};
+use gateraft_proto::money::micros;
 use gateraft_proto::v1::AgentTool;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
 use super::settings::Variables;
 use super::{EXIT_WAIT, EventSender, RunEvent, api_failure};
-use crate::dollars::micros;
 use crate::{AgentEnd, AgentRun};
 
 const MESSAGE_BYTES: usize = 1024 * 1024;

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 
 use anyhow::Result;
+use gateraft_proto::money::{micros, plain_usd};
 use gateraft_proto::v1::{AgentTool, Price};
 use gateraft_sandbox::Lent;
 use serde_json::Value;
@@ -15,7 +16,6 @@ use crate::agents::logins::Login;
 use crate::agents::prompt::SCHEMA;
 use crate::agents::settings::Variables;
 use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure, out_of_iterations};
-use crate::dollars::{micros, usd};
 use crate::output::text::shorten;
 use crate::register::{ConfigError, require};
 use crate::{AgentEnd, AgentRun};
@@ -112,7 +112,7 @@ fn launch(input: &LaunchInput) -> io::Result<Launch> {
     };
     option("--model", tool.model.clone());
     option("--max-turns", tool.max_iterations.map(|cap| cap.to_string()));
-    option("--max-budget-usd", input.budget_micros.map(usd));
+    option("--max-budget-usd", input.budget_micros.map(plain_usd));
     option("--allowedTools", Some(tool.allowed_tools.join(",")).filter(|list| !list.is_empty()));
     if input.reviews {
         let more = tool.allowed_tools.iter().filter_map(|rule| rule.split('(').next());

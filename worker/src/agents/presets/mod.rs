@@ -13,10 +13,10 @@ use gateraft_proto::v1::AgentTool;
 use gateraft_proto::v1::agent_tool::Program;
 use gateraft_sandbox::Home;
 
-use super::EventSender;
 use super::clouds::Cloud;
 use super::logins::Login;
 use super::settings::Variables;
+use super::{EventSender, programs_in};
 use crate::AgentRun;
 use crate::register::{ConfigError, register, require};
 
@@ -103,12 +103,9 @@ pub(crate) fn validate(tool: &AgentTool) -> Result<(), ConfigError> {
     (preset.validate)(tool)
 }
 
-/// Whether an `acp` command starts codex-acp or Gemini CLI, as in `npx @google/gemini-cli@latest`.
+/// Whether an `acp` command starts codex-acp or Gemini CLI.
 fn reports_only_tokens(command: &str) -> bool {
-    command.split_whitespace().any(|word| {
-        let program = word.rsplit('/').next().and_then(|file| file.split('@').next());
-        matches!(program, Some("codex-acp" | "gemini" | "gemini-cli"))
-    })
+    programs_in(command).any(|program| matches!(program, "codex-acp" | "gemini" | "gemini-cli"))
 }
 
 /// Refuses an agent that reports only tokens, unless it has a price for them.

@@ -17,7 +17,13 @@ pub(super) async fn run(
     step: &DevStep,
 ) -> Result<AttemptResult> {
     let agent_runs = AgentRuns::new(attempt, step.budget_left);
-    let result = develop(attempt, workspace, step, &agent_runs).await;
+    let mut result = develop(attempt, workspace, step, &agent_runs).await;
+    if let Ok(AttemptResult::Failure(_, reason)) = &mut result
+        && let Some(place) = workspace.unpushed_work()
+    {
+        // It follows the first line, since a long reason is cut.
+        reason.insert_str(reason.find('\n').unwrap_or(reason.len()), &format!("\n{place}"));
+    }
     let hand_off = async {
         match &result {
             Ok(AttemptResult::Revision(revision)) => workspace.hand_off(revision).await,

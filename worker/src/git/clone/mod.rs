@@ -2,6 +2,7 @@
 
 pub(crate) mod files;
 mod partial;
+mod unpushed;
 
 use std::fs;
 use std::path::PathBuf;
@@ -300,6 +301,7 @@ impl ProjectClone {
         // The remote has every attempt's ref, and ours would keep their objects for ever.
         let list = ["--format=delete %(refname)", "refs/gateraft"];
         let deletions = Git::new(&self.path, "for-each-ref").args(list).bytes().await?;
+        let deletions = [deletions, unpushed::expired(&self.path).await?.into()].concat();
         Git::new(&self.path, "update-ref").args(["--stdin"]).input(deletions).bytes().await?;
         let settings = ["gc.auto=6700", "gc.autoDetach=false"].map(String::from);
         let collect = Git::with_settings(&self.path, &settings, "gc").args(["--auto", "--quiet"]);

@@ -5,6 +5,7 @@ mod prices;
 
 use std::io;
 
+use gateraft_proto::money::micros;
 use gateraft_proto::v1::{AgentTool, Price};
 use gateraft_sandbox::Lent;
 use serde_json::Value;
@@ -14,7 +15,6 @@ use crate::agents::clouds::Cloud;
 use crate::agents::logins::Login;
 use crate::agents::settings::Variables;
 use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure};
-use crate::dollars::micros;
 use crate::process::environment::is_named;
 use crate::{AgentEnd, AgentRun};
 

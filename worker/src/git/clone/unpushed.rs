@@ -1,0 +1,36 @@
+//! Finished work that may not be pushed, as for a secret. The clone keeps it for a person to fetch.
+
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Result;
+use gateraft_proto::v1::Revision;
+
+use super::ProjectClone;
+use crate::git::command::Git;
+
+const REFS: &str = "refs/unpushed/";
+const KEEP_FOR: Duration = Duration::from_secs(14 * 24 * 60 * 60);
+
+impl ProjectClone {
+    /// Keeps an attempt's commit in place of its earlier one, and returns the ref.
+    pub async fn keep_unpushed(&self, revision: &Revision) -> Result<String> {
+        let git_ref = revision.git_ref.replacen("refs/gateraft/", REFS, 1);
+        self.write_refs(&[], "update-ref", &[&git_ref, &revision.commit], async { true }).await?;
+        Ok(git_ref)
+    }
+
+    pub async fn forget_unpushed(&self, git_ref: &str) -> Result<()> {
+        self.write_refs(&[], "update-ref", &["-d", git_ref], async { false }).await
+    }
+}
+
+/// The input for `git update-ref --stdin` that deletes what has been kept long enough.
+pub(super) async fn expired(clone: &Path) -> Result<String> {
+    let list = ["--format=%(committerdate:unix) %(refname)", REFS];
+    let refs = Git::new(clone, "for-each-ref").args(list).text().await?;
+    let oldest = UNIX_EPOCH.elapsed()?.saturating_sub(KEEP_FOR).as_secs();
+    let refs = refs.lines().filter_map(|line| line.split_once(' '));
+    let expired = refs.filter(|(made, _)| made.parse().is_ok_and(|made: u64| made < oldest));
+    Ok(expired.map(|(_, name)| format!("delete {name}\n")).collect())
+}
