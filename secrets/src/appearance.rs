@@ -50,6 +50,38 @@ pub(crate) fn is_placeholder(value: &str) -> bool {
     SAYS_SO.is_match(value.as_bytes()) || (in_runs(0) + in_runs(1)) * 2 >= characters.len()
 }
 
+/// Whether two thirds of the value are words such as `secret`, however they are spelled: `s3cr3t-p4$$`.
+pub(crate) fn spells_secret(value: &str) -> bool {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| {
+        compile("secret|secure|pass(?:word)?|token|access|refresh|key|test|fake|dummy")
+    });
+    let letter = |byte: u8| match byte {
+        b'0' => Some(b'o'),
+        b'3' => Some(b'e'),
+        b'4' | b'@' => Some(b'a'),
+        b'5' | b'$' => Some(b's'),
+        b'7' => Some(b't'),
+        _ => byte.is_ascii_alphanumeric().then(|| byte.to_ascii_lowercase()),
+    };
+    let letters: Vec<_> = value.bytes().filter_map(letter).collect();
+    let in_words: usize = WORD.find_iter(&letters).map(|word| word.len()).sum();
+    in_words > 0 && in_words * 3 >= letters.len() * 2
+}
+
+/// Whether the text describes a secret, as `my-token-1` does, and has only words and numbers. Other
+/// words may be a passphrase.
+pub(crate) fn is_description(text: &str) -> bool {
+    static SAYS_SO: LazyLock<Regex> =
+        LazyLock::new(|| compile(r"(?i)secret|token|password|fake|dummy|\btest|\breal\b"));
+    let is_plain = |piece: &str| {
+        let is_number = piece.len() <= 12 && piece.bytes().all(|byte| byte.is_ascii_digit());
+        let is_word = piece.len() <= 3 || reads_as_words(piece);
+        is_number || (is_word && piece.bytes().all(|byte| byte.is_ascii_alphabetic()))
+    };
+    SAYS_SO.is_match(text.as_bytes())
+        && text.trim_end().split([' ', '-', '_', '.', ':']).all(is_plain)
+}
+
 /// Whether the value's digits count upwards, as in `a1b2c3d4e5f6`.
 pub(crate) fn counts_up(value: &str) -> bool {
     let digits: Vec<_> = value.bytes().filter(u8::is_ascii_digit).map(|it| it - b'0').collect();

@@ -7,11 +7,11 @@ use std::collections::BTreeSet;
 use std::sync::{LazyLock, OnceLock};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
-use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use regex::bytes::{Captures, Regex};
 
 use crate::appearance::{is_placeholder, reads_as_words};
 use crate::secret::{Secret, compile, search};
+use crate::web_token::is_sample_or_expired;
 
 /// What the table's abbreviations stand for. Base64 may be escaped for a URL or for JSON.
 const ABBREVIATIONS: [(&str, &str); 6] = [
@@ -98,7 +98,7 @@ impl Format {
         if reads_as_words(&body) {
             return None;
         }
-        let is_harmless = is_placeholder(&body) || is_sample_web_token(&text[at.clone()]);
+        let is_harmless = is_placeholder(&body) || is_sample_or_expired(&text[at.clone()]);
         Some(Secret { kind: self.kind, at, is_harmless })
     }
 }
@@ -111,11 +111,4 @@ fn can_start(text: &str, at: usize) -> bool {
     });
     let before = &text.as_bytes()[at.saturating_sub(16)..at];
     !before.last().is_some_and(u8::is_ascii_alphanumeric) || ESCAPE.is_match(before)
-}
-
-/// Whether this is a JSON web token that was issued to the made-up user of a manual.
-fn is_sample_web_token(token: &str) -> bool {
-    static MADE_UP: LazyLock<Regex> = LazyLock::new(|| compile(r#""(?:John Doe|joe)""#));
-    let claims = token.split('.').nth(1).and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
-    claims.is_some_and(|claims| MADE_UP.is_match(&claims))
 }

@@ -5,7 +5,7 @@
 //! | Use | `scan`, `mask` | Report what a change adds; hide secrets in output |
 //! | Search | `find` | Run every rule |
 //! | Rules | `formats`, `private_key`, `places` | Know a secret by its form, or by where it stands |
-//! | Base | `secret`, `appearance`, `harmless` | What a rule returns; tell secrets from words, filler and checksums |
+//! | Base | `secret`, `appearance`, `harmless`, `web_token` | What a rule returns; tell secrets from words, filler, checksums and samples |
 
 mod appearance;
 mod find;
@@ -16,6 +16,7 @@ mod places;
 mod private_key;
 mod scan;
 mod secret;
+mod web_token;
 
 pub use mask::{HIDDEN, Masker, mask};
 pub use scan::scan_change;

@@ -6,8 +6,11 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use crate::appearance::looks_random;
-use crate::harmless::{harmless_sections, is_harmless_name, is_harmless_value};
+use crate::harmless::{
+    harmless_sections, is_harmless_name, is_harmless_value, precedes_example_host,
+};
 use crate::secret::{Secret, compile, search};
+use crate::web_token::lacks_signature;
 
 /// What to call the secret, and its place. The last group that matches is the value.
 const PLACES: [(&str, &str); 3] = [
@@ -38,9 +41,11 @@ pub(crate) fn find(text: &str) -> Vec<Secret> {
     let find_in = |(kind, regex): &(&'static str, Regex)| {
         search(regex, text, |groups| {
             let at = groups.iter().flatten().last()?.range();
-            let value = &text[at.clone()];
+            let (value, after) = (&text[at.clone()], &text[at.end..]);
             (!is_code(value) && looks_random(value)).then(|| {
                 let is_harmless = is_harmless_value(value)
+                    || lacks_signature(value, after)
+                    || precedes_example_host(after)
                     || is_in_section(at.start)
                     || groups.name("keyword").is_some_and(|keyword| {
                         let before = &text.as_bytes()[..keyword.start()];

@@ -8,6 +8,11 @@ use regex::bytes::{Captures, Regex, RegexBuilder};
 /// is read.
 const REREAD_BYTES: usize = 256;
 
+/// A pattern for the hosts that RFC 2606 keeps for examples. `.test` and `localhost` are left out, since
+/// real services run there.
+pub(crate) const EXAMPLE_HOST: &str =
+    r"(?:[\w-]+\.){0,4}(?:example\.(?:com|net|org)|[\w-]+\.(?:example|invalid))";
+
 /// A piece of text that has the look of a secret.
 pub(crate) struct Secret {
     pub kind: &'static str,

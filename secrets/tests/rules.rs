@@ -141,11 +141,115 @@ fn placeholders_checksums_and_bookmarks_are_masked_but_not_reported() {
     }
 }
 
+/// Asserts that `harmless` is masked but not reported, and that its look-alike `real` is reported.
+#[track_caller]
+fn assert_told_apart(harmless: &str, real: &str) {
+    assert!(kinds(harmless).is_empty() && mask(harmless) != harmless, "{harmless}");
+    assert_eq!(kinds(real).len(), 1, "{real}");
+}
+
+fn named(value: &str) -> String {
+    format!("secret = \"{value}\"\n")
+}
+
+fn web_token(claims: &str, signature: &str) -> String {
+    let [header, claims] =
+        [r#"{"alg":"HS256"}"#, claims].map(|it| BASE64_URL_SAFE_NO_PAD.encode(it));
+    format!("{header}.{claims}.{signature}")
+}
+
+#[test]
+fn base64_of_a_description_is_no_secret_but_base64_of_a_password_is() {
+    for (description, password) in [
+        ("nothing real here", "lamp otter violin march".into()),
+        ("shop:42-login-token", format!("shop:{}-token", hex(12))),
+        ("my secret value\n", format!("my secret {}", random(8))),
+        ("test:password", "test:swordfish1".into()),
+        ("the second token", "token x7#Lq!2Z$r9".into()),
+    ] {
+        let [harmless, real] =
+            [description, &password].map(|it| named(&BASE64_STANDARD.encode(it)));
+        assert_told_apart(&harmless, &real);
+    }
+}
+
+#[test]
+fn a_value_that_spells_secret_is_none_unless_more_follows() {
+    let words = ["t3st", "S3cr3t", "p4$$w0rd"].join("_");
+    assert_told_apart(&named(&words), &named(&format!("{words}{}", random(12))));
+    assert_told_apart(&pem(&"s3cr3tk3y".repeat(7)), &pem(&format!("s3cr3tk3y{}", random(55))));
+}
+
+#[test]
+fn a_web_token_that_is_a_sample_or_long_expired_is_no_secret() {
+    for (harmless, real) in [
+        (r#"{"sub":"1234567890"}"#, r#"{"sub":"12345678901"}"#),
+        (r#"{"iss":"https://id.example.com/"}"#, r#"{"iss":"https://example.com.shop.test/"}"#),
+        (r#"{"iss":"example.org"}"#, r#"{"iss":"shop","email":"ada@example.org"}"#),
+        (r#"{"exp":1735689599}"#, r#"{"exp":1735689600}"#),
+        (r#"{"exp": 1500000000.5}"#, r#"{"exp":1500000000000}"#),
+        (r#"{"u":7,"exp":1500000000}"#, r#"{"u":7,"exp":0}"#),
+        (r#"{"iat":1,"exp":1500000000}"#, r#"{"trial":{"exp":1500000000},"exp":4000000000}"#),
+    ] {
+        let [harmless, real] = [harmless, real].map(|claims| web_token(claims, &random(43)));
+        assert_told_apart(&harmless, &real);
+        assert_told_apart(&named(&harmless), &named(&real));
+    }
+}
+
+#[test]
+fn a_web_token_with_no_signature_is_no_secret_unless_it_goes_on() {
+    let unsigned = named(&web_token(r#"{"sub":"ada"}"#, ""));
+    assert_told_apart(&unsigned, &format!("{unsigned}  + \"{}\"", random(43)));
+    // An encrypted token has five parts, of which the second may be empty.
+    assert_told_apart(&unsigned, &named(&web_token("", &[16, 40, 22].map(random).join("."))));
+}
+
+#[test]
+fn a_password_for_an_example_host_is_no_secret() {
+    let url = |host| format!("postgres://app:{}@{host}/shop", random(16));
+    assert_told_apart(&url("db.example.com:5432"), &url("example.com.shop.test"));
+    assert_told_apart(&url("example.org"), &url("myexample.org"));
+    assert_told_apart(&url("db.invalid"), &url("localhost"));
+    assert_told_apart(&url("db.example"), &format!("https://a:ghp_{}@example.com", random(36)));
+}
+
+#[test]
+fn a_hash_after_a_name_is_no_secret() {
+    let line = |value| format!("htpasswd: \"ada:{value}{}\"", random(53));
+    assert_told_apart(&line("$2y$05$"), &line(""));
+}
+
+#[test]
+fn an_rsa_key_that_ends_within_its_modulus_is_no_secret() {
+    for start in ["MIIEpAIBAAKCAQEA", "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"] {
+        let key = |length| pem(&format!("{start}{}", random(length)));
+        assert_told_apart(&key(64), &key(1600));
+        // A whole Ed25519 key is as short.
+        assert_told_apart(&key(32), &pem(&format!("MC4CAQAwBQYDK2VwBCIEI{}", random(43))));
+    }
+}
+
+#[test]
+fn a_declared_example_holds_no_secret_but_a_token_or_key() {
+    let (value, token) = (random(24), format!("ghp_{}", random(36)));
+    let module = |value: &str| format!("\nRETURN = r\"\"\"\nsample:\n  token: {value}\n\"\"\"\n");
+    assert_told_apart(&module(&value), &module(&token));
+    assert_told_apart(&module(&value), &module(&pem(&random(64))));
+
+    let yaml = |value: &str| format!("login:\n  example:\n    id: 7\n\n    token: {value}\n");
+    let api = |value: &str| format!("openapi: 3.1.0\n{}", yaml(value));
+    assert_told_apart(&api(&value), &api(&token));
+    assert_told_apart(&api(&value), &yaml(&value));
+    assert_told_apart(&api(&value), &format!("{}  token: {value}\n", api("none")));
+}
+
 #[test]
 fn text_that_keeps_starting_a_secret_is_scanned_in_linear_time() {
     let header = format!("-----BEGIN PRIVATE {}-----", "KEY");
-    for piece in ["eyJ-", "sk-ant-", "Ask-ant-", "token=", "token1", "://a:", "EAAB", "7", &header]
-    {
+    let (unsigned, url) = (named(&web_token("{}", "")), format!("://a:{}@a.", random(16)));
+    let pieces = ["eyJ-", "sk-ant-", "Ask-ant-", "token=", "token1", "://a:", "EAAB", "7"];
+    for piece in pieces.into_iter().chain([&*header, &unsigned, &url]) {
         let (text, start) = (format!("- {}", piece.repeat(500_000 / piece.len())), Instant::now());
         kinds(&text);
         // Reading on to the end from each piece would take minutes.
