@@ -5,6 +5,7 @@ pub(crate) mod loan;
 mod placing;
 mod python;
 mod renewal;
+mod versions;
 
 use std::ffi::OsString;
 use std::os::unix::fs::{DirBuilderExt, symlink};
@@ -25,8 +26,6 @@ const CACHES: [(&str, &str); 6] = [
     ("npm_config_cache", "npm"),
     ("YARN_GLOBAL_FOLDER", "yarn-global"),
 ];
-/// The account's files that choose a tool's version, and hold nothing else.
-const VERSION_FILES: [&str; 1] = [".tool-versions"];
 
 pub struct Home {
     path: PathBuf,
@@ -53,9 +52,8 @@ impl Home {
         for (file, text) in &mirrors.files {
             home.write(file, text.as_bytes())?;
         }
-        for file in VERSION_FILES {
-            let text = account.in_home(file).and_then(|file| fs::read(file).ok());
-            text.map_or(Ok(()), |text| home.write(file, &text))?;
+        for (file, text) in versions::files(account) {
+            home.write(file, text.as_bytes())?;
         }
         mirrors.variables.iter().for_each(|(name, value)| home.set(name, value));
         home.set("HOME", home.path.clone());

@@ -157,3 +157,17 @@ fn without_landlock_a_worker_and_dev_name_the_other_choices_and_the_demo_passes(
     }
     without_landlock(gateraft(&cluster.path("")).arg("demo")).ok();
 }
+
+#[test]
+fn git_trusts_the_authorities_that_the_account_does_without_a_flag() {
+    let mut cluster = Cluster::start(1);
+    cluster.sandbox = None;
+    let settings = "[http \"https://forge.test\"]\nsslCAInfo = ~/company.pem\nsslKey = ~/own.key\n";
+    cluster.write(&[("settings", settings), ("company.pem", "dummy"), ("own.key", "dummy")]);
+    cluster.spawn_worker("w1", &[], &[("GIT_CONFIG_GLOBAL", cluster.path("settings").as_os_str())]);
+    let check = r#"cat "$(git config --type=path --get-urlmatch http.sslCAInfo https://forge.test/a)" &&
+        ! cat "$TEST_FOLDER/own.key""#;
+    cluster.apply_check("", &format!("run = '''{check}'''"));
+
+    assert_eq!(verdicts(&cluster.approves("t1", &[("a", "")])), ["qa approved"]);
+}

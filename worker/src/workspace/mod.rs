@@ -119,8 +119,9 @@ impl LocalWorkspace {
             remove_folder(&folder);
             std::fs::create_dir(&folder)?;
             let sandbox = host.sandbox.as_ref().context("the worker has no sandbox")?;
-            let confinement = sandbox.confinement(&folder, &cache, &remote)?;
-            confinement.home.write(git_settings::FILE, git_settings.as_bytes())?;
+            let mut confinement = sandbox.confinement(&folder, &cache, &remote)?;
+            git_settings.authorities.iter().for_each(|path| confinement.reach.allow_read(path));
+            confinement.home.write(git_settings::FILE, git_settings.text.as_bytes())?;
             Ok(confinement)
         };
         tokio::task::spawn_blocking(make).await?

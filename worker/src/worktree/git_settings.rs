@@ -1,5 +1,7 @@
 //! The global git config of a confined command, which may not read the account's.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 
 use crate::git::clone::ProjectClone;
@@ -8,26 +10,44 @@ use crate::process::environment::password_forms;
 
 /// Its name in the command's home.
 pub(crate) const FILE: &str = ".gitconfig";
-/// The account's settings that a command gets: its name, its filters, and its proxy and mirrors.
-const KEPT: &str = r"^(user\.(name|email)|init\.defaultbranch|filter\..*|http\.(proxy|sslverify)|url\.https?://[^@]*\.insteadof)$";
+/// The account's settings that a command gets: its name, its filters, its proxy and mirrors, and the
+/// certificate authorities that it trusts.
+const KEPT: &str = concat!(
+    r"^(user\.(name|email)|init\.defaultbranch|filter\..*|http\.(proxy|sslverify)",
+    r"|http\.([^@]*\.)?sslca(info|path)|url\.https?://[^@]*\.insteadof)$"
+);
 
-pub(crate) async fn for_confined_commands(clone: &ProjectClone) -> Result<String> {
+pub(crate) struct GitSettings {
+    pub text: String,
+    /// The files and folders of authorities that the text names.
+    pub authorities: Vec<PathBuf>,
+}
+
+pub(crate) async fn for_confined_commands(clone: &ProjectClone) -> Result<GitSettings> {
     let config = Git::as_account(&clone.path, &[], "config").args(["-z", "--get-regexp", KEPT]);
     let quoted = |text: &str| {
         format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
     };
-    let mut text = String::new();
+    let (mut text, mut authorities) = (String::new(), Vec::new());
     for record in records(&config.yes_or_no().await?.1) {
         let record = String::from_utf8_lossy(&record);
         let (key, value) = record.split_once('\n').unwrap_or((&record, "true"));
         let Some((section, name)) = key.rsplit_once('.') else { continue };
+        let mut value = value.to_owned();
+        if section.starts_with("http") && name.starts_with("sslca") {
+            // A command has another home.
+            let path =
+                Git::as_account(&clone.path, &[], "config").args(["--type=path", "--get", key]);
+            value = path.text().await?;
+            authorities.extend(Some(PathBuf::from(&value)).filter(|path| path.is_absolute()));
+        }
         let section = match section.split_once('.') {
             Some((section, part)) => format!("{section} {}", quoted(part)),
             None => section.into(),
         };
-        text += &format!("[{section}]\n\t{name} = {}\n", quoted(value));
+        text += &format!("[{section}]\n\t{name} = {}\n", quoted(&value));
     }
-    Ok(text)
+    Ok(GitSettings { text, authorities })
 }
 
 /// The password in the address of the account's proxy for git, which commands get with that address.
