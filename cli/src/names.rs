@@ -1,8 +1,8 @@
 //! Names for projects and tasks.
 
 /// A name that is safe in a git ref, made from any text. It is `otherwise` if nothing of the text
-/// is left.
+/// is left. It holds nothing of a secret, since refs are pushed.
 pub fn name_from(text: &str, otherwise: &str) -> String {
-    let slug: String = slug::slugify(text).chars().take(40).collect();
+    let slug: String = slug::slugify(gateraft_secrets::mask(text)).chars().take(40).collect();
     Some(slug.trim_end_matches('-')).filter(|slug| !slug.is_empty()).unwrap_or(otherwise).into()
 }

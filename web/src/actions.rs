@@ -56,7 +56,9 @@ pub(crate) async fn submit(
     Form(form): Form<SubmitForm>,
 ) -> ActionResult {
     let from_title = || {
-        let start: String = slug::slugify(&form.title).chars().take(LONGEST_ID).collect();
+        // The id goes into refs, which are pushed.
+        let title = gateraft_secrets::mask(&form.title);
+        let start: String = slug::slugify(title).chars().take(LONGEST_ID).collect();
         start.trim_end_matches('-').into()
     };
     let name = TaskRef { project, id: non_empty(&form.id).unwrap_or_else(from_title) };

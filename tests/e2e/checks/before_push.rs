@@ -73,6 +73,16 @@ fn work_that_was_not_pushed_outlasts_a_restart_until_it_is_mended_or_two_weeks_o
 }
 
 #[test]
+fn an_id_that_is_made_from_a_title_has_nothing_of_its_secret() {
+    let cluster = Cluster::small();
+    cluster.apply_check("agent.run = 'touch a'", SECRETS);
+
+    let task = cluster.json(&["task", "submit", "shop", "--title", &format!("Use {}", token())]);
+
+    assert!(text(&task["id"]).starts_with("use-secret-"), "{task:#}");
+}
+
+#[test]
 fn a_value_that_the_worker_passed_is_refused_in_any_shape_and_without_a_secret_check() {
     let mut cluster = Cluster::start(1);
     let variables = [("DEPLOY", "correct horse battery".as_ref()), ("TEAM", "logistics".as_ref())];
