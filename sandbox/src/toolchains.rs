@@ -47,7 +47,7 @@ pub fn allow_toolchains(reach: &mut Reach, account: &Account) {
     let home = account.home().and_then(|home| home.canonicalize().ok());
     let mut search = Search { system: reach.clone(), reach, home, seen: BTreeSet::new() };
     for root in MANAGERS.iter().filter_map(|(variable, usual)| account.path_or(variable, usual)) {
-        search.allow_parts(&root, MANAGER_PARTS);
+        search.version_manager(&root);
     }
     let installations = INSTALLATIONS.iter().filter_map(|variable| account.path(variable));
     let programs = installations.map(|root| root.join("bin")).chain(pythons_of_uv(account));
@@ -75,6 +75,16 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// Opens a version manager's folder, with the versions that are linked into it from elsewhere.
+    fn version_manager(&mut self, root: &Path) {
+        self.allow_parts(root, MANAGER_PARTS);
+        let of_tools = entries(&root.join("installs"));
+        let lists = ["toolchains", "versions"].map(|it| root.join(it)).into_iter().chain(of_tools);
+        for version in lists.flat_map(|list| entries(&list)).filter(|it| it.is_symlink()) {
+            self.installation_around(&version.join("bin"));
+        }
+    }
+
     /// Opens a folder of programs, with what each of them leads to.
     fn program_folder(&mut self, folder: &Path) {
         let Some(folder) = self.reach.follow(folder) else { return };
@@ -90,7 +100,7 @@ impl Search<'_> {
             self.installation_around(&folder);
             // A version manager outside the home folder may be named by nothing but its shims.
             let manager = folder.parent().filter(|_| name_of(&folder) == "shims");
-            manager.inspect(|root| self.allow_parts(root, MANAGER_PARTS));
+            manager.inspect(|root| self.version_manager(root));
         }
         let is_outside = |search: &Self, link: &Path| {
             link.canonicalize().is_ok_and(|real| !search.system.can_read(&real))
@@ -203,6 +213,7 @@ mod tests {
             .pyenv/versions/3.12/lib/os.py .nvm/versions/node/v22/include/node/node.h \
             .nvm/versions/node/v22/bin/node .local/share/pipx/venvs/aider/pyvenv.cfg \
             .local/share/pipx/venvs/aider/bin/aider .local/share/agent/versions/2.1 \
+            built/bin/node built/lib/libnode.so \
             shared/shims/ruby shared/versions/3/ruby python/bin/python3 python/lib/os.py shop/bin/tool shop/.venv/pyvenv.cfg \
             shop/.venv/bin/pytest shop/node_modules/.bin/jest shop/node_modules/jest/index.js";
         let closed = ".ssh/key lib/notes .cargo/credentials.toml .local/share/keyrings/login \
@@ -222,6 +233,8 @@ mod tests {
         ] {
             symlink(target, home.join(".local/bin").join(link)).unwrap();
         }
+        fs::create_dir_all(home.join(".local/share/mise/installs/node")).unwrap();
+        symlink(home.join("built"), home.join(".local/share/mise/installs/node/24")).unwrap();
         let on_path = ". bin .local/bin .cargo/bin .nvm/versions/node/v22/bin shop shop/bin \
             shop/.venv/bin shop/node_modules/.bin shared/shims";
         let path = std::env::join_paths(on_path.split(' ').map(|it| home.join(it))).unwrap();
