@@ -166,7 +166,7 @@ fn project<'a>(folder: Folder<'a>, manifest: &Value, members: &[Value]) -> Proje
     }
     let has_tests = members.iter().chain([manifest]).any(|it| has(it, "test") && !has_no_test(it));
     let summary = match (has_tests, members.is_empty()) {
-        (false, _) => format!("{program}'s build and a syntax check, as it found no tests"),
+        (false, _) => format!("{program}'s build and a syntax check (it found no tests)"),
         (true, true) => format!("`{program} test`"),
         (true, false) => format!("`{program} test` in each package"),
     };

@@ -91,7 +91,7 @@ fn project<'a>(package: &Package<'a>, all: &[&Package<'a>]) -> Project<'a> {
         folder,
         summary: match has_tests {
             true => format!("`{runner}` in a new virtual environment"),
-            false => "a syntax check of Python, as it found no tests".into(),
+            false => "a syntax check of Python (it found no tests)".into(),
         },
         setup: None,
         checks: vec![("python", script(&version, folder, &lines))],
