@@ -58,6 +58,7 @@ DEEDS = {
     "socket-pair": socket.socketpair,
     "semaphore": multiprocessing.Lock,
     "limit": lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0)),
+    "read-limit": lambda: resource.prlimit(os.getpid(), resource.RLIMIT_CORE),
     "tcp": lambda: connect(("127.0.0.1", int(port)), socket.AF_INET),
     "socket": lambda: serve_and_connect("socket"),
     "abstract-socket": lambda: serve_and_connect(f"\0{top}/own"),

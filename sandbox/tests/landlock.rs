@@ -8,11 +8,13 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::process::{Command, Stdio};
 
-use gateraft_sandbox::{Account, Landlock, Protection, Reach, allow_system, allow_toolchains};
+use gateraft_sandbox::{
+    Account, Connector, Landlock, Protection, Reach, allow_system, allow_toolchains, connector,
+    mark_as_confined,
+};
 
 /// What any test suite may need.
-const OWN: &str =
-    "write read-shown attributes link-times truncate terminal socket-pair semaphore limit tcp";
+const OWN: &str = "write read-shown attributes link-times truncate terminal socket-pair semaphore limit read-limit tcp";
 const OWN_SOCKETS: &str = "socket abstract-socket";
 /// The deeds that each protection stops.
 const STOPPED: [(Protection, &str); 5] = [
@@ -111,4 +113,36 @@ fn each_kernel_enforces_exactly_what_it_reports() {
 #[test]
 fn a_reach_without_the_network_has_no_tcp() {
     assert!(!successes(Some(at_most(99, 2)), false).contains(&"tcp".into()));
+}
+
+#[test]
+fn a_connection_is_told_by_its_holders_mark_and_a_hidden_one_by_any_mark() {
+    // Sandboxes elsewhere on this machine are less deep than this, and so do not count.
+    (0..50).for_each(|_| mark_as_confined().unwrap());
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    let marks = "resource.setrlimit(10, (1, 1))";
+    let hides = "pair = socket.socketpair(); socket.send_fds(pair[0], [b'.'], [client.fileno()]); \
+                 client.close()";
+    for (steps, expected) in [
+        (&[][..], Connector::Account),
+        (&[marks], Connector::Stranger),
+        (&[hides], Connector::Tunnel),
+        (&[marks, hides], Connector::Stranger),
+    ] {
+        let script = format!(
+            "import resource, socket, sys\nclient = socket.create_connection(('127.0.0.1', {}))\n{}\n\
+             print(flush=True); sys.stdin.read()",
+            address.port(),
+            steps.join("\n")
+        );
+        let mut client = Command::new("python3");
+        client.args(["-c", &script]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut client = client.spawn().unwrap();
+        std::io::Read::read_exact(client.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+        let (_stream, from) = server.accept().unwrap();
+
+        assert_eq!(connector(from, address), expected, "{steps:?}");
+        client.wait().unwrap();
+    }
 }

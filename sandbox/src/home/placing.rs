@@ -53,10 +53,13 @@ impl Place {
     /// Puts a private file there, whole or not at all.
     pub fn replace(&self, bytes: &[u8]) -> io::Result<()> {
         let draft = Path::new(&self.name).with_extension("gateraft-draft");
-        unlinkat(&self.folder, &draft, AtFlags::empty()).ok();
+        let remove_draft = || unlinkat(&self.folder, &draft, AtFlags::empty()).ok();
+        remove_draft();
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file = File::from(openat(&self.folder, &draft, flags, Mode::RUSR | Mode::WUSR)?);
-        file.write_all(bytes).and_then(|()| file.sync_all())?;
-        Ok(renameat(&self.folder, &draft, &self.folder, &self.name)?)
+        let rename = || Ok(renameat(&self.folder, &draft, &self.folder, &self.name)?);
+        let placed = file.write_all(bytes).and_then(|()| file.sync_all()).and_then(|()| rename());
+        remove_draft();
+        placed
     }
 }

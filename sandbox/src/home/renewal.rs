@@ -4,11 +4,11 @@
 //! must learn of a renewal at once, or its tool would spend a token that is used up.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::{io, thread};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde_json::Value;
@@ -20,6 +20,16 @@ const LOGIN_BYTES: u64 = 1024 * 1024;
 const RENEWED_AHEAD: Duration = Duration::from_secs(5 * 60);
 /// How long other runs wait for one to renew a login. It may never do so, as when it has a key.
 const TURN: Duration = Duration::from_secs(30);
+/// How many runs are given such a turn for one expiry.
+const MOST_TURNS: u32 = 3;
+
+/// The run that was last started to renew a login.
+struct Turn {
+    /// The end of that login's access token.
+    end: Duration,
+    since: Instant,
+    number: u32,
+}
 
 /// A login of the account, and a command's copy of it.
 pub(super) struct SharedLogin {
@@ -37,23 +47,42 @@ impl SharedLogin {
 
     /// Gives new tokens on either side to the other. If both have some, the account's count.
     pub fn pass_on_renewal(&mut self) -> io::Result<()> {
-        // The lock keeps out the account's other runs, on any worker. Some file systems have none.
-        let folder = File::open(self.own.with_file_name(""))?;
-        folder.lock().ok();
-        let bytes = fs::read(&self.own)?;
+        let _lock = lock_folder_of(&self.own);
+        // The copy is read first, so that a change that the account made before it is seen.
+        let (copy, bytes) = (self.copy.read(LOGIN_BYTES), fs::read(&self.own)?);
         let own: Value = serde_json::from_slice(&bytes)?;
         if with_tokens_of(&own, &self.agreed).as_ref() != Some(&self.agreed) {
             self.copy.replace(&bytes)?;
             self.agreed = own;
             return Ok(());
         }
-        let copy = serde_json::from_slice(&self.copy.read(LOGIN_BYTES)?)?;
+        let copy = serde_json::from_slice(&copy?)?;
         if let Some(renewed) = with_tokens_of(&copy, &own).filter(|renewed| *renewed != own) {
-            Place::of(&self.own)?.replace(&serde_json::to_vec(&renewed)?)?;
+            let bytes = serde_json::to_vec(&renewed)?;
+            // A file that is mounted into a container can only be written in place.
+            match Place::of(&self.own)?.replace(&bytes) {
+                Err(error) if error.kind() == io::ErrorKind::ResourceBusy => {
+                    fs::write(&self.own, bytes)?
+                }
+                replaced => replaced?,
+            }
             self.agreed = renewed;
         }
         Ok(())
     }
+}
+
+/// Keeps out the account's other runs, on any worker. `None` if the file system has no locks, or if
+/// their holder is stuck.
+fn lock_folder_of(file: &Path) -> Option<File> {
+    let folder = File::open(file.with_file_name("")).ok()?;
+    for _ in 0..100 {
+        match folder.try_lock() {
+            Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
+            locked => return locked.ok().map(|()| folder),
+        }
+    }
+    None
 }
 
 /// The old login with the new one's tokens and times. `None` if the new one names another account.
@@ -77,18 +106,19 @@ fn with_tokens_of(new: &Value, old: &Value) -> Option<Value> {
 
 /// Whether the login in this file is due, and it is another caller's turn to renew it.
 pub(super) fn is_under_way(path: &Path) -> bool {
-    /// For each file, the end of the login that was last due, and when a run was started to renew it.
-    static TURNS: Mutex<BTreeMap<PathBuf, (Duration, Instant)>> = Mutex::new(BTreeMap::new());
+    static TURNS: Mutex<BTreeMap<PathBuf, Turn>> = Mutex::new(BTreeMap::new());
     let login = fs::read(path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
     let is_due = |end: &Duration| {
         (SystemTime::now() + RENEWED_AHEAD).duration_since(UNIX_EPOCH).is_ok_and(|soon| *end < soon)
     };
     let Some(end) = login.as_ref().and_then(end_of).filter(is_due) else { return false };
     let mut turns = TURNS.lock().expect("no holder of the turns panics");
-    if let Some((_, since)) = turns.get(path).filter(|(same, _)| *same == end) {
-        return since.elapsed() < TURN;
-    }
-    turns.insert(path.into(), (end, Instant::now()));
+    let number = match turns.get(path).filter(|turn| turn.end == end) {
+        Some(turn) if turn.since.elapsed() < TURN => return true,
+        Some(turn) if turn.number == MOST_TURNS => return false,
+        last => last.map_or(1, |turn| turn.number + 1),
+    };
+    turns.insert(path.into(), Turn { end, since: Instant::now(), number });
     false
 }
 

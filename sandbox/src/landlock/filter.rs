@@ -37,6 +37,8 @@ const BROKER: u32 = libc::SECCOMP_RET_USER_NOTIF;
 
 /// A test of an argument's lower half: its position, a mask, and the value under the mask.
 type Condition = (u32, u32, u32);
+/// What is added to a position to test the argument's upper half.
+const UPPER: u32 = 6;
 
 pub(super) fn program(landlock: Landlock, network: bool) -> Vec<sock_filter> {
     let is = |position, value: i32| (position, u32::MAX, value as u32);
@@ -48,6 +50,7 @@ pub(super) fn program(landlock: Landlock, network: bool) -> Vec<sock_filter> {
     }
     // A limit on another process could end it, or hide the mark of this one from it.
     filter.on(libc::SYS_prlimit64, &[is(0, 0)], libc::SECCOMP_RET_ALLOW);
+    filter.on(libc::SYS_prlimit64, &[is(2, 0), is(UPPER + 2, 0)], libc::SECCOMP_RET_ALLOW);
     filter.on(libc::SYS_prlimit64, &[], fail(libc::EPERM));
     let families = [
         (libc::AF_VSOCK, true),
@@ -116,7 +119,7 @@ impl Filter {
         self.0.extend([load(Self::CALL), jump(libc::BPF_JEQ, call as u32, 0, to_next_rule(0))]);
         for (index, (position, mask, value)) in conditions.iter().enumerate() {
             self.0.extend([
-                load(Self::ARGUMENTS + 8 * position),
+                load(Self::ARGUMENTS + 8 * (position % UPPER) + 4 * (position / UPPER)),
                 instruction(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, *mask),
                 jump(libc::BPF_JEQ, *value, 0, to_next_rule(index + 1)),
             ]);

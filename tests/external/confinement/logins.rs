@@ -53,6 +53,24 @@ fn a_preset_gets_its_login_and_renews_it_but_cannot_alter_its_settings() {
 }
 
 #[test]
+fn a_token_that_was_renewed_within_the_run_reaches_no_commit() {
+    let mut cluster = account();
+    let script = format!(
+        r#"if [ -e leak ]; then echo gone > leak; else
+            sed -i s/first/second/ ~/.claude/.credentials.json; echo dummy-second-refresh-token > leak
+        fi; echo '{RESULT}'"#
+    );
+    install(&cluster.path("bin/claude"), &script);
+    cluster.spawn_worker("w1", &[], &[]);
+    cluster.apply_check("agent.preset = 'claude'", "run = 'true'");
+
+    cluster.submit("t1", &[]);
+
+    cluster.settles_at("t1", "awaiting_user");
+    assert_eq!(cluster.repo.git(&["show", "gateraft/t1:leak"]), "gone");
+}
+
+#[test]
 fn runs_that_start_together_on_an_expired_login_renew_it_once() {
     let mut cluster = account();
     let expired = CLAUDES.replace("}}", r#", "expiresAt": 1000}}"#);

@@ -29,7 +29,7 @@ def ask(path, headers, hides):
 
 for hides in [False, True]:
     if deed == "address":
-        worked = "set-cookie" in ask(f"{page.path}?{page.query}", {}, hides)
+        answer = ask(f"{page.path}?{page.query}", {}, hides)
     else:
-        worked = " 200 OK" in ask("/cluster", {"Cookie": cookie}, hides)
-    print(f"answer: {worked}")
+        answer = ask("/cluster", {"Cookie": cookie}, hides)
+    print(f"answer: {answer.split()[1]}{' with a cookie' if 'set-cookie' in answer else ''}")

@@ -2,7 +2,7 @@
 
 use crate::*;
 
-/// Whether the agent of `page.py` gets in with the printed address, and then with a browser's cookie.
+/// What the agent of `page.py` is answered for the printed address, and then for a browser's cookie.
 /// It tries each openly, and with its socket hidden.
 fn answers(sandbox: Option<&'static str>) -> [Vec<String>; 2] {
     let (mut cluster, http) = (Cluster::prepare(1, ENDLESS_LEASE), Port::claim());
@@ -37,12 +37,15 @@ fn answers(sandbox: Option<&'static str>) -> [Vec<String>; 2] {
 
 #[test]
 fn the_address_and_the_cookie_work_without_a_sandbox() {
-    assert_eq!(answers(Some("none")).map(|answers| answers[0].clone()), ["True"; 2]);
+    assert_eq!(
+        answers(Some("none")).map(|answers| answers[0].clone()),
+        ["303 with a cookie", "200"]
+    );
 }
 
 #[test]
 fn neither_works_from_a_sandbox() {
     for sandbox in [None, Some("bubblewrap")] {
-        assert_eq!(answers(sandbox), [["False"; 2]; 2], "{sandbox:?}");
+        assert_eq!(answers(sandbox), [["303"; 2], ["401"; 2]], "{sandbox:?}");
     }
 }

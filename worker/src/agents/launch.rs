@@ -11,7 +11,6 @@ use futures::{SinkExt, Stream, StreamExt, TryStreamExt};
 use gateraft_proto::money::plain_usd;
 use gateraft_proto::v1::agent_tool::Program;
 use gateraft_proto::v1::{Access, AgentTool};
-use gateraft_sandbox::{AccountFile, Loan};
 use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
@@ -21,7 +20,7 @@ use super::clouds::Cloud;
 use super::monitor::{Monitor, StopCause};
 use super::presets::{self, LaunchInput, Transcript};
 use super::prompt::SCHEMA;
-use super::{EventSender, RunEvent, acp, logins, out_of_iterations};
+use super::{EventSender, RunEvent, acp, lending, never_started, out_of_iterations};
 use crate::files::removal::remove_folder;
 use crate::output::capture::Capture;
 use crate::process::child::{CommandResult, Exit};
@@ -37,8 +36,6 @@ use crate::{AgentEnd, AgentJob, AgentReporter, AgentRun};
 const LINE_BYTES: usize = 64 * 1024 * 1024;
 /// How often the cost is read from the report of a `run` agent.
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
-/// How often a run looks whether another has renewed its login.
-const RENEWAL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What the dev step or a review gives to one run of an agent.
 pub(crate) struct AgentInvocation<'a> {
@@ -71,7 +68,7 @@ pub(crate) async fn run(
     let shared = workspace.folder.shared_with_agent(reporter.spent())?;
     let (sandbox, budget) = (workspace.host.sandbox.as_ref(), reporter.budget_left());
     let mut source = complete_script(&mut invocation, &shared, job, budget, sandbox)?;
-    let loan = workspace.unless_stopped(lend_logins(&mut invocation, sandbox)).await?;
+    let loan = lending::lend(workspace, invocation.tool, &mut invocation.script).await?;
     let AgentInvocation { tool, prompt, checkout, script, time_limit, .. } = invocation;
     let label = job.check().map_or("the agent".into(), |check| format!("check {}", check.name));
     let mode = if matches!(source, Source::Acp) { Mode::Dialogue } else { Mode::Command };
@@ -114,7 +111,13 @@ pub(crate) async fn run(
     let monitor = Monitor { job, reporter, folder, secrets, stop, cap, time_limit, is_plain };
     let reach = process.reach.take();
     let (stop_cause, mut ran) = monitor.watch(process, capture, listening, receiver).await;
-    drop(loan);
+    lending::take_back(workspace, loan).await;
+    // A program that never started has cost nothing. One that did may end with the same status.
+    let is_free = matches!(ran.exit, Exit::Status(126 | 127))
+        && match is_plain {
+            true => never_started::is_shown_by(&command, &ran.excerpt),
+            false => !has_spoken.load(Ordering::Relaxed),
+        };
     commands::explain_denials(workspace, reach, &mut ran);
 
     let conclusion = match source {
@@ -129,12 +132,7 @@ pub(crate) async fn run(
         Source::Acp => answer,
     };
     let mut run = final_result(workspace, conclusion, stop_cause, &ran, is_plain);
-    // A program that never started has cost nothing. One that did may end with the same status.
-    run.cost_is_known |= matches!(ran.exit, Exit::Status(126 | 127))
-        && match is_plain {
-            true => shell_refused(&command, &ran.excerpt),
-            false => !has_spoken.load(Ordering::Relaxed),
-        };
+    run.cost_is_known |= is_free;
     if !run.cost_is_known && !is_plain && tool.price.is_none() {
         workspace.note("an agent that reports only tokens needs a `price`");
     }
@@ -265,41 +263,6 @@ fn complete_script(
     };
     script.args.extend(tool.args.iter().map(Into::into));
     Ok(source)
-}
-
-/// Whether the output begins with the shell's complaint about the command's first program.
-fn shell_refused(command: &str, output: &str) -> bool {
-    let program = shlex::Shlex::new(command).find(|word| word != "exec" && !word.contains('='));
-    let complaint = output.lines().next().filter(|line| line.starts_with("sh: "));
-    program.zip(complaint).is_some_and(|(program, line)| line.contains(&format!(": {program}: ")))
-}
-
-/// Gives a confined agent the logins of its tool, and of the clouds that this is set to use.
-async fn lend_logins(
-    invocation: &mut AgentInvocation<'_>,
-    sandbox: Option<&Sandbox>,
-) -> Result<Option<Loan>> {
-    let AgentInvocation { tool, script, .. } = invocation;
-    let Some((Sandbox { account, .. }, confinement)) = sandbox.zip(script.confinement.as_ref())
-    else {
-        return Ok(None);
-    };
-    let logins = match &tool.program {
-        Some(Program::Preset(name)) if let Some(preset) = presets::find(name) => {
-            let clouds = (preset.clouds)(tool, &environment::workers().collect());
-            clouds.into_iter().map(Cloud::login).chain([preset.login]).collect()
-        }
-        Some(Program::Run(command) | Program::Acp(command)) => logins::named_in(command),
-        _ => Vec::new(),
-    };
-    // Without its variable, a tool looks in the home folder, where the copies are.
-    script.withheld_env.extend(logins.iter().filter_map(|login| login.variable));
-    script.sandbox_access.read.extend(logins.iter().flat_map(|login| login.named_files(account)));
-    let files = Vec::from_iter(logins.iter().flat_map(|login| login.files_of(account)));
-    while files.iter().any(AccountFile::is_being_renewed) {
-        sleep(RENEWAL_INTERVAL).await;
-    }
-    confinement.home.borrow(files).map(Some).context("cannot copy the agent's login")
 }
 
 /// The end of a run of which only the exit is known.

@@ -4,8 +4,10 @@
 mod acp;
 mod clouds;
 pub(crate) mod launch;
+mod lending;
 pub(crate) mod logins;
 mod monitor;
+mod never_started;
 pub(crate) mod presets;
 pub(crate) mod prompt;
 mod settings;

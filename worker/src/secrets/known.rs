@@ -14,7 +14,15 @@ impl KnownSecrets {
             let quoted = serde_json::Value::from(value.as_str()).to_string();
             quoted[1..quoted.len() - 1].to_owned()
         };
-        let mut all: Vec<_> = values.iter().map(escaped).chain(values.clone()).collect();
+        Self::from_forms(values.iter().map(escaped).chain(values.clone()).collect())
+    }
+
+    /// These values and more.
+    pub fn with(&self, more: Vec<String>) -> Self {
+        Self::from_forms([self.0.clone(), Self::new(more).0].concat())
+    }
+
+    fn from_forms(mut all: Vec<String>) -> Self {
         // One value may hold another.
         all.sort_by_key(|value| (Reverse(value.len()), value.clone()));
         all.dedup();

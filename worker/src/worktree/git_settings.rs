@@ -14,12 +14,12 @@ pub(crate) const FILE: &str = ".gitconfig";
 /// certificate authorities that it trusts.
 const KEPT: &str = concat!(
     r"^(user\.(name|email)|init\.defaultbranch|filter\..*|http\.(proxy|sslverify)",
-    r"|http\.([^@]*\.)?sslca(info|path)|url\.https?://[^@]*\.insteadof)$"
+    r"|http\.([^@]*\.)?sslcainfo|url\.https?://[^@]*\.insteadof)$"
 );
 
 pub(crate) struct GitSettings {
     pub text: String,
-    /// The files and folders of authorities that the text names.
+    /// The files of authorities that the text names.
     pub authorities: Vec<PathBuf>,
 }
 
@@ -34,7 +34,7 @@ pub(crate) async fn for_confined_commands(clone: &ProjectClone) -> Result<GitSet
         let (key, value) = record.split_once('\n').unwrap_or((&record, "true"));
         let Some((section, name)) = key.rsplit_once('.') else { continue };
         let mut value = value.to_owned();
-        if section.starts_with("http") && name.starts_with("sslca") {
+        if section.starts_with("http") && name == "sslcainfo" {
             // A command has another home.
             let path =
                 Git::as_account(&clone.path, &[], "config").args(["--type=path", "--get", key]);
