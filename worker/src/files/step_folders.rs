@@ -19,9 +19,9 @@ use super::removal::remove_folder;
 
 const ELSEWHERE: &str = "/var/tmp";
 /// What tools look for above them, besides hidden files.
-const SETTINGS: &str = ".cargo .git Cargo.toml conftest.py go.mod go.work node_modules package.json \
-    pnpm-workspace.yaml pyproject.toml pytest.ini ruff.toml rust-toolchain rust-toolchain.toml \
-    rustfmt.toml setup.cfg tox.ini tsconfig.json uv.toml yarn.lock";
+const SETTINGS: &str = ".cargo .config .git Cargo.toml conftest.py go.mod go.work mise.toml \
+    node_modules package.json pnpm-workspace.yaml pyproject.toml pytest.ini ruff.toml rust-toolchain \
+    rust-toolchain.toml rustfmt.toml setup.cfg tox.ini tsconfig.json uv.toml yarn.lock";
 /// How the hidden files start that no tool looks for.
 const HARMLESS: [&str; 5] = [".autorelabel", ".bash", ".dockerenv", ".profile", ".updated"];
 /// The link in a moved folder that leads to its work folder.
@@ -159,6 +159,27 @@ fn remove_abandoned() {
         let is_abandoned = owner.is_symlink() && owner.try_exists().is_ok_and(|exists| !exists);
         if is_abandoned && let Ok(_lock) = lock(&entry.path()) {
             remove_folder(&entry.path());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_has_settings_if_a_tool_below_it_would_look_at_one_of_its_entries() {
+        for (file, expected) in [
+            (".config/mise/config.toml", true),
+            (".npmrc", true),
+            ("pyproject.toml", true),
+            (".bashrc", false),
+            (".local/share/notes", false),
+        ] {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join(file);
+            fs::create_dir_all(path.parent().unwrap()).and(fs::write(&path, "")).unwrap();
+            assert_eq!(has_settings(folder.path()), expected, "{file}");
         }
     }
 }
