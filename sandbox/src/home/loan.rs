@@ -130,9 +130,13 @@ mod tests {
         assert_eq!(after(Lent::Whole, |copy, _| fs::write(copy, &renewed)), LOGIN);
         let with_setting = renewed.replace("}}", r#","token_url":"elsewhere"},"mode":"key"}"#);
         assert_eq!(after(Lent::Renewable, |copy, _| fs::write(copy, with_setting)), renewed);
-        for other in
-            ["", "{}", &renewed.replace("ada", "eve"), &LOGIN.replace("}}", r#"}, "hooks": {}}"#)]
-        {
+        for other in [
+            "",
+            "{}",
+            &LOGIN.replace("old", ""),
+            &renewed.replace("ada", "eve"),
+            &LOGIN.replace("}}", r#"}, "hooks": {}}"#),
+        ] {
             assert_eq!(after(Lent::Renewable, |copy, _| fs::write(copy, other)), LOGIN);
         }
     }

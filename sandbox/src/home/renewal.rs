@@ -85,7 +85,8 @@ fn lock_folder_of(file: &Path) -> Option<File> {
     None
 }
 
-/// The old login with the new one's tokens and times. `None` if the new one names another account.
+/// The old login with the new one's tokens and times. `None` if the new one names another account,
+/// or has had a token erased, as a tool may do when its renewal is refused.
 fn with_tokens_of(new: &Value, old: &Value) -> Option<Value> {
     (old["account_id"] == new["account_id"]).then_some(())?;
     let mut login = old.clone();
@@ -95,6 +96,8 @@ fn with_tokens_of(new: &Value, old: &Value) -> Option<Value> {
             name.ends_with("token") || name.contains("expir") || name == "last_refresh";
         if value.is_object() {
             *value = with_tokens_of(new, value)?;
+        } else if is_renewed && *new == "" && *value != "" {
+            return None;
         } else if is_renewed
             && (value.is_string() && new.is_string() || value.is_number() && new.is_number())
         {
