@@ -8,15 +8,18 @@
 //!   stored in pieces small enough that no page grows that large.
 //! - sled skips what it cannot read, as if that had never been written. So each commit stores a
 //!   [`Checksums`] of all records, and its number goes to a file outside sled.
-//! - After one kind of failed write, `flush` waits for ever. So slow work is checked for that.
+//! - After one kind of failed write, `flush` waits for ever. So a thread looks for such a failure.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::fs::{self, File};
 use std::io;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -59,22 +62,49 @@ struct Folder {
     _lock: File,
 }
 
-/// sled's handle. Dropping it syncs the file, and sled panics if that fails.
-struct Database(Option<sled::Db>);
+/// sled's handle, and the thread that ends a `flush` which would wait for ever. That is no task,
+/// since a runtime that shuts down drops its tasks and then waits for the `flush`.
+struct Database {
+    db: Option<sled::Db>,
+    /// The thread ends when the sender is dropped.
+    watcher: Option<(mpsc::Sender<Infallible>, JoinHandle<()>)>,
+}
+
+impl Database {
+    fn new(db: sled::Db) -> io::Result<Self> {
+        let (context, (sender, dropped)) = (db.context.clone(), mpsc::channel());
+        let mut database = Self { db: Some(db), watcher: None };
+        let watch = move || {
+            while dropped.recv_timeout(LOOK_FOR_FAILURE_EVERY) == Err(RecvTimeoutError::Timeout) {
+                if context.global_error().is_err() {
+                    // This sees the failure, and wakes all who wait for the log.
+                    context.pagecache.log.make_stable(i64::MAX).ok();
+                }
+            }
+        };
+        let thread = thread::Builder::new().name("sled-watcher".into()).spawn(watch)?;
+        database.watcher = Some((sender, thread));
+        Ok(database)
+    }
+}
 
 impl Deref for Database {
     type Target = sled::Db;
 
     fn deref(&self) -> &sled::Db {
-        self.0.as_ref().expect("it is there until the drop")
+        self.db.as_ref().expect("it is there until the drop")
     }
 }
 
 impl Drop for Database {
     fn drop(&mut self) {
-        // The panic is ignored. Each commit has been synced already, and it would hide the error
-        // that led here.
-        catch_unwind(AssertUnwindSafe(|| drop(self.0.take()))).ok();
+        // The last handle to go syncs the file, and sled panics if that fails. The panic is ignored.
+        // Each commit has been synced already, and it would hide the error that led here.
+        catch_unwind(AssertUnwindSafe(|| drop(self.db.take()))).ok();
+        if let Some((sender, thread)) = self.watcher.take() {
+            drop(sender);
+            thread.join().ok();
+        }
     }
 }
 
@@ -150,23 +180,14 @@ impl SledDisk {
         .await
     }
 
-    /// Runs work on a thread that may block, and wakes it if it hangs in sled after a failed write.
+    /// Runs work on a thread that may block.
     async fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Folder) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let folder = self.0.clone();
-        let mut work = tokio::task::spawn_blocking(move || work(&folder));
-        loop {
-            if let Ok(done) = tokio::time::timeout(LOOK_FOR_FAILURE_EVERY, &mut work).await {
-                return done?.map_err(|error| in_folder(&self.0.path, error));
-            }
-            if self.0.db.context.global_error().is_err() {
-                // A second flush sees the failure, and wakes the first.
-                let folder = self.0.clone();
-                tokio::task::spawn_blocking(move || folder.db.flush());
-            }
-        }
+        let done = tokio::task::spawn_blocking(move || work(&folder)).await?;
+        done.map_err(|error| in_folder(&self.0.path, error))
     }
 }
 
@@ -218,7 +239,7 @@ impl Folder {
         sled_files::prepare(&log)?;
         let config =
             sled::Config::new().path(&log).flush_every_ms(None).cache_capacity(CACHE_BYTES);
-        let db = Database(Some(reading(|| config.open())?));
+        let db = Database::new(reading(|| config.open())?)?;
         make_private(path, &OWN_ENTRIES)?;
         let db_file = File::open(log.join("db"))?;
         // What a killed process wrote can be read now, but may not be durable yet. It is synced
