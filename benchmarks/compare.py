@@ -11,6 +11,7 @@ from pathlib import Path
 import chart
 import common
 import dbos_driver
+import draft_cost
 import etcd_driver
 import gate_overhead
 import temporal_driver
@@ -147,6 +148,14 @@ class Comparison:
         figure = "A real gate step on 5,000 files, ms"
         row(figure, spread(ours), f"`git worktree add`, `remove`: {spread(git)}", ratio(ours, git))
 
+    def drafts(self):
+        (folder := self.folder / "drafts").mkdir()
+        ours, git = zip(*draft_cost.times(self.gateraft, folder, 8), strict=True)
+        figure = "A draft on 5,000 files, ms of processor time"
+        row(figure, spread(ours), f"`git add`, `commit`, `push`: {spread(git)}", ratio(ours, git))
+        shares = [ms / 10 / draft_cost.SECONDS_BETWEEN_DRAFTS for ms in ours]
+        row("As a share of the run's time, %", spread(shares, 1))
+
     def soak(self):
         run = self.bench(f"{FULL_LOAD} --tasks=1000000 --duration=10m --retention=5s")
         figure = f"Elections; rescues, in {run['seconds']:.0f} s of full load"
@@ -162,7 +171,7 @@ class Comparison:
 
 
 def main():
-    parts = ["speed", "failover", "scale", "memory", "snapshots", "gate", "soak"]
+    parts = ["speed", "failover", "scale", "memory", "snapshots", "gate", "drafts", "soak"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gateraft", type=Path, required=True)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -17,6 +17,7 @@ pub const JUNIT_CHECK: &str = "check.junit";
 pub const SCAN_CHECK: &str = "check.scan";
 pub const REVIEW_CHECK: &str = "check.review";
 pub const SECRETS_BEFORE_PUSH: &str = "secrets_before_push";
+pub const DRAFTS: &str = "drafts";
 
 /// How the name starts that says which sandbox a worker has, as in `sandbox.landlock`.
 pub const SANDBOX: &str = "sandbox.";
@@ -24,7 +25,7 @@ pub const SANDBOX: &str = "sandbox.";
 pub const PROTECTS: &str = "protects.";
 
 /// All but those of sandboxes, presets and built-in checks.
-pub const FIXED: [&str; 14] = [
+pub const FIXED: [&str; 15] = [
     DEV_STEP,
     GATE_STEP,
     REBASE_STEP,
@@ -39,6 +40,7 @@ pub const FIXED: [&str; 14] = [
     SCAN_CHECK,
     REVIEW_CHECK,
     SECRETS_BEFORE_PUSH,
+    DRAFTS,
 ];
 
 pub fn preset(name: &str) -> String {

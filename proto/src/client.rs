@@ -184,6 +184,7 @@ impl Client {
             retry_task(RetryTaskRequest with request_id) -> RetryTaskResponse;
             retry_blocked_tasks(RetryBlockedTasksRequest with request_id) -> RetryBlockedTasksResponse;
             merge_task(MergeTaskRequest with request_id) -> MergeTaskResponse;
+            answer_task(AnswerTaskRequest with request_id) -> AnswerTaskResponse;
             request_changes(RequestChangesRequest with request_id) -> RequestChangesResponse;
             mark_task_done(MarkTaskDoneRequest with request_id) -> MarkTaskDoneResponse;
             get_task(GetTaskRequest) -> GetTaskResponse;
@@ -207,6 +208,7 @@ impl Client {
             record_failure(RecordFailureRequest) -> RecordFailureResponse;
             record_spend(RecordSpendRequest) -> RecordSpendResponse;
             ask_permission(AskPermissionRequest) -> AskPermissionResponse;
+            record_draft(RecordDraftRequest) -> RecordDraftResponse;
             record_rate_limit(RecordRateLimitRequest) -> RecordRateLimitResponse;
             end_wait(EndWaitRequest) -> EndWaitResponse;
             find_released_refs(FindReleasedRefsRequest) -> FindReleasedRefsResponse;

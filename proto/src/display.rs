@@ -7,7 +7,7 @@ pub fn tone(word: &str) -> &'static str {
         "blocked" | "failed" | "halted" | "problem" => "bad",
         "agent_crashed" | "conflict" | "denied" => "bad",
         "changes_requested" | "superseded" | "warning" => "warn",
-        "sent_back" | "rescued" | "suspended" => "warn",
+        "sent_back" | "rescued" | "suspended" | "question" => "warn",
         "working" | "running" | "publishing" | "merging" => "busy",
         _ if word.starts_with("awaiting_") => "busy",
         _ => "plain",

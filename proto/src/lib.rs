@@ -53,6 +53,7 @@ pub mod report_limits {
     pub const REASON_BYTES: usize = 8 * 1024;
     pub const SKIP_REASON_BYTES: usize = 512;
     pub const NOTE_BYTES: usize = 16 * 1024;
+    pub const SUMMARY_BYTES: usize = 4 * 1024;
     pub const REVIEWS: usize = 500;
     pub const READ_BYTES: usize = 256 * 1024;
 }

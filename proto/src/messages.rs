@@ -38,6 +38,47 @@ impl Observation {
     }
 }
 
+impl Block {
+    /// The agent's question, if that is what the task is blocked for.
+    pub fn question(&self) -> Option<&str> {
+        (self.origin == "question").then_some(&self.reason)
+    }
+}
+
+impl Task {
+    /// The question that the task waits to have answered, if it does.
+    pub fn question(&self) -> Option<&str> {
+        self.blocked.as_ref()?.question()
+    }
+
+    /// The attempts in which an agent gave the task a commit, oldest first.
+    pub fn revisions(&self) -> impl DoubleEndedIterator<Item = &Attempt> {
+        self.attempts.iter().filter(|attempt| attempt.is_dev() && attempt.commit.is_some())
+    }
+}
+
+impl Attempt {
+    /// Whether it is of a step that runs the dev agent.
+    pub fn is_dev(&self) -> bool {
+        matches!(&*self.step, "write" | "correct")
+    }
+
+    /// Which agent it is given to, in words.
+    pub fn writer(&self) -> &'static str {
+        if self.by_fallback { "the fallback agent" } else { "the agent" }
+    }
+}
+
+impl TaskDraft {
+    /// The ref that has it, unless only a worker does.
+    pub fn git_ref(&self) -> Option<&str> {
+        match self.place.as_ref()? {
+            task_draft::Place::GitRef(git_ref) => Some(git_ref),
+            task_draft::Place::Worker(_) => None,
+        }
+    }
+}
+
 impl PullRequestState {
     pub fn word(self) -> &'static str {
         match self {

@@ -60,6 +60,8 @@ pub struct Params {
     /// With this, the replicas and workers start with the old binary.
     pub upgrade: Option<UpgradePlan>,
     pub barrier_crash: Option<BarrierCrash>,
+    /// Whether the projects get an `[agent.fallback]` once the cluster can store one.
+    pub has_fallback: bool,
     pub has_webhook: bool,
     /// Whether an operator changes the members and the leader.
     pub has_operator: bool,
@@ -135,6 +137,7 @@ impl Params {
                 [0.05, 0.6],
             ][rng.random_range(0..5)],
             permission_rate: [0.0, 0.1, 0.4][rng.random_range(0..3)],
+            has_fallback: rng.random_bool(0.4),
             has_webhook: rng.random_bool(0.3),
             has_operator: rng.random_bool(0.25),
             tasks: rng.random_range(3..=7),

@@ -44,7 +44,12 @@ impl State {
             }
             Command::SignOff { worker } => self.sign_off(&worker),
             Command::PinRevision { task, revision } => self.pin_revision(&task, revision),
-            Command::RecordRevision { task, revision } => self.record_revision(&task, revision),
+            Command::RecordRevision { task, revision, summary } => {
+                self.record_revision(&task, revision, summary)
+            }
+            Command::RecordDraft { task, attempt_id, number, saved } => {
+                self.record_draft(&task, attempt_id, number, saved)
+            }
             Command::RecordGateVerdict { task, verdict } => {
                 self.record_gate_verdict(&task, verdict)
             }
@@ -78,6 +83,9 @@ impl State {
             }
             Command::Assign { task, worker } => self.assign(&task, worker),
             Command::EndDelay { task, failed } => self.end_delay(&task, failed),
+            Command::EndOutageWait { project, service, failed } => {
+                self.end_outage_wait(project, service, failed)
+            }
             Command::Rescue { attempt_id, cause, term } => {
                 self.rescue(attempt_id, cause, term, entry_term)
             }
@@ -103,12 +111,13 @@ impl State {
             ClientCommand::Submit { task, spec } => self.submit(task, spec),
             ClientCommand::Cancel { task } => self.cancel(&task),
             ClientCommand::Import { project, tasks } => self.import(&project, &tasks),
-            ClientCommand::Unblock { task, budget, max_gate_corrections, note } => {
-                self.unblock(&task, budget, max_gate_corrections, note)
+            ClientCommand::Unblock { task, budget, max_gate_corrections, note, fresh } => {
+                self.unblock(&task, budget, max_gate_corrections, note, fresh)
             }
             ClientCommand::Update { task, branch } => self.update(&task, branch),
             ClientCommand::MarkDone { task } => self.mark_done(&task),
-            ClientCommand::Retry { task } => self.retry(&task),
+            ClientCommand::Retry { task, fresh } => self.retry(&task, fresh),
+            ClientCommand::Answer { task, text } => self.answer(&task, text),
             ClientCommand::RetryBlocked { project } => self.retry_blocked(&project),
             ClientCommand::Merge { task, commit } => self.merge(&task, commit.as_deref()),
             ClientCommand::RequestChanges { task, comment } => self.request_changes(&task, comment),

@@ -58,6 +58,16 @@ pub struct AgentConfig {
     pub capabilities: Capabilities,
     /// The rest of the API's `Agent`.
     pub settings: ApiBytes,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<FallbackConfig>,
+}
+
+/// What the steps of a project's `[agent.fallback]` need of a worker. Its settings are among the
+/// agent's.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FallbackConfig {
+    pub labels: Labels,
+    pub capabilities: Capabilities,
 }
 
 /// One `[[gate]]` table of a project.

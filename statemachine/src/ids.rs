@@ -243,6 +243,15 @@ impl Timestamp {
     }
 }
 
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Later years do not fit the form, and a wrong clock on the leader can name one.
+        const END_OF_9999_MS: u64 = 253_402_300_799_000;
+        let since_1970 = std::time::Duration::from_millis(self.0.min(END_OF_9999_MS));
+        humantime::format_rfc3339_seconds(std::time::UNIX_EPOCH + since_1970).fmt(f)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -18,6 +18,17 @@ pub(crate) struct QueueKey {
     step: StepKind,
     /// The version of the tasks' config, or `None` if they will adopt the current one.
     config_version: Option<u64>,
+    /// For a dev step, what else decides where it can run.
+    dev: Option<DevKey>,
+}
+
+/// What tells dev steps apart in their needs.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct DevKey {
+    has_draft: bool,
+    /// The worker that holds the draft, and whether that is finished.
+    holder: Option<(WorkerName, bool)>,
+    is_last_correction: bool,
 }
 
 /// What a step needs apart from a worker.
@@ -195,7 +206,12 @@ fn queue_key_of(task: &Task) -> Option<QueueKey> {
         _ => Need::Nothing,
     };
     let config_version = (!task.adopts_when_claimed()).then_some(task.config_version);
-    Some(QueueKey { need, step: step.kind.clone(), config_version })
+    let dev = step.kind.is_dev().then(|| DevKey {
+        has_draft: task.draft().is_some(),
+        holder: task.held_draft().map(|held| (held.worker.clone(), held.draft.is_finished)),
+        is_last_correction: task.is_at_last_correction(),
+    });
+    Some(QueueKey { need, step: step.kind.clone(), config_version, dev })
 }
 
 /// Counts up or down, and removes a count that reaches zero.

@@ -91,6 +91,8 @@ impl State {
         let is_merging = task.step().is_some_and(|step| step.kind == StepKind::Merge);
         let may_land = is_merging || matches!(task.phase, Phase::Blocked(_)) && task.is_mergeable();
         ensure!(task.landing.is_none() || may_land, "it has moved on from a commit that may land");
+        let is_through = matches!(task.phase, Phase::AwaitingUser | Phase::Done);
+        ensure!(!is_through || task.draft().is_none(), "it is through its gates and has a draft");
         ensure!(task.held_refs().is_sorted(), "its refs are out of order");
         let is_on_github = self.config_of(task).github.is_some();
         ensure!(is_on_github || !task.is_watched(), "it has a pull request and no [github]");
@@ -131,8 +133,12 @@ impl State {
             ensure!(!(step.is_paid && task.budget_is_spent()), "it would overspend");
         }
         let config = self.config_of(task);
-        let is_paid = step.kind.is_dev() || config.has_reviewer(&step.kind);
-        ensure!(step.is_paid == is_paid, "the budgets do not know what its step costs");
+        // A running agent's work may become held, or cease to be.
+        let may_differ = step.kind.is_dev() && task.running().is_some();
+        ensure!(
+            may_differ || step.is_paid == self.is_paid(task, &step.kind),
+            "the budgets do not know what its step costs"
+        );
         match &step.kind {
             StepKind::Gate(name) => {
                 let position = config.gates.iter().position(|gate| gate.name == *name);

@@ -11,6 +11,7 @@ mod auth;
 mod cluster;
 mod command;
 mod config;
+mod draft;
 pub mod format;
 mod gate;
 mod ids;
@@ -20,12 +21,14 @@ mod journal;
 pub mod limits;
 mod merge;
 mod money;
+mod outage;
 mod project;
 mod pull_request;
 mod state;
 mod step;
 mod task;
 
+pub use agent::fallback::FallbackCause;
 pub use agent::{AgentEvent, AgentId, AgentOrigin, AgentStatus, Crashes, DevAgent};
 pub use auth::{AccessToken, Grant, Role};
 pub use cluster::abilities::{Abilities, Capabilities};
@@ -35,8 +38,10 @@ pub use command::invalid::Invalid;
 pub use command::rejection::{Counted, Rejection, Wanted};
 pub use command::{Command, Entry, Failure, Outcome, Reply, RescueCause};
 pub use config::{
-    AgentConfig, ApiBytes, Ceilings, GateConfig, GitHubConfig, ProjectConfig, StoredConfig,
+    AgentConfig, ApiBytes, Ceilings, FallbackConfig, GateConfig, GitHubConfig, ProjectConfig,
+    StoredConfig,
 };
+pub use draft::{Draft, HeldDraft, SavedWork};
 pub use format::upgrade::Feature;
 pub use gate::states::{Action, Correction, GateState, GateStep, RegistryEntry};
 pub use gate::verdict::{Decision, Finding, Severity, Skip, Verdict};
@@ -49,6 +54,7 @@ pub use journal::webhook::{Webhook, WebhookFormat, WebhookTarget};
 pub use journal::{ClusterEvent, ClusterEventId, ClusterEventKind, Journal, OperatorAction};
 pub use merge::{Base, MergeResult, QueuedMerge};
 pub use money::{Budget, Money};
+pub use outage::{Outage, OutageWait, Service};
 pub use project::Project;
 pub use pull_request::{
     ObservedPullRequest, PullRequest, PullRequestChange, PullRequestState, SubmittedPullRequest,

@@ -29,6 +29,10 @@ pub const NOTES_PER_TASK: usize = 20;
 pub const EVENTS_PER_TASK: usize = 2_000;
 pub const EVENTS_PER_PROJECT: usize = 200;
 pub const DAYS_OF_SPEND: usize = 8;
+/// The attempts of a dev step at whose refs the next one looks for finished work.
+pub const UNHEARD_ATTEMPTS: usize = 5;
+/// The expired tasks, over all projects, that are known to have landed.
+pub const LANDED_TASKS: usize = 250_000;
 /// The most events in the journal. The oldest is dropped even if it has not expired, or a webhook
 /// has yet to get it.
 pub const CLUSTER_EVENTS: usize = 100_000;
@@ -60,3 +64,11 @@ pub const LONGEST_RETRY_AFTER_MS: u64 = 2 * 60 * 60 * 1000;
 /// How many postponed attempts of a step are kept. Each later one replaces the one before, so that
 /// no outage uses up a task's attempts.
 pub const KEPT_POSTPONEMENTS: u32 = 12;
+/// The first and the longest wait for a remote that is away. The wait doubles each time.
+pub const REMOTE_WAIT_MS: [u64; 2] = [1_000, 30_000];
+/// The same for a model's provider that names no end.
+pub const PROVIDER_WAIT_MS: [u64; 2] = [5_000, 10 * 60 * 1000];
+/// The longest wait that a provider can name. Some limits last a week.
+pub const LONGEST_NAMED_WAIT_MS: u64 = 8 * 24 * 60 * 60 * 1000;
+/// How long the first agent's provider must be out for `[agent.fallback]` to take over.
+pub const LONG_OUTAGE_MS: u64 = 10 * 60 * 1000;

@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 use crate::command::dedup::RequestWindow;
 use crate::format::packed_task::TaskRow;
 use crate::index::{Change, Index};
+use crate::task::landed::LandedTasks;
 use crate::{
     Abilities, AccessToken, Actor, Age, AgentStatus, AttemptId, Capabilities, ClusterEventKind,
-    ClusterSettings, DevAgent, GateState, Incarnation, Journal, Labels, Project, ProjectConfig,
-    ProjectId, RegistryEntry, Rejection, Status, Task, TaskId, TaskKey, Timestamp, TokenHash,
-    Webhook, WebhookName, WorkerId, WorkerName,
+    ClusterSettings, DevAgent, GateState, Incarnation, Journal, Labels, Outage, Project,
+    ProjectConfig, ProjectId, RegistryEntry, Rejection, Service, Status, Task, TaskId, TaskKey,
+    Timestamp, TokenHash, Webhook, WebhookName, WorkerId, WorkerName,
 };
 
 /// All that the replicas of a cluster agree on.
@@ -47,6 +48,10 @@ pub struct State {
     pub(crate) journal: Journal,
     /// The webhooks. There are few of them, so a plain map is cheap to clone.
     pub(crate) webhooks: BTreeMap<WebhookName, Webhook>,
+    #[serde(default, skip_serializing_if = "OrdMap::is_empty")]
+    pub(crate) outages: OrdMap<(ProjectId, Service), Outage>,
+    #[serde(default, skip_serializing_if = "LandedTasks::is_empty")]
+    pub(crate) landed: LandedTasks,
     /// The sender of the command that is being applied.
     #[serde(skip)]
     pub(crate) actor: Option<Actor>,
@@ -255,6 +260,7 @@ impl State {
     /// Writes a task back, adds its new events to the journal, and updates the index.
     pub(crate) fn store(&mut self, mut task: Task) {
         task.finished = task.finished.or(task.is_final().then_some(self.age));
+        task.writing.take_if(|writing| **writing == Default::default());
         self.add_events_to_journal(&mut task);
         let Some(row) = self.tasks.get_mut(&task.key) else {
             self.index.update_task(None, Some(&task));
@@ -264,7 +270,9 @@ impl State {
         let old = row.task();
         // Both lists are sorted by attempt id.
         let held = task.held_refs();
-        if old.held_refs().iter().any(|attempt_id| held.binary_search(attempt_id).is_err()) {
+        if old.held_refs().iter().any(|attempt_id| held.binary_search(attempt_id).is_err())
+            || old.drafting_attempt().is_some_and(|it| task.drafting_attempt() != Some(it))
+        {
             self.projects[&task.key.project].releases += 1;
         }
         self.index.update_task(Some(&old), Some(&task));

@@ -6,6 +6,7 @@ mod cluster;
 mod github;
 #[path = "../harness/mod.rs"]
 mod harness;
+mod paid_work;
 mod tasks;
 mod upgrade;
 mod worker;

@@ -35,7 +35,8 @@ pub(crate) struct SubmitForm {
 pub(crate) enum TaskAction {
     Merge { commit: String },
     RequestChanges { comment: String },
-    Unblock { budget: String, note: String },
+    Answer { text: String },
+    Unblock { budget: String, note: String, fresh: Option<String> },
     Retry,
     Cancel,
 }
@@ -93,17 +94,27 @@ pub(crate) async fn change(
                 .request_changes(RequestChangesRequest { request_id: NO_ID, task, comment })
                 .await?;
         }
-        TaskAction::Unblock { budget, note } => {
+        TaskAction::Answer { text } => {
+            let text = non_empty(&text).unwrap_or_default();
+            client.answer_task(AnswerTaskRequest { request_id: NO_ID, task, text }).await?;
+        }
+        TaskAction::Unblock { budget, note, fresh } => {
             let invalid =
                 |cause| ErrorPage::new(StatusCode::BAD_REQUEST, format!("budget: {cause}"));
             let budget = non_empty(&budget).map(|text| money::parse_budget(&text));
             let (budget, note) = (budget.transpose().map_err(invalid)?, non_empty(&note));
             client
-                .unblock_task(UnblockTaskRequest { task, budget, note, ..Default::default() })
+                .unblock_task(UnblockTaskRequest {
+                    task,
+                    budget,
+                    note,
+                    fresh: fresh.is_some(),
+                    ..Default::default()
+                })
                 .await?;
         }
         TaskAction::Retry => {
-            client.retry_task(RetryTaskRequest { request_id: NO_ID, task }).await?;
+            client.retry_task(RetryTaskRequest { request_id: NO_ID, task, fresh: false }).await?;
         }
         TaskAction::Cancel => {
             client.cancel_task(CancelTaskRequest { request_id: NO_ID, task }).await?;

@@ -78,8 +78,10 @@ pub(crate) async fn show(
         visitor.client.list_agents(ListAgentsRequest { project: name, ..Default::default() }),
     )?;
     let list = filter.status.as_ref().map(|_| groups.pop().unwrap_or_default());
-    let for_a_person =
+    let mut for_a_person: Vec<_> =
         groups.extract_if(.., |group| needs_a_person(project, &group.status)).collect();
+    for_a_person.iter_mut().for_each(|group| group.tasks.sort_by_key(|found| !asks(found)));
+    for_a_person.sort_by_key(|group| !group.tasks.iter().any(asks));
     Ok(render(&Board {
         layout: &layout,
         project,
@@ -90,6 +92,10 @@ pub(crate) async fn show(
         columns: columns(project, groups),
         agents,
     }))
+}
+
+fn asks(found: &FoundTask) -> bool {
+    found.blocked.as_ref().and_then(Block::question).is_some()
 }
 
 fn needs_a_person(project: &ProjectSummary, status: &str) -> bool {

@@ -108,6 +108,11 @@ impl TaskPage<'_> {
         status == "awaiting_user" || status == "blocked" && was_merging
     }
 
+    /// The commit whose diff is shown, which is the draft if there is one.
+    fn shown_commit(&self) -> Option<&String> {
+        self.task.draft.as_ref().map(|draft| &draft.commit).or(self.task.commit.as_ref())
+    }
+
     fn is_shown(&self, attempt: &Attempt) -> bool {
         self.shown.is_some_and(|shown| shown.token == attempt.token)
     }

@@ -32,8 +32,11 @@ pub fn capabilities() -> Vec<String> {
 /// Checks that each preset and built-in check of the project exists, and has settings that it can use.
 /// An error is the key's path in `gateraft.toml`, such as `gate.1.check.0.rules`, and the problem.
 pub fn check_tools(project: &pb::Project) -> Result<(), (String, String)> {
-    if let Some(tool) = project.agent.as_ref().and_then(|agent| agent.tool.as_ref()) {
-        agents::presets::validate(tool).map_err(|error| describe("agent", error))?;
+    let fallback = project.agent.as_ref().and_then(|agent| agent.fallback.as_deref());
+    for (table, agent) in [("agent", project.agent.as_ref()), ("agent.fallback", fallback)] {
+        if let Some(tool) = agent.and_then(|agent| agent.tool.as_ref()) {
+            agents::presets::validate(tool).map_err(|error| describe(table, error))?;
+        }
     }
     for (gate_index, gate) in project.gates.iter().enumerate() {
         for (index, check) in gate.checks.iter().enumerate() {

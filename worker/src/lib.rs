@@ -42,9 +42,10 @@ pub use gateraft_proto::v1::Token as AttemptId;
 
 pub use self::files::patterns::PathPatterns;
 pub use self::host::Host;
-pub use self::host::agent::{AgentEnd, AgentJob, AgentReporter, AgentRun};
+pub use self::host::agent::{AgentEnd, AgentJob, AgentReporter, AgentRun, ProviderOutage};
 pub use self::host::workspace::{
-    AgentWork, Branches, Develop, Merge, PushResult, RebaseResult, RunChecks, Workspace,
+    AgentWork, Branches, Develop, Drafts, FinishedWork, Merge, PushResult, RebaseResult, RunChecks,
+    Workspace,
 };
 pub use self::local::LocalHost;
 pub use self::process::sandbox::Sandbox;

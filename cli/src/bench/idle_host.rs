@@ -1,12 +1,14 @@
 //! A worker's machine on which every step of the benchmark succeeds at once, without git or a command.
 
+use std::time::Duration;
+
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use gateraft_proto::v1::*;
 use gateraft_worker::{
-    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, Branches, Develop, Host, Merge,
-    PushResult, RebaseResult, RunChecks, Workspace,
+    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, Branches, Develop, Drafts,
+    FinishedWork, Host, Merge, PushResult, RebaseResult, RunChecks, Workspace,
 };
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -18,6 +20,8 @@ pub(super) struct IdleHost {
 }
 
 struct IdleWorkspace(Token);
+
+struct NoDrafts;
 
 fn no_git<T>() -> Result<T> {
     bail!("the benchmark's workers have no git")
@@ -83,13 +87,49 @@ impl Develop for IdleWorkspace {
         no_git()
     }
 
-    async fn commit(&mut self, _: &DevStep) -> Result<AgentWork> {
-        let [commit, base_commit] = [self.0.sequence, 0].map(|number| format!("{number:040x}"));
-        Ok(AgentWork::Committed(Revision { commit, base_commit, ..Default::default() }))
+    async fn has_held(&mut self, _: &Draft) -> Result<bool> {
+        Ok(false)
     }
 
-    async fn hand_off(&mut self, _: &Revision) -> Result<()> {
+    async fn find_unheard(&mut self, _: &str) -> Result<Option<Draft>> {
+        Ok(None)
+    }
+
+    async fn resume(&mut self, _: &DevStep, _: &Draft) -> Result<Option<FinishedWork>> {
+        no_git()
+    }
+
+    fn drafts(&mut self, _: &DevStep) -> Result<Box<dyn Drafts>> {
+        Ok(Box::new(NoDrafts))
+    }
+
+    async fn commit(&mut self, _: &DevStep, _: &str) -> Result<AgentWork> {
+        let [commit, base_commit] = [self.0.sequence, 0].map(|number| format!("{number:040x}"));
+        let revision = Revision { commit, base_commit, ..Default::default() };
+        Ok(AgentWork::Committed(FinishedWork { revision, summary: None }))
+    }
+
+    async fn hand_off(&mut self, _: &Revision, _: Option<Duration>) -> Result<()> {
         Ok(())
+    }
+
+    async fn hold(&mut self, _: &Revision) -> Result<String> {
+        no_git()
+    }
+}
+
+#[async_trait]
+impl Drafts for NoDrafts {
+    fn interval(&self) -> Duration {
+        Duration::from_secs(60)
+    }
+
+    async fn push(&mut self) -> Result<Option<Revision>> {
+        Ok(None)
+    }
+
+    async fn unpushed(&mut self) -> Result<Option<Revision>> {
+        Ok(None)
     }
 }
 

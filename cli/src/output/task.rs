@@ -74,6 +74,9 @@ pub fn task_json(task: &Task) -> Value {
             "worker": a.worker,
             "outcome": a.outcome,
             "cost_micros": a.cost_micros,
+            "by_fallback": a.by_fallback,
+            "commit": a.commit,
+            "summary": a.summary,
         })
     };
     let pull_request = |p: &PullRequest| {
@@ -94,6 +97,9 @@ pub fn task_json(task: &Task) -> Value {
         "suspended": task.suspended.clone().map(suspension_json),
         "commit": task.commit,
         "base_commit": task.base_commit,
+        "draft": task.draft.as_ref().map(|draft| &draft.commit),
+        "draft_ref": task.draft.as_ref().and_then(|draft| draft.git_ref()),
+        "summary": task.summary,
         "branch": task.branch,
         "source_branch": task.source_branch,
         "module": task.module,

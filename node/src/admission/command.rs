@@ -21,6 +21,9 @@ pub(crate) fn check_command(command: &Command) -> Result<(), Invalid> {
             let count = capabilities.iter().count();
             Invalid::unless_counted("capabilities", count, "names", 0..=limits::CAPABILITIES)
         }
+        Command::RecordRevision { summary: Some(summary), .. } => {
+            Invalid::unless_filled("summary", summary, limits::SUMMARY_BYTES)
+        }
         Command::RecordGateVerdict { verdict, .. } => check_verdict(verdict),
         Command::RecordPullRequest { observed, .. }
         | Command::NotePullRequest { observed: Some(observed), .. } => check_pull_request(observed),
@@ -48,6 +51,9 @@ pub(super) fn check_client_command(command: &ClientCommand) -> Result<(), Invali
             let corrections = max_gate_corrections.unwrap_or_default();
             Invalid::unless_in("max_gate_corrections", corrections, 0..=limits::GATE_CORRECTIONS)?;
             note.iter().try_for_each(|it| Invalid::unless_filled("note", it, limits::NOTE_BYTES))
+        }
+        ClientCommand::Answer { text, .. } => {
+            Invalid::unless_filled("text", text, limits::NOTE_BYTES)
         }
         ClientCommand::RequestChanges { comment, .. } => {
             Invalid::unless_filled("comment", comment, limits::NOTE_BYTES)

@@ -290,6 +290,12 @@ fn a_command_that_makes_no_sense_is_refused() {
     assert_eq!(field(ClientCommand::Submit { task: task(), spec: spec.into() }), "branch");
 
     let (budget, max_gate_corrections) = (Some(Budget::Limited(Money::default())), None);
-    let unblock = ClientCommand::Unblock { task: task(), budget, max_gate_corrections, note: None };
+    let unblock = ClientCommand::Unblock {
+        task: task(),
+        budget,
+        max_gate_corrections,
+        note: None,
+        fresh: false,
+    };
     assert_eq!(field(unblock), "budget");
 }

@@ -29,10 +29,12 @@ pub(crate) fn agents(
         kind: event.name().into(),
         message: event.to_string(),
     });
-    let is_held = project.is_paused() || project.has_spent_its_day(now);
+    let is_held = project.is_paused()
+        || project.has_spent_its_day(now)
+        || state.outage_waits().any(|(project, ..)| project == id);
     pb::ListAgentsResponse {
         agents: page.into_iter().map(agent).collect(),
-        holds: holds(id, project, now),
+        holds: holds(state, id, project, now),
         suggestions: if is_held { Vec::new() } else { suggestions(state, id, project) },
         events: events.collect(),
         next_page_token: String::new(),
@@ -40,7 +42,7 @@ pub(crate) fn agents(
 }
 
 /// Says what keeps the project's agents from working, and how to end each cause.
-fn holds(id: &ProjectId, project: &Project, now: Timestamp) -> Vec<String> {
+fn holds(state: &State, id: &ProjectId, project: &Project, now: Timestamp) -> Vec<String> {
     let mut holds = Vec::new();
     if project.is_paused() {
         holds.push(format!("The project is paused until `gateraft project resume {id}`."));
@@ -52,6 +54,16 @@ fn holds(id: &ProjectId, project: &Project, now: Timestamp) -> Vec<String> {
             project.spent_on(now)
         ));
     }
+    let outages = state.outage_waits().filter(|(project, ..)| *project == id);
+    holds.extend(outages.map(|(_, service, outage, wait)| {
+        format!(
+            "Since {}, {service} is out: {}. It is tried again at {}, or at once after \
+             `gateraft project resume {id}`.",
+            outage.since,
+            outage.reason.trim_end_matches('.'),
+            wait.until
+        )
+    }));
     holds.extend(project.stopped_modules().map(|(module, crashes)| {
         format!(
             "Agents of the module {module} crashed {} times in a row ({}). No fresh one starts \

@@ -5,11 +5,12 @@ use std::mem::take;
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    Action, AttemptId, Correction, GateName, Project, ProjectConfig, Revision, State, Task, TaskId,
-    TaskKey,
+    Action, AttemptId, CommitId, Correction, Draft, Feature, GateName, Project, ProjectConfig,
+    Revision, State, Task, TaskId, TaskKey,
 };
 use tonic::Status;
 
+use super::briefing::briefing;
 use super::pull_requests::{head_ref, pull_request_order};
 use super::views::{budget_out, task_ref};
 use super::{attempt_id_out, settings};
@@ -25,8 +26,10 @@ pub(crate) fn assignment(state: &State, attempt_id: AttemptId) -> Result<pb::Ass
     let masked_env = settings::passed_env(&project).cloned().collect();
     let secret_checks = settings::secret_checks(&project);
     let step = match &running.action {
-        Action::Write => dev_step(task, project.agent.take(), None)?,
-        Action::Correct(correction) => dev_step(task, project.agent.take(), Some(correction))?,
+        Action::Write => dev_step(state, task, attempt_id, &mut project, None)?,
+        Action::Correct(correction) => {
+            dev_step(state, task, attempt_id, &mut project, Some(correction))?
+        }
         Action::RunGate(gate) => gate_step(task, &mut project, gate)?,
         Action::Publish => pb::assignment::Step::Publish(pb::PublishStep {
             order: Some(pb::PullRequestOrder {
@@ -64,6 +67,7 @@ pub(crate) fn assignment(state: &State, attempt_id: AttemptId) -> Result<pb::Ass
         kept: task.kept().map(|kept| at_its_ref(task, config, kept)),
         fork_ref: task.pull_request().filter(|_| task.is_from_fork()).map(head_ref),
         assumed_cost_micros: config.assumed_cost().micros,
+        keeps_work: state.has(Feature::Drafts) && state.has(Feature::Outages),
     })
 }
 
@@ -72,11 +76,19 @@ fn lacks(part: &str) -> Status {
     Status::internal(format!("the state has no {part} for this attempt"))
 }
 
-/// Says where a worker finds the commits for a task's diff.
-pub(crate) fn diff_subject(state: &State, task: &Task) -> pb::read::Subject {
+/// Says where a worker finds the commits for the diff of a task's revision or of its draft. `None`
+/// if `commit` is neither.
+pub(crate) fn diff_subject(
+    state: &State,
+    task: &Task,
+    commit: &CommitId,
+) -> Option<pb::read::Subject> {
     let config = state.config_of(task);
     let (mut remote, mut revision) = (config.handoff_repo(), revision(task, config));
-    if let Some(revision) = revision.as_mut().filter(|_| task.revision_is_on_branch()) {
+    if task.commit() != Some(commit) {
+        revision =
+            draft(task, config, task.draft().filter(|it| it.revision.commit == *commit)?).revision;
+    } else if let Some(revision) = revision.as_mut().filter(|_| task.revision_is_on_branch()) {
         // Once the task has landed, fetch from the base: the landing commit has the same tree, and
         // the task's own branch may be gone.
         revision.git_ref = match (&task.merged_as, task.pull_request()) {
@@ -90,7 +102,7 @@ pub(crate) fn diff_subject(state: &State, task: &Task) -> pb::read::Subject {
         remote = &config.repo;
     }
     let project = task.key.project.to_string();
-    pb::read::Subject::Diff(pb::DiffSubject { project, remote: remote.into(), revision })
+    Some(pb::read::Subject::Diff(pb::DiffSubject { project, remote: remote.into(), revision }))
 }
 
 /// The names of the variables that hold a GitHub token, which no command may get. Both the
@@ -120,12 +132,30 @@ fn at_its_ref(task: &Task, config: &ProjectConfig, revision: &Revision) -> pb::R
     }
 }
 
+fn draft(task: &Task, config: &ProjectConfig, draft: &Draft) -> pb::Draft {
+    let git_ref = draft.git_ref(&task.key);
+    pb::Draft {
+        revision: Some(pb::Revision { git_ref, ..at_its_ref(task, config, &draft.revision) }),
+        from: draft.from.as_ref().map(|from| at_its_ref(task, config, from)),
+        finished: draft.is_finished,
+    }
+}
+
 fn dev_step(
+    state: &State,
     task: &Task,
-    agent: Option<pb::Agent>,
+    attempt_id: AttemptId,
+    project: &mut pb::Project,
     correction: Option<&Correction>,
 ) -> Result<pb::assignment::Step, Status> {
-    let agent = agent.ok_or_else(|| lacks("agent"))?;
+    let (config, is_fallback) = (state.config_of(task), task.is_by_fallback(attempt_id));
+    let mut agent = project.agent.take().ok_or_else(|| lacks("agent"))?;
+    if let Some(fallback) = agent.fallback.take().filter(|_| is_fallback) {
+        agent = *fallback;
+    }
+    let worker = task.attempt(attempt_id).map(|attempt| &attempt.worker);
+    let held = task.held_draft().filter(|held| Some(&held.worker) == worker);
+    let unheard = task.unheard_attempts().iter().rev();
     Ok(pb::assignment::Step::Dev(pb::DevStep {
         timeout_ms: agent.timeout_ms(),
         agent: agent.tool,
@@ -142,6 +172,13 @@ fn dev_step(
             rebase: correction.rebases,
         }),
         notes: task.notes.iter().map(ToString::to_string).collect(),
+        draft_ref: attempt_id.draft_ref(&task.key),
+        draft: task.pushed_draft().map(|it| draft(task, config, it)),
+        held: held.map(|held| draft(task, config, &held.draft)),
+        unheard_refs: unheard.map(|earlier| earlier.git_ref(&task.key)).collect(),
+        only_pushes: task.step().is_some_and(|step| !step.is_paid),
+        is_fallback,
+        briefing: Some(briefing(state, task, project, correction)),
     }))
 }
 

@@ -32,11 +32,18 @@ pub(crate) fn examination(
     };
     let mut tools = Vec::from_iter(tool("setup".into(), project.setup, false));
     let mut accesses = vec![project.access];
-    if let Some((needs, agent)) = config.agent.as_ref().zip(project.agent)
-        && takes("the agent", &needs.labels, &needs.capabilities)
-    {
-        tools.extend(tool("the agent".into(), agent.tool.and_then(agent_command), false));
-        accesses.push(agent.access);
+    if let Some((needs, mut agent)) = config.agent.as_ref().zip(project.agent) {
+        let fallback = needs.fallback.as_ref().zip(agent.fallback.take());
+        let fallback = fallback.map(|(needs, agent)| {
+            ("the fallback agent", &needs.labels, &needs.capabilities, *agent)
+        });
+        let first = ("the agent", &needs.labels, &needs.capabilities, agent);
+        for (name, labels, capabilities, agent) in [first].into_iter().chain(fallback) {
+            if takes(name, labels, capabilities) {
+                tools.extend(tool(name.into(), agent.tool.and_then(agent_command), false));
+                accesses.push(agent.access);
+            }
+        }
     }
     for (needs, gate) in config.gates.iter().zip(project.gates) {
         if takes(&format!("the gate {}", gate.name), &needs.labels, &needs.capabilities) {

@@ -2,6 +2,7 @@
 
 mod agents;
 mod assignment;
+mod briefing;
 mod doctor;
 mod events;
 mod pull_requests;
@@ -17,7 +18,7 @@ pub(crate) use events::{cluster_event, set_webhook, webhook};
 pub(crate) use pull_requests::{observed_pull_request, pull_request_order};
 pub(crate) use requests::{
     attempt, attempt_id, budget, capabilities, failure, import, labels, merge_result, parse,
-    parse_at, revision, spec, task_key, verdict, worker,
+    parse_at, revision, saved_work, spec, task_key, verdict, worker,
 };
 pub(crate) use search::{search, task_group};
 pub(crate) use settings::{github, passed_env};

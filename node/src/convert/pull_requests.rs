@@ -31,6 +31,7 @@ pub(crate) fn pull_request_order(
         gates: config.gates.iter().map(|gate| gate.name.to_string()).collect(),
         verdicts: verdicts.iter().map(|each| in_brief(each)).collect(),
         notes: task.notes.iter().map(|note| cut(note, TEXT_BYTES)).collect(),
+        agents_summary: task.summary().unwrap_or_default().into(),
         spent_micros: task.spent().micros,
         spent_unknown: task.spent_unknown(),
         budget: task.ceilings.map(|ceilings| budget_out(ceilings.budget)),

@@ -5,8 +5,8 @@ use std::str::FromStr;
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
     AttemptId, Budget, Capabilities, ClientCommand, Decision, Failure, Finding, Incarnation,
-    Invalid, Labels, MergeResult, Money, Revision, Severity, Skip, TaskKey, TaskSpec, Verdict,
-    WorkerId,
+    Invalid, Labels, MergeResult, Money, Revision, SavedWork, Severity, Skip, TaskKey, TaskSpec,
+    Verdict, WorkerId,
 };
 use tonic::Status;
 
@@ -112,6 +112,22 @@ pub(crate) fn revision(
     Ok(Revision { commit: parse(commit)?, base_commit: parse(base_commit)?, attempt_id })
 }
 
+pub(crate) fn saved_work(
+    attempt_id: AttemptId,
+    request: &pb::RecordDraftRequest,
+) -> Result<SavedWork, Status> {
+    let revision = || revision(attempt_id, &request.commit, &request.base_commit);
+    Ok(match request.place() {
+        pb::DraftPlace::Pushed => SavedWork::Pushed(revision()?),
+        pb::DraftPlace::Held => SavedWork::Held { revision: revision()?, is_finished: false },
+        pb::DraftPlace::HeldFinished => {
+            SavedWork::Held { revision: revision()?, is_finished: true }
+        }
+        pb::DraftPlace::Gone => SavedWork::Gone,
+        pb::DraftPlace::Unspecified => return Err(missing("place")),
+    })
+}
+
 pub(crate) fn verdict(
     attempt_id: AttemptId,
     verdict: Option<pb::Verdict>,
@@ -150,6 +166,10 @@ pub(crate) fn failure(failure: pb::Failure, retry_after_ms: u64) -> Result<Failu
         pb::Failure::AgentFailed => Ok(Failure::AgentFailed),
         pb::Failure::OverBudget => Ok(Failure::OverBudget),
         pb::Failure::Postponed => Ok(Failure::Postponed { retry_after_ms }),
+        pb::Failure::Question => Ok(Failure::Question),
+        pb::Failure::PushRefused => Ok(Failure::PushRefused),
+        pb::Failure::RemoteOutage => Ok(Failure::RemoteOutage),
+        pb::Failure::ProviderOutage => Ok(Failure::ProviderOutage { retry_after_ms }),
         pb::Failure::Unspecified => Err(missing("failure")),
     }
 }

@@ -29,7 +29,9 @@ pub(crate) fn github(github: &GitHubConfig) -> Result<pb::GitHub, Status> {
 /// Every entry of a `pass_env` in the project.
 pub(crate) fn passed_env(project: &pb::Project) -> impl Iterator<Item = &String> {
     let checks = project.gates.iter().flat_map(|gate| &gate.checks).map(|check| &check.access);
-    let all = checks.chain(project.agent.iter().map(|agent| &agent.access));
+    let agents =
+        project.agent.iter().flat_map(|first| first.fallback.as_deref().into_iter().chain([first]));
+    let all = checks.chain(agents.map(|agent| &agent.access));
     all.chain([&project.access]).flatten().flat_map(|access| &access.pass_env)
 }
 

@@ -126,14 +126,29 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         max_gate_corrections: ceilings.max_gate_corrections,
         blocked: block(task),
         verdicts: task.verdicts.iter().map(|each| verdict(each)).collect(),
-        attempts: task.attempts.iter().map(attempt).collect(),
+        attempts: task.attempts.iter().map(|each| attempt(task, each)).collect(),
         events: task.events.iter().map(event).collect(),
         agent: task.agent.as_ref().map(ToString::to_string),
         merged_as: merged_as.map(ToString::to_string),
         suspended,
         pull_request: task.pull_request().map(pull_request_out),
         gates: gate_names(state.config_of(task)),
+        draft: draft(task),
+        summary: task.summary().map(Into::into),
     }
+}
+
+fn draft(task: &Task) -> Option<pb::TaskDraft> {
+    let draft = task.draft()?;
+    Some(pb::TaskDraft {
+        commit: draft.revision.commit.to_string(),
+        base_commit: draft.revision.base_commit.to_string(),
+        place: Some(match task.held_draft() {
+            Some(held) => pb::task_draft::Place::Worker(held.worker.to_string()),
+            None => pb::task_draft::Place::GitRef(draft.git_ref(&task.key)),
+        }),
+        finished: draft.is_finished,
+    })
 }
 
 pub(super) fn waiting_for(state: &State, task: &Task) -> Option<String> {
@@ -209,7 +224,8 @@ fn severity_out(severity: Option<Severity>) -> pb::Severity {
     }
 }
 
-fn attempt(attempt: &Attempt) -> pb::Attempt {
+fn attempt(task: &Task, attempt: &Attempt) -> pb::Attempt {
+    let accepted = task.accepted.iter().rfind(|it| it.attempt_id == attempt.attempt_id);
     let outcome = match attempt.ending {
         None => "running",
         Some(Ending::Verdict(_) | Ending::Revision(_)) => "accepted",
@@ -224,6 +240,9 @@ fn attempt(attempt: &Attempt) -> pb::Attempt {
         outcome: outcome.into(),
         started_unix_ms: attempt.started.0,
         cost_micros: attempt.counted_cost().map(|cost| cost.micros),
+        by_fallback: task.is_by_fallback(attempt.attempt_id),
+        commit: accepted.map(|revision| revision.commit.to_string()),
+        summary: task.summary_of(attempt.attempt_id).map(Into::into),
     }
 }
 

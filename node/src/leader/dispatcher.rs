@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use gateraft_statemachine::{AttemptId, Command, Outcome, Reply, State};
+use gateraft_statemachine::{AttemptId, Command, Outcome, Reply, State, Timestamp};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Leader, RETRY_PAUSE};
@@ -28,7 +28,7 @@ pub(super) async fn run(replica: &Replica, leader: &Leader) -> Infallible {
             sleep(RETRY_PAUSE).await;
             continue;
         }
-        let mut commands = dispatcher.decide(&state, Instant::now());
+        let mut commands = dispatcher.decide(&state, Instant::now(), replica.now());
         commands.extend(state.awaits_tick(replica.now()).then_some(Command::Tick));
         drop(state);
         if commands.is_empty() {
@@ -49,13 +49,13 @@ pub(super) async fn run(replica: &Replica, leader: &Leader) -> Infallible {
 
 struct Dispatcher<'a> {
     leader: &'a Leader,
-    /// When each delayed step is due, counted from when this leader first saw it.
+    /// When each delay or wait for a service ends, by the attempt that failed. It is counted from when this leader first saw it.
     delay_ends: BTreeMap<AttemptId, Instant>,
 }
 
 impl Dispatcher<'_> {
-    fn decide(&mut self, state: &State, now: Instant) -> Vec<Command> {
-        let mut commands = self.end_delays(state, now);
+    fn decide(&mut self, state: &State, now: Instant, clock: Timestamp) -> Vec<Command> {
+        let mut commands = self.end_delays(state, now, clock);
         let mut workers = self.leader.workers();
         let leases = &mut workers.leases;
         if now >= leases.next_tick() {
@@ -69,14 +69,25 @@ impl Dispatcher<'_> {
         commands
     }
 
-    fn end_delays(&mut self, state: &State, now: Instant) -> Vec<Command> {
+    fn end_delays(&mut self, state: &State, now: Instant, clock: Timestamp) -> Vec<Command> {
         let known = std::mem::take(&mut self.delay_ends);
-        let mut commands = Vec::new();
-        for (failed, task, delay_ms) in state.delayed() {
+        let mut is_due = |failed, delay_ms| {
             let due = known.get(&failed).copied().unwrap_or(now + Duration::from_millis(delay_ms));
             self.delay_ends.insert(failed, due);
-            if due <= now && commands.len() < COMMANDS_PER_KIND {
+            due <= now
+        };
+        let mut commands = Vec::new();
+        for (failed, task, delay_ms) in state.delayed() {
+            if is_due(failed, delay_ms) && commands.len() < COMMANDS_PER_KIND {
                 commands.push(Command::EndDelay { task: task.clone(), failed });
+            }
+        }
+        for (project, service, _, wait) in state.outage_waits() {
+            // Such a wait can last for hours, so a new leader does not start it again.
+            let left_ms = wait.until.0.saturating_sub(clock.0).min(wait.length_ms);
+            if is_due(wait.failed, left_ms) {
+                let (project, service) = (project.clone(), service.clone());
+                commands.push(Command::EndOutageWait { project, service, failed: wait.failed });
             }
         }
         commands

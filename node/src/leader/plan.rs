@@ -68,7 +68,7 @@ fn assignments(
         && let Some((project, mut tasks)) = turns.pop_front()
     {
         let ready = || {
-            state.ready_tasks(project, STEPS_PER_PLAN, |needs| slots.has_free(needs)).into_iter()
+            state.ready_tasks(project, STEPS_PER_PLAN, |task| slots.has_free_for(task)).into_iter()
         };
         if let Some(task) = tasks.get_or_insert_with(ready).next() {
             commands.extend(slots.assign(&TaskKey { project: project.clone(), task }));

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use gateraft_statemachine::{Abilities, Command, Ending, TaskKey, WorkerId, limits};
+use gateraft_statemachine::{
+    Abilities, Command, Ending, Task, TaskKey, WorkerId, WorkerName, limits,
+};
 
 use super::plan::Situation;
 
@@ -41,8 +43,20 @@ impl<'a> Slots<'a> {
         self.free.is_empty()
     }
 
-    pub fn has_free(&self, needs: &Abilities) -> bool {
-        self.free.values().any(|kind| self.kinds[*kind].abilities.include(needs))
+    pub fn has_free_for(&self, task: &Task) -> bool {
+        let needs = self.situation.state.needs_of_step(task);
+        match self.situation.state.holder_of(task) {
+            Some(holder) => self.if_free(holder, &needs).is_some(),
+            None => self.free.values().any(|kind| self.kinds[*kind].abilities.include(&needs)),
+        }
+    }
+
+    /// The worker of this name, if it could take a step when the plan began. Should the plan have
+    /// filled it since, `Assign` is refused, and the next plan knows better.
+    fn if_free(&self, name: &WorkerName, needs: &Abilities) -> Option<&'a WorkerId> {
+        let state = self.situation.state;
+        let id = &state.worker_named(name).filter(|worker| worker.has(needs))?.id;
+        (state.free_slots(id) > 0 && self.situation.is_heard(id)).then_some(id)
     }
 
     /// Takes a slot for the task's step, and returns the command that assigns it.
@@ -53,11 +67,16 @@ impl<'a> Slots<'a> {
     pub fn assign(&mut self, key: &TaskKey) -> Option<Command> {
         let state = self.situation.state;
         let task = state.active_task(key)?;
+        let (step, needs) = (task.step()?, state.needs_of_step(task));
+        if let Some(holder) = state.holder_of(task) {
+            let worker = self.if_free(holder, &needs)?.clone();
+            return Some(Command::Assign { task: key.clone(), worker });
+        }
+        // An outage may be that of one worker's network, so the last two count here too.
+        let recent = (step.failures + step.postponements.min(2)) as usize;
         let failures =
             task.attempts.iter().rev().filter(|a| matches!(a.ending, Some(Ending::Failure(_))));
-        let failed_on: Vec<_> =
-            failures.take(task.step()?.failures as usize).map(|a| &a.worker).collect();
-        let needs = state.needs_of_step(task);
+        let failed_on: Vec<_> = failures.take(recent).map(|a| &a.worker).collect();
         let is_untried = |worker: &WorkerId| !failed_on.contains(&&worker.name);
         let must_move = matches!(failed_on[..], [last, before, ..] if last == before)
             && state.workers().any(|other| {

@@ -59,6 +59,9 @@ impl Api {
 
     /// Proposes a command, and returns the state machine's reply once it is applied.
     async fn write(&self, command: Command) -> Result<Reply, Status> {
+        if command.feature().is_some_and(|feature| !self.replica.state.borrow().has(feature)) {
+            return Err(errors::needs_upgrade("this request"));
+        }
         probe!(self.replica, Received(command.clone()));
         let began = Instant::now();
         let outcome = self.leading()?.propose(command.clone()).await?;

@@ -82,12 +82,18 @@ impl TaskService for Api {
         &self,
         request: Request<UnblockTaskRequest>,
     ) -> Answer<UnblockTaskResponse> {
-        let UnblockTaskRequest { request_id, task, budget, max_gate_corrections, note } =
+        let UnblockTaskRequest { request_id, task, budget, max_gate_corrections, note, fresh } =
             request.into_inner();
         let budget = budget.map(convert::budget).transpose().map_err(errors::invalid)?;
         let (task, note) = (convert::task_key(task)?, note.map(Into::into));
-        let write = ClientCommand::Unblock { task, budget, max_gate_corrections, note };
+        let write = ClientCommand::Unblock { task, budget, max_gate_corrections, note, fresh };
         Ok(UnblockTaskResponse { change: self.change(&request_id, write).await? }.into())
+    }
+
+    async fn answer_task(&self, request: Request<AnswerTaskRequest>) -> Answer<AnswerTaskResponse> {
+        let AnswerTaskRequest { request_id, task, text } = request.into_inner();
+        let write = ClientCommand::Answer { task: convert::task_key(task)?, text: text.into() };
+        Ok(AnswerTaskResponse { change: self.change(&request_id, write).await? }.into())
     }
 
     async fn update_task(&self, request: Request<UpdateTaskRequest>) -> Answer<UpdateTaskResponse> {
@@ -100,8 +106,8 @@ impl TaskService for Api {
     }
 
     async fn retry_task(&self, request: Request<RetryTaskRequest>) -> Answer<RetryTaskResponse> {
-        let RetryTaskRequest { request_id, task } = request.into_inner();
-        let write = ClientCommand::Retry { task: convert::task_key(task)? };
+        let RetryTaskRequest { request_id, task, fresh } = request.into_inner();
+        let write = ClientCommand::Retry { task: convert::task_key(task)?, fresh };
         Ok(RetryTaskResponse { change: self.change(&request_id, write).await? }.into())
     }
 
@@ -223,11 +229,12 @@ impl TaskService for Api {
         let (key, commit) = (convert::task_key(task)?, convert::parse(&commit)?);
         let state = self.replica.read().await?;
         let task = state.task(&key).map_err(errors::rejected)?;
-        if task.commit() != Some(&commit) {
+        let Some(subject) = convert::diff_subject(&state, &task, &commit) else {
             return Err(errors::rejected(Rejection::WrongCommit { task: key, commit }));
-        }
+        };
         // The worker of the last attempt is likely to have the commit already.
-        let last = task.attempts.last().map(|attempt| &attempt.worker);
+        let holder = task.held_draft().map(|held| &held.worker);
+        let last = holder.or(task.attempts.last().map(|attempt| &attempt.worker));
         let (leader, mut tried) = (self.leading()?, Vec::new());
         let needed = Abilities { labels: labels_for_diff(&state, &task)?, ..Default::default() };
         let able = || leader.workers_with(&state, &needed);
@@ -243,7 +250,7 @@ impl TaskService for Api {
                 names.filter(|name| !tried.contains(name)).min_by_key(|name| Some(name) != last)
             };
             let Some(link) = leader.find_link(choose).await else { break };
-            match link.read(convert::diff_subject(&state, &task), offset).await {
+            match link.read(subject.clone(), offset).await {
                 Err(refusal) if refusal.code() == Code::FailedPrecondition => failure = refusal,
                 answer => return Ok(ReadDiffResponse { data: answer? }.into()),
             }

@@ -190,12 +190,23 @@ impl WorkerService for Api {
         &self,
         request: Request<RecordRevisionRequest>,
     ) -> Answer<RecordRevisionResponse> {
-        let RecordRevisionRequest { attempt, commit, base_commit } = request.into_inner();
+        let RecordRevisionRequest { attempt, commit, base_commit, summary } = request.into_inner();
         let command = |task, attempt_id| {
             let revision = convert::revision(attempt_id, &commit, &base_commit)?;
-            Ok(Command::RecordRevision { task, revision })
+            Ok(Command::RecordRevision { task, revision, summary: summary.map(Into::into) })
         };
         Ok(RecordRevisionResponse { answer: self.finish(attempt, command).await? }.into())
+    }
+
+    async fn record_draft(
+        &self,
+        request: Request<RecordDraftRequest>,
+    ) -> Answer<RecordDraftResponse> {
+        let mut request = request.into_inner();
+        let (task, attempt_id) = self.attempt(request.attempt.take()).await?;
+        let (number, saved) = (request.number, convert::saved_work(attempt_id, &request)?);
+        self.write(Command::RecordDraft { task, attempt_id, number, saved }).await?;
+        Ok(RecordDraftResponse {}.into())
     }
 
     async fn record_gate_verdict(

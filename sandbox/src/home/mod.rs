@@ -100,10 +100,14 @@ impl Home {
         &self.variables
     }
 
-    /// Gets ready for a command, and lets it write the two folders. No command may be running.
-    pub fn admit(&self, reach: &mut Reach) -> io::Result<()> {
+    /// Lets a command write the two folders.
+    pub fn admit(&self, reach: &mut Reach) {
         [&self.path, &self.temp].iter().for_each(|folder| reach.allow_write(folder));
         reach.homes = self.of_account.clone().map(|of_account| [self.path.clone(), of_account]);
+    }
+
+    /// Gets ready for a command. No command may be running.
+    pub fn prepare(&self) -> io::Result<()> {
         // Cargo keeps its settings among its downloads, and the cache may have been replaced.
         let settings = self.path.join(".cargo/config.toml");
         if settings.symlink_metadata().is_ok() {

@@ -18,6 +18,7 @@ pub(super) struct AgentModel {
 }
 
 /// One accepted command that is no repeat, with the states on either side of it.
+#[derive(Clone, Copy)]
 pub(super) struct Transition<'a> {
     pub command: &'a Command,
     pub at: Timestamp,
@@ -94,7 +95,7 @@ impl World {
                 // The state keeps only so many days.
                 let is_spent = model.spent_by_day.len() <= 8
                     && self.params.daily_budget_micros.is_some_and(|budget| spent >= budget);
-                let is_paid = task.step().is_some_and(|step| self.params.is_paid(&step.kind));
+                let is_paid = task.step().is_some_and(|step| self.is_paid(key, &step.kind));
                 require!(
                     !(is_paid && is_spent),
                     "P7: an agent starts on {key}, and the day's budget is spent"
@@ -114,6 +115,11 @@ impl World {
     ) -> Result<(), String> {
         let (before, after) = (rows(transition.before, id), rows(transition.after, id));
         let crashed = self.follow_crashes(model, id, transition);
+        let is_blameless = matches!(transition.command, Command::RecordFailure { failure, attempt_id, .. } if match failure {
+            Failure::Question | Failure::PushRefused => true,
+            Failure::RemoteOutage | Failure::ProviderOutage { .. } => transition.before.running(*attempt_id).is_some_and(|it| it.action.kind().is_dev()),
+            _ => false,
+        });
         for (agent, old) in &before {
             let new = after.get(agent);
             let Some(held) =
@@ -125,6 +131,7 @@ impl World {
             let streak = model.blocked_in_a_row.entry(agent.clone()).or_default();
             match transition.after.task(&key).map_err(|error| error.to_string())?.status() {
                 _ if crashed == Some(&key) => streak.clear(),
+                _ if is_blameless => {}
                 Status::Blocked => drop(streak.insert(held)),
                 Status::AwaitingUser => streak.clear(),
                 Status::Cancelled | Status::ChangesRequested => {}
@@ -179,9 +186,11 @@ impl World {
                 });
                 return Some(task);
             }
-            Command::RecordFailure { attempt_id, failure: Failure::AgentFailed, .. } => {
-                is_first(*attempt_id)
-            }
+            Command::RecordFailure {
+                attempt_id,
+                failure: Failure::AgentFailed | Failure::Question,
+                ..
+            } => is_first(*attempt_id),
             Command::RecordRevision { revision, .. } => is_first(revision.attempt_id),
             Command::Client { request: ClientCommand::Rearm { project, .. }, .. }
                 if project == id =>

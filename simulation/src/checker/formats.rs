@@ -208,11 +208,26 @@ impl World {
 
 /// Requires that an entry of the old format holds no command that the old binary cannot read.
 fn check_fits_format(entry: &Entry) -> Result<(), String> {
+    use ClientCommand::{Answer, Retry, Unblock};
+    use gateraft_statemachine::Failure::*;
     let is_new = |command: &Command| match command {
         Command::Client { request: ClientCommand::ApplyProject { config, .. }, .. } => {
             matches!(config, StoredConfig::Current(_))
         }
-        other => matches!(other, Command::NoteCapabilities { .. }),
+        Command::Client { request, .. } => matches!(
+            request,
+            Answer { .. } | Unblock { fresh: true, .. } | Retry { fresh: true, .. }
+        ),
+        Command::RecordRevision { summary, .. } => summary.is_some(),
+        Command::RecordFailure { failure, .. } => {
+            !matches!(failure, Infra | AgentCrashed | AgentFailed | OverBudget | Postponed { .. })
+        }
+        other => matches!(
+            other,
+            Command::NoteCapabilities { .. }
+                | Command::RecordDraft { .. }
+                | Command::EndOutageWait { .. }
+        ),
     };
     require!(
         entry.format == NEWEST || !entry.commands.iter().any(is_new),

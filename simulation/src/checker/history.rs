@@ -3,14 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gateraft_statemachine::{
-    Answer, AttemptId, Command, Entry, Outcome, ProjectId, Reply, RequestId, State, StepKind,
-    TaskKey, WorkerId,
+    Answer, AttemptId, Command, Entry, Outcome, ProjectId, Reply, RequestId, Service, State,
+    StepKind, TaskKey, WorkerId,
 };
 
 use super::agent_model::{AgentModel, Transition};
 use super::describe;
 use super::permissions::PermissionRequest;
 use super::task_model::TaskModel;
+use super::work::WorkModel;
 use crate::world::World;
 
 #[derive(Default)]
@@ -24,6 +25,11 @@ pub struct History {
     pub attempts: BTreeMap<AttemptId, Attempt>,
     pub(super) task_models: BTreeMap<TaskKey, TaskModel>,
     pub(super) agent_models: BTreeMap<ProjectId, AgentModel>,
+    pub(super) work_models: BTreeMap<TaskKey, WorkModel>,
+    /// The refs of all drafts that the log has named.
+    pub(super) draft_refs: BTreeSet<String>,
+    /// The services that each project's steps wait for.
+    pub(super) awaited: BTreeSet<(ProjectId, Service)>,
     /// Each landing commit that the log has named, with its task.
     pub(super) landings: BTreeMap<String, TaskKey>,
     /// The first outcome of each request.
@@ -150,13 +156,12 @@ impl World {
             self.check_proposer(term, command, outcome)?;
             self.model_command(term, command, outcome, &before)?;
             self.model_ended_attempts();
-            if outcome.is_ok() && !is_repeat {
-                self.check_agent_models(&Transition {
-                    command,
-                    at: entry.at,
-                    before: &before,
-                    after: &after,
-                })?;
+            if let Some(reply) = outcome.as_ref().ok().filter(|_| !is_repeat) {
+                let transition =
+                    Transition { command, at: entry.at, before: &before, after: &after };
+                self.check_agent_models(&transition)?;
+                self.check_outages(&transition, reply)?;
+                self.check_work_models(&transition)?;
             }
         }
         require!(self.history.state == *state, "the state differs from a replay of the log");

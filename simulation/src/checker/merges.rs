@@ -25,7 +25,7 @@ impl World {
                 work.chain(&task.landing).map(|each| each.attempt_id).chain(task.running());
             attempt_ids.any(|attempt_id| attempt_id.git_ref(&task.key) == git_ref)
         });
-        if is_needed {
+        if is_needed || self.needs_draft_at(git_ref) {
             self.fail(format!("{git_ref} is deleted, and its task needs it"));
         }
     }
@@ -76,7 +76,7 @@ impl World {
         Ok(())
     }
 
-    /// Requires that only accepted work keeps a ref: all of an open task's, and the last of a task
+    /// Requires that only the newest draft and accepted work keep a ref: all of an open task's, and the last of a task
     /// that never landed. A ref that was pushed late, by a worker that then died, stays until the next sweep.
     pub(super) fn check_swept(&self) -> Result<(), String> {
         for task in self.history.state().all_tasks() {
@@ -86,16 +86,20 @@ impl World {
                 _ => usize::MAX,
             };
             let kept = task.accepted.iter().rev().take(kept).chain(&task.landing);
-            let kept: Vec<AttemptId> = kept.map(|revision| revision.attempt_id).collect();
-            for attempt in
-                task.attempts.iter().filter(|attempt| !kept.contains(&attempt.attempt_id))
+            let kept = kept.map(|revision| &revision.attempt_id).chain(task.unheard_attempts());
+            let kept: Vec<String> = kept.map(|attempt_id| attempt_id.git_ref(&task.key)).collect();
+            let ids = task.attempts.iter().map(|attempt| attempt.attempt_id);
+            let refs = ids.flat_map(|id| [id.git_ref(&task.key), id.draft_ref(&task.key)]);
+            // A draft that the log never heard of releases nothing, so it waits for the next sweep.
+            let is_unheard = |git_ref: &String| {
+                git_ref.ends_with("-draft") && !self.history.draft_refs.contains(git_ref)
+            };
+            let is_kept =
+                |it: &String| kept.contains(it) || is_unheard(it) || self.needs_draft_at(it);
+            for git_ref in
+                refs.filter(|git_ref| self.remote.refs.contains_key(git_ref) && !is_kept(git_ref))
             {
-                let git_ref = attempt.attempt_id.git_ref(&task.key);
-                let is_gone = !self.remote.refs.contains_key(&git_ref);
-                require!(
-                    is_gone || self.remote.late_refs.contains(&git_ref),
-                    "{git_ref} is never deleted"
-                );
+                require!(self.remote.late_refs.contains(&git_ref), "{git_ref} is never deleted");
             }
         }
         Ok(())

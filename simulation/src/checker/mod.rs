@@ -19,10 +19,12 @@ mod history;
 mod leaders;
 mod liveness;
 mod merges;
+mod outages;
 mod permissions;
 mod spend;
 mod task_model;
 mod webhooks;
+mod work;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -50,6 +52,7 @@ pub struct Observations {
     /// The incarnations of workers that lack a capability.
     limited: BTreeSet<u64>,
     formats: formats::FormatObservations,
+    pub work: work::WorkObservations,
     /// Attempts whose worker reports a failure of its own.
     failing: BTreeSet<AttemptId>,
     /// The first mistake that was made with each attempt's result.
@@ -81,7 +84,13 @@ fn describe(command: &Command) -> String {
         Command::PinRevision { task, revision } => {
             format!("pin of {task} #{}", revision.attempt_id.sequence)
         }
-        Command::RecordRevision { task, revision } => {
+        Command::RecordDraft { task, attempt_id, saved, .. } => {
+            format!("draft of {task} #{}: {saved:?}", attempt_id.sequence)
+        }
+        Command::EndOutageWait { project, service, .. } => {
+            format!("try {service} of {project} again")
+        }
+        Command::RecordRevision { task, revision, .. } => {
             format!("revision of {task} #{}", revision.attempt_id.sequence)
         }
         Command::RecordGateVerdict { task, verdict } => {

@@ -52,6 +52,9 @@ impl World {
     pub fn saw_step_start(&mut self, attempt_id: AttemptId, assignment: &Assignment) {
         self.log(format_args!("takes #{}", attempt_id.sequence));
         self.worker_process().held.insert(attempt_id);
+        if let Some(assignment::Step::Dev(_)) = assignment.step {
+            self.saw_dev_step_start(attempt_id);
+        }
         let result = self.check_step_start(attempt_id, assignment);
         self.check(result);
         assignment.task.iter().for_each(|task| self.saw_source_use(&task.project, "a step"));

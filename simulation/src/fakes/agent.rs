@@ -1,7 +1,11 @@
-//! A fake dev agent or reviewer. It spends as it goes, asks for permissions and meets rate limits.
+//! A fake dev agent or reviewer. It edits and spends as it goes, asks, and meets outages.
+
+use std::convert::Infallible;
+use std::time::Duration;
 
 use anyhow::Result;
-use gateraft_worker::{AgentEnd, AgentJob, AgentReporter};
+use gateraft_worker::{AgentEnd, AgentJob, AgentReporter, ProviderOutage};
+use tokio::time::sleep;
 
 use super::workspace::SimWorkspace;
 use crate::scenarios::Subject;
@@ -10,6 +14,8 @@ use crate::world::world;
 /// The most rate limits that one attempt meets. More would take longer than a healing cluster may
 /// stand still.
 const RATE_LIMITS: u32 = 2;
+/// The time from one edit of the dev agent to the next.
+const EDIT_MS: u64 = 200;
 
 pub(super) async fn run_fake_agent(
     workspace: &mut SimWorkspace,
@@ -25,6 +31,9 @@ pub(super) async fn run_fake_agent(
             world().observed.costs.insert(attempt_id, reporter.spent());
         }
     };
+    if job.check().is_none() {
+        world().saw_dev_run(attempt_id);
+    }
     spend(cost / 2);
     if reporter.budget_left() == Some(0) {
         world().coverage.count("agent: stopped at its budget");
@@ -38,11 +47,14 @@ pub(super) async fn run_fake_agent(
         let Some(answer) = answer else { return Ok(AgentEnd::Crashed("stopped".into())) };
         world().saw_permission(attempt_id, &request, answer?);
     }
-    workspace.run_command().await?;
+    tokio::select! {
+        biased;
+        ran = workspace.run_command() => ran?,
+        never = keep_editing(workspace), if job.check().is_none() => match never {},
+    }
     spend(cost);
-    if workspace.rate_limits < RATE_LIMITS && world().fails_by_chance(0.04) {
-        workspace.rate_limits += 1;
-        return Ok(AgentEnd::RateLimited("too many requests".into()));
+    if let Some(outage) = outage_by_chance(workspace) {
+        return Ok(AgentEnd::Outage(outage));
     }
     let AgentJob::Review(step, _) = job else { return Ok(end_of_dev_run()) };
     let reply = match workspace.passes(step.gate.as_ref().map_or("", |gate| &gate.name)) {
@@ -51,6 +63,27 @@ pub(super) async fn run_fake_agent(
         Err(_) => "Approved, I think.",
     };
     Ok(AgentEnd::Finished(reply.into()))
+}
+
+async fn keep_editing(workspace: &SimWorkspace) -> Infallible {
+    loop {
+        world().saw_edit(workspace.attempt_id, workspace.assignment.keeps_work, EDIT_MS);
+        sleep(Duration::from_millis(EDIT_MS)).await;
+    }
+}
+
+/// A provider that has just failed is likely to fail again. Only a cluster that takes the step back
+/// is told of a long outage, since a person cannot end a worker's wait.
+fn outage_by_chance(workspace: &mut SimWorkspace) -> Option<ProviderOutage> {
+    let mut world = world();
+    let likelihood = if workspace.rate_limits > 0 { 0.5 } else { 0.06 };
+    if workspace.rate_limits >= RATE_LIMITS || !world.fails_by_chance(likelihood) {
+        return None;
+    }
+    workspace.rate_limits += 1;
+    let seconds = world.pick(&[None, None, Some(6), Some(3_600)]);
+    let retry_after = seconds.filter(|_| workspace.assignment.keeps_work).map(Duration::from_secs);
+    Some(ProviderOutage { reason: "too many requests".into(), retry_after })
 }
 
 fn wants_permission(workspace: &SimWorkspace, job: AgentJob) -> bool {
@@ -74,7 +107,9 @@ fn end_of_dev_run() -> AgentEnd {
         AgentEnd::Crashed("the agent was killed".into())
     } else if world.fails_by_chance(gives_up) {
         AgentEnd::Failed("the agent gave up".into())
+    } else if world.fails_by_chance(0.06) {
+        AgentEnd::Asked("Which rate?".into())
     } else {
-        AgentEnd::Finished(String::new())
+        AgentEnd::Finished("I added it.".into())
     }
 }

@@ -88,7 +88,12 @@ async fn send_wrong_result(
             client.record_gate_verdict(RecordGateVerdictRequest { attempt, verdict }).await.is_ok()
         }
         None => {
-            let request = RecordRevisionRequest { attempt, base_commit: commit.clone(), commit };
+            let request = RecordRevisionRequest {
+                attempt,
+                base_commit: commit.clone(),
+                commit,
+                summary: None,
+            };
             client.record_revision(request).await.is_ok()
         }
     };

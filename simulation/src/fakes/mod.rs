@@ -1,6 +1,7 @@
 //! The stand-ins for what lies outside gateraft: disks, git, commands, agents and a webhook's receiver.
 
 mod agent;
+mod develop;
 mod disk;
 mod host;
 mod mistakes;
@@ -8,6 +9,7 @@ mod remote;
 mod webhook;
 mod workspace;
 
+pub use develop::DRAFT_INTERVAL_MS;
 pub use disk::{DiskState, SimDisk};
 pub use host::SimHost;
 pub use mistakes::Mistake;

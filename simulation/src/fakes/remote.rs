@@ -13,6 +13,17 @@ pub struct Remote {
     pub trees: BTreeMap<String, String>,
     /// For each commit, the commit of the base that it was made on.
     pub parents: BTreeMap<String, String>,
+    /// The time until which it cannot be reached.
+    pub away_until: u64,
+}
+
+/// The failures of the remote that a worker can tell from any other.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum RemoteError {
+    #[error("the remote is away")]
+    Away,
+    #[error("the remote refuses the push")]
+    Refuses,
 }
 
 impl Remote {
@@ -23,6 +34,7 @@ impl Remote {
             base: Vec::new(),
             trees: BTreeMap::new(),
             parents: BTreeMap::new(),
+            away_until: 0,
         };
         remote.push_by_hand();
         remote

@@ -6,36 +6,48 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use gateraft_proto::Client;
-use gateraft_proto::v1::{Assignment, Check, DevStep, Finding, Revision, assignment};
+use gateraft_proto::v1::{Assignment, Check, Failure, Finding, Revision, assignment};
 use gateraft_statemachine::AttemptId;
 use gateraft_worker::{
-    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, Branches, Develop, Merge, PushResult,
-    RebaseResult, RunChecks, Workspace,
+    AgentEnd, AgentJob, AgentReporter, AgentRun, Branches, Merge, PushResult, RebaseResult,
+    RunChecks, Workspace,
 };
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::agent::run_fake_agent;
 use super::mistakes;
+use super::remote::RemoteError;
 use crate::scenarios::{BLOCKER_PROJECT, Subject};
 use crate::world::{World, world};
 
 pub(super) struct SimWorkspace {
     pub attempt_id: AttemptId,
-    assignment: Assignment,
+    pub assignment: Assignment,
     pub stop: CancellationToken,
     client: Client,
-    commit: String,
-    base_commit: String,
+    pub commit: String,
+    pub base_commit: String,
     /// How often its agents have asked for a permission.
     pub requests: u32,
     pub rate_limits: u32,
     /// Whether the agent's last work holds a secret, and how often its work has.
-    holds_secret: bool,
-    secrets_found: u32,
+    pub holds_secret: bool,
+    pub secrets_found: u32,
 }
 
 impl World {
+    pub(super) fn push_to_ref(&mut self, attempt_id: AttemptId, git_ref: String, commit: String) {
+        if self.history.state().running(attempt_id).is_none() {
+            self.remote.late_refs.insert(git_ref.clone());
+        }
+        self.remote.refs.insert(git_ref, commit);
+    }
+
+    fn is_remote_away(&self) -> bool {
+        self.now < self.remote.away_until
+    }
+
     /// Whether a command or git goes wrong by itself. In a scenario, none does.
     pub(super) fn fails_by_chance(&mut self, probability: f64) -> bool {
         self.scenario.is_none() && self.chance(probability)
@@ -47,8 +59,9 @@ pub(super) async fn wait(milliseconds: RangeInclusive<u64>) {
     sleep(Duration::from_millis(time)).await;
 }
 
-async fn reach_remote() -> Result<()> {
+pub(super) async fn reach_remote() -> Result<()> {
     wait(2..=60).await;
+    ensure!(!world().is_remote_away(), RemoteError::Away);
     ensure!(!world().fails_by_chance(0.01), "the remote hung up");
     Ok(())
 }
@@ -125,7 +138,7 @@ impl SimWorkspace {
     }
 
     /// A commit of this attempt. `number` tells an attempt's commits apart.
-    fn revision(&self, number: u8, base_commit: String) -> Revision {
+    pub(super) fn revision(&self, number: u8, base_commit: String) -> Revision {
         let commit = format!("{:010}{number:030}", self.attempt_id.sequence);
         Revision {
             commit,
@@ -136,21 +149,18 @@ impl SimWorkspace {
     }
 
     /// Makes a commit and pushes it to the attempt's ref.
-    async fn push_commit(&self, number: u8, base_commit: String) -> Result<Revision> {
+    pub(super) async fn push_commit(&self, number: u8, base_commit: String) -> Result<Revision> {
         reach_remote().await?;
         let revision = self.revision(number, base_commit);
         let Revision { commit, base_commit, git_ref, .. } = revision.clone();
         let mut world = world();
-        if world.history.state().running(self.attempt_id).is_none() {
-            world.remote.late_refs.insert(git_ref.clone());
-        }
-        world.remote.refs.insert(git_ref, commit.clone());
+        world.push_to_ref(self.attempt_id, git_ref, commit.clone());
         world.remote.parents.insert(commit, base_commit);
         Ok(revision)
     }
 
     /// Fetches a revision. Its ref may be gone only if this attempt has lost its step.
-    async fn fetch(&self, Revision { commit, git_ref, .. }: &Revision) -> Result<()> {
+    pub(super) async fn fetch(&self, Revision { commit, git_ref, .. }: &Revision) -> Result<()> {
         reach_remote().await?;
         let mut world = world();
         let is_there = world.remote.refs.get(git_ref) == Some(commit);
@@ -187,6 +197,14 @@ impl Workspace for SimWorkspace {
         }
     }
 
+    async fn classify(&mut self, error: &anyhow::Error) -> Failure {
+        match error.downcast_ref() {
+            Some(RemoteError::Away) => Failure::RemoteOutage,
+            Some(RemoteError::Refuses) => Failure::PushRefused,
+            None => Failure::Infra,
+        }
+    }
+
     fn mask(&self, text: &str) -> String {
         text.into()
     }
@@ -196,31 +214,6 @@ impl Workspace for SimWorkspace {
     }
 
     async fn close(self: Box<Self>) {}
-}
-
-#[async_trait]
-impl Develop for SimWorkspace {
-    async fn check_out_on_base(&mut self, revision: &Revision) -> Result<()> {
-        self.base_commit = self.fetch_base(revision).await?;
-        Ok(())
-    }
-
-    async fn commit(&mut self, step: &DevStep) -> Result<AgentWork> {
-        self.holds_secret = world().fails_by_chance(0.06);
-        if self.holds_secret {
-            self.secrets_found += 1;
-            world().saw_secret_found(self.attempt_id, self.secrets_found, step.secret_corrections);
-            return Ok(AgentWork::Secret("[secrets] a key".into()));
-        }
-        Ok(AgentWork::Committed(self.revision(0, self.base_commit.clone())))
-    }
-
-    async fn hand_off(&mut self, revision: &Revision) -> Result<()> {
-        if self.holds_secret {
-            world().fail(format!("P12: #{} pushes a secret", self.attempt_id.sequence));
-        }
-        self.push_commit(0, revision.base_commit.clone()).await.map(drop)
-    }
 }
 
 #[async_trait]

@@ -36,6 +36,8 @@ pub enum Fault {
     ClockJump,
     SlowDisk,
     DiskFailure,
+    /// No worker can reach the git remote.
+    RemoteOutage,
     /// Sets a crash point in the next verdict's window or the next merge.
     Ambush,
 }
@@ -44,10 +46,10 @@ use Fault::*;
 
 impl Fault {
     #[rustfmt::skip]
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 22] = [
         CrashLeader, CrashWorker, CrashSome, CrashAllReplicas, StopWorker, CutOffLeader,
         CutOffWorker, Partition, OneWayPartition, HoldPackets, SlowLinks, PauseLeader, PauseWorker,
-        CutOneLink, SlowOneLink, ClockJump, SlowDisk, DiskFailure, Ambush, StopLeader, WipeReplica,
+        CutOneLink, SlowOneLink, ClockJump, SlowDisk, DiskFailure, Ambush, StopLeader, WipeReplica, RemoteOutage,
     ];
 
     pub fn row(self) -> String {
@@ -240,6 +242,11 @@ fn inject(cluster: &mut Cluster, fault: Fault) {
             let mut world = world();
             world.log(format_args!("FAULT {replica}: its next write will fail"));
             world.disk(&replica).fails_next_write = true;
+        }
+        RemoteOutage => {
+            let mut world = world();
+            world.log(format_args!("FAULT the remote is away for {time} ms"));
+            world.remote.away_until = world.now + time;
         }
         Ambush => {
             let mut world = world();

@@ -216,6 +216,9 @@ impl Person<'_> {
             let labels = (params.labelled == Some(name)).then(|| LABEL.into());
             Gate { name: name.into(), checks: vec![check], labels: labels.into_iter().collect() }
         };
+        let has_fallback = params.has_fallback && world().history.barrier.is_some();
+        let fallback =
+            has_fallback.then(|| Agent { tool: Some(tool.clone()), ..Default::default() }.into());
         let project = Some(Project {
             name: name.into(),
             repo: "remote".into(),
@@ -228,6 +231,7 @@ impl Person<'_> {
             agent: Some(Agent {
                 tool: Some(tool.clone()),
                 parallel: Some(parallel),
+                fallback,
                 ..Default::default()
             }),
             gates: params.gates.iter().map(gate).collect(),

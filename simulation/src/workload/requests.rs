@@ -11,6 +11,8 @@ use super::{PROJECTS, Person, call_until_answered, task_ref};
 use crate::world::world;
 
 const DAY_MS: i64 = 86_400_000;
+/// A person ends a longer wait for a service, which would look like a cluster that stands still.
+const LONGEST_OUTAGE_WAIT_MS: u64 = 15_000;
 
 impl Person<'_> {
     pub(super) async fn request_at_random(&mut self) {
@@ -20,10 +22,14 @@ impl Person<'_> {
         match roll {
             0..4 => write_once!(self.update_task(UpdateTaskRequest { task, branch: "fix".into() })),
             4..14 => self.unblock(own).await,
+            90..95 => self.answer_a_question().await,
             14 => write_once!(self.cancel_task(CancelTaskRequest { task })),
             15..17 => write_once!(self.mark_task_done(MarkTaskDoneRequest { task })),
             17..22 => self.send_stray_verdict().await,
-            22..26 => write_once!(self.retry_task(RetryTaskRequest { task })),
+            22..26 => {
+                let fresh = wants_a_fresh_start();
+                write_once!(self.retry_task(RetryTaskRequest { task, fresh }))
+            }
             26 => write_once!(self.retry_blocked_tasks(RetryBlockedTasksRequest { project })),
             27..57 => self.review().await,
             57..69 => self.manage_agents(project).await,
@@ -41,9 +47,21 @@ impl Person<'_> {
                 .then_some(Budget { limit: Some(budget::Limit::Micros(more)) }),
             max_gate_corrections: more.is_multiple_of(3).then_some(4),
             note: more.is_multiple_of(5).then(|| "try harder".into()),
+            fresh: wants_a_fresh_start(),
             ..Default::default()
         };
         write_once!(self.unblock_task(UnblockTaskRequest { task: Some(task), ..request }));
+    }
+
+    async fn answer_a_question(&mut self) {
+        let state = world().history.state().clone();
+        let asking =
+            state.all_tasks().find(|it| matches!(state.wait_reason(it), WaitReason::Answer(_)));
+        if let Some(task) = asking.map(|task| task_ref(&task.key)) {
+            write_once!(
+                self.answer_task(AnswerTaskRequest { task: Some(task), text: "20%".into() })
+            );
+        }
     }
 
     /// Merges or sends back a task that waits for that, or tries to cancel one that merges.
@@ -151,6 +169,12 @@ impl Person<'_> {
                     write_once!(
                         self.set_project_paused(SetProjectPausedRequest { project, paused: false })
                     );
+                } else if state.outage_waits().any(|(id, _, _, wait)| {
+                    id.as_str() == project && wait.length_ms > LONGEST_OUTAGE_WAIT_MS
+                }) {
+                    write_once!(
+                        self.set_project_paused(SetProjectPausedRequest { project, paused: false })
+                    );
                 } else if waits.iter().any(|wait| matches!(wait, WaitReason::Rearm { .. })) {
                     write_once!(self.rearm_agents(RearmAgentsRequest { project, agent: None }));
                 } else if waits.iter().any(|wait| matches!(wait, WaitReason::NextDay { .. })) {
@@ -160,4 +184,10 @@ impl Person<'_> {
             sleep(Duration::from_millis(500)).await;
         }
     }
+}
+
+/// By chance, once the cluster has the format for it.
+fn wants_a_fresh_start() -> bool {
+    let mut world = world();
+    world.history.barrier.is_some() && world.chance(0.2)
 }

@@ -1,5 +1,6 @@
 //! The rows of dev agents, and what has happened to them.
 
+pub(crate) mod fallback;
 mod rules;
 
 use std::fmt;

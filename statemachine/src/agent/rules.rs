@@ -124,6 +124,7 @@ impl State {
         let id = &task.key.project;
         let mut row = DevAgent { task: None, ..self.projects[id].agents[&agent].clone() };
         match task.phase {
+            Phase::Blocked(ref block) if !block.counts_toward_a_halt() => {}
             Phase::Blocked(_) if !row.blocked.contains(&task.key.task) => {
                 row.blocked.push(task.key.task.clone());
             }

@@ -118,13 +118,16 @@ impl State {
     /// labels, so that a new label also keeps the source of older tasks off a worker.
     pub fn needs_of_step(&self, task: &Task) -> Abilities {
         let mut needs = self.with_present_labels(task, self.needs_by_own_config(task));
-        let may_push = task.step().is_some_and(|step| step.kind != StepKind::Publish);
-        if may_push
+        let step = task.step().map(|step| &step.kind);
+        let checks_secrets = step.is_some_and(|kind| *kind != StepKind::Publish)
             && self.has(Feature::SecretsBeforePush)
-            && self.config_of_step(task).checks_secrets()
-        {
-            let own = needs.capabilities.iter().cloned();
-            needs.capabilities = own.chain([Capability::known("secrets_before_push")]).collect();
+            && self.config_of_step(task).checks_secrets();
+        let has_draft = step.is_some_and(StepKind::is_dev) && task.draft().is_some();
+        for (is_needed, name) in [(checks_secrets, "secrets_before_push"), (has_draft, "drafts")] {
+            if is_needed {
+                let own = needs.capabilities.iter().cloned();
+                needs.capabilities = own.chain([Capability::known(name)]).collect();
+            }
         }
         needs
     }
@@ -139,7 +142,10 @@ impl State {
         let config = self.config_of_step(task);
         let own = match task.step().map(|step| &step.kind) {
             Some(StepKind::Write | StepKind::Correct) => {
-                config.agent.as_ref().map(|agent| (&agent.labels, &agent.capabilities))
+                config.agent.as_ref().map(|agent| match &agent.fallback {
+                    Some(it) if self.goes_to_fallback(task) => (&it.labels, &it.capabilities),
+                    _ => (&agent.labels, &agent.capabilities),
+                })
             }
             Some(StepKind::Gate(name)) => {
                 config.gate(name).map(|gate| (&gate.labels, &gate.capabilities))
@@ -161,7 +167,7 @@ impl State {
     }
 
     /// The config that the task's step will run under.
-    fn config_of_step(&self, task: &Task) -> &ProjectConfig {
+    pub(crate) fn config_of_step(&self, task: &Task) -> &ProjectConfig {
         match task.adopts_when_claimed() {
             true => self.projects[&task.key.project].current(),
             false => self.config_of(task),

@@ -80,6 +80,12 @@ impl Task {
         let text = self.spec.title.len()
             + self.spec.prompt.len()
             + self.notes.iter().map(|note| note.len()).sum::<usize>()
+            + self
+                .writing
+                .iter()
+                .flat_map(|it| &it.summaries)
+                .map(|(_, it)| it.len())
+                .sum::<usize>()
             + self.verdicts.iter().map(findings).sum::<usize>()
             + self.all_events().map(|event| 96 + text_bytes(&event.kind)).sum::<usize>();
         (160 * rows + text) as u64
@@ -90,10 +96,12 @@ fn text_bytes(kind: &TaskEventKind) -> usize {
     match kind {
         TaskEventKind::Failed { reason, .. }
         | TaskEventKind::Postponed { reason, .. }
+        | TaskEventKind::Outage { reason, .. }
         | TaskEventKind::AgentCrashed { reason, .. } => reason.len(),
         TaskEventKind::Conflict { reason } => reason.text_bytes(),
         TaskEventKind::Blocked(block) => block.reason.text_bytes(),
         TaskEventKind::SentBack { comment: text }
+        | TaskEventKind::Answered { text }
         | TaskEventKind::Unblocked { note: Some(text) } => text.len(),
         _ => 0,
     }

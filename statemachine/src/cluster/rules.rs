@@ -1,6 +1,8 @@
 //! What concerns the whole cluster: its pause, its settings, expiry, and starting from a backup.
 
-use crate::{ClusterEventKind, Incarnation, Outcome, Reply, State, Timestamp, limits};
+use crate::{
+    ClusterEventKind, Feature, Incarnation, Outcome, Phase, Reply, State, Timestamp, limits,
+};
 
 impl State {
     /// Turns a backup's state into that of a new cluster. No earlier attempt can report to it, and
@@ -42,7 +44,11 @@ impl State {
         for row in keys.iter().filter_map(|key| self.tasks.remove(key)).collect::<Vec<_>>() {
             let task = row.task();
             self.index.update_task(Some(&task), None);
-            self.project_mut(&task.key.project).releases += task.held_refs().len() as u64;
+            let refs = task.held_refs().len() + task.drafting_attempt().iter().count();
+            self.project_mut(&task.key.project).releases += refs as u64;
+            if task.phase == Phase::Done && self.has(Feature::LandedTasks) {
+                self.landed.remember(&task.key, &task.spec);
+            }
         }
         for _ in 0..self.expired_events(self.age).count() {
             self.drop_oldest_event();

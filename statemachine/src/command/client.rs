@@ -34,6 +34,14 @@ pub enum ClientCommand {
         budget: Option<Budget>,
         max_gate_corrections: Option<u32>,
         note: Option<Arc<str>>,
+        /// Whether the task's draft is dropped.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        fresh: bool,
+    },
+    /// Answers the question that the task's agent has asked.
+    Answer {
+        task: TaskKey,
+        text: Arc<str>,
     },
     /// Gates a person's branch in place of the task's work.
     Update {
@@ -45,6 +53,9 @@ pub enum ClientCommand {
     },
     Retry {
         task: TaskKey,
+        /// Whether the task's draft is dropped.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        fresh: bool,
     },
     RetryBlocked {
         project: ProjectId,
@@ -122,7 +133,8 @@ impl ClientCommand {
             Self::Update { task, branch } => format!("update {task} {branch}"),
             Self::MarkDone { task } => format!("done {task}"),
             Self::Import { project, tasks } => format!("import {} into {project}", tasks.len()),
-            Self::Retry { task } => format!("retry {task}"),
+            Self::Retry { task, .. } => format!("retry {task}"),
+            Self::Answer { task, .. } => format!("answer {task}"),
             Self::RetryBlocked { project } => format!("retry the blocked of {project}"),
             Self::Merge { task, .. } => format!("merge {task}"),
             Self::RequestChanges { task, .. } => format!("request changes to {task}"),

@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Actor, AgentId, Answer, AttemptId, Capabilities, CheckName, ClientCommand, Grant, Incarnation,
-    Labels, MergeResult, Money, ObservedPullRequest, Rejection, RequestId, Revision, Status,
-    SuspensionCause, TaskKey, Timestamp, Verdict, WebhookName, WorkerId,
+    Labels, MergeResult, Money, ObservedPullRequest, ProjectId, Rejection, RequestId, Revision,
+    SavedWork, Service, Status, SuspensionCause, TaskKey, Timestamp, Verdict, WebhookName,
+    WorkerId,
 };
 
 /// One log entry. Its commands succeed or fail one by one.
@@ -39,7 +40,21 @@ pub enum Command {
     /// Records the commit that a submitted branch is at.
     PinRevision { task: TaskKey, revision: Revision },
     /// Records the commit that a dev agent has written.
-    RecordRevision { task: TaskKey, revision: Revision },
+    RecordRevision {
+        task: TaskKey,
+        revision: Revision,
+        /// What the agent said of it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        summary: Option<Arc<str>>,
+    },
+    /// Records where a running dev step has put its work. `number` rises with each save.
+    RecordDraft {
+        task: TaskKey,
+        #[serde(rename = "token")]
+        attempt_id: AttemptId,
+        number: u32,
+        saved: SavedWork,
+    },
     /// Records a gate's verdict, and queues the step that follows from it.
     RecordGateVerdict { task: TaskKey, verdict: Arc<Verdict> },
     /// Records the commit that a merge is about to push. `landing.base_commit` is its parent, which
@@ -112,6 +127,8 @@ pub enum Command {
     Assign { task: TaskKey, worker: WorkerId },
     /// Queues a step again, once the delay after the attempt `failed` has passed.
     EndDelay { task: TaskKey, failed: AttemptId },
+    /// Lets steps try a service again, once the wait after the attempt `failed` has passed.
+    EndOutageWait { project: ProjectId, service: Service, failed: AttemptId },
     /// Takes a step back from a worker that is gone. `term` is the Raft term in which the leader
     /// saw that.
     Rescue {
@@ -154,6 +171,15 @@ pub enum Failure {
     OverBudget,
     /// GitHub is down or rate-limiting. The step is tried again for as long as that lasts.
     Postponed { retry_after_ms: u64 },
+    /// The agent needs a person's answer. The reason is its question.
+    Question,
+    /// The remote answered, and refused a push. Another try would be refused too.
+    PushRefused,
+    /// The remote cannot be reached. The step waits for it.
+    RemoteOutage,
+    /// The provider of the step's agent is down or rate-limiting. The step waits for it, for
+    /// `retry_after_ms` if that is above zero.
+    ProviderOutage { retry_after_ms: u64 },
 }
 
 /// Why a step is taken back from its worker.
@@ -197,12 +223,13 @@ impl Command {
     pub fn attempt(&self) -> Option<(&TaskKey, AttemptId)> {
         match self {
             Self::PinRevision { task, revision }
-            | Self::RecordRevision { task, revision }
+            | Self::RecordRevision { task, revision, .. }
             | Self::RecordLanding { task, landing: revision } => Some((task, revision.attempt_id)),
             Self::RecordGateVerdict { task, verdict } => Some((task, verdict.attempt_id)),
             Self::RecordMerge { task, attempt_id, .. }
             | Self::RecordPullRequest { task, attempt_id, .. }
             | Self::RecordFailure { task, attempt_id, .. }
+            | Self::RecordDraft { task, attempt_id, .. }
             | Self::RecordSpend { task, attempt_id, .. }
             | Self::Suspend { task, attempt_id, .. }
             | Self::EndWait { task, attempt_id, .. } => Some((task, *attempt_id)),

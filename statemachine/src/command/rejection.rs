@@ -164,6 +164,7 @@ pub enum Wanted {
     Merge,
     #[serde(rename = "sent back")]
     RequestChanges,
+    Answer,
 }
 
 impl fmt::Display for Counted {
@@ -187,6 +188,7 @@ impl fmt::Display for Wanted {
             }
             Self::Merge => "merged",
             Self::RequestChanges => "sent back",
+            Self::Answer => "answered, since its agent has no open question",
         })
     }
 }

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use crate::format::v1;
 use crate::{
-    ClusterEventKind, Command, Entry, Outcome, ProjectConfig, Reason, Reply, State, StoredConfig,
-    Timestamp,
+    ClientCommand, ClusterEventKind, Command, Entry, Failure, Outcome, ProjectConfig, Reason,
+    Reply, State, StoredConfig, Timestamp,
 };
 
 /// A change to the rules or to what is stored. The rule that changes asks [`State::has`].
@@ -30,6 +30,12 @@ pub enum Feature {
     LocalAccount,
     /// The steps of a project that checks for secrets go only to workers that do so before a push.
     SecretsBeforePush,
+    /// A task keeps its agent's drafts, summaries and questions, and keeps them over a person's push.
+    Drafts,
+    /// A step that meets an outage waits for its end, and uses up no tries.
+    Outages,
+    /// An import leaves out the tasks that have landed and expired.
+    LandedTasks,
 }
 
 impl Feature {
@@ -42,7 +48,33 @@ impl Feature {
             | Self::PresentLabelsCount
             | Self::AssumedCost
             | Self::LocalAccount
-            | Self::SecretsBeforePush => 2,
+            | Self::SecretsBeforePush
+            | Self::Drafts
+            | Self::Outages
+            | Self::LandedTasks => 2,
+        }
+    }
+}
+
+impl Command {
+    /// The feature without which the command must not enter the log, since a replica of an older
+    /// format could not read all of it.
+    pub fn feature(&self) -> Option<Feature> {
+        use ClientCommand::{Answer, Retry, Unblock};
+        match self {
+            Self::RecordDraft { .. }
+            | Self::RecordRevision { summary: Some(_), .. }
+            | Self::RecordFailure { failure: Failure::Question | Failure::PushRefused, .. }
+            | Self::Client {
+                request: Answer { .. } | Unblock { fresh: true, .. } | Retry { fresh: true, .. },
+                ..
+            } => Some(Feature::Drafts),
+            Self::EndOutageWait { .. }
+            | Self::RecordFailure {
+                failure: Failure::RemoteOutage | Failure::ProviderOutage { .. },
+                ..
+            } => Some(Feature::Outages),
+            _ => None,
         }
     }
 }

@@ -46,6 +46,7 @@ impl State {
             Some(next) => self.enqueue(task, Action::RunGate(next), Some(&verdict.gate)),
             None => {
                 task.approved = Some(verdict.commit.clone());
+                task.drop_drafts();
                 match self.goes_by_pull_request(task) {
                     true => self.enqueue_publish(task),
                     false => self.await_person(task),

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use crate::task::commands::{unchanged, wrong_status};
 use crate::{
-    Action, AttemptId, BlockOrigin, Correction, Counted, Ending, GateName, MergeResult, Outcome,
-    Phase, QueuedMerge, Reason, Rejection, Reply, Revision, State, StepKind, Task, TaskEventKind,
-    TaskKey, Wanted, limits,
+    Action, AttemptId, BlockOrigin, Correction, Counted, Ending, Feature, GateName, MergeResult,
+    Outcome, Phase, QueuedMerge, Reason, Rejection, Reply, Revision, State, StepKind, Task,
+    TaskEventKind, TaskKey, Wanted, limits,
 };
 
 impl State {
@@ -158,7 +158,7 @@ impl State {
         task.accept(revision, self.config_of(task));
         // An attempt has only one ref. If it used that to pin a branch, the next attempt does the
         // rebase.
-        task.wants_rebase = is_pin;
+        task.wants_rebase = is_pin && task.pending_correction.is_none();
         self.resume(task);
     }
 
@@ -181,6 +181,9 @@ impl State {
             self.correction(GateName::user(), reason, Reason::Text(comment.to_string()));
         task.record(self.now, TaskEventKind::SentBack { comment: comment.clone() });
         task.add_note(comment);
+        if self.has(Feature::Drafts) {
+            task.writing().request = Some(correction.clone());
+        }
         self.request_correction(task, correction);
     }
 

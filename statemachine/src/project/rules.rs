@@ -41,12 +41,16 @@ impl State {
         self.projects.insert(id.clone(), Project { version, configs, ..project.clone() });
         self.add_to_journal(ClusterEventKind::ProjectApplied(id.clone(), version));
         self.reconcile_agents(&id, rescale);
+        self.end_outages_of(&id);
         Ok(Reply::Project { version, changed: true })
     }
 
     pub(crate) fn set_paused(&mut self, id: &ProjectId, paused: bool) -> Outcome {
         let version = self.project(id)?.version;
         let changed = std::mem::replace(&mut self.project_mut(id).paused, paused) != paused;
+        if !paused {
+            self.end_outages_of(id);
+        }
         if changed {
             self.add_to_journal(ClusterEventKind::ProjectPaused(id.clone(), paused));
         }

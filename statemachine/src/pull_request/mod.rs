@@ -157,6 +157,8 @@ impl Task {
                 Some(PullRequestChange::Ended)
             }
             PullRequestState::Open if !is_fresh => None,
+            // To act on a push now would end the run. Its work is merged with the push afterwards.
+            _ if self.is_being_corrected() => None,
             _ if self.expected_heads().all(|head| *head != seen.head) => {
                 Some(PullRequestChange::Pushed)
             }

@@ -1,9 +1,9 @@
 //! Taking approved work to a pull request, and following what people do there.
 
 use crate::{
-    Action, AttemptId, BlockOrigin, CommitId, Decision, Ending, ObservedPullRequest, Outcome,
-    Phase, PullRequest, PullRequestChange, PullRequestState, Reason, Rejection, Reply, State,
-    StepKind, Task, TaskEventKind, TaskKey, TrackedPullRequest,
+    Action, AttemptId, BlockOrigin, CommitId, Decision, Ending, Feature, ObservedPullRequest,
+    Outcome, Phase, PullRequest, PullRequestChange, PullRequestState, Reason, Rejection, Reply,
+    State, StepKind, Task, TaskEventKind, TaskKey, TrackedPullRequest,
 };
 
 impl State {
@@ -133,15 +133,25 @@ impl State {
     }
 
     /// Restarts the gates on a commit that a person pushed. The counts of corrections stay.
+    ///
+    /// The push answers a request for changes only if no agent could. Otherwise the request stands,
+    /// and what the agent has written for it is merged with the push first.
     fn restart_gates_after_push(&mut self, task: &mut Task, seen: &PullRequest) {
-        let answers_reviews = matches!(task.phase, Phase::ChangesRequested(_));
-        let tracked = tracked(task);
-        if answers_reviews {
-            tracked.answered = tracked.reviews.len();
+        if matches!(task.phase, Phase::ChangesRequested(_)) {
+            tracked(task).answered = task.known_reviews().len();
+            task.close_request();
         }
-        // The push replaces the agent's work on unanswered reviews, so those count as new again.
-        tracked.reviews.truncate(tracked.answered);
+        let request = task.writing.as_ref().and_then(|writing| writing.request.clone());
+        if request.is_none() {
+            // Nothing else keeps the unanswered reviews, so they count as new again.
+            let tracked = tracked(task);
+            tracked.reviews.truncate(tracked.answered);
+        }
+        if self.has(Feature::Drafts) {
+            task.carry_work_over_push();
+        }
         self.take_head_as_work(task, seen);
+        task.pending_correction = request;
         task.record(self.now, TaskEventKind::Pushed { commit: seen.head.clone() });
         self.resume(task);
     }

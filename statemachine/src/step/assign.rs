@@ -30,6 +30,10 @@ impl State {
             return Err(Rejection::outdated("the worker lacks a capability"));
         }
 
+        if self.holder_of(&task).is_some_and(|holder| *holder != worker.name) {
+            return Err(Rejection::outdated("another worker holds the work"));
+        }
+        let fallback = self.fallback_cause(&task);
         let adopts = task.adopts_when_claimed();
         if task.needs_agent() {
             self.claim(&mut task);
@@ -48,6 +52,12 @@ impl State {
             }
             _ => drop(self.gate_states.remove(key)),
         }
+        if let Action::Correct(correction) = &action
+            && self.has(Feature::Drafts)
+        {
+            task.writing().correction = Some(correction.clone());
+        }
+        self.note_writer(&mut task, attempt_id, fallback);
         set_step_state(&mut task, StepState::Running(attempt_id));
         task.attempts.push(Attempt {
             attempt_id,

@@ -7,8 +7,8 @@ use imbl::OrdSet;
 
 use crate::index::Need;
 use crate::{
-    Abilities, AgentId, Base, ModuleName, ProjectId, State, StepKind, Task, TaskId, TaskKey,
-    Timestamp, WaitReason,
+    AgentId, Base, ModuleName, ProjectId, State, StepKind, Task, TaskId, TaskKey, Timestamp,
+    WaitReason,
 };
 
 impl State {
@@ -21,7 +21,7 @@ impl State {
         &self,
         id: &ProjectId,
         count: usize,
-        has_free_worker: impl Fn(&Abilities) -> bool,
+        has_free_worker: impl Fn(&Task) -> bool,
     ) -> Vec<TaskId> {
         let Some(project) = self.projects.get(id).filter(|project| !project.paused && !self.paused)
         else {
@@ -33,13 +33,15 @@ impl State {
             let key =
                 |(_, task): &(u64, TaskId)| TaskKey { project: id.clone(), task: task.clone() };
             let oldest = steps.get_min().and_then(|step| self.active_task(&key(step)));
-            if !oldest.is_some_and(|task| has_free_worker(&self.needs_of_step(task))) {
-                continue;
-            }
+            let can_start =
+                |task: &&Task| has_free_worker(task) && self.awaited_service(task).is_none();
+            let Some(step) = oldest.filter(can_start).and_then(Task::step) else { continue };
             let room = match &queue.need {
                 Need::Nothing => count,
                 Need::Money if may_pay => count,
-                Need::Agent(module) if may_pay => self.idle_agents(id, module).min(count),
+                Need::Agent(module) if may_pay || !step.is_paid => {
+                    self.idle_agents(id, module).min(count)
+                }
                 Need::Money | Need::Agent(_) => 0,
                 Need::MergeTurn(base) => {
                     let first = self.first_in_merge_queue(base).filter(|key| key.project == *id);
@@ -76,6 +78,10 @@ impl State {
         }
         if step.is_paid && project.has_spent_its_day(self.now) {
             return Some(WaitReason::NextDay { spent: project.spent_on(self.now) });
+        }
+        if let Some((service, outage, wait)) = self.awaited_service(task) {
+            let reason = outage.reason.clone();
+            return Some(WaitReason::Outage { service, reason, until: wait.until });
         }
         if task.needs_agent() && self.idle_agents(id, &task.module) == 0 {
             return Some(self.wait_for_agent(task));

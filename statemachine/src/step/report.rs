@@ -1,8 +1,11 @@
 //! What workers report apart from verdicts: commits and failures.
 
+use std::sync::Arc;
+
+use crate::outage::provider_of;
 use crate::{
     Answer, AttemptId, BlockOrigin, Ending, Failure, Outcome, Reason, Rejection, Reply, Revision,
-    State, Step, StepKind, StepState, Task, TaskEventKind, TaskKey, limits,
+    Service, State, Step, StepKind, StepState, Task, TaskEventKind, TaskKey, limits,
 };
 
 impl State {
@@ -39,6 +42,9 @@ impl State {
         if let Some(attempt) = task.attempt_mut(attempt_id) {
             attempt.ending = Some(ending(answer.clone()));
         }
+        if !matches!(ending(answer.clone()), Ending::Failure(_)) {
+            self.end_outages_behind(&task, attempt_id, None);
+        }
         self.store(task);
         Ok(Reply::Answer(answer))
     }
@@ -65,7 +71,12 @@ impl State {
     }
 
     /// Accepts the agent's commit. No earlier approval covers it, so it starts at the first gate.
-    pub(crate) fn record_revision(&mut self, key: &TaskKey, revision: Revision) -> Outcome {
+    pub(crate) fn record_revision(
+        &mut self,
+        key: &TaskKey,
+        revision: Revision,
+        summary: Option<Arc<str>>,
+    ) -> Outcome {
         let attempt_id = revision.attempt_id;
         let (mut task, ending) = self.reported_attempt(key, attempt_id, StepKind::is_dev)?;
         match ending {
@@ -76,6 +87,10 @@ impl State {
         task.record(self.now, TaskEventKind::Revised { commit: revision.commit.clone() });
         task.accept(revision, self.config_of(&task));
         task.pending_correction = None;
+        task.drop_drafts();
+        if let Some(summary) = summary {
+            task.writing().summaries.push((attempt_id, summary));
+        }
         self.end_crash_streak(&task);
         self.enqueue_first_gate(&mut task);
         self.store_result(task, attempt_id, Ending::Revision)
@@ -91,10 +106,10 @@ impl State {
         reason: String,
     ) -> Outcome {
         let fits = |step: &StepKind| match failure {
-            Failure::Infra => true,
+            Failure::Infra | Failure::RemoteOutage | Failure::PushRefused => true,
             Failure::Postponed { .. } => matches!(step, StepKind::Publish | StepKind::Merge),
-            Failure::OverBudget => step.is_dev() || step.is_gate(),
-            Failure::AgentCrashed | Failure::AgentFailed => step.is_dev(),
+            Failure::OverBudget | Failure::ProviderOutage { .. } => step.is_dev() || step.is_gate(),
+            Failure::AgentCrashed | Failure::AgentFailed | Failure::Question => step.is_dev(),
         };
         let (mut task, ending) = self.reported_attempt(key, attempt_id, fits)?;
         let (step, running) = match (ending, task.step(), self.running(attempt_id)) {
@@ -105,6 +120,14 @@ impl State {
         let action = running.action.clone();
         let (kind, since) = (step.kind.clone(), self.now);
         let delayed = |delay_ms| StepState::Delayed { failed: attempt_id, since, delay_ms };
+        let outage = match failure {
+            Failure::RemoteOutage => Some((Service::Remote, 0)),
+            Failure::ProviderOutage { retry_after_ms } => {
+                provider_of(&kind, task.is_by_fallback(attempt_id)).zip(Some(retry_after_ms))
+            }
+            _ => None,
+        };
+        self.end_outages_behind(&task, attempt_id, outage.as_ref().map(|(service, _)| service));
         match (failure, limits::RETRY_DELAYS_MS.get(step.failures as usize)) {
             (Failure::OverBudget, _) => {
                 self.block(&mut task, BlockOrigin::Budget, Reason::Text(reason))
@@ -112,6 +135,30 @@ impl State {
             (Failure::AgentFailed, _) => {
                 self.end_crash_streak(&task);
                 self.block(&mut task, BlockOrigin::Agent, Reason::Text(reason));
+            }
+            (Failure::Question, _) => {
+                self.end_crash_streak(&task);
+                // Work that was finished without the answer is of no use.
+                task.writing().unheard.clear();
+                self.block(&mut task, BlockOrigin::Question, Reason::Text(reason));
+            }
+            (Failure::PushRefused, _) => {
+                self.block(&mut task, BlockOrigin::Infra, Reason::PushRefused { cause: reason });
+            }
+            (Failure::RemoteOutage | Failure::ProviderOutage { .. }, _) => {
+                if let Some((service, retry_after_ms)) = outage {
+                    self.meet_outage(&mut task, attempt_id, service, retry_after_ms, &reason);
+                }
+                if step.postponements >= limits::KEPT_POSTPONEMENTS {
+                    task.forget_attempt_before_last();
+                }
+                if kind.is_dev() {
+                    // The task then takes the project's current config with its next agent.
+                    self.release_agent(&mut task);
+                }
+                let postponements = step.postponements.saturating_add(1);
+                let step = Step { state: StepState::Queued, postponements, ..step };
+                self.await_dispatch(&mut task, step, action, None);
             }
             (Failure::AgentCrashed, _) => {
                 self.remove_crashed_agent(&mut task, &reason);
@@ -148,5 +195,25 @@ impl State {
             }
         }
         self.store_result(task, attempt_id, Ending::Failure)
+    }
+}
+
+impl Task {
+    /// Forgets the attempt before the running one if it failed and left nothing, so that no outage
+    /// uses up the task's attempts.
+    fn forget_attempt_before_last(&mut self) {
+        let Some(index) = self.attempts.len().checked_sub(2) else { return };
+        let attempt = &self.attempts[index];
+        let attempt_id = attempt.attempt_id;
+        let drafts = self.draft().into_iter().chain(self.pushed_draft());
+        let revisions =
+            drafts.map(|draft| &draft.revision).chain(&self.revision).chain(&self.landing);
+        if matches!(attempt.ending, Some(Ending::Failure(_)))
+            && attempt.counted_cost().unwrap_or_default().micros == 0
+            && revisions.into_iter().all(|revision| revision.attempt_id != attempt_id)
+        {
+            self.attempts.remove(index);
+            self.writing().by_fallback.retain(|other| *other != attempt_id);
+        }
     }
 }

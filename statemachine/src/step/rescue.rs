@@ -51,14 +51,15 @@ impl State {
         Ok(())
     }
 
-    /// A running attempt's task, step, action and worker.
+    /// The task, step, action and worker of an attempt that is about to lose its step.
     fn owned_step(
         &self,
         attempt_id: AttemptId,
     ) -> Result<(Task, Step, Action, WorkerId), Rejection> {
         let ended = || Rejection::outdated("the attempt has ended");
         let running = self.running(attempt_id).ok_or_else(ended)?;
-        let task = self.edit(&running.task)?;
+        let mut task = self.edit(&running.task)?;
+        self.note_unheard(&mut task);
         let step = task.step().ok_or_else(ended)?.clone();
         Ok((task, step, running.action.clone(), running.worker.clone()))
     }

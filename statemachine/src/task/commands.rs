@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::pull_request::rules::tracked;
 use crate::state::rows_of;
 use crate::{
-    BlockOrigin, BranchName, Budget, Counted, Outcome, Phase, ProjectId, Rejection, Reply, State,
-    Status, Task, TaskEventKind, TaskKey, Wanted, limits,
+    Block, BlockOrigin, BranchName, Budget, Counted, Outcome, Phase, ProjectId, Reason, Rejection,
+    Reply, State, Task, TaskEventKind, TaskKey, Wanted, limits,
 };
 
 impl State {
@@ -29,6 +29,7 @@ impl State {
         budget: Option<Budget>,
         max_gate_corrections: Option<u32>,
         note: Option<Arc<str>>,
+        fresh: bool,
     ) -> Outcome {
         let mut task = self.edit(key)?;
         let Phase::Blocked(block) = &task.phase else {
@@ -49,8 +50,36 @@ impl State {
         task.corrections.clear();
         task.record(self.now, TaskEventKind::Unblocked { note: note.clone() });
         note.into_iter().for_each(|note| task.add_note(note));
+        self.drop_draft_if(fresh, &mut task);
+        self.go_on_with_correction(&mut task);
         self.start(&mut task);
         self.store_and_reply(task)
+    }
+
+    /// Starts a task again whose agent has asked a question. Every later prompt holds the question
+    /// and the answer. The counts of corrections stay.
+    pub(crate) fn answer(&mut self, key: &TaskKey, text: Arc<str>) -> Outcome {
+        let mut task = self.edit(key)?;
+        let Phase::Blocked(Block { origin: BlockOrigin::Question, reason: Reason::Text(question) }) =
+            &task.phase
+        else {
+            return wrong_status(&task, Wanted::Answer);
+        };
+        Rejection::unless_room(Counted::Attempts, task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
+        task.add_note(format!("Question: {question}\nAnswer: {text}").into());
+        task.record(self.now, TaskEventKind::Answered { text });
+        self.go_on_with_correction(&mut task);
+        self.start(&mut task);
+        self.store_and_reply(task)
+    }
+
+    fn drop_draft_if(&self, fresh: bool, task: &mut Task) {
+        if fresh {
+            if task.draft().is_some() {
+                task.record(self.now, TaskEventKind::DraftDropped);
+            }
+            task.drop_drafts();
+        }
     }
 
     /// Gates a person's branch in place of the task's work. The counts of corrections stay.
@@ -72,6 +101,8 @@ impl State {
             tracked.kept = None;
         }
         (task.revision, task.pending_correction, task.wants_rebase) = (None, None, false);
+        task.drop_drafts();
+        task.close_request();
         task.source_branch = Some(branch.clone());
         task.record(self.now, TaskEventKind::Updated { branch });
         self.start(&mut task);
@@ -79,7 +110,7 @@ impl State {
     }
 
     /// Gates the task's work again, on the base and the config as they are now.
-    pub(crate) fn retry(&mut self, key: &TaskKey) -> Outcome {
+    pub(crate) fn retry(&mut self, key: &TaskKey, fresh: bool) -> Outcome {
         let mut task = self.edit(key)?;
         if task.is_final() || task.merge.is_some() || task.phase == Phase::Backlog {
             return wrong_status(&task, Wanted::Retry);
@@ -88,22 +119,35 @@ impl State {
             return wrong_status(&task, Wanted::RetryDuringRun);
         }
         Rejection::unless_room(Counted::Attempts, task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
-        self.refund_correction(&mut task);
-        // The work may not conflict with the new base. If it does, the rebase reports that again.
-        task.pending_correction.take_if(|correction| correction.rebases);
-        task.wants_rebase = task.landing.is_none() && task.revision.is_some();
+        self.drop_draft_if(fresh, &mut task);
+        if self.holder_of(&task).is_some_and(|holder| !self.can_take(holder, &task)) {
+            // The task has said that it waits for that worker, so the person gives up on it.
+            task.writing().held = None;
+        }
+        if task.holds_finished_work() {
+            self.go_on_with_correction(&mut task);
+        } else {
+            self.refund_correction(&mut task);
+            // The work may pass on the new base, or not conflict with it.
+            task.drop_repeatable_correction();
+            task.wants_rebase = task.landing.is_none() && task.revision.is_some();
+        }
         task.record(self.now, TaskEventKind::Retried);
         self.start(&mut task);
         self.store_and_reply(task)
     }
 
-    /// Retries every blocked task of the project, except those that have used up their attempts.
+    /// Retries every blocked task of the project, except those that have used up their attempts or
+    /// wait for an answer.
     pub(crate) fn retry_blocked(&mut self, project: &ProjectId) -> Outcome {
         self.project(project)?;
         let rows = rows_of(&self.tasks, project, None);
-        let blocked = rows.filter(|(_, row)| row.status() == Status::Blocked);
+        let blocked = rows.filter(|(_, row)| {
+            let phase = row.plain().map(|task| &task.phase);
+            matches!(phase, Some(Phase::Blocked(block)) if block.origin != BlockOrigin::Question)
+        });
         let keys: Vec<TaskKey> = blocked.map(|(key, _)| key.clone()).collect();
-        Ok(Reply::Count(keys.iter().filter(|key| self.retry(key).is_ok()).count() as u32))
+        Ok(Reply::Count(keys.iter().filter(|key| self.retry(key, false).is_ok()).count() as u32))
     }
 
     /// Marks a task done, because a person says that the base holds its change.

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, AgentId, AttemptId, Block, BranchName, CommitId, GateName, PermissionId, Reason,
-    RescueCause, Skip, StepKind, Timestamp, WorkerName,
+    Actor, AgentId, AttemptId, Block, BranchName, CommitId, FallbackCause, GateName, PermissionId,
+    Reason, RescueCause, Service, Skip, StepKind, Timestamp, WorkerName,
 };
 
 /// One entry of a task's history.
@@ -128,6 +128,17 @@ pub enum TaskEventKind {
     PullRequestClosed {
         number: u64,
     },
+    /// A step met an outage, and waits until this time.
+    Outage {
+        service: Service,
+        reason: String,
+        until: Timestamp,
+    },
+    Fallback(FallbackCause),
+    Answered {
+        text: Arc<str>,
+    },
+    DraftDropped,
 }
 
 impl TaskEventKind {
@@ -170,6 +181,11 @@ impl TaskEventKind {
             Self::Postponed { .. } => "postponed",
             Self::MergedUngated { .. } => "merged_ungated",
             Self::PullRequestClosed { .. } => "pull_request_closed",
+            Self::Outage { service: Service::Remote, .. } => "postponed",
+            Self::Outage { .. } => "rate_limited",
+            Self::Fallback(_) => "fallback",
+            Self::Answered { .. } => "answered",
+            Self::DraftDropped => "draft_dropped",
         }
     }
 }
@@ -231,6 +247,17 @@ impl fmt::Display for TaskEventKind {
                 write!(f, "GitHub merged {}, which the gates have NOT approved", commit.short())
             }
             Self::PullRequestClosed { number } => write!(f, "pull request #{number} is closed"),
+            Self::Outage { service, reason, until } => {
+                write!(f, "{service} is out, so waiting until {until}: {reason}")
+            }
+            Self::Fallback(FallbackCause::Outage) => {
+                f.write_str("the fallback agent takes over, since the first one's provider is out")
+            }
+            Self::Fallback(FallbackCause::LastCorrection) => {
+                f.write_str("the fallback agent makes the last correction that the cap allows")
+            }
+            Self::Answered { text } => write!(f, "a person answered: {text}"),
+            Self::DraftDropped => f.write_str("a person dropped the draft"),
             Self::Submitted
             | Self::Unblocked { .. }
             | Self::Retried

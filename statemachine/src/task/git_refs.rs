@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use crate::{AttemptId, Incarnation, Phase, ProjectId, State, StepKind, Task, TaskKey};
+use crate::{AttemptId, Incarnation, Phase, ProjectId, State, StepKind, Task, TaskKey, draft};
 
 impl AttemptId {
     /// The ref on the remote under which this attempt leaves its commit.
@@ -22,6 +22,18 @@ impl Incarnation {
 impl Task {
     /// The attempts whose refs the task needs, or that may be about to push one, in rising order.
     pub(crate) fn held_refs(&self) -> Vec<AttemptId> {
+        let mut held = self.refs_of_revisions();
+        if self.writing.is_some() {
+            let finished = self.pushed_draft().filter(|draft| draft.is_finished);
+            held.extend(finished.map(|draft| draft.revision.attempt_id));
+            held.extend(self.unheard_attempts());
+            held.sort();
+            held.dedup();
+        }
+        held
+    }
+
+    fn refs_of_revisions(&self) -> Vec<AttemptId> {
         if self.is_final() {
             // Accepted work that is on no branch keeps its ref, even after its task has finished.
             let unpublished = self.accepted.last().filter(|_| !self.is_published());
@@ -59,6 +71,8 @@ impl State {
     /// Whether a ref may be deleted. That is false for any ref that no attempt of this cluster
     /// made.
     pub fn is_released(&self, git_ref: &str) -> bool {
+        let of_drafts = git_ref.strip_suffix(draft::REF_SUFFIX);
+        let git_ref = of_drafts.unwrap_or(git_ref);
         let released = || {
             let ["refs", "gateraft", _, project, task, sequence] =
                 git_ref.split('/').collect::<Vec<_>>()[..]
@@ -70,7 +84,11 @@ impl State {
                 AttemptId { cluster: self.incarnation?, sequence: sequence.parse().ok()? };
             // An attempt that was issued and that no task lists has expired with its task.
             let is_needed = |task: Arc<Task>| {
-                task.running() == Some(attempt_id) || task.held_refs().contains(&attempt_id)
+                task.running() == Some(attempt_id)
+                    || match of_drafts {
+                        Some(_) => task.drafting_attempt() == Some(attempt_id),
+                        None => task.held_refs().contains(&attempt_id),
+                    }
             };
             let was_issued = attempt_id.sequence <= self.last_attempt_sequence
                 && attempt_id.git_ref(&key) == git_ref;

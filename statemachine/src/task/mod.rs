@@ -3,6 +3,7 @@
 pub(crate) mod commands;
 pub(crate) mod event;
 mod git_refs;
+pub(crate) mod landed;
 pub(crate) mod reason;
 pub(crate) mod search;
 pub(crate) mod submit;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::draft::Writing;
 use crate::{
     Age, AgentId, Attempt, AttemptId, BranchName, Ceilings, CommitId, Correction, GateName,
     ModuleName, Money, ProjectConfig, QueuedMerge, Reason, Step, StepKind, StepState,
@@ -99,6 +101,10 @@ pub struct Task {
     #[serde(default)]
     #[serde(rename = "pull")]
     pub(crate) tracked: Option<Box<TrackedPullRequest>>,
+    /// Drafts, and what agents have said. Format 1 has no such field, and a packed task can lack
+    /// only its last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) writing: Option<Box<Writing>>,
 }
 
 /// Where a task stands, as the rules see it. Users see a [`Status`].
@@ -132,6 +138,15 @@ pub enum BlockOrigin {
     Budget,
     Infra,
     Operator,
+    /// The agent has asked a question, which is the block's reason.
+    Question,
+}
+
+impl Block {
+    /// Whether the block may show that the agent fails at its work.
+    pub(crate) fn counts_toward_a_halt(&self) -> bool {
+        self.origin != BlockOrigin::Question && !matches!(self.reason, Reason::PushRefused { .. })
+    }
 }
 
 /// A commit that holds a task's work.
@@ -195,6 +210,7 @@ impl Task {
             events: Arc::default(),
             new_events: Vec::new(),
             tracked: None,
+            writing: None,
         }
     }
 
@@ -286,9 +302,11 @@ impl Task {
     }
 
     /// Whether the task moves to the project's current config when an agent takes it. It does so
-    /// before its first write, and after a crash, since the newer config may mend the cause.
+    /// before its first write, and after a crash or an outage, since the newer config may mend the cause.
     pub(crate) fn adopts_when_claimed(&self) -> bool {
-        let is_fresh = |step: &Step| step.kind == StepKind::Write || step.crashes > 0;
+        let is_fresh = |step: &Step| {
+            step.kind == StepKind::Write || step.crashes > 0 || step.postponements > 0
+        };
         self.needs_agent() && self.step().is_some_and(is_fresh)
     }
 
@@ -311,6 +329,7 @@ impl Task {
         self.accepted.push(revision.clone());
         self.revision = Some(revision);
         self.wants_rebase = false;
+        self.writing.iter_mut().for_each(|writing| writing.unheard.clear());
     }
 
     pub(crate) fn add_note(&mut self, note: Arc<str>) {
@@ -359,6 +378,7 @@ impl fmt::Display for BlockOrigin {
             Self::Budget => "budget",
             Self::Infra => "infra",
             Self::Operator => "operator",
+            Self::Question => "question",
         })
     }
 }

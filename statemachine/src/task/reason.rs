@@ -70,6 +70,10 @@ pub enum Reason {
     Findings {
         findings: Vec<Finding>,
     },
+    /// The remote refused a push. `cause` has its words.
+    PushRefused {
+        cause: String,
+    },
     /// The words of a worker or a person, or a sentence that format 1 has stored.
     #[serde(untagged)]
     Text(String),
@@ -82,6 +86,7 @@ impl Reason {
         match self {
             Self::Text(text)
             | Self::AgentKeptCrashing { cause: text, .. }
+            | Self::PushRefused { cause: text }
             | Self::NoResult { cause: text, .. }
             | Self::Conflict { diagnosis: Some(text), .. } => text.len(),
             _ => 0,
@@ -142,6 +147,7 @@ impl fmt::Display for Reason {
             Self::Findings { findings } => {
                 f.write_str(&Vec::from_iter(findings.iter().map(Finding::to_string)).join("\n\n"))
             }
+            Self::PushRefused { cause } => write!(f, "the remote refused the push: {cause}"),
             Self::Text(text) => f.write_str(text),
         }
     }

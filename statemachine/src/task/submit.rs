@@ -39,7 +39,9 @@ impl State {
             if *dependency == key.task {
                 return Err(Rejection::Cycle(vec![key.task.clone(), key.task]));
             }
-            self.row(&key.sibling(dependency))?;
+            if !self.landed.has_key(&key.sibling(dependency)) {
+                self.row(&key.sibling(dependency))?;
+            }
         }
         let module = self.choose_module(config, spec.module.as_ref())?;
         let mut task = Task::new(key, self.last_task_number + 1, spec, module, project.version);
@@ -68,16 +70,20 @@ impl State {
         }
     }
 
-    /// Submits all of the tasks or none. They may name each other in any order.
+    /// Submits all of the tasks or none. They may name each other in any order. One that has
+    /// landed and expired is left out.
     pub(crate) fn import(&mut self, project: &ProjectId, tasks: &Backlog) -> Outcome {
         self.project(project)?;
-        let (mut draft, mut added) = (self.clone(), 0);
+        let (mut copy, mut added) = (self.clone(), 0);
         for (id, spec) in dependencies_first(tasks)? {
             let key = TaskKey { project: project.clone(), task: id.clone() };
-            let reply = draft.submit(key, spec.clone()).map_err(|cause| cause.of_imported(id))?;
+            if !self.tasks.contains_key(&key) && self.landed.has(&key, spec) {
+                continue;
+            }
+            let reply = copy.submit(key, spec.clone()).map_err(|cause| cause.of_imported(id))?;
             added += u32::from(matches!(reply, Reply::Task { changed: true, .. }));
         }
-        *self = draft;
+        *self = copy;
         Ok(Reply::Count(added))
     }
 

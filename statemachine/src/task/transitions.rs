@@ -7,7 +7,7 @@ use crate::index::Change;
 use crate::task::submit::default_module;
 use crate::{
     Action, Block, BlockOrigin, Correction, Ending, GateName, GateState, GateStep, Phase, Reason,
-    RegistryEntry, State, Step, StepState, Task, TaskEventKind, limits,
+    RegistryEntry, State, Step, StepKind, StepState, Task, TaskEventKind, limits,
 };
 
 impl State {
@@ -32,10 +32,9 @@ impl State {
         after_gate: Option<&GateName>,
     ) {
         let kind = action.kind();
-        let is_paid = kind.is_dev() || self.config_of(task).has_reviewer(&kind);
         let step = Step {
+            is_paid: self.is_paid(task, &kind),
             kind,
-            is_paid,
             state: StepState::Queued,
             failures: 0,
             rescues: 0,
@@ -43,6 +42,11 @@ impl State {
             postponements: 0,
         };
         self.await_dispatch(task, step, action, after_gate);
+    }
+
+    /// Whether such a step would run an agent. A dev step that only pushes finished work runs none.
+    pub(crate) fn is_paid(&self, task: &Task, kind: &StepKind) -> bool {
+        kind.is_dev() && !task.holds_finished_work() || self.config_of(task).has_reviewer(kind)
     }
 
     /// Makes `step` the task's pending step, and writes `dispatch_pending` if the step belongs to a
@@ -59,7 +63,7 @@ impl State {
             let step = GateStep::DispatchPending { next_action: action };
             self.gate_states.insert(task.key.clone(), GateState { gate, since: self.now, step });
         }
-        task.phase = Phase::Active(step);
+        task.phase = Phase::Active(Step { is_paid: self.is_paid(task, &step.kind), ..step });
         self.enforce_ceilings(task);
     }
 
@@ -93,6 +97,9 @@ impl State {
         self.release_step(task);
         task.merge = None;
         task.phase = phase;
+        if task.phase == Phase::Done {
+            task.drop_drafts();
+        }
         self.release_agent(task);
     }
 
@@ -105,6 +112,7 @@ impl State {
     /// Moves an approved task to `awaiting_user`, or on to its merge if a person has asked for that
     /// already.
     pub(crate) fn await_person(&mut self, task: &mut Task) {
+        task.close_request();
         // A command to merge also covers the same change on a newer base.
         if task.merge.is_some() {
             return self.enqueue(task, Action::Merge, None);
@@ -136,6 +144,10 @@ impl State {
         task.wants_rebase &= !task.is_from_fork();
         match task.pending_correction.clone() {
             _ if task.wants_rebase => self.enqueue(task, Action::Rebase, None),
+            // The rebase step pins what a person has pushed meanwhile.
+            Some(_) if task.revision.is_none() && !task.is_from_fork() => {
+                self.enqueue(task, Action::Rebase, None)
+            }
             Some(correction) => self.enqueue_correction(task, correction),
             None => self.enqueue_first_gate(task),
         }

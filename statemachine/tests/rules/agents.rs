@@ -187,7 +187,7 @@ fn a_task_whose_module_is_gone_says_so_and_a_retry_moves_it_to_the_first() {
     story.apply(only_main);
     assert!(story.waiting("t1").contains("name the module docs"));
 
-    story.request(ClientCommand::Retry { task: key("t1") }).unwrap();
+    story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
     story.assign("t1");
     assert_eq!(story.agents(), ["dev-main working t1"]);
 }

@@ -16,7 +16,10 @@ fn all_but(lacking: &[&str]) -> Capabilities {
 
 /// Whether the dispatcher would find a free worker for a step.
 fn has_ready_step(story: &Story) -> bool {
-    let is_free = |needs: &Abilities| story.state.free_workers().any(|(has, _)| has.include(needs));
+    let is_free = |task: &Task| {
+        let needs = story.state.needs_of_step(task);
+        story.state.free_workers().any(|(has, _)| has.include(&needs))
+    };
     !story.state.ready_tasks(&id("shop"), 9, is_free).is_empty()
 }
 
@@ -87,7 +90,7 @@ fn each_step_towards_a_push_goes_only_to_a_worker_that_can_do_it() {
     story.gate("t1", "qa", Decision::ChangesRequested);
     assert_needs(&mut story, "correct", &["step.dev", "agent.run"]);
     story.write("t1");
-    story.request(ClientCommand::Retry { task: key("t1") }).unwrap();
+    story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
     assert_needs(&mut story, "rebase", &["step.rebase"]);
     story.end_merge("t1", rebased);
     assert_needs(&mut story, "run_qa", &["step.gate", "check.run"]);

@@ -82,6 +82,7 @@ fn unblock_can_raise_the_cap_and_leave_a_note() {
             budget: None,
             max_gate_corrections,
             note,
+            fresh: false,
         })
         .unwrap();
 
@@ -99,7 +100,7 @@ fn a_retry_takes_the_new_base_and_config_and_gives_back_a_correction_that_has_no
     story.judge("t1", attempt_id, "qa", ChangesRequested).unwrap();
     story.apply(config(&["lint"]));
 
-    story.request(ClientCommand::Retry { task: key("t1") }).unwrap();
+    story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
     story.end_merge("t1", rebased);
 
     assert_eq!(story.status("t1"), "awaiting_lint");
@@ -116,7 +117,7 @@ fn retrying_the_blocked_grants_no_corrections_and_leaves_a_running_agent_alone()
     }
     story.submit("t2", spec()).unwrap();
     let running = story.assign("t2");
-    assert!(story.request(ClientCommand::Retry { task: key("t2") }).is_err());
+    assert!(story.request(ClientCommand::Retry { task: key("t2"), fresh: false }).is_err());
 
     assert_eq!(
         story.request(ClientCommand::RetryBlocked { project: id("shop") }),
@@ -136,7 +137,7 @@ fn retries_of_a_task_without_money_never_use_up_its_corrections() {
         .unwrap();
     story.judge("t1", attempt_id, "qa", ChangesRequested).unwrap();
     for _ in 0..4 {
-        story.request(ClientCommand::Retry { task: key("t1") }).unwrap();
+        story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
         story.end_merge("t1", rebased);
         story.gate("t1", "qa", ChangesRequested);
     }

@@ -4,8 +4,10 @@ use gateraft_statemachine::*;
 
 use crate::story::*;
 
-fn needs_no_label(needs: &Abilities) -> bool {
-    needs.labels.is_empty()
+/// The tasks that a worker without labels could be given.
+fn ready_without_labels(story: &Story) -> Vec<TaskId> {
+    let needs_none = |task: &Task| story.state.needs_of_step(task).labels.is_empty();
+    story.state.ready_tasks(&id("shop"), 9, needs_none)
 }
 
 #[test]
@@ -38,9 +40,9 @@ fn a_task_that_has_not_started_follows_a_change_of_labels() {
     let mut story = Story::new();
     story.apply(ProjectConfig { labels: labels(&["linxu"]), ..config(&["qa"]) });
     story.submit("t1", spec()).unwrap();
-    assert!(story.state.ready_tasks(&id("shop"), 9, needs_no_label).is_empty());
+    assert!(ready_without_labels(&story).is_empty());
 
     story.apply(config(&["qa"]));
-    assert_eq!(story.state.ready_tasks(&id("shop"), 9, needs_no_label), [id("t1")]);
+    assert_eq!(ready_without_labels(&story), [id("t1")]);
     story.write("t1");
 }

@@ -73,6 +73,15 @@ impl Generator {
                 let (failed, task, _) = story.state.delayed().choose(&mut self.rng).unwrap();
                 Command::EndDelay { task: task.clone(), failed }
             }
+            26..32 | 47..51 if story.state.outage_waits().next().is_some() => {
+                let (project, service, _, wait) =
+                    story.state.outage_waits().choose(&mut self.rng).unwrap();
+                Command::EndOutageWait {
+                    project: project.clone(),
+                    service: service.clone(),
+                    failed: wait.failed,
+                }
+            }
             40..46 if self.uses_github => {
                 let last = story.state.last_event_number(&task).unwrap_or(0);
                 let as_of = last.saturating_sub(self.pick(&[0, 0, 0, 1]));
@@ -80,10 +89,10 @@ impl Generator {
                 let observed = observed.filter(|_| self.rng.random_bool(0.9));
                 Command::NotePullRequest { task, as_of, observed }
             }
-            46 if story.state.has(Feature::Capabilities) => {
-                let (lacking, newer) =
-                    (self.pick(&["step.rebase", "check.run", "-", "-"]), id(NEWER));
-                let all = Capabilities::of_format_1().iter().chain([&newer]);
+            46 | 47 if story.state.has(Feature::Capabilities) => {
+                let lacking = self.pick(&["step.rebase", "check.run", "-", "-"]);
+                let newer = [id(NEWER), id("drafts")];
+                let all = Capabilities::of_format_1().iter().chain(&newer);
                 let capabilities = all.filter(|it| it.as_str() != lacking).cloned().collect();
                 Command::NoteCapabilities {
                     worker: live_worker.unwrap_or(any_worker),
@@ -97,12 +106,16 @@ impl Generator {
 
     fn request(&mut self, state: &State, task: TaskKey) -> ClientCommand {
         let project = task.project.clone();
+        let fresh = state.has(Feature::Drafts) && self.rng.random_bool(0.2);
         match self.rng.random_range(0..64) {
+            24..27 if state.has(Feature::Drafts) => {
+                ClientCommand::Answer { task, text: "Yes.".into() }
+            }
             0..3 => ClientCommand::ApplyProject { project, config: self.config(state) },
             3 => ClientCommand::Cancel { task },
             4..7 => ClientCommand::Update { task, branch: id("fix") },
             7 => ClientCommand::MarkDone { task },
-            8..10 => ClientCommand::Retry { task },
+            8..10 => ClientCommand::Retry { task, fresh },
             10..24 => {
                 let budget = self.pick(&[None, Some(usd(1)), Some(usd(9))]).map(Budget::Limited);
                 let max_gate_corrections = self.pick(&[None, None, Some(0), Some(4)]);
@@ -111,6 +124,7 @@ impl Generator {
                     budget,
                     max_gate_corrections,
                     note: Some("a note".into()),
+                    fresh,
                 }
             }
             40..52 => ClientCommand::Merge { task, commit: None },
@@ -159,13 +173,21 @@ impl Generator {
             agent.parallel = self.rng.random_range(1..4);
             self.rng.random_bool(0.3)
         });
+        if let Some(agent) = config.agent.as_mut().filter(|_| state.has(Feature::Outages)) {
+            let fallback =
+                FallbackConfig { labels: labels(&[]), capabilities: agent.capabilities.clone() };
+            agent.fallback = self.rng.random_bool(0.5).then_some(fallback);
+        }
         let gate = config.gates.choose_mut(&mut self.rng).unwrap();
         if self.rng.random() {
             *gate = gate_with_every_check(gate.name.as_str());
         }
         gate.labels = labels(self.pick(&[&["gpu"][..], &[], &[]]));
         match self.rng.random_range(0..5) {
-            0 => return State::default().config_to_store(config).unwrap(),
+            0 => {
+                config.agent.iter_mut().for_each(|agent| agent.fallback = None);
+                return State::default().config_to_store(config).unwrap();
+            }
             1 if state.has(Feature::Capabilities) => gate.capabilities = capabilities(&[NEWER]),
             _ => {}
         }
@@ -254,6 +276,34 @@ impl Generator {
                 cause: self.pick(&[RescueCause::Silent, RescueCause::Replaced]),
                 term: self.pick(&[TERM, TERM, TERM - 1]),
             },
+            (3..5, ..) if state.has(Feature::Outages) && self.rng.random() => {
+                let retry_after_ms = self.pick(&[0, 3_600_000]);
+                let failure = self.pick(&[
+                    Failure::Question,
+                    Failure::PushRefused,
+                    Failure::RemoteOutage,
+                    Failure::ProviderOutage { retry_after_ms },
+                ]);
+                Command::RecordFailure { task, attempt_id, failure, reason: "it is away".into() }
+            }
+            (8..14, Action::Write | Action::Correct(_), _) if state.has(Feature::Drafts) => {
+                let held = SavedWork::Held {
+                    revision: revision(attempt_id),
+                    is_finished: self.rng.random(),
+                };
+                let saved = self.pick(&[
+                    pushed(attempt_id, 70),
+                    pushed(attempt_id, 71),
+                    held,
+                    SavedWork::Gone,
+                ]);
+                Command::RecordDraft {
+                    task,
+                    attempt_id,
+                    number: self.rng.random_range(0..4),
+                    saved,
+                }
+            }
             (3..6, ..) => {
                 let failure = self.pick(&[
                     Failure::Infra,
@@ -292,7 +342,10 @@ impl Generator {
                 Command::PinRevision { task, revision: revision(attempt_id) }
             }
             (12.., Action::RunGate(gate), Some(commit)) => judge(task, gate.as_str(), commit),
-            _ => Command::RecordRevision { task, revision: revision(attempt_id) },
+            _ => {
+                let summary = state.has(Feature::Drafts).then(|| "Added it.".into());
+                Command::RecordRevision { task, revision: revision(attempt_id), summary }
+            }
         }
     }
 }
@@ -307,6 +360,7 @@ fn tables(state: &State) -> impl PartialEq + std::fmt::Debug + '_ {
         state.projects().collect::<Vec<_>>(),
         state.access_tokens().collect::<Vec<_>>(),
         state.webhooks().collect::<Vec<_>>(),
+        state.outage_waits().collect::<Vec<_>>(),
         state.journal().end(),
     )
 }
@@ -340,7 +394,8 @@ fn check_step(story: &mut Story, command: Command) -> Outcome {
                 Command::Client { request: ClientCommand::Unblock { .. }, .. }
             ));
         }
-        for git_ref in old.attempts.iter().map(|attempt| attempt.attempt_id.git_ref(&old.key)) {
+        let attempts = old.attempts.iter().map(|attempt| attempt.attempt_id);
+        for git_ref in attempts.flat_map(|it| [it.git_ref(&old.key), it.draft_ref(&old.key)]) {
             let is_released = story.state.is_released(&git_ref);
             assert!(is_released || !before.is_released(&git_ref), "{git_ref} is needed again");
         }
@@ -419,5 +474,6 @@ fn random_commands_keep_the_invariants_and_survive_snapshots() {
         assert_eq!(follower, story.state);
         assert_eq!(follower.digest(), story.state.digest());
     }
-    assert_eq!(seen.len(), 2 * 15, "a format never reached some status or origin: {seen:?}");
+    // Only format 2 has questions.
+    assert_eq!(seen.len(), 15 + 16, "a format never reached some status or origin: {seen:?}");
 }

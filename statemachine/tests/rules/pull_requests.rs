@@ -65,26 +65,48 @@ fn a_head_that_gateraft_has_replaced_is_a_push_only_if_the_poll_began_later() {
 }
 
 #[test]
-fn a_review_comes_again_only_if_a_push_has_thrown_its_correction_away() {
-    let mut story = published();
-    poll(&mut story, reviewed(commit(1))).unwrap();
-    story.write("t1");
+fn a_push_keeps_the_request_for_changes_and_the_correction_that_was_paid_for() {
+    for is_review in [true, false] {
+        let mut story = published();
+        story.add_drafting_worker("w1");
+        let open =
+            |head| if is_review { reviewed(head) } else { observed(head, PullRequestState::Open) };
+        match is_review {
+            true => poll(&mut story, open(commit(1))),
+            false => story.request(ClientCommand::RequestChanges {
+                task: key("t1"),
+                comment: "Round it.".into(),
+            }),
+        }
+        .unwrap();
+        let paid = story.assign("t1");
+        poll(&mut story, open(commit(99))).unwrap_err();
+        story
+            .run(Command::RecordRevision {
+                task: key("t1"),
+                revision: revision(paid),
+                summary: None,
+            })
+            .unwrap();
 
-    poll(&mut story, reviewed(commit(99))).unwrap();
-    let attempt_id = story.assign("t1");
-    let pin = Revision { commit: commit(99), ..revision(attempt_id) };
-    story.run(Command::PinRevision { task: key("t1"), revision: pin.clone() }).unwrap();
-    story.judge("t1", attempt_id, "qa", Decision::Approved).unwrap();
-    poll(&mut story, reviewed(commit(99))).unwrap_err();
-    story.gate("t1", "secops", Decision::Approved);
-    story.publish("t1");
-    poll(&mut story, reviewed(commit(99))).unwrap();
-    let answer = commit(story.write("t1").sequence);
-    story.approve("t1");
-    story.publish("t1");
+        poll(&mut story, open(commit(99))).unwrap();
+        story.end_merge("t1", |it| {
+            MergeResult::Rebased(Revision { commit: commit(99), ..revision(it) })
+        });
 
-    poll(&mut story, reviewed(answer)).unwrap_err();
-    assert_eq!(story.task("t1").kept(), Some(&pin));
+        assert_eq!(story.row("t1"), "user dispatch_pending correct");
+        assert_eq!(story.draft("t1"), Some(commit(paid.sequence)));
+        assert!(!story.state.is_released(&paid.git_ref(&key("t1"))));
+        let answer = commit(story.write("t1").sequence);
+        story.approve("t1");
+        story.publish("t1");
+        poll(&mut story, open(answer)).unwrap_err();
+        assert_eq!(story.task("t1").kept().unwrap().commit, commit(99));
+
+        // The request is answered, so the next push is only gated.
+        poll(&mut story, open(commit(98))).unwrap();
+        assert_eq!((story.status("t1"), story.draft("t1")), ("awaiting_qa".into(), None));
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use gateraft_statemachine::*;
 
 use crate::story::*;
 
-/// Ways to block `t1` or to send it back. Together they give every variant of [`Reason`].
+/// Ways to block `t1` or to send it back. Together they give every [`Reason`] that format 1 has.
 const SCENARIOS: [fn(&mut Story); 14] = [
     |story| {
         story.submit("t1", spec()).unwrap();
@@ -30,12 +30,12 @@ const SCENARIOS: [fn(&mut Story); 14] = [
     |story| {
         submit_pull_request(story);
         story.apply(config(&["qa"]));
-        story.request(ClientCommand::Retry { task: key("t1") }).unwrap();
+        story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
     },
     |story| {
         story.submit("t1", spec()).unwrap();
         story.apply(ProjectConfig { agent: None, ..config(&["qa"]) });
-        story.request(ClientCommand::Retry { task: key("t1") }).unwrap();
+        story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
     },
     |story| {
         story.submit("t1", spec()).unwrap();
@@ -86,6 +86,11 @@ const SCENARIOS: [fn(&mut Story); 14] = [
         story.end_merge("t1", |_| MergeResult::Conflict("in a.rs".into()));
     },
 ];
+
+fn refuse_push(story: &mut Story) {
+    story.submit("t1", spec()).unwrap();
+    story.fail_run("t1", Failure::PushRefused);
+}
 
 /// Has qa ask for changes this many times.
 fn correct(story: &mut Story, times: usize) {
@@ -164,6 +169,7 @@ fn sentence_of_the_release(reason: &Reason) -> &'static str {
         Conflict { diagnosis: None, .. } => "the change conflicts with what is now on main",
         Conflict { .. } => "the change conflicts with what is now on main: in a.rs",
         Findings { .. } => "[tests] a.rs:3: (sum) 2 + 2 is 5",
+        PushRefused { .. } => unreachable!("format 1 has no such failure"),
         Text(_) => "in a.rs",
     }
 }
@@ -177,7 +183,7 @@ fn assert_unpacks(reason: &Reason) {
 #[test]
 fn format_2_stores_every_reason_as_data_which_survives_snapshots_and_packing() {
     let mut variants = HashSet::new();
-    for scenario in SCENARIOS {
+    for scenario in SCENARIOS.into_iter().chain([refuse_push as fn(&mut Story)]) {
         let mut story = play(scenario, 2);
         let stored = reasons(&story);
         variants.extend(stored.iter().map(discriminant));
@@ -190,7 +196,7 @@ fn format_2_stores_every_reason_as_data_which_survives_snapshots_and_packing() {
         story.reopen();
         assert!(story.task("t1").events.range(..events.len()).eq(&*events), "{stored:?}");
     }
-    assert_eq!(variants.len(), 16);
+    assert_eq!(variants.len(), 17);
 }
 
 #[test]

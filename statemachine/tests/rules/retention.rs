@@ -79,3 +79,31 @@ fn the_quota_counts_about_what_a_task_takes_unpacked() {
         story.state.task_bytes()
     );
 }
+
+#[test]
+fn an_import_leaves_out_what_has_landed_and_expired_unless_it_asks_for_something_else() {
+    let mut story = Story::new();
+    configure(&mut story, Some(HOUR_MS), None);
+    for task in ["same", "reworded", "cancelled"] {
+        story.finish(task);
+    }
+    for task in ["same", "reworded"] {
+        story.merge(task).unwrap();
+        story.end_merge(task, landed);
+    }
+    story.request(ClientCommand::Cancel { task: key("cancelled") }).unwrap();
+    assert!(jump(&mut story).is_empty());
+    story.reopen();
+
+    let tasks = [
+        ("same", spec()),
+        ("reworded", TaskSpec { prompt: "Twice.".into(), ..spec() }),
+        ("cancelled", spec()),
+        ("next", TaskSpec { after: vec![id("same")], ..spec() }),
+    ];
+    let tasks = tasks.map(|(task, spec)| (id(task), spec.into())).into();
+    let added = story.request(ClientCommand::Import { project: id("shop"), tasks });
+
+    assert_eq!(added, Ok(Reply::Count(3)));
+    assert!(story.state.task(&key("same")).is_err() && story.task("next").step().is_some());
+}

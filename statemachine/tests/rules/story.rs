@@ -37,6 +37,11 @@ pub fn revision(attempt_id: AttemptId) -> Revision {
     Revision { commit: commit(attempt_id.sequence), base_commit: commit(0), attempt_id }
 }
 
+/// A draft on the remote, whose commit has this number.
+pub fn pushed(attempt_id: AttemptId, number: u64) -> SavedWork {
+    SavedWork::Pushed(Revision { commit: commit(number), ..revision(attempt_id) })
+}
+
 pub fn labels(names: &[&str]) -> Labels {
     names.iter().map(|name| id(name)).collect()
 }
@@ -203,6 +208,33 @@ impl Story {
         })
     }
 
+    /// Registers a worker that can go on from a draft, or tells of one that it can.
+    pub fn add_drafting_worker(&mut self, name: &str) {
+        self.register(worker(name, 1), Some(1)).unwrap();
+        let all = Capabilities::of_format_1().iter().cloned().chain([id("drafts")]);
+        self.run(Command::NoteCapabilities {
+            worker: worker(name, 1),
+            capabilities: all.collect(),
+        })
+        .unwrap();
+    }
+
+    /// Reports where an attempt has put its work.
+    pub fn save(
+        &mut self,
+        task: &str,
+        attempt_id: AttemptId,
+        number: u32,
+        saved: SavedWork,
+    ) -> Outcome {
+        self.run(Command::RecordDraft { task: key(task), attempt_id, number, saved })
+    }
+
+    /// The commit of the task's newest draft.
+    pub fn draft(&self, task: &str) -> Option<CommitId> {
+        self.task(task).draft().map(|draft| draft.revision.commit.clone())
+    }
+
     pub fn submit(&mut self, task: &str, spec: TaskSpec) -> Outcome {
         self.request(ClientCommand::Submit { task: key(task), spec: spec.into() })
     }
@@ -213,6 +245,7 @@ impl Story {
             budget,
             max_gate_corrections: None,
             note: None,
+            fresh: false,
         })
     }
 
@@ -232,8 +265,12 @@ impl Story {
     /// Runs the pending dev step.
     pub fn write(&mut self, task: &str) -> AttemptId {
         let attempt_id = self.assign(task);
-        self.run(Command::RecordRevision { task: key(task), revision: revision(attempt_id) })
-            .unwrap();
+        self.run(Command::RecordRevision {
+            task: key(task),
+            revision: revision(attempt_id),
+            summary: None,
+        })
+        .unwrap();
         attempt_id
     }
 

@@ -303,7 +303,7 @@ async fn a_call_on_a_session_has_the_effect_of_its_rpc_and_a_refused_one_has_non
     let mut down = client.session(0, ReceiverStream::new(requests)).await.unwrap();
     let mut record = async |attempt, commit: &str| {
         let (commit, base_commit) = (commit.repeat(40), "b".repeat(40));
-        let request = RecordRevisionRequest { attempt, commit, base_commit };
+        let request = RecordRevisionRequest { attempt, commit, base_commit, summary: None };
         let call = Call { id: 7, request: Some(call::Request::RecordRevision(request)) };
         let message = Some(session_request::Message::Call(call.into()));
         up.send(SessionRequest { message }).await.unwrap();

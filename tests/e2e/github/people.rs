@@ -79,11 +79,36 @@ fn a_push_that_no_poll_has_seen_is_neither_overwritten_nor_merged() {
 
     let first = shop.push("gateraft/t1", "gateraft/t1", ("one", ""));
     shop.cluster.run(&["task", "request-changes", "shop", "t1", "--comment", "More."]).ok();
-    assert_eq!(shop.cluster.settles_at("t1", "awaiting_user")["commit"], first);
+    let corrected = shop.cluster.settles_at("t1", "awaiting_user");
+    assert!(shop.contains_commit(text(&corrected["commit"]), &first));
+    // The request and the correction that was paid for are both kept.
+    assert_eq!(shop.cluster.repo.git(&["show", "gateraft/t1:t1"]), "draft\ndraft");
+    assert_eq!(shop.cluster.notes(), ["agent t0", "agent t1", "agent t1"]);
 
     let second = shop.push("gateraft/t1", "gateraft/t1", ("two", ""));
     assert_eq!(shop.cluster.merge("t1", "awaiting_user")["commit"], second);
     assert_eq!((shop.cluster.repo.tip("gateraft/t1"), shop.github.count("PUT")), (second, 0));
+}
+
+#[test]
+fn a_push_during_a_correction_keeps_the_request_and_the_pull_request_has_the_summary() {
+    let shop = Shop::start();
+    let agent = r#"note run; ! grep -q 'Use cents' "$GATERAFT_PROMPT_FILE" || { hold agent; touch cents; }
+        echo draft >> t1; echo '{"summary": "I counted the money."}' > "$GATERAFT_REPORT""#;
+    shop.apply(agent, "");
+    shop.publish("t1");
+    assert!(shop.pull(1).body.contains("I counted the money."), "{:?}", shop.pull(1));
+    shop.cluster.run(&["task", "request-changes", "shop", "t1", "--comment", "Use cents."]).ok();
+    shop.cluster.await_notes(2);
+
+    let pushed = shop.push("gateraft/t1", "gateraft/t1", ("one", ""));
+    shop.await_poll(1);
+    shop.cluster.release("agent");
+
+    let task = shop.cluster.settles_at("t1", "awaiting_user");
+    assert!(shop.contains_commit(text(&task["commit"]), &pushed));
+    assert_eq!(shop.cluster.files_changed("t1"), "cents\none\nt1");
+    assert_eq!(shop.cluster.notes().len(), 2, "{task:#}");
 }
 
 #[test]

@@ -173,6 +173,31 @@ def test_a_module_whose_agents_crashed_says_so_and_is_rearmed(shop, page):
     expect(page.locator("#holds")).to_be_empty()
 
 
+def test_a_question_is_shown_with_its_draft_and_the_answer_leads_to_a_summary(shop, page):
+    agent = """
+    grep -q 'Answer: Up' "$GATERAFT_PROMPT_FILE" && report=summary || report=question
+    echo "before the $report" >> work; cp "$TEST_FOLDER/$report" "$GATERAFT_REPORT"
+    """
+    for key in ["question", "summary"]:
+        (shop.folder / key).write_text(json.dumps({key: f"The {key}: {HOSTILE}"}))
+    shop.apply(f"agent.run = '''{agent}'''\n{GATES}")
+    shop.submit("vat", "Add VAT")
+    page.goto(shop.url)
+    expect(page.locator("#needs-you .pill")).to_have_text("Question")
+    page.get_by_role("link", name="Add VAT").click()
+    expect(page.locator("#question")).to_contain_text(f"The question: {HOSTILE}")
+    expect(page.locator("#changes h2")).to_contain_text("Draft")
+    expect(page.locator(".diff .added")).to_contain_text("before the question")
+    page.screenshot(path=ROOT / "target/screenshots/question.png", full_page=True)
+
+    press(page, "Answer")
+    page.get_by_label("Your answer").fill("Up.")
+    press(page, "Send the answer")
+
+    expect(page.locator("#summary")).to_contain_text(f"The summary: {HOSTILE}")
+    expect(page.locator(".diff .added")).to_contain_text(["the question", "the summary"])
+
+
 def test_a_request_is_denied_and_the_next_allowed(shop, page):
     agent = f"{sys.executable} {ROOT / 'tests/external/tools/acp_agent.py'}"
     note = "sh:echo $ANSWER >> answers"

@@ -25,6 +25,35 @@ fn the_workers_git_runs_and_writes_nothing_that_a_command_has_set_up() {
 }
 
 #[test]
+fn a_draft_is_saved_beside_a_confined_agent_and_follows_none_of_its_links() {
+    let agent = r#"
+        test -e work && { rm link; exit; }
+        printf '#!/bin/sh\ntouch "%s/escaped"\n' "$TEST_FOLDER" > .git/run; chmod +x .git/run
+        git config core.fsmonitor .git/run; ln -s "$TEST_FOLDER/private" link; echo first > work
+        sleep 600"#;
+    let clusters = [&[][..], &["--sandbox", "bubblewrap"]].map(|flags| {
+        let cluster = Cluster::confined(flags);
+        cluster.write(&[("private/diary", "Dear diary")]);
+        cluster.apply_check(&format!("agent.run = '''{agent}'''"), "run = 'grep first work'");
+        cluster.submit("t1", &[]);
+        cluster
+    });
+    for mut cluster in clusters {
+        let draft =
+            eventually("a draft", || cluster.task("t1")["draft"].as_str().map(String::from));
+        assert_eq!(
+            cluster.repo.git(&["ls-tree", "-r", "--name-only", &draft]),
+            "README\nlink\nwork"
+        );
+        cluster.kill("w1");
+        cluster.spawn_worker("w1", &[], &[]);
+
+        cluster.settles_at("t1", "awaiting_user");
+        assert!(cluster.files_changed("t1") == "work" && !cluster.path("escaped").exists());
+    }
+}
+
+#[test]
 fn a_filter_of_the_account_works_and_runs_confined() {
     for (sandbox, escapes) in [(Some("none"), true), (None, false)] {
         let mut cluster = Cluster::start(1);

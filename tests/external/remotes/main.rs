@@ -353,3 +353,38 @@ fn a_large_file_in_a_submodule_is_put_back_for_a_check_and_an_agents_edit_of_it_
     let notes = cluster.notes();
     assert!(notes[0] == notes[1] && !notes[0].contains("oid sha256"), "{notes:?}");
 }
+
+#[test]
+fn with_an_account_that_signs_all_that_gateraft_pushes_is_signed() {
+    let mut cluster = Cluster::start(1);
+    let account = r#"
+        ssh-keygen -q -t ed25519 -N '' -f signing-key
+        echo "worker@example.invalid $(cat signing-key.pub)" > signers
+        git -C shop.git config gpg.ssh.allowedSignersFile "$PWD/signers"
+        put() { git config --file account "$@"; }
+        put user.name Worker; put user.email worker@example.invalid
+        put gpg.format ssh; put user.signingKey "$PWD/signing-key"; put commit.gpgSign true"#;
+    shell(&cluster.path(""), account);
+    cluster.repo.push("by-hand", &[("unsigned", "")]);
+    let hook = r#"while read -r old new ref; do
+        case $ref in refs/heads/main | *-draft | */t1/*) ;; *) continue ;; esac
+        for commit in $(git rev-list $new --not main 2> /dev/null); do git verify-commit $commit || exit 1; done
+    done"#;
+    install(&cluster.repo.remote.join("hooks/pre-receive"), hook);
+    cluster.sandbox = None;
+    cluster.spawn_worker_with("w1", &[("GIT_CONFIG_GLOBAL", cluster.path("account").as_os_str())]);
+    let agent = r#"! cat "$TEST_FOLDER/signing-key" && test -e work && exit; touch work; exit 1"#;
+    cluster.apply_remote("shop", "shop.git", "", agent, APPROVE);
+    cluster.submit("t1", &[]);
+    assert!(cluster.blocks("t1", "agent", "")["draft_ref"].is_string());
+    cluster.run(&["task", "unblock", "shop", "t1"]).ok();
+    cluster.settles_at("t1", "awaiting_user");
+    cluster.submit("t2", &["--branch", "by-hand"]);
+    cluster.settles_at("t2", "awaiting_user");
+
+    cluster.merge("t2", "done");
+    cluster.merge("t1", "done");
+
+    let history = cluster.repo.git(&["log", "-2", "--format=%G? %an, by %cn", "main"]);
+    assert_eq!(history, "G dev-main[bot], by Worker\nG test, by Worker");
+}

@@ -98,6 +98,25 @@ fn codex_waits_out_a_rate_limit_and_writes_and_reviews_as_in_its_example() {
 }
 
 #[test]
+fn codex_goes_on_from_its_files_after_a_bad_gateway_and_runs_the_checks_itself() {
+    let (cluster, _model) = Cluster::with_model(json!([
+        { "shell": "echo hello > a.txt" },
+        { "status": 502, "message": "Bad Gateway", "until": "released-provider" },
+        { "shell": "\"$GATERAFT_CHECKS\" > seen" },
+        { "text": "I said hello." },
+    ]));
+    cluster.apply_check(&format!("[agent]\n{CODEX}"), "run = 'cat a.txt'");
+
+    cluster.submit("t1", &[]);
+    until("the wait", || cluster.task("t1")["events"].to_string().contains("502 Bad Gateway"));
+    cluster.release("provider");
+    let task = cluster.settles_at("t1", "awaiting_user");
+
+    assert_eq!(cluster.repo.git(&["show", "gateraft/t1:seen"]), "== qa/check\nhello");
+    assert_eq!(task["summary"], "I said hello.");
+}
+
+#[test]
 fn codex_is_stopped_at_its_iterations() {
     let (cluster, _model) = Cluster::with_model(json!([{ "shell": "sleep 0.2" }]));
     cluster.apply_check(&format!("[agent]\n{CODEX}\nmax_iterations = 3"), "run = 'true'");

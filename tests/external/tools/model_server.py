@@ -3,7 +3,8 @@
 Usage: model_server.py PORT SCRIPT REQUESTS REFUSED
 
 SCRIPT is a JSON list of replies, of which the last is repeated. Each is {"text": ...},
-{"shell": ...} or {"status": ..., "message": ...}. Each request is appended to REQUESTS.
+{"shell": ...} or {"status": ..., "message": ...}. One with "until" is repeated until
+that file exists. Each request is appended to REQUESTS.
 
 It also serves as a proxy that refuses everything, so that a tool reaches no other host. Each
 address that it refuses is appended to REFUSED.
@@ -62,7 +63,10 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"])).decode()
         with requests.open("a") as log:
             print(json.dumps({"key": self.headers["Authorization"], "body": body}), file=log)
-        reply = replies.pop(0) if len(replies) > 1 else replies[0]
+        if "until" in replies[0] and Path(replies[0]["until"]).exists():
+            replies.pop(0)
+        is_repeated = len(replies) == 1 or "until" in replies[0]
+        reply = replies[0] if is_repeated else replies.pop(0)
         if "status" in reply:
             self.answer(reply["status"], json.dumps({"error": {"message": reply["message"]}}))
         elif self.path.endswith("/responses"):

@@ -9,6 +9,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, bail};
 use futures::{SinkExt, Stream, StreamExt, TryStreamExt};
 use gateraft_proto::money::plain_usd;
+use gateraft_proto::report_limits::REASON_BYTES;
 use gateraft_proto::v1::agent_tool::Program;
 use gateraft_proto::v1::{Access, AgentTool};
 use tokio::process::ChildStdout;
@@ -20,17 +21,20 @@ use super::clouds::Cloud;
 use super::monitor::{Monitor, StopCause};
 use super::presets::{self, LaunchInput, Transcript};
 use super::prompt::SCHEMA;
-use super::{EventSender, RunEvent, acp, lending, never_started, out_of_iterations};
+use super::{
+    EventSender, RunEvent, acp, lending, never_started, out_of_iterations, own_checks, reply,
+};
 use crate::files::removal::remove_folder;
 use crate::output::capture::Capture;
+use crate::output::text::plain;
 use crate::process::child::{CommandResult, Exit};
 use crate::process::environment;
 use crate::process::sandbox::Sandbox;
 use crate::process::script::Script;
 use crate::process::supervisor::Mode;
-use crate::workspace::attempt_folder::{AGENT_REPORT_BYTES, SharedFolder};
+use crate::workspace::attempt_folder::{AGENT_REPORT_BYTES, AgentReport, SharedFolder};
 use crate::workspace::{LocalWorkspace, commands};
-use crate::{AgentEnd, AgentJob, AgentReporter, AgentRun};
+use crate::{AgentEnd, AgentJob, AgentReporter, AgentRun, ProviderOutage};
 
 /// The longest line of an agent's output. One line may hold a whole file, or an image.
 const LINE_BYTES: usize = 64 * 1024 * 1024;
@@ -67,7 +71,17 @@ pub(crate) async fn run(
 ) -> Result<AgentRun> {
     let shared = workspace.folder.shared_with_agent(reporter.spent())?;
     let (sandbox, budget) = (workspace.host.sandbox.as_ref(), reporter.budget_left());
-    let mut source = complete_script(&mut invocation, &shared, job, budget, sandbox)?;
+    let checks = match job {
+        AgentJob::Develop(step) => own_checks::path(step, &shared.0).zip(Some(step)),
+        AgentJob::Review(..) => None,
+    };
+    if let Some((path, step)) = &checks {
+        own_checks::write(step, path, &invocation.checkout).context("cannot write the checks")?;
+        invocation.script.variables.push(("GATERAFT_CHECKS", path.into()));
+    }
+    let checks = checks.map(|(path, _)| own_checks::command_line(&path));
+    let mut source =
+        complete_script(&mut invocation, &shared, job, budget, sandbox, checks.as_deref())?;
     let loan = lending::lend(workspace, invocation.tool, &mut invocation.script).await?;
     let AgentInvocation { tool, prompt, checkout, script, time_limit, .. } = invocation;
     let label = job.check().map_or("the agent".into(), |check| format!("check {}", check.name));
@@ -90,7 +104,10 @@ pub(crate) async fn run(
             (_, Some(stdout), Some(stdin)) => {
                 let to_agent = FramedWrite::new(stdin, LinesCodec::new());
                 let to_agent = SinkExt::<String>::sink_map_err(to_agent, io::Error::other);
-                let (tool, checkout) = (tool.clone(), checkout.clone());
+                let (mut tool, checkout) = (tool.clone(), checkout.clone());
+                let patterns =
+                    checks.iter().flat_map(|script| [script.clone(), format!("{script} *")]);
+                tool.allowed_tools.extend(patterns.map(|pattern| format!("execute({pattern})")));
                 answer =
                     acp::converse(to_agent, stdout, tool, checkout, prompt, given, events.clone())
                         .await;
@@ -131,6 +148,15 @@ pub(crate) async fn run(
         }
         Source::Acp => answer,
     };
+    let conclusion = conclusion.map(|run| match (&run.end, job) {
+        (AgentEnd::Finished(last), AgentJob::Develop(_))
+            if !is_plain && let Some(question) = reply::marked_question(last) =>
+        {
+            AgentRun { end: AgentEnd::Asked(question.into()), ..run }
+        }
+        _ => run,
+    });
+    workspace.last_output = if is_plain { ran.excerpt.clone() } else { String::new() };
     let mut run = final_result(workspace, conclusion, stop_cause, &ran, is_plain);
     run.cost_is_known |= is_free;
     if !run.cost_is_known && !is_plain && tool.price.is_none() {
@@ -152,8 +178,28 @@ fn read_agents_report(
         None
     });
     cost.inspect(|micros| reporter.note_cost(*micros));
+    let AgentReport { summary, question, outage, retry_after_seconds } =
+        shared.agent_report().unwrap_or_else(|error| {
+            workspace.note(&format!("the report's texts cannot be used: {error:#}"));
+            AgentReport::default()
+        });
+    let [question, outage] = [question, outage].map(|text| text.filter(|it| !it.trim().is_empty()));
     let end = match (ran.exit, job) {
-        (Exit::Status(0), AgentJob::Develop(_)) => AgentEnd::Finished(String::new()),
+        (Exit::Status(_), _) if let Some(reason) = outage => {
+            let retry_after =
+                retry_after_seconds.and_then(|it| Duration::try_from_secs_f64(it).ok());
+            AgentEnd::Outage(ProviderOutage { reason, retry_after })
+        }
+        (Exit::Status(_), AgentJob::Develop(_)) if let Some(question) = question => {
+            AgentEnd::Asked(question)
+        }
+        (Exit::Status(0), AgentJob::Develop(_))
+            if summary.is_none()
+                && let Some(question) = reply::closing_question(&ran.excerpt) =>
+        {
+            AgentEnd::Asked(question.into())
+        }
+        (Exit::Status(0), AgentJob::Develop(_)) => AgentEnd::Finished(summary.unwrap_or_default()),
         (Exit::Status(0), AgentJob::Review(..)) => match shared.read_up_to(AGENT_REPORT_BYTES) {
             Ok(Some(verdict)) => AgentEnd::Finished(verdict),
             Ok(None) => {
@@ -163,7 +209,9 @@ fn read_agents_report(
         },
         _ => by_exit(ran, ""),
     };
-    Some(AgentRun { end, cost_is_known: cost.is_some() })
+    // To assume a cost for each try would let an outage use up the budget.
+    let cost_is_known = cost.is_some() || matches!(end, AgentEnd::Outage(_));
+    Some(AgentRun { end, cost_is_known })
 }
 
 /// Combines what the agent said with why the worker stopped it, if it did, and logs the outcome.
@@ -186,14 +234,21 @@ fn final_result(
     workspace.note(&match &end {
         AgentEnd::Finished(_) => "the agent has finished".into(),
         AgentEnd::OverBudget => "the agent was stopped at the task's budget".into(),
-        AgentEnd::RateLimited(why) | AgentEnd::Failed(why) | AgentEnd::Crashed(why) => {
-            why.lines().next().unwrap_or_default().to_owned()
-        }
+        AgentEnd::Asked(_) => "the agent has asked a question".into(),
+        AgentEnd::Outage(ProviderOutage { reason: why, .. })
+        | AgentEnd::Failed(why)
+        | AgentEnd::Crashed(why) => why.lines().next().unwrap_or_default().to_owned(),
     });
     let end = match end {
         AgentEnd::Finished(reply) => AgentEnd::Finished(reply),
         AgentEnd::OverBudget => AgentEnd::OverBudget,
-        AgentEnd::RateLimited(why) => AgentEnd::RateLimited(workspace.secrets.mask(&why)),
+        AgentEnd::Asked(question) => {
+            AgentEnd::Asked(plain(&workspace.secrets.mask(&question), REASON_BYTES))
+        }
+        AgentEnd::Outage(outage) => AgentEnd::Outage(ProviderOutage {
+            reason: workspace.secrets.mask(outage.reason.trim()),
+            ..outage
+        }),
         AgentEnd::Failed(why) => AgentEnd::Failed(workspace.secrets.mask(&why)),
         AgentEnd::Crashed(why) => AgentEnd::Crashed(workspace.secrets.mask(&why)),
     };
@@ -207,6 +262,7 @@ fn complete_script(
     job: AgentJob,
     budget_micros: Option<u64>,
     sandbox: Option<&Sandbox>,
+    checks: Option<&str>,
 ) -> Result<Source> {
     let AgentInvocation { tool, access, prompt, checkout, script, .. } = invocation;
     let [prompt_file, schema_file] = ["prompt.md", "schema.json"].map(|name| shared.0.join(name));
@@ -240,6 +296,7 @@ fn complete_script(
                 tool,
                 environment,
                 reviews,
+                checks,
                 asks_for_network: network == Some(true),
                 home: script.confinement.as_ref().map(|it| &it.home),
                 is_under_landlock: sandbox.is_some_and(Sandbox::is_landlock),

@@ -61,7 +61,7 @@ pub(super) async fn take_back(workspace: &mut LocalWorkspace, loan: Option<Loan>
 }
 
 /// Adds to the attempt's secrets the tokens that have been renewed since it began.
-fn learn_tokens(workspace: &mut LocalWorkspace) {
+pub(crate) fn learn_tokens(workspace: &mut LocalWorkspace) {
     if let Some(Sandbox { account, .. }) = &workspace.host.sandbox {
         workspace.secrets = workspace.secrets.with(logins::tokens(account)).into();
     }

@@ -4,21 +4,23 @@
 mod acp;
 mod clouds;
 pub(crate) mod launch;
-mod lending;
+pub(crate) mod lending;
 pub(crate) mod logins;
 mod monitor;
 mod never_started;
+mod outage;
+pub(crate) mod own_checks;
 pub(crate) mod presets;
 pub(crate) mod prompt;
+pub(crate) mod reply;
 mod settings;
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use gateraft_proto::v1::Price;
-use regex::Regex;
 use tokio::sync::{mpsc, oneshot};
 
+use self::outage::api_failure;
 use crate::AgentEnd;
 
 /// How long an agent that has finished may stay before it is ended. Claude Code takes about 5 s to
@@ -85,25 +87,6 @@ impl TokenUsage {
         let millionths = parts.map(|(count, price)| count.saturating_mul(price));
         Some(millionths.into_iter().fold(0, u64::saturating_add).div_ceil(1_000_000))
     }
-}
-
-/// The end of a run whose model's API has failed: a rate limit if waiting may help, or else a
-/// failure.
-fn api_failure(message: String) -> AgentEnd {
-    static PASSING: LazyLock<Regex> = LazyLock::new(|| {
-        let words =
-            r"rate.?limit|too many requests|overloaded|at capacity|usage limit|resource.exhausted";
-        Regex::new(&format!(r"(?i){words}|(?:status|code|error)\W{{1,4}}[45]29\b"))
-            .expect("it is valid")
-    });
-    static LASTING: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)insufficient.quota|exceeded your current quota|credit balance|spend.limit|request too large")
-            .expect("it is valid")
-    });
-    if PASSING.is_match(&message) && !LASTING.is_match(&message) {
-        return AgentEnd::RateLimited(message);
-    }
-    AgentEnd::Failed(format!("the agent's model failed: {message}"))
 }
 
 pub(crate) fn out_of_iterations(cap: u32) -> AgentEnd {

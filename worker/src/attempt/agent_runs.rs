@@ -19,18 +19,18 @@ use crate::output::text::shorten;
 use crate::{AgentEnd, AgentJob, AgentReporter, Workspace};
 
 const SPEND_INTERVAL: Duration = Duration::from_secs(1);
-const FIRST_RATE_LIMIT_WAIT: Duration = Duration::from_secs(5);
-const LONGEST_RATE_LIMIT_WAIT: Duration = Duration::from_secs(10 * 60);
-/// How long rate limits are waited for in all. That is longer than a subscription's five-hour
-/// window, but not endless, since a spent quota can look like a rate limit.
-const TOTAL_RATE_LIMIT_WAIT: Duration = Duration::from_secs(6 * 60 * 60);
+const FIRST_OUTAGE_WAIT: Duration = Duration::from_secs(5);
+const LONGEST_OUTAGE_WAIT: Duration = Duration::from_secs(10 * 60);
+/// How long an attempt that keeps its slot waits for a provider in all. That is longer than a
+/// subscription's five-hour window, but not endless, since a spent quota can look like a rate limit.
+const TOTAL_OUTAGE_WAIT: Duration = Duration::from_secs(6 * 60 * 60);
 
 /// All the runs of agents in one attempt, which share a budget.
 pub(super) struct AgentRuns<'a> {
     attempt: &'a Attempt,
     budget_micros: Option<u64>,
     spend: watch::Sender<Spend>,
-    /// The number of the attempt's last wait, for a person or for a rate limit.
+    /// The number of the attempt's last wait, for a person or for a provider.
     last_wait: AtomicU32,
     /// The iterations of the present agent, over all its runs.
     iterations: AtomicU32,
@@ -64,31 +64,41 @@ impl<'a> AgentRuns<'a> {
         }
     }
 
-    /// Runs an agent to its end. After a rate limit it waits, and runs the agent again on the files
-    /// that it left.
+    /// Runs an agent to its end. If its provider fails, it waits and runs the agent again on the
+    /// files that it left. With `may_leave`, it does so only once and briefly, and the cluster does
+    /// the rest of the waiting, for which no slot is held.
     pub(super) async fn run(
         &self,
         workspace: &mut dyn Workspace,
         job: AgentJob<'_>,
+        may_leave: bool,
     ) -> Result<AgentEnd> {
         self.iterations.store(0, Relaxed);
-        let (mut wait, mut waited) = (FIRST_RATE_LIMIT_WAIT, Duration::ZERO);
+        let patience = match may_leave && self.attempt.assignment.keeps_work {
+            true => FIRST_OUTAGE_WAIT,
+            false => TOTAL_OUTAGE_WAIT,
+        };
+        let (mut usual, mut waited) = (FIRST_OUTAGE_WAIT, Duration::ZERO);
         loop {
-            let reason = match self.run_once(workspace, job).await? {
-                AgentEnd::RateLimited(reason) if waited < TOTAL_RATE_LIMIT_WAIT => reason,
+            let outage = match self.run_once(workspace, job).await? {
+                AgentEnd::Outage(outage) => outage,
                 end => return Ok(end),
             };
-            workspace
-                .note(&format!("rate limited; the agent starts again in {} s", wait.as_secs()));
+            let wait = outage.retry_after.map_or(usual, |named| named.max(FIRST_OUTAGE_WAIT));
+            if waited + wait > patience {
+                return Ok(AgentEnd::Outage(outage));
+            }
+            let seconds = wait.as_secs();
+            workspace.note(&format!("rate limited or out; the agent starts again in {seconds} s"));
             let request = RecordRateLimitRequest {
                 wait: self.open_wait(job),
-                reason: shorten(reason, REASON_BYTES),
+                reason: shorten(outage.reason, REASON_BYTES),
                 wait_ms: wait.as_millis() as u64,
             };
             self.attempt.unless_stopped(self.attempt.client.record_rate_limit(request)).await?;
             self.attempt.stop.run_until_cancelled(sleep(wait)).await.context("stopped")?;
             self.close_wait().await?;
-            (waited, wait) = (waited + wait, (wait * 2).min(LONGEST_RATE_LIMIT_WAIT));
+            (waited, usual) = (waited + wait, (usual * 2).min(LONGEST_OUTAGE_WAIT));
         }
     }
 

@@ -13,6 +13,7 @@ use tonic::Code;
 use super::{Attempt, is_superseded};
 use crate::forge::Unavailable;
 use crate::output::text::shorten;
+use crate::{FinishedWork, ProviderOutage};
 
 const REFUSAL_PAUSE: Duration = Duration::from_secs(1);
 /// How long a failure is held back, in case the worker is stopping. A service manager signals a
@@ -22,13 +23,14 @@ const STOP_SIGNAL_WAIT: Duration = Duration::from_millis(250);
 /// What an attempt has to tell the cluster.
 #[derive(Clone)]
 pub(super) enum AttemptResult {
-    Revision(Revision),
+    Revision(FinishedWork),
     Verdict(Verdict),
     Merge(Outcome),
     /// The state of the task's pull request.
     Sighting(Sighting),
     /// The forge is unavailable, so the step is to be tried again later.
     Postponed(Unavailable),
+    ProviderOutage(ProviderOutage),
     Failure(Failure, String),
 }
 
@@ -53,8 +55,10 @@ pub(super) async fn report(
         },
         Ok(result) => result,
     };
+    let result = if attempt.assignment.keeps_work { result } else { before_upgrade(result) };
     if let AttemptResult::Failure(_, reason)
-    | AttemptResult::Postponed(Unavailable { reason, .. }) = &result
+    | AttemptResult::Postponed(Unavailable { reason, .. })
+    | AttemptResult::ProviderOutage(ProviderOutage { reason, .. }) = &result
     {
         // A failure that stopping may have caused says nothing about the step.
         if timeout(STOP_SIGNAL_WAIT, attempt.stop.cancelled()).await.is_ok() {
@@ -69,6 +73,22 @@ pub(super) async fn report(
         Err(error) => format!("the cluster refused the result: {error}"),
     });
     answer.is_err()
+}
+
+/// The result in the terms of a cluster that still has format 1.
+fn before_upgrade(result: AttemptResult) -> AttemptResult {
+    match result {
+        AttemptResult::Revision(work) => {
+            AttemptResult::Revision(FinishedWork { summary: None, ..work })
+        }
+        AttemptResult::Failure(Failure::Question, question) => {
+            AttemptResult::Failure(Failure::AgentFailed, format!("the agent asks: {question}"))
+        }
+        AttemptResult::Failure(Failure::PushRefused | Failure::RemoteOutage, reason) => {
+            AttemptResult::Failure(Failure::Infra, reason)
+        }
+        other => other,
+    }
 }
 
 /// Sends the result until the cluster takes it or says that the attempt is superseded. After any
@@ -101,12 +121,8 @@ async fn deliver(attempt: &Attempt, mut result: AttemptResult) -> Result<Answer,
 /// The result as a call on the session's stream, if it is of a kind that can go there.
 fn as_call(attempt: Option<AttemptRef>, result: &AttemptResult) -> Option<call::Request> {
     match result.clone() {
-        AttemptResult::Revision(Revision { commit, base_commit, .. }) => {
-            Some(call::Request::RecordRevision(RecordRevisionRequest {
-                attempt,
-                commit,
-                base_commit,
-            }))
+        AttemptResult::Revision(work) => {
+            Some(call::Request::RecordRevision(revision_request(attempt, work)))
         }
         AttemptResult::Verdict(verdict) => {
             Some(call::Request::RecordGateVerdict(RecordGateVerdictRequest {
@@ -121,9 +137,8 @@ fn as_call(attempt: Option<AttemptRef>, result: &AttemptResult) -> Option<call::
 async fn send(attempt: &Attempt, result: AttemptResult) -> Result<Option<Answer>, ClientError> {
     let (client, attempt) = (&attempt.client, attempt.attempt_ref());
     Ok(match result {
-        AttemptResult::Revision(Revision { commit, base_commit, .. }) => {
-            let request = RecordRevisionRequest { attempt, commit, base_commit };
-            client.record_revision(request).await?.answer
+        AttemptResult::Revision(work) => {
+            client.record_revision(revision_request(attempt, work)).await?.answer
         }
         AttemptResult::Verdict(verdict) => {
             let request = RecordGateVerdictRequest { attempt, verdict: Some(verdict) };
@@ -143,21 +158,31 @@ async fn send(attempt: &Attempt, result: AttemptResult) -> Result<Option<Answer>
             client.record_pull_request(request).await?.answer
         }
         AttemptResult::Postponed(Unavailable { reason, retry_after }) => {
-            let retry_after_ms = retry_after.map_or(0, |wait| wait.as_millis() as u64 + 1);
-            let request = failure_request(attempt, Failure::Postponed, reason);
-            client.record_failure(RecordFailureRequest { retry_after_ms, ..request }).await?.answer
+            let request = failure_request(attempt, Failure::Postponed, reason, retry_after);
+            client.record_failure(request).await?.answer
+        }
+        AttemptResult::ProviderOutage(ProviderOutage { reason, retry_after }) => {
+            let request = failure_request(attempt, Failure::ProviderOutage, reason, retry_after);
+            client.record_failure(request).await?.answer
         }
         AttemptResult::Failure(failure, reason) => {
-            client.record_failure(failure_request(attempt, failure, reason)).await?.answer
+            client.record_failure(failure_request(attempt, failure, reason, None)).await?.answer
         }
     })
+}
+
+fn revision_request(attempt: Option<AttemptRef>, work: FinishedWork) -> RecordRevisionRequest {
+    let Revision { commit, base_commit, .. } = work.revision;
+    RecordRevisionRequest { attempt, commit, base_commit, summary: work.summary }
 }
 
 fn failure_request(
     attempt: Option<AttemptRef>,
     failure: Failure,
     reason: String,
+    retry_after: Option<Duration>,
 ) -> RecordFailureRequest {
     let reason = shorten(reason, REASON_BYTES);
-    RecordFailureRequest { attempt, failure: failure.into(), reason, retry_after_ms: 0 }
+    let retry_after_ms = retry_after.map_or(0, |wait| wait.as_millis() as u64 + 1);
+    RecordFailureRequest { attempt, failure: failure.into(), reason, retry_after_ms }
 }

@@ -47,9 +47,7 @@ struct Form {
 pub(crate) async fn find(workspace: &LocalWorkspace, revision: &Revision) -> Result<Vec<Finding>> {
     let Revision { commit, base_commit, .. } = revision;
     let change = Change { clone: &workspace.clone, base_commit, commit };
-    let variables =
-        environment::workers().map(|(name, value)| (name, value.to_string_lossy().into()));
-    let forms = forms(workspace.secrets.values(), &Vec::from_iter(variables));
+    let forms = forms_in(workspace);
     if find_forms(change, forms.clone()).await?.is_empty() {
         return Ok(Vec::new());
     }
@@ -63,6 +61,17 @@ pub(crate) async fn find(workspace: &LocalWorkspace, revision: &Revision) -> Res
         }
     }
     find_forms(change, unknown_to_base).await
+}
+
+/// Whether the text holds such a value.
+pub(crate) fn are_in(workspace: &LocalWorkspace, text: &str) -> bool {
+    !places(&forms_in(workspace), text.as_bytes()).is_empty()
+}
+
+fn forms_in(workspace: &LocalWorkspace) -> Vec<Form> {
+    let variables =
+        environment::workers().map(|(name, value)| (name, value.to_string_lossy().into()));
+    forms(workspace.secrets.values(), &Vec::from_iter(variables))
 }
 
 /// The forms of those values that may be secrets. `variables` are the worker's, by name.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+use gateraft_proto::report_limits::SUMMARY_BYTES;
 use gateraft_proto::v1::{Decision, PullRequestOrder, Summary, TaskRef, Verdict};
 use gateraft_proto::{money, short};
 use regex::Regex;
@@ -16,8 +17,8 @@ const END: &str = "<!-- /gateraft -->";
 /// The limits on the parts of the section. Together they stay under half of the 65,536 characters
 /// that GitHub takes.
 const TASK_BYTES: usize = 8 * 1024;
-const CORRECTIONS_BYTES: usize = 12 * 1024;
-const NOTES_BYTES: usize = 6 * 1024;
+const CORRECTIONS_BYTES: usize = 9 * 1024;
+const NOTES_BYTES: usize = 5 * 1024;
 /// How many corrections are listed.
 const CORRECTIONS: usize = 20;
 
@@ -57,6 +58,12 @@ fn section(order: &PullRequestOrder, commit: &str) -> String {
         parts.push(format!("**The task is `{}`.** See `{show}`.", summary.status));
     }
     parts.push(quote(&format!("{}\n\n{}", summary.title, summary.prompt), TASK_BYTES));
+    if !summary.agents_summary.is_empty() {
+        parts.push(format!(
+            "**What the agent says**\n\n{}",
+            quote(&summary.agents_summary, SUMMARY_BYTES)
+        ));
+    }
     let row =
         |gate: &String| format!("\n| `{gate}` | {} |", describe(verdict_on(summary, gate, commit)));
     let rows: String = summary.gates.iter().map(row).collect();
@@ -146,6 +153,7 @@ mod tests {
         let summary = Summary {
             title: text.into(),
             prompt: text.into(),
+            agents_summary: text.into(),
             gates: (0..16).map(|number| format!("{number:064}")).collect(),
             verdicts: vec![verdict; corrections],
             notes: vec![text.into(); 20],
@@ -165,7 +173,7 @@ mod tests {
 
         let live = Regex::new(r"(?i)@\w|#\d|gh-\d|/issues/\d").unwrap();
         assert!(!live.is_match(&written), "{written}");
-        assert_eq!(written.matches("```").count(), 6, "{written}");
+        assert_eq!(written.matches("```").count(), 8, "{written}");
         assert!(written.replace('\u{200b}', "").contains("cc @ada @acme/team @bo; fixes #1"));
         assert!(!written.contains("printed"));
         assert_eq!(body(&written, &order(&text, 1), "a"), written);

@@ -15,6 +15,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
+use super::failure::GitFailure;
 use crate::process::environment::GIT_REPOSITORY_VARIABLES;
 use crate::process::supervisor::{Mode, supervised};
 use crate::secrets::mask;
@@ -83,13 +84,8 @@ pub(crate) struct Git {
     command: Command,
     verb: &'static str,
     input: Vec<u8>,
+    is_supervised: bool,
 }
-
-/// The error of a git that ran to its end and failed, as opposed to one that could not start or was
-/// killed.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct GitFailure(String);
 
 impl Git {
     pub fn new(git_dir: &Path, verb: &'static str) -> Self {
@@ -107,7 +103,8 @@ impl Git {
 
     /// A git that reads the account's settings, whatever its verb.
     pub fn as_account(git_dir: &Path, settings: &[String], verb: &'static str) -> Self {
-        let mut command = if SUPERVISED_VERBS.contains(&verb) {
+        let is_supervised = SUPERVISED_VERBS.contains(&verb);
+        let mut command = if is_supervised {
             supervised("git", if verb == "push" { Mode::Push } else { Mode::Git })
         } else {
             let mut command = Command::new("git");
@@ -129,7 +126,7 @@ impl Git {
             command.env_remove("SSH_ASKPASS").env("SSH_ASKPASS_REQUIRE", "never");
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self { command, verb, input: Vec::new() }
+        Self { command, verb, input: Vec::new(), is_supervised }
     }
 
     /// Has this git reach only what anyone can: HTTP, with no login and none of the account's settings.
@@ -141,6 +138,17 @@ impl Git {
         self.command.env("HOME", "/nonexistent").env_remove("NETRC").env_remove("SSH_ASKPASS");
         self.command.env("GIT_ALLOW_PROTOCOL", "http:https");
         self
+    }
+
+    /// Has a supervised `shell` start this git, with none of the worker's variables but its `PATH`.
+    /// It then takes no input.
+    pub fn through(self, mut shell: Command) -> Self {
+        let own = self.command.as_std();
+        shell.args(["-c", r#"exec git "$@""#, "sh"]).args(own.get_args()).env_clear();
+        shell.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        shell.envs(own.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        shell.stdout(Stdio::piped()).stderr(Stdio::piped());
+        Self { command: shell, is_supervised: true, ..self }
     }
 
     fn ignore_account_settings(&mut self) {
@@ -209,22 +217,25 @@ impl Git {
 
     async fn run(mut self, highest_status: i32) -> Result<(bool, Vec<u8>)> {
         let mut child = self.spawn()?;
-        let Self { verb, input, .. } = self;
+        let Self { verb, input, is_supervised, .. } = self;
         let (mut stdin, stdout) =
             child.stdin.take().zip(child.stdout.take()).context("git has no pipes")?;
         let feed = async move {
             // If git stops reading, its exit status says why.
             stdin.write_all(&input).await.ok();
             // To a supervisor, the end of its input means stop.
-            SUPERVISED_VERBS.contains(&verb).then_some(stdin)
+            is_supervised.then_some(stdin)
         };
         let read = async move {
             let mut output = Vec::new();
             stdout.take(OUTPUT_BYTES + 1).read_to_end(&mut output).await.map(|_| output)
         };
         let all = async { tokio::join!(feed, read, child.wait_with_output()) };
-        let late = || format!("git {verb} took over {}", humantime::format_duration(TIME_LIMIT));
-        let (_, output, ended) = timeout(TIME_LIMIT, all).await.with_context(late)?;
+        let Ok((_, output, ended)) = timeout(TIME_LIMIT, all).await else {
+            let what = format!("took over {}", humantime::format_duration(TIME_LIMIT));
+            ensure!(REMOTE_VERBS.contains(&verb), "git {verb} {what}");
+            bail!(GitFailure { verb, what });
+        };
         let (output, ended) = (output?, ended?);
         ensure!(
             output.len() as u64 <= OUTPUT_BYTES,
@@ -234,7 +245,7 @@ impl Git {
         let said = without_credentials(String::from_utf8_lossy(&ended.stderr).trim());
         match ended.status.code() {
             Some(status) if status <= highest_status => Ok((status == 0, output)),
-            Some(_) => bail!(GitFailure(format!("git {verb} failed: {said}"))),
+            Some(_) => bail!(GitFailure { verb, what: format!("failed: {said}") }),
             None => bail!("git {verb} was killed: {said}"),
         }
     }

@@ -4,21 +4,25 @@ use anyhow::{Context, Result};
 use gateraft_proto::v1::{Revision, TaskRef};
 
 use super::clone::ProjectClone;
+use super::command::Git;
+use super::credit::{Credit, Person};
 use crate::process::script::Variables;
 use crate::secrets::mask;
 
 /// Who wrote a commit, and what it says.
 pub(crate) struct CommitMeta {
-    pub identity: Variables,
+    pub author: Person,
     pub message: String,
 }
 
 /// The tree of a revision's change, merged with a newer base.
+#[derive(Clone)]
 pub(crate) struct MergedTree {
     pub tree: String,
     pub conflict: Option<Conflict>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Conflict {
     /// git's own description, which names the two sides by their commits.
     pub description: String,
@@ -30,28 +34,37 @@ pub(crate) struct Conflict {
     sides: [String; 2],
 }
 
-/// The identity under which `name` commits.
-pub(crate) fn bot(name: &str) -> Variables {
-    let (name, email) = (format!("{name}[bot]"), format!("{name}@gateraft.invalid"));
+/// The variables that give git an author and a committer.
+pub(crate) fn identity(author: &Person, committer: &Person) -> Variables {
     vec![
-        ("GIT_AUTHOR_NAME", name.clone().into()),
-        ("GIT_AUTHOR_EMAIL", email.clone().into()),
-        ("GIT_COMMITTER_NAME", name.into()),
-        ("GIT_COMMITTER_EMAIL", email.into()),
+        ("GIT_AUTHOR_NAME", author.name.clone().into()),
+        ("GIT_AUTHOR_EMAIL", author.email.clone().into()),
+        ("GIT_COMMITTER_NAME", committer.name.clone().into()),
+        ("GIT_COMMITTER_EMAIL", committer.email.clone().into()),
     ]
 }
 
-impl CommitMeta {
-    pub fn of_task(author: &str, task: &TaskRef, title: &str, body: &str) -> Self {
-        let subject = mask(title).split_whitespace().collect::<Vec<_>>().join(" ");
-        let body = if body.is_empty() { String::new() } else { format!("{body}\n\n") };
-        let message = format!("{subject}\n\n{body}Gateraft-Task: {task}\n");
-        Self { identity: bot(author), message }
-    }
+/// A task's title as the first line of a message.
+pub(crate) fn subject(title: &str) -> String {
+    mask(title).split_whitespace().collect::<Vec<_>>().join(" ")
+}
 
+impl CommitMeta {
     /// The author and message of a temporary commit, which is never pushed.
     pub fn scratch() -> Self {
-        Self { identity: bot("gateraft"), message: "Work in progress\n".into() }
+        Self { author: Person::bot("gateraft"), message: "Work in progress\n".into() }
+    }
+
+    /// Runs a `commit-tree` with this author and message.
+    pub(super) async fn commit(
+        &self,
+        git: Git,
+        committer: &Person,
+        tree: &str,
+        parents: &[&str],
+    ) -> Result<String> {
+        let git = git.args([tree]).args(parents.iter().flat_map(|parent| ["-p", parent]));
+        git.envs(identity(&self.author, committer)).input(self.message.clone()).text().await
     }
 }
 
@@ -82,24 +95,22 @@ pub(crate) async fn commit_tree(
     parents: &[&str],
     meta: CommitMeta,
 ) -> Result<String> {
-    let commit = clone.git("commit-tree").await?.args(["--no-gpg-sign", tree]);
-    let commit = commit.args(parents.iter().flat_map(|parent| ["-p", parent]));
-    commit.envs(meta.identity).input(meta.message).text().await
+    let git = clone.git("commit-tree").await?.args(["--no-gpg-sign"]);
+    meta.commit(git, &Person::bot("gateraft"), tree, parents).await
 }
 
-/// Commits the tree on top of `parent`. `base` is a second parent, unless `parent` holds it already.
-pub(crate) async fn commit_after(
+/// The parents of a commit on top of `parent`. `base` is the second, unless `parent` holds it already.
+pub(crate) async fn parents_after<'a>(
     clone: &ProjectClone,
-    parent: &str,
-    tree: &str,
-    base: &str,
-    meta: CommitMeta,
-) -> Result<String> {
-    let parents: &[&str] = match is_ancestor(clone, base, parent).await? {
-        true => &[parent],
-        false => &[parent, base],
-    };
-    commit_tree(clone, tree, parents, meta).await
+    parent: &'a str,
+    base: &'a str,
+) -> Result<Vec<&'a str>> {
+    Ok(if is_ancestor(clone, base, parent).await? { vec![parent] } else { vec![parent, base] })
+}
+
+pub(crate) async fn parents_of(clone: &ProjectClone, commit: &str) -> Result<Vec<String>> {
+    let parents = clone.git("rev-parse").await?.args([format!("{commit}^@")]).text().await?;
+    Ok(parents.lines().map(Into::into).collect())
 }
 
 pub(crate) async fn tree_of(clone: &ProjectClone, commit: &str) -> Result<String> {
@@ -139,11 +150,11 @@ pub(crate) async fn is_one_commit_on(
     commit: &str,
     parent: &str,
 ) -> Result<bool> {
-    Ok(describe(clone, commit, "%P").await? == parent)
+    Ok(parents_of(clone, commit).await? == [parent])
 }
 
-/// The author and message of a commit that replaces the revision. It keeps the last author, and
-/// every message.
+/// The author and message of a commit that replaces the revision. It keeps every author,
+/// message and trailer.
 pub(crate) async fn meta_of(
     clone: &ProjectClone,
     revision: &Revision,
@@ -151,20 +162,12 @@ pub(crate) async fn meta_of(
     title: &str,
 ) -> Result<CommitMeta> {
     let Revision { commit, base_commit, .. } = revision;
-    let options =
-        ["--reverse", "--no-merges", "--no-commit-header", "--encoding=UTF-8", "--format=%B"];
-    let list = clone.git("rev-list").await?.args(options);
-    let messages = list.args([format!("{base_commit}..{commit}")]).text().await?;
-    let mut meta = CommitMeta::of_task("gateraft", task, title, &messages);
-    if is_one_commit_on(clone, commit, base_commit).await? {
-        meta.message = messages + "\n";
+    let mut credit = Credit::of(clone, base_commit, commit).await?;
+    let mut paragraphs = std::mem::take(&mut credit.texts);
+    if !is_one_commit_on(clone, commit, base_commit).await? {
+        paragraphs.insert(0, subject(title));
     }
-    let author = describe(clone, commit, "%an%x00%ae").await?;
-    if let Some((name, email)) = author.split_once('\0').filter(|(name, _)| !name.is_empty()) {
-        meta.identity
-            .extend([("GIT_AUTHOR_NAME", name.into()), ("GIT_AUTHOR_EMAIL", email.into())]);
-    }
-    Ok(meta)
+    Ok(credit.into_meta(task, &Vec::from_iter(paragraphs.iter().map(String::as_str))))
 }
 
 /// Merges into `tip` just what the revision changed in its base commit. If the base has been
@@ -212,8 +215,24 @@ pub(crate) async fn unresolved(
     Ok(files)
 }
 
-async fn describe(clone: &ProjectClone, commit: &str, format: &str) -> Result<String> {
-    let options = ["--max-count=1", "--no-commit-header", "--encoding=UTF-8"];
-    let list = clone.git("rev-list").await?.args(options);
-    list.args([&format!("--format={format}"), commit]).text().await
+/// The files of the tree that hold a marker of any conflict that gateraft has left to an agent, and
+/// that hold none in `base`. Such a marker names a commit.
+pub(crate) async fn with_own_markers(
+    clone: &ProjectClone,
+    tree: &str,
+    base: &str,
+) -> Result<Vec<String>> {
+    let marked_in = async |tree: &str| {
+        let options = ["--files-with-matches", "--no-color", "--no-recurse-submodules", "-E"];
+        let grep = clone.git("grep").await?.args(options);
+        let marked = grep.args(["-e", "^(<{7}|>{7}) [0-9a-f]{40}", tree]).yes_or_no().await?.1;
+        let marked = String::from_utf8_lossy(&marked).replace(&format!("{tree}:"), "");
+        anyhow::Ok(Vec::from_iter(marked.lines().map(String::from)))
+    };
+    let mut files = marked_in(tree).await?;
+    if !files.is_empty() {
+        let before = marked_in(base).await?;
+        files.retain(|file| !before.contains(file));
+    }
+    Ok(files)
 }

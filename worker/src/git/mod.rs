@@ -3,6 +3,9 @@
 pub(crate) mod clone;
 pub(crate) mod command;
 pub(crate) mod commits;
+pub(crate) mod credit;
 pub(crate) mod diff;
+pub(crate) mod failure;
 pub(crate) mod global_config;
 pub(crate) mod lfs;
+pub(crate) mod signing;

@@ -1,5 +1,7 @@
 //! One run of an agent: what it is for, how it ended, and what it tells the cluster meanwhile.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use async_trait::async_trait;
 use gateraft_proto::v1::{Check, DevStep, GateStep};
@@ -46,10 +48,21 @@ pub struct AgentRun {
 pub enum AgentEnd {
     /// It finished, and this is its last message.
     Finished(String),
-    RateLimited(String),
+    /// The dev agent needs a person's answer to this question.
+    Asked(String),
+    /// Its model's provider is down or rate-limiting.
+    Outage(ProviderOutage),
     OverBudget,
     /// It ran, and gave up or timed out.
     Failed(String),
     /// It could not start, or was killed.
     Crashed(String),
+}
+
+/// What a provider said when it could not be used.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ProviderOutage {
+    pub reason: String,
+    /// How long it will last, if the provider has said so.
+    pub retry_after: Option<Duration>,
 }

@@ -1,9 +1,11 @@
 //! The place where one attempt works, with a small trait for each job that is done there.
 //! An error from any method means that the attempt has no result.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use async_trait::async_trait;
-use gateraft_proto::v1::{Check, DevStep, Finding, Revision};
+use gateraft_proto::v1::{Check, DevStep, Draft, Failure, Finding, Revision};
 
 use crate::{AgentJob, AgentReporter, AgentRun};
 
@@ -14,6 +16,11 @@ pub trait Workspace: Develop + RunChecks + Branches + Merge + Send {
     async fn check_out(&mut self, revision: Option<&Revision>) -> Result<()>;
     /// Runs the dev agent or a reviewer once, and tells the reporter what that costs as it goes.
     async fn run_agent(&mut self, job: AgentJob<'_>, reporter: &dyn AgentReporter) -> AgentRun;
+    /// The kind of failure that this error of a step is. It may ask the remotes.
+    async fn classify(&mut self, _error: &anyhow::Error) -> Failure {
+        Failure::Infra
+    }
+
     /// Hides secrets in text that goes to the cluster.
     fn mask(&self, text: &str) -> String;
     /// Adds a line to the attempt's log.
@@ -31,14 +38,42 @@ pub trait Develop {
     /// As [`Workspace::check_out`], for the revision merged with the tip of the base. Any conflicts
     /// are marked in the files.
     async fn check_out_on_base(&mut self, revision: &Revision) -> Result<()>;
-    /// Commits the agent's work, and checks it for secrets.
-    async fn commit(&mut self, step: &DevStep) -> Result<AgentWork>;
-    /// Says where a person finds the last such commit, if the check kept it from the remote.
-    fn unpushed_work(&self) -> Option<String> {
-        None
-    }
-    /// Pushes the commit to the attempt's ref.
-    async fn hand_off(&mut self, revision: &Revision) -> Result<()>;
+    /// Whether this worker still has a draft that it could not push.
+    async fn has_held(&mut self, held: &Draft) -> Result<bool>;
+
+    /// The finished work that an attempt pushed to this ref before it lost its step, if it did.
+    async fn find_unheard(&mut self, git_ref: &str) -> Result<Option<Draft>>;
+
+    /// Takes up a draft, merged with the step's own start if that is another than the draft's. It
+    /// returns work that needs no run of the agent, or else does as [`Workspace::check_out`].
+    async fn resume(&mut self, step: &DevStep, draft: &Draft) -> Result<Option<FinishedWork>>;
+
+    /// What saves the files of the worktree as drafts.
+    fn drafts(&mut self, step: &DevStep) -> Result<Box<dyn Drafts>>;
+
+    /// Commits the agent's work, and checks it for secrets. `reply` is the agent's last message.
+    async fn commit(&mut self, step: &DevStep, reply: &str) -> Result<AgentWork>;
+
+    /// Pushes the commit to the attempt's ref. It waits for a remote that is away, but for no
+    /// longer than `patience`.
+    async fn hand_off(&mut self, revision: &Revision, patience: Option<Duration>) -> Result<()>;
+
+    /// Keeps a commit that cannot be pushed on this worker. Returns a sentence on how to fetch it.
+    async fn hold(&mut self, revision: &Revision) -> Result<String>;
+}
+
+/// Saves the files of a worktree, and can do so while the agent changes them.
+#[async_trait]
+pub trait Drafts: Send {
+    /// The time from one save to the next.
+    fn interval(&self) -> Duration;
+
+    /// Pushes the files to the attempt's ref for drafts, without those that hold a secret. `None`
+    /// if the remote has them already.
+    async fn push(&mut self) -> Result<Option<Revision>>;
+
+    /// A commit of all the files, if the remote lacks some of them.
+    async fn unpushed(&mut self) -> Result<Option<Revision>>;
 }
 
 /// What a gate needs to run its checks.
@@ -91,11 +126,21 @@ pub trait Merge {
 
 /// What a dev agent that finished has left in the worktree.
 pub enum AgentWork {
-    Committed(Revision),
+    Committed(FinishedWork),
+    /// It has changed nothing, and its last message asks this.
+    Question(String),
     /// The findings of the secrets that it holds, which the agent can remove.
     Secret(String),
     /// Why it cannot go to the gates, such as that nothing has changed.
     Unusable(String),
+}
+
+/// A commit that is ready for the gates.
+#[derive(Clone)]
+pub struct FinishedWork {
+    pub revision: Revision,
+    /// What the agent said of it.
+    pub summary: Option<String>,
 }
 
 pub enum RebaseResult {

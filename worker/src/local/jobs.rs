@@ -1,16 +1,19 @@
 //! The workspace's traits, for real git and real commands. Each method names the function that does
 //! its work.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use async_trait::async_trait;
-use gateraft_proto::v1::{Check, DevStep, Finding, Revision};
+use gateraft_proto::v1::{Check, DevStep, Draft, Failure, Finding, Revision};
 
-use super::{branches, develop, merge};
+use super::drafts::LocalDrafts;
+use super::{branches, develop, merge, resume};
 use crate::git::{commits, diff};
 use crate::workspace::{LocalWorkspace, remote, setup};
 use crate::{
-    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, Branches, Develop, Merge, PushResult,
-    RebaseResult, RunChecks, Workspace, checks,
+    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, Branches, Develop, Drafts,
+    FinishedWork, Merge, PushResult, RebaseResult, RunChecks, Workspace, checks,
 };
 
 #[async_trait]
@@ -30,6 +33,10 @@ impl Workspace for LocalWorkspace {
             end: AgentEnd::Crashed(format!("{error:#}")),
             cost_is_known: true,
         })
+    }
+
+    async fn classify(&mut self, error: &anyhow::Error) -> Failure {
+        remote::classify(self, error).await
     }
 
     fn mask(&self, text: &str) -> String {
@@ -56,16 +63,32 @@ impl Develop for LocalWorkspace {
         checks::before_push::ensure_scanners(self).await
     }
 
-    async fn commit(&mut self, step: &DevStep) -> Result<AgentWork> {
-        develop::commit_work(self, step).await
+    async fn has_held(&mut self, held: &Draft) -> Result<bool> {
+        Ok(resume::has_held(self, held).await)
     }
 
-    fn unpushed_work(&self) -> Option<String> {
-        develop::unpushed_work(self)
+    async fn find_unheard(&mut self, git_ref: &str) -> Result<Option<Draft>> {
+        resume::find_unheard(self, git_ref).await
     }
 
-    async fn hand_off(&mut self, revision: &Revision) -> Result<()> {
-        develop::hand_off(self, revision).await
+    async fn resume(&mut self, step: &DevStep, draft: &Draft) -> Result<Option<FinishedWork>> {
+        resume::resume(self, step, draft).await
+    }
+
+    fn drafts(&mut self, step: &DevStep) -> Result<Box<dyn Drafts>> {
+        Ok(Box::new(LocalDrafts::new(self, step)?))
+    }
+
+    async fn commit(&mut self, step: &DevStep, reply: &str) -> Result<AgentWork> {
+        develop::commit_work(self, step, reply).await
+    }
+
+    async fn hand_off(&mut self, revision: &Revision, patience: Option<Duration>) -> Result<()> {
+        develop::hand_off(self, revision, patience).await
+    }
+
+    async fn hold(&mut self, revision: &Revision) -> Result<String> {
+        develop::hold(self, revision).await
     }
 }
 
@@ -106,7 +129,7 @@ impl Branches for LocalWorkspace {
 
     async fn wait_for_repo(&mut self) -> bool {
         let repo = self.settings.repo.clone();
-        remote::wait_for_remote(self, &repo).await
+        remote::wait_for_remote(self, &repo, None).await
     }
 }
 

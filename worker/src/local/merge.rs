@@ -4,10 +4,11 @@
 use anyhow::Result;
 use gateraft_proto::v1::{self as pb, Revision};
 
-use super::push;
+use super::{commit, push};
 use crate::checks::{before_push, findings};
-use crate::git::command::GitFailure;
-use crate::git::commits::{self, CommitMeta};
+use crate::git::credit::Credit;
+use crate::git::failure::GitFailure;
+use crate::git::{commits, signing};
 use crate::workspace::LocalWorkspace;
 use crate::{PushResult, RebaseResult};
 
@@ -38,14 +39,14 @@ pub(crate) async fn rebase(
     if merged_tree.tree == tips_tree {
         return push_revision(workspace, tip.into(), tip).await.map(RebaseResult::Empty);
     }
-    let commit = if workspace.kept.is_some() {
-        let meta = CommitMeta::of_task("gateraft", &workspace.task, title, "Brought up to date.");
-        commits::commit_after(&workspace.clone, &revision.commit, &merged_tree.tree, tip, meta)
-            .await?
+    let (parents, meta) = if workspace.kept.is_some() {
+        let paragraphs = [&*commits::subject(title), "Brought up to date."];
+        let meta = Credit::default().into_meta(&workspace.task, &paragraphs);
+        (commits::parents_after(&workspace.clone, &revision.commit, tip).await?, meta)
     } else {
-        let meta = commits::meta_of(&workspace.clone, revision, &workspace.task, title).await?;
-        commits::commit_tree(&workspace.clone, &merged_tree.tree, &[tip], meta).await?
+        (vec![tip], commits::meta_of(&workspace.clone, revision, &workspace.task, title).await?)
     };
+    let commit = commit::make(workspace, &merged_tree.tree, &parents, meta).await?;
     push_rebased(workspace, revision, commit, tip).await
 }
 
@@ -81,11 +82,13 @@ pub(crate) async fn make_landing(
     if !was_gated_on_tip || tree == commits::tree_of(clone, tip).await? {
         return Ok(None);
     }
-    let landing = match commits::is_one_commit_on(clone, commit, tip).await? {
+    let lacks_signature =
+        signing::is_wanted(clone).await && !signing::is_signed(clone, commit).await?;
+    let landing = match commits::is_one_commit_on(clone, commit, tip).await? && !lacks_signature {
         true => commit.clone(),
         false => {
             let meta = commits::meta_of(clone, gated, &workspace.task, title).await?;
-            commits::commit_tree(clone, &tree, &[tip], meta).await?
+            commit::make(workspace, &tree, &[tip], meta).await?
         }
     };
     push_revision(workspace, landing, tip).await.map(Some)
@@ -104,7 +107,7 @@ pub(crate) async fn push_landing(
     workspace.note(&format!("pushing {} to {base}", landing.commit));
     match push::to_branch(workspace, &base, Some(&landing.base_commit), landing).await {
         Ok(()) => Ok(PushResult::Accepted),
-        Err(error) if is_rejected(&error) => {
+        Err(error) if error.downcast_ref().is_some_and(GitFailure::is_rejected) => {
             workspace.note(&format!("{error}"));
             Ok(PushResult::Refused(explain_refusal(&base, &error.to_string())))
         }
@@ -122,13 +125,6 @@ async fn push_revision(
     let revision = workspace.revision(commit, base_commit.into());
     push::hand_off_commit(workspace, &revision).await?;
     Ok(revision)
-}
-
-/// Whether the remote has rejected the push. It has not if the branch was only locked by another
-/// push.
-fn is_rejected(error: &anyhow::Error) -> bool {
-    let said = error.downcast_ref().map(GitFailure::to_string).unwrap_or_default();
-    said.contains("[remote rejected]") && !said.contains("cannot lock ref")
 }
 
 fn explain_refusal(base: &str, said: &str) -> String {

@@ -1,12 +1,16 @@
 //! The real host, which keeps a work folder with `clones/<project>`, `caches/<project>`,
 //! `steps/<attempt>` and `logs/<attempt>`. `jobs.rs` shows where each job of a workspace is done.
 
+mod agents_tree;
 mod branches;
+mod commit;
 mod develop;
 mod doctor;
+mod drafts;
 mod jobs;
 mod merge;
 mod push;
+mod resume;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
@@ -137,6 +141,11 @@ impl Host for LocalHost {
             clone,
             settings,
             has_developed: false,
+            last_output: String::new(),
+            is_beside_agent: false,
+            resumed: None,
+            cannot_sign: false,
+            start: assignment.revision.clone(),
             attempt_ref: assignment.attempt_ref.clone(),
             kept: assignment.kept.clone(),
             fork_ref: assignment.fork_ref.clone(),
@@ -159,7 +168,7 @@ impl Host for LocalHost {
             has_run_check: false,
             merged_tree: None,
             at_own_ref: None,
-            unpushed_ref: None,
+            held: None,
             first_failed_push: None,
             last_secret_scan: None,
         }))

@@ -64,6 +64,11 @@ impl Logs {
 }
 
 impl Log {
+    /// Another handle on the same log.
+    pub fn try_clone(&self) -> io::Result<Self> {
+        Ok(Self { file: self.file.try_clone()?, output_bytes: self.output_bytes })
+    }
+
     /// Adds a line of gateraft's own.
     pub fn note(&mut self, line: &str) {
         self.write(&format!("[gateraft] {line}\n"));

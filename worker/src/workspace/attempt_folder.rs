@@ -15,10 +15,22 @@ use crate::git::global_config;
 
 pub(crate) const AGENT_REPORT_BYTES: u64 = 1024 * 1024;
 
+const AGENTS_FOLDER: &str = "agent";
+
 pub(crate) struct AttemptFolder(pub PathBuf);
 
 /// A folder that one command shares with the worker, and the name of its report there.
 pub(crate) struct SharedFolder(pub PathBuf, &'static str);
+
+/// What a `run` agent's report says, apart from its cost.
+#[derive(Default, serde::Deserialize)]
+pub(crate) struct AgentReport {
+    pub summary: Option<String>,
+    pub question: Option<String>,
+    /// What its model's provider said, if that is down or rate-limiting.
+    pub outage: Option<String>,
+    pub retry_after_seconds: Option<f64>,
+}
 
 impl AttemptFolder {
     pub fn create(steps: &Path, attempt_id: AttemptId, task: &TaskRef) -> io::Result<Self> {
@@ -41,9 +53,21 @@ impl AttemptFolder {
 
     /// The same for an agent that is about to start. `spent` is what the attempt has cost so far.
     pub fn shared_with_agent(&self, spent: u64) -> Result<SharedFolder> {
-        let shared = SharedFolder(self.fresh("agent")?, "report.json");
+        let shared = SharedFolder(self.fresh(AGENTS_FOLDER)?, "report.json");
         self.note_spend(spent, spent);
         Ok(shared)
+    }
+
+    /// Where [`Self::shared_with_agent`] makes its folder.
+    pub fn of_agent(&self) -> PathBuf {
+        self.0.join(AGENTS_FOLDER)
+    }
+
+    /// A folder inside this one, for work that goes on while the agent runs.
+    pub fn beside_agent(&self) -> Result<Self> {
+        let folder = Self(self.fresh("drafts")?);
+        fs::copy(self.git_config(), folder.git_config())?;
+        Ok(folder)
     }
 
     /// Makes an empty folder of this name.
@@ -71,8 +95,7 @@ impl AttemptFolder {
         let (task, spent) = read("task").zip(read("spent"))?;
         let ((project, id), (before, total)) = task.split_once('/').zip(spent.split_once(' '))?;
         let [before, total]: [u64; 2] = [before.parse().ok()?, total.parse().ok()?];
-        let reported =
-            SharedFolder(self.0.join("agent"), "report.json").cost_micros().ok().flatten();
+        let reported = SharedFolder(self.of_agent(), "report.json").cost_micros().ok().flatten();
         let total_micros = total.max(before.saturating_add(reported.unwrap_or(0)));
         let task = Some(TaskRef { project: project.into(), id: id.into() });
         let attempt = Some(AttemptRef { task, token: Some(attempt_id) });
@@ -93,6 +116,12 @@ impl SharedFolder {
     /// The report's text, or `None` if the command wrote none.
     pub fn read_up_to(&self, limit: u64) -> Result<Option<String>> {
         plain_file::read_text(&self.report(), limit)
+    }
+
+    /// It is empty if the agent wrote none.
+    pub fn agent_report(&self) -> Result<AgentReport> {
+        let text = self.read_up_to(AGENT_REPORT_BYTES)?;
+        Ok(text.map(|text| serde_json::from_str(&text)).transpose()?.unwrap_or_default())
     }
 
     /// The cost in an agent's report. `None` if the agent wrote no report, or left the cost out of

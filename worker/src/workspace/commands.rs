@@ -108,7 +108,10 @@ fn reach_of(
     let Some(sandbox) = &workspace.host.sandbox else { return Ok(None) };
     let confinement = script.confinement.as_ref().context("the command has no home folder")?;
     let mut reach = confinement.reach.clone();
-    confinement.home.admit(&mut reach).context("cannot prepare the command's home folder")?;
+    confinement.home.admit(&mut reach);
+    if !workspace.is_beside_agent {
+        confinement.home.prepare().context("cannot prepare the command's home folder")?;
+    }
     ["objects", "lfs/objects"]
         .iter()
         .for_each(|it| reach.allow_read(&workspace.clone.path.join(it)));

@@ -15,11 +15,9 @@ use crate::git::command::{FILE_SETTINGS, Git, GitPath};
 use crate::git::diff::{self, FILE_BYTES};
 use crate::worktree::Worktree;
 use crate::worktree::checkout::{index_entries, listed};
-use crate::worktree::edits::Edit;
+use crate::worktree::edits::{Edit, PATHS_PER_COMMAND};
 use crate::worktree::filters::{Filters, files_of, is_secret};
 
-/// How many paths go in one command, which is few enough for any system's limit on a command line.
-const PATHS_PER_COMMAND: usize = 200;
 /// A script that stores files through their filters. It gives the worker the blobs as a pack,
 /// beside the list of their ids.
 const STORE: &str = r#"git "$@" > "$GATERAFT_REPORT" &&

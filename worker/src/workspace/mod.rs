@@ -22,14 +22,16 @@ use self::setup::SetupEffects;
 use crate::files::removal::remove_folder;
 use crate::git::clone::ProjectClone;
 use crate::git::commits::MergedTree;
+use crate::git::credit::Person;
 use crate::git::lfs::LargeFiles;
 use crate::output::logs::Log;
 use crate::process::child::Exit;
 use crate::process::sandbox::{Confinement, Sandbox};
 use crate::process::script::Variables;
+use crate::process::supervisor::Mode;
 use crate::secrets::KnownSecrets;
 use crate::worktree::cache::{Cache, Caches};
-use crate::worktree::checkout::Checkout;
+use crate::worktree::checkout::{Checkout, Launcher};
 use crate::worktree::filters::Filters;
 use crate::worktree::{Worktree, git_settings};
 
@@ -51,6 +53,8 @@ pub(crate) struct LocalWorkspace {
     /// The project's repository, base and `setup`.
     pub settings: pb::Workspace,
     pub attempt_ref: String,
+    /// The task's work that the step starts from, if it has any.
+    pub start: Option<Revision>,
     /// A commit that a person has pushed to the pull request, on which new commits must build.
     pub kept: Option<Revision>,
     /// The ref to fetch in place of the branch, for a pull request from a fork.
@@ -58,6 +62,14 @@ pub(crate) struct LocalWorkspace {
     pub is_dev: bool,
     /// Whether the dev agent has run here before.
     pub has_developed: bool,
+    /// The end of what a `run` agent printed in its last run.
+    pub last_output: String,
+    /// Whether this workspace saves drafts for another, whose agent may be running.
+    pub is_beside_agent: bool,
+    /// The draft that the worktree started from, if it did.
+    pub resumed: Option<Resumed>,
+    /// Whether signing has failed in this attempt, and so is not tried again.
+    pub cannot_sign: bool,
     pub folder: AttemptFolder,
     /// What every command of the attempt is given.
     pub variables: Variables,
@@ -71,14 +83,80 @@ pub(crate) struct LocalWorkspace {
     pub merged_tree: Option<MergedTree>,
     /// The commit that the attempt has left on the remote.
     pub at_own_ref: Option<String>,
-    /// The ref in the clone that has the agent's work, while that may not be pushed.
-    pub unpushed_ref: Option<String>,
+    /// An earlier attempt's work that the clone keeps, until this one has pushed its own.
+    pub held: Option<Revision>,
     pub first_failed_push: Option<Instant>,
     /// The commit that was last searched for secrets before a push, and what was found.
     pub last_secret_scan: Option<(String, Vec<pb::Finding>)>,
 }
 
+/// What is known of a draft that a dev step has taken up.
+#[derive(Clone)]
+pub(crate) struct Resumed {
+    /// Whether the remote has the draft.
+    pub is_pushed: bool,
+    /// The tree that the step would have started from without it.
+    pub start_tree: String,
+    /// The agents that wrote it.
+    pub authors: Vec<Person>,
+    pub setup_failure: Option<String>,
+}
+
 impl LocalWorkspace {
+    /// A workspace with which the files of this one's worktree are read while its agent runs. It has
+    /// a folder and an index of its own, and goes on when the attempt is stopped.
+    pub fn beside_agent(&self) -> Result<Self> {
+        let folder = self.folder.beside_agent()?;
+        let worktree = self.worktree()?;
+        let launcher = worktree.confinement.clone().map(|it| self.confined_reader(&it, &folder));
+        let view = worktree.view(folder.fresh("private")?, launcher.transpose()?)?;
+        Ok(Self {
+            host: self.host.clone(),
+            secrets: self.secrets.clone(),
+            caches: self.caches.clone(),
+            clone: self.clone.clone(),
+            task: self.task.clone(),
+            settings: self.settings.clone(),
+            attempt_ref: self.attempt_ref.clone(),
+            start: self.start.clone(),
+            kept: None,
+            fork_ref: None,
+            is_dev: true,
+            has_developed: true,
+            last_output: String::new(),
+            is_beside_agent: true,
+            resumed: self.resumed.clone(),
+            cannot_sign: false,
+            folder,
+            variables: self.variables.clone(),
+            log: self.log.try_clone()?,
+            stop: CancellationToken::new(),
+            worktree: Some(view.into()),
+            after_setup: self.after_setup.clone(),
+            has_run_check: false,
+            merged_tree: self.merged_tree.clone(),
+            at_own_ref: None,
+            held: None,
+            first_failed_push: None,
+            last_secret_scan: None,
+        })
+    }
+
+    /// What starts the worker's git in the sandbox. A running agent could swap a folder for a link
+    /// just as git reads it, and so have one of the account's files stored.
+    fn confined_reader(&self, confinement: &Confinement, own: &AttemptFolder) -> Result<Launcher> {
+        let (files, mut reach) = (self.worktree()?.top.path.clone(), confinement.reach.clone());
+        let stores = ["objects", "lfs"].map(|name| self.clone.path.join(name));
+        stores.iter().try_for_each(std::fs::create_dir_all)?;
+        [&files, &self.clone.path].iter().for_each(|path| reach.allow_read(path));
+        stores.iter().chain([&own.0]).for_each(|path| reach.allow_write(path));
+        let host = self.host.clone();
+        Ok(Arc::new(move || {
+            let sandbox = host.sandbox.as_ref().expect("only a sandbox makes a confinement");
+            sandbox.shell(&reach, &files, false, Mode::Command, &[])
+        }))
+    }
+
     pub fn worktree(&self) -> Result<&Worktree> {
         self.worktree.as_deref().context("nothing is checked out")
     }

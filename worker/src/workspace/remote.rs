@@ -1,16 +1,27 @@
 //! An attempt's commits on their way from the project's remotes, and waiting for a remote.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use gateraft_proto::v1::{self as pb, Revision};
-use tokio::time::{Instant, sleep};
+use gateraft_proto::v1::{self as pb, Failure, Revision};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::LocalWorkspace;
+use crate::git::failure::GitFailure;
 
-/// How long finished work is held for a remote that cannot be reached.
-const OUTAGE_WAIT: Duration = Duration::from_secs(10 * 60);
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
+/// How long a remote may take to answer before it counts as away.
+const ANSWER_WAIT: Duration = Duration::from_secs(30);
+
+/// What asking a remote has shown.
+enum Reachability {
+    Answers,
+    /// It cannot be reached, and waiting may help.
+    Away(anyhow::Error),
+    /// It refuses this worker's login, or has never been at this address.
+    Unusable,
+}
 
 /// Fetches the revision and the base branch, and returns the base's tip.
 pub(crate) async fn fetch_with_base(
@@ -36,13 +47,18 @@ pub(crate) async fn fetch_revision(workspace: &LocalWorkspace, revision: &Revisi
 /// Waits after a failure until the remote answers, and returns whether to try again. The first
 /// failure is always retried. A later one is retried only after an outage, since a remote that
 /// answers and refuses will refuse again.
-pub(crate) async fn wait_for_remote(workspace: &mut LocalWorkspace, remote: &str) -> bool {
+pub(crate) async fn wait_for_remote(
+    workspace: &mut LocalWorkspace,
+    remote: &str,
+    patience: Option<Duration>,
+) -> bool {
     let (mut is_worth_a_try, mut is_told) = (workspace.first_failed_push.is_none(), false);
-    let deadline = *workspace.first_failed_push.get_or_insert_with(Instant::now) + OUTAGE_WAIT;
-    while Instant::now() < deadline && !workspace.stop.is_cancelled() {
-        let Err(error) = workspace.unless_stopped(workspace.clone.remote_tip(remote, "HEAD")).await
-        else {
-            return is_worth_a_try;
+    let first_failure = *workspace.first_failed_push.get_or_insert_with(Instant::now);
+    while patience.is_none_or(|patience| first_failure.elapsed() < patience) {
+        let error = match workspace.stop.run_until_cancelled(ask(workspace, remote)).await {
+            Some(Reachability::Away(error)) => error,
+            Some(Reachability::Answers) => return is_worth_a_try,
+            Some(Reachability::Unusable) | None => return false,
         };
         is_worth_a_try = true;
         if !std::mem::replace(&mut is_told, true) {
@@ -51,4 +67,39 @@ pub(crate) async fn wait_for_remote(workspace: &mut LocalWorkspace, remote: &str
         sleep(OUTAGE_PAUSE).await;
     }
     false
+}
+
+/// The kind of failure that an error is: an outage or a refusal of a remote, or any other.
+pub(crate) async fn classify(workspace: &LocalWorkspace, error: &anyhow::Error) -> Failure {
+    let failure = error.downcast_ref::<GitFailure>();
+    let Some(failure) = failure.filter(|failure| failure.is_remote()) else {
+        return Failure::Infra;
+    };
+    if failure.is_refused_push() {
+        return Failure::PushRefused;
+    }
+    let pb::Workspace { repo, handoff_repo, .. } = &workspace.settings;
+    for remote in BTreeSet::from([repo, handoff_repo]) {
+        let asked = workspace.stop.run_until_cancelled(ask(workspace, remote)).await;
+        if let Some(Reachability::Away(_)) = asked {
+            return Failure::RemoteOutage;
+        }
+    }
+    Failure::Infra
+}
+
+async fn ask(workspace: &LocalWorkspace, remote: &str) -> Reachability {
+    let error = match timeout(ANSWER_WAIT, workspace.clone.remote_tip(remote, "HEAD")).await {
+        Ok(Ok(_)) => return Reachability::Answers,
+        Ok(Err(error)) => error,
+        Err(late) => return Reachability::Away(late.into()),
+    };
+    match error.downcast_ref::<GitFailure>() {
+        Some(failure) if failure.is_denied() => Reachability::Unusable,
+        // A repository that was there may be on a disk or a server that is being moved.
+        Some(failure) if failure.is_of_network() || workspace.clone.has_reached(remote) => {
+            Reachability::Away(error)
+        }
+        _ => Reachability::Unusable,
+    }
 }

@@ -53,7 +53,15 @@ pub(crate) async fn check_out_on_base(
 ) -> Result<()> {
     let start = start_on_base(workspace, revision).await?;
     workspace.note(&format!("checking out {} merged with {}", revision.commit, start.base_commit));
-    let worktree = make_worktree(workspace, &start).await?;
+    check_out_commit(workspace, &start).await
+}
+
+/// As [`check_out`], for a commit that was made in the clone.
+pub(crate) async fn check_out_commit(
+    workspace: &mut LocalWorkspace,
+    start: &Revision,
+) -> Result<()> {
+    let worktree = make_worktree(workspace, start).await?;
     set_up(workspace, worktree).await
 }
 
@@ -124,11 +132,14 @@ async fn set_up(workspace: &mut LocalWorkspace, mut worktree: Worktree) -> Resul
     let has_filters = filter_commands::apply_accounts_filters(workspace, &worktree).await?;
     let ran = run_setup(workspace, &worktree).await?;
     if let Some(ran) = &ran {
-        match (ran.exit, workspace.merged_tree.as_mut().and_then(|c| c.conflict.as_mut())) {
-            // The conflict may be in a file that `setup` reads, and only the agent can resolve it.
-            (Exit::Status(1..), Some(conflict)) => {
-                let setup = workspace.secrets.mask(workspace.settings.setup());
-                let failure = ran.describe(&format!("the project's setup, `{setup}`,"));
+        let setup = workspace.secrets.mask(workspace.settings.setup());
+        let failure = ran.describe(&format!("the project's setup, `{setup}`,"));
+        let conflict = workspace.merged_tree.as_mut().and_then(|merged| merged.conflict.as_mut());
+        // A draft or a conflict may have broken a file that `setup` reads, and only the agent can
+        // mend that.
+        match (ran.exit, &mut workspace.resumed, conflict) {
+            (Exit::Status(1..), Some(resumed), _) => resumed.setup_failure = Some(failure),
+            (Exit::Status(1..), _, Some(conflict)) => {
                 conflict.description += &format!("\n\nWith these conflicts in place, {failure}");
             }
             _ => ran.require_success("setup")?,

@@ -36,7 +36,12 @@ pub(crate) struct Checkout {
     pub clone: Arc<ProjectClone>,
     /// Settings for the worker's git, such as the filters of the worker's account.
     pub settings: Vec<String>,
+    /// What starts a git that reads the files, if a confined command may be changing them.
+    pub launcher: Option<Launcher>,
 }
+
+/// Makes a shell in the sandbox.
+pub(crate) type Launcher = Arc<dyn Fn() -> tokio::process::Command + Send + Sync>;
 
 /// A line of `git ls-files --stage -t`.
 pub(crate) struct IndexEntry {
@@ -77,6 +82,7 @@ impl Checkout {
             objects: clone.path.join("objects"),
             clone: clone.clone(),
             settings: Vec::new(),
+            launcher: None,
         })
     }
 
@@ -86,6 +92,19 @@ impl Checkout {
         let git = self.clone.git_with(&[&self.settings[..], &[exclude]].concat(), verb).await?;
         let places = [("GIT_INDEX_FILE", &self.index()), ("GIT_OBJECT_DIRECTORY", &self.objects)];
         Ok(git.work_tree(&self.path).envs(places))
+    }
+
+    /// As [`Self::git`], for a verb that stores the files' contents. It takes no input.
+    pub async fn storing_git(&self, verb: &'static str) -> Result<Git> {
+        let git = self.git(verb).await?;
+        Ok(if let Some(launcher) = &self.launcher { git.through(launcher()) } else { git })
+    }
+
+    /// Makes a copy of an index the private one.
+    pub fn copy_index(&self, from: &Path) -> io::Result<()> {
+        fs::copy(from, self.index())?;
+        // By the index's time, git knows which files may have changed within the same second.
+        File::options().write(true).open(self.index())?.set_modified(from.metadata()?.modified()?)
     }
 
     /// A git that uses the checkout's own `.git`, which commands can write. It is only for verbs

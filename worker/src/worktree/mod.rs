@@ -21,7 +21,7 @@ use gateraft_proto::v1::{self as pb, Access};
 use tokio::task::spawn_blocking;
 
 use self::cache::Cache;
-use self::checkout::Checkout;
+use self::checkout::{Checkout, Launcher};
 use crate::git::clone::files::{ObjectFormat, start_of_config};
 use crate::git::command::{FILE_SETTINGS, LFS_FILTER};
 use crate::process::sandbox::{Confinement, SandboxAccess};
@@ -37,6 +37,7 @@ const TOOL_LEFTOVERS: [(&str, &str); 5] = [
     (".DS_Store", ".DS_Store"),
 ];
 
+#[derive(Clone)]
 pub(crate) struct Worktree {
     pub base_commit: String,
     pub cache: Arc<Cache>,
@@ -73,6 +74,13 @@ impl Worktree {
             python_path,
             submodules: Vec::new(),
         })
+    }
+
+    /// The same files, seen through a copy of the private index in the folder `private`.
+    pub fn view(&self, private: PathBuf, launcher: Option<Launcher>) -> Result<Self> {
+        let top = Checkout { private, launcher, ..self.top.clone() };
+        top.copy_index(&self.top.index())?;
+        Ok(Self { top, ..self.clone() })
     }
 
     /// A command that runs in this worktree.

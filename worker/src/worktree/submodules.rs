@@ -2,7 +2,7 @@
 //! starts no git inside a submodule that reads a file's content.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 
@@ -61,10 +61,7 @@ async fn note_submodules(worktree: &mut Worktree) -> Result<()> {
     while let Some(path) = pending.pop() {
         let name = format!("submodule-{}", worktree.submodules.len());
         let Some(checkout) = open_submodule(worktree, &path, &name).await? else { continue };
-        let (own_index, index) = (checkout.git_dir.join("index"), checkout.index());
-        fs::copy(&own_index, &index)?;
-        // By the index's time, git knows which files may have changed within the same second.
-        File::options().write(true).open(index)?.set_modified(own_index.metadata()?.modified()?)?;
+        checkout.copy_index(&checkout.git_dir.join("index"))?;
         link_large_files(&checkout).context("cannot link a submodule's Git LFS objects")?;
         let links = checkout.links().await?.into_iter();
         pending.extend(links.map(|link| [&path[..], b"/", &link.path].concat()));
@@ -165,7 +162,7 @@ pub(crate) async fn add_all_around_submodules(
     top.update_index(&[], &present).await?;
     top.update_index(&["--assume-unchanged"], &present).await?;
     let left_out = left_out.iter().map(|path| [b":(exclude,literal)", &path[..]].concat());
-    let add = top.git("add").await?.args(["--all", "--"]);
+    let add = top.storing_git("add").await?.args(["--all", "--"]);
     add.args(left_out.map(OsString::from_vec)).bytes().await?;
     top.update_index(&["--no-assume-unchanged"], &present).await
 }

@@ -17,21 +17,31 @@ use crate::output::terminal::{self, Format};
 const DIFF_RETRY_TIME: Duration = Duration::from_secs(120);
 
 /// Print the change that the task makes to its base commit
+///
+/// If the agent has a draft that is newer than the task's commit, this prints the draft.
 #[derive(clap::Args)]
 #[command(after_help = "gateraft task diff shop vat")]
 pub struct Args {
     #[command(flatten)]
     task: TaskArgs,
+    /// Print the commit that went to the gates, even if there is a draft
+    #[arg(long)]
+    no_draft: bool,
 }
 
-pub async fn run(Args { task }: Args, globals: &Globals) -> Result<()> {
+pub async fn run(Args { task, no_draft }: Args, globals: &Globals) -> Result<()> {
     let (client, format) = (&globals.client()?, globals.format());
     let name = TaskRef::from(task);
     let task = get(client, &name, None).await?;
-    let commit = task
-        .commit
-        .clone()
+    let draft = task.draft.filter(|_| !no_draft);
+    let is_draft = draft.is_some();
+    let (commit, base_commit) = draft
+        .map(|draft| (draft.commit, draft.base_commit))
+        .or(task.commit.zip(task.base_commit))
         .with_context(|| format!("task {name} has no commit yet; it is {}", task.status))?;
+    if is_draft && format == Format::Text {
+        terminal::warn("this is the agent's draft, which no gate has judged");
+    }
     let client = client.retrying(RetryFor::Time(DIFF_RETRY_TIME));
     let mut diff = Vec::new();
     loop {
@@ -49,7 +59,7 @@ pub async fn run(Args { task }: Args, globals: &Globals) -> Result<()> {
     let text = String::from_utf8_lossy(&diff);
     Ok(match format {
         Format::Json => terminal::json(
-            &json!({"commit": commit, "base_commit": task.base_commit, "diff": text}),
+            &json!({"commit": commit, "base_commit": base_commit, "draft": is_draft, "diff": text}),
         ),
         Format::Text if io::stdout().is_terminal() => terminal::print(&text),
         // A file or `git apply` needs the exact bytes.

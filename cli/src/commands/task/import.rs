@@ -27,7 +27,7 @@ pub async fn run(Args { project, file }: Args, globals: &Globals) -> Result<()> 
     let added = client.import_tasks(request).await.map_err(explain_repeatable)?.added;
     let text = match count - added {
         0 => format!("tasks added to {project}: {added}"),
-        known => format!("tasks added to {project}: {added}; there already: {known}"),
+        known => format!("tasks added to {project}: {added}; there already or landed: {known}"),
     };
     Ok(format
         .print(&text, json!({"project": project, "added": added, "unchanged": count - added}))?)

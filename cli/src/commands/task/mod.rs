@@ -19,6 +19,7 @@ group! {
     diff,
     list,
     update,
+    answer,
     unblock,
     retry,
     merge,

@@ -18,21 +18,24 @@ pub struct Args {
     /// The task's id
     #[arg(required_unless_present = "all_blocked")]
     id: Option<String>,
-    /// Every blocked task of the project
+    /// Every blocked task of the project, except those that wait for an answer
     #[arg(long, conflicts_with = "id")]
     all_blocked: bool,
+    /// Drop the agent's draft, so that it starts without it
+    #[arg(long, conflicts_with = "all_blocked")]
+    fresh: bool,
 }
 
-pub async fn run(Args { project, id, .. }: Args, globals: &Globals) -> Result<()> {
+pub async fn run(Args { project, id, fresh, .. }: Args, globals: &Globals) -> Result<()> {
     let (client, format) = (&globals.client()?, globals.format());
     match id {
-        Some(id) => retry_one(client, TaskRef { project, id }, format).await,
+        Some(id) => retry_one(client, TaskRef { project, id }, fresh, format).await,
         None => retry_blocked(client, project, format).await,
     }
 }
 
-async fn retry_one(client: &Client, task: TaskRef, format: Format) -> Result<()> {
-    let request = RetryTaskRequest { task: Some(task.clone()), ..Default::default() };
+async fn retry_one(client: &Client, task: TaskRef, fresh: bool, format: Format) -> Result<()> {
+    let request = RetryTaskRequest { task: Some(task.clone()), fresh, ..Default::default() };
     print_change(&task, client.retry_task(request).await.map(|answer| answer.change), format)?;
     warn_of_holds(client, task.project).await
 }

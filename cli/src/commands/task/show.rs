@@ -3,7 +3,8 @@
 use std::io;
 
 use anyhow::Result;
-use gateraft_proto::v1::{Task, TaskRef};
+use gateraft_proto::v1::task_draft::Place;
+use gateraft_proto::v1::{Task, TaskDraft, TaskRef};
 use gateraft_proto::{money, short};
 
 use super::TaskArgs;
@@ -31,6 +32,10 @@ pub async fn run(Args { task }: Args, globals: &Globals) -> Result<()> {
 }
 
 fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
+    let question = task.question();
+    if let Some(question) = question {
+        terminal::print(&format!("The agent asks:\n{}\n", indent(question, 2)))?;
+    }
     let budget = money::limit(task.budget);
     let on_base = |commit| format!("{commit}, on {}", short(task.base_commit()));
     let pull_request = task.pull_request.as_ref();
@@ -45,6 +50,7 @@ fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
         ("After", Some(task.after.join(", ")).filter(|after| !after.is_empty())),
         ("Submitted as", task.source_branch.clone()),
         ("Commit", task.commit.as_ref().map(on_base)),
+        ("Draft", task.draft.as_ref().map(describe_draft)),
         ("Branch", is_published.then(|| task.branch.clone())),
         (
             "Pull request",
@@ -61,8 +67,15 @@ fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
         ),
     ];
     terminal::table(rows.into_iter().filter_map(|(label, value)| Some([label.into(), value?])))?;
-    if let Some(block) = &task.blocked {
+    if let Some(block) = task.blocked.as_ref().filter(|_| question.is_none()) {
         terminal::print(&format!("\nBlocked ({}):\n{}", block.origin, indent(&block.reason, 2)))?;
+    }
+    if task.revisions().next().is_some() {
+        terminal::line("\nRevisions:")?;
+    }
+    for attempt in task.revisions() {
+        terminal::line(&format!("  {} by {}", short(attempt.commit()), attempt.writer()))?;
+        terminal::print(&indent(attempt.summary(), 4))?;
     }
     if !task.verdicts.is_empty() {
         terminal::line("\nVerdicts:")?;
@@ -78,4 +91,17 @@ fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
     }
     terminal::line("\nHistory:")?;
     task.events.iter().try_for_each(|event| terminal::line(&format!("  {}", describe_event(event))))
+}
+
+fn describe_draft(draft: &TaskDraft) -> String {
+    let what = if draft.finished { "finished work" } else { "unfinished work" };
+    match &draft.place {
+        Some(Place::GitRef(git_ref)) => {
+            format!("{}, {what}; `git fetch REMOTE {git_ref}` gets it", short(&draft.commit))
+        }
+        Some(Place::Worker(worker)) => {
+            format!("{}, {what} that only the worker {worker} has", short(&draft.commit))
+        }
+        None => draft.commit.clone(),
+    }
 }

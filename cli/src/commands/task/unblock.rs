@@ -23,6 +23,9 @@ pub struct Args {
     /// Advice that the agent gets with every later prompt of the task
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     note: Option<String>,
+    /// Drop the agent's draft, so that it starts without it
+    #[arg(long)]
+    fresh: bool,
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result<()> {
@@ -34,6 +37,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
         budget: args.budget_usd,
         max_gate_corrections: args.max_gate_corrections,
         note: args.note,
+        fresh: args.fresh,
     };
     print_change(&task, client.unblock_task(request).await.map(|answer| answer.change), format)?;
     warn_of_holds(client, task.project).await

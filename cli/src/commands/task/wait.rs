@@ -80,6 +80,7 @@ pub async fn run(Args { task, timeout }: Args, globals: &Globals) -> Result<Exit
 fn conclusion(name: &TaskRef, task: &Task) -> String {
     let findings = || task.verdicts.last().map(describe_findings).unwrap_or_default();
     let cause = match &task.blocked {
+        Some(_) if let Some(question) = task.question() => format!("The agent asks: {question}"),
         Some(block) if block.origin != "gate" => block.reason.clone(),
         Some(block) => format!("{}\n{}", block.reason, findings()),
         None if task.status == "changes_requested" => findings(),

@@ -11,7 +11,7 @@ use pb::scan::Scanner;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{milliseconds, patterns};
+use super::{milliseconds, patterns, within};
 use crate::files::{KeyError, key_error, read_text};
 
 #[derive(Deserialize, JsonSchema)]
@@ -52,6 +52,8 @@ pub struct Agent {
     /// What a worker needs to run it.
     #[serde(default)]
     labels: Vec<String>,
+    /// Takes over when this agent's provider is out for long, and makes the last correction.
+    fallback: Option<Box<Agent>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -152,6 +154,10 @@ impl Agent {
             parallel: self.parallel,
             access: Some(pb::Access { pass_env, network }),
             labels: self.labels,
+            fallback: within(
+                "fallback",
+                self.fallback.map(|it| it.into_request().map(Box::new)).transpose(),
+            )?,
         })
     }
 }

@@ -5,7 +5,7 @@ use std::mem::take;
 use gateraft_proto::v1::agent_tool::Program;
 use gateraft_proto::{capability, v1 as pb};
 use gateraft_statemachine::limits::AGENTS;
-use gateraft_statemachine::{AgentConfig, Invalid, ModuleName};
+use gateraft_statemachine::{AgentConfig, FallbackConfig, Invalid, ModuleName};
 
 use super::values::{
     admit_access, admit_labels, admit_timeout, check_args, check_list, check_shell_command,
@@ -30,16 +30,36 @@ const ACP_TOOL_KINDS: [&str; 10] = [
 
 pub(super) fn admit(mut agent: pb::Agent, mut needs: Needs) -> Result<AgentConfig, Invalid> {
     needs.insert(capability::DEV_STEP.into());
-    admit_tool(agent.tool.get_or_insert_default(), &mut needs)
-        .and_then(|()| admit_access(&mut agent.access))
-        .and_then(|()| admit_timeout("timeout", &mut agent.timeout_ms, DEFAULT_TIMEOUT_MS))
-        .map_err(|invalid| invalid.within("agent"))?;
+    let fallback = agent.fallback.as_mut().map(|fallback| admit_fallback(fallback, needs.clone()));
+    let fallback = fallback.transpose().map_err(|invalid| invalid.within("agent.fallback"))?;
+    admit_program(&mut agent, &mut needs).map_err(|invalid| invalid.within("agent"))?;
     let modules = admit_modules(take(&mut agent.modules))?;
     let parallel = agent.parallel.take().unwrap_or(1);
     Invalid::unless_in("agent.parallel", parallel, 1..=(AGENTS / modules.len()) as u32)?;
     let labels = admit_labels("agent.labels", take(&mut agent.labels))?;
     let (capabilities, settings) = (capabilities(needs)?, encode(&agent));
-    Ok(AgentConfig { modules, parallel, labels, capabilities, settings })
+    Ok(AgentConfig { modules, parallel, labels, capabilities, settings, fallback })
+}
+
+/// Admits the keys that say what runs, and how.
+fn admit_program(agent: &mut pb::Agent, needs: &mut Needs) -> Result<(), Invalid> {
+    admit_tool(agent.tool.get_or_insert_default(), needs)?;
+    admit_access(&mut agent.access)?;
+    admit_timeout("timeout", &mut agent.timeout_ms, DEFAULT_TIMEOUT_MS)
+}
+
+fn admit_fallback(agent: &mut pb::Agent, mut needs: Needs) -> Result<FallbackConfig, Invalid> {
+    let of_first = [
+        ("modules", !agent.modules.is_empty()),
+        ("parallel", agent.parallel.is_some()),
+        ("fallback", agent.fallback.is_some()),
+    ];
+    if let Some((key, _)) = of_first.into_iter().find(|(_, is_set)| *is_set) {
+        return Err(Invalid::new(key, "goes in [agent] alone, whose place the fallback takes"));
+    }
+    admit_program(agent, &mut needs)?;
+    let labels = admit_labels("labels", take(&mut agent.labels))?;
+    Ok(FallbackConfig { labels, capabilities: capabilities(needs)? })
 }
 
 fn admit_modules(names: Vec<String>) -> Result<Vec<ModuleName>, Invalid> {

@@ -2,7 +2,8 @@
 
 use base64::prelude::*;
 use gateraft_statemachine::{
-    ClusterEvent, ClusterEventKind, State, TaskEventKind, Timestamp, WebhookFormat, WebhookTarget,
+    BlockOrigin, ClusterEvent, ClusterEventKind, State, TaskEventKind, Timestamp, WebhookFormat,
+    WebhookTarget,
 };
 use ring::hmac;
 use serde_json::json;
@@ -55,6 +56,10 @@ fn slack_text(state: &State, what: &ClusterEventKind) -> String {
         }
         TaskEventKind::PermissionAsked { id, .. } => {
             ("waits for a permission", format!("`gateraft approval allow {id}` or `deny`"))
+        }
+        TaskEventKind::Blocked(block) if block.origin == BlockOrigin::Question => {
+            let answer = format!("`gateraft task answer {} {} --text TEXT`", key.project, key.task);
+            ("has a question", answer)
         }
         TaskEventKind::Blocked(_) => ("is blocked", command("show")),
         _ => ("needs changes from a person", command("show")),

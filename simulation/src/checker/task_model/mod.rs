@@ -29,7 +29,7 @@ pub(super) struct TaskModel {
     may_merge: bool,
     /// Whether a commit has been recorded for the base, and the result of its push has not.
     may_land: bool,
-    /// How many updates, unblocks and retries people have made.
+    /// How many updates, unblocks, answers and retries people have made.
     restarts: usize,
     /// How many of the task's events are counted in the coverage table.
     events_seen: usize,
@@ -69,6 +69,14 @@ impl History {
 
     pub(super) fn cost(&self, attempt_id: AttemptId) -> Option<u64> {
         self.task_models.get(&self.attempts.get(&attempt_id)?.task)?.spend.reported(attempt_id)
+    }
+
+    /// Whether the gate that asked for the task's correction may ask for no other.
+    pub(super) fn is_at_last_correction(&self, task: &TaskKey) -> bool {
+        self.task_models.get(task).is_some_and(|model| {
+            let used = model.last_rejecter.as_ref().and_then(|gate| model.rejections.get(gate));
+            used.is_some_and(|used| *used >= model.ceilings.max_gate_corrections)
+        })
     }
 
     pub(super) fn owns_its_step(&self, attempt_id: AttemptId) -> bool {
@@ -122,7 +130,7 @@ impl World {
                         (Some(verdict.gate.clone()), false);
                 }
             }
-            (Command::RecordRevision { task, revision }, Ok(Reply::Answer(answer))) => {
+            (Command::RecordRevision { task, revision, .. }, Ok(Reply::Answer(answer))) => {
                 self.model_result(term, task, revision.attempt_id, answer)?;
             }
             (Command::RecordLanding { task, landing }, Ok(_)) => {
@@ -212,6 +220,7 @@ impl World {
             worker.name
         );
         self.check_capabilities(worker, &step)?;
+        let is_paid = self.is_paid(task, &step);
         let is_merge = |progress: &Progress| matches!(progress, Progress::Running(other) if self.history.attempts[other].step == StepKind::Merge);
         let is_base_busy = self.history.task_models.values().any(|other| is_merge(&other.progress));
         require!(step != StepKind::Merge || !is_base_busy, "{task} merges beside another task");
@@ -237,10 +246,7 @@ impl World {
             };
         let Ceilings { budget, max_gate_corrections } = task_model.ceilings;
         let has_money = !budget.left_after(task_model.spend.spent()).is_zero();
-        require!(
-            has_money || !self.params.is_paid(&step),
-            "P7: {step} of {task} starts on a spent budget"
-        );
+        require!(has_money || !is_paid, "P7: {step} of {task} starts on a spent budget");
         let rejections =
             task_model.last_rejecter.as_ref().and_then(|gate| task_model.rejections.get(gate));
         let is_allowed = rejections.is_none_or(|count| *count <= max_gate_corrections);
@@ -356,6 +362,7 @@ impl World {
                 matches!(
                     kind,
                     TaskEventKind::Updated { .. }
+                        | TaskEventKind::Answered { .. }
                         | TaskEventKind::Unblocked { .. }
                         | TaskEventKind::Retried
                 )

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use gateraft_statemachine::{
-    Budget, Ceilings, ClientCommand, Money, Outcome, Phase, Reply, RequestId, State, StepKind,
-    TaskKey,
+    BlockOrigin, Budget, Ceilings, ClientCommand, Money, Outcome, Phase, Reply, RequestId, State,
+    StepKind, TaskKey,
 };
 
 use super::{Progress, TaskModel};
@@ -43,7 +43,14 @@ impl World {
                 ceilings.max_gate_corrections =
                     max_gate_corrections.unwrap_or(ceilings.max_gate_corrections);
             }
-            (ClientCommand::Retry { task }, _) => {
+            (ClientCommand::Answer { task, .. }, _) => {
+                self.coverage.count("agent: its question was answered");
+                self.history.task_model(task)?.restart();
+            }
+            (ClientCommand::Retry { task, .. }, _) if self.goes_on_with_finished_work(task) => {
+                self.history.task_model(task)?.restart();
+            }
+            (ClientCommand::Retry { task, .. }, _) => {
                 let owed = before.active_task(task).and_then(|task| task.step());
                 let drops_correction = owed.is_some_and(|step| step.kind == StepKind::Correct);
                 let task_model = self.history.task_model(task)?;
@@ -54,7 +61,7 @@ impl World {
             }
             (ClientCommand::RetryBlocked { project }, _) => {
                 let tasks = before.tasks(project, None).map_err(|error| error.to_string())?;
-                for task in tasks.filter(|task| matches!(task.phase, Phase::Blocked(_))) {
+                for task in tasks.filter(|task| matches!(&task.phase, Phase::Blocked(it) if it.origin != BlockOrigin::Question)) {
                     self.history.task_model(&task.key)?.restart();
                 }
             }
@@ -84,6 +91,12 @@ impl World {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Whether a retry has left the task with finished work to push, and so drops no correction.
+    fn goes_on_with_finished_work(&self, task: &TaskKey) -> bool {
+        let task = self.history.state().task(task);
+        task.is_ok_and(|task| task.held_draft().is_some_and(|held| held.draft.is_finished))
     }
 
     fn add_task_model(&mut self, task: TaskKey) {

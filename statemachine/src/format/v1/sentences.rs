@@ -44,7 +44,8 @@ pub(crate) fn sentence(reason: Reason) -> String {
             format!("the change conflicts with what is now on {base}{diagnosis}")
         }
         Findings { findings } => Vec::from_iter(findings.into_iter().map(finding)).join("\n\n"),
-        Text(text) => text,
+        // Format 1 never has the first.
+        PushRefused { cause: text } | Text(text) => text,
     }
 }
 

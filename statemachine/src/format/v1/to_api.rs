@@ -44,7 +44,7 @@ fn agent(old: Agent, for_project: Option<&str>) -> AgentConfig {
     let capabilities = Capabilities::named(own.into_iter().chain(for_project));
     let (tool, timeout_ms, access) = (Some(agent_tool(tool)), Some(timeout_ms), Some(access));
     let settings = encode(api::Agent { tool, timeout_ms, access });
-    AgentConfig { modules, parallel, labels, capabilities, settings }
+    AgentConfig { modules, parallel, labels, capabilities, settings, fallback: None }
 }
 
 fn capability_of(tool: &AgentTool) -> &'static str {

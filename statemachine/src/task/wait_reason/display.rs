@@ -105,6 +105,20 @@ impl fmt::Display for WaitReason {
             Self::RateLimit { step, wait_ms } => {
                 write!(f, "the model's rate limit; {step} goes on after {} s", wait_ms / 1000)
             }
+            Self::Outage { service, reason, until } => {
+                write!(f, "{service}, which is out and is tried again at {until}: {reason}")
+            }
+            Self::Holder(key, worker) => write!(
+                f,
+                "a free slot on the worker {worker}, which has the only copy of the agent's work; \
+                 if that worker is gone for good, run {}",
+                command("retry", key, "")
+            ),
+            Self::Answer(key) => write!(
+                f,
+                "a person to answer the agent's question with {}",
+                command("answer", key, " --text TEXT")
+            ),
             Self::Retry { step, delay_ms, .. } => {
                 write!(f, "a new try of {step}, {} s after the last", delay_ms / 1000)
             }

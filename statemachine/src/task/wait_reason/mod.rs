@@ -3,11 +3,13 @@
 mod display;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 
 use crate::{
     Abilities, AgentOrigin, Block, BlockOrigin, Capability, CheckName, DevAgent, GateName,
-    GateStep, Labels, ModuleName, Money, PermissionId, Phase, ProjectId, State, Status, StepKind,
-    StepState, Suspension, SuspensionCause, Task, TaskEventKind, TaskKey, Timestamp, WorkerName,
+    GateStep, Labels, ModuleName, Money, PermissionId, Phase, ProjectId, Service, State, Status,
+    StepKind, StepState, Suspension, SuspensionCause, Task, TaskEventKind, TaskKey, Timestamp,
+    WorkerName,
 };
 
 /// The most tasks that are looked at, in the search for the one that holds up a chain of
@@ -59,6 +61,14 @@ pub enum WaitReason {
         step: StepKind,
         wait_ms: u64,
     },
+    /// The time at which a service that is out is tried again.
+    Outage {
+        service: Service,
+        reason: Arc<str>,
+        until: Timestamp,
+    },
+    /// The worker that has the only copy of the agent's work.
+    Holder(TaskKey, WorkerName),
     /// The end of the delay before the step's next try.
     Retry {
         step: StepKind,
@@ -85,6 +95,8 @@ pub enum WaitReason {
     /// A person, to make the changes that this gate asked for.
     Correction(TaskKey, GateName),
     Unblock(TaskKey, BlockOrigin),
+    /// A person, to answer the agent's question.
+    Answer(TaskKey),
     /// A person, to allow more corrections or to push a fix to the pull request at this URL.
     UnblockOrPush(TaskKey, String),
     /// A person, because the task was blocked before its branch could be pinned.
@@ -114,6 +126,7 @@ impl State {
             Phase::AwaitingUser => WaitReason::Merge(key),
             Phase::ChangesRequested(gate) => WaitReason::Correction(key, gate.clone()),
             Phase::Blocked(_) if task.landing.is_some() => WaitReason::MergeOutcome(key),
+            Phase::Blocked(Block { origin: BlockOrigin::Question, .. }) => WaitReason::Answer(key),
             Phase::Blocked(_) if task.is_mergeable() => match url {
                 Some(url) => WaitReason::Review(key, url, true),
                 None => WaitReason::AnotherWayIn(key),
@@ -166,6 +179,9 @@ impl State {
     }
 
     fn wait_for_worker(&self, task: &Task, step: StepKind) -> WaitReason {
+        if let Some(holder) = self.holder_of(task) {
+            return WaitReason::Holder(task.key.clone(), holder.clone());
+        }
         let Abilities { labels, capabilities } = self.needs_of_step(task);
         let labelled = self.workers().filter(|it| !it.draining && labels.is_subset(&it.labels));
         let lacks = labelled.map(|it| Vec::from_iter(it.capabilities().lacking(&capabilities)));

@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
 use gateraft_proto::money::{micros, plain_usd};
@@ -113,7 +114,7 @@ fn launch(input: &LaunchInput) -> io::Result<Launch> {
     option("--model", tool.model.clone());
     option("--max-turns", tool.max_iterations.map(|cap| cap.to_string()));
     option("--max-budget-usd", input.budget_micros.map(plain_usd));
-    option("--allowedTools", Some(tool.allowed_tools.join(",")).filter(|list| !list.is_empty()));
+    option("--allowedTools", Some(allowed_tools(input).join(",")).filter(|list| !list.is_empty()));
     if input.reviews {
         let more = tool.allowed_tools.iter().filter_map(|rule| rule.split('(').next());
         let tools: Vec<_> = ["Read", "Grep", "Glob"].into_iter().chain(more).collect();
@@ -135,8 +136,21 @@ fn launch(input: &LaunchInput) -> io::Result<Launch> {
     Ok(Launch { args, variables, transcript: Box::new(stream) })
 }
 
+/// What it may do unasked, beside editing. In a sandbox that is any command, unless the config
+/// lists some: a test that the agent wrote could do as much. The project's checks are always allowed.
+fn allowed_tools(LaunchInput { tool, reviews, checks, home, .. }: &LaunchInput) -> Vec<String> {
+    let mut allowed = tool.allowed_tools.clone();
+    if !reviews && home.is_some() && !allowed.iter().any(|rule| rule.starts_with("Bash")) {
+        allowed.push("Bash".into());
+    }
+    allowed.extend(checks.iter().flat_map(|it| [format!("Bash({it})"), format!("Bash({it} *)")]));
+    allowed
+}
+
 #[derive(Default)]
 struct ClaudeTranscript {
+    /// When the limit that it has run into ends.
+    limit_ends: Option<SystemTime>,
     price: Option<Price>,
     cap: u32,
     tokens: TokenUsage,
@@ -177,6 +191,12 @@ impl Transcript for ClaudeTranscript {
                     run.end = failure;
                 }
                 (self.run, self.since_result) = (Some(run), SinceResult::Nothing);
+            }
+            Some("rate_limit_event") => {
+                let limit = &event["rate_limit_info"];
+                let ends = limit["resetsAt"].as_u64().filter(|_| limit["status"] == "rejected");
+                self.limit_ends =
+                    ends.and_then(|at| UNIX_EPOCH.checked_add(Duration::from_secs(at)));
             }
             Some("system") if event["subtype"] == "api_retry" => {
                 events.log(format!("retrying after {} {}", event["error_status"], event["error"]));
@@ -270,7 +290,11 @@ impl ClaudeTranscript {
                         .into_iter()
                         .flatten();
                 let parts: Vec<_> = parts.chain(errors).filter(|part| !part.is_empty()).collect();
-                api_failure(shorten(parts.join(": "), 4096))
+                let mut end = api_failure(shorten(parts.join(": "), 4096));
+                if let (AgentEnd::Outage(outage), Some(ends)) = (&mut end, self.limit_ends) {
+                    outage.retry_after = ends.duration_since(SystemTime::now()).ok();
+                }
+                end
             }
         };
         AgentRun { end, cost_is_known }

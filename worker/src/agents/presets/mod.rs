@@ -58,6 +58,8 @@ pub(crate) struct LaunchInput<'a> {
     pub environment: &'a Variables,
     /// Whether it runs as a reviewer.
     pub reviews: bool,
+    /// The command with which a dev agent runs the gates' commands, if there are any.
+    pub checks: Option<&'a str>,
     /// Whether the config says `network = true`.
     pub asks_for_network: bool,
     /// Its home folder, if it is confined.

@@ -9,7 +9,7 @@ use crate::attempt::{Attempt, is_superseded};
 use crate::checks::reports::review;
 use crate::checks::{CheckKind, findings, kind_of};
 use crate::output::text::shorten;
-use crate::{AgentEnd, AgentJob, PathPatterns, Workspace};
+use crate::{AgentEnd, AgentJob, PathPatterns, ProviderOutage, Workspace};
 
 #[derive(Default)]
 pub(super) struct CheckResults {
@@ -20,6 +20,8 @@ pub(super) struct CheckResults {
     pub undecided: Vec<String>,
     /// The reviewers that have no verdict because the budget ran out.
     pub over_budget: Vec<String>,
+    /// The outage for which the gate was left before any reviewer had answered.
+    pub outage: Option<ProviderOutage>,
 }
 
 /// A finding for each protected file that the change touches.
@@ -46,7 +48,7 @@ pub(super) async fn run_checks(
     changed: &[String],
     agent_runs: &AgentRuns<'_>,
 ) -> Result<CheckResults> {
-    let mut results = CheckResults::default();
+    let (mut results, mut has_review) = (CheckResults::default(), false);
     for check in step.gate.iter().flat_map(|gate| &gate.checks) {
         let mut skip = |workspace: &mut dyn Workspace, reason: String| {
             workspace.note(&format!("skipping the check {}: {reason}", check.name));
@@ -60,7 +62,19 @@ pub(super) async fn run_checks(
         }
         (attempt.on_check)(Some(&check.name));
         let outcome = match kind_of(check) {
-            Some(CheckKind::Reviewer(_)) => run_reviewer(workspace, step, check, agent_runs).await,
+            Some(CheckKind::Reviewer(_)) => {
+                // To leave the gate would be to pay for its earlier reviews again.
+                let is_first = !std::mem::replace(&mut has_review, true);
+                let may_leave = is_first && !check.optional && attempt.assignment.keeps_work;
+                match agent_runs.run(workspace, AgentJob::Review(step, check), may_leave).await {
+                    Ok(AgentEnd::Outage(outage))
+                        if may_leave && results.findings.iter().all(Vec::is_empty) =>
+                    {
+                        return Ok(CheckResults { outage: Some(outage), ..results });
+                    }
+                    end => end.and_then(|end| findings_of_review(check, end)),
+                }
+            }
             _ => run_with_retries(workspace, step, check).await.map(Some),
         };
         match outcome {
@@ -83,18 +97,15 @@ pub(super) async fn run_checks(
     Ok(results)
 }
 
-/// Runs a reviewer, and returns its findings. `None` if the budget ran out first.
-async fn run_reviewer(
-    workspace: &mut dyn Workspace,
-    step: &GateStep,
-    check: &Check,
-    agent_runs: &AgentRuns<'_>,
-) -> Result<Option<Vec<Finding>>> {
-    match agent_runs.run(workspace, AgentJob::Review(step, check)).await? {
+/// A reviewer's findings. `None` if the budget ran out first.
+fn findings_of_review(check: &Check, end: AgentEnd) -> Result<Option<Vec<Finding>>> {
+    match end {
         AgentEnd::Finished(reply) => review::read(&check.name, &reply).map(Some),
         AgentEnd::OverBudget => Ok(None),
-        AgentEnd::RateLimited(reason) => bail!("the rate limit never ended: {reason}"),
-        AgentEnd::Failed(reason) | AgentEnd::Crashed(reason) => bail!(reason),
+        AgentEnd::Outage(outage) => bail!("the provider stayed out: {}", outage.reason),
+        AgentEnd::Asked(reason) | AgentEnd::Failed(reason) | AgentEnd::Crashed(reason) => {
+            bail!(reason)
+        }
     }
 }
 

@@ -1,38 +1,61 @@
-//! A dev step: running the agent, and committing its work.
+//! A dev step: taking up what earlier runs have left, running the agent, and committing its work.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
-use anyhow::Result;
-use gateraft_proto::v1::{Correction, DevStep, Failure};
+use anyhow::{Result, ensure};
+use gateraft_proto::v1::{Correction, DevStep, Draft, DraftPlace, Failure, Revision};
 
+use super::drafts::Saver;
 use crate::attempt::Attempt;
 use crate::attempt::agent_runs::AgentRuns;
 use crate::attempt::result::AttemptResult;
 use crate::host::SECRET_CORRECTION;
-use crate::{AgentEnd, AgentJob, AgentWork, Workspace};
+use crate::{AgentEnd, AgentJob, AgentWork, FinishedWork, Workspace};
+
+/// How long finished work keeps its slot for a remote that is away. It then waits on this worker.
+const PUSH_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) async fn run(
     attempt: &Attempt,
     workspace: &mut dyn Workspace,
     step: &DevStep,
 ) -> Result<AttemptResult> {
-    let agent_runs = AgentRuns::new(attempt, step.budget_left);
-    let mut result = develop(attempt, workspace, step, &agent_runs).await;
-    if let Ok(AttemptResult::Failure(_, reason)) = &mut result
-        && let Some(place) = workspace.unpushed_work()
-    {
-        // It follows the first line, since a long reason is cut.
-        reason.insert_str(reason.find('\n').unwrap_or(reason.len()), &format!("\n{place}"));
-    }
-    let hand_off = async {
-        match &result {
-            Ok(AttemptResult::Revision(revision)) => workspace.hand_off(revision).await,
-            _ => Ok(()),
+    let (agent_runs, mut saver) = (AgentRuns::new(attempt, step.budget_left), Saver::new(attempt));
+    let result = develop(attempt, workspace, step, &agent_runs, &mut saver).await;
+    let keep_work = async {
+        let (mut result, place) = match result {
+            Ok(AttemptResult::Revision(work)) => {
+                deliver(attempt, workspace, &mut saver, work).await
+            }
+            other => (other, saver.save_last(workspace).await),
+        };
+        if let (Ok(AttemptResult::Failure(failure, reason)), Some(place)) = (&mut result, place)
+            && *failure != Failure::Question
+        {
+            // It follows the first line, since a long reason is cut.
+            reason.insert_str(reason.find('\n').unwrap_or(reason.len()), &format!("\n{place}"));
         }
+        result
     };
     // Neither waits for the other, since the cluster or the remote may be away.
-    let ((), pushed) = futures::join!(agent_runs.report_final_spend(true), hand_off);
-    pushed.and(result)
+    futures::join!(agent_runs.report_final_spend(true), keep_work).1
+}
+
+/// Pushes finished work, or else keeps it on this worker and says how to fetch it.
+async fn deliver(
+    attempt: &Attempt,
+    workspace: &mut dyn Workspace,
+    saver: &mut Saver<'_>,
+    work: FinishedWork,
+) -> (Result<AttemptResult>, Option<String>) {
+    let patience = attempt.assignment.keeps_work.then_some(PUSH_PATIENCE);
+    let Err(error) = workspace.hand_off(&work.revision, patience).await else {
+        return (Ok(AttemptResult::Revision(work)), None);
+    };
+    let place = saver.hold(workspace, &work.revision, DraftPlace::HeldFinished).await;
+    let failure = workspace.classify(&error).await;
+    (Ok(AttemptResult::Failure(failure, format!("{error:#}"))), place)
 }
 
 /// Runs the agent until it has left work without a secret, or has used up its corrections for that.
@@ -41,25 +64,44 @@ async fn develop(
     workspace: &mut dyn Workspace,
     step: &DevStep,
     agent_runs: &AgentRuns<'_>,
+    saver: &mut Saver<'_>,
 ) -> Result<AttemptResult> {
-    match (&attempt.assignment.revision, &step.correction) {
-        (Some(revision), Some(correction)) if correction.rebase => {
+    let draft = newest_draft(workspace, step, saver).await?;
+    match (draft, &attempt.assignment.revision, &step.correction) {
+        (Some(draft), ..) => {
+            if let Some(work) = workspace.resume(step, &draft).await? {
+                return Ok(AttemptResult::Revision(work));
+            }
+        }
+        (None, Some(revision), Some(correction)) if correction.rebase => {
             workspace.check_out_on_base(revision).await?;
         }
-        (revision, _) => workspace.check_out(revision.as_ref()).await?,
+        (None, revision, _) => workspace.check_out(revision.as_ref()).await?,
     }
+    saver.begin(workspace, step)?;
+    ensure!(!step.only_pushes, "the finished work needs another run of the agent");
+
     let (mut step, mut corrections) = (Cow::Borrowed(step), 0);
     loop {
-        let end = agent_runs.run(workspace, AgentJob::Develop(&step)).await?;
-        if let Some((failure, mut reason)) = failure(end) {
-            if let Some(correction) = step.correction.as_ref().filter(|_| corrections > 0) {
-                reason += "\nIt was to remove a secret from its work, which was not pushed:\n";
-                reason += &correction.diagnosis;
+        let run = agent_runs.run(workspace, AgentJob::Develop(&step), true);
+        let reply = match saver.during(run).await? {
+            AgentEnd::Finished(reply) => reply,
+            end => {
+                let mut result = unfinished(attempt, end);
+                if let (AttemptResult::Failure(_, reason), Some(correction), 1..) =
+                    (&mut result, &step.correction, corrections)
+                {
+                    *reason += "\nIt was to remove a secret from its work, which was not pushed:\n";
+                    *reason += &correction.diagnosis;
+                }
+                return Ok(result);
             }
-            return Ok(AttemptResult::Failure(failure, reason));
-        }
-        let findings = match workspace.commit(&step).await? {
-            AgentWork::Committed(revision) => return Ok(AttemptResult::Revision(revision)),
+        };
+        let findings = match workspace.commit(&step, &reply).await? {
+            AgentWork::Committed(work) => return Ok(AttemptResult::Revision(work)),
+            AgentWork::Question(question) => {
+                return Ok(AttemptResult::Failure(Failure::Question, question));
+            }
             AgentWork::Unusable(reason) => {
                 return Ok(AttemptResult::Failure(Failure::AgentFailed, reason));
             }
@@ -80,17 +122,42 @@ async fn develop(
     }
 }
 
-/// How a run has failed, unless it has finished.
-fn failure(end: AgentEnd) -> Option<(Failure, String)> {
-    Some(match end {
-        AgentEnd::Finished(_) => return None,
-        AgentEnd::Crashed(reason) => (Failure::AgentCrashed, reason),
-        AgentEnd::Failed(reason) => (Failure::AgentFailed, reason),
-        AgentEnd::RateLimited(reason) => {
-            (Failure::AgentFailed, format!("the rate limit never ended: {reason}"))
+/// The furthest that an earlier run of this step has got, if one has left anything.
+async fn newest_draft(
+    workspace: &mut dyn Workspace,
+    step: &DevStep,
+    saver: &mut Saver<'_>,
+) -> Result<Option<Draft>> {
+    for git_ref in &step.unheard_refs {
+        if let Some(finished) = workspace.find_unheard(git_ref).await? {
+            return Ok(Some(finished));
         }
+    }
+    if let Some(held) = &step.held {
+        if workspace.has_held(held).await? {
+            return Ok(Some(held.clone()));
+        }
+        saver.record(DraftPlace::Gone, Revision::default()).await;
+        ensure!(!step.only_pushes, "this worker no longer has the work that it was to push");
+    }
+    Ok(step.draft.clone())
+}
+
+/// The result of a run that has not finished.
+fn unfinished(attempt: &Attempt, end: AgentEnd) -> AttemptResult {
+    let (failure, reason) = match end {
+        AgentEnd::Outage(outage) if attempt.assignment.keeps_work => {
+            return AttemptResult::ProviderOutage(outage);
+        }
+        AgentEnd::Outage(outage) => {
+            (Failure::AgentFailed, format!("the provider stayed out: {}", outage.reason))
+        }
+        AgentEnd::Asked(question) => (Failure::Question, question),
+        AgentEnd::Crashed(reason) => (Failure::AgentCrashed, reason),
+        AgentEnd::Failed(reason) | AgentEnd::Finished(reason) => (Failure::AgentFailed, reason),
         AgentEnd::OverBudget => {
             (Failure::OverBudget, "the budget is used up, so the agent was stopped".into())
         }
-    })
+    };
+    AttemptResult::Failure(failure, reason)
 }

@@ -21,8 +21,11 @@ pub(super) async fn run(
         Some(revision) => revision.clone(),
         None => pin(attempt, workspace, step.source_branch()).await?,
     };
-    let CheckResults { findings, skipped, undecided, over_budget } =
+    let CheckResults { findings, skipped, undecided, over_budget, outage } =
         check_revision(attempt, workspace, step, &revision).await?;
+    if let Some(outage) = outage {
+        return Ok(AttemptResult::ProviderOutage(outage));
+    }
     // One check that asks for changes decides the gate, even if another reached no verdict.
     let findings = findings::fit(findings);
     let decision =

@@ -2,20 +2,36 @@
 
 mod checks;
 mod develop;
+mod drafts;
 mod gate;
 mod merge;
 mod pull_request;
 
 use anyhow::{Result, bail};
-use gateraft_proto::v1::assignment;
+use gateraft_proto::v1::{Failure, assignment};
 
 use super::Attempt;
 use super::result::AttemptResult;
 use crate::{Host, Workspace};
 
-/// Does the assigned step. Each kind is boxed, so that an attempt takes only the memory that its
-/// own kind needs.
+/// Does the assigned step. An error that a remote has caused becomes a failure of its own kind.
 pub(super) async fn run(
+    attempt: &Attempt,
+    workspace: &mut dyn Workspace,
+    host: &dyn Host,
+) -> Result<AttemptResult> {
+    let error = match run_step(attempt, workspace, host).await {
+        Err(error) if !attempt.stop.is_cancelled() => error,
+        result => return result,
+    };
+    match workspace.classify(&error).await {
+        Failure::Infra => Err(error),
+        failure => Ok(AttemptResult::Failure(failure, format!("{error:#}"))),
+    }
+}
+
+/// Each kind of step is boxed, so that an attempt takes only the memory that its own kind needs.
+async fn run_step(
     attempt: &Attempt,
     workspace: &mut dyn Workspace,
     host: &dyn Host,

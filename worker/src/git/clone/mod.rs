@@ -16,7 +16,8 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use self::files::ObjectFormat;
-use super::command::{DURABLE, Git, GitFailure};
+use super::command::{DURABLE, Git};
+use super::failure::GitFailure;
 use crate::files::removal::remove_folder;
 
 const FETCH_OPTIONS: [&str; 5] =
@@ -121,18 +122,38 @@ impl ProjectClone {
     }
 
     pub async fn fetch_revision(&self, remote: &str, revision: &Revision) -> Result<()> {
-        let Revision { commit, git_ref, earlier_repo, .. } = revision;
-        if self.resolve(git_ref).await.is_ok_and(|local| local == *commit) {
-            return Ok(());
-        }
-        let fetched = match (self.fetch(remote, git_ref, git_ref).await, earlier_repo) {
-            (Err(error), Some(earlier)) => {
-                self.fetch(earlier, git_ref, git_ref).await.or(Err(error))?
-            }
-            (fetched, _) => fetched?,
-        };
+        let Revision { commit, git_ref, .. } = revision;
+        let fetched = self.fetch_ref_of(remote, revision).await?;
         ensure!(fetched == *commit, "{git_ref} on the remote is at {fetched}, not at {commit}");
         Ok(())
+    }
+
+    /// As [`Self::fetch_revision`], for a commit whose ref may have moved on to a later draft.
+    pub async fn fetch_draft(&self, remote: &str, draft: &Revision) -> Result<()> {
+        let Revision { commit, git_ref, .. } = draft;
+        let fetched = self.fetch_ref_of(remote, draft).await?;
+        let holds_it = super::commits::is_ancestor(self, commit, &fetched).await?;
+        ensure!(holds_it, "{git_ref} on the remote is at {fetched}, which does not hold {commit}");
+        Ok(())
+    }
+
+    /// Fetches the revision's ref, unless the clone has it at that commit, and returns its commit.
+    async fn fetch_ref_of(&self, remote: &str, revision: &Revision) -> Result<String> {
+        let Revision { commit, git_ref, earlier_repo, .. } = revision;
+        if self.resolve(git_ref).await.is_ok_and(|local| local == *commit) {
+            return Ok(commit.clone());
+        }
+        match (self.fetch(remote, git_ref, git_ref).await, earlier_repo) {
+            (Err(error), Some(earlier)) => {
+                self.fetch(earlier, git_ref, git_ref).await.or(Err(error))
+            }
+            (fetched, _) => fetched,
+        }
+    }
+
+    /// Pushes a draft, which descends from any that its ref has had.
+    pub async fn push_draft(&self, remote: &str, draft: &Revision) -> Result<()> {
+        self.push_with(&[], remote, [format!("{}:{}", draft.commit, draft.git_ref)]).await
     }
 
     /// Pushes a commit to the attempt's ref for other workers, in place of the attempt's `earlier`
@@ -185,16 +206,17 @@ impl ProjectClone {
 
     pub async fn remote_tip(&self, remote: &str, name: &str) -> Result<Option<String>> {
         let refs = self.git("ls-remote").await?.args(["--", remote, name]).text().await?;
+        self.note_reached(remote);
         let mut tips = refs.lines().filter_map(|line| line.split_once('\t'));
         Ok(tips.find(|(_, listed)| *listed == name).map(|(commit, _)| commit.into()))
     }
 
     pub async fn diff(&self, remote: &str, revision: &Revision) -> Result<Bytes> {
         match revision.git_ref.strip_prefix("refs/heads/") {
-            _ if revision.git_ref.starts_with("refs/gateraft/") => {
-                self.fetch_revision(remote, revision).await?;
-            }
             _ if super::commits::has_commit(self, &revision.commit).await? => {}
+            _ if revision.git_ref.starts_with("refs/gateraft/") => {
+                self.fetch_draft(remote, revision).await?;
+            }
             Some(branch) => drop(self.fetch_branch(remote, branch).await?),
             None => drop(self.fetch_ref(remote, &revision.git_ref).await?),
         }
@@ -232,7 +254,24 @@ impl ProjectClone {
             }
             fetched => fetched?,
         }
+        self.note_reached(remote);
         self.resolve(local).await
+    }
+
+    /// Whether a repository has ever answered this clone at that address.
+    pub fn has_reached(&self, remote: &str) -> bool {
+        self.mark_of(remote).exists()
+    }
+
+    fn note_reached(&self, remote: &str) {
+        if !self.has_reached(remote) {
+            fs::write(self.mark_of(remote), "").ok();
+        }
+    }
+
+    /// The address is hashed, since it may hold a password.
+    fn mark_of(&self, remote: &str) -> PathBuf {
+        self.path.join(format!("reached-{:016x}", xxhash_rust::xxh3::xxh3_64(remote.as_bytes())))
     }
 
     async fn fetch_refspec(

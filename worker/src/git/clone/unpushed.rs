@@ -1,4 +1,5 @@
-//! Finished work that may not be pushed, as for a secret. The clone keeps it for a person to fetch.
+//! An agent's work that is not pushed, for a secret or because the remote would not take it. The
+//! clone keeps it for the next attempt, and for a person to fetch.
 
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
@@ -15,14 +16,23 @@ const KEEP_FOR: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 impl ProjectClone {
     /// Keeps an attempt's commit in place of its earlier one, and returns the ref.
     pub async fn keep_unpushed(&self, revision: &Revision) -> Result<String> {
-        let git_ref = revision.git_ref.replacen("refs/gateraft/", REFS, 1);
+        let git_ref = unpushed_ref(&revision.git_ref);
         self.write_refs(&[], "update-ref", &[&git_ref, &revision.commit], async { true }).await?;
         Ok(git_ref)
     }
 
-    pub async fn forget_unpushed(&self, git_ref: &str) -> Result<()> {
-        self.write_refs(&[], "update-ref", &["-d", git_ref], async { false }).await
+    /// Whether the clone still keeps this commit.
+    pub async fn has_unpushed(&self, Revision { git_ref, commit, .. }: &Revision) -> bool {
+        self.resolve(&unpushed_ref(git_ref)).await.is_ok_and(|kept| kept == *commit)
     }
+
+    pub async fn forget_unpushed(&self, Revision { git_ref, .. }: &Revision) -> Result<()> {
+        self.write_refs(&[], "update-ref", &["-d", &unpushed_ref(git_ref)], async { false }).await
+    }
+}
+
+fn unpushed_ref(git_ref: &str) -> String {
+    git_ref.replacen("refs/gateraft/", REFS, 1)
 }
 
 /// The input for `git update-ref --stdin` that deletes what has been kept long enough.

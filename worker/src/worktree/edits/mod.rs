@@ -21,9 +21,12 @@ use crate::git::lfs;
 
 /// git's tag for a file that a sparse checkout leaves out.
 const SPARSE: char = 'S';
+/// How many paths go in one command, which is few enough for any system's limit on a command line.
+pub(crate) const PATHS_PER_COMMAND: usize = 200;
 const GIT_FILE_BYTES: u64 = 1024 * 1024;
 
 /// What a path is to hold. The mode `REMOVED` removes it.
+#[derive(Clone)]
 pub(crate) struct Edit {
     pub path: GitPath,
     pub mode: String,
@@ -53,7 +56,7 @@ pub(crate) async fn tree_after_setup(worktree: &Worktree) -> Result<String> {
     let untouched = untouched_files(worktree, &worktree.top.commit, &edits).await?;
     let undo = |edit: Edit| Some(Edit { id: edit.found.clone()?, ..edit });
     let undoings = edits.into_iter().filter(|edit| untouched.contains(&edit.path));
-    apply(worktree, &Vec::from_iter(undoings.filter_map(undo))).await
+    apply(&worktree.top, &Vec::from_iter(undoings.filter_map(undo))).await
 }
 
 /// What the agent changed, compared with the tree that it `found`, whether or not it committed
@@ -81,6 +84,12 @@ pub(crate) async fn agents_edits(
         // They are whole files, from which nothing of `setup` is to be taken out.
         edits.extend(resolutions.map(|edit| Edit { found: None, ..edit }));
     }
+    Ok(edits)
+}
+
+/// Fails if an edit makes a link to a repository that is no declared submodule.
+pub(crate) async fn ensure_links_are_declared(worktree: &Worktree, edits: &[Edit]) -> Result<()> {
+    let submodules = submodules::declared_submodules(worktree).await?;
     for edit in edits.iter().filter(|edit| edit.mode == SUBMODULE_MODE) {
         ensure!(
             submodules.contains(&edit.path),
@@ -88,7 +97,7 @@ pub(crate) async fn agents_edits(
             String::from_utf8_lossy(&edit.path)
         );
     }
-    Ok(edits)
+    Ok(())
 }
 
 /// Takes the lines and modes that `setup` changed out of the files that the agent changed or
@@ -132,8 +141,7 @@ pub(crate) async fn leave_out_setup(
 
 /// The commit's tree with these edits.
 pub(crate) async fn tree_with(worktree: &Worktree, edits: &[Edit]) -> Result<String> {
-    worktree.top.git("read-tree").await?.args([&worktree.top.commit]).bytes().await?;
-    apply(worktree, edits).await
+    apply(&with_index_at(worktree, &worktree.top.commit).await?, edits).await
 }
 
 /// A view of the worktree whose index holds that tree.
@@ -144,15 +152,19 @@ pub(crate) async fn with_index_at(worktree: &Worktree, tree: &str) -> Result<Che
     Ok(view)
 }
 
-/// Makes these edits in the private index, and returns its tree.
-async fn apply(worktree: &Worktree, edits: &[Edit]) -> Result<String> {
+/// Makes these edits in the checkout's private index, and returns its tree.
+async fn apply(checkout: &Checkout, edits: &[Edit]) -> Result<String> {
+    put_in_index(checkout, edits).await?;
+    checkout.git("write-tree").await?.text().await
+}
+
+async fn put_in_index(checkout: &Checkout, edits: &[Edit]) -> Result<()> {
     let line = |Edit { path, mode, id, .. }: &Edit| {
         [format!("{mode} {id}\t").as_bytes(), path, &[0]].concat()
     };
     let lines: Vec<u8> = edits.iter().flat_map(line).collect();
-    let update = worktree.top.git("update-index").await?.args(["-z", "--index-info"]);
-    update.input(lines).bytes().await?;
-    worktree.top.git("write-tree").await?.text().await
+    let update = checkout.git("update-index").await?.args(["-z", "--index-info"]);
+    update.input(lines).bytes().await.map(drop)
 }
 
 /// The agent's own index. It is empty if the agent has broken its repository.
@@ -167,7 +179,7 @@ async fn edits_that_count(worktree: &Worktree, found: &str, now: &str) -> Result
     let mut edits = edits_between(worktree, found, now).await?;
     let changes_attributes = changes_attributes(&edits);
     if changes_attributes {
-        worktree.top.git("add").await?.args(["--renormalize", "."]).bytes().await?;
+        worktree.top.storing_git("add").await?.args(["--renormalize", "."]).bytes().await?;
         edits =
             edits_between(worktree, found, &worktree.top.git("write-tree").await?.text().await?)
                 .await?;
@@ -199,7 +211,7 @@ async fn untouched_files(
     Ok(&BTreeSet::from_iter(rewrites) - &BTreeSet::from_iter(touched))
 }
 
-async fn edits_between(worktree: &Worktree, from: &str, to: &str) -> Result<Vec<Edit>> {
+pub(crate) async fn edits_between(worktree: &Worktree, from: &str, to: &str) -> Result<Vec<Edit>> {
     let diff = worktree.top.git("diff-tree").await?;
     let changes = diff.args(["-r", "-z", "--ignore-submodules=none", from, to]).bytes().await?;
     Ok(diff_entries(&changes).map(Edit::from).collect())
@@ -224,23 +236,33 @@ async fn special_folders(worktree: &Worktree) -> Result<(Vec<GitPath>, Vec<GitPa
     Ok((left_out, nested))
 }
 
-/// Removes the `.git` of each nested repository that is no declared submodule, and returns the
+/// Has git take each nested repository that is no declared submodule as a folder, and returns the
 /// folders that are no part of any change. Scaffolding tools run `git init`, and git would store
 /// such a folder as a pointer to a commit that no remote has, so its files would be lost.
 async fn flatten_nested_repositories(
     worktree: &Worktree,
     declared: &[GitPath],
 ) -> Result<Vec<GitPath>> {
+    let mut opened = BTreeSet::new();
     loop {
         let (left_out, mut nested) = special_folders(worktree).await?;
-        nested.retain(|folder| !declared.contains(folder));
-        if nested.is_empty() {
+        let is_left_out = |folder: &GitPath| {
+            left_out.iter().any(|above| folder.starts_with(&[above, &b"/"[..]].concat()))
+        };
+        nested.retain(|folder| !declared.contains(folder) && !is_left_out(folder));
+        if nested.iter().all(|folder| opened.contains(folder)) {
             return Ok(left_out);
         }
-        for folder in nested {
-            let mark = worktree.top.file(&folder).join(".git");
-            if mark.is_dir() { fs::remove_dir_all(mark) } else { fs::remove_file(mark) }?;
-        }
+        // git looks into any folder that has an entry in the index. `git add` then removes this
+        // entry, since there is no such file.
+        let placeholder = |folder: &GitPath| Edit {
+            path: [folder, &b"/.gateraft-placeholder"[..]].concat(),
+            mode: "100644".into(),
+            id: "1".repeat(worktree.top.commit.len()),
+            found: None,
+        };
+        put_in_index(&worktree.top, &Vec::from_iter(nested.iter().map(placeholder))).await?;
+        opened.extend(nested);
     }
 }
 
@@ -256,8 +278,12 @@ async fn follow_index_on_ignored_files(worktree: &Worktree) -> Result<()> {
     let ours = worktree.top.git("ls-files").await?.args(LIST).records().await?;
     let [theirs, ours] = [theirs, ours].map(BTreeSet::from_iter);
     worktree.top.update_index(&["--force-remove"], &Vec::from_iter(&ours - &theirs)).await?;
-    let added = Vec::from_iter(&theirs - &ours);
-    worktree.top.update_index(&["--add", "--replace", "--remove"], &added).await
+    for added in Vec::from_iter(&theirs - &ours).chunks(PATHS_PER_COMMAND) {
+        let update = worktree.top.storing_git("update-index").await?;
+        let update = update.args(["--add", "--replace", "--remove", "--"]);
+        update.args(added.iter().map(|path| OsStr::from_bytes(path))).bytes().await?;
+    }
+    Ok(())
 }
 
 async fn stage_all_but(worktree: &Worktree, folders: &[GitPath]) -> Result<String> {

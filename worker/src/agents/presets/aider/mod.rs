@@ -14,7 +14,7 @@ use super::{AgentPreset, Launch, LaunchInput, Transcript, refuse_allowed_tools, 
 use crate::agents::clouds::Cloud;
 use crate::agents::logins::Login;
 use crate::agents::settings::Variables;
-use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure};
+use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure, reply};
 use crate::process::environment::is_named;
 use crate::{AgentEnd, AgentRun};
 
@@ -109,6 +109,9 @@ fn launch(input: &LaunchInput) -> io::Result<Launch> {
     ]);
     args.extend(["--message-file".into(), input.prompt_file.into()]);
     args.extend(input.tool.model.iter().flat_map(|model| ["--model".into(), model.into()]));
+    if let Some(checks) = input.checks {
+        args.extend(["--auto-test".into(), "--test-cmd".into(), checks.into()]);
+    }
     if input.reviews {
         args.extend(words(["--no-git --chat-mode ask"]));
     }
@@ -134,6 +137,7 @@ fn launch(input: &LaunchInput) -> io::Result<Launch> {
     }
     let logs = AiderTranscript {
         price: input.tool.price,
+        reviews: input.reviews,
         cost_is_known: true,
         ..AiderTranscript::default()
     };
@@ -142,6 +146,7 @@ fn launch(input: &LaunchInput) -> io::Result<Launch> {
 
 #[derive(Default)]
 struct AiderTranscript {
+    reviews: bool,
     price: Option<Price>,
     cost_micros: u64,
     cost_is_known: bool,
@@ -171,7 +176,8 @@ impl Transcript for AiderTranscript {
 
     fn conclude(&mut self, output: &str) -> Option<AgentRun> {
         let end = match self.is_answered.filter(|_| self.has_exited)? {
-            true => AgentEnd::Finished(std::mem::take(&mut self.reply)),
+            true if self.reviews => AgentEnd::Finished(std::mem::take(&mut self.reply)),
+            true => AgentEnd::Finished(reply::without_edits(&self.reply)),
             false => {
                 let is_cause =
                     |line: &&str| line.starts_with("litellm.") || line.contains("token limit!");

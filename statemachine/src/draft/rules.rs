@@ -1,0 +1,111 @@
+//! Recording drafts, and going on from them.
+
+use crate::{
+    AttemptId, BlockOrigin, Draft, Feature, GateName, HeldDraft, Outcome, Phase, Rejection, Reply,
+    Revision, SavedWork, State, StepKind, Task, TaskKey, limits,
+};
+
+impl State {
+    /// Records where the attempt that owns a dev step has put its work. `number` rises with each
+    /// save of the attempt.
+    pub(crate) fn record_draft(
+        &mut self,
+        key: &TaskKey,
+        attempt_id: AttemptId,
+        number: u32,
+        saved: SavedWork,
+    ) -> Outcome {
+        let (mut task, ending) = self.reported_attempt(key, attempt_id, StepKind::is_dev)?;
+        let owner = self.running(attempt_id).filter(|_| ending.is_none());
+        let stale = || Rejection::StaleAttempt { task: key.clone(), attempt_id };
+        let worker = owner.ok_or_else(stale)?.worker.name.clone();
+        if task.writing().last_save >= Some((attempt_id, number)) {
+            return Ok(Reply::Done);
+        }
+        if let SavedWork::Pushed(_) = saved {
+            self.end_outages_behind(&task, attempt_id, None);
+        }
+        let from = task.revision.clone();
+        let draft = |revision, is_finished| Draft {
+            revision: Revision { attempt_id, ..revision },
+            from,
+            is_finished,
+        };
+        let writing = task.writing();
+        (writing.last_save, writing.held) = (Some((attempt_id, number)), None);
+        if saved != SavedWork::Gone {
+            writing.unheard.clear();
+        }
+        match saved {
+            SavedWork::Pushed(revision) => writing.draft = Some(draft(revision, false)),
+            SavedWork::Held { revision, is_finished } => {
+                writing.held = Some(HeldDraft { draft: draft(revision, is_finished), worker });
+            }
+            SavedWork::Gone => {}
+        }
+        self.store(task);
+        Ok(Reply::Done)
+    }
+
+    /// Notes that the task's running step is taken from its worker. If that is a dev step, the next
+    /// attempt looks for finished work at this one's ref.
+    pub(crate) fn note_unheard(&self, task: &mut Task) {
+        let is_dev = task.step().is_some_and(|step| step.kind.is_dev());
+        if let Some(attempt_id) = task.running().filter(|_| is_dev && self.has(Feature::Drafts)) {
+            let unheard = &mut task.writing().unheard;
+            if unheard.len() == limits::UNHEARD_ATTEMPTS {
+                unheard.remove(0);
+            }
+            unheard.push(attempt_id);
+        }
+    }
+
+    /// Has a task that starts again go on with the correction that it was in the middle of, and not
+    /// pay its gates to ask for that again. Other gates may ask for something else, so they run
+    /// first, unless the correction is finished or waited for an answer.
+    pub(crate) fn go_on_with_correction(&self, task: &mut Task) {
+        let Some(correction) = task.writing.as_ref().and_then(|it| it.correction.clone()) else {
+            return;
+        };
+        let has_asked =
+            matches!(&task.phase, Phase::Blocked(it) if it.origin == BlockOrigin::Question);
+        let has_work = task.draft().is_some() || !task.unheard_attempts().is_empty();
+        let current = self.projects[&task.key.project].current();
+        if has_asked
+            || task.holds_finished_work()
+            || has_work && self.config_of(task).has_gates_of(current)
+        {
+            task.pending_correction.get_or_insert(correction);
+        }
+    }
+}
+
+impl Task {
+    /// Keeps the agent's work that the pull request does not have yet, as a draft, because a person
+    /// has pushed there. The next correction merges it with what was pushed.
+    pub(crate) fn carry_work_over_push(&mut self) {
+        self.writing().correction = None;
+        let head = self.pull_request().map(|found| &found.head);
+        let Some(position) = self.accepted.iter().rposition(|it| Some(&it.commit) == head) else {
+            return;
+        };
+        let is_agents =
+            |it: &Revision| self.attempt(it.attempt_id).is_some_and(|it| it.step.is_dev());
+        let has_failed =
+            matches!(&self.phase, Phase::Blocked(it) if it.origin == BlockOrigin::Gate);
+        let is_ahead = self.accepted[position + 1..].iter().any(is_agents) && !has_failed;
+        let Some(revision) = self.revision.clone().filter(|_| is_ahead) else { return };
+        let from = Some(self.accepted[position].clone());
+        let writing = self.writing();
+        // A draft that was begun on that revision holds it too.
+        let held = writing.held.iter_mut().map(|held| &mut held.draft);
+        held.chain(&mut writing.draft).for_each(|draft| draft.from.clone_from(&from));
+        writing.draft.get_or_insert(Draft { revision, from, is_finished: true });
+    }
+
+    /// Drops a correction that the next run of the gates would ask for again if it is still needed.
+    pub(crate) fn drop_repeatable_correction(&mut self) {
+        self.pending_correction.take_if(|correction| correction.gate != GateName::user());
+        self.writing.iter_mut().for_each(|writing| writing.correction = None);
+    }
+}

@@ -1,0 +1,85 @@
+//! Beginning and ending the waits of an outage.
+
+use super::services_of;
+use crate::{
+    AttemptId, Outage, OutageWait, Outcome, ProjectId, Rejection, Reply, Service, State, Task,
+    TaskEventKind, Timestamp, limits,
+};
+
+/// How much of a service's words is kept.
+const REASON_CHARS: usize = 300;
+
+impl State {
+    /// Holds back the project's steps that need the service. The wait is `retry_after_ms` if the
+    /// service named an end, and else twice the last.
+    pub(crate) fn meet_outage(
+        &mut self,
+        task: &mut Task,
+        failed: AttemptId,
+        service: Service,
+        retry_after_ms: u64,
+        reason: &str,
+    ) {
+        let line = reason.lines().next().unwrap_or_default();
+        let reason: String = line.chars().take(REASON_CHARS).collect();
+        let (now, key) = (self.now, (task.key.project.clone(), service.clone()));
+        let new = || Outage { reason: "".into(), since: now, waits: 0, wait: None };
+        let outage = self.outages.entry(key).or_insert_with(new);
+        let [first, longest] = match service {
+            Service::Remote => limits::REMOTE_WAIT_MS,
+            _ => limits::PROVIDER_WAIT_MS,
+        };
+        // Steps that were running together fail together, and share one wait.
+        outage.waits = outage.waits.saturating_add(outage.wait.is_none().into());
+        let doubled = (first << (outage.waits - 1).min(20)).min(longest);
+        let length_ms = match retry_after_ms {
+            0 => doubled,
+            named => named.clamp(first, limits::LONGEST_NAMED_WAIT_MS),
+        };
+        let until = Timestamp(now.0.saturating_add(length_ms));
+        if outage.wait.is_none_or(|wait| retry_after_ms > 0 && wait.until < until) {
+            outage.wait = Some(OutageWait { failed, length_ms, until });
+            outage.reason = reason.as_str().into();
+        }
+        let until = outage.wait.map_or(until, |wait| wait.until);
+        task.record(now, TaskEventKind::Outage { service, reason, until });
+    }
+
+    /// Lets steps try the service again, if `failed` began its present wait.
+    pub(crate) fn end_outage_wait(
+        &mut self,
+        project: ProjectId,
+        service: Service,
+        failed: AttemptId,
+    ) -> Outcome {
+        let outage = self.outages.get_mut(&(project, service));
+        let ended = outage.and_then(|outage| outage.wait.take_if(|wait| wait.failed == failed));
+        ended.map(|_| Reply::Done).ok_or(Rejection::outdated("the wait is over"))
+    }
+
+    /// Forgets the outages of the services that an attempt has got through to, which is all of its
+    /// own but `failing`. A wait that has begun meanwhile stays.
+    pub(crate) fn end_outages_behind(
+        &mut self,
+        task: &Task,
+        attempt_id: AttemptId,
+        failing: Option<&Service>,
+    ) {
+        let Some(attempt) = task.attempt(attempt_id).filter(|_| !self.outages.is_empty()) else {
+            return;
+        };
+        let services = services_of(&attempt.step, task.is_by_fallback(attempt_id));
+        for service in services.take_while(|service| Some(service) != failing) {
+            let key = (task.key.project.clone(), service);
+            if self.outages.get(&key).is_some_and(|outage| outage.wait.is_none()) {
+                self.outages.remove(&key);
+            }
+        }
+    }
+
+    /// Forgets the project's outages, because a person may have mended their cause.
+    pub(crate) fn end_outages_of(&mut self, project: &ProjectId) {
+        let keys = Vec::from_iter(self.outages.keys().filter(|(id, _)| id == project).cloned());
+        keys.iter().for_each(|key| drop(self.outages.remove(key)));
+    }
+}

@@ -1,0 +1,138 @@
+//! Waiting out a remote or a provider, and the fallback agent.
+
+use gateraft_statemachine::*;
+
+use crate::story::*;
+
+const HOUR_MS: u64 = 3_600_000;
+
+fn provider(retry_after_ms: u64) -> Failure {
+    Failure::ProviderOutage { retry_after_ms }
+}
+
+/// Ends the one wait that there is, and returns its length in seconds.
+fn end_wait(story: &mut Story) -> u64 {
+    let [(_, service, _, wait)] = Vec::from_iter(story.state.outage_waits())[..] else {
+        panic!("there is not exactly one wait");
+    };
+    let service = service.clone();
+    story
+        .run(Command::EndOutageWait { project: id("shop"), service, failed: wait.failed })
+        .unwrap();
+    wait.length_ms / 1000
+}
+
+fn with_fallback() -> Story {
+    let (mut story, mut config) = (Story::new(), config(&["qa"]));
+    let agent = config.agent.as_mut().unwrap();
+    let capabilities = agent.capabilities.clone();
+    agent.fallback = Some(FallbackConfig { labels: labels(&[]), capabilities });
+    story.apply(config);
+    story.submit("t1", spec()).unwrap();
+    story
+}
+
+#[test]
+fn no_outage_blocks_a_task_or_uses_up_its_attempts() {
+    for (failure, first, last) in [(Failure::RemoteOutage, 1, 30), (provider(0), 5, 600)] {
+        let mut story = Story::new();
+        story.submit("t1", spec()).unwrap();
+        let mut waits = Vec::new();
+        for _ in 0..limits::ATTEMPTS_PER_TASK + 1 {
+            let attempt_id = story.assign("t1");
+            let spend =
+                Command::RecordSpend { task: key("t1"), attempt_id, total: usd(0), partial: false };
+            story.run(spend).unwrap();
+            story.fail("t1", attempt_id, failure).unwrap();
+            waits.push(end_wait(&mut story));
+        }
+        assert_eq!((&waits[..3], waits.last()), (&[first, first * 2, first * 4][..], Some(&last)));
+
+        story.write("t1");
+        story.fail_run("t1", Failure::RemoteOutage);
+        assert_eq!(end_wait(&mut story), 1, "a step got through, so this outage is a new one");
+    }
+}
+
+#[test]
+fn a_remote_that_is_away_holds_back_its_project_alone_with_one_cause() {
+    let mut story = Story::new();
+    story.apply_to("mall", config(&["qa"])).unwrap();
+    let other = TaskKey { project: id("mall"), task: id("t1") };
+    story.request(ClientCommand::Submit { task: other.clone(), spec: spec().into() }).unwrap();
+    story.submit("t1", spec()).unwrap();
+    story.write("t1");
+    story.submit("t2", TaskSpec { module: Some(id("docs")), ..spec() }).unwrap();
+
+    story.fail_run("t1", Failure::RemoteOutage);
+    story.reopen();
+
+    assert!(story.waiting("t1").starts_with("the git remote, which is out"));
+    assert_eq!(story.waiting("t1"), story.waiting("t2"));
+    assert!(story.try_assign("t2").is_err());
+    assert!(story.state.ready_tasks(&id("shop"), 9, |_| true).is_empty());
+    story.run(Command::Assign { task: other, worker: worker("w1", 1) }).unwrap();
+    end_wait(&mut story);
+    assert_eq!(story.state.ready_tasks(&id("shop"), 9, |_| true), [id("t1"), id("t2")]);
+}
+
+#[test]
+fn a_named_end_holds_back_every_run_of_the_agent_but_no_gate_and_no_slot() {
+    let (mut story, gate) = Story::at_qa();
+    story.judge("t1", gate, "qa", Decision::Approved).unwrap();
+    for task in ["t2", "t3"] {
+        story.submit(task, TaskSpec { module: Some(id("docs")), ..spec() }).unwrap();
+    }
+
+    story.fail_run("t2", provider(2 * HOUR_MS));
+
+    assert!(story.try_assign("t2").is_err() && story.try_assign("t3").is_err());
+    assert_eq!(story.state.registry().count(), 0);
+    story.gate("t1", "secops", Decision::Approved);
+    assert_eq!(end_wait(&mut story), 7200);
+    story.write("t2");
+}
+
+#[test]
+fn a_person_who_resumes_the_project_ends_its_waits() {
+    let mut story = Story::new();
+    story.submit("t1", spec()).unwrap();
+    story.fail_run("t1", provider(HOUR_MS));
+
+    story.request(ClientCommand::SetPaused { project: id("shop"), paused: false }).unwrap();
+
+    story.write("t1");
+}
+
+#[test]
+fn the_fallback_takes_over_only_while_the_first_provider_is_out_for_long() {
+    let mut story = with_fallback();
+    story.fail_run("t1", provider(60_000));
+    assert!(story.try_assign("t1").is_err());
+    end_wait(&mut story);
+
+    story.fail_run("t1", provider(HOUR_MS));
+    let second = story.write("t1");
+    story.gate("t1", "qa", Decision::ChangesRequested);
+    end_wait(&mut story);
+    let first = story.write("t1");
+
+    assert!(story.task("t1").is_by_fallback(second) && !story.task("t1").is_by_fallback(first));
+}
+
+#[test]
+fn the_fallback_makes_the_last_correction_unless_its_own_provider_is_out() {
+    for is_out in [false, true] {
+        let (mut story, mut writers) = (with_fallback(), Vec::new());
+        for round in 0..3 {
+            if is_out && round == 2 {
+                story.fail_run("t1", provider(HOUR_MS));
+            }
+            let attempt_id = story.write("t1");
+            writers.push(story.task("t1").is_by_fallback(attempt_id));
+            story.gate("t1", "qa", Decision::ChangesRequested);
+        }
+        assert_eq!(writers, [false, false, !is_out]);
+        assert_eq!(story.origin("t1"), BlockOrigin::Gate);
+    }
+}

@@ -1,0 +1,56 @@
+//! The script with which a dev agent runs the gates' commands itself, before it hands its work in.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use gateraft_proto::v1::check::Kind;
+use gateraft_proto::v1::{Check, DevStep};
+
+/// `check GATE NAME COMMAND` runs one check, unless the script's argument names another.
+const START: &str = r#"#!/bin/sh
+only=${1-} status=0
+reports=$(mktemp -d) || exit
+trap 'rm -rf "$reports"' EXIT
+check() {
+    [ -z "$only" ] || [ "$only" = "$2" ] || return 0
+    printf '== %s/%s\n' "$1" "$2"
+    rm -f "$reports/report.xml"
+    GATERAFT_GATE=$1 GATERAFT_REPORT=$reports/report.xml sh -c "$3" sh < /dev/null && return
+    printf '== %s/%s FAILED\n' "$1" "$2"
+    status=1
+}
+"#;
+
+/// The check's shell command, if it is one whose exit status decides.
+pub(super) fn command_of(check: &Check) -> Option<&str> {
+    match &check.kind {
+        Some(Kind::Run(command) | Kind::Junit(command)) => Some(command),
+        _ => None,
+    }
+}
+
+/// Where the script is, in the folder that the agent shares with the worker. `None` if no check is
+/// a command.
+pub(crate) fn path(step: &DevStep, shared: &Path) -> Option<PathBuf> {
+    let mut checks = step.briefing.iter().flat_map(|it| &it.gates).flat_map(|gate| &gate.checks);
+    checks.any(|check| command_of(check).is_some()).then(|| shared.join("checks"))
+}
+
+/// The script's path as one word of a shell.
+pub(super) fn command_line(path: &Path) -> String {
+    let path = path.to_string_lossy();
+    shlex::try_quote(&path).map_or_else(|_| path.to_string(), Into::into)
+}
+
+pub(super) fn write(step: &DevStep, path: &Path, checkout: &Path) -> Result<()> {
+    let mut text = format!("{START}cd {} || exit\n", command_line(checkout));
+    for gate in step.briefing.iter().flat_map(|briefing| &briefing.gates) {
+        for (check, command) in gate.checks.iter().filter_map(|it| Some((it, command_of(it)?))) {
+            text += &(shlex::try_join(["check", &gate.name, &check.name, command])? + "\n");
+        }
+    }
+    fs::write(path, text + "exit $status\n")?;
+    Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o755))?)
+}

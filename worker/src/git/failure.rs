@@ -1,0 +1,58 @@
+//! The error of a git that has failed, and what its words say of a remote.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// The error of a git that failed by itself, as opposed to one that could not start or was killed.
+#[derive(Debug, thiserror::Error)]
+#[error("git {verb} {what}")]
+pub(crate) struct GitFailure {
+    pub verb: &'static str,
+    /// What happened, with git's own words.
+    pub what: String,
+}
+
+fn any_of(words: &str) -> Regex {
+    Regex::new(&format!("(?i){words}")).expect("it is valid")
+}
+
+impl GitFailure {
+    /// Whether the git was to reach one of the project's remotes.
+    pub fn is_remote(&self) -> bool {
+        matches!(self.verb, "fetch" | "push" | "ls-remote" | "lfs")
+    }
+
+    /// Whether the remote has rejected a ref. It has not if that was only locked by another push.
+    pub fn is_rejected(&self) -> bool {
+        self.what.contains("[remote rejected]") && !self.what.contains("cannot lock ref")
+    }
+
+    /// Whether it is a push that the remote would refuse again.
+    pub fn is_refused_push(&self) -> bool {
+        self.verb == "push" && (self.is_rejected() || self.is_denied())
+    }
+
+    /// Whether the remote does not accept the worker's login, or the worker does not trust it.
+    pub fn is_denied(&self) -> bool {
+        static DENIED: LazyLock<Regex> = LazyLock::new(|| {
+            any_of(
+                "authentication failed|permission denied|permission to .* denied|access denied|\
+                 could not read (?:username|password)|error: 40[13]|host key verification|certificate",
+            )
+        });
+        DENIED.is_match(&self.what)
+    }
+
+    /// Whether the network or the server is down.
+    pub fn is_of_network(&self) -> bool {
+        static DOWN: LazyLock<Regex> = LazyLock::new(|| {
+            any_of(
+                "could not resolve|failed to connect|unable to connect|couldn't connect|timed out|\
+                 connection (?:refused|reset|closed)|network is unreachable|no route to host|\
+                 empty reply|error: (?:429|5[0-9][0-9])",
+            )
+        });
+        DOWN.is_match(&self.what)
+    }
+}
