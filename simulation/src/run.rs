@@ -175,6 +175,7 @@ fn heal(
         if !healing_ms.is_multiple_of(100) {
             continue;
         }
+        upgrade.replace_workers_if_needed(cluster);
         let is_upgraded = upgrade.is_done();
         let world = world();
         if std::mem::replace(&mut last_index, world.history.last_index()) != last_index {

@@ -49,7 +49,8 @@ pub(super) async fn run(replica: &Replica, leader: &Leader) -> Infallible {
 
 struct Dispatcher<'a> {
     leader: &'a Leader,
-    /// When each delay or wait for a service ends, by the attempt that failed. It is counted from when this leader first saw it.
+    /// When each delay or wait for a service ends, by the attempt that failed. It is counted from
+    /// when this leader first saw it.
     delay_ends: BTreeMap<AttemptId, Instant>,
 }
 

@@ -115,11 +115,17 @@ impl World {
     ) -> Result<(), String> {
         let (before, after) = (rows(transition.before, id), rows(transition.after, id));
         let crashed = self.follow_crashes(model, id, transition);
-        let is_blameless = matches!(transition.command, Command::RecordFailure { failure, attempt_id, .. } if match failure {
-            Failure::Question | Failure::PushRefused => true,
-            Failure::RemoteOutage | Failure::ProviderOutage { .. } => transition.before.running(*attempt_id).is_some_and(|it| it.action.kind().is_dev()),
+        let is_blameless = match transition.command {
+            Command::RecordFailure {
+                failure: Failure::Question | Failure::PushRefused, ..
+            } => true,
+            Command::RecordFailure {
+                failure: Failure::RemoteOutage | Failure::ProviderOutage { .. },
+                attempt_id,
+                ..
+            } => transition.before.running(*attempt_id).is_some_and(|it| it.action.kind().is_dev()),
             _ => false,
-        });
+        };
         for (agent, old) in &before {
             let new = after.get(agent);
             let Some(held) =

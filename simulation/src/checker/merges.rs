@@ -76,8 +76,9 @@ impl World {
         Ok(())
     }
 
-    /// Requires that only the newest draft and accepted work keep a ref: all of an open task's, and the last of a task
-    /// that never landed. A ref that was pushed late, by a worker that then died, stays until the next sweep.
+    /// Requires that only the newest draft and accepted work keep a ref: all of an open task's, and
+    /// the last of a task that never landed. A ref that was pushed late, by a worker that then died,
+    /// stays until the next sweep.
     pub(super) fn check_swept(&self) -> Result<(), String> {
         for task in self.history.state().all_tasks() {
             let kept = match task.phase {

@@ -76,7 +76,10 @@ async fn worker(
         world.new_workers.extend((!is_old).then(|| name.clone()));
         let lacked = world.params.lacked_by(&name).filter(|_| !is_old);
         world.saw_worker_start(incarnation, lacked.is_some());
-        let all = Capabilities::of_format_1().iter().map(ToString::to_string);
+        let all = Capabilities::of_format_1()
+            .iter()
+            .map(ToString::to_string)
+            .chain([gateraft_proto::capability::DRAFTS.into()]);
         let capabilities = all.filter(|it| !is_old && Some(it.as_str()) != lacked).collect();
         let (slots, labels) = (world.params.slots, Params::labels_of(&name));
         gateraft_worker::Config { name, slots, labels, capabilities, incarnation }

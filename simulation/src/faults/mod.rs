@@ -49,7 +49,8 @@ impl Fault {
     pub const ALL: [Self; 22] = [
         CrashLeader, CrashWorker, CrashSome, CrashAllReplicas, StopWorker, CutOffLeader,
         CutOffWorker, Partition, OneWayPartition, HoldPackets, SlowLinks, PauseLeader, PauseWorker,
-        CutOneLink, SlowOneLink, ClockJump, SlowDisk, DiskFailure, Ambush, StopLeader, WipeReplica, RemoteOutage,
+        CutOneLink, SlowOneLink, ClockJump, SlowDisk, DiskFailure, Ambush, StopLeader, WipeReplica,
+        RemoteOutage,
     ];
 
     pub fn row(self) -> String {

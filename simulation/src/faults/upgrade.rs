@@ -80,6 +80,17 @@ impl Upgrade {
         }
     }
 
+    /// Gives the workers the new binary once a step needs it, to go on from a draft.
+    pub fn replace_workers_if_needed(&self, cluster: &mut Cluster) {
+        let state = world().history.state().clone();
+        if state.all_tasks().any(|task| task.step().is_some() && task.draft().is_some()) {
+            let names = world().params.worker_names();
+            for name in names.iter().filter(|name| world().new_workers.insert(name.to_string())) {
+                cluster.terminate(name);
+            }
+        }
+    }
+
     fn next_restart(&mut self) -> Option<(String, u16)> {
         if let Some(restart) = self.restarts.pop_front() {
             return Some(restart);

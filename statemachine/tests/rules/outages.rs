@@ -58,7 +58,7 @@ fn no_outage_blocks_a_task_or_uses_up_its_attempts() {
 fn a_remote_that_is_away_holds_back_its_project_alone_with_one_cause() {
     let mut story = Story::new();
     story.apply_to("mall", config(&["qa"])).unwrap();
-    let other = TaskKey { project: id("mall"), task: id("t1") };
+    let other = TaskKey { project: id("mall"), task: id("m1") };
     story.request(ClientCommand::Submit { task: other.clone(), spec: spec().into() }).unwrap();
     story.submit("t1", spec()).unwrap();
     story.write("t1");

@@ -61,7 +61,11 @@ impl World {
             }
             (ClientCommand::RetryBlocked { project }, _) => {
                 let tasks = before.tasks(project, None).map_err(|error| error.to_string())?;
-                for task in tasks.filter(|task| matches!(&task.phase, Phase::Blocked(it) if it.origin != BlockOrigin::Question)) {
+                let is_retried = |phase: &Phase| match phase {
+                    Phase::Blocked(block) => block.origin != BlockOrigin::Question,
+                    _ => false,
+                };
+                for task in tasks.filter(|task| is_retried(&task.phase)) {
                     self.history.task_model(&task.key)?.restart();
                 }
             }
