@@ -159,7 +159,7 @@ fn a_junit_report_names_the_failed_tests_to_the_agent() {
         r#"agent.run = 'cp "$GATERAFT_PROMPT_FILE" prompt'"#,
         r#"format = 'junit'
         run = '''cp "$TEST_FOLDER/failed.xml" "$GATERAFT_REPORT"
-            if grep -q rounds prompt; then sed -i 's/<failure[^>]*>//' "$GATERAFT_REPORT"; fi'''"#,
+            if grep -q "1.9[9]" prompt; then sed -i 's/<failure[^>]*>//' "$GATERAFT_REPORT"; fi'''"#,
     );
 
     cluster.submit("t1", &[]);

@@ -108,7 +108,7 @@ fn the_fallback_makes_the_last_correction() {
 
     let task = cluster.settles_at("t1", "awaiting_user");
 
-    assert_eq!(file_of(&cluster, "t1", "t1"), "tried\ntried\nmended");
+    assert_eq!(file_of(&cluster, "t1", "t1"), "tried\ntried\ntried\nmended");
     assert_eq!(events(&task, "fallback").len(), 1);
     assert!(cluster.run(&["task", "show", "shop", "t1"]).ok().contains("by the fallback agent"));
 }

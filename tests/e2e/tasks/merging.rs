@@ -282,7 +282,7 @@ fn an_agent_must_choose_between_two_versions_of_a_binary_file() {
     let cluster = with_agent(
         r#"if ! grep -q '^## Changes' "$GATERAFT_PROMPT_FILE"; then printf '\0task' > 'a "logo"'
         elif grep -q choose "$GATERAFT_PROMPT_FILE"; then
-            git checkout "$(sed -n "s/.*the task's is \(.*\)\.$/\1/p" "$GATERAFT_PROMPT_FILE")" -- 'a "logo"'
+            git checkout "$(sed -n "s/.*the task's is \(.*\)\.$/\1/p" "$GATERAFT_PROMPT_FILE" | uniq)" -- 'a "logo"'
         fi"#,
     );
     cluster.submit("t1", &[]);

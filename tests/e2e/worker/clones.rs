@@ -251,16 +251,15 @@ fn a_restart_drops_the_clones_copies_of_attempts_and_the_diff_is_still_read() {
 }
 
 #[test]
-fn an_unreachable_remote_blocks_the_task_without_its_password_until_it_is_corrected() {
+fn an_unreachable_remote_is_waited_for_and_shown_without_its_password_until_it_is_corrected() {
     let cluster = one_worker();
     let closed = Port::claim();
     let url = format!("http://bot:swordfish@{}/shop.git?key=marlin", closed.address);
     cluster.apply_remote("shop", &url, "", "touch work", APPROVE);
     cluster.submit("t1", &[]);
 
-    let task = cluster.settles_at("t1", "blocked");
-    assert_eq!(task["blocked"]["origin"], "infra");
-    assert!(task["blocked"]["reason"].to_string().contains("unable to access"), "{task:#}");
+    let is_waiting = |task: &serde_json::Value| task["waiting_for"].to_string().contains("unable to access");
+    let task = eventually("the wait", || Some(cluster.task("t1")).filter(is_waiting));
     let logs = cluster.run(&["task", "logs", "shop", "t1"]).ok();
     let told =
         [task.to_string(), logs, cluster.processes["w1"].log(), cluster.processes["n1"].log()];
@@ -268,7 +267,6 @@ fn an_unreachable_remote_blocks_the_task_without_its_password_until_it_is_correc
     assert!(!told.contains("swordfish") && !told.contains("marlin"), "{told}");
 
     cluster.apply_remote("shop", "shop.git", "", "touch work", APPROVE);
-    cluster.run(&["task", "unblock", "shop", "t1"]).ok();
     cluster.settles_at("t1", "awaiting_user");
 }
 

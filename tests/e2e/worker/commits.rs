@@ -48,7 +48,8 @@ fn conflict_markers_half_done_operations_and_files_that_git_refuses_block_at_onc
         let reason = cluster.agent_is_blocked(id, id);
         assert!(reason.contains(cause), "{id}: {reason}");
     }
-    assert_eq!(cluster.repo.git(&["for-each-ref", "refs/gateraft"]), "");
+    let refs = cluster.repo.git(&["for-each-ref", "refs/gateraft"]);
+    assert!(refs.lines().all(|line| line.ends_with("-draft")), "{refs}");
 }
 
 #[test]

@@ -52,7 +52,8 @@ fn work_inside_a_submodule_blocks_the_task_and_is_named() {
         let is_named = reason.ends_with(&format!("first:\n{path}"));
         assert!(reason.contains("inside a submodule") && is_named, "{id}: {reason}");
     }
-    assert_eq!(cluster.repo.git(&["for-each-ref", "refs/gateraft"]), "");
+    let refs = cluster.repo.git(&["for-each-ref", "refs/gateraft"]);
+    assert!(refs.lines().all(|line| line.ends_with("-draft")), "{refs}");
 }
 
 #[test]
