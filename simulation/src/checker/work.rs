@@ -30,6 +30,8 @@ pub struct Run {
     /// The draft that it started from.
     began_at: Option<String>,
     pub began_at_held: bool,
+    /// Whether it was sent after the barrier, so that the cluster can keep its work.
+    is_kept: bool,
     has_begun: bool,
     pub has_finished: bool,
     /// The refs that the remote had when the attempt started.
@@ -66,9 +68,9 @@ impl Run {
 }
 
 impl World {
-    pub(super) fn saw_dev_step_start(&mut self, attempt_id: AttemptId) {
-        self.observed.work.run(attempt_id).refs_at_start =
-            self.remote.refs.keys().cloned().collect();
+    pub(super) fn saw_dev_step_start(&mut self, attempt_id: AttemptId, is_kept: bool) {
+        let run = self.observed.work.run(attempt_id);
+        (run.is_kept, run.refs_at_start) = (is_kept, self.remote.refs.keys().cloned().collect());
     }
 
     pub fn saw_resume(
@@ -104,9 +106,9 @@ impl World {
     }
 
     /// Notes an edit, after which the agent thinks for `pause_ms`.
-    pub fn saw_edit(&mut self, attempt_id: AttemptId, is_saved: bool, pause_ms: u64) {
+    pub fn saw_edit(&mut self, attempt_id: AttemptId, pause_ms: u64) {
         let run = self.observed.work.run(attempt_id);
-        let is_overdue = is_saved && run.unsaved_ms > 2 * DRAFT_INTERVAL_MS;
+        let is_overdue = run.is_kept && run.unsaved_ms > 2 * DRAFT_INTERVAL_MS;
         (run.edits, run.unsaved_ms) = (run.edits + 1, run.unsaved_ms + pause_ms);
         if is_overdue {
             self.fail(format!("P9: #{} edits on, and no draft is saved", attempt_id.sequence));
@@ -243,10 +245,8 @@ impl World {
     /// Requires that a worker which reports a failure has first said where its agent's files are.
     fn check_work_is_kept(&mut self, task: &TaskKey, attempt_id: AttemptId) -> Result<(), String> {
         let is_own_report = self.observed.failing.contains(&attempt_id);
-        let is_kept = is_own_report && !self.history.ran_at_barrier.contains(&attempt_id);
-        let Some(run) = self.observed.work.runs.get(&attempt_id).filter(|_| is_kept) else {
-            return Ok(());
-        };
+        let run = self.observed.work.runs.get(&attempt_id);
+        let Some(run) = run.filter(|run| is_own_report && run.is_kept) else { return Ok(()) };
         let (last, number) = (run.commit(attempt_id), attempt_id.sequence);
         let (has_finished, has_edits) = (run.has_finished, run.edits > 0);
         require!(

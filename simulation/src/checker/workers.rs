@@ -53,7 +53,7 @@ impl World {
         self.log(format_args!("takes #{}", attempt_id.sequence));
         self.worker_process().held.insert(attempt_id);
         if let Some(assignment::Step::Dev(_)) = assignment.step {
-            self.saw_dev_step_start(attempt_id);
+            self.saw_dev_step_start(attempt_id, assignment.keeps_work);
         }
         let result = self.check_step_start(attempt_id, assignment);
         self.check(result);

@@ -67,7 +67,7 @@ pub(super) async fn run_fake_agent(
 
 async fn keep_editing(workspace: &SimWorkspace) -> Infallible {
     loop {
-        world().saw_edit(workspace.attempt_id, workspace.assignment.keeps_work, EDIT_MS);
+        world().saw_edit(workspace.attempt_id, EDIT_MS);
         sleep(Duration::from_millis(EDIT_MS)).await;
     }
 }

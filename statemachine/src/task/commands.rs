@@ -6,7 +6,7 @@ use crate::pull_request::rules::tracked;
 use crate::state::rows_of;
 use crate::{
     Block, BlockOrigin, BranchName, Budget, Counted, Outcome, Phase, ProjectId, Reason, Rejection,
-    Reply, State, Task, TaskEventKind, TaskKey, Wanted, limits,
+    Reply, State, Step, StepKind, Task, TaskEventKind, TaskKey, Wanted, limits,
 };
 
 impl State {
@@ -158,7 +158,11 @@ impl State {
             // After a restore, a task in any step may have been merged since the backup.
             _ if self.paused && !task.is_final() && task.running().is_none() => {}
             // GitHub may be out of reach for good.
-            Phase::Active(ref step) if step.postponements > 0 && task.revision.is_some() => {}
+            Phase::Active(Step {
+                kind: StepKind::Publish | StepKind::Merge,
+                postponements: 1..,
+                ..
+            }) if task.revision.is_some() => {}
             Phase::Blocked(_) if task.accepted.is_empty() => {
                 return wrong_status(&task, Wanted::MarkDoneWithoutCommit);
             }

@@ -70,6 +70,7 @@ fn a_remote_that_is_away_holds_back_its_project_alone_with_one_cause() {
     assert!(story.waiting("t1").starts_with("the git remote, which is out"));
     assert_eq!(story.waiting("t1"), story.waiting("t2"));
     assert!(story.try_assign("t2").is_err());
+    story.request(ClientCommand::MarkDone { task: key("t1") }).unwrap_err();
     assert!(story.state.ready_tasks(&id("shop"), 9, |_| true).is_empty());
     story.run(Command::Assign { task: other, worker: worker("w1", 1) }).unwrap();
     end_wait(&mut story);

@@ -258,7 +258,8 @@ fn an_unreachable_remote_is_waited_for_and_shown_without_its_password_until_it_i
     cluster.apply_remote("shop", &url, "", "touch work", APPROVE);
     cluster.submit("t1", &[]);
 
-    let is_waiting = |task: &serde_json::Value| task["waiting_for"].to_string().contains("unable to access");
+    let is_waiting =
+        |task: &serde_json::Value| task["waiting_for"].to_string().contains("unable to access");
     let task = eventually("the wait", || Some(cluster.task("t1")).filter(is_waiting));
     let logs = cluster.run(&["task", "logs", "shop", "t1"]).ok();
     let told =
