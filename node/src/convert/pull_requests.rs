@@ -30,7 +30,7 @@ pub(crate) fn pull_request_order(
         status: task.status().to_string(),
         gates: config.gates.iter().map(|gate| gate.name.to_string()).collect(),
         verdicts: verdicts.iter().map(|each| in_brief(each)).collect(),
-        notes: task.notes.iter().map(|note| cut(note, TEXT_BYTES)).collect(),
+        notes: task.notes.iter().map(|note| cut(persons_part(note), TEXT_BYTES)).collect(),
         agents_summary: task.summary().unwrap_or_default().into(),
         spent_micros: task.spent().micros,
         spent_unknown: task.spent_unknown(),
@@ -114,4 +114,10 @@ pub(super) fn pull_request_out(found: &PullRequest) -> pb::PullRequest {
 /// and after the branch is deleted.
 pub(super) fn head_ref(found: &PullRequest) -> String {
     format!("refs/pull/{}/head", found.number)
+}
+
+/// A note without the agent's question, which no check for secrets has read.
+fn persons_part(note: &str) -> &str {
+    let answer = note.strip_prefix("Question: ").and_then(|rest| rest.rsplit_once("\nAnswer: "));
+    answer.map_or(note, |(_, answer)| answer)
 }

@@ -230,6 +230,9 @@ impl World {
                     self.coverage.count("draft: a person dropped one");
                 }
             }
+            Unblock { task, note: Some(_), .. } => {
+                self.work_model(task).held.iter_mut().for_each(|held| held.is_finished = false);
+            }
             MarkDone { task } if after.task(task).is_ok_and(|it| it.status() == Status::Done) => {
                 *self.work_model(task) = WorkModel::default();
             }

@@ -19,6 +19,13 @@ impl Task {
         self.writing.as_ref().is_some_and(|writing| writing.by_fallback.contains(&attempt_id))
     }
 
+    /// Whether its step has only to push what the fallback agent has finished.
+    fn pushes_work_of_fallback(&self) -> bool {
+        let held = self.held_draft().map(|held| &held.draft).filter(|draft| draft.is_finished);
+        held.is_some_and(|draft| self.is_by_fallback(draft.revision.attempt_id))
+            && self.step().is_some_and(|step| step.kind.is_dev())
+    }
+
     /// Whether its step is a correction after which the gate that asked for it may ask for no other.
     pub(crate) fn is_at_last_correction(&self) -> bool {
         let asker = match &self.pending_correction {
@@ -36,7 +43,7 @@ impl State {
     pub(crate) fn goes_to_fallback(&self, task: &Task) -> bool {
         match task.running() {
             Some(attempt_id) => task.is_by_fallback(attempt_id),
-            None => self.fallback_cause(task).is_some(),
+            None => task.pushes_work_of_fallback() || self.fallback_cause(task).is_some(),
         }
     }
 
@@ -60,10 +67,7 @@ impl State {
         attempt_id: AttemptId,
         cause: Option<FallbackCause>,
     ) {
-        let held = task.held_draft().map(|held| &held.draft).filter(|draft| draft.is_finished);
-        let pushes_its_work = held.is_some_and(|it| task.is_by_fallback(it.revision.attempt_id))
-            && task.step().is_some_and(|step| step.kind.is_dev());
-        if cause.is_some() || pushes_its_work {
+        if cause.is_some() || task.pushes_work_of_fallback() {
             task.writing().by_fallback.push(attempt_id);
         }
         cause.into_iter().for_each(|cause| task.record(self.now, TaskEventKind::Fallback(cause)));

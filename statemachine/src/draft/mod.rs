@@ -135,6 +135,17 @@ impl Task {
         }
     }
 
+    /// Makes work that waits for its push a draft again, so that the agent changes it first.
+    pub(crate) fn reopen_finished_work(&mut self) {
+        let held = self.writing.iter_mut().flat_map(|writing| &mut writing.held);
+        held.for_each(|held| held.draft.is_finished = false);
+    }
+
+    /// Whether a person has asked for changes, and has not been shown an answer yet.
+    pub(crate) fn has_open_request(&self) -> bool {
+        self.writing.as_ref().is_some_and(|writing| writing.request.is_some())
+    }
+
     /// Notes that no person's request for changes is open any more.
     pub(crate) fn close_request(&mut self) {
         self.writing.iter_mut().for_each(|writing| writing.request = None);

@@ -23,7 +23,7 @@ impl State {
             return Ok(Reply::Done);
         }
         if let SavedWork::Pushed(_) = saved {
-            self.end_outages_behind(&task, attempt_id, None);
+            self.end_outages_behind_draft(&task, attempt_id);
         }
         let from = task.revision.clone();
         let draft = |revision, is_finished| Draft {

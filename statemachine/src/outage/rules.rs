@@ -1,6 +1,6 @@
 //! Beginning and ending the waits of an outage.
 
-use super::services_of;
+use super::{provider_of, services_of};
 use crate::{
     AttemptId, Outage, OutageWait, Outcome, ProjectId, Rejection, Reply, Service, State, Task,
     TaskEventKind, Timestamp, limits,
@@ -8,6 +8,8 @@ use crate::{
 
 /// How much of a service's words is kept.
 const REASON_CHARS: usize = 300;
+/// How long a run must have lasted to show that its provider answers.
+const WORKING_RUN_MS: u64 = 5 * 60 * 1000;
 
 impl State {
     /// Holds back the project's steps that need the service. The wait is `retry_after_ms` if the
@@ -75,6 +77,15 @@ impl State {
                 self.outages.remove(&key);
             }
         }
+    }
+
+    /// Forgets the outages that a pushed draft shows to be over. An agent may write files without
+    /// its provider, so that counts as back only if the run has outlasted an agent's own retries.
+    pub(crate) fn end_outages_behind_draft(&mut self, task: &Task, attempt_id: AttemptId) {
+        let attempt = task.attempt(attempt_id);
+        let young = attempt.filter(|it| self.now.0.saturating_sub(it.started.0) < WORKING_RUN_MS);
+        let doubted = young.and_then(|it| provider_of(&it.step, task.is_by_fallback(attempt_id)));
+        self.end_outages_behind(task, attempt_id, doubted.as_ref());
     }
 
     /// Forgets the project's outages, because a person may have mended their cause.

@@ -49,7 +49,10 @@ impl State {
         }
         task.corrections.clear();
         task.record(self.now, TaskEventKind::Unblocked { note: note.clone() });
-        note.into_iter().for_each(|note| task.add_note(note));
+        if let Some(note) = note {
+            task.add_note(note);
+            task.reopen_finished_work();
+        }
         self.drop_draft_if(fresh, &mut task);
         self.go_on_with_correction(&mut task);
         self.start(&mut task);

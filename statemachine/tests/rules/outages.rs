@@ -137,3 +137,37 @@ fn the_fallback_makes_the_last_correction_unless_its_own_provider_is_out() {
         assert_eq!(story.origin("t1"), BlockOrigin::Gate);
     }
 }
+
+#[test]
+fn a_draft_shows_that_the_provider_is_back_only_after_a_long_run() {
+    let mut story = Story::new();
+    story.add_drafting_worker("w1");
+    story.submit("t1", spec()).unwrap();
+    let waits = [0, 0, 1].map(|days| {
+        let attempt_id = story.assign("t1");
+        story.day += days;
+        story.save("t1", attempt_id, 1, pushed(attempt_id, 70)).unwrap();
+        story.fail("t1", attempt_id, provider(0)).unwrap();
+        end_wait(&mut story)
+    });
+    assert_eq!(waits, [5, 10, 5]);
+}
+
+#[test]
+fn the_fallbacks_refused_work_needs_only_the_fallbacks_labels() {
+    let mut story = with_fallback();
+    story.add_drafting_worker("w1");
+    story.fail_run("t1", provider(HOUR_MS));
+    let attempt_id = story.assign("t1");
+    let held = SavedWork::Held { revision: revision(attempt_id), is_finished: true };
+    story.save("t1", attempt_id, 1, held).unwrap();
+    story.fail("t1", attempt_id, Failure::PushRefused).unwrap();
+    let mut config = story.project().current().clone();
+    config.agent.as_mut().unwrap().labels = labels(&["first"]);
+    story.apply(config);
+
+    story.unblock("t1", None).unwrap();
+
+    let pushed = story.write("t1");
+    assert!(story.task("t1").is_by_fallback(pushed));
+}

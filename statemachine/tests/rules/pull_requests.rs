@@ -133,3 +133,15 @@ fn approved_work_that_never_reached_the_pull_request_keeps_its_ref() {
     assert_eq!(story.status("t1"), "cancelled");
     assert!(!story.state.is_released(&correction.git_ref(&key("t1"))));
 }
+
+#[test]
+fn a_person_who_has_pushed_what_they_asked_for_is_told_how_to_say_so() {
+    let mut story = published();
+    poll(&mut story, reviewed(commit(1))).unwrap();
+    story.fail_run("t1", Failure::AgentFailed);
+    assert!(story.waiting("t1").ends_with("`gateraft task update shop t1 --branch fix`"));
+
+    story.request(ClientCommand::Update { task: key("t1"), branch: id("fix") }).unwrap();
+
+    assert_eq!(story.status("t1"), "awaiting_qa");
+}

@@ -191,3 +191,18 @@ fn a_merge_whose_base_is_gone_blocks_and_frees_the_line() {
     shop.cluster.repo.git(&["update-ref", "refs/heads/main", "trunk"]);
     shop.cluster.merge("t2", "done");
 }
+
+#[test]
+fn the_pull_request_quotes_a_persons_answer_and_not_the_agents_question() {
+    let shop = Shop::start();
+    let agent = r#"grep -q Answer: "$GATERAFT_PROMPT_FILE" && touch work || echo 'Which key?'"#;
+    shop.apply(agent, "");
+    shop.cluster.submit("t1", &[]);
+    shop.cluster.blocks("t1", "question", "Which key?");
+
+    shop.cluster.run(&["task", "answer", "shop", "t1", "--text", "The blue one."]).ok();
+
+    shop.cluster.settles_at("t1", "awaiting_user");
+    let body = shop.pull(1).body;
+    assert!(body.contains("The blue one.") && !body.contains("Which key?"), "{body}");
+}

@@ -138,3 +138,41 @@ fn work_that_was_pushed_as_its_worker_died_is_found_by_the_next() {
     assert_eq!(cluster.settles_at("t1", "awaiting_user")["summary"], "I added all.");
     assert_eq!(cluster.notes(), ["t1"]);
 }
+
+#[test]
+fn neither_a_stash_nor_a_refused_draft_costs_the_work_before_it() {
+    let cluster = Cluster::small();
+    let hook = r#"read -r _ new _; git rev-list --objects $new | grep -q big || exit 0
+        touch ../released-refusal; exit 1"#;
+    install(&cluster.repo.remote.join("hooks/pre-receive"), hook);
+    apply_agent(
+        &cluster,
+        "add first; git add t1; touch big; hold refusal; rm big; hold saved; git stash; touch other; exit 1",
+    );
+    cluster.submit("t1", &[]);
+
+    until("a draft", || cluster.task("t1")["draft_ref"].is_string());
+    cluster.release("saved");
+
+    let task = cluster.settles_at("t1", "blocked");
+    let files = cluster.repo.git(&["ls-tree", "--name-only", text(&task["draft"])]);
+    assert_eq!(files, "README\nother\nt1");
+}
+
+#[test]
+fn a_correction_for_a_conflict_has_both_its_draft_and_the_newer_base() {
+    let cluster = Cluster::small();
+    let script = r#"
+        has second && { note $(grep -c '^<<<<<<<' README); echo Both. > README; exit; }
+        has first && { add second; exit 1; }
+        add first; echo Mine. > README"#;
+    cluster.apply_check(&agent(script), "run = 'grep second t1'");
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "blocked");
+    let base = cluster.repo.push("main", &[("README", "Theirs.\n")]);
+
+    cluster.run(&["task", "retry", "shop", "t1"]).ok();
+
+    assert_eq!(cluster.settles_at("t1", "awaiting_user")["base_commit"], base);
+    assert_eq!(cluster.notes(), ["t1", "t1 first", "t1 first second", "1"]);
+}

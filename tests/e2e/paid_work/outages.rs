@@ -25,6 +25,39 @@ fn work_whose_push_is_refused_is_kept_and_an_unblock_only_pushes_it() {
 }
 
 #[test]
+fn work_that_is_refused_for_a_file_goes_back_to_the_agent_with_a_note() {
+    let cluster = Cluster::small();
+    let hook = "read -r _ new _; ! git rev-list --objects $new | grep big";
+    install(&cluster.repo.remote.join("hooks/pre-receive"), hook);
+    apply_agent(
+        &cluster,
+        r#"grep -q 'Remove big' "$GATERAFT_PROMPT_FILE" && rm big || { add all; touch big; }"#,
+    );
+    cluster.submit("t1", &[]);
+    assert!(text(&cluster.blocks("t1", "infra", "big")["waiting_for"]).contains("--note"));
+
+    unblock(&cluster, "t1", &["--note", "Remove big."]);
+
+    cluster.settles_at("t1", "awaiting_user");
+    assert_eq!((cluster.notes()[1].as_str(), &*cluster.files_changed("t1")), ("t1 all", "t1"));
+}
+
+#[test]
+fn a_remote_that_serves_reads_and_fails_pushes_is_waited_for() {
+    let cluster = Cluster::small();
+    let hook = "[ -e ../released-pushes ] || { echo '(Internal Server Error)'; exit 1; }";
+    install(&cluster.repo.remote.join("hooks/pre-receive"), hook);
+    apply_agent(&cluster, "add all");
+    cluster.submit("t1", &[]);
+
+    until("a second wait", || events(&cluster.task("t1"), "postponed").len() >= 2);
+    cluster.release("pushes");
+
+    cluster.settles_at("t1", "awaiting_user");
+    assert_eq!(cluster.notes(), ["t1"]);
+}
+
+#[test]
 fn a_remote_that_is_away_blocks_no_task_and_the_project_shows_one_cause() {
     let cluster = Cluster::small();
     apply_agent(&cluster, "add all; hold agent");

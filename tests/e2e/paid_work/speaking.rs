@@ -65,3 +65,36 @@ fn a_correction_is_told_the_checks_its_own_work_the_earlier_rounds_and_the_tasks
     let message = cluster.repo.git(&["log", "-1", "--format=%B", "main"]);
     assert_eq!(message, "Add a thing\n\nt2 has 3 lines.\n\nGateraft-Task: shop/t2");
 }
+
+#[test]
+fn a_question_shows_no_value_that_was_passed_to_the_agent() {
+    let mut cluster = Cluster::start(1);
+    cluster.spawn_worker_with("w1", &[("SHOP_KEY", "swordfish-and-marlin".as_ref())]);
+    let script = r#"
+        case $GATERAFT_TASK in
+            split) key='swordfish\u001b[m-and-marlin' ;;
+            *) key=$(printf %s "$SHOP_KEY" | base64) ;;
+        esac
+        printf '{"question": "Is it %s?"}' "$key" > "$GATERAFT_REPORT""#;
+    cluster.apply_check(&format!("{}pass_env = ['SHOP_KEY']", agent(script)), "run = 'true'");
+    for (id, shown) in [("split", "Is it "), ("encoded", "they hold a secret")] {
+        cluster.submit(id, &[]);
+        let task = cluster.blocks(id, "question", shown).to_string();
+        assert!(!task.contains("swordfish") && !task.contains("c3dvcmRm"), "{task}");
+    }
+}
+
+#[test]
+fn an_agent_that_finds_its_draft_complete_may_end_with_an_offer() {
+    let cluster = Cluster::small();
+    apply_agent(
+        &cluster,
+        "has all && { echo 'It is done. Shall I add docs?'; exit; }; add all; exit 1",
+    );
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "blocked");
+
+    unblock(&cluster, "t1", &[]);
+
+    cluster.settles_at("t1", "awaiting_user");
+}

@@ -24,9 +24,9 @@ use super::prompt::SCHEMA;
 use super::{
     EventSender, RunEvent, acp, lending, never_started, out_of_iterations, own_checks, reply,
 };
+use crate::checks::passed_values;
 use crate::files::removal::remove_folder;
 use crate::output::capture::Capture;
-use crate::output::text::plain;
 use crate::process::child::{CommandResult, Exit};
 use crate::process::environment;
 use crate::process::sandbox::Sandbox;
@@ -243,7 +243,7 @@ fn final_result(
         AgentEnd::Finished(reply) => AgentEnd::Finished(reply),
         AgentEnd::OverBudget => AgentEnd::OverBudget,
         AgentEnd::Asked(question) => {
-            AgentEnd::Asked(plain(&workspace.secrets.mask(&question), REASON_BYTES))
+            AgentEnd::Asked(passed_values::fit_to_show(workspace, &question, REASON_BYTES))
         }
         AgentEnd::Outage(outage) => AgentEnd::Outage(ProviderOutage {
             reason: workspace.secrets.mask(outage.reason.trim()),

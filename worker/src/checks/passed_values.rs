@@ -12,6 +12,7 @@ use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::additions::{self, Change};
+use crate::output::text::plain;
 use crate::process::environment;
 use crate::workspace::LocalWorkspace;
 
@@ -66,6 +67,16 @@ pub(crate) async fn find(workspace: &LocalWorkspace, revision: &Revision) -> Res
 /// Whether the text holds such a value.
 pub(crate) fn are_in(workspace: &LocalWorkspace, text: &str) -> bool {
     !places(&forms_in(workspace), text.as_bytes()).is_empty()
+}
+
+/// An agent's words as plain text of this size, with each such value masked. They are withheld if
+/// one is still in them, in some encoding.
+pub(crate) fn fit_to_show(workspace: &LocalWorkspace, words: &str, max_bytes: usize) -> String {
+    let words = workspace.secrets.mask(&plain(&workspace.secrets.mask(words), max_bytes));
+    match are_in(workspace, &words) {
+        true => "(its words are left out, since they hold a secret; see `task logs`)".into(),
+        false => words,
+    }
 }
 
 fn forms_in(workspace: &LocalWorkspace) -> Vec<Form> {

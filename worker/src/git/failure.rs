@@ -30,7 +30,8 @@ impl GitFailure {
 
     /// Whether it is a push that the remote would refuse again.
     pub fn is_refused_push(&self) -> bool {
-        self.verb == "push" && (self.is_rejected() || self.is_denied())
+        let is_servers_fault = self.what.contains("(Internal Server Error)");
+        self.verb == "push" && (self.is_rejected() && !is_servers_fault || self.is_denied())
     }
 
     /// Whether the remote does not accept the worker's login, or the worker does not trust it.
@@ -50,7 +51,7 @@ impl GitFailure {
             any_of(
                 "could not resolve|failed to connect|unable to connect|couldn't connect|timed out|\
                  connection (?:refused|reset|closed)|network is unreachable|no route to host|\
-                 empty reply|error: (?:429|5[0-9][0-9])",
+                 empty reply|internal server error|error: (?:429|5[0-9][0-9])",
             )
         });
         DOWN.is_match(&self.what)

@@ -13,7 +13,6 @@ use crate::agents::prompt::{self, Situation};
 use crate::agents::{own_checks, reply};
 use crate::checks::{before_push, findings, passed_values};
 use crate::git::{commits, diff};
-use crate::output::text::plain;
 use crate::workspace::{LocalWorkspace, remote};
 use crate::worktree::edits::unfinished;
 use crate::{AgentJob, AgentReporter, AgentRun, AgentWork, FinishedWork};
@@ -94,12 +93,12 @@ pub(crate) async fn commit_work(
     };
 
     let last_words = if last_message.is_empty() { &workspace.last_output } else { last_message };
-    let last_words = plain(&workspace.secrets.mask(last_words), REASON_BYTES / 2);
+    let last_words = passed_values::fit_to_show(workspace, last_words, REASON_BYTES / 2);
     let found_tree = commits::tree_of(&workspace.clone, &workspace.worktree()?.top.commit).await?;
-    if tree == found_tree && reply::asks(&last_words) {
-        return Ok(AgentWork::Question(last_words));
-    }
     if lacks_change(workspace, &tree, &found_tree).await? {
+        if reply::asks(&last_words) {
+            return Ok(AgentWork::Question(last_words));
+        }
         let conflict = conflict_in(workspace).map(|conflict| conflict.description.clone());
         let said = (!last_words.is_empty()).then(|| format!("Its last words were:\n{last_words}"));
         let lines =

@@ -1,5 +1,6 @@
 //! Saving the files of a worktree as drafts. It writes nothing there, so the agent can go on.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -14,8 +15,9 @@ use crate::agents::lending;
 use crate::checks::findings;
 use crate::git::commits::{self, CommitMeta};
 use crate::git::credit::{Credit, Person};
+use crate::git::failure::GitFailure;
 use crate::workspace::LocalWorkspace;
-use crate::worktree::edits::{self, Edit};
+use crate::worktree::edits::{self, Edit, unfinished};
 
 /// It leaves 5 s for the push, so that the remote is never more than 30 s behind.
 const INTERVAL: Duration = Duration::from_secs(25);
@@ -34,6 +36,8 @@ pub(super) struct LocalDrafts {
     pushed_tree: Option<String>,
     /// The tree of all the files when the last draft was made of them.
     saved_tree: Option<String>,
+    /// The edits that were found at the last look.
+    last_edits: Vec<Edit>,
 }
 
 impl LocalDrafts {
@@ -48,6 +52,7 @@ impl LocalDrafts {
             last_commit: None,
             pushed_tree: unpushed.map(|resumed| resumed.start_tree.clone()),
             saved_tree: None,
+            last_edits: Vec::new(),
         })
     }
 
@@ -61,9 +66,14 @@ impl LocalDrafts {
             let draft = self.commit(&tree).await?;
             let LocalWorkspace { clone, settings, .. } = &self.workspace;
             self.workspace.large_files(&draft).push(&settings.handoff_repo).await?;
-            // A push that fails may have moved the ref all the same.
-            self.last_commit = Some(draft.commit.clone());
-            clone.push_draft(&settings.handoff_repo, &draft).await?;
+            let result = clone.push_draft(&settings.handoff_repo, &draft).await;
+            // A push that fails may have moved the ref all the same. One that is refused has not,
+            // and any draft that descended from it would be refused too.
+            let failure = result.as_ref().err().and_then(|error| error.downcast_ref());
+            if !failure.is_some_and(GitFailure::is_refused_push) {
+                self.last_commit = Some(draft.commit.clone());
+            }
+            result?;
             self.workspace.note(&format!("saved the draft {} at {}", draft.commit, draft.git_ref));
             (self.pushed_tree, pushed) = (Some(tree), Some(draft));
         }
@@ -73,7 +83,14 @@ impl LocalDrafts {
 
     /// The agent's edits, and the tree that they give.
     async fn read_files(&mut self) -> Result<(Vec<Edit>, String)> {
-        let edits = draft_edits(&mut self.workspace).await?;
+        let mut edits = draft_edits(&mut self.workspace).await?;
+        if unfinished::work_set_aside(self.workspace.worktree()?).await.is_some() {
+            // Agents stash their work to see whether a test failed before it.
+            let edited = BTreeSet::from_iter(edits.iter().map(|edit| edit.path.clone()));
+            let gone = self.last_edits.iter().filter(|edit| !edited.contains(&edit.path));
+            edits.splice(..0, gone.cloned());
+        }
+        self.last_edits.clone_from(&edits);
         let tree = edits::tree_with(self.workspace.worktree()?, &edits).await?;
         Ok((edits, tree))
     }

@@ -2,7 +2,7 @@
 //! does.
 
 use anyhow::{Context, Result};
-use gateraft_proto::v1::{DevStep, Draft, Revision};
+use gateraft_proto::v1::{self as pb, DevStep, Draft, Revision};
 
 use super::commit;
 use super::develop::secrets_in;
@@ -83,9 +83,16 @@ pub(super) async fn resume(
     }
     workspace.note(&format!("checking out the draft {}, on {base}", saved.commit));
     let commit = commits::commit_tree(&clone, &merged.tree, &[base], CommitMeta::scratch()).await?;
-    workspace.merged_tree = Some(merged).filter(|merged| merged.conflict.is_some());
+    let mut files = workspace.revision(commit, base.clone());
+    if merged.conflict.is_none() && step.correction.as_ref().is_some_and(|it| it.rebase) {
+        let pb::Workspace { repo, base, .. } = &workspace.settings;
+        let tip = workspace.unless_stopped(clone.fetch_branch(repo, base)).await?;
+        files = setup::merged_onto(workspace, &files, tip).await?;
+    } else {
+        workspace.merged_tree = Some(merged).filter(|merged| merged.conflict.is_some());
+    }
     workspace.resumed = Some(Resumed { is_pushed, start_tree, authors, setup_failure: None });
-    setup::check_out_commit(workspace, &workspace.revision(commit, base.clone())).await?;
+    setup::check_out_commit(workspace, &files).await?;
     before_push::ensure_scanners(workspace).await.map(|()| None)
 }
 

@@ -78,6 +78,10 @@ pub(crate) async fn classify(workspace: &LocalWorkspace, error: &anyhow::Error) 
     if failure.is_refused_push() {
         return Failure::PushRefused;
     }
+    // A forge may still serve reads while its writes are down.
+    if failure.is_of_network() && !failure.is_denied() {
+        return Failure::RemoteOutage;
+    }
     let pb::Workspace { repo, handoff_repo, .. } = &workspace.settings;
     for remote in BTreeSet::from([repo, handoff_repo]) {
         let asked = workspace.stop.run_until_cancelled(ask(workspace, remote)).await;

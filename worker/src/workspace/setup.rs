@@ -51,7 +51,8 @@ pub(crate) async fn check_out_on_base(
     workspace: &mut LocalWorkspace,
     revision: &Revision,
 ) -> Result<()> {
-    let start = start_on_base(workspace, revision).await?;
+    let tip = workspace.unless_stopped(remote::fetch_with_base(workspace, revision)).await?;
+    let start = merged_onto(workspace, revision, tip).await?;
     workspace.note(&format!("checking out {} merged with {}", revision.commit, start.base_commit));
     check_out_commit(workspace, &start).await
 }
@@ -65,10 +66,12 @@ pub(crate) async fn check_out_commit(
     set_up(workspace, worktree).await
 }
 
-/// A commit on the base's tip with the revision's change, and with its conflicts marked.
-async fn start_on_base(workspace: &mut LocalWorkspace, revision: &Revision) -> Result<Revision> {
-    let base_commit =
-        workspace.unless_stopped(remote::fetch_with_base(workspace, revision)).await?;
+/// A commit on a newer base with the revision's change, and with its conflicts marked.
+pub(crate) async fn merged_onto(
+    workspace: &mut LocalWorkspace,
+    revision: &Revision,
+    base_commit: String,
+) -> Result<Revision> {
     let merged_tree = commits::merge_onto(&workspace.clone, revision, &base_commit).await?;
     let commit = commits::commit_tree(
         &workspace.clone,

@@ -114,6 +114,19 @@ impl fmt::Display for WaitReason {
                  if that worker is gone for good, run {}",
                 command("retry", key, "")
             ),
+            Self::AcceptedPush(key) => write!(
+                f,
+                "a person to mend the remote, and then run {}, which only pushes; if the work \
+                 itself must change, tell the agent with {}",
+                command("unblock", key, ""),
+                command("unblock", key, " --note TEXT")
+            ),
+            Self::UnblockOrUpdate(key, origin, branch) => write!(
+                f,
+                "{}; if the pull request has the requested changes already, run {}",
+                Self::Unblock(key.clone(), *origin),
+                command("update", key, &format!(" --branch {branch}"))
+            ),
             Self::Answer(key) => write!(
                 f,
                 "a person to answer the agent's question with {}",

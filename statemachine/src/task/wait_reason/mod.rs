@@ -6,10 +6,10 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use crate::{
-    Abilities, AgentOrigin, Block, BlockOrigin, Capability, CheckName, DevAgent, GateName,
-    GateStep, Labels, ModuleName, Money, PermissionId, Phase, ProjectId, Service, State, Status,
-    StepKind, StepState, Suspension, SuspensionCause, Task, TaskEventKind, TaskKey, Timestamp,
-    WorkerName,
+    Abilities, AgentOrigin, Block, BlockOrigin, BranchName, Capability, CheckName, DevAgent,
+    GateName, GateStep, Labels, ModuleName, Money, PermissionId, Phase, ProjectId, Service, State,
+    Status, StepKind, StepState, Suspension, SuspensionCause, Task, TaskEventKind, TaskKey,
+    Timestamp, WorkerName,
 };
 
 /// The most tasks that are looked at, in the search for the one that holds up a chain of
@@ -95,6 +95,10 @@ pub enum WaitReason {
     /// A person, to make the changes that this gate asked for.
     Correction(TaskKey, GateName),
     Unblock(TaskKey, BlockOrigin),
+    /// A person, because the remote refused finished work.
+    AcceptedPush(TaskKey),
+    /// A person, who may have pushed to this branch the changes that they asked for.
+    UnblockOrUpdate(TaskKey, BlockOrigin, BranchName),
     /// A person, to answer the agent's question.
     Answer(TaskKey),
     /// A person, to allow more corrections or to push a fix to the pull request at this URL.
@@ -138,6 +142,14 @@ impl State {
                 if task.source_branch.is_some() && task.revision.is_none() && url.is_none() =>
             {
                 WaitReason::UsableBranch(key)
+            }
+            Phase::Blocked(_) if task.holds_finished_work() => WaitReason::AcceptedPush(key),
+            Phase::Blocked(block)
+                if task.has_open_request()
+                    && let Some(branch) =
+                        task.pull_request().and_then(|found| found.branch.clone()) =>
+            {
+                WaitReason::UnblockOrUpdate(key, block.origin, branch)
             }
             Phase::Blocked(block) => WaitReason::Unblock(key, block.origin),
             Phase::Done | Phase::Cancelled => WaitReason::Nothing,

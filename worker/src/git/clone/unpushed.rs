@@ -31,8 +31,9 @@ impl ProjectClone {
     }
 }
 
+/// An attempt has one such ref, whether or not its work counts as finished.
 fn unpushed_ref(git_ref: &str) -> String {
-    git_ref.replacen("refs/gateraft/", REFS, 1)
+    git_ref.trim_end_matches("-draft").replacen("refs/gateraft/", REFS, 1)
 }
 
 /// The input for `git update-ref --stdin` that deletes what has been kept long enough.
