@@ -26,7 +26,7 @@ pub enum Service {
 /// What is known of a service that has failed, until a step gets through again.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outage {
-    /// The first line of what the service said last.
+    /// The start of what the service said last, on one line.
     pub reason: Arc<str>,
     pub since: Timestamp,
     /// How many waits it has had.

@@ -22,7 +22,7 @@ impl State {
         retry_after_ms: u64,
         reason: &str,
     ) {
-        let line = reason.lines().next().unwrap_or_default();
+        let line = Vec::from_iter(reason.split_whitespace()).join(" ");
         let reason: String = line.chars().take(REASON_CHARS).collect();
         let (now, key) = (self.now, (task.key.project.clone(), service.clone()));
         let new = || Outage { reason: "".into(), since: now, waits: 0, wait: None };

@@ -67,6 +67,18 @@ fn a_correction_is_told_the_checks_its_own_work_the_earlier_rounds_and_the_tasks
 }
 
 #[test]
+fn the_agents_own_checks_never_pass_by_running_nothing() {
+    let cluster = Cluster::small();
+    let script = r#"for name in qa check qa/check other; do "$GATERAFT_CHECKS" $name; note $?; done; add all"#;
+    cluster.apply_check(&agent(script), "run = 'test -e t1'");
+    cluster.submit("t1", &[]);
+
+    cluster.settles_at("t1", "awaiting_user");
+
+    assert_eq!(cluster.notes(), ["t1", "1", "1", "1", "2"]);
+}
+
+#[test]
 fn a_question_shows_no_value_that_was_passed_to_the_agent() {
     let mut cluster = Cluster::start(1);
     cluster.spawn_worker_with("w1", &[("SHOP_KEY", "swordfish-and-marlin".as_ref())]);

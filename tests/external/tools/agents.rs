@@ -38,6 +38,19 @@ fn aider_writes_reviews_and_corrects() {
 }
 
 #[test]
+fn aider_runs_the_checks_without_its_own_variables_and_mends_a_failure_in_the_same_run() {
+    let (cluster, _model) =
+        Cluster::with_model(json!([edit("a.txt", "", "hi\n"), edit("a.txt", "hi\n", "hello\n")]));
+    let check = r#"run = 'echo "given <$COLUMNS$PIP_NO_INDEX>"; grep hello a.txt'"#;
+    cluster.apply_check(&format!("[agent]\n{AIDER}"), check);
+
+    cluster.submit("t1", &[]);
+
+    cluster.passes_at_once("shop", "t1");
+    assert!(cluster.requests()[1].contains("given <>"));
+}
+
+#[test]
 fn aider_asks_for_a_list_of_prices_only_if_nothing_else_gives_its_cost() {
     let (cluster, _model) = Cluster::with_model(json!([edit("a.txt", "", "hi\n")]));
     // The run succeeds only if aider still reads the account's settings.

@@ -8,19 +8,22 @@ use anyhow::Result;
 use gateraft_proto::v1::check::Kind;
 use gateraft_proto::v1::{Check, DevStep};
 
-/// `check GATE NAME COMMAND` runs one check, unless the script's argument names another.
+/// `check GATE NAME COMMAND` runs one check, unless the script's argument names neither it nor its gate.
 const START: &str = r#"#!/bin/sh
-only=${1-} status=0
+only=${1-} status=
 reports=$(mktemp -d) || exit
 trap 'rm -rf "$reports"' EXIT
 check() {
-    [ -z "$only" ] || [ "$only" = "$2" ] || return 0
+    case $only in "" | "$1" | "$2" | "$1/$2") status=${status:-0} ;; *) return ;; esac
     printf '== %s/%s\n' "$1" "$2"
     rm -f "$reports/report.xml"
     GATERAFT_GATE=$1 GATERAFT_REPORT=$reports/report.xml sh -c "$3" sh < /dev/null && return
     printf '== %s/%s FAILED\n' "$1" "$2"
     status=1
 }
+"#;
+const END: &str = r#"[ -n "$status" ] || printf 'no check that is a command has the name %s\n' "$only" >&2
+exit "${status:-2}"
 "#;
 
 /// The check's shell command, if it is one whose exit status decides.
@@ -51,6 +54,6 @@ pub(super) fn write(step: &DevStep, path: &Path, checkout: &Path) -> Result<()> 
             text += &(shlex::try_join(["check", &gate.name, &check.name, command])? + "\n");
         }
     }
-    fs::write(path, text + "exit $status\n")?;
+    fs::write(path, text + END)?;
     Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o755))?)
 }

@@ -20,10 +20,13 @@ pub(super) fn marked_question(reply: &str) -> Option<&str> {
     (!is_none).then_some(question)
 }
 
-/// The marked question in the last paragraph of a program's output. Earlier lines may be those of
-/// the commands that it ran.
+/// The marked question in the last paragraph of a program's output, which a list of choices may
+/// follow. Earlier lines may be those of the commands that it ran.
 pub(super) fn closing_question(output: &str) -> Option<&str> {
-    marked_question(output.trim_end().rsplit("\n\n").next()?)
+    let output = output.trim_end();
+    let is_choice = |rest: &str| rest.starts_with(|c: char| c.is_ascii_digit() || c == '-');
+    let mut starts = output.rmatch_indices("\n\n").map(|(at, _)| &output[at + 2..]);
+    marked_question(starts.find(|rest| !is_choice(rest)).unwrap_or(output))
 }
 
 /// Whether the last words of an agent that has changed nothing ask something.
@@ -38,11 +41,13 @@ pub(crate) fn summary(reply: &str) -> Option<String> {
     Some(plain(reply, SUMMARY_BYTES)).filter(|summary| !summary.is_empty())
 }
 
-/// A reply of aider's model without its edits, each of which is a block after a file's name.
+/// A reply of aider's model without its edits, each of which is a block after a file's name,
+/// and without the lines that introduce them.
 pub(super) fn without_edits(reply: &str) -> String {
     static EDIT: LazyLock<Regex> = LazyLock::new(|| {
         let (fenced, bare) = (r"```.*?^```+$", r"<<<<<<< SEARCH.*?^>>>>>>> REPLACE$");
-        Regex::new(&format!(r"(?ms)(?:^\S+\n)?^(?:{fenced}|{bare})\n*")).expect("it is valid")
+        Regex::new(&format!(r"(?ms)(?:^[^\n]*:\n+)?(?:^\S+\n)?^(?:{fenced}|{bare})\n*"))
+            .expect("it is valid")
     });
     EDIT.replace_all(reply, "").into()
 }
@@ -55,6 +60,7 @@ mod tests {
     fn only_a_line_that_starts_with_the_mark_is_a_marked_question() {
         for (reply, question) in [
             ("I began.\n\nQUESTION: Which rate?\n- 5%\n- 20%\n", Some("Which rate?\n- 5%\n- 20%")),
+            ("QUESTION: Which?\n\n1. Up\n\n2. Down", Some("Which?\n\n1. Up\n\n2. Down")),
             ("**QUESTION:** Which rate?", Some("Which rate?")),
             ("Done. I had no QUESTION: all was clear.", None),
             ("Done.\nQUESTION: None.", None),
@@ -76,7 +82,7 @@ mod tests {
 
     #[test]
     fn aiders_edits_are_no_part_of_its_summary() {
-        let reply = "I add VAT.\n\na.py\n```python\n<<<<<<< SEARCH\n=======\nx\n>>>>>>> REPLACE\n```\n\nThat is all.";
+        let reply = "I add VAT.\n\nHere it is:\n\na.py\n```python\n<<<<<<< SEARCH\n=======\nx\n>>>>>>> REPLACE\n```\n\nThat is all.";
         assert_eq!(without_edits(reply), "I add VAT.\n\nThat is all.");
     }
 }

@@ -23,7 +23,7 @@ async fn set_paused(name: String, paused: bool, globals: &Globals) -> Result<()>
         (true, true) => "is paused: its running steps finish, and no other starts",
         (true, false) => "was paused already",
         (false, true) => "is resumed",
-        (false, false) => "was not paused",
+        (false, false) => "was not paused; any step that waited for an outage tries again now",
     };
     let json = json!({"project": name, "paused": paused, "changed": changed});
     Ok(format.print(&format!("project {name} {what}"), json)?)

@@ -97,7 +97,7 @@ fn describe_draft(draft: &TaskDraft) -> String {
     let what = if draft.finished { "finished work" } else { "unfinished work" };
     match &draft.place {
         Some(Place::GitRef(git_ref)) => {
-            format!("{}, {what}; `git fetch REMOTE {git_ref}` gets it", short(&draft.commit))
+            format!("{}, {what}; `git fetch origin {git_ref}` gets it", short(&draft.commit))
         }
         Some(Place::Worker(worker)) => {
             format!("{}, {what} that only the worker {worker} has", short(&draft.commit))

@@ -19,7 +19,7 @@ use crate::agents::settings::Variables;
 use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure, out_of_iterations};
 use crate::output::text::shorten;
 use crate::register::{ConfigError, require};
-use crate::{AgentEnd, AgentRun};
+use crate::{AgentEnd, AgentRun, ProviderOutage};
 
 pub(super) const PRESET: AgentPreset = AgentPreset {
     name: "claude",
@@ -290,11 +290,14 @@ impl ClaudeTranscript {
                         .into_iter()
                         .flatten();
                 let parts: Vec<_> = parts.chain(errors).filter(|part| !part.is_empty()).collect();
-                let mut end = api_failure(shorten(parts.join(": "), 4096));
-                if let (AgentEnd::Outage(outage), Some(ends)) = (&mut end, self.limit_ends) {
-                    outage.retry_after = ends.duration_since(SystemTime::now()).ok();
+                let reason = shorten(parts.join(": "), 4096);
+                match self.limit_ends {
+                    Some(ends) => {
+                        let retry_after = ends.duration_since(SystemTime::now()).ok();
+                        AgentEnd::Outage(ProviderOutage { reason, retry_after })
+                    }
+                    None => api_failure(reason),
                 }
-                end
             }
         };
         AgentRun { end, cost_is_known }

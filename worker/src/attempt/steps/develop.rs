@@ -31,10 +31,9 @@ pub(super) async fn run(
             other => (other, saver.save_last(workspace).await),
         };
         if let (Ok(AttemptResult::Failure(failure, reason)), Some(place)) = (&mut result, place)
-            && *failure != Failure::Question
+            && !matches!(failure, Failure::Question | Failure::RemoteOutage)
         {
-            // It follows the first line, since a long reason is cut.
-            reason.insert_str(reason.find('\n').unwrap_or(reason.len()), &format!("\n{place}"));
+            *reason = format!("{}\n{place}", reason.trim_end());
         }
         result
     };

@@ -110,7 +110,9 @@ fn launch(input: &LaunchInput) -> io::Result<Launch> {
     args.extend(["--message-file".into(), input.prompt_file.into()]);
     args.extend(input.tool.model.iter().flat_map(|model| ["--model".into(), model.into()]));
     if let Some(checks) = input.checks {
-        args.extend(["--auto-test".into(), "--test-cmd".into(), checks.into()]);
+        // The variables below are for aider alone. pytest would draw lines as wide as `COLUMNS`.
+        let command = format!("unset COLUMNS PIP_NO_INDEX; {checks}");
+        args.extend(["--auto-test".into(), "--test-cmd".into(), command.into()]);
     }
     if input.reviews {
         args.extend(words(["--no-git --chat-mode ask"]));
