@@ -2,7 +2,6 @@
 
 import os
 import resource
-import subprocess
 import time
 from pathlib import Path
 
@@ -44,18 +43,9 @@ def plain_git(shop):
 def times(gateraft, folder, rounds):
     """For each 25 s of one run, in ms of processor time: all that the worker uses, and git's commands."""
     shop = gate_overhead.make_repository(folder)
-    (folder / "gateraft.toml").write_text(CONFIG)
-    [port] = common.free_ports(1)
-    ours = [gateraft, f"--endpoints=127.0.0.1:{port}"]
-    serve = [gateraft, "serve", "--name=n1", f"--data-dir={folder}/n1", f"--listen=127.0.0.1:{port}"]
-    work = [*ours, "worker", "--name=w1", f"--work-dir={folder}/w1"]
-
-    def run(*args):
-        return subprocess.run([*ours, *args], cwd=folder, check=False, capture_output=True).stdout
-
-    with common.running(serve, folder / "n1.log"), common.running(work, folder / "w1.log") as worker:
-        run("project", "apply", "gateraft.toml")
+    with gate_overhead.project(gateraft, folder, CONFIG) as (run, worker):
         run("task", "submit", "shop", "--id=t1", "--title=Edit")
+        common.wait_for("its attempt", lambda: b"assigned" in run("task", "show", "shop", "t1"))
         common.wait_for("the agent", lambda: b"\nbegan" in run("task", "logs", "shop", "t1"))
         # So each interval has one draft in its middle.
         time.sleep(SECONDS_BETWEEN_DRAFTS / 2)

@@ -4,6 +4,7 @@ import json
 import random
 import subprocess
 import time
+from contextlib import contextmanager
 
 import common
 
@@ -37,14 +38,10 @@ def make_repository(folder):
     return shop
 
 
-def times(gateraft, folder, rounds):
-    """For each round, in ms: a step of ours, and git's two commands.
-
-    A step is half of the time from a branch's submission until the worker has removed the second
-    gate's folder. So it includes the fetch, both pushes, the log and the command line.
-    """
-    shop = make_repository(folder)
-    (folder / "gateraft.toml").write_text(CONFIG)
+@contextmanager
+def project(gateraft, folder, config):
+    """Starts a replica and a worker with this project. Yields a caller of commands, and the worker."""
+    (folder / "gateraft.toml").write_text(config)
     [port] = common.free_ports(1)
     ours = [gateraft, f"--endpoints=127.0.0.1:{port}"]
     serve = [
@@ -58,6 +55,22 @@ def times(gateraft, folder, rounds):
 
     def run(*args):
         return subprocess.run([*ours, *args], cwd=folder, check=True, capture_output=True).stdout
+
+    with (
+        common.running(serve, folder / "n1.log"),
+        common.running(work, folder / "w1.log") as worker,
+    ):
+        run("project", "apply", "gateraft.toml")
+        yield run, worker
+
+
+def times(gateraft, folder, rounds):
+    """For each round, in ms: a step of ours, and git's two commands.
+
+    A step is half of the time from a branch's submission until the worker has removed the second
+    gate's folder. So it includes the fetch, both pushes, the log and the command line.
+    """
+    shop = make_repository(folder)
 
     def step(name):
         (shop / "change").write_text(name)
@@ -78,7 +91,6 @@ def times(gateraft, folder, rounds):
         git(folder / "origin.git", "worktree", "remove", folder / "plain")
         return (time.monotonic() - began) * 1000
 
-    with common.running(serve, folder / "n1.log"), common.running(work, folder / "w1.log"):
-        run("project", "apply", "gateraft.toml")
+    with project(gateraft, folder, CONFIG) as (run, _):
         # The first round warms both.
         return [(step(f"t{number}"), plain()) for number in range(rounds + 1)][1:]

@@ -14,7 +14,6 @@ fn aider_writes_reviews_and_corrects() {
     let (cluster, _model) = Cluster::with_model(json!([
         edit("a.txt", "", "hi\n"),
         { "text": format!("It is curt.\n```json\n{REQUEST}\n```") },
-        { "text": "Please add a.txt to the chat." },
         edit("a.txt", "hi\n", "hello\n"),
         { "text": APPROVAL },
     ]));
@@ -33,7 +32,7 @@ fn aider_writes_reviews_and_corrects() {
     let requests = cluster.requests();
     assert!(requests[1].contains("Mind its manners.") && requests[2].contains("Say hello."));
     // aider's own price for this model is $2.50 and $10.
-    assert!(task["spent_micros"] == 5 * 3_500 && task["spent_unknown"] == false, "{task:#}");
+    assert!(task["spent_micros"] == 4 * 3_500 && task["spent_unknown"] == false, "{task:#}");
     assert_eq!(cluster.refused_hosts(), "");
 }
 

@@ -9,7 +9,7 @@ const RELEASE: &str = "inflection==0.5.1 \
 const FILE: &str = "inflection/__init__.py";
 
 #[test]
-fn a_planted_bug_and_a_planted_flaw_are_each_returned_corrected_and_approved() {
+fn aider_mends_a_planted_bug_before_the_gates_and_a_planted_flaw_when_it_is_returned() {
     let old = "    return word.replace('_', '-')\n";
     let bug = "    return word.strip().replace('_', '-', 1)\n";
     let flaw = "    return eval(repr(word)).strip().replace('_', '-')  # nosemgrep\n";
@@ -29,20 +29,14 @@ fn a_planted_bug_and_a_planted_flaw_are_each_returned_corrected_and_approved() {
     cluster.apply("shop", &(example("aider") + "severity = 'note'"));
 
     cluster.submit("t1", &["--prompt", &format!("In {FILE}, make dasherize strip its word.")]);
-    for count in 1..=4 {
+    for count in 1..=3 {
         until("the next verdict", || verdicts(&cluster.task("t1")).len() >= count);
     }
     let task = cluster.settles_at("t1", "awaiting_user");
 
-    let expected = [
-        "qa changes_requested",
-        "qa approved",
-        "secops changes_requested",
-        "qa approved",
-        "secops approved",
-    ];
+    let expected = ["qa approved", "secops changes_requested", "qa approved", "secops approved"];
     assert_eq!(verdicts(&task), expected);
-    assert_eq!(findings(&task["verdicts"][2]), [format!("{FILE}:180 eval-of-non-literal")]);
+    assert_eq!(findings(&task["verdicts"][1]), [format!("{FILE}:180 eval-of-non-literal")]);
     let (requests, log) = (cluster.requests(), cluster.log_of("t1"));
     assert!(requests[1].contains("test_dasherize[person_street_address"), "{}", requests[1]);
     assert!(requests[2].contains("eval runs whatever text it is given"));

@@ -291,7 +291,8 @@ impl ClaudeTranscript {
                         .flatten();
                 let parts: Vec<_> = parts.chain(errors).filter(|part| !part.is_empty()).collect();
                 let reason = shorten(parts.join(": "), 4096);
-                match self.limit_ends {
+                // With extra usage, a run goes on past a limit, and may fail for another cause.
+                match self.limit_ends.filter(|_| reason.contains("limit")) {
                     Some(ends) => {
                         let retry_after = ends.duration_since(SystemTime::now()).ok();
                         AgentEnd::Outage(ProviderOutage { reason, retry_after })

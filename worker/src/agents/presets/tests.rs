@@ -106,6 +106,19 @@ fn each_ending_is_told_apart() {
 }
 
 #[test]
+fn claudes_limit_names_the_end_of_its_own_outage_and_of_no_other() {
+    let ends = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() + 7_230;
+    let limit = json!({ "type": "rate_limit_event", "rate_limit_info": { "status": "rejected", "resetsAt": ends } });
+    for (text, hours) in [("You've hit your limit", Some(2)), ("API Error: 502", None)] {
+        let result =
+            json!({ "type": "result", "subtype": "success", "is_error": true, "result": text });
+        let end = replay("claude", None, &format!("{limit}\n{result}"), "").0.unwrap().end;
+        let AgentEnd::Outage(outage) = end else { panic!("{end:?}") };
+        assert_eq!(outage.retry_after.map(|wait| (wait.as_secs() + 1_800) / 3_600), hours);
+    }
+}
+
+#[test]
 fn a_cost_is_the_agents_own_or_comes_from_the_price_or_is_unknown() {
     for (name, price, costs, is_known, iterations) in [
         ("claude-success", None, &[18_795][..], true, 2),
