@@ -8,11 +8,14 @@ use anyhow::Result;
 use gateraft_proto::v1::check::Kind;
 use gateraft_proto::v1::{Check, DevStep};
 
-/// `check GATE NAME COMMAND` runs one check, unless the script's argument names neither it nor its gate.
-const START: &str = r#"#!/bin/sh
-only=${1-} status=
+/// `check GATE NAME COMMAND` runs one check, unless the script's argument names neither it
+/// nor its gate. With `--tidy` in its place, the files that the checks leave are removed, unless git
+/// ignores them. That is for an agent that cannot remove them, and writes none of its own meanwhile.
+const START: &str = r#"only=${1-} status=
 reports=$(mktemp -d) || exit
 trap 'rm -rf "$reports"' EXIT
+untracked() { git -c core.quotePath=false ls-files --others --exclude-standard; }
+[ "$only" != --tidy ] || { only=; untracked > "$reports/before" || rm "$reports/before"; }
 check() {
     case $only in "" | "$1" | "$2" | "$1/$2") status=${status:-0} ;; *) return ;; esac
     printf '== %s/%s\n' "$1" "$2"
@@ -22,7 +25,10 @@ check() {
     status=1
 }
 "#;
-const END: &str = r#"[ -n "$status" ] || printf 'no check that is a command has the name %s\n' "$only" >&2
+const END: &str = r#"if [ -e "$reports/before" ]; then
+    untracked | grep -vxFf "$reports/before" | while IFS= read -r file; do rm -rf -- "$file"; done
+fi
+[ -n "$status" ] || printf 'no check that is a command has the name %s\n' "$only" >&2
 exit "${status:-2}"
 "#;
 
@@ -48,7 +54,7 @@ pub(super) fn command_line(path: &Path) -> String {
 }
 
 pub(super) fn write(step: &DevStep, path: &Path, checkout: &Path) -> Result<()> {
-    let mut text = format!("{START}cd {} || exit\n", command_line(checkout));
+    let mut text = format!("#!/bin/sh\ncd {} || exit\n{START}", command_line(checkout));
     for gate in step.briefing.iter().flat_map(|briefing| &briefing.gates) {
         for (check, command) in gate.checks.iter().filter_map(|it| Some((it, command_of(it)?))) {
             text += &(shlex::try_join(["check", &gate.name, &check.name, command])? + "\n");

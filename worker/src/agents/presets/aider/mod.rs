@@ -111,7 +111,7 @@ fn launch(input: &LaunchInput) -> io::Result<Launch> {
     args.extend(input.tool.model.iter().flat_map(|model| ["--model".into(), model.into()]));
     if let Some(checks) = input.checks {
         // The variables below are for aider alone. pytest would draw lines as wide as `COLUMNS`.
-        let command = format!("unset COLUMNS PIP_NO_INDEX; {checks}");
+        let command = format!("unset COLUMNS PIP_NO_INDEX; {checks} --tidy");
         args.extend(["--auto-test".into(), "--test-cmd".into(), command.into()]);
     }
     if input.reviews {
