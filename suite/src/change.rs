@@ -11,7 +11,17 @@ pub struct Change {
     pub(crate) files: Vec<File>,
     pub(crate) findings: Findings,
     pub(crate) summary: Summary,
-    history_readers: Vec<String>,
+    inputs: Vec<(String, Inputs)>,
+}
+
+/// What a command reads beside the files.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Inputs {
+    /// The commits themselves, such as their messages.
+    pub commits: bool,
+    /// What differs from the base.
+    pub diff: bool,
+    pub task_id: bool,
 }
 
 impl Change {
@@ -28,14 +38,14 @@ impl Change {
         let mut findings = Findings::default();
         let summary = compare::compare(&files, &mut findings);
         settings::judge(&files, commands, read_base, &mut findings);
-        let mut history_readers = commands.to_vec();
-        history_readers.retain(|command| settings::reads_history(&files, command, read_base));
-        Self { files, findings, summary, history_readers }
+        let inputs =
+            commands.iter().map(|it| (it.clone(), settings::inputs(&files, it, read_base)));
+        Self { inputs: inputs.collect(), files, findings, summary }
     }
 
-    /// Whether this one of the project's commands, or a script that it names, reads git's history.
-    pub fn reads_history(&self, command: &str) -> bool {
-        self.history_readers.iter().any(|it| it == command)
+    /// What this one of the project's commands, or a script that it names, reads.
+    pub fn inputs(&self, command: &str) -> Inputs {
+        self.inputs.iter().find(|(it, _)| it == command).map(|it| it.1).unwrap_or_default()
     }
 
     /// What the files alone show.

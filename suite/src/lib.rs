@@ -20,7 +20,7 @@ mod settings;
 mod source;
 mod text;
 
-pub use change::Change;
+pub use change::{Change, Inputs};
 pub use concern::{Concern, ConcernKind};
 pub use file::{ChangedFile, Content};
 pub use output::OutputReader;

@@ -14,6 +14,7 @@ mod reach;
 
 use std::collections::BTreeSet;
 
+use crate::Inputs;
 use crate::concern::{ConcernKind, Findings};
 use crate::file::File;
 use crate::paths;
@@ -53,13 +54,24 @@ pub fn judge(files: &[File], commands: &[String], read_base: ReadBase, findings:
     doctests::judge(files, commands, read_base, findings);
 }
 
-pub fn reads_history(files: &[File], command: &str, read_base: ReadBase) -> bool {
+/// What a command, or a script that it names, reads beside the files.
+pub fn inputs(files: &[File], command: &str, read_base: ReadBase) -> Inputs {
+    const COMMIT_READERS: [&str; 6] =
+        ["git log", "git show", "git rev-list", "commitlint", "gitlint", "cz check"];
     let words = command.split(|it: char| it.is_whitespace() || ";&|()\"'".contains(it));
     let paths = words.filter(|it| it.contains(['.', '/'])).map(|it| it.trim_start_matches("./"));
-    let scripts = paths.filter_map(|path| base_text(files, path, read_base));
-    std::iter::once(command.into()).chain(scripts).any(|text: String| {
-        ["git diff ", "git log", "git rev-list", "git show "].iter().any(|it| text.contains(it))
-    })
+    let scripts = paths.flat_map(|path| {
+        let changed = files.binary_search_by(|it| (*it.path).cmp(path)).ok();
+        let after = changed.and_then(|at| files[at].after.as_ref()?.text.clone());
+        [base_text(files, path, read_base), after].into_iter().flatten()
+    });
+    let texts = Vec::from_iter(scripts.chain([command.into()]));
+    let has = |word: &str| texts.iter().any(|text| text.contains(word));
+    Inputs {
+        commits: COMMIT_READERS.into_iter().any(has),
+        diff: has("git diff "),
+        task_id: has("GATERAFT_TASK"),
+    }
 }
 
 fn judge_keys(files: &[File], findings: &mut Findings) {

@@ -74,9 +74,12 @@ fn a_rescue_goes_on_from_the_finished_checks_and_repeats_only_one_whose_files_it
 #[test]
 fn a_command_that_reads_the_commits_message_or_the_tasks_id_is_not_reused_for_another() {
     let cluster = Cluster::small();
-    for (round, command) in
-        ["test $GATERAFT_TASK = good0", "git log -1 | grep -v ^Date | grep good"].iter().enumerate()
-    {
+    let by_message = "git log -1 | grep -v ^Date | grep good";
+    cluster
+        .repo
+        .push("main", &[("message.sh", by_message), ("id.sh", "test $GATERAFT_TASK = good3")]);
+    let commands = ["test $GATERAFT_TASK = good0", by_message, "sh message.sh", "sh ./id.sh"];
+    for (round, command) in commands.iter().enumerate() {
         cluster.apply_check("", &format!("run = '{command}'"));
         for (name, status) in [("good", "awaiting_user"), ("bad", "changes_requested")] {
             let (id, Repo { checkout, remote }) = (format!("{name}{round}"), &cluster.repo);

@@ -71,8 +71,8 @@ pub(super) async fn for_failures<'a>(
             continue;
         };
         // Such a command may ask for something that a change must bring, which no base has.
-        let is_about_change = !run.names_tests
-            && runner.change().await?.reads_history(check.command().unwrap_or_default());
+        let inputs = runner.change().await?.inputs(check.command().unwrap_or_default());
+        let is_about_change = !run.names_tests && (inputs.commits || inputs.diff);
         let message = if is_about_change || !fails_alike(run, &base, &found.flaky_tests) {
             has_own = true;
             let shared =

@@ -1,6 +1,9 @@
 //! The keys under which results are kept. A key is a hash of all that its result depends on.
 
+use std::sync::Arc;
+
 use gateraft_proto::v1::{Check, Gate, GateStep, Workspace};
+use gateraft_suite::Change;
 use prost::Message;
 use ring::digest::{Context, SHA256};
 
@@ -15,6 +18,8 @@ pub(super) struct Keys<'a> {
     pub commit: &'a str,
     /// `None` if no result is kept.
     pub trees: Option<Trees>,
+    /// The change's files, once they are read. The key of a command needs them.
+    pub change: Option<Arc<Change>>,
 }
 
 pub(super) fn hash(parts: impl IntoIterator<Item: AsRef<[u8]>>) -> String {
@@ -34,13 +39,10 @@ impl Keys<'_> {
     /// The key of a tool's run. The base's tree always counts, since any command can compare with it.
     pub fn of(&self, tree: Tree, check: &Check) -> Option<String> {
         let Trees { change, base } = self.trees.as_ref()?;
-        let command = check.command().unwrap_or_default();
-        let task = if command.contains("GATERAFT_TASK") { self.task } else { "" };
-        let reads_messages =
-            ["git log", "git show", "git rev-list", "commitlint", "gitlint", "cz check"];
-        let is_by_commit =
-            tree != Tree::Base && reads_messages.iter().any(|it| command.contains(it));
-        let commit = if is_by_commit { self.commit } else { "" };
+        let inputs = self.change.as_ref().zip(check.command());
+        let inputs = inputs.map(|(change, command)| change.inputs(command)).unwrap_or_default();
+        let task = if inputs.task_id { self.task } else { "" };
+        let commit = if inputs.commits && tree != Tree::Base { self.commit } else { "" };
         let (kind, tree) = match tree {
             Tree::Change => ("run", change),
             Tree::Base => ("run", base),

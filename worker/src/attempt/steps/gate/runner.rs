@@ -52,7 +52,6 @@ pub(super) struct Runner<'a> {
     builders: BTreeSet<&'a str>,
     /// Whether the last error came from making a worktree, and not from a check.
     cannot_check_out: bool,
-    change: Option<Arc<Change>>,
 }
 
 impl Run {
@@ -74,19 +73,30 @@ impl<'a> Runner<'a> {
             attempt.assignment.workspace.as_ref().context("the assignment has no workspace")?;
         let task = attempt.assignment.task.as_ref().map_or("", |task| &task.id);
         let trees = workspace.trees(revision).await?.filter(|_| step.keeps_evidence);
-        Ok(Self {
+        let mut runner = Self {
             attempt,
             workspace,
             step,
             gate,
             revision,
-            keys: Keys { step, gate, settings, task, commit: &revision.commit, trees },
+            keys: Keys {
+                step,
+                gate,
+                settings,
+                task,
+                commit: &revision.commit,
+                trees,
+                change: None,
+            },
             base_tests: None,
             entered: None,
             builders: BTreeSet::new(),
             cannot_check_out: false,
-            change: None,
-        })
+        };
+        if runner.keys.exist() && gate.checks.iter().any(|check| check.command().is_some()) {
+            runner.change().await?;
+        }
+        Ok(runner)
     }
 
     /// Whether the error says nothing of the check that met it, and ends the whole gate.
@@ -203,11 +213,11 @@ impl<'a> Runner<'a> {
 
     /// The change's files, as they bear on its tests.
     pub async fn change(&mut self) -> Result<Arc<Change>> {
-        if let Some(change) = &self.change {
+        if let Some(change) = &self.keys.change {
             return Ok(change.clone());
         }
         let change = self.workspace.read_change(self.revision, &self.step.commands).await?;
-        Ok(self.change.insert(change.into()).clone())
+        Ok(self.keys.change.insert(change.into()).clone())
     }
 
     /// The file that a concern names if it is about no single one.
