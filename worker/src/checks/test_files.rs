@@ -7,7 +7,7 @@ use gateraft_proto::v1::Revision;
 use gateraft_suite::{Change, ChangedFile, Content, Restore};
 use tokio::runtime::Handle;
 
-use crate::git::diff::{Blobs, DiffEntry, REMOVED, diff_entries, is_file};
+use crate::git::diff::{Blobs, DiffEntry, REMOVED, changes, diff_entries, is_file};
 use crate::git::edited::{Edit, commit_edits};
 use crate::workspace::LocalWorkspace;
 
@@ -16,19 +16,15 @@ const FILE_BYTES: u64 = 1024 * 1024;
 /// The most that is read of one change.
 const CHANGE_BYTES: u64 = 128 * 1024 * 1024;
 
-async fn changes(workspace: &LocalWorkspace, revision: &Revision) -> Result<Vec<u8>> {
-    let options = ["-r", "-z", "--no-renames", "--ignore-submodules=none"];
-    let diff = workspace.clone.git("diff-tree").await?.args(options);
-    diff.args([&revision.base_commit, &revision.commit]).bytes().await
-}
-
 pub(crate) async fn read(
     workspace: &LocalWorkspace,
     revision: &Revision,
     commands: &[String],
 ) -> Result<Change> {
-    let (changes, mut blobs) =
-        (changes(workspace, revision).await?, Blobs::open(&workspace.clone).await?);
+    let (changes, mut blobs) = (
+        changes(&workspace.clone, &revision.base_commit, &revision.commit).await?,
+        Blobs::open(&workspace.clone).await?,
+    );
     let (mut files, mut room) = (Vec::new(), CHANGE_BYTES);
     for change in diff_entries(&changes) {
         let mut sides = [None, None];
@@ -68,8 +64,10 @@ pub(crate) async fn commit_with(
     revision: &Revision,
     files: Vec<(String, Restore)>,
 ) -> Result<Revision> {
-    let (changes, mut files) =
-        (changes(workspace, revision).await?, HashMap::<_, _>::from_iter(files));
+    let (changes, mut files) = (
+        changes(&workspace.clone, &revision.base_commit, &revision.commit).await?,
+        HashMap::<_, _>::from_iter(files),
+    );
     let edit = |change: DiffEntry| {
         Some(match files.remove(&*String::from_utf8_lossy(change.path))? {
             Restore::AsInBase => Edit::object(change.path, change.old_mode, change.old_id),

@@ -38,14 +38,19 @@ pub(crate) fn diff_entries(output: &[u8]) -> impl Iterator<Item = DiffEntry<'_>>
     })
 }
 
-/// Every path that differs between two commits. A renamed file is listed under both its names.
+/// What differs between two commits, for [`diff_entries`]. A renamed file has an entry for each name.
+pub(crate) async fn changes(clone: &ProjectClone, from: &str, to: &str) -> Result<Vec<u8>> {
+    let options = ["-r", "-z", "--no-renames", "--ignore-submodules=none", from, to];
+    clone.git("diff-tree").await?.args(options).bytes().await
+}
+
+/// Every path that differs between two commits.
 pub(crate) async fn changed_paths(
     clone: &ProjectClone,
     from: &str,
     to: &str,
 ) -> Result<Vec<OsString>> {
-    let options = ["-r", "-z", "--no-renames", "--ignore-submodules=none", from, to];
-    let changes = clone.git("diff-tree").await?.args(options).bytes().await?;
+    let changes = changes(clone, from, to).await?;
     Ok(diff_entries(&changes).map(|change| OsStr::from_bytes(change.path).into()).collect())
 }
 

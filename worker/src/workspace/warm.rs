@@ -19,7 +19,7 @@ use crate::cache::staleness::Drift;
 use crate::cache::{Place, Start};
 use crate::files::removal::remove_folder;
 use crate::git::commits;
-use crate::git::diff::{LINK_MODE, REMOVED, diff_entries};
+use crate::git::diff::{LINK_MODE, REMOVED, changes, diff_entries};
 use crate::process::environment;
 use crate::worktree::Worktree;
 
@@ -125,8 +125,7 @@ fn name_of(gate: &str, check: &Check) -> String {
 }
 
 async fn drift_between(workspace: &LocalWorkspace, from: &str, to: &str) -> Result<Drift> {
-    let options = ["-r", "-z", "--no-renames", "--ignore-submodules=none", from, to];
-    let changes = workspace.clone.git("diff-tree").await?.args(options).bytes().await?;
+    let changes = changes(&workspace.clone, from, to).await?;
     let mut drift = Drift::default();
     for change in diff_entries(&changes) {
         let is_link = [change.old_mode, change.new_mode].contains(&LINK_MODE);
