@@ -68,6 +68,7 @@ pub async fn here(project: Project, sandbox: Option<Sandbox>, format: Format) ->
         let seen = host.try_gate(&trial).await?.observations;
         report.extend(seen.into_iter().map(|it| (trial.project.clone(), it)));
     }
+    gateraft_worker::remove_all(folder.path()).ok();
     Ok(report)
 }
 

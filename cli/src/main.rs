@@ -13,6 +13,7 @@ mod init;
 mod listener;
 mod local_cluster;
 mod names;
+mod open_files;
 mod output;
 mod process;
 

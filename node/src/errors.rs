@@ -91,6 +91,19 @@ pub(crate) fn outcome_unknown(replica: &str) -> Status {
     ))
 }
 
+/// The error for a call that was passed on to the leader, which may have taken it.
+pub(crate) fn unanswered(replica: &str, leader: &str, why: &str) -> Status {
+    Status::unavailable(format!(
+        "{replica} passed the request on to {leader}, and got no answer: {why}"
+    ))
+}
+
+pub(crate) fn too_many_connections(replica: &str) -> Status {
+    not_applied(format!(
+        "{replica} serves as many connections as its limit on open files allows; raise that limit"
+    ))
+}
+
 pub(crate) fn unexpected(reply: Reply) -> Status {
     Status::internal(format!("the state machine gave an answer of the wrong kind: {reply:?}"))
 }

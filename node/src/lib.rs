@@ -28,8 +28,9 @@ mod replica;
 mod server;
 mod services;
 
+pub use admission::limits::IMPORT_BYTES;
 pub use admission::{CheckTools, check_backlog, check_project};
-pub use auth::{Acceptor, accept_local, read_first_tokens};
+pub use auth::{Acceptor, accept_all, accept_local, read_first_tokens};
 pub use gateraft_raft::{Member, stored_format};
 pub use gateraft_statemachine::format::NEWEST as NEWEST_FORMAT;
 pub use leader::webhooks::{Undelivered, WebhookRequest, WebhookSender};

@@ -10,6 +10,7 @@ pub mod local;
 mod messages;
 pub mod money;
 mod net;
+pub mod port;
 pub mod private_folder;
 mod upgrade;
 

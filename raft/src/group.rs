@@ -23,7 +23,7 @@ use crate::storage::format_file;
 use crate::storage::group_commit::Writer;
 use crate::storage::log::LogStore;
 use crate::transport::client::Peers;
-use crate::types::{LeaderId, LogId, Membership, Payload, Raft, Runtime};
+use crate::types::{LeaderId, LogId, Membership, Payload, Raft, Runtime, Vote};
 use crate::verify::VerifyPoint;
 use crate::wire;
 use crate::{Disk, Key, Member, Reply, StateMachine};
@@ -96,7 +96,7 @@ pub struct Group {
     pub(crate) join: Arc<[String]>,
     /// The address of a cluster's member that has called this replica while it was in no cluster.
     pub(crate) invited_by: watch::Sender<Option<String>>,
-    log: LogStore,
+    pub(crate) log: LogStore,
     pub(crate) machine: Arc<dyn StateMachine>,
     /// The lock that is held during a change of members.
     pub(crate) changing: Arc<Mutex<()>>,
@@ -108,6 +108,8 @@ pub struct Group {
     format: u32,
     /// When a leader's entries or heartbeat were last accepted.
     pub(crate) leader_heard: watch::Sender<Option<tokio::time::Instant>>,
+    /// The vote of the leader to which this replica has just lost its connection.
+    pub(crate) lost_leader: watch::Sender<Option<Vote>>,
     role: watch::Sender<Role>,
     writer: Writer,
     wants_snapshot: Arc<Notify>,
@@ -144,7 +146,8 @@ impl Group {
         let (wants_snapshot, verify_point) =
             (adapter.wants_snapshot.clone(), adapter.verify_point.clone());
         let adapter_failure = adapter.failure.clone();
-        let peers = Peers::new(identity.clone(), &settings.own.address, network);
+        let peers =
+            Peers::new(identity.clone(), &settings.own.address, network, log.backoff.clone());
         let start = Raft::new(identity.id, config(&settings)?, peers.clone(), log.clone(), adapter);
         let raft = Runtime::scope(rng.random(), start).await.map_err(io::Error::other)?;
         let mut initial_members = settings.initial_members;
@@ -165,6 +168,7 @@ impl Group {
             obstacle: watch::Sender::new(None),
             format: settings.format,
             leader_heard: watch::Sender::new(None),
+            lost_leader: watch::Sender::new(None),
             role: watch::Sender::new(Role::Leaderless),
             writer,
             wants_snapshot,
@@ -189,6 +193,7 @@ impl Group {
             error = self.track_role() => error,
             Err::<(), _>(error) = tend => error,
             Err(error) = self.stay_a_member() => error,
+            never = self.replace_lost_leaders() => match never {},
         };
         self.adapter_failure.get().unwrap_or(error)
     }
@@ -264,6 +269,28 @@ impl Group {
         }
     }
 
+    /// The vote and the address of the last leader that this replica has heard of, which may be
+    /// itself.
+    pub(crate) fn known_leader(&self) -> Option<(Vote, Member)> {
+        let metrics = self.raft.server_metrics();
+        let now = metrics.borrow_watched();
+        Some((now.vote, now.membership_config.get_node(&now.current_leader?)?.clone()))
+    }
+
+    /// Waits until this replica knows the leader of a term after `term`, and returns both.
+    pub async fn leader_after(&self, term: u64) -> (u64, Member) {
+        let mut updates = self.raft.server_metrics();
+        loop {
+            match self.known_leader() {
+                Some((vote, leader)) if vote.leader_id.term > term => {
+                    return (vote.leader_id.term, leader);
+                }
+                _ if updates.changed().await.is_err() => std::future::pending().await,
+                _ => {}
+            }
+        }
+    }
+
     /// How long after its last contact with a quorum a leader still counts as having one.
     pub fn quorum_window(&self) -> Duration {
         Duration::from_millis(self.raft.config().election_timeout_max)
@@ -331,6 +358,7 @@ impl Group {
             format: self.format,
             address: self.own.address.clone(),
             last_log_id: self.log.last_id().map(wire::log_id_out),
+            slow_sync_ms: self.writer.slow_sync().map(|time| time.as_millis() as u64),
         }
     }
 
@@ -352,6 +380,7 @@ impl Group {
     /// stopped.
     async fn track_role(&self) -> io::Error {
         let (mut updates, mut addresses) = (self.raft.server_metrics(), BTreeMap::new());
+        let mut lost_leader = self.lost_leader.subscribe();
         loop {
             let role = {
                 let now = updates.borrow_watched();
@@ -361,7 +390,8 @@ impl Group {
                         self.peers.note_address(*id, address);
                     }
                 }
-                let leader = now.current_leader.filter(|id| *id != self.identity.id);
+                let is_lost = *lost_leader.borrow_and_update() == Some(now.vote);
+                let leader = now.current_leader.filter(|id| *id != self.identity.id && !is_lost);
                 match leader.and_then(|id| now.membership_config.get_node(&id)) {
                     Some(leader) => Role::Follower { leader: leader.clone() },
                     None if now.state == ServerState::Leader => {
@@ -371,7 +401,12 @@ impl Group {
                 }
             };
             self.role.send_if_modified(|known| std::mem::replace(known, role.clone()) != role);
-            if updates.changed().await.is_err() {
+            let has_stopped = tokio::select! {
+                biased;
+                changed = updates.changed() => changed.is_err(),
+                _ = lost_leader.changed() => false,
+            };
+            if has_stopped {
                 self.role.send_replace(Role::Leaderless);
                 return match self.raft.metrics().borrow_watched().running_state.clone() {
                     Err(fatal) => io::Error::other(fatal),

@@ -3,6 +3,7 @@
 //! It replicates opaque bytes into a [`StateMachine`], and keeps openraft's types out of its API, its
 //! stored formats and its wire format.
 
+mod election;
 mod group;
 mod membership;
 pub mod offline;

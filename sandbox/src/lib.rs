@@ -10,6 +10,7 @@
 //! | `mirrors` | The settings of the account's package managers, without other logins |
 //! | `home` | The home and temp folders of one worktree, and the logins lent to it |
 //! | `denials` | Naming the path on which a command failed, and the flag that opens it |
+//! | `removal` | Removing whatever a command has left |
 //! | `mark` | Telling a confined command's connection from the account's own |
 
 mod account;
@@ -26,6 +27,7 @@ mod mark;
 mod mirrors;
 mod protection;
 mod reach;
+mod removal;
 mod system;
 mod toolchains;
 
@@ -39,6 +41,7 @@ pub use self::mark::{connector, mark_as_confined};
 pub use self::mirrors::Mirrors;
 pub use self::protection::Protection;
 pub use self::reach::Reach;
+pub use self::removal::remove_all;
 pub use self::system::allow_system;
 pub use self::toolchains::allow_toolchains;
 

@@ -7,6 +7,7 @@ mod evidence;
 mod github;
 #[path = "../harness/mod.rs"]
 mod harness;
+mod neighbours;
 mod paid_work;
 mod tasks;
 mod upgrade;

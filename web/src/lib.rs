@@ -21,7 +21,7 @@ use std::sync::Arc;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{MethodRouter, get, post};
 use axum::{Router, middleware};
-use tokio::net::TcpListener;
+use gateraft_proto::port::Port;
 
 pub use crate::account::{AccountClient, sign_in_address};
 pub use crate::visitor::Clients;
@@ -29,13 +29,16 @@ pub use crate::visitor::Clients;
 /// Serves the page, and `other_routes` beside it. `hosts` are the names under which other machines
 /// may ask for the page.
 pub async fn serve(
-    listener: TcpListener,
+    port: Port,
     clients: Clients,
     hosts: Vec<String>,
     other_routes: Router,
 ) -> io::Result<()> {
-    let routes = other_routes.merge(router(clients, hosts));
-    axum::serve(listener, routes.into_make_service_with_connect_info::<peer::Peer>()).await
+    let routes = other_routes
+        .merge(router(clients, hosts))
+        .layer(middleware::map_request(peer::note_request));
+    axum::serve(peer::Listener(port), routes.into_make_service_with_connect_info::<peer::Peer>())
+        .await
 }
 
 fn router(clients: Clients, hosts: Vec<String>) -> Router {

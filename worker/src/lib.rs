@@ -41,6 +41,7 @@ mod worktree;
 
 /// The id of one attempt at a step. The API calls it a token.
 pub use gateraft_proto::v1::Token as AttemptId;
+pub use gateraft_sandbox::remove_all;
 
 pub use self::files::patterns::PathPatterns;
 pub use self::host::Host;

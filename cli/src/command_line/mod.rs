@@ -7,6 +7,7 @@ pub mod values;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches};
 use gateraft_proto::Client;
 
@@ -48,6 +49,9 @@ pub struct Globals {
     /// Print the result as JSON
     #[arg(long, global = true, display_order = 100)]
     json: bool,
+    /// Whether `--endpoints` is on the command line, and not only in the environment.
+    #[arg(skip)]
+    pub names_endpoints: bool,
 }
 
 impl Globals {
@@ -68,5 +72,9 @@ pub fn definition() -> clap::Command {
 
 /// Parses this process's arguments. It exits at `--help`, or if they are wrong.
 pub fn parse() -> CommandLine {
-    CommandLine::from_arg_matches(&definition().get_matches()).unwrap_or_else(|error| error.exit())
+    let matches = definition().get_matches();
+    let mut line = CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    line.globals.names_endpoints =
+        matches.value_source("endpoints") == Some(ValueSource::CommandLine);
+    line
 }

@@ -20,6 +20,7 @@ use crate::files::config;
 use crate::git;
 use crate::listener::Listener;
 use crate::names::name_from;
+use crate::open_files::ConnectionLimits;
 use crate::output::terminal;
 use crate::process::{self, Logging};
 
@@ -80,8 +81,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
     };
     // The replica stops after the worker, which needs it to hand its steps back.
     let worker_ended = CancellationToken::new();
-    let replica =
-        run_replica(serve, Access::Local, None, listener, Some(http), worker_ended.cancelled());
+    let (limits, stop) = (ConnectionLimits::beside_a_worker(), worker_ended.cancelled());
+    let replica = run_replica(serve, Access::Local, None, listener, Some(http), limits, stop);
     let worker = async {
         let name = project.name.clone();
         client

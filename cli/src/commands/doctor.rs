@@ -71,8 +71,17 @@ pub async fn run(Args { project, gates, sandbox }: Args, globals: &Globals) -> R
 }
 
 fn cluster(status: &ClusterStatusResponse) -> Vec<Observation> {
+    let voters = status.members.iter().filter(|member| member.role != "learner");
+    let has_majority = voters.clone().filter(|it| it.reachable).count() > voters.count() / 2;
     let mut seen = vec![match &status.leader {
         Some(leader) => Observation::ok("leader", format!("{leader}, in term {}", status.term)),
+        None if has_majority => Observation::new(
+            Problem,
+            "leader",
+            "none is elected, though a majority of the replicas answers",
+            "wait, since elections go on until one succeeds; if none does, mend any slow disk \
+             that is named here, or raise --election-timeout to three round trips between replicas",
+        ),
         None => Observation::new(
             Problem,
             "leader",
@@ -80,13 +89,20 @@ fn cluster(status: &ClusterStatusResponse) -> Vec<Observation> {
             "start a majority of the replicas, and let them reach each other",
         ),
     }];
-    for Member { name, problem, lag, .. } in &status.members {
+    for Member { name, problem, lag, slow_sync_ms, .. } in &status.members {
         let subject = format!("replica {name}");
         let cure = format!("start it or, if it is lost, run `gateraft cluster remove {name}`");
         seen.push(match problem {
             Some(problem) => Observation::new(Problem, subject, problem, cure),
             None => Observation::ok(subject, format!("{} entries behind", lag.unwrap_or_default())),
         });
+        seen.extend(slow_sync_ms.map(|ms| {
+            let detail =
+                format!("it is slow: each sync takes {ms} ms or more, and a write waits for one");
+            let cure =
+                "move that data folder to a faster disk, or stop what else keeps its disk busy";
+            Observation::new(Warning, format!("disk of {name}"), detail, cure)
+        }));
     }
     let upgrade = status.upgrade();
     seen.extend(upgrade.as_ref().map(|upgrade| {

@@ -9,11 +9,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use gateraft_node::{
-    Acceptor, Access, Environment, Member, accept_local, read_first_tokens, stored_format,
+    Acceptor, Access, Environment, Member, accept_all, accept_local, read_first_tokens,
+    stored_format,
 };
 use gateraft_proto::credentials::{Tls, identity};
+use gateraft_proto::port::Port;
 use gateraft_web::{AccountClient, Clients};
-use tonic::transport::server::TcpIncoming;
 
 use crate::api::connect;
 use crate::command_line::DEFAULT_ADDRESS;
@@ -22,6 +23,7 @@ use crate::command_line::values::{
     DAY, address, duration_in, host, member, reachable_address, replica_name,
 };
 use crate::listener::Listener;
+use crate::open_files::ConnectionLimits;
 use crate::process::{Logging, start_logging, stop_signal};
 
 const ENTRIES_BETWEEN_SNAPSHOTS: u64 = 5_000;
@@ -73,7 +75,7 @@ pub struct Timers {
     #[arg(long, value_name = "TIME", default_value = "1s")]
     #[arg(value_parser = duration_in(Duration::from_millis(10)..=DAY))]
     rescue_interval: Duration,
-    /// How long followers wait for the leader; a round trip and a sync must fit in a third of it
+    /// How long followers wait for the leader; a round trip must fit in a third of it
     #[arg(long, value_name = "TIME", default_value = "150ms")]
     #[arg(value_parser = duration_in(Duration::from_millis(50)..=Duration::from_secs(10)))]
     election_timeout: Duration,
@@ -95,7 +97,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
         Some(address) => Some(Listener::open("--http", address, is_local).await?),
         None => None,
     };
-    run_replica(args, access, credentials, listener, http, shutdown).await
+    let limits = ConnectionLimits::alone();
+    run_replica(args, access, credentials, listener, http, limits, shutdown).await
 }
 
 pub async fn run_replica(
@@ -104,6 +107,7 @@ pub async fn run_replica(
     credentials: Option<&Path>,
     listener: Listener,
     http: Option<Listener>,
+    limits: ConnectionLimits,
     shutdown: impl Future<Output = ()>,
 ) -> Result<()> {
     let bound = listener.address;
@@ -148,19 +152,24 @@ pub async fn run_replica(
         let (clients, hosts) = (page_clients(bound, &http, credentials)?, args.http_host);
         _page_token = http.token;
         environment.http = Some(Box::new(move |routes| {
-            Box::pin(gateraft_web::serve(http.socket, clients, hosts, routes))
+            Box::pin(gateraft_web::serve(
+                Port::new(http.socket, limits.http),
+                clients,
+                hosts,
+                routes,
+            ))
         }));
     }
     tracing::info!(name = args.name, address = %bound, ?access, "replica listening");
-    let incoming = TcpIncoming::from(listener.socket).with_nodelay(Some(true));
+    let port = Port::new(listener.socket, limits.api);
     let served = match (acceptor, listener.token) {
         (Some(acceptor), _) => {
-            gateraft_node::serve(config, environment, acceptor.secure(incoming), shutdown).await
+            gateraft_node::serve(config, environment, acceptor.secure(port), shutdown).await
         }
         (None, Some(token)) => {
-            gateraft_node::serve(config, environment, accept_local(token, incoming), shutdown).await
+            gateraft_node::serve(config, environment, accept_local(token, port), shutdown).await
         }
-        (None, None) => gateraft_node::serve(config, environment, incoming, shutdown).await,
+        (None, None) => gateraft_node::serve(config, environment, accept_all(port), shutdown).await,
     };
     served.with_context(|| format!("the replica in {} has stopped", args.data_dir.display()))
 }

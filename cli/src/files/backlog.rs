@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use gateraft_node::IMPORT_BYTES;
 use gateraft_proto::v1::{ImportTasksRequest, NewTask};
 use serde::Deserialize;
 
@@ -52,6 +53,7 @@ impl Backlog {
                 return key_error("project", "is missing; name it here, or before the file");
             }
         };
+        let mut prompt_bytes = 0;
         let tasks = self.task.into_iter().enumerate().map(|(index, task)| {
             let Task { id, title, prompt, prompt_file, branch, module, after } = task;
             let key = format!("task.{index}.prompt_file");
@@ -61,6 +63,13 @@ impl Backlog {
                     .or_else(|error| key_error(key, format!("{error:#}"))),
                 (prompt, None) => Ok(prompt.unwrap_or_default()),
             }?;
+            // The whole check comes after the last file, and each can be larger than the limit.
+            prompt_bytes += prompt.len();
+            if prompt_bytes > IMPORT_BYTES {
+                let cause =
+                    format!("takes the backlog's text over the limit of {IMPORT_BYTES} bytes");
+                return key_error(format!("task.{index}"), cause);
+            }
             Ok(NewTask { id, title, prompt, branch, module, after })
         });
         let tasks = tasks.collect::<Result<_, KeyError>>()?;
@@ -100,6 +109,19 @@ after = ["a"]
         let windows = format!("\u{feff}{}", BACKLOG.replace('\n', "\r\n"));
         assert_eq!(load_text(&windows, "\u{feff}é\r\nx").unwrap(), clean);
         assert_eq!([&clean.tasks[0].prompt, &clean.tasks[1].prompt], ["é\nx", "One\nTwo"]);
+    }
+
+    #[test]
+    fn no_prompt_file_is_read_once_the_limit_is_passed() {
+        let task =
+            |n, file| format!("[[task]]\nid = 't{n}'\ntitle = 'T'\nprompt_file = '{file}'\n");
+        let tasks: String = (0..11).map(|n| task(n, "a.md")).chain([task(11, "missing")]).collect();
+        let error = load_text(&format!("project = 'shop'\n{tasks}"), &"x".repeat(200_000));
+        let error = error.unwrap_err().to_string();
+        assert!(
+            error.contains("line 42: task: takes the backlog's text over the limit"),
+            "{error}"
+        );
     }
 
     #[test]

@@ -5,16 +5,14 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, stream};
 use gateraft_proto::Connection;
+use gateraft_proto::port::{Accepted, Port, Usage};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::timeout;
 use tonic::transport::server::Connected;
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
-/// The most handshakes under way at once. It is so high that sockets which send nothing time out,
-/// or exhaust the file descriptors, before they fill it and keep others out.
-const HANDSHAKES_IN_FLIGHT: usize = 32_768;
 
 /// What the other end of a connection has shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,31 +24,44 @@ pub enum Peer {
     Other,
 }
 
-pub struct Identified<C>(pub(super) C, pub(super) Peer);
+/// What each call is told about its connection.
+#[derive(Clone)]
+pub struct Origin {
+    pub(super) peer: Peer,
+    pub(crate) usage: Usage,
+}
+
+pub struct Identified<C>(C, Origin);
+
+/// Takes every connection, and asks nothing of it.
+pub fn accept_all(port: Port) -> impl Stream<Item = Identified<Accepted>> {
+    identify(port, async |stream| Ok((stream, Peer::Other)))
+}
 
 /// Does a handshake on each incoming connection. One whose handshake fails is dropped.
-pub(super) fn identify<C, D, F: Future<Output = io::Result<Identified<D>>>>(
-    incoming: impl Stream<Item = io::Result<C>>,
-    handshake: impl Fn(C) -> F,
-) -> impl Stream<Item = io::Result<Identified<D>>> {
-    let shake = move |plain: io::Result<C>| {
-        let shaking = plain.map(&handshake);
+pub(super) fn identify<C, F: Future<Output = io::Result<(C, Peer)>>>(
+    port: Port,
+    handshake: impl Fn(Accepted) -> F,
+) -> impl Stream<Item = Identified<C>> {
+    let incoming = stream::unfold(port, async |mut port| Some((port.accept().await.0, port)));
+    let shake = move |plain: Accepted| {
+        let (usage, shaking) = (plain.usage.clone(), handshake(plain));
         async move {
-            let shaken = match shaking {
-                Ok(shaking) => timeout(HANDSHAKE_TIMEOUT, shaking).await.ok()?,
-                Err(error) => return Some(Err(error)),
-            };
-            shaken.inspect_err(|error| tracing::debug!("a handshake failed: {error}")).ok().map(Ok)
+            let shaken = timeout(HANDSHAKE_TIMEOUT, shaking).await.ok()?;
+            let (stream, peer) =
+                shaken.inspect_err(|error| tracing::debug!("a handshake failed: {error}")).ok()?;
+            Some(Identified(stream, Origin { peer, usage }))
         }
     };
-    incoming.map(shake).buffer_unordered(HANDSHAKES_IN_FLIGHT).filter_map(std::future::ready)
+    // The port bounds how many are under way.
+    incoming.map(shake).buffer_unordered(usize::MAX).filter_map(std::future::ready)
 }
 
 impl<C> Connected for Identified<C> {
-    type ConnectInfo = Peer;
+    type ConnectInfo = Origin;
 
-    fn connect_info(&self) -> Peer {
-        self.1
+    fn connect_info(&self) -> Origin {
+        self.1.clone()
     }
 }
 

@@ -5,8 +5,8 @@ use std::io;
 use futures::Stream;
 use gateraft_proto::credentials::are_equal;
 use gateraft_proto::local::{LINE_BYTES, LINE_START, LocalToken};
-use tokio::io::AsyncReadExt;
-use tokio::net::TcpStream;
+use gateraft_proto::port::{Accepted, Port};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
 use super::connection::{Identified, Peer, identify};
 
@@ -14,23 +14,21 @@ use super::connection::{Identified, Peer, identify};
 /// is dropped, so that a client which read the token of an earlier process tries again.
 pub fn accept_local(
     token: LocalToken,
-    incoming: impl Stream<Item = io::Result<TcpStream>>,
-) -> impl Stream<Item = io::Result<Identified<TcpStream>>> {
+    port: Port,
+) -> impl Stream<Item = Identified<BufReader<Accepted>>> {
     // The stream owns the token, which so ends with the listener.
-    identify(incoming, move |stream| {
-        read_token(stream, format!("{LINE_START}{}\n", token.as_str()))
-    })
+    identify(port, move |stream| read_token(stream, format!("{LINE_START}{}\n", token.as_str())))
 }
 
-async fn read_token(mut stream: TcpStream, expected: String) -> io::Result<Identified<TcpStream>> {
-    let mut line = [0; LINE_BYTES];
-    stream.peek(&mut line[..1]).await?;
-    if line[0] != LINE_START.as_bytes()[0] {
-        return Ok(Identified(stream, Peer::Other));
+async fn read_token(stream: Accepted, expected: String) -> io::Result<(BufReader<Accepted>, Peer)> {
+    // The buffer is only for a look at the first byte. Larger reads pass it by.
+    let (mut stream, mut line) = (BufReader::with_capacity(1, stream), [0; LINE_BYTES]);
+    if stream.fill_buf().await? != &LINE_START.as_bytes()[..1] {
+        return Ok((stream, Peer::Other));
     }
     stream.read_exact(&mut line).await?;
     match are_equal(&String::from_utf8_lossy(&line), &expected) {
-        true => Ok(Identified(stream, Peer::Account)),
+        true => Ok((stream, Peer::Account)),
         false => Err(io::Error::other("the local token is wrong")),
     }
 }

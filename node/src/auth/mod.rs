@@ -14,7 +14,9 @@ use http::request::Parts;
 use http::{Extensions, HeaderMap, header};
 use tonic::Status;
 
+pub(crate) use self::connection::Origin;
 use self::connection::Peer;
+pub use self::connection::accept_all;
 pub use self::local::accept_local;
 pub use self::tls::Acceptor;
 use crate::errors;
@@ -41,6 +43,7 @@ pub(crate) enum Caller {
 fn roles_for(path: &str) -> &'static [Role] {
     match path.strip_prefix("/gateraft.v1.").and_then(|rest| rest.split_once('/')) {
         Some(("WorkerService", method)) if method != "DrainWorker" => &[Role::Worker],
+        Some(("AdminService", "AwaitLeader")) => &[Role::Viewer, Role::Operator, Role::Worker],
         Some(
             ("AdminService", "ClusterStatus" | "WhoAmI")
             | ("AgentService", "ListAgents")
@@ -163,9 +166,13 @@ impl Caller {
 /// Whether a call comes from the replica's own account. Another replica's connection is the
 /// account's too, so for a call that it passes on, its word counts.
 pub(crate) fn is_from_account(connection: &Extensions, headers: &HeaderMap) -> bool {
-    connection.get() == Some(&Peer::Account)
+    peer_of(connection) == Some(Peer::Account)
         && (!headers.contains_key(metadata::FORWARDED)
             || headers.contains_key(metadata::FROM_ACCOUNT))
+}
+
+fn peer_of(connection: &Extensions) -> Option<Peer> {
+    connection.get().map(|origin: &Origin| origin.peer)
 }
 
 /// The replica's access. A new folder has format 1 too, but one that is in no cluster yet has no
@@ -204,14 +211,15 @@ fn no_token(access: Access) -> Status {
     ))
 }
 
-/// Checks that a call of the Raft service comes from another replica.
-pub(crate) fn admit_replica(
-    replica: &Replica,
-    request: tonic::Request<()>,
-) -> Result<tonic::Request<()>, Status> {
-    match (request.extensions().get(), access_of(replica)) {
-        (Some(Peer::Replica | Peer::Account), _) => Ok(request),
-        (_, access) if trusts_connections(access, &replica.state.borrow()) => Ok(request),
+/// Checks that a call comes from another replica, and then keeps its connection open.
+pub(crate) fn admit_replica(replica: &Replica, connection: &Extensions) -> Result<(), Status> {
+    let admit = || {
+        connection.get().inspect(|origin: &&Origin| origin.usage.note_replica());
+        Ok(())
+    };
+    match (peer_of(connection), access_of(replica)) {
+        (Some(Peer::Replica | Peer::Account), _) => admit(),
+        (_, access) if trusts_connections(access, &replica.state.borrow()) => admit(),
         (_, Access::Tls) => {
             Err(Status::unauthenticated("this service needs a replica's certificate"))
         }

@@ -5,10 +5,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::{Stream, TryFutureExt};
-use gateraft_proto::Connection;
 use gateraft_proto::credentials::{
     self, CERTIFICATE_FILE, KEY_FILE, REPLICA_NAME, cryptography, in_file,
 };
+use gateraft_proto::port::{Accepted, Port};
 use rustls::ServerConfig;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
@@ -52,14 +52,11 @@ impl Acceptor {
     }
 
     /// Does the TLS handshake on each incoming connection. One whose handshake fails is dropped.
-    pub fn secure<C: Connection>(
-        self,
-        incoming: impl Stream<Item = io::Result<C>>,
-    ) -> impl Stream<Item = io::Result<Identified<TlsStream<C>>>> {
-        identify(incoming, move |plain| {
+    pub fn secure(self, port: Port) -> impl Stream<Item = Identified<TlsStream<Accepted>>> {
+        identify(port, move |plain| {
             self.0.accept(plain).map_ok(|tls| {
                 let is_replica = tls.get_ref().1.peer_certificates().is_some_and(is_replicas);
-                Identified(tls, if is_replica { Peer::Replica } else { Peer::Other })
+                (tls, if is_replica { Peer::Replica } else { Peer::Other })
             })
         })
     }

@@ -10,12 +10,14 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use gateraft_proto::port::Call;
 use gateraft_proto::v1::admin_service_server;
-use gateraft_proto::{Network, metadata, never_connected};
+use gateraft_proto::{Network, metadata, never_connected, root_cause};
 use gateraft_raft::{Member, Role};
 use http::{HeaderValue, Request, Response};
+use http_body::Body as _;
 use http_body_util::{BodyExt, Collected, Full, Limited};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 use tonic::Status;
 use tonic::body::Body;
@@ -23,8 +25,8 @@ use tonic::server::NamedService;
 use tonic::transport::Channel;
 use tower::{Service, ServiceExt};
 
-use super::request_limits;
-use crate::auth::{Caller, is_from_account};
+use super::{request_limits, responses};
+use crate::auth::{Caller, Origin, admit_replica, is_from_account};
 use crate::errors;
 use crate::leader::Leadership;
 use crate::replica::{CALL_TIMEOUT, Replica};
@@ -34,6 +36,10 @@ const ELECTION_WAIT: Duration = Duration::from_secs(1);
 const FORWARD_TIMEOUT: Duration = CALL_TIMEOUT.saturating_add(Duration::from_millis(300));
 const STATUS_TIMEOUT: Duration = Duration::from_millis(1500);
 const STATUS_REQUEST_BYTES: usize = 1024;
+const AWAIT_LEADER: &str = "/gateraft.v1.AdminService/AwaitLeader";
+/// The streams that last as long as their leader's term.
+const ENDLESS_STREAMS: [&str; 2] =
+    ["/gateraft.v1.WorkerService/Session", "/gateraft.v1.EventService/Watch"];
 
 /// Routes each public call to a service, on this replica or on the leader.
 pub(super) struct Router {
@@ -59,6 +65,15 @@ impl Router {
     /// Wraps a service so that its calls go through this router.
     pub fn around<S>(self: &Arc<Self>, local: S) -> Forwarding<S> {
         Forwarding { router: self.clone(), local }
+    }
+
+    /// Counts a call against its connection, unless another replica has passed it on.
+    fn begin_call(&self, request: &Request<Body>) -> Result<Option<Call>, Status> {
+        let is_replicas = request.headers().contains_key(metadata::FORWARDED)
+            && admit_replica(&self.replica, request.extensions()).is_ok();
+        let origin = request.extensions().get::<Origin>().filter(|_| !is_replicas);
+        let full = || errors::too_many_connections(self.replica.group.name());
+        origin.map(|origin| origin.usage.begin_call().ok_or_else(full)).transpose()
     }
 
     /// Runs a call on this replica, if its access token and its size allow it.
@@ -120,26 +135,40 @@ where
     fn call(&mut self, request: Request<Body>) -> Self::Future {
         let Self { router, local } = self.clone();
         Box::pin(async move {
-            let replica = &router.replica;
-            let was_forwarded = request.headers().contains_key(metadata::FORWARDED);
-            if S::NAME == admin_service_server::SERVICE_NAME {
-                return Ok(answer_status(&router, local, request, was_forwarded).await);
-            }
-            let answer = match timeout(ELECTION_WAIT, find_leader(&router)).await {
-                Ok(LeaderIs::Here) => router.call_here(local, request).await,
-                Ok(LeaderIs::At(leader)) if !was_forwarded => {
-                    forward(&router, leader, request).await
-                }
-                _ => Err(match replica.group.outside() {
-                    Some(why) => errors::not_applied(format!(
-                        "no quorum: {} is not in a cluster: {why}",
-                        replica.group.name()
-                    )),
-                    None => errors::no_quorum(replica.group.name()),
-                }),
+            let (call, answer) = match router.begin_call(&request) {
+                Ok(call) => (call, route(&router, local, request).await),
+                Err(refusal) => (None, Err(refusal)),
             };
-            Ok(answer.unwrap_or_else(Status::into_http))
+            Ok(responses::finish(answer.unwrap_or_else(Status::into_http), call))
         })
+    }
+}
+
+async fn route<S>(
+    router: &Router,
+    local: S,
+    request: Request<Body>,
+) -> Result<Response<Body>, Status>
+where
+    S: Service<Request<Body>, Response = Response<Body>, Error = Infallible> + NamedService,
+{
+    let group = &router.replica.group;
+    let was_forwarded = request.headers().contains_key(metadata::FORWARDED);
+    if request.uri().path() == AWAIT_LEADER {
+        return router.call_here(local, request).await;
+    } else if S::NAME == admin_service_server::SERVICE_NAME {
+        return answer_status(router, local, request, was_forwarded).await;
+    }
+    match timeout(ELECTION_WAIT, find_leader(router)).await {
+        Ok(LeaderIs::Here) => router.call_here(local, request).await,
+        Ok(LeaderIs::At(leader)) if !was_forwarded => forward(router, leader, request).await,
+        _ => Err(match group.outside() {
+            Some(why) => errors::not_applied(format!(
+                "no quorum: {} is not in a cluster: {why}",
+                group.name()
+            )),
+            None => errors::no_quorum(group.name()),
+        }),
     }
 }
 
@@ -150,24 +179,23 @@ async fn answer_status<S>(
     local: S,
     request: Request<Body>,
     was_forwarded: bool,
-) -> Response<Body>
+) -> Result<Response<Body>, Status>
 where
     S: Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
 {
     let (head, body) = request.into_parts();
-    let Ok(body) =
-        Limited::new(body, STATUS_REQUEST_BYTES).collect().await.map(Collected::to_bytes)
-    else {
-        return Status::invalid_argument("the request cannot be read").into_http();
+    let read = timeout(STATUS_TIMEOUT, Limited::new(body, STATUS_REQUEST_BYTES).collect()).await;
+    let Ok(Ok(body)) = read.map(|read| read.map(Collected::to_bytes)) else {
+        return Err(Status::invalid_argument("the request cannot be read"));
     };
     let copy = || Request::from_parts(head.clone(), Body::new(Full::new(body.clone())));
     let role = router.replica.group.role().borrow().clone();
     if let (Role::Follower { leader }, false) = (role, was_forwarded)
         && let Ok(Ok(response)) = timeout(STATUS_TIMEOUT, forward(router, leader, copy())).await
     {
-        return response;
+        return Ok(response);
     }
-    router.call_here(local, copy()).await.unwrap_or_else(Status::into_http)
+    router.call_here(local, copy()).await
 }
 
 enum LeaderIs {
@@ -207,28 +235,55 @@ async fn forward(
         false => request.headers_mut().remove(metadata::FROM_ACCOUNT),
     };
     request.headers_mut().insert(metadata::FORWARDED, HeaderValue::from_static("true"));
+    let is_endless = ENDLESS_STREAMS.contains(&request.uri().path());
     let call = timeout(FORWARD_TIMEOUT, router.channel(&leader)?.oneshot(request));
     let followed = Role::Follower { leader: leader.clone() };
     let mut roles = replica.group.role();
     let mut deposed = pin!(async { drop(roles.wait_for(|role| *role != followed).await) });
+    let (name, leaders_name) = (replica.group.name(), &leader.name);
+    let unanswered = |why: &str| errors::unanswered(name, leaders_name, why);
     let answer = tokio::select! {
         biased;
-        answer = call => answer.ok(),
-        () = &mut deposed => None,
+        answer = call => answer.map_err(|_| unanswered("it took too long"))?,
+        () = &mut deposed => return Err(unanswered("it no longer follows that leader")),
     };
     match answer {
-        Some(Ok(mut response)) => {
+        Ok(mut response) => {
             if let Ok(address) = leader.address.parse() {
                 response.headers_mut().insert(metadata::LEADER, address);
             }
+            if is_endless && !response.body().is_end_stream() {
+                let replaced = until_replaced(replica.group.role(), leader.name.clone());
+                response = response.map(|body| responses::until(body, replaced));
+            }
             Ok(response)
         }
-        Some(Err(error)) if never_connected(&error) => {
+        Err(error) => {
+            let cause = root_cause(&error).unwrap_or_else(|| error.to_string());
+            if !never_connected(&error) {
+                return Err(unanswered(&cause));
+            }
             // Wait for the election before failing the call. A caller that is refused at once backs
             // off, and would be in a long pause when the election ends.
             timeout(ELECTION_WAIT, deposed).await.ok();
-            Err(errors::no_quorum(replica.group.name()))
+            Err(match replica.group.is_in_touch() {
+                true => errors::not_applied(format!(
+                    "{name} cannot connect to {leaders_name} at {}: {cause}",
+                    leader.address
+                )),
+                false => errors::no_quorum(name),
+            })
         }
-        _ => Err(errors::outcome_unknown(replica.group.name())),
     }
+}
+
+/// Completes when another replica leads. A leader that is frozen does not end its streams itself.
+async fn until_replaced(mut roles: watch::Receiver<Role>, old: String) -> Status {
+    let is_other = |role: &Role| match role {
+        Role::Leader { .. } => true,
+        Role::Follower { leader } => leader.name != old,
+        Role::Leaderless => false,
+    };
+    roles.wait_for(is_other).await.ok();
+    Status::unavailable(format!("{old} no longer leads"))
 }

@@ -2,12 +2,13 @@
 
 mod forward;
 mod request_limits;
+mod responses;
 
 use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use futures::Stream;
+use futures::{Stream, StreamExt};
 use gateraft_proto::peer::peer_service_server::PeerServiceServer;
 use gateraft_proto::v1::access_service_server::AccessServiceServer;
 use gateraft_proto::v1::admin_service_server::AdminServiceServer;
@@ -70,7 +71,7 @@ impl Environment {
 pub async fn serve<C: Connection + Connected + 'static>(
     config: Config,
     mut environment: Environment,
-    incoming: impl Stream<Item = io::Result<C>>,
+    incoming: impl Stream<Item = C>,
     shutdown: impl Future<Output = ()>,
 ) -> io::Result<()> {
     let http = environment.http.take();
@@ -87,9 +88,12 @@ pub async fn serve<C: Connection + Connected + 'static>(
     };
     let called = replica.clone();
     let server = gateraft_proto::server()
-        .add_service(PeerServiceServer::with_interceptor(replica.group.clone(), move |request| {
-            auth::admit_replica(&called, request)
-        }))
+        .add_service(PeerServiceServer::with_interceptor(
+            replica.group.clone(),
+            move |request: tonic::Request<()>| {
+                auth::admit_replica(&called, request.extensions()).map(|()| request)
+            },
+        ))
         .add_service(router.around(ProjectServiceServer::new(api.clone())))
         .add_service(router.around(AgentServiceServer::new(api.clone())))
         .add_service(router.around(ApprovalServiceServer::new(api.clone())))
@@ -104,7 +108,7 @@ pub async fn serve<C: Connection + Connected + 'static>(
         .add_service(health_service)
         .add_service(reflection().build_v1().map_err(io::Error::other)?)
         .add_service(reflection().build_v1alpha().map_err(io::Error::other)?)
-        .serve_with_incoming(incoming);
+        .serve_with_incoming(incoming.map(io::Result::Ok));
 
     let leave = async {
         shutdown.await;

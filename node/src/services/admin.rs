@@ -1,4 +1,4 @@
-//! `AdminService`: says who the caller is, and reports the cluster's status.
+//! `AdminService`: says who the caller is and who leads, and reports the cluster's status.
 
 use gateraft_proto::v1::admin_service_server::AdminService;
 use gateraft_proto::v1::*;
@@ -15,6 +15,14 @@ impl AdminService for Api {
         let caller = Caller::current();
         let name = caller.name().map(|name| name.to_string());
         Ok(WhoAmIResponse { name, role: caller.role().to_string() }.into())
+    }
+
+    async fn await_leader(
+        &self,
+        request: Request<AwaitLeaderRequest>,
+    ) -> Answer<AwaitLeaderResponse> {
+        let (term, leader) = self.replica.group.leader_after(request.get_ref().after_term).await;
+        Ok(AwaitLeaderResponse { term, address: leader.address }.into())
     }
 
     async fn cluster_status(
@@ -76,6 +84,7 @@ fn member(status: MemberStatus, leader: Option<&str>, furthest: Option<u64>) -> 
         id: status.id,
         version: status.version,
         format: status.format,
+        slow_sync_ms: status.slow_sync_ms,
         log_term: status.log_end.map(|(term, _)| term),
         log_index: status.log_end.map(|(_, index)| index),
     }

@@ -23,6 +23,8 @@ pub struct MemberStatus {
     pub format: Option<u32>,
     /// The term and the index of its last entry, if it can be reached.
     pub log_end: Option<(u64, u64)>,
+    /// How long its disk takes to sync, if that is slow.
+    pub slow_sync_ms: Option<u64>,
 }
 
 impl Group {
@@ -50,6 +52,7 @@ impl Group {
                     .ok()
                     .and_then(|answer| answer.last_log_id)
                     .map(|id| (id.term, id.index)),
+                slow_sync_ms: answer.as_ref().ok().and_then(|answer| answer.slow_sync_ms),
                 applied: answer.map(|answer| answer.applied),
                 member,
             }

@@ -11,7 +11,9 @@ use gateraft_proto::peer as pb;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogState, RaftLogReader};
 use prost::Message;
+use tokio::time::Instant;
 
+use crate::election::backoff::Backoff;
 use crate::storage::files::damaged;
 use crate::storage::group_commit::Writer;
 use crate::types::{Entry, LogId, Payload, Types, Vote};
@@ -30,6 +32,7 @@ const DELETED_WITH_AN_ENTRY: usize = 3;
 pub(crate) struct LogStore {
     log: Arc<Mutex<Log>>,
     writer: Writer,
+    pub backoff: Backoff,
 }
 
 #[derive(Default)]
@@ -61,7 +64,7 @@ impl LogStore {
                 }
             }
         }
-        Ok(Self { log: Arc::new(Mutex::new(log)), writer })
+        Ok(Self { log: Arc::new(Mutex::new(log)), writer, backoff: Backoff::default() })
     }
 
     pub fn last_id(&self) -> Option<LogId> {
@@ -148,8 +151,16 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
+        let began = Instant::now();
         self.writer.write([put(Key::Vote, wire::vote_out(vote))].into()).await?;
         self.log().vote = Some(*vote);
+        self.backoff.note_vote(vote.leader_id.term, began.elapsed());
+        Ok(())
+    }
+
+    /// The commit index is not stored. It only shows that an election has succeeded.
+    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
+        committed.inspect(|entry| self.backoff.note_commit(entry.leader_id.term));
         Ok(())
     }
 

@@ -22,19 +22,20 @@ use openraft::raft::{
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use tokio::time::timeout;
 use tonic::transport::Channel;
-use tonic::{Response, Status};
+use tonic::{Response, Status, Streaming};
 
 use super::commit_notices;
 use crate::Member;
+use crate::election::backoff::Backoff;
 use crate::membership::identity::Identity;
 use crate::state_machine::run_blocking;
 use crate::storage::snapshot_file;
 use crate::types::{Snapshot, Types, Vote};
 use crate::wire;
 
-/// How long an append may take. openraft's own deadline follows the heartbeat interval, which is
-/// too short for a slow sync.
-const APPEND_TIMEOUT: Duration = Duration::from_secs(5);
+/// How long a call may take that waits for the other replica's disk. openraft's own deadlines follow
+/// its timers, and are too short for a slow sync.
+const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const IDENTIFY_TIMEOUT: Duration = Duration::from_millis(700);
 const DIGEST_TIMEOUT: Duration = Duration::from_secs(10 * 60);
 const CHUNK_BYTES: usize = 256 * 1024;
@@ -57,16 +58,23 @@ pub(crate) struct Peers {
     /// The newest address of each member that has moved. A wrong one does no harm, since each call
     /// names the Raft id that it is meant for.
     moved: Arc<Mutex<BTreeMap<u64, String>>>,
+    backoff: Backoff,
 }
 
 impl Peers {
-    pub fn new(identity: Arc<Identity>, own_address: &str, network: Arc<dyn Network>) -> Self {
+    pub fn new(
+        identity: Arc<Identity>,
+        own_address: &str,
+        network: Arc<dyn Network>,
+        backoff: Backoff,
+    ) -> Self {
         Self {
             identity,
             own_address: own_address.into(),
             network,
             channels: Arc::default(),
             moved: Arc::default(),
+            backoff,
         }
     }
 
@@ -80,7 +88,7 @@ impl Peers {
         address: &str,
         request: pb::AnnounceRequest,
     ) -> io::Result<pb::AnnounceResponse> {
-        answer(APPEND_TIMEOUT, self.stub(address, Lane::Control)?.announce(request)).await
+        answer(CALL_TIMEOUT, self.stub(address, Lane::Control)?.announce(request)).await
     }
 
     /// Sends later calls for this member to a new address.
@@ -140,6 +148,18 @@ impl Peer {
         Ok(answer(DIGEST_TIMEOUT, self.stub(Lane::Control)?.digest(request)).await?.digest)
     }
 
+    /// Opens a call that ends only with its connection.
+    pub async fn hold_open(&self) -> io::Result<Streaming<pb::HoldOpenResponse>> {
+        let request = pb::HoldOpenRequest { route: self.route() };
+        answer(CALL_TIMEOUT, self.stub(Lane::Control)?.hold_open(request)).await
+    }
+
+    pub async fn canvass(&self, leader: Vote, limit: Duration) -> io::Result<pb::CanvassResponse> {
+        let request =
+            pb::CanvassRequest { route: self.route(), leader: Some(wire::vote_out(&leader)) };
+        answer(limit, self.stub(Lane::Control)?.canvass(request)).await
+    }
+
     fn stub(&self, lane: Lane) -> io::Result<PeerServiceClient<Channel>> {
         self.peers.stub(&self.peers.address_of(self.id, &self.member), lane)
     }
@@ -161,7 +181,7 @@ impl Peer {
             leader_address: self.peers.own_address.to_string(),
         };
         let mut stub = self.stub(lane)?;
-        Ok(match answer(APPEND_TIMEOUT, stub.append(request)).await?.refusal {
+        Ok(match answer(CALL_TIMEOUT, stub.append(request)).await?.refusal {
             None => Ok(rpc.entries.last().map(|entry| entry.log_id).or(rpc.prev_log_id)),
             Some(Refusal::Conflict(_)) => {
                 let unfounded = || io::Error::other("it refused the very start of the log");
@@ -180,7 +200,6 @@ impl Peer {
         &self,
         rpc: VoteRequest<Types>,
         pre_vote: bool,
-        option: RPCOption,
     ) -> io::Result<VoteResponse<Types>> {
         let request = pb::RequestVoteRequest {
             route: self.route(),
@@ -191,7 +210,7 @@ impl Peer {
             transfer_from: rpc.leadership_transfer_from.as_ref().map(wire::vote_out),
         };
         let mut stub = self.stub(Lane::Control)?;
-        let response = answer(option.hard_ttl(), stub.request_vote(request)).await?;
+        let response = answer(CALL_TIMEOUT, stub.request_vote(request)).await?;
         let last_log_id = response.last_log_id.map(wire::log_id_in);
         Ok(VoteResponse::new(wire::vote_in(response.vote)?, last_log_id, response.granted))
     }
@@ -246,9 +265,9 @@ impl RaftNetworkV2<Types> for Peer {
     async fn vote(
         &mut self,
         rpc: VoteRequest<Types>,
-        option: RPCOption,
+        _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.request_vote(rpc, false, option).await.map_err(unreachable)
+        self.request_vote(rpc, false).await.map_err(unreachable)
     }
 
     async fn pre_vote(
@@ -256,7 +275,12 @@ impl RaftNetworkV2<Types> for Peer {
         rpc: VoteRequest<Types>,
         option: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.request_vote(rpc, true, option).await.map_err(unreachable)
+        let election_timeout = option.hard_ttl();
+        // Every election by time-out begins here, and openraft tries again after another time-out.
+        if self.peers.backoff.holds_back(election_timeout) {
+            return Err(unreachable(io::Error::other("the last election may yet succeed")));
+        }
+        self.request_vote(rpc, true).await.map_err(unreachable)
     }
 
     /// Asks the replica to take over. A refusal looks like any other failure, since the leader sees

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use futures::stream::{Pending, pending};
 use gateraft_proto::peer as pb;
 use gateraft_proto::peer::append_response::Refusal;
 use gateraft_proto::peer::peer_service_server::PeerService;
@@ -114,6 +115,25 @@ impl PeerService for Group {
             TransferLeaderRequest::new(wire::vote_in(from)?, to, last_log_id.map(wire::log_id_in));
         self.raft.handle_transfer_leader(rpc).await.map_err(stopped)?.map_err(stopped)?;
         Ok(Response::new(pb::TransferLeaderResponse {}))
+    }
+
+    type HoldOpenStream = Pending<Result<pb::HoldOpenResponse, Status>>;
+
+    async fn hold_open(
+        &self,
+        request: Request<pb::HoldOpenRequest>,
+    ) -> Result<Response<Self::HoldOpenStream>, Status> {
+        self.check_route(request.into_inner().route).await?;
+        Ok(Response::new(pending()))
+    }
+
+    async fn canvass(
+        &self,
+        request: Request<pb::CanvassRequest>,
+    ) -> Result<Response<pb::CanvassResponse>, Status> {
+        let pb::CanvassRequest { route, leader } = request.into_inner();
+        self.check_route(route).await?;
+        Ok(Response::new(self.answer_canvass(wire::vote_in(leader)?)))
     }
 
     async fn announce(

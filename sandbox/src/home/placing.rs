@@ -27,7 +27,7 @@ pub(super) fn clear_place(top: &Path, path: &Path) -> io::Result<PathBuf> {
         }
     }
     let place = top.join(path);
-    fs::remove_file(&place).or_else(|_| fs::remove_dir_all(&place)).ok();
+    crate::remove_all(&place).ok();
     Ok(place)
 }
 

@@ -21,13 +21,13 @@ type Dial = (String, oneshot::Sender<io::Result<DuplexStream>>);
 /// The turmoil host's end of a process's sockets.
 pub struct HostSockets {
     dials: mpsc::UnboundedReceiver<Dial>,
-    accepted: mpsc::UnboundedSender<io::Result<DuplexStream>>,
+    accepted: mpsc::UnboundedSender<DuplexStream>,
 }
 
 /// The process's end of its sockets.
 pub struct ProcessSockets {
     pub network: Arc<dyn Network>,
-    pub incoming: UnboundedReceiverStream<io::Result<DuplexStream>>,
+    pub incoming: UnboundedReceiverStream<DuplexStream>,
 }
 
 pub fn socket_pair() -> (HostSockets, ProcessSockets) {
@@ -64,7 +64,7 @@ pub async fn run_host(host_sockets: Rc<Cell<Option<HostSockets>>>) -> turmoil::R
                 spawn_local(async move { answer.send(TcpStream::connect(address).await.map(forward)).ok() });
             }
             connection = listener.accept() => {
-                accepted.send(Ok(forward(connection?.0))).ok();
+                accepted.send(forward(connection?.0)).ok();
             }
         }
     }

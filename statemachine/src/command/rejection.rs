@@ -223,5 +223,10 @@ fn list(modules: &[ModuleName]) -> String {
 }
 
 fn chain(tasks: &[TaskId]) -> String {
-    tasks.iter().map(TaskId::as_str).collect::<Vec<_>>().join(" after ")
+    const NAMED_AT_EACH_END: usize = 5;
+    let mut names = Vec::from_iter(tasks.iter().map(TaskId::to_string));
+    if let Some(others @ 2..) = names.len().checked_sub(2 * NAMED_AT_EACH_END) {
+        names.splice(NAMED_AT_EACH_END..NAMED_AT_EACH_END + others, [format!("({others} more)")]);
+    }
+    names.join(" after ")
 }

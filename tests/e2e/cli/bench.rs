@@ -41,4 +41,5 @@ fn it_measures_an_existing_cluster_unless_that_is_in_service_and_cleans_up_when_
     assert_eq!(cluster.json(&["token", "list"]), tokens);
     cluster.apply_shop("true", "true", "true");
     cluster.run(&["bench", "--existing"]).refused_with("not in service");
+    cluster.run(&["bench", "--endpoints", &cluster.address("n1")]).refused_with("--existing");
 }

@@ -5,6 +5,7 @@ mod auth;
 mod backups;
 mod disks;
 mod events;
+mod failover;
 mod leader_crash;
 mod local_token;
 mod membership;

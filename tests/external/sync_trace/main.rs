@@ -118,3 +118,29 @@ fn each_acknowledgement_follows_a_real_sync_on_a_majority() {
         );
     }
 }
+
+#[test]
+fn replicas_whose_syncs_outlast_the_election_timeout_elect_leaders_and_name_their_disks() {
+    let mut cluster = Cluster::prepare(3, ENDLESS_LEASE);
+    let slow = cluster.path("bin/slow");
+    let strace = "strace -D -f --seccomp-bpf -o /dev/null -e trace=fdatasync -e inject=fdatasync:delay_exit=225ms";
+    install(&slow, &format!("exec {strace} '{}' \"$@\"", cluster.binary.display()));
+    let quick = std::mem::replace(&mut cluster.binary, slow);
+    cluster.replicas().iter().for_each(|name| cluster.start_replica(name));
+    cluster.binary = quick;
+    cluster.await_voters(&["n1", "n2", "n3"]);
+    cluster.apply_shop("true", "true", "true");
+    (0..5).for_each(|number| cluster.submit(&format!("t{number}"), &[]));
+
+    let doctor = cluster.run(&["doctor"]).stdout;
+
+    assert!(
+        doctor.contains("disk of n2:\n  it is slow") && doctor.contains("faster disk"),
+        "{doctor}"
+    );
+    // A frozen leader closes no connection, so this election is one by time-out.
+    let old = cluster.leader();
+    cluster.processes[&old].signal(Signal::STOP);
+    until("another leader", || cluster.leader() != old);
+    cluster.submit("later", &[]);
+}

@@ -2,36 +2,67 @@
 
 use crate::*;
 
+/// A small disk, until it is dropped.
+struct Mounted(PathBuf);
+
+impl Mounted {
+    fn at(folder: PathBuf) -> Self {
+        fs::create_dir(&folder).unwrap();
+        let disk = Self(folder);
+        disk.mount("size=2m,mode=700");
+        disk
+    }
+
+    fn mount(&self, options: &str) {
+        Output::of(
+            Command::new("mount").args(["-t", "tmpfs", "-o", options, "tmpfs"]).arg(&self.0),
+        )
+        .ok();
+    }
+
+    fn fill(&self) {
+        fs::write(self.0.join("filler"), vec![1; 3 << 20]).unwrap_err();
+    }
+}
+
+impl Drop for Mounted {
+    fn drop(&mut self) {
+        Command::new("umount").arg("--lazy").arg(&self.0).status().ok();
+    }
+}
+
+#[test]
+fn the_doctor_names_a_workers_full_disk_and_no_other_cure() {
+    let mut cluster = Cluster::start(1);
+    let disk = Mounted::at(cluster.path("w1"));
+    cluster.start_worker("w1", 1);
+    cluster.apply_shop("true", "true", "true");
+    disk.fill();
+
+    let report = cluster.run(&["doctor"]).stdout;
+
+    let cures = Vec::from_iter(report.lines().filter(|line| line.contains("Cure:")));
+    assert!(cures.len() == 2 && cures.iter().all(|it| it.contains("make room")), "{report}");
+}
+
 #[test]
 fn a_replica_on_a_full_disk_stops_and_comes_back_once_there_is_room() {
-    struct Mounted(PathBuf);
-    impl Drop for Mounted {
-        fn drop(&mut self) {
-            Command::new("umount").arg("--lazy").arg(&self.0).status().ok();
-        }
-    }
     let mut cluster = Cluster::prepare(3, LEASE);
-    let disk = Mounted(cluster.path("n1"));
-    let mount = |options| {
-        Output::of(Command::new("mount").args(["-t", "tmpfs", "-o", options, "tmpfs"]).arg(&disk.0))
-            .ok()
-    };
-    fs::create_dir(&disk.0).unwrap();
-    mount("size=2m");
+    let disk = Mounted::at(cluster.path("n1"));
     cluster.replicas().iter().for_each(|name| cluster.start_replica(name));
     cluster.apply_shop("true", "true", "true");
 
     cluster.fill_disk_of("n1", "No space left on device");
 
     // A service manager starts it again before anybody has made room.
-    fs::write(disk.0.join("filler"), vec![1; 3 << 20]).unwrap_err();
+    disk.fill();
     for _ in 0..2 {
         cluster.start_replica("n1");
         let error = cluster.exit_error("n1");
         assert!(error.contains("its disk is full") && !error.contains("damaged"), "{error}");
     }
 
-    mount("remount,size=100m");
+    disk.mount("remount,size=100m");
     cluster.start_replica("n1");
     cluster.assert_consistent_with(20);
 }

@@ -10,11 +10,12 @@ pub(crate) mod table;
 mod turns;
 
 use std::panic::AssertUnwindSafe;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures::FutureExt;
 use gateraft_proto::v1::*;
-use gateraft_proto::{Client, ClientError};
+use gateraft_proto::{Client, ClientError, RetryFor};
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
 
@@ -55,19 +56,26 @@ impl Attempt {
         workspace.leave_worktree().await;
         let was_refused = result::report(&self, result, &mut |line| workspace.note(line)).await;
         workspace.close().await;
-        if was_refused {
-            Box::pin(self.delete_own_ref(host)).await;
-        }
+        Box::pin(self.delete_refs(host, was_refused)).await;
     }
 
-    /// Deletes this attempt's ref if the cluster has released it. A superseded attempt may have
-    /// pushed it after the leader's last sweep.
-    async fn delete_own_ref(&self, host: &dyn Host) {
+    /// Deletes the released refs that this worker has copies of. If the attempt's result was refused,
+    /// its own ref goes from the remote too, since it may have pushed that after the last sweep.
+    async fn delete_refs(&self, host: &dyn Host, was_refused: bool) {
         let Assignment { task: Some(task), workspace: Some(settings), attempt_ref, .. } =
             &*self.assignment
         else {
             return;
         };
+        let client = self.client.retrying(RetryFor::Time(Duration::ZERO));
+        let forgotten =
+            ref_cleanup::forget_released_refs(&client, host, &task.project, &settings.base);
+        if let Err(error) = forgotten.await {
+            tracing::debug!("the copies of refs stay until the next attempt: {error:#}");
+        }
+        if !was_refused {
+            return;
+        }
         let sweep = Sweep {
             project: task.project.clone(),
             remote: settings.handoff_repo.clone(),

@@ -22,14 +22,31 @@ pub(crate) async fn delete_released_refs(
     outcome
 }
 
+/// Deletes this worker's own copies of the project's released refs. No sweep reaches every worker, so
+/// each does this after an attempt.
+pub(super) async fn forget_released_refs(
+    client: &Client,
+    host: &dyn Host,
+    project: &str,
+    base: &str,
+) -> Result<()> {
+    let released = released_of(client, &host.copied_refs(project).await?).await?;
+    host.forget_refs(project, base, &released).await
+}
+
 async fn delete_from(client: &Client, host: &dyn Host, sweep: &Sweep, remote: &str) -> Result<()> {
     let refs = host.list_refs(&sweep.project, remote, &sweep.pattern).await?;
-    for refs in refs.chunks(REFS_PER_CALL) {
-        let answer = client.find_released_refs(FindReleasedRefsRequest { refs: refs.into() }).await;
-        let released = answer.context("cannot ask which refs are released")?.released;
-        if !released.is_empty() {
-            host.delete_refs(&sweep.project, remote, &released).await?;
-        }
+    for released in released_of(client, &refs).await?.chunks(REFS_PER_CALL) {
+        host.delete_refs(&sweep.project, remote, released).await?;
     }
     Ok(())
+}
+
+async fn released_of(client: &Client, refs: &[String]) -> Result<Vec<String>> {
+    let mut released = Vec::new();
+    for refs in refs.chunks(REFS_PER_CALL) {
+        let answer = client.find_released_refs(FindReleasedRefsRequest { refs: refs.into() }).await;
+        released.extend(answer.context("cannot ask which refs are released")?.released);
+    }
+    Ok(released)
 }

@@ -102,7 +102,7 @@ impl Attempts {
                 quietly(&table, |table| drop(table.remove(&key(attempt_id))));
             }
         };
-        self.tasks.spawn(run.instrument(span));
+        self.tasks.spawn(self.host.run_apart(Box::pin(run.instrument(span))));
     }
 
     pub fn revoke(&self, attempt_id: AttemptId) {

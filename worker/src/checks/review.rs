@@ -10,7 +10,7 @@ use gateraft_proto::v1::{Check, GateStep, Review, Revision};
 use super::{CheckKind, clean_copy, kind_of};
 use crate::agents::launch::{self, AgentInvocation};
 use crate::agents::{presets, prompt};
-use crate::files::by_name::{for_each_named, remove};
+use crate::files::by_name::for_each_named;
 use crate::git::diff;
 use crate::workspace::LocalWorkspace;
 use crate::{AgentJob, AgentReporter, AgentRun, PathPatterns};
@@ -40,7 +40,7 @@ pub(crate) async fn run(
     let copy = clean_copy::copy_of_change(workspace).await?;
     let of_presets = presets::ALL.iter().map(|preset| preset.instruction_files);
     let agent_files = Vec::from_iter(of_presets.chain([OTHER_AGENTS_FILES])).join(" ");
-    for_each_named(&copy.worktree.top.path, &agent_files, remove).await?;
+    for_each_named(&copy.worktree.top.path, &agent_files, gateraft_sandbox::remove_all).await?;
     let checkout = copy.worktree.top.path.clone();
     let mut script = copy.worktree.script("", check.access.as_ref());
     script

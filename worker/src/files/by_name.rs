@@ -29,10 +29,6 @@ pub(crate) async fn for_each_named(
     tokio::task::spawn_blocking(walk).await?
 }
 
-pub(crate) fn remove(path: &Path) -> io::Result<()> {
-    if path.symlink_metadata()?.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }
-}
-
 /// Renames a file, so that no scanner obeys it but what it holds is still scanned.
 pub(crate) fn set_aside(path: &Path) -> io::Result<()> {
     let mut aside = path.to_owned();

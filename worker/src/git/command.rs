@@ -16,11 +16,14 @@ use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
 use super::failure::GitFailure;
+use super::stall::{Progress, StallLimit};
 use crate::process::environment::GIT_REPOSITORY_VARIABLES;
 use crate::process::supervisor::{Mode, supervised};
 use crate::secrets::mask;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
+/// How long a remote may send nothing at all. A git server that is at work sends a sign of life.
+const STALL_TIME: Duration = Duration::from_secs(5 * 60);
 const OUTPUT_BYTES: u64 = 64 * 1024 * 1024;
 
 /// The variables that change what a path or an attribute means. No remote needs them.
@@ -80,11 +83,16 @@ const SETTINGS: [&str; 9] = [
 /// A path as git gives it, from the top of a checkout.
 pub(crate) type GitPath = Vec<u8>;
 
+#[derive(Debug, thiserror::Error)]
+#[error("git {0} gave more than the limit of {limit} MiB", limit = OUTPUT_BYTES >> 20)]
+pub(crate) struct TooMuchOutput(&'static str);
+
 pub(crate) struct Git {
     command: Command,
     verb: &'static str,
     input: Vec<u8>,
     is_supervised: bool,
+    stall_limit: Option<StallLimit>,
 }
 
 impl Git {
@@ -126,7 +134,12 @@ impl Git {
             command.env_remove("SSH_ASKPASS").env("SSH_ASKPASS_REQUIRE", "never");
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        Self { command, verb, input: Vec::new(), is_supervised }
+        let stall_limit = REMOTE_VERBS.contains(&verb).then(|| StallLimit {
+            time: STALL_TIME,
+            bytes: 1,
+            progress: Progress::new(),
+        });
+        Self { command, verb, input: Vec::new(), is_supervised, stall_limit }
     }
 
     /// Has this git reach only what anyone can: HTTP, with no login and none of the account's settings.
@@ -180,6 +193,10 @@ impl Git {
         self
     }
 
+    pub fn giving_up_at(self, limit: StallLimit) -> Self {
+        Self { stall_limit: Some(limit), ..self }
+    }
+
     pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
         Self { input: input.into(), ..self }
     }
@@ -217,7 +234,12 @@ impl Git {
 
     async fn run(mut self, highest_status: i32) -> Result<(bool, Vec<u8>)> {
         let mut child = self.spawn()?;
-        let Self { verb, input, is_supervised, .. } = self;
+        let (Self { verb, input, is_supervised, stall_limit, .. }, id) = (self, child.id());
+        let stall = async {
+            let (limit, id) = stall_limit.zip(id)?;
+            limit.reached_by(id).await;
+            Some(limit.time)
+        };
         let (mut stdin, stdout) =
             child.stdin.take().zip(child.stdout.take()).context("git has no pipes")?;
         let feed = async move {
@@ -231,17 +253,17 @@ impl Git {
             stdout.take(OUTPUT_BYTES + 1).read_to_end(&mut output).await.map(|_| output)
         };
         let all = async { tokio::join!(feed, read, child.wait_with_output()) };
-        let Ok((_, output, ended)) = timeout(TIME_LIMIT, all).await else {
+        let ended = tokio::select! {
+            ended = timeout(TIME_LIMIT, all) => ended,
+            Some(silence) = stall => bail!(GitFailure::stall(verb, silence)),
+        };
+        let Ok((_, output, ended)) = ended else {
             let what = format!("took over {}", humantime::format_duration(TIME_LIMIT));
             ensure!(REMOTE_VERBS.contains(&verb), "git {verb} {what}");
             bail!(GitFailure { verb, what });
         };
         let (output, ended) = (output?, ended?);
-        ensure!(
-            output.len() as u64 <= OUTPUT_BYTES,
-            "git {verb} gave over {} MiB",
-            OUTPUT_BYTES >> 20
-        );
+        ensure!(output.len() as u64 <= OUTPUT_BYTES, TooMuchOutput(verb));
         let said = without_credentials(String::from_utf8_lossy(&ended.stderr).trim());
         match ended.status.code() {
             Some(status) if status <= highest_status => Ok((status == 0, output)),

@@ -1,6 +1,7 @@
 //! The error of a git that has failed, and what its words say of a remote.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use regex::Regex;
 
@@ -17,7 +18,18 @@ fn any_of(words: &str) -> Regex {
     Regex::new(&format!("(?i){words}")).expect("it is valid")
 }
 
+const STALLED: &str = "timed out: the remote has been silent for";
+
 impl GitFailure {
+    pub fn stall(verb: &'static str, silence: Duration) -> Self {
+        Self { verb, what: format!("{STALLED} {} s", silence.as_secs()) }
+    }
+
+    /// Whether the error is that of a remote which has stopped sending.
+    pub fn is_stall(error: &anyhow::Error) -> bool {
+        error.downcast_ref().is_some_and(|failure: &Self| failure.what.starts_with(STALLED))
+    }
+
     /// Whether the git was to reach one of the project's remotes.
     pub fn is_remote(&self) -> bool {
         matches!(self.verb, "fetch" | "push" | "ls-remote" | "lfs")

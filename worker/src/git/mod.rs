@@ -10,3 +10,4 @@ pub(crate) mod failure;
 pub(crate) mod global_config;
 pub(crate) mod lfs;
 pub(crate) mod signing;
+pub(crate) mod stall;

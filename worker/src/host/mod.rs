@@ -10,6 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use gateraft_proto::v1::{
     Assignment, BaseBranch, DiffSubject, Examination, Examined, GateTrial, GitHub,
     PullRequestOrder, RecordSpendRequest,
@@ -29,6 +30,11 @@ pub trait Host: Send + Sync {
         assignment: &Assignment,
         stop: CancellationToken,
     ) -> Result<Box<dyn Workspace>>;
+    /// Runs an attempt or a job of the leader's. If those can keep a thread busy, it must not be
+    /// one that the heartbeats need.
+    fn run_apart(&self, work: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
+        work
+    }
     /// The costs that agents had reported when the last worker in this folder was killed.
     fn unreported_spend(&self) -> Vec<RecordSpendRequest>;
     /// Drops the record of that spend, once the cluster has answered its report.
@@ -39,6 +45,14 @@ pub trait Host: Send + Sync {
     async fn read_diff(&self, subject: DiffSubject, offset: u64) -> Result<Bytes>;
     async fn list_refs(&self, project: &str, remote: &str, pattern: &str) -> Result<Vec<String>>;
     async fn delete_refs(&self, project: &str, remote: &str, refs: &[String]) -> Result<()>;
+    /// The attempts' refs that this machine keeps a copy of.
+    async fn copied_refs(&self, _project: &str) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+    /// Deletes these copies, and those of all branches but the base.
+    async fn forget_refs(&self, _project: &str, _base: &str, _refs: &[String]) -> Result<()> {
+        Ok(())
+    }
     /// Tries what a project needs of this machine, for `gateraft doctor`.
     async fn run_doctor(&self, _examination: &Examination) -> Result<Examined> {
         bail!("this worker cannot be examined")

@@ -3,14 +3,17 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use gateraft_proto::short;
 use gateraft_proto::v1::{Examination, GitHub, Health, Observation, Tool};
 use gateraft_sandbox::{Mirrors, Protection, Reach};
+use tokio::time::timeout;
 
 use super::LocalHost;
 use crate::git::clone::ProjectClone;
+use crate::git::failure::GitFailure;
 use crate::output::text::shorten;
 use crate::process::environment;
 use crate::process::sandbox::Sandbox;
@@ -19,6 +22,12 @@ use crate::secrets::mask;
 
 const OLDEST_GIT: (u32, u32) = (2, 38);
 const DETAIL_BYTES: usize = 1000;
+const PUSH_TIME: Duration = Duration::from_secs(30);
+const LEAST_FREE_BYTES: u64 = 16 * 1024 * 1024;
+/// How git and the system say that a disk is full.
+const FULL_DISK: [&str; 3] = ["No space left on device", "Disk quota exceeded", "Out of diskspace"];
+const MAKE_ROOM: &str =
+    "make room on the disk of the worker's --work-dir, or start it with a smaller --cache-size";
 /// A script that prints a program's path, or a shell builtin's name. It tests the file too, since
 /// `command -v` accepts any path that exists, even one that the sandbox keeps closed.
 const LOOK_UP: &str = r#"it=$(command -v -- "$1") && echo "$it" &&
@@ -33,7 +42,11 @@ pub(crate) async fn observe(
     let (major, minor) = OLDEST_GIT;
     let mut observations =
         vec![observation("git", git().await, &format!("install git {major}.{minor} or later"))];
-    let fetched = clone.fetch_branch(&examination.repo, &examination.base).await;
+    let fetched = tokio::select! {
+        fetched = clone.fetch_branch(&examination.repo, &examination.base) => fetched,
+        stall = clone.until_fetches_stall() => Err(stall.into()),
+    };
+    observations.push(free_space(&local.folder));
     let tip = fetched.as_ref().ok().cloned();
     observations.push(observation(
         "fetch",
@@ -48,7 +61,9 @@ pub(crate) async fn observe(
         let advice = format!("let the worker's user create and delete refs/gateraft/* in `{key}`");
         observations.push(observation(
             &format!("push to {key}"),
-            push(local, &clone, remote, tip).await,
+            timeout(PUSH_TIME, push(local, &clone, remote, tip))
+                .await
+                .unwrap_or_else(|_| Err(GitFailure::stall("push", PUSH_TIME).into())),
             &advice,
         ));
     }
@@ -85,6 +100,26 @@ async fn push(local: &LocalHost, clone: &ProjectClone, remote: &str, tip: &str) 
     clone.push(remote, &name, left_over.as_deref(), tip).await?;
     clone.delete_refs(remote, std::slice::from_ref(&name)).await?;
     Ok(format!("made and deleted {name}; branches are not tried"))
+}
+
+fn free_space(work_folder: &Path) -> Observation {
+    let disk = match rustix::fs::statvfs(work_folder) {
+        Ok(disk) => disk,
+        Err(error) => return observation("disk", Err(error.into()), "mend the work folder's disk"),
+    };
+    let free = disk.f_bavail * disk.f_frsize;
+    let detail = format!("{} MiB are free in the work folder", free >> 20);
+    match free {
+        // Some file systems do not count their files.
+        _ if disk.f_files > 0 && disk.f_favail == 0 => Observation::new(
+            Health::Problem,
+            "disk",
+            "the work folder can hold no more files",
+            MAKE_ROOM,
+        ),
+        ..LEAST_FREE_BYTES => Observation::new(Health::Problem, "disk", detail, MAKE_ROOM),
+        _ => Observation::ok("disk", detail),
+    }
 }
 
 fn describe_sandbox(sandbox: Option<&Sandbox>) -> Observation {
@@ -161,7 +196,16 @@ fn observation(subject: &str, outcome: Result<String>, advice: &str) -> Observat
     match outcome {
         Ok(detail) => Observation::ok(subject, detail),
         Err(error) => {
-            let detail = shorten(mask(&format!("{error:#}")), DETAIL_BYTES);
+            let text = format!("{error:#}");
+            let advice = match FULL_DISK.iter().any(|words| text.contains(words)) {
+                true if text.contains("remote: ") => "make room on the disk of the git remote",
+                true => MAKE_ROOM,
+                false if GitFailure::is_stall(&error) => {
+                    "mend the git server, or the network or proxy on the way to it"
+                }
+                false => advice,
+            };
+            let detail = shorten(mask(&text), DETAIL_BYTES);
             Observation::new(Health::Problem, subject, detail, advice)
         }
     }

@@ -5,11 +5,13 @@ mod agents_tree;
 mod branches;
 mod commit;
 mod develop;
+mod diffs;
 mod doctor;
 mod drafts;
 mod gate_trial;
 mod jobs;
 mod merge;
+mod own_thread;
 mod push;
 mod resume;
 
@@ -21,8 +23,8 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::BoxFuture;
 use gateraft_proto::private_folder::make_private;
-use gateraft_proto::report_limits::READ_BYTES;
 use gateraft_proto::v1::{
     Assignment, BaseBranch, DiffSubject, Examination, Examined, GateTrial, GitHub,
     RecordSpendRequest, assignment,
@@ -30,6 +32,7 @@ use gateraft_proto::v1::{
 use gateraft_sandbox::Mirrors;
 use tokio_util::sync::CancellationToken;
 
+use self::diffs::Diffs;
 use crate::agents::{logins, presets};
 use crate::cache::Caches;
 use crate::files::step_folders::{self, StepFolders};
@@ -54,8 +57,7 @@ pub struct LocalHost {
     logs: Logs,
     caches: Caches,
     clones: Mutex<BTreeMap<String, Arc<ProjectClone>>>,
-    /// The diff that is being read in pieces. It stays in memory, since it may hold a secret.
-    diff: tokio::sync::Mutex<Option<(DiffSubject, Bytes)>>,
+    diffs: Diffs,
     forges: Connections,
     _lock: File,
 }
@@ -95,7 +97,7 @@ impl LocalHost {
                 step_folders,
                 folder,
                 clones: Mutex::default(),
-                diff: Default::default(),
+                diffs: Diffs::default(),
                 forges: Connections::default(),
                 _lock: lock,
             })
@@ -190,6 +192,10 @@ impl Host for LocalHost {
         Ok(Box::new(self.open_workspace(assignment, stop).await?))
     }
 
+    fn run_apart(&self, work: BoxFuture<'static, ()>) -> BoxFuture<'static, ()> {
+        Box::pin(own_thread::run(work))
+    }
+
     fn unreported_spend(&self) -> Vec<RecordSpendRequest> {
         self.unreported_spend.clone()
     }
@@ -205,18 +211,9 @@ impl Host for LocalHost {
     }
 
     async fn read_diff(&self, subject: DiffSubject, offset: u64) -> Result<Bytes> {
-        let mut cached = self.diff.lock().await;
-        let diff = match cached.take() {
-            Some((same, diff)) if same == subject => diff,
-            _ => {
-                let revision = subject.revision.as_ref().context("the task has no commit")?;
-                self.clone_of(&subject.project)?.diff(&subject.remote, revision).await?
-            }
-        };
-        let start = diff.len().min(usize::try_from(offset)?);
-        let piece = diff.slice(start..diff.len().min(start + READ_BYTES));
-        *cached = (!piece.is_empty()).then_some((subject, diff));
-        Ok(piece)
+        let revision = subject.revision.as_ref().context("the task has no commit")?;
+        let clone = self.clone_of(&subject.project)?;
+        self.diffs.read(&subject, offset, clone.diff(&subject.remote, revision)).await
     }
 
     async fn list_refs(&self, project: &str, remote: &str, pattern: &str) -> Result<Vec<String>> {
@@ -225,6 +222,14 @@ impl Host for LocalHost {
 
     async fn delete_refs(&self, project: &str, remote: &str, refs: &[String]) -> Result<()> {
         self.clone_of(project)?.delete_refs(remote, refs).await
+    }
+
+    async fn copied_refs(&self, project: &str) -> Result<Vec<String>> {
+        self.clone_of(project)?.copied_refs().await
+    }
+
+    async fn forget_refs(&self, project: &str, base: &str, refs: &[String]) -> Result<()> {
+        self.clone_of(project)?.forget_refs(base, refs).await
     }
 
     async fn run_doctor(&self, examination: &Examination) -> Result<Examined> {

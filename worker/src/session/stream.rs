@@ -69,7 +69,11 @@ impl<'a> LeaderStream<'a> {
         let mut pause = FIRST_PAUSE;
         loop {
             let endpoint = self.client.preferred();
-            let Err(status) = self.hold(endpoint).await;
+            let status = tokio::select! {
+                biased;
+                status = self.client.until_left_behind(endpoint) => status,
+                Err(status) = self.hold(endpoint) => status,
+            };
             // Registering again either solves this or ends the worker with the cause.
             if matches!(
                 status.code(),
@@ -117,7 +121,8 @@ impl<'a> LeaderStream<'a> {
                     Some(Down::CallResult(result)) => stream_calls.finish(result),
                     Some(Down::Read(read)) => {
                         let (client, host) = (self.client.clone(), self.host.clone());
-                        tokio::spawn(answer_read(client, host, read, up.clone()));
+                        let answer = answer_read(client, host, read, up.clone());
+                        tokio::spawn(self.host.run_apart(Box::pin(answer)));
                     }
                     None => {}
                 },

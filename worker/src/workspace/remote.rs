@@ -37,7 +37,7 @@ pub(crate) async fn fetch_with_base(
 pub(crate) async fn fetch_revision(workspace: &LocalWorkspace, revision: &Revision) -> Result<()> {
     let pb::Workspace { repo, handoff_repo, secret_checks, .. } = &workspace.settings;
     match workspace.clone.fetch_revision(handoff_repo, revision).await {
-        Err(error) if !secret_checks.is_empty() => {
+        Err(error) if !secret_checks.is_empty() && !GitFailure::is_stall(&error) => {
             workspace.clone.fetch_by_commit(repo, revision).await.or(Err(error))
         }
         fetched => fetched,

@@ -34,6 +34,11 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
+    ensure!(
+        args.load.existing || !globals.names_endpoints,
+        "this would measure three new replicas, and not those of --endpoints; \
+         `gateraft bench --existing` measures a running cluster"
+    );
     if let Some(command) = args.command {
         return command.run(globals).await;
     }

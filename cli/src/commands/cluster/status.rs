@@ -76,7 +76,10 @@ fn print(status: ClusterStatusResponse) -> io::Result<()> {
         "REACHABLE",
     ]
     .map(Into::into);
-    terminal::table([header].into_iter().chain(status.members.into_iter().map(member)))?;
+    terminal::table([header].into_iter().chain(status.members.iter().cloned().map(member)))?;
+    for (name, ms) in status.members.iter().filter_map(|it| Some((&it.name, it.slow_sync_ms?))) {
+        terminal::line(&format!("SLOW DISK: each sync of {name} takes {ms} ms or more."))?;
+    }
     terminal::line(&match upgrade {
         Some(upgrade) => format!("\nUPGRADING: {upgrade}."),
         None => format!("\nThe cluster's data has format {}.", status.format),
@@ -147,6 +150,7 @@ fn to_json(status: ClusterStatusResponse) -> Value {
             "format": m.known_format(),
             "log_term": m.log_term,
             "log_index": m.log_index,
+            "slow_sync_ms": m.slow_sync_ms,
         })
     };
     let worker = |w: Worker| {

@@ -1,5 +1,7 @@
-//! A project's bare clone, and fetching from and pushing to its remotes.
+//! A project's bare clone, its repair, and pushing to its remotes.
 
+mod fetch;
+mod fetch_turns;
 pub(crate) mod files;
 mod partial;
 mod unpushed;
@@ -7,21 +9,23 @@ mod unpushed;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use gateraft_proto::v1::Revision;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, RwLock};
 use tokio::task::spawn_blocking;
+use tokio::time::timeout;
 
+use self::fetch_turns::FetchTurns;
 use self::files::ObjectFormat;
-use super::command::{DURABLE, Git};
+use super::command::{DURABLE, Git, TooMuchOutput};
 use super::failure::GitFailure;
 use crate::files::removal::remove_folder;
 
-const FETCH_OPTIONS: [&str; 5] =
-    ["--quiet", "--no-tags", "--prune", "--update-shallow", "--recurse-submodules=no"];
+/// How long a repair waits for the running fetches. Later ones wait behind it.
+const REPAIR_WAIT: Duration = Duration::from_secs(40);
 
 pub(crate) struct ProjectClone {
     pub path: PathBuf,
@@ -29,10 +33,11 @@ pub(crate) struct ProjectClone {
     is_open: AtomicBool,
     /// Held to make or repair the clone. Whoever needs both locks takes `ref_lock` first.
     creation_lock: Mutex<()>,
-    /// Held by whatever writes refs, since git does not wait for its own locks.
-    ref_lock: Mutex<()>,
+    /// Shared by whatever writes refs. A repair holds it alone, since it removes git's own locks.
+    ref_lock: RwLock<()>,
+    fetch_turns: FetchTurns,
     /// The remote of the last good fetch of tags, and when that began.
-    tags_fetched: Mutex<Option<(String, Instant)>>,
+    tags_fetched: std::sync::Mutex<Option<(String, Instant)>>,
 }
 
 impl ProjectClone {
@@ -41,8 +46,9 @@ impl ProjectClone {
             path,
             is_open: false.into(),
             creation_lock: Mutex::default(),
-            ref_lock: Mutex::default(),
-            tags_fetched: Mutex::default(),
+            ref_lock: RwLock::default(),
+            fetch_turns: FetchTurns::default(),
+            tags_fetched: Default::default(),
         }
     }
 
@@ -61,94 +67,24 @@ impl ProjectClone {
         Ok(Git::with_settings(&self.path, settings, verb))
     }
 
-    /// Runs a git that writes refs, under the lock. If it fails and the clone is damaged, it runs
-    /// once more after the repair. Looking for damage reads the whole clone, so that is done only
-    /// if `may_be_damaged` says so.
-    async fn write_refs(
-        &self,
-        settings: &[String],
-        verb: &'static str,
-        args: &[&str],
-        may_be_damaged: impl Future<Output = bool>,
-    ) -> Result<()> {
-        let _ref_lock = self.ref_lock.lock().await;
-        let run = async || self.git_with(settings, verb).await?.args(args).bytes().await.map(drop);
+    /// Runs a git that writes refs. If it fails and `repairs` is set, it runs once more after a repair.
+    async fn write_refs(&self, verb: &'static str, args: &[&str], repairs: bool) -> Result<()> {
+        let run = async || {
+            let _ref_lock = self.ref_lock.read().await;
+            self.git(verb).await?.args(args).bytes().await.map(drop)
+        };
         match run().await {
-            Err(_) if may_be_damaged.await && self.repair_while_locked().await? => run().await,
+            Err(_) if repairs && self.repair().await? => run().await,
             done => done,
         }
     }
 
     /// Looks for damage after a failure, and returns whether it has repaired any.
     pub async fn repair(&self) -> Result<bool> {
-        let _ref_lock = self.ref_lock.lock().await;
+        let Ok(_ref_lock) = timeout(REPAIR_WAIT, self.ref_lock.write()).await else {
+            return Ok(false);
+        };
         self.repair_while_locked().await
-    }
-
-    /// Fetches a branch, and returns the commit at its tip.
-    pub async fn fetch_branch(&self, remote: &str, branch: &str) -> Result<String> {
-        // The name is made flat, since the clone could not hold both an old branch `a` and a new
-        // one `a/b`.
-        let local = format!("refs/fetched/{}", branch.replace('%', "%25").replace('/', "%2f"));
-        let fetched = self.fetch(remote, &format!("refs/heads/{branch}"), &local).await;
-        fetched.with_context(|| format!("cannot fetch the branch {branch}"))
-    }
-
-    /// Fetches a ref that is no branch, and returns its commit. It keeps its name in the clone.
-    pub async fn fetch_ref(&self, remote: &str, name: &str) -> Result<String> {
-        self.fetch(remote, name, name).await.with_context(|| format!("cannot fetch {name}"))
-    }
-
-    /// Makes the clone's tags the same as the remote's. Steps that ask at once share one fetch.
-    pub async fn fetch_tags(&self, remote: &str) -> Result<()> {
-        let asked = Instant::now();
-        let mut last = self.tags_fetched.lock().await;
-        if last.as_ref().is_some_and(|(from, began)| from == remote && *began > asked) {
-            return Ok(());
-        }
-        let began = Instant::now();
-        // Tags are not synced to disk: a project may have thousands, and a lost one is fetched
-        // again.
-        let (refspec, unsynced) =
-            ("+refs/tags/*:refs/tags/*", ["core.fsync=objects,-reference".into()]);
-        let is_up = async { self.remote_tip(remote, "HEAD").await.is_ok() };
-        let fetched = self.fetch_refspec(&unsynced, remote, refspec, is_up).await;
-        fetched.context("cannot fetch the tags")?;
-        if fs::read_dir(self.path.join("refs/tags")).is_ok_and(|mut loose| loose.next().is_some()) {
-            self.write_refs(&[], "pack-refs", &[], async { false }).await?;
-        }
-        *last = Some((remote.into(), began));
-        Ok(())
-    }
-
-    pub async fn fetch_revision(&self, remote: &str, revision: &Revision) -> Result<()> {
-        let Revision { commit, git_ref, .. } = revision;
-        let fetched = self.fetch_ref_of(remote, revision).await?;
-        ensure!(fetched == *commit, "{git_ref} on the remote is at {fetched}, not at {commit}");
-        Ok(())
-    }
-
-    /// As [`Self::fetch_revision`], for a commit whose ref may have moved on to a later draft.
-    pub async fn fetch_draft(&self, remote: &str, draft: &Revision) -> Result<()> {
-        let Revision { commit, git_ref, .. } = draft;
-        let fetched = self.fetch_ref_of(remote, draft).await?;
-        let holds_it = super::commits::is_ancestor(self, commit, &fetched).await?;
-        ensure!(holds_it, "{git_ref} on the remote is at {fetched}, which does not hold {commit}");
-        Ok(())
-    }
-
-    /// Fetches the revision's ref, unless the clone has it at that commit, and returns its commit.
-    async fn fetch_ref_of(&self, remote: &str, revision: &Revision) -> Result<String> {
-        let Revision { commit, git_ref, earlier_repo, .. } = revision;
-        if self.resolve(git_ref).await.is_ok_and(|local| local == *commit) {
-            return Ok(commit.clone());
-        }
-        match (self.fetch(remote, git_ref, git_ref).await, earlier_repo) {
-            (Err(error), Some(earlier)) => {
-                self.fetch(earlier, git_ref, git_ref).await.or(Err(error))
-            }
-            (fetched, _) => fetched,
-        }
     }
 
     /// Pushes a draft, which descends from any that its ref has had.
@@ -170,12 +106,7 @@ impl ProjectClone {
 
     /// Gives the revision its ref in the clone alone.
     pub async fn keep(&self, Revision { commit, git_ref, .. }: &Revision) -> Result<()> {
-        self.write_refs(&[], "update-ref", &[git_ref, commit], async { true }).await.map(drop)
-    }
-
-    /// Fetches a revision that the remote holds under another ref than its own.
-    pub async fn fetch_by_commit(&self, remote: &str, revision: &Revision) -> Result<()> {
-        self.fetch(remote, &revision.commit, &revision.git_ref).await.map(drop)
+        self.write_refs("update-ref", &[git_ref, commit], true).await
     }
 
     /// Moves a ref of the remote by compare-and-swap. `from` is `None` for a ref that must be new.
@@ -200,7 +131,7 @@ impl ProjectClone {
     }
 
     pub async fn list_refs(&self, remote: &str, pattern: &str) -> Result<Vec<String>> {
-        let refs = self.git("ls-remote").await?.args(["--", remote, pattern]).text().await?;
+        let refs = self.ls_remote(remote, pattern).await?;
         Ok(refs.lines().filter_map(|line| Some(line.split_once('\t')?.1.into())).collect())
     }
 
@@ -211,7 +142,7 @@ impl ProjectClone {
     }
 
     pub async fn remote_tip(&self, remote: &str, name: &str) -> Result<Option<String>> {
-        let refs = self.git("ls-remote").await?.args(["--", remote, name]).text().await?;
+        let refs = self.ls_remote(remote, name).await?;
         self.note_reached(remote);
         let mut tips = refs.lines().filter_map(|line| line.split_once('\t'));
         Ok(tips.find(|(_, listed)| *listed == name).map(|(commit, _)| commit.into()))
@@ -227,11 +158,22 @@ impl ProjectClone {
             None => drop(self.fetch_ref(remote, &revision.git_ref).await?),
         }
         let diff = self.git("diff-tree").await?.args(["--patch", "--find-renames"]);
-        Ok(diff.args([&revision.base_commit, &revision.commit]).bytes().await?.into())
+        match diff.args([&revision.base_commit, &revision.commit]).bytes().await {
+            Err(error) if error.is::<TooMuchOutput>() => Err(error.context(format!(
+                "the diff is too large to send, so fetch {} and use git",
+                revision.git_ref
+            ))),
+            made => Ok(made?.into()),
+        }
     }
 
     pub async fn resolve(&self, name: &str) -> Result<String> {
         self.git("rev-parse").await?.args(["--verify", "--end-of-options", name]).text().await
+    }
+
+    async fn ls_remote(&self, remote: &str, pattern: &str) -> Result<String> {
+        let list = self.git("ls-remote").await?.giving_up_at(self.fetch_turns.stall_limit());
+        list.args(["--", remote, pattern]).text().await
     }
 
     async fn push_with(
@@ -247,21 +189,6 @@ impl ProjectClone {
             .then(|| format!("--receive-pack=git -c {DURABLE} receive-pack"));
         let push = self.git("push").await?.args(options).args(more).args(durable);
         push.args(["--", remote]).args(refspecs).bytes().await.map(drop)
-    }
-
-    async fn fetch(&self, remote: &str, name: &str, local: &str) -> Result<String> {
-        let refspec = format!("+{name}:{local}");
-        let is_offered =
-            async || self.remote_tip(remote, name).await.is_ok_and(|tip| tip.is_some());
-        let tried = ObjectFormat::of_clone(&self.path);
-        match self.fetch_refspec(&[], remote, &refspec, is_offered()).await {
-            Err(_) if self.match_object_format(remote, name, tried).await? => {
-                self.fetch_refspec(&[], remote, &refspec, is_offered()).await?;
-            }
-            fetched => fetched?,
-        }
-        self.note_reached(remote);
-        self.resolve(local).await
     }
 
     /// Whether a repository has ever answered this clone at that address.
@@ -280,33 +207,6 @@ impl ProjectClone {
         self.path.join(format!("reached-{:016x}", xxhash_rust::xxh3::xxh3_64(remote.as_bytes())))
     }
 
-    async fn fetch_refspec(
-        &self,
-        settings: &[String],
-        remote: &str,
-        refspec: &str,
-        may_be_damaged: impl Future<Output = bool>,
-    ) -> Result<()> {
-        let args = [&FETCH_OPTIONS[..], &["--", remote, refspec]].concat();
-        let Err(error) = self.write_refs(settings, "fetch", &args, may_be_damaged).await else {
-            return Ok(());
-        };
-        let Some(origin) = partial::origin_of(remote).await else { return Err(error) };
-        // A partial clone lacks most of its history, and would fetch that a piece at a time. So the
-        // history is fetched from its origin first.
-        let _ref_lock = self.ref_lock.lock().await;
-        let history = self.git("fetch").await?.args(FETCH_OPTIONS);
-        let history = history.args(["--", &origin, "+HEAD:refs/origin-of-partial-clone"]);
-        let history = history.bytes().await;
-        let rest = self.git("fetch").await?.envs([("GIT_NO_LAZY_FETCH", "0")]).args(args);
-        match (rest.bytes().await, history) {
-            (Err(error), Err(cause)) => Err(error.context(format!(
-                "the repository is a partial clone, and its origin cannot be fetched ({cause})"
-            ))),
-            (fetched, _) => fetched.map(drop),
-        }
-    }
-
     /// Makes the clone again if the remote has another object format. Returns whether the remote's
     /// format differs from the one that a call was `tried` with.
     async fn match_object_format(
@@ -317,8 +217,11 @@ impl ProjectClone {
     ) -> Result<bool> {
         let Ok(Some(tip)) = self.remote_tip(remote, name).await else { return Ok(false) };
         let format = ObjectFormat::of_id(&tip);
-        let _ref_lock = self.ref_lock.lock().await;
-        if format != ObjectFormat::of_clone(&self.path) {
+        let differs = || format != ObjectFormat::of_clone(&self.path);
+        if differs()
+            && let _ref_lock = self.ref_lock.write().await
+            && differs()
+        {
             self.recreate(format).await?;
         }
         Ok(format != tried)

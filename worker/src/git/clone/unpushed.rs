@@ -17,7 +17,7 @@ impl ProjectClone {
     /// Keeps an attempt's commit in place of its earlier one, and returns the ref.
     pub async fn keep_unpushed(&self, revision: &Revision) -> Result<String> {
         let git_ref = unpushed_ref(&revision.git_ref);
-        self.write_refs(&[], "update-ref", &[&git_ref, &revision.commit], async { true }).await?;
+        self.write_refs("update-ref", &[&git_ref, &revision.commit], true).await?;
         Ok(git_ref)
     }
 
@@ -27,7 +27,7 @@ impl ProjectClone {
     }
 
     pub async fn forget_unpushed(&self, Revision { git_ref, .. }: &Revision) -> Result<()> {
-        self.write_refs(&[], "update-ref", &["-d", &unpushed_ref(git_ref)], async { false }).await
+        self.write_refs("update-ref", &["-d", &unpushed_ref(git_ref)], false).await
     }
 }
 

@@ -3,8 +3,12 @@
 //! Every call of the API is safe to repeat: reads change nothing, a worker's writes carry a token,
 //! and a person's carry a request id, which stays the same across the tries.
 
+mod failures;
+mod lookout;
+
 use std::error::Error;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -14,6 +18,8 @@ use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::Channel;
 use tonic::{Code, Request, Response, Status, Streaming};
 
+use self::failures::Failures;
+use self::lookout::{Lookout, USUAL_ANSWER, left_behind};
 use crate::v1::access_service_client::AccessServiceClient;
 use crate::v1::admin_service_client::AdminServiceClient;
 use crate::v1::agent_service_client::AgentServiceClient;
@@ -24,7 +30,7 @@ use crate::v1::project_service_client::ProjectServiceClient;
 use crate::v1::task_service_client::TaskServiceClient;
 use crate::v1::worker_service_client::WorkerServiceClient;
 use crate::v1::*;
-use crate::{Network, channel, metadata, never_connected, root_cause};
+use crate::{Network, channel, metadata};
 
 /// The time limit of one try. It is longer than a replica holds a call before it answers with an
 /// error of its own.
@@ -71,10 +77,16 @@ pub struct Client {
 }
 
 struct Shared {
-    endpoints: Vec<(String, Channel)>,
+    endpoints: Vec<Endpoint>,
     preferred: AtomicUsize,
     identity: u128,
     requests: AtomicU64,
+}
+
+struct Endpoint {
+    address: String,
+    channel: Channel,
+    lookout: Lookout,
 }
 
 macro_rules! calls {
@@ -105,7 +117,10 @@ impl Client {
         if endpoints.is_empty() {
             return Err(io::Error::other("no endpoint was given"));
         }
-        let open = |address: &String| Ok((address.clone(), channel(network.clone(), address)?));
+        let open = |address: &String| {
+            let channel = channel(network.clone(), address)?;
+            Ok(Endpoint { address: address.clone(), channel, lookout: Lookout::default() })
+        };
         let endpoints = endpoints.iter().map(open).collect::<io::Result<_>>()?;
         let shared = Shared { endpoints, preferred: 0.into(), identity, requests: 0.into() };
         Ok(Self { shared: Arc::new(shared), retry_limit, authorization: None })
@@ -221,7 +236,8 @@ impl Client {
     /// the replica with the highest term.
     pub async fn cluster_status(&self) -> Result<ClusterStatusResponse, ClientError> {
         let mut answers = tokio::task::JoinSet::new();
-        for (address, channel) in self.shared.endpoints.clone() {
+        for Endpoint { address, channel, .. } in &self.shared.endpoints {
+            let (address, channel) = (address.clone(), channel.clone());
             let request = self.authorized(ClusterStatusRequest {});
             answers.spawn(async move {
                 let mut stub = AdminServiceClient::new(channel);
@@ -250,7 +266,7 @@ impl Client {
         endpoint: usize,
         requests: impl tonic::codegen::tokio_stream::Stream<Item = SessionRequest> + Send + 'static,
     ) -> Result<Streaming<SessionResponse>, Status> {
-        let mut stub = WorkerServiceClient::new(self.shared.endpoints[endpoint].1.clone());
+        let mut stub = WorkerServiceClient::new(self.shared.endpoints[endpoint].channel.clone());
         stub.session(self.authorized(requests)).await.map(|response| self.follow_leader(response))
     }
 
@@ -290,10 +306,23 @@ impl Client {
         let mut failures = Failures::default();
         let mut pause = FIRST_PAUSE;
         for tries in 1.. {
-            let (address, channel) = &self.shared.endpoints[endpoint];
+            let Endpoint { address, channel, .. } = &self.shared.endpoints[endpoint];
             let is_last =
                 || matches!(self.retry_limit, RetryFor::Time(limit) if started.elapsed() >= limit);
-            match within_try_timeout(send(channel.clone())).await {
+            let mut next = (endpoint + 1) % count;
+            let mut sent = pin!(send(channel.clone()));
+            let answer = match timeout(USUAL_ANSWER, &mut sent).await {
+                Ok(answer) => answer,
+                Err(_) => tokio::select! {
+                    biased;
+                    answer = within_try_timeout(sent) => answer,
+                    better = self.look_out(endpoint) => {
+                        next = better;
+                        Err(left_behind())
+                    }
+                },
+            };
+            match answer {
                 Err(status) if let Some(wait) = retry_hint(&status) => {
                     if is_last() {
                         return Err(failures.into_refusal(status));
@@ -306,7 +335,7 @@ impl Client {
                 Err(status) => return Err(ClientError::Refused(status)),
             }
             self.move_on_from(endpoint);
-            endpoint = (endpoint + 1) % count;
+            endpoint = next;
             if tries >= count && is_last() {
                 break;
             }
@@ -322,7 +351,8 @@ impl Client {
     /// other address of the leader may be one that only replicas can reach.
     fn follow_leader<T>(&self, response: Response<T>) -> T {
         if let Some(leader) = response.metadata().get(metadata::LEADER)
-            && let Some(endpoint) = self.shared.endpoints.iter().position(|(a, _)| leader == a)
+            && let Some(endpoint) =
+                self.shared.endpoints.iter().position(|it| *leader == it.address)
         {
             self.shared.preferred.store(endpoint, Relaxed);
         }
@@ -347,60 +377,4 @@ pub fn is_transient(status: &Status) -> bool {
     use Code::*;
     matches!(status.code(), Unavailable | DeadlineExceeded | Cancelled | Unknown | Internal)
         || status.source().is_some()
-}
-
-/// What went wrong in the tries so far.
-#[derive(Default)]
-struct Failures {
-    /// The last thing that a replica said, which explains more than a failed connection does.
-    from_replica: Option<String>,
-    unreachable: std::collections::BTreeMap<String, String>,
-    maybe_applied: bool,
-    /// Whether an endpoint took the connection and then failed, as when only one side speaks TLS.
-    may_be_tls_mismatch: bool,
-}
-
-impl Failures {
-    fn note(&mut self, address: &str, status: &Status) {
-        self.maybe_applied |=
-            !never_connected(status) && !status.metadata().contains_key(metadata::NOT_APPLIED);
-        match root_cause(status) {
-            None if status.code() == Code::Unavailable => {
-                self.from_replica = Some(status.message().into());
-            }
-            root => {
-                let cause = root.unwrap_or_else(|| status.message().into());
-                self.may_be_tls_mismatch |= cause.starts_with("TLS")
-                    || status.source().is_some() && !never_connected(status);
-                self.unreachable.insert(address.into(), cause);
-            }
-        }
-    }
-
-    /// The error for a call whose last try was refused for overload. If an earlier try may have
-    /// been applied, the outcome is still unknown.
-    fn into_refusal(self, status: Status) -> ClientError {
-        match self.maybe_applied {
-            true => {
-                ClientError::Unavailable { reason: status.message().into(), maybe_applied: true }
-            }
-            false => ClientError::Refused(status),
-        }
-    }
-
-    fn into_error(self) -> ClientError {
-        let reason = self.from_replica.unwrap_or_else(|| {
-            let each: Vec<String> = self
-                .unreachable
-                .iter()
-                .map(|(address, cause)| format!("{address}: {cause}"))
-                .collect();
-            let advice = match self.may_be_tls_mismatch {
-                true => "something listens there, so check --credentials",
-                false => "start one with `gateraft dev` or `gateraft serve`, or check --endpoints",
-            };
-            format!("no replica answers ({}); {advice}", each.join("; "))
-        });
-        ClientError::Unavailable { reason, maybe_applied: self.maybe_applied }
-    }
 }

@@ -1,0 +1,96 @@
+//! Telling a git that waits on its remote in vain from one that has much to do.
+//!
+//! git prints no progress for some large transfers. So this looks at what its processes read, write
+//! and compute.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+const LOOK_EVERY: Duration = Duration::from_secs(1);
+/// The processor time between two looks that counts as work. Waiting takes a little too.
+const WORKING_TICKS: u64 = 5;
+
+/// When a git last made progress.
+#[derive(Clone)]
+pub(crate) struct Progress(Arc<Mutex<Instant>>);
+
+/// When a git is given up.
+#[derive(Clone)]
+pub(crate) struct StallLimit {
+    pub time: Duration,
+    /// The fewest bytes that count as progress.
+    pub bytes: u64,
+    pub progress: Progress,
+}
+
+/// What the gits below one process have done so far.
+#[derive(Clone, Copy, Default)]
+struct Work {
+    bytes: u64,
+    ticks: u64,
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        Self(Arc::new(Instant::now().into()))
+    }
+
+    /// How long ago that was.
+    pub fn silence(&self) -> Duration {
+        self.0.lock().expect("no holder of the time panics").elapsed()
+    }
+
+    pub fn note(&self) {
+        *self.0.lock().expect("no holder of the time panics") = Instant::now();
+    }
+}
+
+impl StallLimit {
+    /// Completes when the gits below this process have made no progress for the whole time.
+    pub async fn reached_by(&self, process: u32) {
+        let mut before = Work::default();
+        self.progress.note();
+        while self.progress.silence() < self.time {
+            sleep(LOOK_EVERY).await;
+            let Some(now) = work_below(process) else {
+                self.progress.note();
+                continue;
+            };
+            if now.bytes.abs_diff(before.bytes) >= self.bytes
+                || now.ticks.abs_diff(before.ticks) >= WORKING_TICKS
+            {
+                before.bytes = now.bytes;
+                self.progress.note();
+            }
+            before.ticks = now.ticks;
+        }
+    }
+}
+
+/// `None` if the system does not tell. Other programs are left out, since `ssh` has traffic of its own.
+#[cfg(target_os = "linux")]
+fn work_below(root: u32) -> Option<Work> {
+    let all = procfs::process::all_processes().ok()?.flatten();
+    let all = Vec::from_iter(all.filter_map(|process| process.stat().ok()));
+    let (mut work, mut parents) = (Work::default(), vec![i32::try_from(root).ok()?]);
+    procfs::process::Process::new(parents[0]).and_then(|root| root.io()).ok()?;
+    while let Some(parent) = parents.pop() {
+        for stat in all.iter().filter(|stat| stat.ppid == parent) {
+            parents.push(stat.pid);
+            let Ok(process) = procfs::process::Process::new(stat.pid) else { continue };
+            let program = process.exe().unwrap_or_default();
+            if program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"git")) {
+                work.bytes += process.io().map_or(0, |io| io.rchar + io.wchar);
+                work.ticks += stat.utime + stat.stime;
+            }
+        }
+    }
+    Some(work)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn work_below(_: u32) -> Option<Work> {
+    None
+}
