@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use gateraft_raft::{Member, SledDisk, offline, seal, unseal};
+use gateraft_raft::{Disk, Member, SledDisk, offline, seal, unseal};
 use gateraft_statemachine::{Incarnation, State, Timestamp, format};
 
 use crate::replica::config::system_clock;
@@ -71,9 +71,44 @@ impl Backup {
         self.0.now().0
     }
 
-    /// Makes `folder` the only replica of a new, paused cluster.
-    pub async fn restore(mut self, folder: &Path, member: Member) -> io::Result<()> {
-        self.0.restore(Incarnation(rand::random()), Timestamp(system_clock()));
-        offline::create_cluster(folder, member, self.0.format().into(), &self.0.encode()).await
+    pub fn state(&self) -> &State {
+        &self.0
     }
+
+    /// Makes `folder` the only replica of a new, paused cluster. If this is interrupted, no replica
+    /// starts on the folder, and it can be called again.
+    pub async fn restore(self, folder: &Path, member: Member) -> io::Result<()> {
+        let (incarnation, id, cluster_id) = rand::random();
+        let new = NewCluster {
+            incarnation: Incarnation(incarnation),
+            id,
+            cluster_id,
+            now: system_clock(),
+        };
+        let disk = SledDisk::begin_restore(folder)?;
+        self.write_to(&disk, member, new).await?;
+        disk.finish_restore().await
+    }
+
+    /// The same for an empty disk.
+    pub async fn write_to(
+        mut self,
+        disk: &dyn Disk,
+        member: Member,
+        new: NewCluster,
+    ) -> io::Result<()> {
+        self.0.restore(new.incarnation, Timestamp(new.now));
+        let (format, state) = (self.0.format().into(), self.0.encode());
+        offline::create_cluster(disk, member, [new.id, new.cluster_id], format, &state).await
+    }
+}
+
+/// What is new about a restored cluster. The ids must be random.
+pub struct NewCluster {
+    pub incarnation: Incarnation,
+    /// The Raft id of its first replica.
+    pub id: u64,
+    pub cluster_id: u64,
+    /// The time, in milliseconds since 1970.
+    pub now: u64,
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use gateraft_guards::{guard, planted};
 use gateraft_proto::Network;
 use gateraft_proto::peer::IdentifyResponse;
 use openraft::async_runtime::WatchReceiver;
@@ -126,7 +127,9 @@ impl Group {
         network: Arc<dyn Network>,
         machine: Arc<dyn StateMachine>,
     ) -> io::Result<Self> {
-        format_file::ensure_known(disk.format().await?, settings.format)?;
+        if guard!("mark-is-obeyed") {
+            format_file::ensure_known(disk.format().await?, settings.format)?;
+        }
         let mut rng = StdRng::seed_from_u64(settings.seed);
         let writer = Writer::spawn(disk.clone());
         let mut records = disk.load().await?;
@@ -135,7 +138,8 @@ impl Group {
             StateMachineAdapter::open(machine.clone(), disk, settings.entries_between_snapshots)
                 .await?;
         adapter.stagger(rng.random());
-        if stored.is_none() && adapter.applied.last_log_id.is_some() {
+        if stored.is_none() && adapter.applied.last_log_id.is_some() && guard!("snapshot-needs-log")
+        {
             return Err(damaged("it has a snapshot and no log"));
         }
         let identity =
@@ -189,11 +193,11 @@ impl Group {
         };
         let error = tokio::select! {
             biased;
-            error = self.writer.failure() => error,
+            error = self.writer.failure(), if guard!("any-failed-write-stops") => error,
             error = self.track_role() => error,
             Err::<(), _>(error) = tend => error,
             Err(error) = self.stay_a_member() => error,
-            never = self.replace_lost_leaders() => match never {},
+            never = self.replace_lost_leaders(), if guard!("closed-connection-is-news") => match never {},
         };
         self.adapter_failure.get().unwrap_or(error)
     }
@@ -301,7 +305,7 @@ impl Group {
         let metrics = self.raft.metrics();
         let metrics = metrics.borrow_watched();
         let recent = |acked: openraft::metrics::SerdeInstant<openraft::TokioInstant>| {
-            acked.elapsed() < self.quorum_window()
+            acked.elapsed() < self.quorum_window() || planted!("quorum-is-recent")
         };
         metrics.state == ServerState::Leader
             && metrics.current_term == term
@@ -324,6 +328,7 @@ impl Group {
         payload: Bytes,
     ) -> impl Future<Output = Result<Reply, WriteError>> + use<> {
         let (responder, answer) = ProgressResponder::complete_only();
+        let term = if guard!("propose-in-own-term") { term } else { self.term() };
         let leader = LeaderId { term, node_id: self.identity.id };
         let sent = self.raft.write(Payload(payload)).with_leader(leader).responder(responder).await;
         async move {
@@ -426,7 +431,7 @@ fn config(settings: &Settings) -> io::Result<Arc<Config>> {
         // A leader without a quorum pauses its heartbeats at times, so that the followers that
         // still hear it can elect another.
         quorum_loss_probe_interval: Some(election_ms * 4),
-        enable_pre_vote: Some(true),
+        enable_pre_vote: Some(guard!("pre-vote")),
         // The commit index is not stored, so a restarted leader must learn it through an election.
         enable_leader_restore: Some(false),
         // `StateMachineAdapter` asks for snapshots, since it knows the sizes of the log and the

@@ -1,7 +1,6 @@
 //! Reading and creating a data folder without running Raft.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use gateraft_proto::peer as pb;
@@ -15,7 +14,7 @@ use crate::storage::log::LogStore;
 use crate::storage::snapshot_file;
 use crate::types::{LeaderId, LogId, Membership, SnapshotMeta, StoredMembership};
 use crate::wire;
-use crate::{Disk, Key, Member, SledDisk, StateMachine};
+use crate::{Disk, Key, Member, StateMachine};
 
 /// Gives the state machine the disk's snapshot and all entries after it. That includes entries that
 /// were not known to be committed, since any of them may have been acknowledged.
@@ -43,17 +42,15 @@ pub async fn replay(disk: Arc<dyn Disk>, machine: &dyn StateMachine) -> io::Resu
     Ok(())
 }
 
-/// Makes an empty folder the only member of a new cluster, whose machine starts from `snapshot`.
-/// If this is interrupted, no replica starts on the folder, and it can be called again.
+/// Makes an empty disk the only member of a new cluster, whose machine starts from `snapshot`.
 pub async fn create_cluster(
-    folder: &Path,
+    disk: &dyn Disk,
     member: Member,
+    [id, cluster_id]: [u64; 2],
     format: u32,
     snapshot: &[u8],
 ) -> io::Result<()> {
-    let disk = SledDisk::begin_restore(folder)?;
     disk.raise_format(format).await?;
-    let (id, cluster_id) = rand::random();
     let first = LogId::new(LeaderId { term: 1, node_id: id }, 1);
     let identity = identity::of_first_member(&member.name, id, cluster_id);
     let members =
@@ -69,6 +66,5 @@ pub async fn create_cluster(
         (Key::Vote, vote.encode_to_vec()),
         (Key::Purged, wire::log_id_out(first).encode_to_vec()),
     ];
-    disk.commit(records.map(|(key, bytes)| (key, Some(bytes.into()))).into()).await?;
-    disk.finish_restore().await
+    disk.commit(records.map(|(key, bytes)| (key, Some(bytes.into()))).into()).await
 }

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
+use gateraft_guards::{guard, planted};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 use tokio::runtime::{Handle, RuntimeFlavor};
@@ -100,7 +101,7 @@ impl Snapshots {
     /// one was built.
     async fn save(&self, meta: &SnapshotMeta, machine: Contents) -> io::Result<()> {
         let mut stored = self.stored.lock().await;
-        if *stored <= meta.last_log_id {
+        if *stored <= meta.last_log_id || planted!("newer-snapshot-stays") {
             let (own_meta, stored_bytes) = (meta.clone(), self.stored_bytes.clone());
             let file: Contents = Box::new(move |file| {
                 let bytes = snapshot_file::write(file, &own_meta, machine)?;
@@ -158,7 +159,7 @@ impl StateMachineAdapter {
     /// Raises the disk's format to the state machine's, once that has passed a barrier.
     async fn mark_format(&mut self) -> io::Result<()> {
         let format = self.machine.format();
-        if format > self.disk_format {
+        if format > self.disk_format && guard!("disk-is-marked") {
             self.failure.note(self.snapshots.disk.raise_format(format).await)?;
             self.disk_format = format;
         }
@@ -232,6 +233,9 @@ impl RaftStateMachine<Types> for StateMachineAdapter {
         self.mark_format().await?;
         self.applied = meta.clone();
         self.since_snapshot = Growth::default();
+        if planted!("installed-snapshot-is-stored") {
+            return Ok(());
+        }
         self.failure.note(self.snapshots.save(meta, snapshot_file::contents(data)).await)
     }
 

@@ -1,12 +1,14 @@
 //! Runs many cases side by side. Each gets a process of its own, because tokio's task ids are
 //! global and would carry one run's history into the next.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::process::{Command, ExitCode};
 use std::sync::Mutex;
 use std::time::Instant;
 
 use crate::coverage::Coverage;
+use crate::guards::WITHOUT_GUARD;
 use crate::params::Case;
 use crate::run::Report;
 use crate::scenarios;
@@ -25,17 +27,14 @@ pub struct Options {
     /// Fail if a row of the coverage table is zero
     #[arg(long)]
     full_coverage: bool,
-    /// Start no further case after a failure
-    #[arg(long)]
-    fail_fast: bool,
 }
 
 /// The results of the cases that have ended.
 #[derive(Default)]
 struct Totals {
     passed: usize,
-    /// The cases that failed, each with its place in the batch and its violation.
-    failures: Vec<(usize, Case, String)>,
+    /// The cases that failed, each with its violation.
+    failures: Vec<(Case, String)>,
     simulated_ms: u64,
     longest_healing_ms: u64,
     coverage: Coverage,
@@ -48,36 +47,46 @@ pub fn run(options: &Options) -> ExitCode {
     }
     let started = Instant::now();
     let scenarios = scenarios::all().into_iter().filter(|_| options.scenarios).map(Case::Scenario);
-    let cases = Mutex::new(scenarios.chain(options.seeds.clone().map(Case::Seed)).enumerate());
-    let totals = Mutex::new(Totals { coverage: Coverage::required(), ..Totals::default() });
-    let next_case = || {
-        let go_on = !options.fail_fast || totals.lock().unwrap().failures.is_empty();
-        go_on.then(|| cases.lock().unwrap().next()).flatten()
-    };
+    let cases = scenarios.chain(options.seeds.clone().map(Case::Seed));
+    let results = in_parallel(cases, |case| (check(&case, options.twice), case));
+    let mut totals = Totals { coverage: Coverage::required(), ..Totals::default() };
+    results.into_iter().for_each(|(result, case)| totals.add(case, result));
+    totals.print(options, started)
+}
+
+/// Does the work for each item, on every core, and returns the results in the items' order.
+pub fn in_parallel<T, R: Send>(
+    items: impl Iterator<Item = T> + Send,
+    work: impl Fn(T) -> R + Sync,
+) -> Vec<R> {
+    let (items, results) = (Mutex::new(items.enumerate()), Mutex::new(BTreeMap::new()));
+    let next = || items.lock().unwrap().next();
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
-                while let Some((place, case)) = next_case() {
-                    let result = check(&case, options.twice);
-                    totals.lock().unwrap().add(place, case, result);
+                while let Some((place, item)) = next() {
+                    let result = work(item);
+                    results.lock().unwrap().insert(place, result);
                 }
             });
         }
     });
-    totals.into_inner().unwrap().print(options, started)
+    results.into_inner().unwrap().into_values().collect()
 }
 
 fn check(case: &Case, twice: bool) -> Result<Report, String> {
-    let report = run_in_process(case)?;
-    if twice && run_in_process(case)?.trace != report.trace {
+    let report = run_in_process(case, None)?;
+    if twice && run_in_process(case, None)?.trace != report.trace {
         return Err("two runs gave different traces".into());
     }
     Ok(report)
 }
 
-fn run_in_process(case: &Case) -> Result<Report, String> {
+/// Runs the case, without the guard that is named.
+pub fn run_in_process(case: &Case, without: Option<&str>) -> Result<Report, String> {
     let program = std::env::current_exe().map_err(|error| error.to_string())?;
     let mut command = Command::new(program);
+    command.envs(without.map(|guard| (WITHOUT_GUARD, guard)));
     let output = command.args(["report", &case.to_string()]).env("RUST_BACKTRACE", "0").output();
     let output = output.map_err(|error| error.to_string())?;
     let crashed =
@@ -87,7 +96,7 @@ fn run_in_process(case: &Case) -> Result<Report, String> {
 }
 
 impl Totals {
-    fn add(&mut self, place: usize, case: Case, result: Result<Report, String>) {
+    fn add(&mut self, case: Case, result: Result<Report, String>) {
         match result {
             Ok(report) => {
                 self.passed += 1;
@@ -95,11 +104,11 @@ impl Totals {
                 self.longest_healing_ms = self.longest_healing_ms.max(report.healing_ms);
                 self.coverage.add(report.coverage);
             }
-            Err(violation) => self.failures.push((place, case, violation)),
+            Err(violation) => self.failures.push((case, violation)),
         }
     }
 
-    fn print(mut self, options: &Options, started: Instant) -> ExitCode {
+    fn print(self, options: &Options, started: Instant) -> ExitCode {
         for (row, count) in self.coverage.rows() {
             println!("{count:8}  {row}");
         }
@@ -109,8 +118,7 @@ impl Totals {
             started.elapsed(),
             self.longest_healing_ms / 1000
         );
-        self.failures.sort_by_key(|(place, ..)| *place);
-        for (_, case, violation) in &self.failures {
+        for (case, violation) in &self.failures {
             println!("FAILED {case}: {violation}");
             println!("    cargo run --bin gateraft-simulation -- replay {case}");
         }

@@ -7,6 +7,7 @@ mod cluster;
 mod coverage;
 mod fakes;
 mod faults;
+mod guards;
 mod params;
 mod run;
 mod scenarios;
@@ -21,6 +22,10 @@ use clap::Parser;
 
 use crate::params::Case;
 
+/// The allocator of `gateraft` itself, which is also the faster one.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Deterministic chaos simulation of gateraft.
 #[derive(Parser)]
 enum Cli {
@@ -34,6 +39,8 @@ enum Cli {
         #[arg(long, default_value = timeline::DEFAULT_LOG)]
         log: String,
     },
+    /// Take out each guard in turn, and fail unless its loss is caught
+    Guards(guards::Options),
     /// List the scenarios
     Scenarios,
     /// Run one case, and print its report as JSON
@@ -44,6 +51,7 @@ enum Cli {
 fn main() -> ExitCode {
     match Cli::parse() {
         Cli::Run(options) => batch::run(&options),
+        Cli::Guards(options) => guards::run(&options),
         Cli::Replay { case, log } => run::run_case(&case, &log, run::Output::Timeline),
         Cli::Report { case } => run::run_case(&case, timeline::DEFAULT_LOG, run::Output::Report),
         Cli::Scenarios => {

@@ -20,6 +20,8 @@ pub const LABEL: &str = "scanner";
 /// The project in which every step needs `LABEL`, if any gate does.
 const LABELLED_PROJECT: &str = "admin";
 
+const MOST_REPLICAS: usize = 5;
+
 /// One run of the simulation.
 #[derive(Clone)]
 pub enum Case {
@@ -29,6 +31,9 @@ pub enum Case {
 
 #[derive(Clone, Debug)]
 pub struct Params {
+    /// The step in which simulated time moves.
+    pub tick: u64,
+    /// How many replicas the cluster starts with.
     pub replicas: usize,
     pub workers: usize,
     pub slots: u32,
@@ -63,8 +68,10 @@ pub struct Params {
     /// Whether the projects get an `[agent.fallback]` once the cluster can store one.
     pub has_fallback: bool,
     pub has_webhook: bool,
-    /// Whether an operator changes the members and the leader.
+    /// Whether an operator changes the members and the leader, and takes and restores backups.
     pub has_operator: bool,
+    /// How long finished tasks and events are kept, if a person sets that.
+    pub retention: Option<u64>,
     /// How many tasks each client submits.
     pub tasks: usize,
     pub faults_for: u64,
@@ -104,7 +111,10 @@ impl Params {
             late_rollbacks: rng.random_range(0..=2),
         });
         let crashes_at_barrier = rng.random_bool(if upgrade.is_some() { 0.6 } else { 0.1 });
+        // Most of a run's cost is that of its ticks. Links and disks are slower where those are longer.
+        let tick = [2, 6, 8, 8, 8, 8, 10, 10][rng.random_range(0..8)];
         Self {
+            tick,
             replicas,
             upgrade,
             barrier_crash: BarrierCrash::all().choose(rng).copied().filter(|_| crashes_at_barrier),
@@ -117,8 +127,8 @@ impl Params {
             rescue_interval: rng.random_range(100..=1_000),
             entries_between_snapshots: [10, 40, 5_000][rng.random_range(0..3)],
             assigns_ahead: rng.random_bool(0.6),
-            link_latency: 1..=rng.random_range(1..=12),
-            sync_latency: 1..=rng.random_range(1..=20),
+            link_latency: 1..=rng.random_range(1..=10 + 2 * tick),
+            sync_latency: 1..=rng.random_range(1..=16 + 2 * tick),
             gates,
             reviewed: gates.choose(rng).copied().filter(|_| rng.random_bool(0.4)),
             labelled: gates.choose(rng).copied().filter(|_| rng.random_bool(0.2)),
@@ -139,7 +149,8 @@ impl Params {
             permission_rate: [0.0, 0.1, 0.4][rng.random_range(0..3)],
             has_fallback: rng.random_bool(0.4),
             has_webhook: rng.random_bool(0.3),
-            has_operator: rng.random_bool(0.25),
+            has_operator: rng.random_bool(0.3),
+            retention: rng.random_bool(0.25).then(|| rng.random_range(1_000..=8_000)),
             tasks: rng.random_range(3..=7),
             faults_for: rng.random_range(12_000..=28_000),
         }
@@ -185,6 +196,12 @@ impl Params {
 
     pub fn replica_names(&self) -> Vec<String> {
         (1..=self.replicas).map(|number| format!("n{number}")).collect()
+    }
+
+    /// The machines that may run a replica, which with an operator are more than the first members.
+    pub fn replica_machines(&self) -> Vec<String> {
+        let count = if self.has_operator { MOST_REPLICAS } else { self.replicas };
+        (1..=count).map(|number| format!("n{number}")).collect()
     }
 
     pub fn worker_names(&self) -> Vec<String> {

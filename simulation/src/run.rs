@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::cluster::{CLIENTS, Cluster};
 use crate::coverage::Coverage;
 use crate::faults::crash_points::{self, CrashPoint};
+use crate::faults::disturbances::Disturbance;
 use crate::faults::upgrade::Upgrade;
-use crate::faults::{RandomFaults, barrier_points};
+use crate::faults::{RandomFaults, barrier_points, orders};
 use crate::params::Case;
 use crate::scenarios::Script;
 use crate::timeline;
@@ -21,6 +22,9 @@ const CRASH_POINT_WAIT_MS: u64 = 60_000;
 const STALL_MS: u64 = 30_000;
 /// The time after the faults in which all work must be over.
 const HEALING_MS: u64 = 600_000;
+
+/// How often a healing cluster is looked at. It is a multiple of every tick.
+const LOOK_EVERY_MS: u64 = 120;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Output {
@@ -81,9 +85,10 @@ pub fn run_case(case: &Case, log: &str, output: Output) -> ExitCode {
 }
 
 /// Lets one tick pass, and returns the time. A violation is an error.
-fn step(cluster: &mut Cluster) -> Result<u64, String> {
+pub fn step(cluster: &mut Cluster) -> Result<u64, String> {
     cluster.step();
     barrier_points::trigger(cluster);
+    orders::carry_out(cluster);
     let world = world();
     world.violation.clone().map_or(Ok(world.now), Err)
 }
@@ -94,6 +99,7 @@ fn inject_faults(cluster: &mut Cluster, upgrade: &mut Upgrade, case: &Case) -> R
         Some(Script::CrashPoints(points)) => points.iter().try_for_each(|it| reach(cluster, it)),
         Some(Script::DiskFailure) => fail_a_disk_as_the_cluster_forms(cluster),
         Some(Script::Upgrade(..)) => upgrade_during_qa(cluster, upgrade),
+        Some(Script::Disturbance(disturbance)) => disturb_during_qa(cluster, *disturbance),
     }
 }
 
@@ -135,6 +141,18 @@ fn upgrade_during_qa(cluster: &mut Cluster, upgrade: &mut Upgrade) -> Result<(),
     Ok(())
 }
 
+fn disturb_during_qa(cluster: &mut Cluster, disturbance: Disturbance) -> Result<(), String> {
+    world().holds_qa = true;
+    while world().observed.started.len() < 2 {
+        if step(cluster)? > CRASH_POINT_WAIT_MS {
+            return Err("qa never starts".into());
+        }
+    }
+    disturbance.inject(cluster)?;
+    world().holds_qa = false;
+    Ok(())
+}
+
 /// Fails a replica's second write, which adds the cluster's id to its identity and is not Raft's.
 fn fail_a_disk_as_the_cluster_forms(cluster: &mut Cluster) -> Result<(), String> {
     const REPLICA: &str = "n2";
@@ -172,7 +190,7 @@ fn heal(
         let now = step(cluster)?;
         upgrade.step(cluster);
         *healing_ms = now - began;
-        if !healing_ms.is_multiple_of(100) {
+        if !healing_ms.is_multiple_of(LOOK_EVERY_MS) {
             continue;
         }
         upgrade.replace_workers_if_needed(cluster);

@@ -4,6 +4,7 @@ use gateraft_statemachine::{Decision, Status};
 
 use crate::faults::barrier_points::BarrierCrash;
 use crate::faults::crash_points::{CrashPoint, Disruption, Point};
+use crate::faults::disturbances::Disturbance;
 use crate::faults::upgrade::UpgradePlan;
 use crate::params::Params;
 use crate::world::World;
@@ -37,6 +38,7 @@ pub enum Script {
     DiskFailure,
     /// The cluster is upgraded while qa's check runs.
     Upgrade(UpgradePlan, Option<BarrierCrash>),
+    Disturbance(Disturbance),
 }
 
 pub fn all() -> Vec<Scenario> {
@@ -103,7 +105,18 @@ pub fn all() -> Vec<Scenario> {
         subject: Subject::RunSecops,
         script: Script::DiskFailure,
     };
-    verdicts.chain(merges).chain(waits).chain([forming]).chain(upgrades()).collect()
+    let disturbances = Disturbance::ALL.map(|(disturbance, name)| Scenario {
+        name: format!("during-qa/{name}"),
+        subject: Subject::RunSecops,
+        script: Script::Disturbance(disturbance),
+    });
+    verdicts
+        .chain(merges)
+        .chain(waits)
+        .chain([forming])
+        .chain(disturbances)
+        .chain(upgrades())
+        .collect()
 }
 
 fn upgrades() -> impl Iterator<Item = Scenario> {
@@ -128,6 +141,10 @@ impl Scenario {
         if let Script::CrashPoints(crash_points) = &self.script { crash_points } else { &[] }
     }
 
+    pub fn disturbance(&self) -> Option<Disturbance> {
+        if let Script::Disturbance(disturbance) = self.script { Some(disturbance) } else { None }
+    }
+
     pub fn has_blocker(&self) -> bool {
         self.crash_points()
             .iter()
@@ -139,7 +156,8 @@ impl Scenario {
             Script::Upgrade(plan, crash) => (Some(plan), crash),
             _ => (None, None),
         };
-        Params {
+        let usual = Params {
+            tick: 2,
             upgrade,
             barrier_crash,
             lacked: None,
@@ -167,7 +185,8 @@ impl Scenario {
             check_retries: 0,
             faults_for: 0,
             ..random
-        }
+        };
+        self.disturbance().map_or(usual.clone(), |disturbance| disturbance.params(usual))
     }
 
     /// Requires that the task has passed, with each verdict once, and that only a crashed worker's
@@ -197,9 +216,9 @@ impl Scenario {
         }
         let runs =
             task.attempts.iter().filter(|a| world.observed.started.contains(&a.attempt_id)).count();
-        let worker_crashed =
-            self.crash_points().iter().any(|crash_point| crash_point.disruption.hits_worker());
-        if !(steps..=steps + usize::from(worker_crashed)).contains(&runs) {
+        let costs_a_run = self.crash_points().iter().any(|it| it.disruption.hits_worker())
+            || self.disturbance().is_some_and(Disturbance::costs_a_run);
+        if !(steps..=steps + usize::from(costs_a_run)).contains(&runs) {
             return Err(format!("{steps} steps took {runs} runs"));
         }
         if let Some(crash) = world.barrier_crash {
@@ -215,6 +234,13 @@ impl Scenario {
     fn recovery(&self) -> Option<&'static str> {
         let CrashPoint { point, disruption, .. } = match &self.script {
             Script::CrashPoints(crash_points) => crash_points.first()?.clone(),
+            Script::Disturbance(Disturbance::LeaderAndWorkerInMinority) => {
+                return Some("rescue: owner silent");
+            }
+            Script::Disturbance(Disturbance::DroppedAttempt) => {
+                return Some("repeat: an assignment was sent again");
+            }
+            Script::Disturbance(_) => return None,
             Script::DiskFailure => return Some("disk: a failure stopped the replica"),
             Script::Upgrade(UpgradePlan { rollbacks: 1.., .. }, _) => {
                 return Some("upgrade: a replica was rolled back before the barrier");

@@ -7,6 +7,8 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
+use bytes::Bytes;
+use gateraft_statemachine::Incarnation;
 use gateraft_statemachine::format::NEWEST;
 use rand::prelude::*;
 
@@ -15,6 +17,8 @@ use crate::coverage::Coverage;
 use crate::fakes::{DiskState, Remote};
 use crate::faults::barrier_points::BarrierCrash;
 use crate::faults::crash_points::CrashPoint;
+use crate::faults::disturbances::Disturbance;
+use crate::faults::orders::Order;
 use crate::params::{Case, OLD, Params};
 use crate::scenarios::Scenario;
 use crate::timeline::Timeline;
@@ -41,8 +45,14 @@ pub struct World {
     pub disks: BTreeMap<String, DiskState>,
     /// The disks that were wiped, as they were before that.
     pub lost_disks: Vec<DiskState>,
-    /// The replica that an operator is removing.
-    pub leaving: Option<String>,
+    /// The replica that an operator is removing, and whether it then joins again.
+    pub leaving: Option<(String, bool)>,
+    /// What the operator has asked for that takes more than a call.
+    pub order: Option<Order>,
+    /// The replica whose empty disk is to get this backup.
+    pub restoring: Option<(String, Bytes)>,
+    /// The incarnation of a restored cluster, until its first replica has started.
+    pub restored_as: Option<Incarnation>,
     /// How far each replica's wall clock is off, in milliseconds.
     pub skews: BTreeMap<String, i64>,
     /// The binary that each replica runs from its next start, by the newest format that it knows.
@@ -86,6 +96,9 @@ impl World {
             violation: None,
             lost_disks: Vec::new(),
             leaving: None,
+            order: None,
+            restoring: None,
+            restored_as: None,
             skews: BTreeMap::new(),
             remote: Remote::new(),
             history: History::default(),
@@ -125,10 +138,16 @@ impl World {
         items.choose(&mut self.rng).expect("there is something to pick").clone()
     }
 
+    pub fn disturbance(&self) -> Option<Disturbance> {
+        self.scenario.as_ref()?.disturbance()
+    }
+
     /// The replica that won the latest election. It may be down or deposed.
     pub fn leader(&self) -> Option<String> {
-        let terms =
-            self.disks.iter().filter_map(|(name, disk)| Some((disk.terms_won.last()?, name)));
+        let terms = self
+            .disks
+            .iter()
+            .filter_map(|(name, disk)| Some((disk.terms_won.last_key_value()?.0, name)));
         terms.max().map(|(_, name)| name.clone())
     }
 }

@@ -1,5 +1,6 @@
 //! Every scenario, and a few random seeds.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 
 fn simulate(args: &[&str]) -> (bool, String) {
@@ -17,7 +18,8 @@ fn passes(args: &[&str]) -> String {
 
 #[test]
 fn every_scenario_reaches_its_point_and_runs_the_next_step_once() {
-    assert!(passes(&["run", "--scenarios"]).contains("simulation: 130 passed, 0 failed"));
+    let all = format!("simulation: {} passed, 0 failed", passes(&["scenarios"]).lines().count());
+    assert!(passes(&["run", "--scenarios"]).contains(&all));
 }
 
 #[test]
@@ -42,4 +44,25 @@ fn a_row_of_coverage_at_zero_fails_the_run() {
         !passed && output.contains("NEVER REACHED") && output.contains("1 passed, 0 failed"),
         "{output}"
     );
+}
+
+#[test]
+fn the_table_of_guards_lists_just_those_that_the_code_marks() {
+    let mark = regex::Regex::new(r#"(?:guard|planted)!\("([^"]*)"\)"#).unwrap();
+    let files = ["statemachine", "raft", "node", "worker"].map(|name| format!("../{name}/src"));
+    let files = files.iter().flat_map(walkdir::WalkDir::new).flatten();
+    let code =
+        String::from_iter(files.filter_map(|file| std::fs::read_to_string(file.path()).ok()));
+    let marked = BTreeSet::from_iter(mark.captures_iter(&code).map(|found| found[1].to_owned()));
+
+    let table: toml::Table = include_str!("../guards.toml").parse().unwrap();
+
+    assert_eq!(BTreeSet::from_iter(table.keys().cloned()), marked);
+}
+
+#[test]
+fn a_guard_whose_loss_no_case_shows_fails_the_run() {
+    passes(&["guards", "assignment-once"]);
+    let (passed, output) = simulate(&["guards", "fresh-lease", "--seeds", "0"]);
+    assert!(!passed && output.contains("ESCAPED fresh-lease"), "{output}");
 }

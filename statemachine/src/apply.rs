@@ -4,6 +4,8 @@
 //! No rule checks the size or the form of its input. The leader does that at admission, before the
 //! command enters the log, so those limits and their wording can change without a new format.
 
+use gateraft_guards::guard;
+
 use crate::{
     Actor, ClientCommand, ClusterEventKind, Command, Entry, Outcome, Reply, RequestId, State,
 };
@@ -107,7 +109,9 @@ impl State {
     /// Applies a client's command, unless its id is known. A retry gets the first outcome.
     fn apply_once(&mut self, id: RequestId, request: ClientCommand) -> Outcome {
         let subject = request.subject();
-        if let Some(first) = self.requests.recall(&id, &subject) {
+        if let Some(first) = self.requests.recall(&id, &subject)
+            && guard!("request-once")
+        {
             return first;
         }
         let outcome = match request {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use gateraft_guards::planted;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
@@ -158,7 +159,8 @@ impl State {
     pub fn is_revoked(&self, attempt_id: AttemptId) -> bool {
         self.incarnation.is_some_and(|cluster| {
             attempt_id.cluster != cluster
-                || (attempt_id.sequence <= self.last_attempt_sequence
+                || ((attempt_id.sequence <= self.last_attempt_sequence
+                    || planted!("unseen-attempt-is-not-revoked"))
                     && self.running(attempt_id).is_none())
         })
     }

@@ -23,6 +23,7 @@ pub fn isolated(binary: &Path, folder: &Path) -> Command {
     let path = format!("{}/bin:{}", folder.display(), std::env::var("PATH").unwrap());
     command.current_dir(folder).stdin(Stdio::null()).env_clear();
     command.env("PATH", path).env("HOME", folder).envs(super::repo::GIT_ISOLATION);
+    command.envs(std::env::vars_os().filter(|(name, _)| name == "GATERAFT_WITHOUT_GUARD"));
     command
 }
 

@@ -3,6 +3,7 @@
 
 use std::mem::take;
 
+use gateraft_guards::guard;
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
     Action, AttemptId, CommitId, Correction, Draft, Feature, GateName, Project, ProjectConfig,
@@ -42,7 +43,11 @@ pub(crate) fn assignment(state: &State, attempt_id: AttemptId) -> Result<pb::Ass
         Action::Rebase => rebase_step(state, task),
         Action::Merge => pb::assignment::Step::Merge(pb::MergeStep {
             title: task.spec.title.clone(),
-            landing: task.landing.as_ref().map(|landing| at_its_ref(task, config, landing)),
+            landing: task
+                .landing
+                .as_ref()
+                .filter(|_| guard!("assignment-has-landing"))
+                .map(|landing| at_its_ref(task, config, landing)),
             pull_request: (state.goes_by_pull_request(task) && task.pull_request().is_some())
                 .then(|| pull_request_order(state, task))
                 .transpose()?,
@@ -180,7 +185,10 @@ fn dev_step(
         }),
         notes: task.notes.iter().map(ToString::to_string).collect(),
         draft_ref: attempt_id.draft_ref(&task.key),
-        draft: task.pushed_draft().map(|it| draft(task, config, it)),
+        draft: task
+            .pushed_draft()
+            .filter(|_| guard!("assignment-has-draft"))
+            .map(|it| draft(task, config, it)),
         held: held.map(|held| draft(task, config, &held.draft)),
         unheard_refs: unheard.map(|earlier| earlier.git_ref(&task.key)).collect(),
         only_pushes: task.step().is_some_and(|step| !step.is_paid),

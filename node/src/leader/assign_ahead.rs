@@ -4,6 +4,7 @@
 //! It plans on a copy of the state with the entry applied. A wrong guess does no harm: `Assign` checks
 //! the real state, and nothing is delivered before it is committed.
 
+use gateraft_guards::guard;
 use gateraft_statemachine::{ClientCommand, Command, Entry};
 
 use super::Leader;
@@ -29,7 +30,9 @@ pub(super) fn assignments(replica: &Replica, leader: &Leader, entry: &Entry) -> 
     let mut commands = leader.workers().plan(&state, leader.term);
     // If the plan has a rescue, leave it all to the dispatcher: a rescue must be decided on
     // committed state, and the rescued step has the first claim to a free slot.
-    if commands.iter().any(|command| matches!(command, Command::Rescue { .. })) {
+    if commands.iter().any(|command| matches!(command, Command::Rescue { .. }))
+        && guard!("rescue-on-committed-state")
+    {
         commands.clear();
     }
     commands

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use gateraft_guards::guard;
 use gateraft_statemachine::Command;
 use tokio::time::sleep;
 
@@ -40,6 +41,8 @@ async fn format_to_raise_to(replica: &Replica) -> Option<u16> {
         return None;
     }
     // `None` stands for a member that cannot be reached, and is less than any format.
-    let known = replica.group.members().await.into_iter().map(|member| member.format).min()??;
+    let formats = replica.group.members().await.into_iter().map(|member| member.format);
+    let known =
+        formats.filter(|format| format.is_some() || guard!("barrier-waits-for-all")).min()??;
     u16::try_from(known).ok().filter(|known| *known > in_force)
 }

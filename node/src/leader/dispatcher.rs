@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::time::Duration;
 
+use gateraft_guards::{guard, planted};
 use gateraft_statemachine::{AttemptId, Command, Outcome, Reply, State, Timestamp};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -22,14 +23,21 @@ pub(super) async fn run(replica: &Replica, leader: &Leader) -> Infallible {
     let mut dispatcher = Dispatcher { leader, delay_ends: BTreeMap::new() };
     loop {
         let state = commits.borrow_and_update().clone();
-        if !replica.group.has_quorum(leader.term) {
+        if !replica.group.has_quorum(leader.term) && guard!("decide-with-quorum") {
             // Without a quorum, workers may be talking to a newer leader, so their silence means nothing.
-            leader.workers().leases.renew_all();
+            if guard!("lost-quorum-renews-leases") {
+                leader.workers().leases.renew_all();
+            }
             sleep(RETRY_PAUSE).await;
             continue;
         }
         let mut commands = dispatcher.decide(&state, Instant::now(), replica.now());
-        commands.extend(state.awaits_tick(replica.now()).then_some(Command::Tick));
+        if planted!("dispatch-on-election") {
+            commands.retain(|it| !matches!(it, Command::Assign { task, .. } if state.gate_state(task).is_some() && leader.term > 1));
+        }
+        commands.extend(
+            (state.awaits_tick(replica.now()) && guard!("new-day")).then_some(Command::Tick),
+        );
         drop(state);
         if commands.is_empty() {
             tokio::select! {
@@ -79,7 +87,10 @@ impl Dispatcher<'_> {
         };
         let mut commands = Vec::new();
         for (failed, task, delay_ms) in state.delayed() {
-            if is_due(failed, delay_ms) && commands.len() < COMMANDS_PER_KIND {
+            if is_due(failed, delay_ms)
+                && commands.len() < COMMANDS_PER_KIND
+                && guard!("delays-end")
+            {
                 commands.push(Command::EndDelay { task: task.clone(), failed });
             }
         }

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use gateraft_guards::guard;
 use gateraft_statemachine::WorkerId;
 use tokio::time::Instant;
 
@@ -63,11 +64,12 @@ impl Leases {
     /// Works out anew which workers are silent. If the leader was paused, all leases start again.
     pub fn tick<'a>(&mut self, registered: impl Iterator<Item = &'a WorkerId>, now: Instant) {
         let was_paused = now > self.next_tick() + self.lease / 4;
-        if was_paused {
+        if was_paused && guard!("pause-renews-leases") {
             self.renew_all();
         }
         self.last_tick = now;
-        let fresh = now + self.overlap;
+        let overlap = if guard!("leases-overlap") { self.overlap } else { Duration::ZERO };
+        let fresh = if guard!("fresh-lease") { now + overlap } else { now - self.lease };
         let since = |worker: &WorkerId| (worker.clone(), *self.heard.get(worker).unwrap_or(&fresh));
         self.heard = registered.map(since).collect();
         let silent_for = |limit: Duration| {

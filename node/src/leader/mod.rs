@@ -20,6 +20,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use gateraft_guards::{guard, planted};
 use gateraft_raft::Role;
 use gateraft_statemachine::{
     Abilities, AttemptId, CheckKey, Command, Outcome, ProjectId, State, TaskKey, WebhookName,
@@ -156,7 +157,10 @@ impl Leader {
     /// Forgets a session that has ended, unless a newer one has taken its place.
     pub fn disconnect(&self, link: &Arc<Link>) {
         let links = &mut self.workers().links;
-        if links.get(&link.worker.name).is_some_and(|newest| Arc::ptr_eq(newest, link)) {
+        if links
+            .get(&link.worker.name)
+            .is_some_and(|newest| Arc::ptr_eq(newest, link) || planted!("newest-session-stays"))
+        {
             links.remove(&link.worker.name);
         }
     }
@@ -217,7 +221,7 @@ async fn lead(
 ) -> Infallible {
     let Role::Leader { term } = role else { return std::future::pending().await };
     // This waits for the entries of earlier terms, which may hold verdicts and assignments.
-    while !replica.group.confirm_leadership().await {
+    while guard!("apply-earlier-terms") && !replica.group.confirm_leadership().await {
         sleep(RETRY_PAUSE).await;
     }
     let (proposer, queued) = Proposer::new(replica);

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use gateraft_guards::guard;
 use gateraft_statemachine::{Command, ProjectId, RescueCause, State, TaskKey, WorkerId};
 
 use super::slots::Slots;
@@ -33,10 +34,14 @@ pub(super) fn plan(situation: &Situation, last_served: &mut Option<ProjectId>) -
 }
 
 fn rescues(&Situation { state, term, silent, .. }: &Situation, slots: &mut Slots) -> Vec<Command> {
-    let replaced = state.replaced_owners().flat_map(|owner| state.owned_by(owner));
+    let replaced = state
+        .replaced_owners()
+        .filter(|_| guard!("rescue-from-replaced"))
+        .flat_map(|owner| state.owned_by(owner));
     let rescue = |attempt_id| Command::Rescue { attempt_id, cause: RescueCause::Replaced, term };
     let mut commands: Vec<_> = replaced.map(rescue).take(STEPS_PER_PLAN).collect();
-    let registered = silent.iter().filter(|owner| state.worker(owner).is_some());
+    let registered =
+        silent.iter().filter(|owner| state.worker(owner).is_some() && guard!("rescue-from-silent"));
     // A silent owner may yet finish, so it keeps each step until another worker can take it.
     for attempt_id in registered.flat_map(|owner| state.owned_by(owner)) {
         if commands.len() >= STEPS_PER_PLAN || slots.are_all_taken() {

@@ -4,6 +4,7 @@ use std::convert::Infallible;
 
 use futures::StreamExt;
 use futures::stream::FuturesOrdered;
+use gateraft_guards::planted;
 use gateraft_raft::{Reply, WriteError};
 use gateraft_statemachine::{Command, Outcome};
 use tokio::sync::{mpsc, oneshot};
@@ -99,7 +100,7 @@ fn fill_entry(first: (Command, Answer), queued: &mut Queued) -> (Vec<Command>, V
     let mut next = Some(first);
     while let Some((command, answer)) = next {
         // Skip a command that nobody waits for any more. If it is a rescue, it may be long out of date.
-        if !answer.is_closed() {
+        if !answer.is_closed() || planted!("stale-command-is-dropped") {
             bytes += command.encoded_len();
             commands.push(command);
             answers.push(answer);

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use gateraft_guards::guard;
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{Abilities, Incarnation, Project, ProjectId, State, WorkerId};
 use tokio::time::{Instant, sleep_until};
@@ -52,7 +53,7 @@ pub(super) async fn run(replica: &Replica, leader: &Leader) -> Infallible {
                     let progress = projects.entry(id.clone()).or_default();
                     progress.not_before = Some(now + TIME_LIMIT + INTERVAL);
                     let (order, releases) = (order(cluster, id, project), project.releases());
-                    let labels = project.current().labels.clone();
+                    let labels = project.current().labels.iter().filter(|_| guard!("sweep-with-labels")).cloned().collect();
                     let able = leader.workers_with(&state, &Abilities { labels, ..Default::default() });
                     sweeps.push(sweep(leader, able, id.clone(), order, releases, progress.failures));
                 }

@@ -12,6 +12,7 @@ pub(crate) mod state_machine;
 use std::sync::Mutex;
 use std::time::Duration;
 
+use gateraft_guards::planted;
 use gateraft_raft::Group;
 use gateraft_statemachine::{State, Timestamp};
 use rand::prelude::*;
@@ -52,6 +53,9 @@ impl Replica {
 
     /// A linearizable read: returns a view that holds every write acknowledged before this call.
     pub async fn read(&self) -> Result<State, Status> {
+        if planted!("read-asks-quorum") {
+            return Ok(self.view());
+        }
         match timeout(CALL_TIMEOUT, self.reads.confirm_leadership()).await {
             Ok(true) => Ok(self.view()),
             _ => Err(errors::no_quorum(self.group.name())),

@@ -19,6 +19,8 @@ pub enum Point {
     Delivering(AttemptId),
     /// A heartbeat has acknowledged this assignment.
     Acknowledged(AttemptId),
+    /// It is about to acknowledge a heartbeat.
+    Leasing { term: u64 },
 }
 
 /// The simulation's observer of one replica.

@@ -3,6 +3,7 @@
 
 use std::convert::Infallible;
 
+use gateraft_guards::guard;
 use gateraft_raft::Group;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -29,7 +30,7 @@ impl Rounds {
     pub async fn confirm_leadership(&self) -> bool {
         let mut next = 0;
         self.wanted.send_if_modified(|wanted| {
-            next = wanted.begun + 1;
+            next = wanted.begun + u64::from(guard!("read-in-a-later-round"));
             !std::mem::replace(&mut wanted.another, true)
         });
         self.ended.subscribe().wait_for(|(last, _)| *last >= next).await.is_ok_and(|last| last.1)

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use gateraft_guards::guard;
 use gateraft_raft::{Contents, Reply, StateMachine};
 use gateraft_statemachine::format::{self, DecodeError};
 use gateraft_statemachine::{Entry, State};
@@ -28,7 +29,11 @@ impl SharedState {
     }
 
     fn ensure_known(&self, format: u16) -> Result<(), DecodeError> {
-        if format > self.knows_format { Err(DecodeError::UnknownFormat(format)) } else { Ok(()) }
+        if format > self.knows_format && guard!("unknown-format-stops") {
+            Err(DecodeError::UnknownFormat(format))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -49,7 +54,11 @@ impl StateMachine for SharedState {
     }
 
     fn freeze(&self) -> Contents {
-        let state = self.state.borrow().clone();
+        let state = if guard!("snapshot-is-whole") {
+            self.state.borrow().clone()
+        } else {
+            State::default()
+        };
         Box::new(move |out| state.write_to(out))
     }
 

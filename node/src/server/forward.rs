@@ -10,6 +10,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use gateraft_guards::guard;
 use gateraft_proto::port::Call;
 use gateraft_proto::v1::admin_service_server;
 use gateraft_proto::{Network, metadata, never_connected, root_cause};
@@ -252,7 +253,7 @@ async fn forward(
             if let Ok(address) = leader.address.parse() {
                 response.headers_mut().insert(metadata::LEADER, address);
             }
-            if is_endless && !response.body().is_end_stream() {
+            if is_endless && !response.body().is_end_stream() && guard!("forwarded-stream-ends") {
                 let replaced = until_replaced(replica.group.role(), leader.name.clone());
                 response = response.map(|body| responses::until(body, replaced));
             }

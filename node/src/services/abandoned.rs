@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use gateraft_guards::planted;
 use gateraft_statemachine::AttemptId;
 use tokio::time::Instant;
 
@@ -69,7 +70,10 @@ impl IdleAttempts {
             self.idle_for.insert(attempt_id, IdleFor { unlisted, refused });
             let time_to_correct =
                 if is_listed { self.lease } else { self.heartbeat_interval * MISSED_HEARTBEATS };
-            if unlisted >= Some(self.lease) || refused >= Some(time_to_correct) {
+            if unlisted >= Some(self.lease)
+                || !is_listed && planted!("time-for-delivery")
+                || refused >= Some(time_to_correct)
+            {
                 let dropped = || "the worker dropped the step without a result".into();
                 abandoned.push((attempt_id, refusal.cloned().unwrap_or_else(dropped)));
             }

@@ -1,6 +1,7 @@
 //! Finds a check's earlier result for an attempt, and lets only one attempt at a time run a check on
 //! the base.
 
+use gateraft_guards::planted;
 use gateraft_proto::v1::{CheckRun, FindCheckRunRequest, FindCheckRunResponse};
 use gateraft_statemachine::{AttemptId, KeptRun, Rejection, TaskKey};
 use prost::Message;
@@ -37,7 +38,9 @@ pub(super) async fn find(
     // A silent worker loses its claim, since those who wait may hold the slots that its rescue needs.
     claims.retain(|other, _| {
         let owner = state.running(*other).filter(|_| *other != attempt_id);
-        owner.is_some_and(|running| leader.link(&running.worker.name).is_some())
+        owner.is_some_and(|running| {
+            leader.link(&running.worker.name).is_some() || planted!("claim-ends-with-worker")
+        })
     });
     let (claim, is_wanted) = ((key.project.clone(), wanted), request.on_base && kept.is_none());
     let is_under_way = is_wanted && claims.values().any(|other| *other == claim);

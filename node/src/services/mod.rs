@@ -16,6 +16,7 @@ mod workers;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gateraft_guards::guard;
 use gateraft_statemachine::{ClientCommand, Command, Reply, TaskSpec};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
@@ -60,7 +61,9 @@ impl Api {
 
     /// Proposes a command, and returns the state machine's reply once it is applied.
     async fn write(&self, command: Command) -> Result<Reply, Status> {
-        if command.feature().is_some_and(|feature| !self.replica.state.borrow().has(feature)) {
+        if command.feature().is_some_and(|feature| !self.replica.state.borrow().has(feature))
+            && guard!("command-fits-format")
+        {
             return Err(errors::needs_upgrade("this request"));
         }
         probe!(self.replica, Received(command.clone()));

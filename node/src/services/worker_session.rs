@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use gateraft_guards::{guard, planted};
 use gateraft_proto::v1 as pb;
 use gateraft_proto::v1::session_request::Message as Up;
 use gateraft_proto::v1::session_response::Message as Down;
@@ -51,6 +52,7 @@ pub(super) async fn open(
     let capabilities = convert::capabilities(&first.capabilities)?;
     if !replica.view().has(Feature::Capabilities)
         && !capabilities.include(Capabilities::of_format_1())
+        && guard!("capabilities-before-barrier")
     {
         return Err(errors::needs_upgrade("a worker that cannot take every step"));
     }
@@ -126,6 +128,9 @@ impl Session {
         mut up: Streaming<pb::SessionRequest>,
         mut wanted_reads: mpsc::Receiver<(pb::Read, ReadAnswer)>,
     ) -> Result<(), Status> {
+        if planted!("redelivery") {
+            self.delivered = self.api.replica.view().owned_by(&self.link.worker).last();
+        }
         self.heartbeat(first).await?;
         let silence_limit = self.interval * MISSED_HEARTBEATS;
         let (mut stall, mut calls) = (pin!(sleep(silence_limit)), FuturesUnordered::new());
@@ -137,7 +142,7 @@ impl Session {
                     match request.map_err(broken)?.map(|request| request.message) {
                         Some(Some(Up::Heartbeat(heartbeat))) => {
                             stall.as_mut().reset(Instant::now() + silence_limit);
-                            self.heartbeat(heartbeat).await?;
+                            if guard!("heartbeat-renews-lease") { self.heartbeat(heartbeat).await?; }
                         }
                         Some(Some(Up::Call(call))) if calls.len() < CALLS_IN_FLIGHT => {
                             // The access token may have been revoked since the last heartbeat.
@@ -169,9 +174,10 @@ impl Session {
         };
         self.leader.hear(&self.link);
         // An acknowledgement promises a lease, which only a leader with a quorum can keep.
-        if !self.api.replica.group.has_quorum(self.leader.term) {
+        if !self.api.replica.group.has_quorum(self.leader.term) && guard!("lease-needs-quorum") {
             return Err(errors::no_quorum(self.api.replica.group.name()));
         }
+        probe!(self.api.replica, Leasing { term: self.leader.term });
         let interval_ms = self.interval.as_millis() as u64;
         self.send(Down::HeartbeatAck(pb::HeartbeatAck {
             sequence: heartbeat.sequence,
@@ -184,7 +190,7 @@ impl Session {
             let attempt_id = convert::attempt_id(attempt.token)?;
             self.held.insert(attempt_id);
             probe!(self.api.replica, Acknowledged(attempt_id));
-            if state.is_revoked(attempt_id) {
+            if state.is_revoked(attempt_id) && guard!("revocation") {
                 self.send(Down::Revoked(convert::attempt_id_out(attempt_id))).await?;
             } else if let Some(check) = attempt.check.filter(|_| self.owns(&state, attempt_id)) {
                 self.note_check(&state, attempt_id, &check)?;
@@ -216,7 +222,7 @@ impl Session {
         refusals.retain(|attempt_id, _| !state.is_revoked(*attempt_id));
         let owned = state.owned_by(&self.link.worker).map(|attempt_id| Owned {
             attempt_id,
-            is_listed: self.held.contains(&attempt_id),
+            is_listed: self.held.contains(&attempt_id) || planted!("dropped-attempt-fails"),
             refusal: refusals.get(&attempt_id),
         });
         for (attempt_id, mut reason) in self.idle_attempts.find_abandoned(owned, Instant::now()) {

@@ -1,5 +1,6 @@
 //! `WorkerService`: registers workers, opens their sessions, and records what they report.
 
+use gateraft_guards::guard;
 use gateraft_proto::v1::worker_service_server::WorkerService;
 use gateraft_proto::v1::*;
 use gateraft_statemachine::{
@@ -52,7 +53,9 @@ impl Api {
             known => known,
         };
         let stale = || errors::rejected(Rejection::StaleAttempt { task: task.clone(), attempt_id });
-        Caller::current().may_act_as(&owner.ok_or_else(stale)?)?;
+        if guard!("report-own-attempt") {
+            Caller::current().may_act_as(&owner.ok_or_else(stale)?)?;
+        }
         Ok((task, attempt_id))
     }
 
@@ -82,7 +85,9 @@ impl Api {
                 Err(status) if status.code() == Code::Unavailable || was_accepted() => {}
                 Err(status) => {
                     let reason = format!("the worker's report was refused: {}", status.message());
-                    leader.refusals().insert(attempt_id, reason);
+                    if guard!("refused-attempt-fails") {
+                        leader.refusals().insert(attempt_id, reason);
+                    }
                 }
             }
         }
@@ -121,13 +126,15 @@ impl WorkerService for Api {
         let worker = own_worker(worker)?;
         // Refuse a name that is in use, since taking it would restart the steps of a live process.
         let leader = self.leading()?;
-        if leader.link(&worker.name).is_some_and(|link| link.worker != worker) {
+        if leader.link(&worker.name).is_some_and(|link| link.worker != worker)
+            && guard!("name-in-use")
+        {
             return Err(Status::already_exists(format!(
                 "another process is connected as worker \"{}\"; give each worker its own --name",
                 worker.name
             )));
         }
-        if replaces.is_some() && !leader.knows_who_is_connected() {
+        if replaces.is_some() && !leader.knows_who_is_connected() && guard!("name-after-election") {
             return Err(errors::not_applied(
                 "a new leader must first see whether the name is in use".into(),
             ));
@@ -167,6 +174,7 @@ impl WorkerService for Api {
     ) -> Answer<ConfirmAttemptResponse> {
         let (task, attempt_id) = self.attempt(request.into_inner().attempt).await?;
         if self.replica.read().await?.running(attempt_id).is_none_or(|running| running.task != task)
+            && guard!("confirm-only-owner")
         {
             return Err(errors::rejected(Rejection::StaleAttempt { task, attempt_id }));
         }

@@ -15,6 +15,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use futures::future::join_all;
+use gateraft_guards::planted;
 use gateraft_proto::peer::CanvassResponse;
 use openraft::async_runtime::WatchReceiver;
 use openraft::raft::TransferLeaderRequest;
@@ -111,7 +112,8 @@ impl Group {
             voters.iter().filter(|id| logs.contains_key(id)).count() > voters.len() / 2
         });
         let best = logs.into_iter().max_by_key(|&(id, log_end)| (log_end, id));
-        is_quorum && best.is_some_and(|(id, _)| id == self.identity.id)
+        (is_quorum || planted!("quorum-has-lost-leader"))
+            && best.is_some_and(|(id, _)| id == self.identity.id)
     }
 
     fn heartbeat_interval(&self) -> Duration {

@@ -9,6 +9,7 @@ use std::io;
 use std::time::Duration;
 
 use futures::future::join_all;
+use gateraft_guards::guard;
 use gateraft_proto::peer::announce_response::Standing;
 use gateraft_proto::peer::{AnnounceRequest, AnnounceResponse, IdentifyResponse};
 use openraft::ChangeMembers;
@@ -193,7 +194,7 @@ impl Group {
             return Err((Standing::Unspecified, String::new()));
         }
         let change = match members.get_node(&id) {
-            None if was_admitted => {
+            None if was_admitted && guard!("removed-replica-stays-out") => {
                 let reason =
                     "it was removed from the cluster; to join again, empty its data folder";
                 return Err((Standing::Refused, reason.into()));

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use gateraft_guards::planted;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::Instant;
 
@@ -98,7 +99,9 @@ async fn run(
         let mut merged = Batch::new();
         batches.into_iter().for_each(|batch| merged.extend(batch));
         // After a failed sync nobody knows what the disk holds, so no later write may succeed.
-        if failure.borrow().is_none() && !merged.is_empty() {
+        if (failure.borrow().is_none() || planted!("no-write-after-a-failure"))
+            && !merged.is_empty()
+        {
             let began = Instant::now();
             match disk.commit(merged).await {
                 Ok(()) => last_syncs.send_modify(|last| note_sync(last, began.elapsed())),

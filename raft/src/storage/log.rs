@@ -7,6 +7,7 @@ use std::ops::RangeBounds;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
+use gateraft_guards::{guard, planted};
 use gateraft_proto::peer as pb;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogState, RaftLogReader};
@@ -57,7 +58,7 @@ impl LogStore {
                 }
                 Key::Entry(index) => {
                     let expected = log.last_id().map_or(0, |last| last.index + 1);
-                    if index != expected {
+                    if index != expected && guard!("log-has-no-gap") {
                         return Err(damaged(format!("the log lacks entry {expected}")));
                     }
                     log.entries.insert(index, wire::entry_in(pb::Entry::decode(bytes)?)?);
@@ -73,7 +74,7 @@ impl LogStore {
 
     /// Fails if there is a gap between the snapshot, whose last entry is `covered`, and the log.
     pub fn ensure_it_follows(&self, covered: Option<LogId>) -> io::Result<()> {
-        if self.log().purged > covered {
+        if self.log().purged > covered && guard!("log-follows-snapshot") {
             return Err(damaged("the snapshot is missing, or older than the log"));
         }
         Ok(())
@@ -152,7 +153,9 @@ impl RaftLogStorage<Types> for LogStore {
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
         let began = Instant::now();
-        self.writer.write([put(Key::Vote, wire::vote_out(vote))].into()).await?;
+        if vote.committed || guard!("vote-is-stored") {
+            self.writer.write([put(Key::Vote, wire::vote_out(vote))].into()).await?;
+        }
         self.log().vote = Some(*vote);
         self.backoff.note_vote(vote.leader_id.term, began.elapsed());
         Ok(())
@@ -180,12 +183,16 @@ impl RaftLogStorage<Types> for LogStore {
             log.entries.insert(entry.log_id.index, entry);
             batch.extend(log.delete_compacted(DELETED_WITH_AN_ENTRY));
         }
+        if planted!("sync-before-acknowledgement") {
+            flushed.io_completed(Ok(()));
+            return self.writer.queue(batch, drop).await;
+        }
         self.writer.queue(batch, |result| flushed.io_completed(result)).await
     }
 
     async fn truncate_after(&mut self, last_kept: Option<LogId>) -> io::Result<()> {
         let batch = deletions(self.log().remove(last_kept.map_or(0, |id| id.index + 1)..));
-        self.writer.write(batch).await
+        if guard!("truncation-is-stored") { self.writer.write(batch).await } else { Ok(()) }
     }
 
     async fn purge(&mut self, last_purged: LogId) -> io::Result<()> {

@@ -24,6 +24,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use gateraft_guards::guard;
 use gateraft_proto::private_folder::make_private;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -138,7 +139,7 @@ impl SledDisk {
         let open = || {
             make_folder(path)?;
             let lock = lock(path)?;
-            if path.join(RESTORING).try_exists()? {
+            if path.join(RESTORING).try_exists()? && guard!("unfinished-restore") {
                 return Err(io::Error::other(
                     "`gateraft cluster restore` or `recover` did not finish making it; \
                      run that command again",
@@ -152,7 +153,7 @@ impl SledDisk {
     /// Makes a new data folder, in an empty folder or over an unfinished restore. [`Self::open`]
     /// refuses it until [`Self::finish_restore`], since a half-made folder would look like an empty
     /// cluster.
-    pub(crate) fn begin_restore(path: &Path) -> io::Result<Self> {
+    pub fn begin_restore(path: &Path) -> io::Result<Self> {
         let begin = || {
             make_folder(path)?;
             // A failure to lock is reported second. A running replica's folder is also not empty,
@@ -172,7 +173,7 @@ impl SledDisk {
         begin().map(|folder| Self(Arc::new(folder))).map_err(|error| in_folder(path, error))
     }
 
-    pub(crate) async fn finish_restore(&self) -> io::Result<()> {
+    pub async fn finish_restore(&self) -> io::Result<()> {
         self.blocking(|folder| {
             fs::remove_file(folder.path.join(RESTORING))?;
             File::open(&folder.path)?.sync_all()
@@ -278,13 +279,13 @@ impl Folder {
             checksums.note(key, Some(&value));
             records.insert(key, value);
         }
-        if commits < self.commits_seen {
+        if commits < self.commits_seen && guard!("count-of-commits") {
             return Err(damaged(format!(
                 "its log holds {commits} of {} writes",
                 self.commits_seen
             )));
         }
-        if checksums.encode() != stored {
+        if checksums.encode() != stored && guard!("sum-of-records") {
             return Err(damaged("its log has lost a record"));
         }
         *self.checksums.lock().expect("no holder of the checksums panics") = checksums;
@@ -309,7 +310,9 @@ impl Folder {
         pieces.insert(CHECKSUMS_KEY, checksums.encode());
         self.db.apply_batch(pieces)?;
         self.db.flush()?;
-        self.db_file.sync_data()?;
+        if guard!("real-sync") {
+            self.db_file.sync_data()?;
+        }
         self.commit_counter.note(checksums.commits)
     }
 }

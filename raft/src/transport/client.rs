@@ -9,6 +9,7 @@ use bytes::Bytes;
 use futures::Stream;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
+use gateraft_guards::guard;
 use gateraft_proto::Network;
 use gateraft_proto::peer as pb;
 use gateraft_proto::peer::append_response::Refusal;
@@ -277,7 +278,7 @@ impl RaftNetworkV2<Types> for Peer {
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
         let election_timeout = option.hard_ttl();
         // Every election by time-out begins here, and openraft tries again after another time-out.
-        if self.peers.backoff.holds_back(election_timeout) {
+        if self.peers.backoff.holds_back(election_timeout) && guard!("elections-back-off") {
             return Err(unreachable(io::Error::other("the last election may yet succeed")));
         }
         self.request_vote(rpc, true).await.map_err(unreachable)

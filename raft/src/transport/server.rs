@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use futures::stream::{Pending, pending};
+use gateraft_guards::guard;
 use gateraft_proto::peer as pb;
 use gateraft_proto::peer::append_response::Refusal;
 use gateraft_proto::peer::peer_service_server::PeerService;
@@ -28,10 +29,12 @@ impl Group {
     /// new folder which cluster it is in.
     async fn check_route(&self, route: Option<pb::Route>) -> Result<(), Status> {
         let route = wire::required(route, "route")?;
-        if route.target_id != self.identity.id {
+        if route.target_id != self.identity.id && guard!("call-for-this-folder") {
             return Err(Status::failed_precondition("the replica at this address has another id"));
         }
-        if self.identity.enter(route.cluster_id).await? != route.cluster_id {
+        if self.identity.enter(route.cluster_id).await? != route.cluster_id
+            && guard!("call-for-this-cluster")
+        {
             return Err(Status::failed_precondition("the replica belongs to another cluster"));
         }
         Ok(())

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use gateraft_statemachine::{
-    AgentId, AttemptId, Budget, ClientCommand, Command, DevAgent, Failure, Money, Phase, ProjectId,
-    State, Status, TaskId, TaskKey, Timestamp,
+    AgentId, AttemptId, Budget, ClientCommand, Command, DevAgent, Failure, Money, ProjectId, State,
+    Status, TaskId, TaskKey, Timestamp,
 };
 
 use crate::world::World;
@@ -83,12 +83,8 @@ impl World {
             Command::Assign { task: key, .. } if key.project == *id => {
                 require!(!model.paused, "a step of {key} starts while its project is paused");
                 let task = transition.after.task(key).map_err(|error| error.to_string())?;
-                let is_done = |other: &TaskId| {
-                    let other = TaskKey { project: id.clone(), task: other.clone() };
-                    transition.after.task(&other).is_ok_and(|other| other.phase == Phase::Done)
-                };
                 require!(
-                    task.spec.after.iter().all(is_done),
+                    !self.history.has_open_dependency(key),
                     "{key} starts before its dependencies are done"
                 );
                 let spent = model.spent_by_day.get(&day).copied().unwrap_or(0);

@@ -5,6 +5,10 @@ use gateraft_statemachine::TaskKey;
 
 use crate::world::World;
 
+fn key_of(name: &TaskRef) -> Option<TaskKey> {
+    Some(TaskKey { project: name.project.parse().ok()?, task: name.id.parse().ok()? })
+}
+
 impl World {
     pub fn saw_write_answered(&mut self, request_id: &str, was_accepted: bool) {
         let recorded = request_id.parse().ok().and_then(|id| self.history.requests.get(&id));
@@ -17,13 +21,8 @@ impl World {
 
     /// How many events the task has in the newest committed state.
     pub fn events_so_far(&self, name: &TaskRef) -> u64 {
-        let key = name
-            .project
-            .parse()
-            .ok()
-            .zip(name.id.parse().ok())
-            .map(|(project, task)| TaskKey { project, task });
-        key.and_then(|key| Some(self.history.state().task(&key).ok()?.last_event_number()))
+        key_of(name)
+            .and_then(|key| Some(self.history.task(&key).ok()?.last_event_number()))
             .unwrap_or(0)
     }
 
@@ -39,6 +38,9 @@ impl World {
         floor: u64,
         task: Option<&Task>,
     ) -> Result<(), String> {
+        if task.is_none() && key_of(name).is_some_and(|key| self.history.has_expired(&key)) {
+            return Ok(());
+        }
         let events = task.map_or(0, |task| task.events.len() as u64);
         self.timeline.add_to_hash([self.now, events]);
         require!(

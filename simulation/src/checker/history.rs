@@ -1,10 +1,12 @@
 //! The committed log, as the first replica to apply each entry saw it. All others must agree.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use gateraft_proto::peer::VoterSet;
 use gateraft_statemachine::{
-    Answer, AttemptId, Command, Entry, Outcome, ProjectId, Reply, RequestId, Service, State,
-    StepKind, TaskKey, WorkerId,
+    Answer, AttemptId, ClusterEvent, Command, Entry, Outcome, ProjectId, Reply, RequestId, Service,
+    State, StepKind, Task, TaskKey, WorkerId,
 };
 
 use super::agent_model::{AgentModel, Transition};
@@ -14,10 +16,19 @@ use super::task_model::TaskModel;
 use super::work::WorkModel;
 use crate::world::World;
 
+/// States are compared whole at each entry. Their digests, which cost more, at every so many.
+const ENTRIES_BETWEEN_DIGESTS: u64 = 16;
+
 #[derive(Default)]
 pub struct History {
     applied: BTreeMap<u64, Applied>,
     state: State,
+    /// Every event that the journal has held.
+    pub(super) events: Vec<ClusterEvent>,
+    /// How long the cluster has run, in milliseconds, and the retention that a person has set.
+    pub(super) age: u64,
+    pub(super) retention_ms: Option<u64>,
+    pub(super) is_paused: bool,
     /// The index of the entry that raised the format.
     pub barrier: Option<u64>,
     /// The attempts that were running when an upgrade reached that entry.
@@ -42,7 +53,7 @@ pub struct History {
 struct Applied {
     term: u64,
     entry: Entry,
-    digest: u64,
+    digest: Option<u64>,
     state: State,
 }
 
@@ -51,7 +62,8 @@ pub struct Attempt {
     pub task: TaskKey,
     pub step: StepKind,
     pub worker: WorkerId,
-    pub(super) answer: Option<Answer>,
+    /// The result that was accepted, with its answer.
+    pub(super) result: Option<(Command, Answer)>,
 }
 
 impl History {
@@ -65,7 +77,38 @@ impl History {
     }
 
     pub fn answer(&self, attempt_id: AttemptId) -> Option<&Answer> {
-        self.attempts.get(&attempt_id)?.answer.as_ref()
+        self.attempts.get(&attempt_id)?.result.as_ref().map(|(_, answer)| answer)
+    }
+
+    /// The task as it is now, or as it was when it expired.
+    pub(super) fn task(&self, key: &TaskKey) -> Result<Arc<Task>, String> {
+        let expired = self.task_models.get(key).and_then(|task_model| task_model.expired.clone());
+        expired.map_or_else(|| self.state.task(key).map_err(|error| error.to_string()), Ok)
+    }
+
+    /// Every task that was submitted, the expired ones too.
+    pub(super) fn tasks(&self) -> impl Iterator<Item = Arc<Task>> {
+        self.state.all_tasks().chain(self.task_models.values().filter_map(|it| it.expired.clone()))
+    }
+
+    /// The last entry after which the cluster had this state.
+    pub(super) fn index_of(&self, state: &State) -> Option<u64> {
+        self.applied.iter().rfind(|(_, applied)| applied.state == *state).map(|(index, _)| *index)
+    }
+
+    /// Starts the log of a restored cluster, and returns the old cluster's last state.
+    pub(super) fn begin_new_log(&mut self, restored: &State) -> State {
+        let entry = restored.entry(restored.now(), Vec::new());
+        self.applied =
+            [(1, Applied { term: 1, entry, digest: None, state: restored.clone() })].into();
+        (self.barrier, self.is_paused) = (Some(0), true);
+        self.note_events(restored);
+        std::mem::replace(&mut self.state, restored.clone())
+    }
+
+    fn note_events(&mut self, state: &State) {
+        let known = self.events.last().map_or(0, |event| event.id.number);
+        self.events.extend(state.journal().after(known).cloned());
     }
 }
 
@@ -102,8 +145,12 @@ impl World {
         } else {
             "snapshot: installed from the leader"
         });
-        match self.history.applied.iter().rfind(|(_, applied)| applied.state == *state) {
-            Some((&index, _)) => {
+        if self.restored_as.take_if(|cluster| state.incarnation() == Some(*cluster)).is_some() {
+            let result = self.model_restore(state);
+            self.check(result);
+        }
+        match self.history.index_of(state) {
+            Some(index) => {
                 self.log(format_args!("restored a snapshot of entry {index}"));
                 self.observed.applied.insert(self.current.clone(), index);
             }
@@ -130,18 +177,14 @@ impl World {
             ));
         }
         require!(index > self.history.last_index(), "no other replica has applied it");
-        // An odd number of voters that is one short needs the same majority.
-        let copies = self.copies_of(term, index);
-        require!(
-            copies >= self.params.majority(),
-            "P1: it is committed, and synced on only {copies} disks"
-        );
+        self.check_on_majority(term, index)?;
         self.note_barrier(index, state);
-        let digest = state.digest();
-        self.timeline.add_to_hash([index, digest]);
+        let digest = index.is_multiple_of(ENTRIES_BETWEEN_DIGESTS).then(|| state.digest());
+        self.timeline.add_to_hash([index, digest.unwrap_or(0)]);
         self.history
             .applied
             .insert(index, Applied { term, entry: entry.clone(), digest, state: state.clone() });
+        self.history.grow_older(entry.at);
         // The models follow an entry one command at a time, and so does this copy of the state.
         for (command, outcome) in entry.commands.iter().zip(outcomes) {
             let before = self.history.state.clone();
@@ -165,16 +208,35 @@ impl World {
                 self.check_evidence(&transition, reply)?;
                 self.check_red_base(&transition)?;
             }
+            self.compare_task_models(term, command)?;
+            self.history.note_events(&after);
         }
         require!(self.history.state == *state, "the state differs from a replay of the log");
-        self.compare_task_models()?;
         state.check_invariants()
+    }
+
+    /// Requires that an entry is synced on a majority of the voters: of those at its index or, since
+    /// a change counts once it is in the log, of the newest.
+    fn check_on_majority(&self, term: u64, index: u64) -> Result<(), String> {
+        let disks = self.disks.values().chain(&self.lost_disks);
+        let holders = Vec::from_iter(disks.filter(|disk| disk.term_at(index) == Some(term)));
+        let ids = Vec::from_iter(holders.iter().filter_map(|disk| disk.id()));
+        let is_majority = |voters: &VoterSet| {
+            voters.ids.iter().filter(|id| ids.contains(id)).count() > voters.ids.len() / 2
+        };
+        let members = [index, u64::MAX].into_iter().flat_map(|at| holders.iter().map(move |disk| disk.members_at(at)));
+        let is_safe = members.flatten().any(|members| members.voter_sets.last().is_some_and(is_majority));
+        require!(is_safe, "P1: it is committed, and synced on only {} disks", ids.len());
+        Ok(())
     }
 }
 
 fn agrees(first: &Applied, term: u64, entry: &Entry, state: &State) -> Result<(), String> {
     require!(first.term == term && first.entry == *entry, "P1: it replaces a committed entry");
-    require!(first.digest == state.digest(), "the digest differs from another replica's");
+    require!(
+        first.digest.is_none_or(|digest| digest == state.digest()),
+        "the digest differs from another replica's"
+    );
     // A digest covers only what snapshots hold.
     require!(first.state == *state, "the state differs from another replica's");
     Ok(())

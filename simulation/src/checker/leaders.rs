@@ -27,7 +27,7 @@ impl World {
     pub fn saw_point(&mut self, point: &Point) {
         match point {
             Point::Decided { term, commands } => {
-                if !self.disks[&self.current].terms_won.contains(term) {
+                if !self.disks[&self.current].terms_won.contains_key(term) {
                     self.fail(format!(
                         "{} decides in term {term}, which it has not won",
                         self.current
@@ -57,6 +57,7 @@ impl World {
             Point::Acknowledged(attempt_id) => {
                 self.observed.acknowledged.insert(*attempt_id);
             }
+            Point::Leasing { term } => self.check(self.check_may_lease(*term)),
             Point::Received(_) | Point::Committed(_) => {}
         }
     }
@@ -76,6 +77,19 @@ impl World {
             format!("the leader of term {term} never decided to {}", describe(command))
         })?;
         if outcome.is_ok() { decision.violation.clone() } else { Ok(()) }
+    }
+
+    /// Requires that a leader which promises a lease was not replaced so long ago that its
+    /// successor's leases have begun to run.
+    fn check_may_lease(&self, term: u64) -> Result<(), String> {
+        let later = self.disks.values().flat_map(|disk| disk.terms_won.range(term + 1..));
+        let replaced_for = later.map(|(_, won_at)| self.now - won_at).max().unwrap_or(0);
+        require!(
+            replaced_for <= 2 * self.params.election_timeout + self.params.tick,
+            "P5: {} promises a lease {replaced_for} ms after it was replaced",
+            self.current
+        );
+        Ok(())
     }
 
     /// Checks P5 against the lease that the worker was promised, and against the faults that it met.

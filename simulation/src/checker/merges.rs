@@ -47,7 +47,7 @@ impl World {
             self.observed.landed.insert(key.clone(), commit.into()).is_none(),
             "{key} lands twice"
         );
-        let task = self.history.state().task(&key).map_err(|error| error.to_string())?;
+        let task = self.history.task(&key)?;
         let is_awaited =
             task.landing.as_ref().is_some_and(|landing| landing.commit.as_str() == commit);
         require!(
@@ -60,7 +60,7 @@ impl World {
 
     /// Requires that the log and the base agree on what has landed.
     pub(super) fn check_landings(&self) -> Result<(), String> {
-        for task in self.history.state().all_tasks() {
+        for task in self.history.tasks() {
             let (key, landed) = (&task.key, self.observed.landed.get(&task.key));
             let recorded = task.merged_as.as_ref().map(ToString::to_string);
             require!(
@@ -81,7 +81,7 @@ impl World {
     /// the last of a task that never landed. A ref that was pushed late, by a worker that then died,
     /// stays until the next sweep.
     pub(super) fn check_swept(&self) -> Result<(), String> {
-        for task in self.history.state().all_tasks() {
+        for task in self.history.tasks() {
             let kept = match task.phase {
                 _ if task.merged_as.is_some() => 0,
                 Phase::Done | Phase::Cancelled => 1,
@@ -89,8 +89,11 @@ impl World {
             };
             let kept = task.accepted.iter().rev().take(kept).chain(&task.landing);
             let kept = kept.map(|revision| &revision.attempt_id).chain(task.unheard_attempts());
+            let kept = kept.filter(|_| !self.history.has_expired(&task.key));
             let kept: Vec<String> = kept.map(|attempt_id| attempt_id.git_ref(&task.key)).collect();
             let ids = task.attempts.iter().map(|attempt| attempt.attempt_id);
+            // A restored cluster leaves the refs of the old one alone.
+            let ids = ids.filter(|id| Some(id.cluster) == self.history.state().incarnation());
             let refs = ids.flat_map(|id| [id.git_ref(&task.key), id.draft_ref(&task.key)]);
             // A draft that the log never heard of releases nothing, so it waits for the next sweep.
             let is_unheard = |git_ref: &String| {

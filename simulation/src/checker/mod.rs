@@ -11,9 +11,11 @@ macro_rules! require {
 }
 
 mod agent_model;
+mod backups;
 mod capabilities;
 mod clients;
 mod evidence;
+mod expiry;
 mod failures;
 mod formats;
 mod history;

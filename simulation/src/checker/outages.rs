@@ -78,7 +78,7 @@ impl World {
     ) -> Result<(), String> {
         let is_out = |service| self.history.awaited.contains(&(task.project.clone(), service));
         let is_last = self.history.attempts[&attempt_id].step == StepKind::Correct
-            && self.history.is_at_last_correction(task);
+            && self.history.task_models[task].course.is_at_last_correction();
         match provider {
             Some(Service::Fallback) if is_last => {
                 self.coverage.count("fallback: the last correction")

@@ -55,7 +55,7 @@ impl World {
                 }
                 TaskEventKind::BaseWaitOver => {
                     self.coverage.count("red base: a task went on by itself");
-                    self.history.end_wait_for_base(key)?;
+                    self.history.course(key)?.leave_red_base();
                 }
                 TaskEventKind::MendsBase => {
                     self.coverage.count("red base: a task was sent to mend it");
@@ -78,8 +78,7 @@ impl World {
                         earlier.is_none() || is_by_person || !is_red,
                         "{key} and {earlier:?} are both paid to mend the base"
                     );
-                    let has_waited = before.task(key).is_ok_and(|task| task.base_wait().is_some());
-                    self.history.charge_for_base(key, &verdict.gate, has_waited)?;
+                    self.history.course(key)?.send_back(&verdict.gate);
                 }
                 _ => {}
             }

@@ -35,7 +35,7 @@ impl World {
     }
 
     fn events_for_webhook(&self) -> impl Iterator<Item = &ClusterEvent> {
-        let all = self.history.state().journal().after(0);
+        let all = self.history.events.iter();
         all.skip_while(|event| !matches!(event.what, ClusterEventKind::WebhookSet(_)))
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gateraft_proto::v1::Revision;
 use gateraft_statemachine::{
-    AttemptId, ClientCommand, Command, Decision, Failure, SavedWork, State, Status, TaskKey,
+    AttemptId, ClientCommand, Command, Decision, Failure, SavedWork, State, TaskKey,
 };
 
 use super::agent_model::Transition;
@@ -121,6 +121,12 @@ impl World {
         held.is_some_and(|held| held.is_finished)
     }
 
+    /// Whether an earlier run of the task's dev step may have left anything.
+    pub(super) fn has_work_to_go_on_from(&self, task: &TaskKey) -> bool {
+        let model = self.history.work_models.get(task);
+        model.is_some_and(|it| it.pushed.is_some() || it.held.is_some() || it.lost.is_some())
+    }
+
     /// Whether the task's next run needs this ref.
     pub(super) fn needs_draft_at(&self, git_ref: &str) -> bool {
         self.history.work_models.iter().any(|(task, model)| {
@@ -193,7 +199,6 @@ impl World {
                     worker.name
                 );
             }
-            Command::Client { request, .. } => self.model_persons_change(request, before, after),
             _ => {}
         }
         Ok(())
@@ -219,8 +224,9 @@ impl World {
         }
     }
 
-    fn model_persons_change(&mut self, request: &ClientCommand, before: &State, after: &State) {
+    pub(super) fn model_persons_change(&mut self, request: &ClientCommand, before: &State) {
         use ClientCommand::*;
+        let after = self.history.state().clone();
         match request {
             Unblock { task, fresh: true, .. }
             | Retry { task, fresh: true }
@@ -233,9 +239,7 @@ impl World {
             Unblock { task, note: Some(_), .. } => {
                 self.work_model(task).held.iter_mut().for_each(|held| held.is_finished = false);
             }
-            MarkDone { task } if after.task(task).is_ok_and(|it| it.status() == Status::Done) => {
-                *self.work_model(task) = WorkModel::default();
-            }
+            MarkDone { task } => *self.work_model(task) = WorkModel::default(),
             // A person may give up on a worker that cannot take the step that waits for it.
             Retry { task, .. } if is_dev_step(before, task) => {
                 let has_given_up = after.task(task).is_ok_and(|task| task.held_draft().is_none());

@@ -15,6 +15,7 @@ pub(super) struct WorkerProcess {
     sent_at: BTreeMap<u64, u64>,
     /// When it sent the newest heartbeat that was acknowledged.
     pub lease_from: Option<u64>,
+    acknowledged_at: u64,
     pub held: BTreeSet<AttemptId>,
 }
 
@@ -35,6 +36,11 @@ impl World {
         })
     }
 
+    /// When a leader last acknowledged a heartbeat of the worker.
+    pub fn last_acknowledgement(&self, worker: &str) -> u64 {
+        self.observed.worker_processes[worker].acknowledged_at
+    }
+
     pub fn saw_heartbeat_sent(&mut self, sequence: u64) {
         let now = self.now;
         self.worker_process().sent_at.insert(sequence, now);
@@ -42,7 +48,8 @@ impl World {
 
     pub fn saw_heartbeat_acknowledged(&mut self, sequence: u64) {
         self.timeline.add_to_hash([self.now, sequence]);
-        let worker_process = self.worker_process();
+        let (now, worker_process) = (self.now, self.worker_process());
+        worker_process.acknowledged_at = now;
         worker_process.lease_from =
             worker_process.sent_at.get(&sequence).copied().max(worker_process.lease_from);
         let incarnation = worker_process.incarnation;
@@ -160,7 +167,7 @@ impl World {
     ) -> Result<(), String> {
         let key = &self.history.attempts.get(&attempt_id).ok_or("no such attempt")?.task;
         require!(branch == key.task.branch(), "P8: {key} moves the branch {branch}");
-        let task = self.history.state().task(key).map_err(|error| error.to_string())?;
+        let task = self.history.task(key)?;
         let accepted = task.accepted.iter().find(|accepted| accepted.commit.as_str() == commit);
         let accepted =
             accepted.ok_or(format!("P4: {branch} is moved to a commit that was never accepted"))?;
@@ -169,6 +176,9 @@ impl World {
 
     fn check_step_end(&self, attempt_id: AttemptId, line: &str) -> Result<(), String> {
         let number = attempt_id.sequence;
+        if self.history.has_expired(&self.history.attempts[&attempt_id].task) {
+            return Ok(());
+        }
         let told = line.strip_prefix("reported; the task is ");
         let recorded = self.history.answer(attempt_id).map(|answer| answer.status.to_string());
         // After a mistake, the log has the leader's failure, and the worker a refusal.

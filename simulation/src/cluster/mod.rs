@@ -22,8 +22,6 @@ use self::process::Process;
 use self::programs::Program;
 use crate::world::world;
 
-/// The step in which simulated time moves.
-pub const TICK: Duration = Duration::from_millis(2);
 /// The client machines: two that write, and one that reads and plays the operator.
 pub const CLIENTS: [&str; 3] = ["c1", "c2", "c3"];
 
@@ -61,12 +59,12 @@ impl Cluster {
         let params = world().params.clone();
         let mut sim = turmoil::Builder::new()
             .rng_seed(world().rng.random())
-            .tick_duration(TICK)
+            .tick_duration(Duration::from_millis(params.tick))
             .min_message_latency(Duration::from_millis(*params.link_latency.start()))
             .max_message_latency(Duration::from_millis(*params.link_latency.end()))
             .tcp_capacity(4096)
             .build();
-        let replicas = params.replica_names().into_iter().map(|name| (name, Program::Replica));
+        let replicas = params.replica_machines().into_iter().map(|name| (name, Program::Replica));
         let workers = params.worker_names().into_iter().map(|name| (name, Program::Worker));
         let mut machines = BTreeMap::new();
         for (name, program) in
@@ -80,7 +78,9 @@ impl Cluster {
             sim.host(name, move || run_host(host_sockets.clone()));
         }
         let mut cluster = Self { sim, machines, links: Links::default(), repairs: Vec::new() };
-        cluster.names().iter().for_each(|name| cluster.start(name));
+        let is_spare =
+            |name: &&String| name.starts_with('n') && !params.replica_names().contains(name);
+        cluster.names().iter().filter(|name| !is_spare(name)).for_each(|name| cluster.start(name));
         cluster
     }
 
@@ -99,21 +99,17 @@ impl Cluster {
     /// Lets one tick pass: packets move, then each process runs, then due repairs are made.
     pub fn step(&mut self) {
         self.sim.step().expect("a host never ends");
-        let mut exits = Vec::new();
+        let (tick, mut exits) = (world().params.tick, Vec::new());
         for (name, machine) in &mut self.machines {
+            let Some(process) = &mut machine.process else { continue };
             world().current.clone_from(name);
-            exits.extend(
-                machine
-                    .process
-                    .as_mut()
-                    .and_then(|p| p.step(TICK))
-                    .map(|exit| (name.clone(), exit)),
-            );
+            exits
+                .extend(process.step(Duration::from_millis(tick)).map(|exit| (name.clone(), exit)));
         }
         let now = {
             let mut world = world();
             "-".clone_into(&mut world.current);
-            world.now += TICK.as_millis() as u64;
+            world.now += tick;
             world.now
         };
         for (name, exit) in exits {
@@ -176,7 +172,7 @@ impl Cluster {
         self.machines.get_mut(name)?.process.as_mut()
     }
 
-    fn start(&mut self, name: &str) {
+    pub fn start(&mut self, name: &str) {
         let machine = self.machines.get_mut(name).expect("the machine exists");
         let (process, host_sockets) = Process::start(name, machine.program, world().rng.random());
         machine.process = Some(process);
@@ -200,8 +196,8 @@ impl Cluster {
     /// Checks why a program has ended by itself, and schedules its restart. A replica may end only if
     /// its disk has failed, it was removed, or its binary is too old.
     fn handle_exit(&mut self, name: &str, exit: Result<(), String>) {
-        let was_removed = exit.as_ref().is_err_and(|cause| cause.contains("was removed"))
-            && world().leaving.take_if(|leaving| leaving == name).is_some();
+        let says_removed = exit.as_ref().is_err_and(|cause| cause.contains("was removed"));
+        let removal = world().leaving.take_if(|(leaving, _)| says_removed && leaving == name);
         let down_for = {
             let mut world = world();
             world.log(format_args!("{name} exits: {exit:?}"));
@@ -211,7 +207,9 @@ impl Cluster {
                 Err(_) if world.disks.get(name).is_some_and(|disk| disk.has_failed) => {
                     world.coverage.count("disk: a failure stopped the replica");
                 }
-                Err(_) if was_removed => world.coverage.count("members: a removed replica stopped"),
+                Err(_) if removal.is_some() => {
+                    world.coverage.count("members: a removed replica stopped")
+                }
                 Err(ref error) if world.accept_stop_of_old_binary(name, error) => {}
                 _ => world.fail(format!("{name} stopped unasked: {exit:?}")),
             }
@@ -219,8 +217,15 @@ impl Cluster {
         };
         self.sim.bounce(name);
         self.end_process(name);
-        if was_removed {
-            world().wipe_disk(name);
+        if let Some((_, joins_again)) = removal {
+            let mut world = world();
+            world.wipe_disk(name);
+            if !joins_again {
+                world.coverage.count("members: the cluster shrank");
+                world.disks.remove(name);
+                world.installed.remove(name);
+                return;
+            }
         }
         if self.machines[name].program != Program::Client {
             self.repair_after(down_for, Repair::Start(name.into()));

@@ -4,17 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use gateraft_node::backup::{Backup, NewCluster};
 use gateraft_node::probe::{Point, Probe};
 use gateraft_node::{Config, Environment, Member};
 use gateraft_proto::capability;
 use gateraft_proto::{Client, Network, RetryFor};
-use gateraft_statemachine::{Capabilities, Entry, Outcome, State};
-use rand::seq::SliceRandom;
+use gateraft_statemachine::{Capabilities, Entry, Incarnation, Outcome, State};
+use rand::prelude::*;
 use tokio_util::sync::CancellationToken;
 
 use super::network::{PORT, ProcessSockets};
-use crate::cluster::TICK;
-use crate::fakes::{SimDisk, SimHost, SimWebhookReceiver};
+use crate::fakes::{DiskState, SimDisk, SimHost, SimWebhookReceiver};
+use crate::faults::disturbances::Disturbance;
 use crate::params::Params;
 use crate::workload;
 use crate::world::world;
@@ -52,14 +53,21 @@ impl Program {
     }
 }
 
-fn members() -> Vec<Member> {
-    let names = world().params.replica_names();
-    names.into_iter().map(|name| Member { address: format!("{name}:{PORT}"), name }).collect()
+fn member(name: String) -> Member {
+    Member { address: format!("{name}:{PORT}"), name }
+}
+
+fn addresses() -> Vec<String> {
+    world().params.replica_machines().into_iter().map(|name| member(name).address).collect()
 }
 
 fn client(network: Arc<dyn Network>, seed: u64) -> Client {
-    let mut endpoints: Vec<String> = members().into_iter().map(|member| member.address).collect();
+    let mut endpoints = addresses();
     endpoints.shuffle(&mut world().rng);
+    // The first member is the first leader.
+    if world().disturbance() == Some(Disturbance::FrozenLeaderBehindFollower) {
+        endpoints.retain(|address| !address.starts_with("n1:"));
+    }
     Client::new(network, &endpoints, seed.into(), RetryFor::Ever).expect("the addresses are valid")
 }
 
@@ -102,9 +110,14 @@ async fn replica(
     let config = Config {
         knows_format,
         check_tools: gateraft_worker::catalog::check_tools,
-        own: Member { name: name.clone(), address: format!("{name}:{PORT}") },
-        initial_members: if joins { Vec::new() } else { members() },
-        join: members().into_iter().map(|member| member.address).filter(|_| joins).collect(),
+        own: member(name.clone()),
+        initial_members: params
+            .replica_names()
+            .into_iter()
+            .map(member)
+            .filter(|_| !joins)
+            .collect(),
+        join: if joins { addresses() } else { Vec::new() },
         access: gateraft_node::Access::Open,
         first_tokens: Vec::new(),
         election_timeout: Duration::from_millis(params.election_timeout),
@@ -119,6 +132,7 @@ async fn replica(
         let world = world();
         (EPOCH_MS + world.now).saturating_add_signed(world.skews.get(&name).copied().unwrap_or(0))
     });
+    restore_if_due(&config.own, &disk, clock()).await?;
     let environment = Environment {
         disk,
         network: sockets.network,
@@ -129,6 +143,20 @@ async fn replica(
         probe: Some(Arc::new(SimProbe)),
     };
     gateraft_node::serve(config, environment, sockets.incoming, terminate.cancelled()).await
+}
+
+/// Runs `cluster restore` on this replica's disk, if the operator has chosen it. After a crash in the
+/// middle, that starts again on an empty disk.
+async fn restore_if_due(own: &Member, disk: &SimDisk, now: u64) -> std::io::Result<()> {
+    let restoring = world().restoring.clone();
+    let Some((_, file)) = restoring.filter(|(name, _)| *name == own.name) else { return Ok(()) };
+    *world().disk(&own.name) = DiskState::empty(true);
+    let [incarnation, id, cluster_id] = world().rng.random();
+    let (backup, incarnation) = (Backup::decode(file)?, Incarnation(incarnation));
+    backup.write_to(disk, own.clone(), NewCluster { incarnation, id, cluster_id, now }).await?;
+    let mut world = world();
+    (world.restoring, world.restored_as) = (None, Some(incarnation));
+    Ok(())
 }
 
 /// Shows the checker what a replica does, and holds a leader at a crash point.
@@ -144,7 +172,8 @@ impl Probe for SimProbe {
         };
         if is_held {
             // A crash point triggers between ticks, so this holds the leader at the point until then.
-            tokio::time::sleep(2 * TICK).await;
+            let tick = world().params.tick;
+            tokio::time::sleep(Duration::from_millis(2 * tick)).await;
         }
     }
 

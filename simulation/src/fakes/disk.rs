@@ -24,14 +24,16 @@ pub struct DiskState {
     pub mark: Option<u16>,
     unsynced: BTreeMap<u64, Write>,
     writes: u64,
-    /// The terms in which this replica stored a committed vote for itself.
-    pub terms_won: BTreeSet<u64>,
+    /// The terms in which this replica stored a committed vote for itself, and when it did.
+    pub terms_won: BTreeMap<u64, u64>,
     pub slow_until: u64,
     pub fails_next_write: bool,
     /// Whether a write has failed since the replica started.
     pub has_failed: bool,
     /// Whether its replica is started with `--join`.
     pub joins: bool,
+    /// The indexes of the changes of members that it holds as entries.
+    changes_of_members: BTreeSet<u64>,
     /// The last change of members that it got as an entry.
     members: Option<(peer::LogId, peer::Membership)>,
 }
@@ -50,12 +52,21 @@ struct Identity {
 }
 
 impl DiskState {
+    pub fn empty(joins: bool) -> Self {
+        Self { joins, ..Self::default() }
+    }
+
     pub fn has_identity(&self) -> bool {
         self.records.contains_key(&Key::Identity)
     }
 
     pub fn id(&self) -> Option<u64> {
         self.record::<Identity>(Key::Identity).map(|identity| identity.id)
+    }
+
+    /// The term of its vote.
+    pub fn term(&self) -> Option<u64> {
+        self.record::<peer::Vote>(Key::Vote).map(|vote| vote.term)
     }
 
     /// The term of the durable entry at this index.
@@ -84,9 +95,8 @@ impl DiskState {
 
     /// The members at this index of the log.
     pub fn members_at(&self, index: u64) -> Option<peer::Membership> {
-        let mut earlier = self.records.range(Key::Entry(0)..Key::Entry(index)).rev();
-        let in_log = earlier.find_map(|(key, _)| {
-            let peer::Entry { id, payload } = self.record(*key)?;
+        let in_log = self.changes_of_members.range(..index).next_back().and_then(|index| {
+            let peer::Entry { id, payload } = self.record(Key::Entry(*index))?;
             let Payload::Membership(members) = payload? else { return None };
             Some((id?.index, members))
         });
@@ -102,12 +112,15 @@ impl DiskState {
         M::decode(self.records.get(&key)?.clone()).ok()
     }
 
-    fn persist(&mut self, write: Write) {
+    fn persist(&mut self, write: Write, now: u64) {
         match write {
             Write::Snapshot(file) => self.snapshot = Some(file),
             Write::Mark(format) => self.mark = Some(format),
             Write::Records(batch) => {
                 for (key, value) in batch {
+                    if let Key::Entry(index) = key {
+                        self.changes_of_members.remove(&index);
+                    }
                     let entry = value
                         .clone()
                         .filter(|_| matches!(key, Key::Entry(_)))
@@ -117,6 +130,7 @@ impl DiskState {
                         payload: Some(Payload::Membership(members)),
                     })) = entry
                     {
+                        self.changes_of_members.insert(id.index);
                         self.members = Some((id, members));
                     }
                     match value {
@@ -127,10 +141,10 @@ impl DiskState {
             }
         }
         let vote = self.record::<peer::Vote>(Key::Vote).zip(self.record::<Identity>(Key::Identity));
-        self.terms_won.extend(
-            vote.filter(|(vote, own)| vote.committed && vote.node_id == own.id)
-                .map(|(vote, _)| vote.term),
-        );
+        if let Some((vote, _)) = vote.filter(|(vote, own)| vote.committed && vote.node_id == own.id)
+        {
+            self.terms_won.entry(vote.term).or_insert(now);
+        }
     }
 }
 
@@ -163,7 +177,8 @@ impl World {
     /// Makes a write durable, and shows its entries to the checker.
     fn persist(&mut self, replica: &str, write: Write) {
         let entries = entries_in(&write);
-        self.disk(replica).persist(write);
+        let now = self.now;
+        self.disk(replica).persist(write, now);
         for (id, entry) in entries {
             let result = self.check_stored_entry(replica, id, &entry);
             self.check(result);
@@ -192,8 +207,18 @@ impl World {
         self.disks.get_mut(replica).expect("every replica has a disk")
     }
 
-    /// Whether a disk may be lost for good, which is when every replica is a voter and knows so.
+    /// The replicas that have a disk, and so are members or about to be.
+    pub fn replicas(&self) -> Vec<String> {
+        self.disks.keys().cloned().collect()
+    }
+
+    /// Whether a disk may be lost for good.
     pub fn can_spare_a_replica(&self) -> bool {
+        self.disks.len() >= 3 && self.are_members_settled()
+    }
+
+    /// Whether every replica is a voter, and knows so.
+    pub fn are_members_settled(&self) -> bool {
         let ids: BTreeSet<_> = self.disks.values().filter_map(DiskState::id).collect();
         let mut known = self.disks.values().map(|disk| &disk.members);
         let Some(first @ Some((_, members))) = known.next() else { return false };
@@ -207,7 +232,8 @@ impl World {
     /// Gives a replica that is down an empty disk.
     pub fn wipe_disk(&mut self, replica: &str) {
         self.log(format_args!("FAULT {replica}: an empty disk"));
-        let new = DiskState { joins: self.chance(0.5), ..DiskState::default() };
+        // The first members may be gone from a cluster that has grown, shrunk or been restored.
+        let new = DiskState::empty(self.params.has_operator || self.chance(0.5));
         let old = std::mem::replace(self.disk(replica), new);
         self.lost_disks.push(old);
     }

@@ -10,6 +10,7 @@ use gateraft_statemachine::AttemptId;
 use tonic::Status;
 
 use super::workspace::wait;
+use crate::faults::disturbances::Disturbance;
 use crate::world::world;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,7 +51,12 @@ pub(super) async fn make_by_chance(
     let mistake = {
         let mut world = world();
         let (rate, mistake) = (world.params.mistake_rate, world.pick(&Mistake::ALL));
-        if !world.fails_by_chance(rate) || mistake == Mistake::WrongCommit && own_gate.is_none() {
+        let is_scripted =
+            world.disturbance() == Some(Disturbance::DroppedAttempt) && attempt_id.sequence == 2;
+        let mistake = if is_scripted { Mistake::Dropped } else { mistake };
+        if !(is_scripted || world.fails_by_chance(rate))
+            || mistake == Mistake::WrongCommit && own_gate.is_none()
+        {
             return Ok(());
         }
         world.saw_mistake(attempt_id, mistake);

@@ -100,7 +100,14 @@ impl SimWorkspace {
             let is_blocker =
                 self.assignment.task.as_ref().is_some_and(|task| task.project == BLOCKER_PROJECT);
             let lease = world.params.lease;
-            if is_blocker || world.fails_by_chance(0.06) { lease..=lease * 3 } else { 100..=900 }
+            if world.scenario.is_none() && world.faults_have_ended {
+                // With no fault left to meet, a longer one would only cost time.
+                20..=250
+            } else if is_blocker || world.fails_by_chance(0.06) {
+                lease..=lease * 3
+            } else {
+                100..=900
+            }
         };
         let run = async {
             wait(time).await;

@@ -104,7 +104,7 @@ pub fn trigger(cluster: &mut Cluster) {
         world.barrier_crash = None;
         world.log(format_args!("FAULT at {}", crash.row()));
         world.coverage.count(crash.row());
-        let mut replicas = world.params.replica_names();
+        let mut replicas = world.replicas();
         let victims = match crash.disruption {
             BarrierDisruption::CrashAll => replicas,
             BarrierDisruption::Crash | BarrierDisruption::RollBack => vec![replica],

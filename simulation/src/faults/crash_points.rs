@@ -6,7 +6,7 @@
 use gateraft_node::probe::Point as Probed;
 use gateraft_statemachine::{AttemptId, Command, GateStep, SuspensionStage, TaskKey};
 
-use crate::cluster::{Cluster, Crash, TICK};
+use crate::cluster::{Cluster, Crash};
 use crate::fakes::DiskState;
 use crate::faults;
 use crate::world::{World, world};
@@ -276,7 +276,7 @@ impl World {
             };
             self.disks.iter().filter(|(_, disk)| has_it(disk)).map(|(name, _)| name).collect()
         };
-        let is_held = target.held_at.is_some_and(|at| self.now - at <= TICK.as_millis() as u64);
+        let is_held = target.held_at.is_some_and(|at| self.now - at <= self.params.tick);
         let is_applied = self.history.answer(target.attempt_id).is_some();
         let row = state.gate_state(&target.task).map(|row| &row.step);
         let next = self.next_attempt(target).filter(|_| is_applied);

@@ -2,6 +2,8 @@
 
 pub mod barrier_points;
 pub mod crash_points;
+pub mod disturbances;
+pub mod orders;
 pub mod upgrade;
 
 use rand::prelude::*;
@@ -75,7 +77,7 @@ impl RandomFaults {
         // At times the first fault meets the cluster as it forms.
         let first_by = world.pick(&[60, 2_000]);
         world.log(format_args!("faults: {kinds:?}"));
-        for replica in world.params.replica_names() {
+        for replica in world.params.replica_machines() {
             let skew = world.rng.random_range(-5_000..=5_000);
             world.skews.insert(replica, skew);
         }
@@ -128,7 +130,7 @@ fn crash(cluster: &mut Cluster, names: &[String]) {
 ///
 /// No worker counts as unreachable, since each can still reach a majority.
 pub fn cut_off_leader(cluster: &mut Cluster, leader: &str, from_all: bool, time: u64) {
-    let others = if from_all { cluster.names() } else { world().params.replica_names() };
+    let others = if from_all { cluster.names() } else { world().replicas() };
     world().log(format_args!("FAULT {leader}: cut off from {others:?} for {time} ms"));
     for other in others.iter().filter(|other| *other != leader) {
         cluster.impair_link(leader, other, LinkEffect::Cut, time);
@@ -160,8 +162,8 @@ fn across(
 
 fn inject(cluster: &mut Cluster, fault: Fault) {
     let (replicas, workers) = {
-        let params = &world().params;
-        (params.replica_names(), params.worker_names())
+        let world = world();
+        (world.replicas(), world.params.worker_names())
     };
     let replica = world().pick(&replicas);
     let worker = world().pick(&workers);

@@ -24,7 +24,7 @@ use tonic::Code;
 
 use crate::cluster::CLIENTS;
 use crate::fakes::Mistake;
-use crate::params::{LABEL, Params};
+use crate::params::LABEL;
 use crate::scenarios::{BLOCKER_PROJECT, Scenario, Subject};
 use crate::world::world;
 
@@ -51,6 +51,7 @@ pub async fn run(name: &str, client: Client) {
     match scenario {
         _ if name == CLIENTS[2] => {
             tokio::join!(biased; person.keep_reading(), person.operate());
+            while person.resume_if_restored().await {}
         }
         Some(scenario) if name == CLIENTS[0] => person.follow_scenario(&scenario).await,
         Some(_) => {}
@@ -106,6 +107,10 @@ impl Person<'_> {
             }));
         }
         if self.name == CLIENTS[0] {
+            let retention_ms = world().params.retention;
+            write_once!(
+                self.configure_cluster(ConfigureClusterRequest { retention_ms, quota_bytes: None })
+            );
             requests::push_by_hand();
         }
         for project in PROJECTS {
@@ -119,6 +124,8 @@ impl Person<'_> {
             let is_due = world().now >= time * self.tasks.len() as u64 / (tasks as u64 + 1);
             if is_due && self.tasks.len() < tasks {
                 self.submit_at_random().await;
+            } else if world().chance(0.1) && self.resume_if_restored().await {
+                continue;
             } else {
                 self.request_at_random().await;
             }
@@ -164,9 +171,12 @@ impl Person<'_> {
 
     /// Waits until the cluster's status shows a leader, all replicas voting and all workers connected.
     async fn await_healthy_status(&self) {
-        let Params { replicas, workers, .. } = world().params.clone();
         loop {
             let status = self.client.cluster_status().await.unwrap_or_default();
+            let (replicas, workers) = {
+                let world = world();
+                (world.disks.len(), world.params.workers)
+            };
             let connected = status.workers.iter().filter(|worker| worker.connected).count();
             if status.leader.is_some()
                 && connected == workers
@@ -315,7 +325,7 @@ impl Person<'_> {
         // The history checks what this did. Here only the code of a refusal matters.
         if let Err(error) =
             call_until_answered(|| self.client.record_gate_verdict(request.clone())).await
-            && error.code() != Code::FailedPrecondition
+            && !matches!(error.code(), Code::FailedPrecondition | Code::NotFound)
         {
             world().fail(format!("a stray verdict got {:?}: {error}", error.code()));
         }

@@ -23,7 +23,7 @@ impl Person<'_> {
             0..4 => write_once!(self.update_task(UpdateTaskRequest { task, branch: "fix".into() })),
             4..14 => self.unblock(own).await,
             90..95 => self.answer_a_question().await,
-            14 => write_once!(self.cancel_task(CancelTaskRequest { task })),
+            14 | 95 => write_once!(self.cancel_task(CancelTaskRequest { task })),
             15..17 => write_once!(self.mark_task_done(MarkTaskDoneRequest { task })),
             17..22 => self.send_stray_verdict().await,
             22..26 => {

@@ -1,5 +1,7 @@
 //! Starting, scaling, halting and replacing dev agents, and which task each one holds.
 
+use gateraft_guards::guard;
+
 use crate::index::Change;
 use crate::{
     AgentEvent, AgentId, AgentOrigin, ClusterEventKind, Counted, DevAgent, ModuleName, Outcome,
@@ -174,7 +176,7 @@ impl State {
         let project = &self.projects[id];
         let is_missing =
             project.current().includes_agent(agent) && !project.agents.contains_key(agent);
-        if is_missing && !project.is_stopped(&agent.module) {
+        if is_missing && !(project.is_stopped(&agent.module) && guard!("crashes-stop-a-module")) {
             let row = DevAgent::new(project.current().ceilings, AgentOrigin::Configured);
             self.put_agent(id, agent, Some(row));
             self.record(id, AgentEvent::Started(agent.clone()));

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
+use gateraft_guards::planted;
 use serde::{Deserialize, Serialize};
 
 use crate::format::v1;
@@ -91,7 +92,9 @@ impl FromIterator<Capability> for Capabilities {
 impl Abilities {
     /// Whether these include every label and every capability in `needed`.
     pub fn include(&self, needed: &Self) -> bool {
-        needed.labels.is_subset(&self.labels) && self.capabilities.include(&needed.capabilities)
+        needed.labels.is_subset(&self.labels)
+            && (self.capabilities.include(&needed.capabilities)
+                || planted!("plan-with-capabilities"))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gateraft_guards::{guard, planted};
 use serde::{Deserialize, Serialize};
 
 use crate::{ClusterEvent, State, Task, TaskEventKind, TaskKey, Timestamp, Verdict, limits};
@@ -48,21 +49,27 @@ impl State {
 
     /// The age that the cluster has after an entry with this time.
     pub(crate) fn age_at(&self, now: Timestamp) -> Age {
-        Age(self.age.0 + now.0.saturating_sub(self.now.0).min(limits::AGE_STEP_MS))
+        let most =
+            if guard!("clock-jump-expires-nothing") { limits::AGE_STEP_MS } else { u64::MAX };
+        Age(self.age.0 + now.0.saturating_sub(self.now.0).min(most))
     }
 
     /// The finished tasks that are older than the retention, except those that an unfinished task
     /// names in `after`.
     pub(crate) fn expired_tasks(&self, age: Age) -> impl Iterator<Item = &TaskKey> {
         let old = self.index.finished.iter().take_while(move |(then, _)| self.is_old(*then, age));
-        old.map(|(_, key)| key).filter(|key| !self.index.dependents.contains_key(*key))
+        old.map(|(_, key)| key).filter(|key| {
+            !self.index.dependents.contains_key(*key) || planted!("needed-task-stays")
+        })
     }
 
     /// The events that are older than the retention, and that no webhook still has to get.
     pub(crate) fn expired_events(&self, age: Age) -> impl Iterator<Item = &ClusterEvent> {
         let sent =
             self.webhooks.values().map(|webhook| webhook.delivered).min().unwrap_or(u64::MAX);
-        self.journal.after(0).take_while(move |n| self.is_old(n.age, age) && n.id.number <= sent)
+        self.journal.after(0).take_while(move |n| {
+            self.is_old(n.age, age) && (n.id.number <= sent || planted!("owed-event-stays"))
+        })
     }
 
     fn is_old(&self, then: Age, now: Age) -> bool {

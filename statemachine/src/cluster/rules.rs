@@ -1,5 +1,7 @@
 //! What concerns the whole cluster: its pause, its settings, expiry, and starting from a backup.
 
+use gateraft_guards::guard;
+
 use crate::{
     ClusterEventKind, Feature, Incarnation, Outcome, Phase, Reply, State, Timestamp, limits,
 };
@@ -8,9 +10,16 @@ impl State {
     /// Turns a backup's state into that of a new cluster. No earlier attempt can report to it, and
     /// it is paused until a person resumes it.
     pub fn restore(&mut self, incarnation: Incarnation, now: Timestamp) {
-        (self.incarnation, self.now, self.paused) = (Some(incarnation), now, true);
+        (self.incarnation, self.now, self.paused) =
+            (Some(incarnation), now, guard!("restore-pauses"));
         self.add_to_journal(ClusterEventKind::Restored);
-        for attempt_id in self.registry.keys().copied().collect::<Vec<_>>() {
+        for attempt_id in self
+            .registry
+            .keys()
+            .copied()
+            .filter(|_| guard!("restore-takes-steps-back"))
+            .collect::<Vec<_>>()
+        {
             self.hand_back(attempt_id).expect("the registry's attempts own their steps");
         }
         self.workers.clear();

@@ -1,5 +1,7 @@
 //! Registering, draining and forgetting workers. One process at a time holds each worker name.
 
+use gateraft_guards::guard;
+
 use crate::{
     AttemptId, Capabilities, ClusterEventKind, Counted, Feature, Incarnation, Labels, Outcome,
     Rejection, Reply, State, Worker, WorkerId, WorkerName, limits,
@@ -17,7 +19,10 @@ impl State {
     ) -> Outcome {
         match self.worker_named(&id.name).map(|worker| worker.id.incarnation) {
             None => Rejection::unless_room(Counted::Workers, self.workers.len(), limits::WORKERS)?,
-            Some(holder) if Some(holder) != replaces || holder == id.incarnation => {
+            Some(holder)
+                if Some(holder) != replaces && guard!("name-by-replacement")
+                    || holder == id.incarnation =>
+            {
                 return Ok(Reply::Holder(holder));
             }
             Some(_) => {}
@@ -52,14 +57,16 @@ impl State {
 
     /// Queues a worker's steps again, and removes the worker.
     pub(crate) fn sign_off(&mut self, id: &WorkerId) -> Outcome {
-        for attempt_id in self.owned_by(id).collect::<Vec<AttemptId>>() {
+        for attempt_id in
+            self.owned_by(id).filter(|_| guard!("sign-off-hands-back")).collect::<Vec<AttemptId>>()
+        {
             self.hand_back(attempt_id)?;
         }
         self.forget_worker(id)
     }
 
     pub(crate) fn forget_worker(&mut self, id: &WorkerId) -> Outcome {
-        if self.owned_by(id).next().is_some() {
+        if self.owned_by(id).next().is_some() && guard!("owner-is-not-forgotten") {
             return Err(Rejection::outdated("the worker owns a step"));
         }
         if self.worker(id).is_some() {

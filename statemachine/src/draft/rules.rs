@@ -1,5 +1,7 @@
 //! Recording drafts, and going on from them.
 
+use gateraft_guards::guard;
+
 use crate::{
     AttemptId, BlockOrigin, Draft, Feature, GateName, HeldDraft, Outcome, Phase, Rejection, Reply,
     Revision, SavedWork, State, StepKind, Task, TaskKey, limits,
@@ -19,7 +21,7 @@ impl State {
         let owner = self.running(attempt_id).filter(|_| ending.is_none());
         let stale = || Rejection::StaleAttempt { task: key.clone(), attempt_id };
         let worker = owner.ok_or_else(stale)?.worker.name.clone();
-        if task.writing().last_save >= Some((attempt_id, number)) {
+        if task.writing().last_save >= Some((attempt_id, number)) && guard!("draft-in-order") {
             return Ok(Reply::Done);
         }
         if let SavedWork::Pushed(_) = saved {
@@ -75,7 +77,9 @@ impl State {
             || task.holds_finished_work()
             || has_work && self.config_of(task).has_gates_of(current)
         {
-            task.pending_correction.get_or_insert(correction);
+            if guard!("go-on-with-correction") {
+                task.pending_correction.get_or_insert(correction);
+            }
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gateraft_guards::guard;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
@@ -101,7 +102,9 @@ impl State {
         flaky_tests: Vec<String>,
     ) -> Outcome {
         let attempt_id = run.attempt_id;
-        if self.reported_attempt(key, attempt_id, StepKind::is_gate)?.1.is_some() {
+        if self.reported_attempt(key, attempt_id, StepKind::is_gate)?.1.is_some()
+            && guard!("result-from-owner")
+        {
             return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id });
         }
         let (now, project) = (self.now, self.project_mut(&key.project));

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use gateraft_guards::{guard, planted};
+
 use crate::{
     Action, AttemptId, BlockOrigin, CheckName, Decision, Ending, GateStep, Outcome, Reason,
     Rejection, Reply, State, StepKind, Task, TaskEventKind, TaskKey, Verdict,
@@ -16,10 +18,13 @@ impl State {
         let (mut task, ending) = self.reported_attempt(key, attempt_id, |step| *step == gate)?;
         match ending {
             None => {}
-            Some(Ending::Verdict(first)) => return Ok(Reply::Answer(first)),
+            Some(Ending::Superseded) if planted!("verdict-from-owner") => {}
+            Some(Ending::Verdict(first)) if guard!("verdict-repeat") => {
+                return Ok(Reply::Answer(first));
+            }
             Some(_) => return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id }),
         }
-        if task.commit() != Some(&verdict.commit) {
+        if task.commit() != Some(&verdict.commit) && guard!("verdict-on-its-commit") {
             return Err(Rejection::WrongCommit {
                 task: key.clone(),
                 commit: verdict.commit.clone(),
@@ -47,7 +52,12 @@ impl State {
     fn advance(&mut self, task: &mut Task, verdict: &Verdict) {
         let (gate, commit) = (verdict.gate.clone(), verdict.commit.clone());
         task.record(self.now, TaskEventKind::Approved { gate, commit });
-        match self.config_of(task).gate_after(&verdict.gate).map(|next| next.name.clone()) {
+        match self
+            .config_of(task)
+            .gate_after(&verdict.gate)
+            .filter(|_| guard!("every-gate"))
+            .map(|next| next.name.clone())
+        {
             Some(next) => self.enqueue(task, Action::RunGate(next), Some(&verdict.gate)),
             None => {
                 task.approved = Some(verdict.commit.clone());
@@ -63,7 +73,7 @@ impl State {
     /// Queues a correction, or blocks the task if this gate has used up its corrections.
     pub(crate) fn send_back(&mut self, task: &mut Task, verdict: &Verdict) {
         let gate = &verdict.gate;
-        task.merge = None;
+        task.merge.take_if(|_| guard!("rejection-leaves-the-line"));
         let reason = verdict.request_for_changes();
         let summary = self.reason_to_store(reason.clone());
         task.record(self.now, TaskEventKind::ChangesRequested { summary });
@@ -71,7 +81,7 @@ impl State {
         *count += 1;
         let count = *count;
         let cap = task.ceilings.map_or(0, |ceilings| ceilings.max_gate_corrections);
-        if count > cap {
+        if count > cap && guard!("correction-cap") {
             let reason = Reason::CorrectionsUsedUp { gate: gate.clone(), cap };
             self.block(task, BlockOrigin::Gate, reason);
         } else {

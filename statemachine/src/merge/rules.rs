@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use gateraft_guards::{guard, planted};
+
 use crate::task::commands::{unchanged, wrong_status};
 use crate::{
     Action, AttemptId, BlockOrigin, Correction, Counted, Ending, Feature, GateName, MergeResult,
@@ -23,12 +25,14 @@ impl State {
     ) -> Outcome {
         let mut task = self.edit(key)?;
         let is_under_way = task.merge.is_some() || task.phase == Phase::Done;
-        if !is_under_way && !task.is_mergeable() {
+        if !is_under_way && !task.is_mergeable() && guard!("merge-only-approved") {
             return wrong_status(&task, Wanted::Merge);
         }
         let asked_at = task.merge.as_ref().map(|merge| &merge.asked_at);
         let mut commits = task.commit().into_iter().chain(asked_at);
-        if let Some(seen) = seen.filter(|seen| !commits.any(|c| c.as_str().starts_with(seen))) {
+        if let Some(seen) = seen.filter(|seen| !commits.any(|c| c.as_str().starts_with(seen)))
+            && guard!("merge-what-was-seen")
+        {
             let at = task.commit().cloned();
             return Err(Rejection::MovedOn { task: key.clone(), seen: seen.into(), at });
         }
@@ -37,7 +41,7 @@ impl State {
         }
         match task.concerns().len() {
             0 => {}
-            count if accepts_concerns => {
+            count if accepts_concerns || planted!("concern-needs-consent") => {
                 task.record(self.now, TaskEventKind::ConcernsAccepted { count })
             }
             count => return Err(Rejection::Concerns { task: key.clone(), count }),
@@ -81,15 +85,15 @@ impl State {
         let attempt_id = landing.attempt_id;
         let (mut task, ending) =
             self.reported_attempt(key, attempt_id, |step| *step == StepKind::Merge)?;
-        if ending.is_some() {
+        if ending.is_some() && guard!("landing-from-owner") {
             return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id });
         }
         match &task.landing {
             Some(recorded) if *recorded == landing => {}
-            Some(_) => {
+            Some(_) if guard!("one-landing") => {
                 return Err(Rejection::WrongCommit { task: key.clone(), commit: landing.commit });
             }
-            None => {
+            _ => {
                 task.record(self.now, TaskEventKind::Landing { commit: landing.commit.clone() });
                 task.landing = Some(landing);
                 self.store(task);
@@ -112,7 +116,10 @@ impl State {
         let (mut task, ending) = self.reported_attempt(key, attempt_id, fits)?;
         match ending {
             None => {}
-            Some(Ending::Merge(first)) => return Ok(Reply::Answer(first)),
+            Some(Ending::Superseded) if planted!("merge-result-from-owner") => {}
+            Some(Ending::Merge(first)) if guard!("merge-result-repeat") => {
+                return Ok(Reply::Answer(first));
+            }
             Some(_) => return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id }),
         }
         if task.revision.is_none() && !matches!(result, MergeResult::Rebased(_)) {
@@ -139,7 +146,9 @@ impl State {
                 // Only a push keeps its landing commit. If a pull request is merged late, a poll
                 // finds that.
                 let is_push = task.pull_request().is_none();
-                task.landing = landing.filter(|it| is_push && may_still_be_pushing(&task, it));
+                task.landing = landing.filter(|it| {
+                    is_push && may_still_be_pushing(&task, it) && guard!("landing-stays-in-doubt")
+                });
                 self.block(&mut task, BlockOrigin::Infra, Reason::Text(reason));
             }
         }
@@ -153,7 +162,7 @@ impl State {
     fn take_rebased(&mut self, task: &mut Task, revision: Revision) {
         if let Some(merge) = &mut task.merge {
             merge.updates += 1;
-            if merge.updates > limits::UPDATES_PER_MERGE {
+            if merge.updates > limits::UPDATES_PER_MERGE && guard!("updates-of-a-merge") {
                 let reason = Reason::BaseKeptMoving {
                     base: merge.base.branch.clone(),
                     updates: limits::UPDATES_PER_MERGE,
@@ -205,7 +214,8 @@ impl State {
     /// It cannot loop, since each follows a person's command and its result waits for a person
     /// again.
     fn request_correction(&mut self, task: &mut Task, correction: Arc<Correction>) {
-        (task.merge, task.wants_rebase) = (None, false);
+        task.merge.take_if(|_| guard!("correction-leaves-the-line"));
+        task.wants_rebase = false;
         task.pending_correction = Some(correction);
         self.resume(task);
     }

@@ -1,5 +1,7 @@
 //! Beginning and ending the waits of an outage.
 
+use gateraft_guards::planted;
+
 use super::{provider_of, services_of};
 use crate::{
     AttemptId, Outage, OutageWait, Outcome, ProjectId, Rejection, Reply, Service, State, Task,
@@ -55,7 +57,9 @@ impl State {
         failed: AttemptId,
     ) -> Outcome {
         let outage = self.outages.get_mut(&(project, service));
-        let ended = outage.and_then(|outage| outage.wait.take_if(|wait| wait.failed == failed));
+        let ended = outage.and_then(|outage| {
+            outage.wait.take_if(|wait| wait.failed == failed || planted!("wait-of-its-attempt"))
+        });
         ended.map(|_| Reply::Done).ok_or(Rejection::outdated("the wait is over"))
     }
 

@@ -1,5 +1,7 @@
 //! Who mends a red base, who waits for it, and when the wait ends.
 
+use gateraft_guards::guard;
+
 use crate::{
     BaseWait, CommitId, FailureKey, Outcome, Phase, ProjectId, RedBase, Reply, State, Task,
     TaskEventKind, TaskId, TaskKey, Timestamp, Verdict, limits,
@@ -78,7 +80,7 @@ impl State {
     fn claim_mending(&mut self, task: &Task, failure: &FailureKey) -> bool {
         let id = &task.key.project;
         let is_mender = self.mender(id, failure).is_some_and(|mender| mender == task.key);
-        if !is_mender && !self.is_first_to_mend(task, failure) {
+        if !is_mender && !self.is_first_to_mend(task, failure) && guard!("one-mender") {
             return false;
         }
         let Some(other) = self.mended_for(task) else { return true };

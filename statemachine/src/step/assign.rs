@@ -1,5 +1,7 @@
 //! Giving a pending step to a worker.
 
+use gateraft_guards::{guard, planted};
+
 use crate::index::Change;
 use crate::{
     Action, Attempt, AttemptId, Feature, GateState, GateStep, LastSuspension, Outcome, Phase,
@@ -14,23 +16,28 @@ impl State {
         let mut task = self.edit(key)?;
         let cluster = self.incarnation.ok_or(Rejection::outdated("the cluster is not founded"))?;
         let action = self.queued_action(&task).ok_or(Rejection::outdated("no step is queued"))?;
-        if self.free_slots(&worker) == 0 {
+        if self.free_slots(&worker) == 0 && guard!("assign-to-free-slot") {
             return Err(Rejection::outdated("the worker has no free slot"));
         }
-        if self.held_back_by(&task).is_some() {
+        if self.held_back_by(&task).is_some() && guard!("assign-not-held-back") {
             return Err(Rejection::outdated("the step is held back"));
         }
         let needed = match self.has(Feature::PresentLabelsCount) {
             true => self.needs_of_step(&task),
             false => self.needs_by_own_config(&task),
         };
-        let able = self.worker(&worker).filter(|it| needed.labels.is_subset(&it.labels));
+        let able = self
+            .worker(&worker)
+            .filter(|it| needed.labels.is_subset(&it.labels) || planted!("assign-with-labels"));
         let able = able.ok_or(Rejection::outdated("the worker lacks a label"))?;
-        if !able.capabilities().include(&needed.capabilities) {
+        if !able.capabilities().include(&needed.capabilities) && guard!("assign-with-capabilities")
+        {
             return Err(Rejection::outdated("the worker lacks a capability"));
         }
 
-        if self.holder_of(&task).is_some_and(|holder| *holder != worker.name) {
+        if self.holder_of(&task).is_some_and(|holder| *holder != worker.name)
+            && guard!("assign-to-holder")
+        {
             return Err(Rejection::outdated("another worker holds the work"));
         }
         let fallback = self.fallback_cause(&task);
@@ -91,7 +98,8 @@ impl State {
     pub(crate) fn end_delay(&mut self, key: &TaskKey, failed: AttemptId) -> Outcome {
         let mut task = self.edit(key)?;
         match task.step().map(|step| step.state) {
-            Some(StepState::Delayed { failed: last, .. }) if last == failed => {}
+            Some(StepState::Delayed { failed: last, .. })
+                if last == failed || planted!("delay-of-its-attempt") => {}
             _ => return Err(Rejection::outdated("the step is not delayed")),
         }
         set_step_state(&mut task, StepState::Queued);
@@ -100,7 +108,9 @@ impl State {
     }
 
     fn queued_action(&self, task: &Task) -> Option<Action> {
-        let step = task.step().filter(|step| step.state == StepState::Queued)?;
+        let step = task
+            .step()
+            .filter(|step| step.state == StepState::Queued || planted!("assign-only-queued"))?;
         match self.gate_state(&task.key).map(|row| &row.step) {
             Some(GateStep::DispatchPending { next_action }) => Some(next_action.clone()),
             // These belong to no gate, and so have no row.

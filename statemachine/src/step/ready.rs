@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use gateraft_guards::guard;
 use imbl::OrdSet;
 
 use crate::index::Need;
@@ -76,7 +77,7 @@ impl State {
         if project.paused {
             return Some(WaitReason::Resume(id.clone()));
         }
-        if step.is_paid && project.has_spent_its_day(self.now) {
+        if step.is_paid && project.has_spent_its_day(self.now) && guard!("daily-budget") {
             return Some(WaitReason::NextDay { spent: project.spent_on(self.now) });
         }
         if let Some((service, outage, wait)) = self.awaited_service(task) {
@@ -87,7 +88,9 @@ impl State {
             return Some(self.wait_for_agent(task));
         }
         let merge = task.merge.as_ref().filter(|_| step.kind == StepKind::Merge)?;
-        let first = self.first_in_merge_queue(&merge.base).filter(|first| **first != task.key)?;
+        let first = self
+            .first_in_merge_queue(&merge.base)
+            .filter(|first| **first != task.key && guard!("merges-take-turns"))?;
         Some(WaitReason::MergeTurn { after: first.clone(), status: self.tasks[first].status() })
     }
 

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use gateraft_guards::{guard, planted};
+
 use crate::outage::provider_of;
 use crate::{
     Answer, AttemptId, BlockOrigin, Ending, Failure, Outcome, Reason, Rejection, Reply, Revision,
@@ -22,7 +24,7 @@ impl State {
         let attempt = task
             .attempt(attempt_id)
             .ok_or(Rejection::StaleAttempt { task: key.clone(), attempt_id })?;
-        if !fits(&attempt.step) {
+        if !fits(&attempt.step) && guard!("report-fits-step") {
             return Err(Rejection::WrongStep { attempt_id, step: attempt.step.clone() });
         }
         let ending = attempt.ending.clone();
@@ -53,15 +55,15 @@ impl State {
     pub(crate) fn pin_revision(&mut self, key: &TaskKey, revision: Revision) -> Outcome {
         let attempt_id = revision.attempt_id;
         let (mut task, ending) = self.reported_attempt(key, attempt_id, StepKind::is_gate)?;
-        if ending.is_some() {
+        if ending.is_some() && guard!("pin-from-owner") {
             return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id });
         }
         match &task.revision {
             Some(pinned) if *pinned == revision => {}
-            Some(_) => {
+            Some(_) if guard!("pin-once") => {
                 return Err(Rejection::WrongCommit { task: key.clone(), commit: revision.commit });
             }
-            None => {
+            _ => {
                 task.record(self.now, TaskEventKind::Pinned { commit: revision.commit.clone() });
                 task.accept(revision, self.config_of(&task));
                 self.store(task);
@@ -81,12 +83,18 @@ impl State {
         let (mut task, ending) = self.reported_attempt(key, attempt_id, StepKind::is_dev)?;
         match ending {
             None => {}
-            Some(Ending::Revision(first)) => return Ok(Reply::Answer(first)),
+            Some(Ending::Superseded) if planted!("revision-from-owner") => {}
+            Some(Ending::Revision(first)) if guard!("revision-repeat") => {
+                return Ok(Reply::Answer(first));
+            }
             Some(_) => return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id }),
         }
         task.record(self.now, TaskEventKind::Revised { commit: revision.commit.clone() });
         task.accept(revision, self.config_of(&task));
         task.pending_correction = None;
+        if planted!("corrections-outlive-revisions") {
+            task.corrections.clear();
+        }
         task.drop_drafts();
         if let Some(summary) = summary {
             task.writing().summaries.push((attempt_id, summary));
@@ -114,7 +122,9 @@ impl State {
         let (mut task, ending) = self.reported_attempt(key, attempt_id, fits)?;
         let (step, running) = match (ending, task.step(), self.running(attempt_id)) {
             (None, Some(step), Some(running)) => (step.clone(), running),
-            (Some(Ending::Failure(first)), ..) => return Ok(Reply::Answer(first)),
+            (Some(Ending::Failure(first)), ..) if guard!("failure-repeat") => {
+                return Ok(Reply::Answer(first));
+            }
             _ => return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id }),
         };
         let action = running.action.clone();
@@ -163,7 +173,7 @@ impl State {
             (Failure::AgentCrashed, _) => {
                 self.remove_crashed_agent(&mut task, &reason);
                 let crashes = step.crashes + 1;
-                if crashes >= limits::CRASHES_PER_STEP {
+                if crashes >= limits::CRASHES_PER_STEP && guard!("crashes-of-a-step") {
                     let reason = Reason::AgentKeptCrashing { step: kind, crashes, cause: reason };
                     self.block(&mut task, BlockOrigin::Agent, reason);
                 } else {
@@ -185,7 +195,11 @@ impl State {
             }
             (Failure::Infra, Some(&delay_ms)) => {
                 task.record(self.now, TaskEventKind::Failed { step: kind, reason });
-                let step = Step { state: delayed(delay_ms), failures: step.failures + 1, ..step };
+                let step = Step {
+                    state: delayed(delay_ms),
+                    failures: step.failures + u32::from(guard!("tries-of-a-step")),
+                    ..step
+                };
                 self.await_dispatch(&mut task, step, action, None);
             }
             (Failure::Infra, None) => {

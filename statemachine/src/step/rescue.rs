@@ -1,5 +1,7 @@
 //! Taking a step back from an owner that is gone.
 
+use gateraft_guards::guard;
+
 use crate::{
     Action, AttemptId, BlockOrigin, Outcome, Reason, Rejection, Reply, RescueCause, State, Step,
     StepState, Task, TaskEventKind, WorkerId, limits,
@@ -15,11 +17,14 @@ impl State {
         entry_term: u64,
     ) -> Outcome {
         // A later leader has given every worker a new lease, so an older silence proves nothing.
-        if seen_in_term != entry_term {
+        if seen_in_term != entry_term && guard!("rescue-in-its-term") {
             return Err(Rejection::outdated("the rescue is from another term"));
         }
         let (mut task, step, action, owner) = self.owned_step(attempt_id)?;
-        if cause == RescueCause::Replaced && self.worker(&owner).is_some() {
+        if cause == RescueCause::Replaced
+            && self.worker(&owner).is_some()
+            && guard!("rescue-only-replaced")
+        {
             return Err(Rejection::outdated("the owner was not replaced"));
         }
         let (kind, rescues) = (step.kind.clone(), step.rescues + 1);
@@ -27,7 +32,7 @@ impl State {
             self.now,
             TaskEventKind::Rescued { step: kind.clone(), worker: owner.name, cause },
         );
-        if rescues >= limits::RESCUES_PER_STEP {
+        if rescues >= limits::RESCUES_PER_STEP && guard!("rescues-of-a-step") {
             let reason = Reason::WorkersKeptDying { step: kind, rescues };
             self.block(&mut task, BlockOrigin::Infra, reason);
         } else {
@@ -59,7 +64,9 @@ impl State {
         let ended = || Rejection::outdated("the attempt has ended");
         let running = self.running(attempt_id).ok_or_else(ended)?;
         let mut task = self.edit(&running.task)?;
-        self.note_unheard(&mut task);
+        if guard!("note-unheard") {
+            self.note_unheard(&mut task);
+        }
         let step = task.step().ok_or_else(ended)?.clone();
         Ok((task, step, running.action.clone(), running.worker.clone()))
     }

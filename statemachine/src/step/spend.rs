@@ -1,5 +1,7 @@
 //! What an attempt counts as against its task's budget and its project's day.
 
+use gateraft_guards::guard;
+
 use crate::{Attempt, AttemptId, Feature, Money, Outcome, Reply, State, Task, TaskKey};
 
 impl Attempt {
@@ -30,9 +32,11 @@ impl State {
             // arrives.
             attempt.cost_is_partial =
                 partial && (attempt.cost_is_partial || attempt.cost.is_none());
-            attempt.cost = attempt.cost.max(Some(total));
+            attempt.cost = attempt.cost.filter(|_| guard!("spend-never-falls")).max(Some(total));
         });
-        self.enforce_ceilings(&mut task);
+        if guard!("late-spend-blocks") {
+            self.enforce_ceilings(&mut task);
+        }
         self.store(task);
         Ok(Reply::Done)
     }
@@ -51,8 +55,10 @@ impl State {
         let Some(attempt) = task.attempt_mut(attempt_id) else { return };
         let before = attempt.counted_cost().unwrap_or_default().micros;
         change(attempt);
-        attempt.assumed_cost =
-            attempt.assumed_cost.or(assumed).filter(|_| attempt.has_unknown_cost());
+        attempt.assumed_cost = attempt
+            .assumed_cost
+            .or(assumed)
+            .filter(|_| attempt.has_unknown_cost() && guard!("lost-run-costs"));
         let after = attempt.counted_cost().unwrap_or_default().micros;
         // An assumed cost that proves too high goes back only to the day that it was taken from.
         let (now, is_of_today) = (self.now, attempt.started.day() == self.now.day());

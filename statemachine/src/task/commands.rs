@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use gateraft_guards::guard;
+
 use crate::pull_request::rules::tracked;
 use crate::state::rows_of;
 use crate::{
@@ -46,7 +48,7 @@ impl State {
             ceilings.max_gate_corrections =
                 max_gate_corrections.unwrap_or(ceilings.max_gate_corrections);
         }
-        if for_budget && task.budget_is_spent() {
+        if for_budget && task.budget_is_spent() && guard!("unblock-needs-money") {
             return Err(Rejection::BudgetSpent { task: key.clone(), spent: task.spent() });
         }
         task.corrections.clear();
@@ -126,7 +128,10 @@ impl State {
         if task.is_final() || task.merge.is_some() || task.phase == Phase::Backlog {
             return wrong_status(&task, Wanted::Retry);
         }
-        if task.running().is_some() && task.step().is_some_and(|step| step.kind.is_dev()) {
+        if task.running().is_some()
+            && task.step().is_some_and(|step| step.kind.is_dev())
+            && guard!("no-retry-during-a-run")
+        {
             return wrong_status(&task, Wanted::RetryDuringRun);
         }
         Rejection::unless_room(Counted::Attempts, task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
@@ -144,7 +149,9 @@ impl State {
             task.wants_rebase = task.landing.is_none() && task.revision.is_some();
         }
         task.record(self.now, TaskEventKind::Retried);
-        self.distrust_all_runs(&mut task);
+        if guard!("retry-runs-afresh") {
+            self.distrust_all_runs(&mut task);
+        }
         self.start(&mut task);
         self.store_and_reply(task)
     }
@@ -193,10 +200,10 @@ impl State {
     pub(crate) fn edit_unless_landing(&self, key: &TaskKey) -> Result<Task, Rejection> {
         let task = self.edit(key)?;
         match &task.landing {
-            Some(landing) => {
+            Some(landing) if guard!("frozen-while-landing") => {
                 Err(Rejection::Landing { task: key.clone(), commit: landing.commit.clone() })
             }
-            None => Ok(task),
+            _ => Ok(task),
         }
     }
 

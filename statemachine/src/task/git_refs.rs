@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use gateraft_guards::{guard, planted};
+
 use crate::{AttemptId, Incarnation, Phase, ProjectId, State, StepKind, Task, TaskKey, draft};
 
 impl AttemptId {
@@ -46,6 +48,7 @@ impl Task {
         let pushing = self.running().filter(|attempt_id| !only_reads(attempt_id));
         self.accepted
             .iter()
+            .filter(|_| guard!("accepted-ref-is-kept"))
             .chain(&self.landing)
             .map(|each| each.attempt_id)
             .chain(pushing)
@@ -86,13 +89,19 @@ impl State {
             let is_needed = |task: Arc<Task>| {
                 task.running() == Some(attempt_id)
                     || match of_drafts {
-                        Some(_) => task.drafting_attempt() == Some(attempt_id),
+                        Some(_) => {
+                            task.drafting_attempt() == Some(attempt_id)
+                                && guard!("draft-ref-is-kept")
+                        }
                         None => task.held_refs().contains(&attempt_id),
                     }
             };
             let was_issued = attempt_id.sequence <= self.last_attempt_sequence
                 && attempt_id.git_ref(&key) == git_ref;
-            Some(was_issued && !self.task(&key).is_ok_and(is_needed))
+            Some(
+                (was_issued || planted!("only-issued-refs-go"))
+                    && !self.task(&key).is_ok_and(is_needed),
+            )
         };
         released() == Some(true)
     }

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use gateraft_guards::guard;
+
 use crate::format::packed_task::TaskRow;
 use crate::format::v1;
 use crate::task::commands::unchanged;
@@ -77,7 +79,10 @@ impl State {
         let (mut copy, mut added) = (self.clone(), 0);
         for (id, spec) in dependencies_first(tasks)? {
             let key = TaskKey { project: project.clone(), task: id.clone() };
-            if !self.tasks.contains_key(&key) && self.landed.has(&key, spec) {
+            if !self.tasks.contains_key(&key)
+                && self.landed.has(&key, spec)
+                && guard!("landed-not-imported")
+            {
                 continue;
             }
             let reply = copy.submit(key, spec.clone()).map_err(|cause| cause.of_imported(id))?;
@@ -94,7 +99,7 @@ impl State {
         }
         for id in self.index.dependents.get(key).cloned().unwrap_or_default() {
             let mut dependent = Arc::unwrap_or_clone(self.tasks[&key.sibling(&id)].task());
-            if dependent.phase == Phase::Backlog {
+            if dependent.phase == Phase::Backlog && guard!("start-dependents") {
                 self.start(&mut dependent);
                 self.store(dependent);
             }

@@ -3,6 +3,8 @@
 
 use std::sync::Arc;
 
+use gateraft_guards::{guard, planted};
+
 use crate::index::Change;
 use crate::task::submit::default_module;
 use crate::{
@@ -59,7 +61,9 @@ impl State {
         after_gate: Option<&GateName>,
     ) {
         self.release_step(task);
-        if let Some(gate) = after_gate.or(action.gate()).cloned() {
+        if let Some(gate) = after_gate.or(action.gate()).cloned()
+            && (after_gate.is_none() || guard!("next-step-with-verdict"))
+        {
             let step = GateStep::DispatchPending { next_action: action };
             self.gate_states.insert(task.key.clone(), GateState { gate, since: self.now, step });
         }
@@ -70,10 +74,10 @@ impl State {
     /// Blocks the task if it has used up its attempts, or the budget that its pending step needs.
     pub(crate) fn enforce_ceilings(&mut self, task: &mut Task) {
         let Some(step) = task.step().filter(|_| task.running().is_none()) else { return };
-        if task.attempts.len() >= limits::ATTEMPTS_PER_TASK {
+        if task.attempts.len() >= limits::ATTEMPTS_PER_TASK && guard!("attempts-of-a-task") {
             let reason = Reason::AttemptsUsedUp { limit: limits::ATTEMPTS_PER_TASK };
             self.block(task, BlockOrigin::Infra, reason);
-        } else if step.is_paid && task.budget_is_spent() {
+        } else if step.is_paid && task.budget_is_spent() && guard!("budget-before-a-step") {
             let reason = Reason::BudgetUsedUp { spent: task.spent() };
             self.refund_correction(task);
             self.block(task, BlockOrigin::Budget, reason);
@@ -87,7 +91,7 @@ impl State {
             self.gate_state(&task.key).map(|row| &row.step)
             && let Some(count) = task.corrections.get_mut(&correction.gate)
         {
-            *count = count.saturating_sub(1);
+            *count = count.saturating_sub(guard!("refund-unrun-correction").into());
         }
     }
 
@@ -95,7 +99,7 @@ impl State {
     /// the merge line.
     pub(crate) fn set_inactive_phase(&mut self, task: &mut Task, phase: Phase) {
         self.release_step(task);
-        task.merge = None;
+        task.merge.take_if(|_| guard!("rest-leaves-the-line"));
         task.phase = phase;
         if task.phase == Phase::Done {
             task.drop_drafts();
@@ -114,7 +118,7 @@ impl State {
     pub(crate) fn await_person(&mut self, task: &mut Task) {
         task.close_request();
         // A command to merge also covers the same change on a newer base, but no new concern.
-        if task.may_merge() {
+        if task.may_merge() || task.merge.is_some() && planted!("new-concern-needs-consent") {
             return self.enqueue(task, Action::Merge, None);
         }
         task.record(self.now, TaskEventKind::AwaitingUser);
@@ -159,15 +163,16 @@ impl State {
 
     /// Starts a task, or starts it again, under its project's current config.
     pub(crate) fn start(&mut self, task: &mut Task) {
-        if task.landing.is_some() {
+        if task.landing.is_some() && guard!("landing-before-restart") {
             // Nothing else can happen until it is known whether the commit has landed.
             return self.queue_for_merge(task);
         }
         // The approval goes now. If the task blocks before its first gate, the old gates must not
         // let it merge.
-        (task.merge, task.approved) = (None, None);
+        task.merge = None;
+        task.approved.take_if(|_| guard!("restart-drops-approval"));
         self.adopt_config(task);
-        if self.unmet_dependencies(task).next().is_some() {
+        if self.unmet_dependencies(task).next().is_some() && guard!("dependencies-first") {
             self.set_inactive_phase(task, Phase::Backlog);
         } else if task.is_unread_pull_request() && self.config_of(task).github.is_none() {
             self.block(task, BlockOrigin::Operator, Reason::GitHubRemoved {});

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use gateraft_guards::guard;
 use gateraft_proto::money;
 use gateraft_proto::report_limits::REASON_BYTES;
 use gateraft_proto::v1::*;
@@ -106,12 +107,14 @@ impl<'a> AgentRuns<'a> {
     pub(super) async fn report_final_spend(&self, is_dev: bool) {
         let Spend { total, has_gap, has_reviewed, .. } = *self.spend.borrow();
         if has_reviewed || is_dev && (total > 0 || !has_gap) {
-            self.attempt.report_spend(total, has_gap).await;
+            if guard!("final-spend") {
+                self.attempt.report_spend(total, has_gap).await;
+            }
         }
     }
 
     async fn run_once(&self, workspace: &mut dyn Workspace, job: AgentJob<'_>) -> Result<AgentEnd> {
-        if self.budget_left() == Some(0) {
+        if self.budget_left() == Some(0) && guard!("run-needs-money") {
             return Ok(AgentEnd::OverBudget);
         }
         let mut changes = self.spend.subscribe();
@@ -132,7 +135,7 @@ impl<'a> AgentRuns<'a> {
             run = workspace.run_agent(job, self) => run,
             never = reporting => { let never: Infallible = never; match never {} }
         };
-        if !run.cost_is_known {
+        if !run.cost_is_known && guard!("unknown-cost-counts") {
             self.assume_cost(workspace);
         }
         self.spend.send_modify(|spend| {

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use gateraft_guards::{guard, planted};
 use gateraft_proto::ClientError;
 use gateraft_proto::report_limits::REASON_BYTES;
 use gateraft_proto::v1::record_merge_request::Outcome;
@@ -55,13 +56,19 @@ pub(super) async fn report(
         },
         Ok(result) => result,
     };
-    let result = if attempt.assignment.keeps_work { result } else { before_upgrade(result) };
+    let result = if attempt.assignment.keeps_work || planted!("result-fits-format") {
+        result
+    } else {
+        before_upgrade(result)
+    };
     if let AttemptResult::Failure(_, reason)
     | AttemptResult::Postponed(Unavailable { reason, .. })
     | AttemptResult::ProviderOutage(ProviderOutage { reason, .. }) = &result
     {
         // A failure that stopping may have caused says nothing about the step.
-        if timeout(STOP_SIGNAL_WAIT, attempt.stop.cancelled()).await.is_ok() {
+        if timeout(STOP_SIGNAL_WAIT, attempt.stop.cancelled()).await.is_ok()
+            && guard!("stop-is-no-failure")
+        {
             say("stopped: the attempt was revoked, or the worker is stopping");
             return false;
         }

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use gateraft_guards::{guard, planted};
 use gateraft_proto::Client;
 use gateraft_proto::v1::{Assignment, HeldAttempt};
 use tokio::sync::watch;
@@ -68,7 +69,7 @@ impl Attempts {
 
     pub fn start(&self, assignment: Box<Assignment>) {
         let attempt_id = assignment.token.unwrap_or_default();
-        if !self.is_new(attempt_id) {
+        if !self.is_new(attempt_id) && guard!("assignment-once") {
             return;
         }
         let stop = self.stopping.child_token();
@@ -98,11 +99,16 @@ impl Attempts {
             (self.host.clone(), self.table.clone(), self.stopping.clone());
         let run = async move {
             attempt.run(&*host).await;
-            if !stopping.is_cancelled() {
+            if !stopping.is_cancelled() || planted!("held-while-stopping") {
                 quietly(&table, |table| drop(table.remove(&key(attempt_id))));
             }
         };
-        self.tasks.spawn(self.host.run_apart(Box::pin(run.instrument(span))));
+        let run = Box::pin(run.instrument(span));
+        self.tasks.spawn(if guard!("step-has-own-thread") {
+            self.host.run_apart(run)
+        } else {
+            run
+        });
     }
 
     pub fn revoke(&self, attempt_id: AttemptId) {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use gateraft_guards::guard;
 use gateraft_proto::v1::{RegisterWorkerRequest, SignOffRequest, WorkerId};
 use gateraft_proto::{Client, ClientError, RetryFor};
 use tokio::time::{Instant, sleep, timeout};
@@ -49,7 +50,7 @@ pub async fn run(
     let drained = CancellationToken::new();
     let connected = async {
         // This comes first, so that the budget is right when those steps start again.
-        for spend in host.unreported_spend() {
+        for spend in host.unreported_spend().into_iter().filter(|_| guard!("spend-after-restart")) {
             let attempt_id = spend.attempt.as_ref().and_then(|attempt| attempt.token);
             client.retrying(RetryFor::Ever).record_spend(spend).await.ok();
             host.forget_spend(attempt_id.unwrap_or_default());

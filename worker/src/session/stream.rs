@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use gateraft_guards::guard;
 use gateraft_proto::Client;
 use gateraft_proto::v1::session_request::Message as Up;
 use gateraft_proto::v1::session_response::Message as Down;
@@ -71,7 +72,7 @@ impl<'a> LeaderStream<'a> {
             let endpoint = self.client.preferred();
             let status = tokio::select! {
                 biased;
-                status = self.client.until_left_behind(endpoint) => status,
+                status = self.client.until_left_behind(endpoint), if guard!("leave-silent-leader") => status,
                 Err(status) = self.hold(endpoint) => status,
             };
             // Registering again either solves this or ends the worker with the cause.
@@ -126,7 +127,7 @@ impl<'a> LeaderStream<'a> {
                     }
                     None => {}
                 },
-                () = sleep_until(last_acknowledged + self.silence_limit()) => return Err(silent()),
+                () = sleep_until(last_acknowledged + self.silence_limit()), if guard!("leave-without-acknowledgement") => return Err(silent()),
                 Ok(()) = changes.changed(), if early_heartbeat.is_none() => early_heartbeat = Some(Instant::now() + CHECK_START_WAIT),
                 () = sleep_until(early_heartbeat.unwrap_or(next_heartbeat)), if early_heartbeat.is_some() => {
                     early_heartbeat = None;

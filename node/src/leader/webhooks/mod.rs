@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::join_all;
+use gateraft_guards::planted;
 use gateraft_statemachine::{ClusterEvent, Command, State, WebhookName, WebhookTarget};
 use tokio::time::sleep;
 
@@ -72,6 +73,13 @@ impl Delivery<'_> {
         loop {
             commits.wait_for(|state| self.owed(state).next().is_some()).await.ok();
             let batch: Vec<_> = self.owed(&self.replica.view()).take(BATCH).cloned().collect();
+            if planted!("deliver-then-note") {
+                let up_to = batch.last().map_or(0, |event| event.id.number);
+                self.leader
+                    .propose(Command::NoteDelivery { webhook: self.name.clone(), up_to })
+                    .await
+                    .ok();
+            }
             let mut by_task: BTreeMap<_, Vec<&ClusterEvent>> = BTreeMap::new();
             for event in batch.iter().filter(|event| self.target.wants(&event.what)) {
                 by_task.entry(event.what.task()).or_default().push(event);

@@ -1,13 +1,11 @@
 //! What people's requests do to the models of tasks.
 
-use std::collections::BTreeMap;
-
 use gateraft_statemachine::{
-    BlockOrigin, Budget, Ceilings, ClientCommand, Money, Outcome, Phase, Reply, RequestId, State,
-    StepKind, TaskKey,
+    Budget, ClientCommand, Money, Outcome, Reply, RequestId, State, TaskKey, TaskSpec,
 };
 
-use super::{Progress, TaskModel};
+use super::course::{Asker, Course, Work};
+use super::{Rest, TaskModel};
 use crate::world::World;
 
 impl World {
@@ -24,99 +22,139 @@ impl World {
             return Ok(());
         }
         self.history.requests.insert(id.clone(), outcome.clone());
-        match (request, outcome) {
-            (_, Err(rejection)) => self.count_refusal(rejection),
-            (_, Ok(Reply::Task { changed: false, .. })) => {}
-            (ClientCommand::Submit { task, .. }, _) => self.add_task_model(task.clone()),
-            (ClientCommand::Import { project, tasks }, _) => {
-                for (id, _) in tasks.iter() {
-                    self.add_task_model(TaskKey { project: project.clone(), task: id.clone() });
+        match outcome {
+            Err(rejection) => self.count_refusal(rejection),
+            Ok(Reply::Task { changed: false, .. }) => {}
+            Ok(_) => {
+                self.model_persons_change(request, before);
+                self.model_accepted(request, before)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn model_accepted(&mut self, request: &ClientCommand, before: &State) -> Result<(), String> {
+        match request {
+            ClientCommand::Submit { task, spec } => {
+                self.add_task_model(task, spec);
+                self.history.start(task)?;
+            }
+            ClientCommand::Import { project, tasks } => {
+                for (id, spec) in tasks.iter() {
+                    self.add_task_model(
+                        &TaskKey { project: project.clone(), task: id.clone() },
+                        spec,
+                    );
                 }
+                self.history.start_dependents()?;
             }
-            (ClientCommand::Update { task, .. }, _) => self.history.change(task)?.restart(),
-            (ClientCommand::Unblock { task, budget, max_gate_corrections, .. }, _) => {
+            ClientCommand::Update { task, .. } => {
+                self.changed_course(task)?.use_branch();
+                self.restart(task)?;
+            }
+            ClientCommand::Unblock { task, budget, max_gate_corrections, fresh, .. } => {
+                let has_work = self.has_work_to_go_on_from(task);
                 let task_model = self.history.task_model(task)?;
-                task_model.restart();
-                task_model.rejections.clear();
-                let ceilings = &mut task_model.ceilings;
-                ceilings.budget = budget.unwrap_or(ceilings.budget);
-                ceilings.max_gate_corrections =
-                    max_gate_corrections.unwrap_or(ceilings.max_gate_corrections);
+                task_model.budget = budget.unwrap_or(task_model.budget);
+                let course = &mut task_model.course;
+                course.cap = max_gate_corrections.unwrap_or(course.cap);
+                course.forget_rejections();
+                if *fresh {
+                    course.keep_begun_correction(false);
+                }
+                if course.rests(Rest::Base) {
+                    // It is sent to mend the base, which `red_base` follows.
+                    task_model.restarts += 1;
+                    return Ok(());
+                } else if has_work || course.rests(Rest::Answer) {
+                    course.keep_begun_correction(true);
+                }
+                self.restart(task)?;
             }
-            (ClientCommand::Answer { task, .. }, _) => {
+            ClientCommand::Answer { task, .. } => {
                 self.coverage.count("agent: its question was answered");
-                self.history.task_model(task)?.restart();
+                self.history.course(task)?.keep_begun_correction(true);
+                self.restart(task)?;
             }
-            (ClientCommand::Retry { task, .. }, _) if self.goes_on_with_finished_work(task) => {
-                self.history.task_model(task)?.restart();
+            ClientCommand::Retry { task, .. } => self.retry(task)?,
+            ClientCommand::RetryBlocked { project } => {
+                let all = self.history.task_models.iter();
+                let blocked = all
+                    .filter(|(key, it)| key.project == *project && it.course.rests(Rest::Blocked));
+                Vec::from_iter(blocked.map(|(key, _)| key.clone()))
+                    .iter()
+                    .try_for_each(|key| self.retry(key))?;
             }
-            (ClientCommand::Retry { task, .. }, _) => {
-                let owed = before.active_task(task).and_then(|task| task.step());
-                let drops_correction = owed.is_some_and(|step| step.kind == StepKind::Correct);
-                let task_model = self.history.task_model(task)?;
-                if let Some(gate) = task_model.last_rejecter.take().filter(|_| drops_correction) {
-                    task_model.rejections.entry(gate).and_modify(|count| *count -= 1);
-                }
-                task_model.restart();
-            }
-            (ClientCommand::RetryBlocked { project }, _) => {
-                let tasks = before.tasks(project, None).map_err(|error| error.to_string())?;
-                let is_retried = |phase: &Phase| match phase {
-                    Phase::Blocked(block) => block.origin != BlockOrigin::Question,
-                    _ => false,
-                };
-                for task in tasks.filter(|task| is_retried(&task.phase)) {
-                    self.history.task_model(&task.key)?.restart();
-                }
-            }
-            (ClientCommand::Merge { task, .. }, _) => {
-                let task_model = self.history.task_model(task)?;
-                (task_model.progress, task_model.may_merge) = (Progress::Open, true);
-            }
-            (ClientCommand::RequestChanges { task, .. }, _) => {
+            ClientCommand::Merge { task, .. } => self.history.course(task)?.ask_to_merge(),
+            ClientCommand::RequestChanges { task, .. } => {
                 self.coverage.count("merge: a person sent the work back");
-                let task_model = self.history.change(task)?;
-                (task_model.progress, task_model.last_rejecter) = (Progress::Open, None);
+                self.changed_course(task)?.owe(Asker::Person);
             }
-            (ClientCommand::Cancel { task }, _) => {
-                self.history.change(task)?.progress = Progress::Resting
+            ClientCommand::Cancel { task } => self.changed_course(task)?.rest(Rest::Cancelled),
+            ClientCommand::MarkDone { task } => {
+                self.history.course(task)?.rest(Rest::Done);
+                self.history.start_dependents()?;
             }
-            (ClientCommand::MarkDone { task }, _) => {
-                self.history.task_model(task)?.progress = Progress::Resting
-            }
-            (ClientCommand::AnswerApproval { id, allowed }, _) => {
-                self.model_answer(*id, *allowed)?
-            }
-            (ClientCommand::Drain { worker }, _) => {
+            ClientCommand::AnswerApproval { id, allowed } => self.model_answer(*id, *allowed)?,
+            ClientCommand::Drain { worker } => {
                 self.observed
                     .drained
                     .extend(before.worker_named(worker).map(|w| w.id.incarnation.0));
+            }
+            ClientCommand::SetClusterPaused { paused } => self.history.is_paused = *paused,
+            ClientCommand::Configure { retention_ms: Some(ms), .. } => {
+                self.history.retention_ms = Some(*ms)
             }
             _ => {}
         }
         Ok(())
     }
 
-    /// Whether a retry has left the task with finished work to push, and so drops no correction.
-    fn goes_on_with_finished_work(&self, task: &TaskKey) -> bool {
-        let task = self.history.state().task(task);
-        task.is_ok_and(|task| task.held_draft().is_some_and(|held| held.draft.is_finished))
+    /// The course of a task that a person changes.
+    fn changed_course(&mut self, task: &TaskKey) -> Result<&mut Course, String> {
+        let course = self.history.course(task)?;
+        require!(!course.may_land, "P8: {task} is changed while its commit may land");
+        Ok(course)
     }
 
-    fn add_task_model(&mut self, task: TaskKey) {
-        let budget = Budget::Limited(Money { micros: self.params.budget_micros });
+    fn retry(&mut self, task: &TaskKey) -> Result<(), String> {
+        let is_finished = self.holds_finished_work(task);
+        let course = self.history.course(task)?;
+        let stops_agent =
+            course.owner().is_some() && course.step().is_some_and(|step| step.is_dev());
+        require!(!stops_agent, "P5: a retry stops the agent of {task}");
+        if is_finished {
+            course.keep_begun_correction(true)
+        } else {
+            course.gate_afresh()
+        }
+        self.restart(task)
+    }
+
+    fn restart(&mut self, task: &TaskKey) -> Result<(), String> {
+        self.history.task_model(task)?.restarts += 1;
+        self.history.start(task)
+    }
+
+    fn add_task_model(&mut self, task: &TaskKey, spec: &TaskSpec) {
+        let work = if spec.branch.is_some() { Work::Branch } else { Work::Unwritten };
+        let (gates, cap) = (self.params.gates, self.params.max_gate_corrections);
+        let course = Course::new(gates, cap, work, !spec.after.is_empty());
         let task_model = TaskModel {
-            progress: Progress::Open,
-            ceilings: Ceilings { budget, max_gate_corrections: self.params.max_gate_corrections },
+            last_progress: (course.progress.clone(), 0),
+            course,
+            after: spec
+                .after
+                .iter()
+                .map(|id| TaskKey { project: task.project.clone(), task: id.clone() })
+                .collect(),
+            budget: Budget::Limited(Money { micros: self.params.budget_micros }),
             spend: Default::default(),
-            last_owner: None,
-            rejections: BTreeMap::new(),
-            last_rejecter: None,
-            may_merge: false,
-            may_land: false,
             restarts: 0,
             events_seen: 0,
+            finished_at: None,
+            expired: None,
         };
-        self.history.task_models.insert(task, task_model);
+        self.history.task_models.insert(task.clone(), task_model);
     }
 }

@@ -1,5 +1,7 @@
 //! Suspending a running step, and letting it go on. It stays the same attempt, on the same worker.
 
+use gateraft_guards::{guard, planted};
+
 use crate::{
     AttemptId, CheckName, GateStep, LastSuspension, Outcome, PermissionId, Rejection, Reply, State,
     Suspension, SuspensionCause, SuspensionStage, TaskEventKind, TaskKey,
@@ -17,7 +19,8 @@ impl State {
         check: Option<CheckName>,
         cause: SuspensionCause,
     ) -> Outcome {
-        if number <= self.last_suspension(key, attempt_id)?.number {
+        if number <= self.last_suspension(key, attempt_id)?.number && guard!("suspension-in-order")
+        {
             return Ok(Reply::Done);
         }
         let row = self.gate_states.get_mut(key).map(|row| &mut row.step);
@@ -63,9 +66,9 @@ impl State {
         let attempt_id =
             self.incarnation.map(|cluster| AttemptId { cluster, sequence: id.attempt });
         let is_asking = |attempt_id: &AttemptId| {
-            let running = self
-                .running(*attempt_id)
-                .filter(|running| running.last_suspension.number == id.number);
+            let running = self.running(*attempt_id).filter(|running| {
+                running.last_suspension.number == id.number || planted!("answer-for-its-request")
+            });
             let cause = running.and_then(|running| running.suspension()).map(|s| &s.cause);
             matches!(cause, Some(SuspensionCause::Permission(_)))
         };

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use gateraft_guards::{guard, planted};
 use gateraft_proto::v1::{Correction, DevStep, Draft, DraftPlace, Failure, Revision};
 
 use super::drafts::Saver;
@@ -28,6 +29,7 @@ pub(super) async fn run(
             Ok(AttemptResult::Revision(work)) => {
                 deliver(attempt, workspace, &mut saver, work).await
             }
+            other if planted!("draft-at-the-end") => (other, None),
             other => (other, saver.save_last(workspace).await),
         };
         if let (Ok(AttemptResult::Failure(failure, reason)), Some(place)) = (&mut result, place)
@@ -52,7 +54,10 @@ async fn deliver(
     let Err(error) = workspace.hand_off(&work.revision, patience).await else {
         return (Ok(AttemptResult::Revision(work)), None);
     };
-    let place = saver.hold(workspace, &work.revision, DraftPlace::HeldFinished).await;
+    let place = match guard!("refused-work-is-held") {
+        true => saver.hold(workspace, &work.revision, DraftPlace::HeldFinished).await,
+        false => None,
+    };
     let failure = workspace.classify(&error).await;
     (Ok(AttemptResult::Failure(failure, format!("{error:#}"))), place)
 }
@@ -107,7 +112,7 @@ async fn develop(
             AgentWork::Secret(findings) => findings,
         };
         let reason = format!("the agent's work holds a secret, so nothing was pushed\n{findings}");
-        if corrections == step.secret_corrections {
+        if corrections == step.secret_corrections && guard!("secret-correction-cap") {
             return Ok(AttemptResult::Failure(Failure::AgentFailed, reason));
         }
         workspace.note(&reason);
@@ -127,7 +132,7 @@ async fn newest_draft(
     step: &DevStep,
     saver: &mut Saver<'_>,
 ) -> Result<Option<Draft>> {
-    for git_ref in &step.unheard_refs {
+    for git_ref in step.unheard_refs.iter().filter(|_| guard!("look-for-unheard-work")) {
         if let Some(finished) = workspace.find_unheard(git_ref).await? {
             return Ok(Some(finished));
         }
@@ -137,7 +142,10 @@ async fn newest_draft(
             return Ok(Some(held.clone()));
         }
         saver.record(DraftPlace::Gone, Revision::default()).await;
-        ensure!(!step.only_pushes, "this worker no longer has the work that it was to push");
+        ensure!(
+            !step.only_pushes || planted!("push-only-runs-no-agent"),
+            "this worker no longer has the work that it was to push"
+        );
     }
     Ok(step.draft.clone())
 }

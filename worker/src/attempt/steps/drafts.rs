@@ -2,6 +2,7 @@
 //! they are.
 
 use anyhow::Result;
+use gateraft_guards::guard;
 use gateraft_proto::v1::{
     ConfirmAttemptRequest, DevStep, DraftPlace, RecordDraftRequest, Revision,
 };
@@ -47,7 +48,10 @@ impl<'a> Saver<'a> {
     }
 
     async fn save_until(&mut self, has_ended: &CancellationToken) {
-        let drafts = self.drafts.as_ref().filter(|_| self.attempt.assignment.keeps_work);
+        let drafts = self
+            .drafts
+            .as_ref()
+            .filter(|_| self.attempt.assignment.keeps_work && guard!("drafts-while-running"));
         let Some(interval) = drafts.map(|drafts| drafts.interval()) else { return };
         let (mut due, mut has_failed) = (Instant::now() + interval, false);
         while has_ended.run_until_cancelled(sleep_until(due)).await.is_some() {

@@ -4,6 +4,7 @@
 //! So however many attempts push it, it lands once; and when the base is at neither, it never will.
 
 use anyhow::{Context, Result};
+use gateraft_guards::guard;
 use gateraft_proto::v1::record_merge_request::{Landed, Outcome, Rebased};
 use gateraft_proto::v1::*;
 
@@ -46,7 +47,9 @@ pub(super) async fn merge(
         },
     };
     if tip == landing.base_commit {
-        attempt.confirm().await?;
+        if guard!("confirm-before-landing") {
+            attempt.confirm().await?;
+        }
         let pushed = workspace.push_landing(&landing).await;
         if let Ok(PushResult::Accepted) = pushed {
             return Ok(landed(false));
@@ -60,7 +63,7 @@ pub(super) async fn merge(
             return Ok(AttemptResult::Merge(Outcome::Refused(reason)));
         }
     }
-    if workspace.holds(&tip, &landing).await? {
+    if workspace.holds(&tip, &landing).await? && guard!("landing-is-recognised") {
         return Ok(landed(false));
     }
     catch_up(workspace, gated, &tip, step).await
@@ -70,7 +73,9 @@ pub(super) async fn merge(
 pub(super) async fn record_landing(attempt: &Attempt, landing: Revision) -> Result<Revision> {
     let (commit, parent) = (landing.commit.clone(), landing.base_commit.clone());
     let request = RecordLandingRequest { attempt: attempt.attempt_ref(), commit, parent };
-    attempt.unless_stopped(attempt.client.record_landing(request)).await?;
+    if guard!("landing-before-push") {
+        attempt.unless_stopped(attempt.client.record_landing(request)).await?;
+    }
     Ok(landing)
 }
 

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use gateraft_guards::guard;
 use gateraft_proto::v1::Revision;
 use tokio::sync::{Mutex, RwLock};
 use tokio::task::spawn_blocking;
@@ -112,6 +113,7 @@ impl ProjectClone {
     /// Moves a ref of the remote by compare-and-swap. `from` is `None` for a ref that must be new.
     pub async fn push(&self, remote: &str, name: &str, from: Option<&str>, to: &str) -> Result<()> {
         let lease = format!("--force-with-lease={name}:{}", from.unwrap_or_default());
+        let lease = if guard!("compare-and-swap") { lease } else { "--force".into() };
         self.push_with(&[&lease], remote, [format!("{to}:{name}")]).await
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use gateraft_guards::{guard, planted};
 use gateraft_proto::v1::{Check, Gate, GateStep, Workspace};
 use gateraft_suite::Change;
 use prost::Message;
@@ -44,6 +45,7 @@ impl Keys<'_> {
         let task = if inputs.task_id { self.task } else { "" };
         let commit = if inputs.commits && tree != Tree::Base { self.commit } else { "" };
         let (kind, tree) = match tree {
+            Tree::Change if planted!("key-has-tree") => ("change", base),
             Tree::Change => ("run", change),
             Tree::Base => ("run", base),
             Tree::BaseTests => ("comparison", change),
@@ -66,6 +68,7 @@ impl Keys<'_> {
     pub fn of_review(&self, check: &Check, patch: &str) -> String {
         let GateStep { title, prompt, notes, .. } = self.step;
         let settings = hash([self.gate.name.as_bytes(), &check.encode_to_vec()]);
+        let patch = if guard!("review-key-has-no-commit") { patch } else { self.commit };
         hash(["review", patch, title, prompt, &hash(notes), &settings])
     }
 

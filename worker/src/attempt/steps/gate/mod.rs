@@ -11,6 +11,7 @@ mod review;
 mod runner;
 
 use anyhow::{Context, Result, bail, ensure};
+use gateraft_guards::{guard, planted};
 use gateraft_proto::v1::*;
 
 use self::checks::{GateResults, run_checks};
@@ -49,11 +50,16 @@ pub(super) async fn run(
     let decision =
         if findings.is_empty() { Decision::Approved } else { Decision::ChangesRequested };
     if decision == Decision::Approved {
-        if let Some(check) = over_budget.first() {
+        if let Some(check) = over_budget.first()
+            && guard!("no-approval-over-budget")
+        {
             let reason = format!("the budget is used up, so the check {check} has no verdict");
             return Ok(AttemptResult::Failure(Failure::OverBudget, reason));
         }
-        ensure!(undecided.is_empty(), undecided.join("\n"));
+        ensure!(
+            undecided.is_empty() || planted!("no-approval-without-verdict"),
+            undecided.join("\n")
+        );
         if let Some(publish) = &step.publish {
             while let Err(error) = move_task_branch(attempt, workspace, publish, &revision).await {
                 if is_superseded(&error) || !workspace.wait_for_repo().await {
@@ -75,7 +81,13 @@ pub(super) async fn run(
             checks.remove(&check.name).unwrap_or_else(|| checks::bare(check, CheckOutcome::NotRun))
         };
         verdict.checks = gate.checks.iter().map(result).collect();
-        (verdict.concerns, verdict.red_base) = (concerns::fit(concerns), red_base);
+        (verdict.concerns, verdict.red_base) = (
+            concerns::fit(concerns)
+                .into_iter()
+                .filter(|_| guard!("concerns-are-reported"))
+                .collect(),
+            red_base,
+        );
     }
     Ok(AttemptResult::Verdict(verdict))
 }
@@ -87,7 +99,7 @@ async fn check_revision(
     gate: &Gate,
     revision: &Revision,
 ) -> Result<GateResults> {
-    if step.checks_history {
+    if step.checks_history && guard!("history-has-no-secret") {
         let findings = workspace.secrets_in_history(revision).await?;
         if !findings.is_empty() {
             workspace.note("the change holds a secret, so no other check runs");
@@ -125,7 +137,11 @@ fn protected_path_findings(protected: &[String], changed: &[String]) -> Result<V
         let message = "a change may not touch this path; put it back as it is on the base branch";
         Finding { file: Some(path.clone()), ..findings::plain("protected_paths", message.into()) }
     };
-    Ok(changed.iter().filter(|path| protected.contains(path)).map(finding).collect())
+    Ok(changed
+        .iter()
+        .filter(|path| protected.contains(path) && guard!("protected-paths"))
+        .map(finding)
+        .collect())
 }
 
 /// Fixes the commit at the tip of a person's branch as the task's revision.
@@ -155,12 +171,14 @@ async fn move_task_branch(
         // The branch went when its pull request was merged or closed, which the next poll will
         // report.
         None if publish.yields => return Ok(()),
-        Some(tip) if !publish.replaceable.contains(tip) => bail!(
+        Some(tip) if !publish.replaceable.contains(tip) && guard!("foreign-branch-stays") => bail!(
             "the branch {branch} is at {tip}, which gateraft did not put there; \
              delete or rename it, or gate it with `gateraft task update`"
         ),
         _ => {}
     }
-    attempt.confirm().await?;
+    if guard!("confirm-before-branch") {
+        attempt.confirm().await?;
+    }
     workspace.move_branch(branch, tip.as_deref(), revision).await
 }

@@ -1,0 +1,156 @@
+//! Faults that a scenario injects while qa's check runs, each with what must follow from it.
+
+use crate::cluster::links::LinkEffect;
+use crate::cluster::{Cluster, Crash};
+use crate::params::Params;
+use crate::run::step;
+use crate::world::world;
+
+/// The defaults of `gateraft serve`.
+const ELECTION_TIMEOUT: u64 = 150;
+const LEASE: u64 = 30_000;
+/// Longer than any of these faults takes to show its effect.
+const LONG_MS: u64 = 10_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Disturbance {
+    KilledLeader,
+    FrozenLeader,
+    /// The same, with workers that know only the other replicas.
+    FrozenLeaderBehindFollower,
+    FlappingLink,
+    RestartedFollower,
+    /// Each sync outlasts the election time-out, from the start, and the leader loses power.
+    SlowDisks,
+    /// The leader and the worker are cut off from the other replicas, but not from each other.
+    LeaderAndWorkerInMinority,
+    /// The worker drops the attempt, and gets it again from the next leader.
+    DroppedAttempt,
+}
+
+use Disturbance::*;
+
+impl Disturbance {
+    pub const ALL: [(Self, &str); 8] = [
+        (KilledLeader, "killed-leader"),
+        (FrozenLeader, "frozen-leader"),
+        (FrozenLeaderBehindFollower, "frozen-leader-behind-follower"),
+        (FlappingLink, "flapping-link"),
+        (RestartedFollower, "restarted-follower"),
+        (SlowDisks, "slow-disks"),
+        (LeaderAndWorkerInMinority, "leader-and-worker-in-minority"),
+        (DroppedAttempt, "dropped-attempt"),
+    ];
+
+    pub fn params(self, usual: Params) -> Params {
+        let usual = Params {
+            replicas: 3,
+            election_timeout: ELECTION_TIMEOUT,
+            link_latency: 1..=1,
+            ..usual
+        };
+        match self {
+            SlowDisks => Params { sync_latency: 200..=250, lease: LEASE, ..usual },
+            LeaderAndWorkerInMinority | DroppedAttempt => usual,
+            _ => Params { lease: LEASE, ..usual },
+        }
+    }
+
+    /// Whether qa's step is taken from its first attempt.
+    pub fn costs_a_run(self) -> bool {
+        matches!(self, LeaderAndWorkerInMinority | DroppedAttempt)
+    }
+
+    pub fn inject(self, cluster: &mut Cluster) -> Result<(), String> {
+        // By then every connection is made.
+        pass(cluster, 1_000)?;
+        let (leader, term) = leader_and_term();
+        let worker =
+            world().history.attempts.values().last().ok_or("no step")?.worker.name.to_string();
+        let followers = Vec::from_iter(world().replicas().into_iter().filter(|it| *it != leader));
+        match self {
+            KilledLeader => {
+                cluster.crash(&leader, Crash::Kill, LONG_MS);
+                await_new_lease(cluster, &worker, term, ELECTION_TIMEOUT)
+            }
+            FrozenLeader | FrozenLeaderBehindFollower => {
+                cluster.pause(&leader, LONG_MS);
+                // Keepalive would take 2 s or more.
+                await_new_lease(cluster, &worker, term, 8 * ELECTION_TIMEOUT)
+            }
+            FlappingLink => {
+                for (follower, time) in
+                    followers.iter().cycle().zip([100, 400, 4_000, 4_000, 50, 1_000])
+                {
+                    cluster.impair_link(&leader, follower, LinkEffect::Cut, time);
+                    cluster.impair_link(follower, &leader, LinkEffect::Cut, time);
+                    // A connection that has lost a packet is of no use until keepalive has ended it.
+                    pass(cluster, time + 5_000)?;
+                }
+                ensure_no_election(term)
+            }
+            RestartedFollower => {
+                for (follower, how) in
+                    followers.iter().cycle().zip([Crash::Kill, Crash::Kill, Crash::PowerLoss])
+                {
+                    cluster.crash(follower, how, 20);
+                    pass(cluster, 4_000)?;
+                }
+                ensure_no_election(term)
+            }
+            SlowDisks => {
+                cluster.crash(&leader, Crash::PowerLoss, LONG_MS);
+                await_new_lease(cluster, &worker, term, LONG_MS / 2)
+            }
+            LeaderAndWorkerInMinority => {
+                world().note_unreachable(&worker, LONG_MS);
+                for (inside, outside) in [&leader, &worker]
+                    .into_iter()
+                    .flat_map(|a| followers.iter().map(move |b| (a, b)))
+                {
+                    cluster.impair_link(inside, outside, LinkEffect::Cut, LONG_MS);
+                    cluster.impair_link(outside, inside, LinkEffect::Cut, LONG_MS);
+                }
+                pass(cluster, LONG_MS)
+            }
+            DroppedAttempt => {
+                cluster.crash(&leader, Crash::Kill, 1_000);
+                Ok(())
+            }
+        }
+    }
+}
+
+fn leader_and_term() -> (String, u64) {
+    let world = world();
+    let leader = world.leader().expect("a step is running");
+    let term = world.disks[&leader].terms_won.keys().copied().max();
+    (leader, term.unwrap_or(0))
+}
+
+fn pass(cluster: &mut Cluster, time: u64) -> Result<(), String> {
+    let end = world().now + time;
+    while step(cluster)? < end {}
+    Ok(())
+}
+
+/// Requires that a leader of a later term acknowledges a heartbeat of the worker in this time.
+fn await_new_lease(
+    cluster: &mut Cluster,
+    worker: &str,
+    term: u64,
+    limit: u64,
+) -> Result<(), String> {
+    let began = world().now;
+    while leader_and_term().1 == term || world().last_acknowledgement(worker) <= began + 10 {
+        if step(cluster)? > began + limit {
+            return Err(format!("{worker} has no new leader after {limit} ms"));
+        }
+    }
+    Ok(())
+}
+
+fn ensure_no_election(term: u64) -> Result<(), String> {
+    let newest = world().disks.values().filter_map(|disk| disk.term()).max();
+    (newest == Some(term)).then_some(()).ok_or("the leader was deposed".into())
+}
