@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import signal
 import statistics
 import subprocess
 import sys
@@ -103,22 +104,24 @@ class Comparison:
         self.charted["One task, ms"] = {"gateraft": our_ms, **times}
 
     def failover(self):
-        ours = {"kill": [], "term": [], "stop": []}
-        etcd = {"etcd": [], "etcd at our timers": []}
+        signals = {"kill": signal.SIGKILL, "stop": signal.SIGSTOP}
+        timers = {"etcd": [], "etcd at our timers": OUR_TIMERS}
+        ours = {name: [] for name in [*signals, "term"]}
+        etcd = {name: {peer: [] for peer in timers} for name in signals}
         for _ in range(20):
-            for signal, times in ours.items():
-                trial = self.bench(f"failover --signal={signal} --trials=1")
+            for name, times in ours.items():
+                trial = self.bench(f"failover --signal={name} --trials=1")
                 times.append(trial["failover"]["median_ms"])
-            for times, timers in zip(etcd.values(), [[], OUR_TIMERS], strict=True):
-                times += etcd_driver.failovers(self.folder, 1, timers)
-        kill = ours["kill"]
-        for name, times in etcd.items():
-            figure = "Leader SIGKILL to the next dispatch, ms"
-            row(figure, spread(kill), f"{name}: {spread(times)}", ratio(kill, times))
-        for signal in ["term", "stop"]:
-            figure = f"The same for SIG{signal.upper()}"
-            row(figure, spread(ours[signal]), "our SIGKILL", ratio(ours[signal], kill))
-        self.charted["Leader killed to next dispatch or write, ms"] = {"gateraft": kill, **etcd}
+                for peer, theirs in etcd.get(name, {}).items():
+                    theirs += etcd_driver.failovers(self.folder, 1, timers[peer], signals[name])
+        for name, fate in [("kill", "killed"), ("stop", "frozen")]:
+            figure, own = f"Leader SIG{name.upper()} to the next dispatch, ms", ours[name]
+            for peer, theirs in etcd[name].items():
+                row(figure, spread(own), f"{peer}: {spread(theirs)}", ratio(own, theirs))
+            title = f"Leader {fate} to next dispatch or write, ms"
+            self.charted[title] = {"gateraft": own, **etcd[name]}
+        term = ours["term"]
+        row("The same for SIGTERM", spread(term), "our SIGKILL", ratio(term, ours["kill"]))
 
     def scale(self):
         turns = [(self.rate(LARGE, 15), self.rate(SMALL, 15)) for _ in range(self.rounds)]

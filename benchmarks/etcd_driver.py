@@ -1,4 +1,4 @@
-"""From SIGKILL of etcd's leader to the next write, on three members."""
+"""From a signal that ends or freezes etcd's leader to the next write, on three members."""
 
 import http.client
 import json
@@ -35,7 +35,7 @@ def leader_at_rest(ports):
     return None
 
 
-def failovers(parent, trials, timers):
+def failovers(parent, trials, timers, signal):
     """The time of each trial, in ms. `timers` are flags for etcd."""
     ports = common.free_ports(6)
     peers = {
@@ -62,11 +62,12 @@ def failovers(parent, trials, timers):
             leader = common.wait_for("etcd's rest", lambda: leader_at_rest(peers))
             survivor = next(port for port in peers if port != leader)
             began = time.monotonic()
-            members[leader].kill()
+            members[leader].send_signal(signal)
             common.wait_for(
                 "a write to etcd", lambda: call(survivor, "kv/put", WRITE, TRY_SECONDS), pause=0.001
             )
             took = time.monotonic() - began
+            members[leader].kill()
             members[leader].wait()
             members[leader] = start(leader)
             return took * 1000
