@@ -128,7 +128,9 @@ async fn an_unfinished_restore_is_no_cluster_and_can_be_repeated_but_a_finished_
     let found = async || {
         wait_for_locks(folder.path());
         let member = Member { name: "n1".into(), address: "127.0.0.1:1".into() };
-        offline::create_cluster(folder.path(), member, 1, b"state").await
+        let disk = SledDisk::begin_restore(folder.path())?;
+        offline::create_cluster(&disk, member, [1, 2], 1, b"state").await?;
+        disk.finish_restore().await
     };
     let unfinished = SledDisk::begin_restore(folder.path()).unwrap();
     unfinished.commit([(Key::Entry(7), Some("stale".into()))].into()).await.unwrap();
