@@ -21,6 +21,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 /// How long a connection may go without a call.
 const IDLE_TIME: Duration = Duration::from_secs(60);
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
+/// More than the answer to a ping. A larger write is part of a response, which may be read slowly.
+const PING_BYTES: usize = 256;
 const ERROR_PAUSE: Duration = Duration::from_millis(50);
 /// How many of a port's connections cannot have a client's call under way. They leave room for the
 /// other replicas, and for a caller to be told that the port is full.
@@ -223,7 +225,11 @@ impl AsyncWrite for Accepted {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.open_stream(context)?.poll_write(context, bytes)
+        let written = self.open_stream(context)?.poll_write(context, bytes);
+        if matches!(written, Poll::Ready(Ok(count)) if count > PING_BYTES) {
+            self.usage.note_request();
+        }
+        written
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

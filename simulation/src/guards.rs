@@ -48,7 +48,8 @@ enum Catcher {
 
 pub fn run(options: &Options) -> ExitCode {
     let table: BTreeMap<String, Guard> =
-        toml::from_str(&fs::read_to_string(TABLE).expect("the table is there")).expect("the table is valid");
+        toml::from_str(&fs::read_to_string(TABLE).expect("the table is there"))
+            .expect("the table is valid");
     if let Some(unknown) = options.names.iter().find(|name| !table.contains_key(*name)) {
         eprintln!("guards.toml has no guard {unknown}");
         return ExitCode::FAILURE;

@@ -138,6 +138,7 @@ impl World {
                 Status::Blocked => drop(streak.insert(held)),
                 Status::AwaitingUser => streak.clear(),
                 Status::Cancelled | Status::ChangesRequested => {}
+                Status::Done if transition.before.is_paused() => {}
                 status => return Err(format!("{agent} has lost {key}, which is {status}")),
             }
         }

@@ -14,7 +14,9 @@ use crate::world::{World, world};
 
 impl World {
     fn is_being_restored(&self) -> bool {
-        matches!(self.order, Some(Order::Restore(_))) || self.restoring.is_some() || self.restored_as.is_some()
+        matches!(self.order, Some(Order::Restore(_)))
+            || self.restoring.is_some()
+            || self.restored_as.is_some()
     }
 
     /// Whether no upgrade can be under way, whose operator expects the first members.

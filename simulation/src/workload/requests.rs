@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use gateraft_proto::v1::*;
-use gateraft_statemachine::WaitReason;
+use gateraft_statemachine::{StepKind, WaitReason};
 use tokio::time::sleep;
 
 use super::{PROJECTS, Person, call_until_answered, task_ref};
@@ -156,11 +156,16 @@ impl Person<'_> {
                 return;
             }
             for task in &active {
-                if let WaitReason::Approval(id, _) = state.wait_reason(task) {
-                    write_once!(self.answer_approval(AnswerApprovalRequest {
-                        id: id.to_string(),
-                        allow: true
-                    }));
+                match state.wait_reason(task) {
+                    WaitReason::Approval(id, _) => {
+                        let id = id.to_string();
+                        write_once!(self.answer_approval(AnswerApprovalRequest { id, allow: true }))
+                    }
+                    WaitReason::Holder(key, worker) if cannot_develop(worker.as_str()) => {
+                        let task = Some(task_ref(&key));
+                        write_once!(self.retry_task(RetryTaskRequest { task, fresh: false }))
+                    }
+                    _ => {}
                 }
             }
             for project in PROJECTS {
@@ -195,6 +200,14 @@ pub(super) fn push_by_hand() {
     world.remote.push_by_hand();
     let red = world.chance(0.3).then(|| world.remote.tip());
     world.remote.red.extend(red);
+}
+
+/// Whether the worker's new binary lacks what an agent's step needs.
+fn cannot_develop(worker: &str) -> bool {
+    let params = &world().params;
+    params
+        .lacked_by(worker)
+        .is_some_and(|it| params.capabilities_for(&StepKind::Write).contains(&it))
 }
 
 /// By chance, once the cluster has the format for it.

@@ -66,3 +66,35 @@ fn a_remote_that_hangs_leaves_slots_to_other_projects_and_its_tasks_and_the_doct
         cluster.run(&["task", "wait", "far", id, "--timeout", "180s"]).ok();
     }
 }
+
+#[test]
+fn a_hung_handoff_repo_leaves_slots_to_other_projects() {
+    let cluster = start("hangs");
+    let handoff = format!("handoff_repo = '127.0.0.1:{}'", cluster.repo.remote.display());
+    let settings = format!("{handoff}\nagent.parallel = 8");
+    cluster.apply_remote("split", "shop.git", &settings, "date > new", "run = 'true'");
+    ["t1", "t2", "t3", "t4"].iter().for_each(|id| cluster.submit_to("split", id));
+
+    until("a task to leave its slot", || {
+        let tasks = ["t3", "t4", "t1", "t2"].map(|id| cluster.json(&["task", "show", "split", id]));
+        tasks.iter().any(|task| task["waiting_for"].to_string().contains("silent for 8 s"))
+    });
+}
+
+#[test]
+fn a_server_that_reports_progress_while_it_makes_a_pack_is_waited_for() {
+    let cluster = start("nothing");
+    let hook = r#"case $* in *--progress*) ;; *) exec sleep 600 ;; esac
+for n in $(seq 12); do printf 'Enumerating objects: %s000\r' "$n" >&2; sleep 1; done
+exec "$@""#;
+    install(&cluster.path("bin/slow-pack"), hook);
+    let ssh = r#"for command; do :; done
+case $command in git-*) ;; *) exit 0 ;; esac
+export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=uploadpack.packObjectsHook GIT_CONFIG_VALUE_0=slow-pack
+exec sh -c "$command""#;
+    install(&cluster.path("bin/ssh"), ssh);
+
+    let doctor = cluster.run(&["doctor", "far"]).stdout;
+
+    assert!(doctor.contains("main is at") && !doctor.contains("silent"), "{doctor}");
+}

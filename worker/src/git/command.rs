@@ -3,6 +3,7 @@
 //! Only a git that reaches a remote reads the account's settings, for its credentials. Dozens of
 //! settings alter what a checkout, a merge or a commit holds, so every other git reads none.
 
+use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Stdio;
@@ -137,7 +138,7 @@ impl Git {
         let stall_limit = REMOTE_VERBS.contains(&verb).then(|| StallLimit {
             time: STALL_TIME,
             bytes: 1,
-            progress: Progress::new(),
+            progress: Progress::default(),
         });
         Self { command, verb, input: Vec::new(), is_supervised, stall_limit }
     }
@@ -236,7 +237,7 @@ impl Git {
         let mut child = self.spawn()?;
         let (Self { verb, input, is_supervised, stall_limit, .. }, id) = (self, child.id());
         let stall = async {
-            let (limit, id) = stall_limit.zip(id)?;
+            let (limit, id) = stall_limit.as_ref().zip(id)?;
             limit.reached_by(id).await;
             Some(limit.time)
         };
@@ -257,6 +258,7 @@ impl Git {
             ended = timeout(TIME_LIMIT, all) => ended,
             Some(silence) = stall => bail!(GitFailure::stall(verb, silence)),
         };
+        stall_limit.inspect(|limit| limit.progress.end());
         let Ok((_, output, ended)) = ended else {
             let what = format!("took over {}", humantime::format_duration(TIME_LIMIT));
             ensure!(REMOTE_VERBS.contains(&verb), "git {verb} {what}");
@@ -264,7 +266,8 @@ impl Git {
         };
         let (output, ended) = (output?, ended?);
         ensure!(output.len() as u64 <= OUTPUT_BYTES, TooMuchOutput(verb));
-        let said = without_credentials(String::from_utf8_lossy(&ended.stderr).trim());
+        let said =
+            without_credentials(without_progress(&String::from_utf8_lossy(&ended.stderr)).trim());
         match ended.status.code() {
             Some(status) if status <= highest_status => Ok((status == 0, output)),
             Some(_) => bail!(GitFailure { verb, what: format!("failed: {said}") }),
@@ -281,6 +284,14 @@ pub(crate) fn local_path(remote: &str) -> Option<&Path> {
 pub(crate) fn records(output: &[u8]) -> Vec<Vec<u8>> {
     let ended = output.split_inclusive(|byte| *byte == 0);
     ended.map(|record| record.strip_suffix(&[0]).unwrap_or(record).into()).collect()
+}
+
+fn without_progress(message: &str) -> Cow<'_, str> {
+    static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"remote: (?:Enumerating|Counting|Finding|Compressing|Total) [^\r\n]*[\r\n]")
+            .expect("it is valid")
+    });
+    PROGRESS.replace_all(message, "")
 }
 
 /// The message without the login and the query of any URL, since both can hold a secret. A password

@@ -3,7 +3,7 @@
 //! git prints no progress for some large transfers. So this looks at what its processes read, write
 //! and compute.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -12,15 +12,15 @@ const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// The processor time between two looks that counts as work. Waiting takes a little too.
 const WORKING_TICKS: u64 = 5;
 
-/// When a git last made progress.
-#[derive(Clone)]
-pub(crate) struct Progress(Arc<Mutex<Instant>>);
+/// When a git last made progress, while one runs.
+#[derive(Clone, Default)]
+pub(crate) struct Progress(Arc<Mutex<Option<Instant>>>);
 
 /// When a git is given up.
 #[derive(Clone)]
 pub(crate) struct StallLimit {
     pub time: Duration,
-    /// The fewest bytes that count as progress.
+    /// The fewest bytes between two looks that count as progress.
     pub bytes: u64,
     pub progress: Progress,
 }
@@ -33,17 +33,21 @@ struct Work {
 }
 
 impl Progress {
-    pub fn new() -> Self {
-        Self(Arc::new(Instant::now().into()))
-    }
-
     /// How long ago that was.
     pub fn silence(&self) -> Duration {
-        self.0.lock().expect("no holder of the time panics").elapsed()
+        self.time().map_or(Duration::ZERO, |time| time.elapsed())
     }
 
     pub fn note(&self) {
-        *self.0.lock().expect("no holder of the time panics") = Instant::now();
+        *self.time() = Some(Instant::now());
+    }
+
+    pub fn end(&self) {
+        *self.time() = None;
+    }
+
+    fn time(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.0.lock().expect("no holder of the time panics")
     }
 }
 
@@ -61,10 +65,9 @@ impl StallLimit {
             if now.bytes.abs_diff(before.bytes) >= self.bytes
                 || now.ticks.abs_diff(before.ticks) >= WORKING_TICKS
             {
-                before.bytes = now.bytes;
                 self.progress.note();
             }
-            before.ticks = now.ticks;
+            before = now;
         }
     }
 }

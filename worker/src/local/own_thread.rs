@@ -15,12 +15,19 @@ const STACK_BYTES: usize = 8 * 1024 * 1024;
 pub(super) async fn run(work: BoxFuture<'static, ()>) {
     let (runtime, dropped) = (Handle::current(), CancellationToken::new());
     let (_stop, (running, ended)) = (dropped.clone().drop_guard(), oneshot::channel::<()>());
+    let (hand_over, handed) = oneshot::channel::<BoxFuture<'static, ()>>();
     let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         let _running = running;
-        runtime.block_on(dropped.run_until_cancelled(work));
+        if let Ok(work) = handed.blocking_recv() {
+            runtime.block_on(dropped.run_until_cancelled(work));
+        }
     });
     if let Err(error) = thread {
         tracing::error!("cannot start a thread: {error}");
     }
-    ended.await.ok();
+    // Without a thread the work runs here, since only the work itself can report how it ends.
+    match hand_over.send(work) {
+        Ok(()) => drop(ended.await),
+        Err(work) => work.await,
+    }
 }

@@ -11,6 +11,7 @@ use gateraft_proto::v1::{self as pb, Revision};
 use super::{LocalWorkspace, commands, filter_commands, remote, restore, warm};
 use crate::SetupFailure;
 use crate::git::commits::{self, CommitMeta};
+use crate::git::failure::GitFailure;
 use crate::process::child::{CommandResult, Exit};
 use crate::worktree::edits::in_submodules::{self, SubmoduleEdits};
 use crate::worktree::filters::Filters;
@@ -107,8 +108,12 @@ async fn make_worktree(workspace: &mut LocalWorkspace, start: &Revision) -> Resu
     if !workspace.has_fetched_tags {
         // One tag that cannot be fetched must not stop all of a project's work.
         let tags = async { Ok(workspace.clone.fetch_tags(&workspace.settings.repo).await) };
-        if let Err(error) = workspace.unless_stopped(tags).await? {
-            workspace.note(&format!("going on with the tags that this worker has: {error:#}"));
+        match workspace.unless_stopped(tags).await? {
+            Err(error) if GitFailure::is_stall(&error) => return Err(error),
+            Err(error) => {
+                workspace.note(&format!("going on with the tags that this worker has: {error:#}"))
+            }
+            Ok(()) => {}
         }
     }
     workspace

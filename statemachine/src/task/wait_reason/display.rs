@@ -112,7 +112,7 @@ impl fmt::Display for WaitReason {
             Self::Holder(key, worker) => write!(
                 f,
                 "a free slot on the worker {worker}, which has the only copy of the agent's work; \
-                 if that worker is gone for good, run {}",
+                 if that worker is gone for good, or cannot take the step, run {}",
                 command("retry", key, "")
             ),
             Self::AcceptedPush(key) => write!(

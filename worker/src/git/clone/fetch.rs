@@ -7,15 +7,22 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use gateraft_proto::v1::Revision;
 
-use super::fetch_turns::Turn;
 use super::files::ObjectFormat;
+use super::remote_turns::Turn;
 use super::{ProjectClone, partial};
 use crate::git::command::Git;
 use crate::git::commits;
 use crate::git::failure::GitFailure;
 
-const FETCH_OPTIONS: [&str; 5] =
-    ["--quiet", "--no-tags", "--prune", "--update-shallow", "--recurse-submodules=no"];
+/// With `--progress`, a server that is making a large pack says so, and is not taken for one that hangs.
+const FETCH_OPTIONS: [&str; 6] = [
+    "--quiet",
+    "--progress",
+    "--no-tags",
+    "--prune",
+    "--update-shallow",
+    "--recurse-submodules=no",
+];
 const ATTEMPTS: &str = "refs/gateraft/";
 const BRANCHES: &str = "refs/fetched/";
 const FORKS: &str = "refs/pull/";

@@ -1,9 +1,9 @@
 //! A project's bare clone, its repair, and pushing to its remotes.
 
 mod fetch;
-mod fetch_turns;
 pub(crate) mod files;
 mod partial;
+mod remote_turns;
 mod unpushed;
 
 use std::fs;
@@ -19,8 +19,8 @@ use tokio::sync::{Mutex, RwLock};
 use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use self::fetch_turns::FetchTurns;
 use self::files::ObjectFormat;
+use self::remote_turns::RemoteTurns;
 use super::command::{DURABLE, Git, TooMuchOutput};
 use super::failure::GitFailure;
 use crate::files::removal::remove_folder;
@@ -36,7 +36,8 @@ pub(crate) struct ProjectClone {
     creation_lock: Mutex<()>,
     /// Shared by whatever writes refs. A repair holds it alone, since it removes git's own locks.
     ref_lock: RwLock<()>,
-    fetch_turns: FetchTurns,
+    fetch_turns: RemoteTurns,
+    listing_turns: RemoteTurns,
     /// The remote of the last good fetch of tags, and when that began.
     tags_fetched: std::sync::Mutex<Option<(String, Instant)>>,
 }
@@ -48,7 +49,8 @@ impl ProjectClone {
             is_open: false.into(),
             creation_lock: Mutex::default(),
             ref_lock: RwLock::default(),
-            fetch_turns: FetchTurns::default(),
+            fetch_turns: RemoteTurns::of("fetch"),
+            listing_turns: RemoteTurns::of("ls-remote"),
             tags_fetched: Default::default(),
         }
     }
@@ -174,7 +176,8 @@ impl ProjectClone {
     }
 
     async fn ls_remote(&self, remote: &str, pattern: &str) -> Result<String> {
-        let list = self.git("ls-remote").await?.giving_up_at(self.fetch_turns.stall_limit());
+        let turn = self.listing_turns.take().await?;
+        let list = self.git("ls-remote").await?.giving_up_at(turn.limit.clone());
         list.args(["--", remote, pattern]).text().await
     }
 
