@@ -5,6 +5,8 @@
 
 mod election;
 mod group;
+#[cfg(test)]
+mod group_tests;
 mod membership;
 pub mod offline;
 mod state_machine;

@@ -240,6 +240,9 @@ impl Scenario {
             Script::Disturbance(Disturbance::DroppedAttempt) => {
                 return Some("repeat: an assignment was sent again");
             }
+            Script::Disturbance(Disturbance::SpentDay) => {
+                return Some("hold: a new day let agents start");
+            }
             Script::Disturbance(_) => return None,
             Script::DiskFailure => return Some("disk: a failure stopped the replica"),
             Script::Upgrade(UpgradePlan { rollbacks: 1.., .. }, _) => {

@@ -138,6 +138,13 @@ impl World {
         items.choose(&mut self.rng).expect("there is something to pick").clone()
     }
 
+    /// Moves every replica's wall clock on by a day.
+    pub fn start_next_day(&mut self) {
+        for replica in self.params.replica_machines() {
+            *self.skews.entry(replica).or_default() += 86_400_000;
+        }
+    }
+
     pub fn disturbance(&self) -> Option<Disturbance> {
         self.scenario.as_ref()?.disturbance()
     }

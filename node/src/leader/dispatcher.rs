@@ -86,11 +86,8 @@ impl Dispatcher<'_> {
             due <= now
         };
         let mut commands = Vec::new();
-        for (failed, task, delay_ms) in state.delayed() {
-            if is_due(failed, delay_ms)
-                && commands.len() < COMMANDS_PER_KIND
-                && guard!("delays-end")
-            {
+        for (failed, task, delay_ms) in state.delayed().filter(|_| guard!("delays-end")) {
+            if is_due(failed, delay_ms) && commands.len() < COMMANDS_PER_KIND {
                 commands.push(Command::EndDelay { task: task.clone(), failed });
             }
         }

@@ -128,3 +128,20 @@ fn answer_all(
     }
     outcomes.unwrap_or_default()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_whose_caller_has_given_up_is_left_out() {
+        let (queue, mut queued) = mpsc::channel(1);
+        let abandoned = oneshot::channel().0;
+        let (awaited, _waiting) = oneshot::channel();
+        queue.try_send((Command::Expire, awaited)).ok();
+
+        let (commands, _) = fill_entry((Command::Tick, abandoned), &mut queued);
+
+        assert_eq!(commands, [Command::Expire]);
+    }
+}

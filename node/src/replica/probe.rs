@@ -19,6 +19,8 @@ pub enum Point {
     Delivering(AttemptId),
     /// A heartbeat has acknowledged this assignment.
     Acknowledged(AttemptId),
+    /// It is about to confirm that this attempt owns its step.
+    Confirming(AttemptId),
     /// It is about to acknowledge a heartbeat.
     Leasing { term: u64 },
 }

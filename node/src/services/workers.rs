@@ -178,6 +178,7 @@ impl WorkerService for Api {
         {
             return Err(errors::rejected(Rejection::StaleAttempt { task, attempt_id }));
         }
+        probe!(self.replica, Confirming(attempt_id));
         Ok(ConfirmAttemptResponse {}.into())
     }
 

@@ -145,3 +145,20 @@ async fn an_unfinished_restore_is_no_cluster_and_can_be_repeated_but_a_finished_
     let records = start(folder.path(), Records::new()).await.unwrap();
     assert!(records.into_keys().eq([Key::Identity, Key::Vote, Key::Purged]));
 }
+
+#[tokio::test]
+async fn a_record_that_sled_has_lost_is_noticed() {
+    let (folder, _) = used_folder().await;
+    wait_for_locks(folder.path());
+    let db = sled::open(folder.path().join("log")).unwrap();
+    let last_entry = [&b"e"[..], &7u64.to_be_bytes()].concat();
+    for piece in db.scan_prefix(last_entry).keys() {
+        db.remove(piece.unwrap()).unwrap();
+    }
+    db.flush().unwrap();
+    drop(db);
+
+    let error = start(folder.path(), Records::new()).await.err().unwrap().to_string();
+
+    assert!(error.contains("has lost a record"), "{error}");
+}

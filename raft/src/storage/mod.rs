@@ -13,7 +13,7 @@ mod throttled_write;
 #[cfg(test)]
 mod leftover_tests;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};

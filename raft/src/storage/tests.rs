@@ -3,9 +3,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use bytes::Bytes;
-use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
+use openraft::storage::{RaftLogStorage, RaftLogStorageExt, RaftStateMachine};
 use openraft::testing::log::{StoreBuilder, Suite};
-use openraft::{EntryPayload, RaftLogReader, StorageError};
+use openraft::{EntryPayload, RaftLogReader, RaftSnapshotBuilder, StorageError};
 use rand::prelude::*;
 use tempfile::TempDir;
 
@@ -16,7 +16,7 @@ use crate::storage::snapshot_file;
 use crate::types::{Entry, LeaderId, LogId, Runtime, SnapshotMeta, Types};
 use crate::{Batch, Contents, Disk, Key, Reply, SledDisk, StateMachine};
 
-struct Stateless;
+pub(crate) struct Stateless;
 
 impl StateMachine for Stateless {
     fn apply(&self, _: u64, _: u64, _: &[u8]) -> io::Result<Reply> {
@@ -33,7 +33,7 @@ impl StateMachine for Stateless {
     }
 }
 
-fn new_disk() -> (TempDir, SledDisk) {
+pub(crate) fn new_disk() -> (TempDir, SledDisk) {
     let folder = TempDir::new().unwrap();
     let disk = SledDisk::open(folder.path()).unwrap();
     (folder, disk)
@@ -49,13 +49,25 @@ async fn reopen(folder: &TempDir, disk: SledDisk) -> SledDisk {
     SledDisk::open(folder.path()).unwrap()
 }
 
+fn id(index: u64) -> LogId {
+    LogId::new(LeaderId { term: 1, node_id: 1 }, index)
+}
+
+fn blank(index: u64) -> Entry {
+    Entry { log_id: id(index), payload: EntryPayload::Blank }
+}
+
+async fn open_log(disk: &Arc<SledDisk>) -> io::Result<LogStore> {
+    LogStore::open(disk.load().await?, Writer::spawn(disk.clone()))
+}
+
 struct OnSled;
 
 impl StoreBuilder<Types, LogStore, StateMachineAdapter, TempDir> for OnSled {
     async fn build(&self) -> Result<(TempDir, LogStore, StateMachineAdapter), StorageError<Types>> {
         let (folder, disk) = new_disk();
         let disk = Arc::new(disk);
-        let log = LogStore::open(disk.load().await.unwrap(), Writer::spawn(disk.clone())).unwrap();
+        let log = open_log(&disk).await.unwrap();
         Ok((folder, log, StateMachineAdapter::open(Arc::new(Stateless), disk, 100).await.unwrap()))
     }
 }
@@ -92,10 +104,7 @@ async fn large_values_come_back_whole_and_make_no_unsynced_blob() {
 async fn compacted_entries_leave_the_disk_with_later_writes_even_after_a_restart() {
     let (_folder, disk) = new_disk();
     let disk = Arc::new(disk);
-    let id = |index| LogId::new(LeaderId { term: 1, node_id: 1 }, index);
-    let blank = |index| Entry { log_id: id(index), payload: EntryPayload::Blank };
-    let open =
-        async || LogStore::open(disk.load().await.unwrap(), Writer::spawn(disk.clone())).unwrap();
+    let open = async || open_log(&disk).await.unwrap();
     let on_disk = async || disk.load().await.unwrap().split_off(&Key::Entry(0)).len();
 
     Runtime::scope(0, async {
@@ -111,6 +120,35 @@ async fn compacted_entries_leave_the_disk_with_later_writes_even_after_a_restart
         assert_eq!(on_disk().await, 111);
     })
     .await;
+}
+
+#[tokio::test]
+async fn truncated_entries_stay_gone_and_a_log_with_a_gap_is_refused() {
+    let (_folder, disk) = new_disk();
+    let disk = Arc::new(disk);
+
+    Runtime::scope(0, async {
+        let mut log = open_log(&disk).await.unwrap();
+        log.blocking_append((0..9).map(blank)).await.unwrap();
+        log.truncate_after(Some(id(4))).await.unwrap();
+        assert_eq!(open_log(&disk).await.unwrap().last_id(), Some(id(4)));
+
+        disk.commit([(Key::Entry(2), None)].into()).await.unwrap();
+        assert!(open_log(&disk).await.is_err_and(|it| it.to_string().contains("lacks entry 2")));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_snapshot_that_was_being_built_does_not_replace_a_newer_one_from_the_leader() {
+    let (_folder, _, mut machine) = OnSled.build().await.unwrap();
+    let mut older = machine.get_snapshot_builder().await;
+    let newer = SnapshotMeta { last_log_id: Some(id(9)), ..SnapshotMeta::default() };
+
+    machine.install_snapshot(&newer, Bytes::new()).await.unwrap();
+    older.build_snapshot().await.unwrap();
+
+    assert_eq!(machine.get_current_snapshot().await.unwrap().unwrap().meta, newer);
 }
 
 #[test]
@@ -174,6 +212,7 @@ async fn waiting_writes_share_a_sync_and_none_succeeds_after_a_failure() {
 
     assert!(write(Key::Vote).await.is_err());
     assert_eq!(write(Key::Entry(20)).await.unwrap_err().to_string(), "disk full");
+    assert_eq!(disk.0.load(SeqCst), 2);
 }
 
 #[tokio::test]

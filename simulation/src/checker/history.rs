@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use gateraft_proto::peer::Membership;
 use gateraft_statemachine::{
     Answer, AttemptId, ClusterEvent, Command, Entry, Outcome, ProjectId, Reply, RequestId, Service,
     State, StepKind, Task, TaskKey, WorkerId,
@@ -74,6 +73,11 @@ impl History {
 
     pub fn last_index(&self) -> u64 {
         self.applied.last_key_value().map_or(0, |(index, _)| *index)
+    }
+
+    /// The last entry of any term before this one.
+    pub(super) fn last_index_before(&self, term: u64) -> u64 {
+        self.applied.iter().rfind(|(_, it)| it.term < term).map_or(0, |(index, _)| *index)
     }
 
     pub fn answer(&self, attempt_id: AttemptId) -> Option<&Answer> {
@@ -213,34 +217,6 @@ impl World {
         }
         require!(self.history.state == *state, "the state differs from a replay of the log");
         state.check_invariants()
-    }
-
-    /// Requires that an entry is synced on a majority of the voters: of those at its index or, since
-    /// a change counts as soon as the leader makes it, of later ones.
-    fn check_on_majority(&self, term: u64, index: u64) -> Result<(), String> {
-        let disks = self.disks.values().chain(&self.lost_disks);
-        let holders = Vec::from_iter(disks.filter(|disk| disk.term_at(index) == Some(term)));
-        let ids = BTreeSet::from_iter(holders.iter().filter_map(|disk| disk.id()));
-        let is_majority =
-            |voters: BTreeSet<u64>| voters.intersection(&ids).count() > voters.len() / 2;
-        let members = [index, u64::MAX].map(|at| holders.iter().map(move |it| it.members_at(at)));
-        let mut members = members.into_iter().flatten().flatten();
-        let is_safe = members.any(|members| self.possible_voters(&members).any(is_majority));
-        require!(is_safe, "P1: it is committed, and synced on only {} disks", ids.len());
-        Ok(())
-    }
-
-    /// The voters of these members, and those that a change which no disk holds yet could make of
-    /// them: with a learner, or without a replica that is leaving or has lost its disk.
-    fn possible_voters(&self, members: &Membership) -> impl Iterator<Item = BTreeSet<u64>> {
-        let voters = members.voter_sets.last().into_iter().flat_map(|set| set.ids.clone());
-        let voters = BTreeSet::from_iter(voters);
-        let is_leaving = |name: &String| self.leaving.as_ref().is_some_and(|(it, _)| it == name);
-        let staying = self.disks.iter().filter(|(name, _)| !is_leaving(name));
-        let staying = BTreeSet::from_iter(staying.filter_map(|(_, disk)| disk.id()));
-        let changing = &staying ^ &voters;
-        let unchanged = [voters.clone()].into_iter();
-        unchanged.chain(changing.into_iter().map(move |id| &voters ^ &[id].into()))
     }
 }
 

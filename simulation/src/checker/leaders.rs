@@ -33,6 +33,7 @@ impl World {
                         self.current
                     ));
                 }
+                self.check(self.check_has_caught_up(*term));
                 for command in commands {
                     self.log(format_args!("decides to {}", describe(command)));
                     let violation = match command {
@@ -57,6 +58,9 @@ impl World {
             Point::Acknowledged(attempt_id) => {
                 self.observed.acknowledged.insert(*attempt_id);
             }
+            Point::Confirming(attempt_id) => {
+                self.observed.confirmed.insert(*attempt_id);
+            }
             Point::Leasing { term } => self.check(self.check_may_lease(*term)),
             Point::Received(_) | Point::Committed(_) => {}
         }
@@ -77,6 +81,16 @@ impl World {
             format!("the leader of term {term} never decided to {}", describe(command))
         })?;
         if outcome.is_ok() { decision.violation.clone() } else { Ok(()) }
+    }
+
+    fn check_has_caught_up(&self, term: u64) -> Result<(), String> {
+        let applied = self.observed.applied.get(&self.current).copied().unwrap_or(0);
+        require!(
+            applied >= self.history.last_index_before(term),
+            "P3: {} decides before it has applied the entries of earlier terms",
+            self.current
+        );
+        Ok(())
     }
 
     /// Requires that a leader which promises a lease was not replaced so long ago that its

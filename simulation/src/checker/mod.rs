@@ -21,6 +21,7 @@ mod formats;
 mod history;
 mod leaders;
 mod liveness;
+mod majorities;
 mod merges;
 mod outages;
 mod permissions;
@@ -64,6 +65,8 @@ pub struct Observations {
     delivered: BTreeSet<AttemptId>,
     /// Assignments that a leader has heard acknowledged.
     pub acknowledged: BTreeSet<AttemptId>,
+    /// Attempts that a leader has confirmed since they last read the remote.
+    pub confirmed: BTreeSet<AttemptId>,
     pub started: BTreeSet<AttemptId>,
     pub ended: BTreeSet<AttemptId>,
     /// Attempts whose agent has been told a person's answer.

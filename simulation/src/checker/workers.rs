@@ -95,6 +95,13 @@ impl World {
         }
     }
 
+    /// Requires that an attempt which is about to move a branch has first confirmed that it owns its step.
+    pub fn saw_push(&mut self, attempt_id: AttemptId) {
+        if !self.observed.confirmed.contains(&attempt_id) {
+            self.fail(format!("P4: #{} pushes unconfirmed", attempt_id.sequence));
+        }
+    }
+
     pub fn saw_branch_move(&mut self, attempt_id: AttemptId, branch: &str, commit: &str) {
         self.log(format_args!("moves {branch} to {}", &commit[..10]));
         let result = self.check_branch_move(attempt_id, branch, commit);

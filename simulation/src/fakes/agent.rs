@@ -34,6 +34,9 @@ pub(super) async fn run_fake_agent(
     if job.check().is_none() {
         world().saw_dev_run(attempt_id);
     }
+    if reporter.budget_left() == Some(0) {
+        world().fail(format!("P7: #{} runs an agent on a spent budget", attempt_id.sequence));
+    }
     spend(cost / 2);
     if reporter.budget_left() == Some(0) {
         world().coverage.count("agent: stopped at its budget");

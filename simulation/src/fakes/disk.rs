@@ -177,8 +177,11 @@ impl World {
     /// Makes a write durable, and shows its entries to the checker.
     fn persist(&mut self, replica: &str, write: Write) {
         let entries = entries_in(&write);
-        let now = self.now;
+        let (now, wins) = (self.now, self.disk(replica).terms_won.len());
         self.disk(replica).persist(write, now);
+        if let Some(term) = self.disks[replica].terms_won.keys().nth(wins) {
+            self.check(self.check_elected(*term));
+        }
         for (id, entry) in entries {
             let result = self.check_stored_entry(replica, id, &entry);
             self.check(result);

@@ -222,11 +222,13 @@ impl Branches for SimWorkspace {
 
     async fn branch_tip(&mut self, branch: &str) -> Result<Option<String>> {
         reach_remote().await?;
+        world().observed.confirmed.remove(&self.attempt_id);
         Ok(world().remote.refs.get(branch).cloned())
     }
 
     async fn move_branch(&mut self, branch: &str, from: Option<&str>, to: &Revision) -> Result<()> {
         let to = &*to.commit;
+        world().saw_push(self.attempt_id);
         reach_remote().await?;
         let mut world = world();
         ensure!(world.remote.refs.get(branch).map(String::as_str) == from, "the branch has moved");
@@ -248,6 +250,7 @@ impl Merge for SimWorkspace {
     async fn fetch_base(&mut self, revision: &Revision) -> Result<String> {
         self.make_mistake_by_chance().await?;
         self.fetch(revision).await?;
+        world().observed.confirmed.remove(&self.attempt_id);
         Ok(world().remote.tip())
     }
 
@@ -281,6 +284,7 @@ impl Merge for SimWorkspace {
     }
 
     async fn push_landing(&mut self, landing: &Revision) -> Result<PushResult> {
+        world().saw_push(self.attempt_id);
         wait(20..=400).await;
         {
             let mut world = world();

@@ -26,12 +26,18 @@ pub enum Disturbance {
     LeaderAndWorkerInMinority,
     /// The worker drops the attempt, and gets it again from the next leader.
     DroppedAttempt,
+    /// The followers and the worker are frozen for two leases, and the leader keeps its term.
+    LostQuorum,
+    /// Another process wants the worker's name, also while the worker looks for the next leader.
+    SecondWorker,
+    /// The agent has spent the day's budget, so secops' reviewer waits for the next day.
+    SpentDay,
 }
 
 use Disturbance::*;
 
 impl Disturbance {
-    pub const ALL: [(Self, &str); 8] = [
+    pub const ALL: [(Self, &str); 11] = [
         (KilledLeader, "killed-leader"),
         (FrozenLeader, "frozen-leader"),
         (FrozenLeaderBehindFollower, "frozen-leader-behind-follower"),
@@ -40,6 +46,9 @@ impl Disturbance {
         (SlowDisks, "slow-disks"),
         (LeaderAndWorkerInMinority, "leader-and-worker-in-minority"),
         (DroppedAttempt, "dropped-attempt"),
+        (LostQuorum, "lost-quorum"),
+        (SecondWorker, "second-worker"),
+        (SpentDay, "spent-day"),
     ];
 
     pub fn params(self, usual: Params) -> Params {
@@ -51,7 +60,8 @@ impl Disturbance {
         };
         match self {
             SlowDisks => Params { sync_latency: 200..=250, lease: LEASE, ..usual },
-            LeaderAndWorkerInMinority | DroppedAttempt => usual,
+            LeaderAndWorkerInMinority | DroppedAttempt | LostQuorum => usual,
+            SpentDay => Params { daily_budget_micros: Some(1), reviewed: Some("secops"), ..usual },
             _ => Params { lease: LEASE, ..usual },
         }
     }
@@ -115,6 +125,24 @@ impl Disturbance {
             }
             DroppedAttempt => {
                 cluster.crash(&leader, Crash::Kill, 1_000);
+                Ok(())
+            }
+            LostQuorum => {
+                let lease = world().params.lease;
+                followers.iter().for_each(|follower| cluster.pause(follower, 2 * lease));
+                cluster.pause(&worker, 2 * lease + lease / 2);
+                pass(cluster, LONG_MS)?;
+                ensure_no_election(term)
+            }
+            SecondWorker => {
+                cluster.pause(&worker, 1_000);
+                cluster.crash(&leader, Crash::Kill, 1_000);
+                pass(cluster, LONG_MS)
+            }
+            SpentDay => {
+                world().holds_qa = false;
+                pass(cluster, LONG_MS)?;
+                world().start_next_day();
                 Ok(())
             }
         }

@@ -24,6 +24,7 @@ use tonic::Code;
 
 use crate::cluster::CLIENTS;
 use crate::fakes::Mistake;
+use crate::faults::disturbances::Disturbance;
 use crate::params::LABEL;
 use crate::scenarios::{BLOCKER_PROJECT, Scenario, Subject};
 use crate::world::world;
@@ -54,6 +55,9 @@ pub async fn run(name: &str, client: Client) {
             while person.resume_if_restored().await {}
         }
         Some(scenario) if name == CLIENTS[0] => person.follow_scenario(&scenario).await,
+        Some(scenario) if scenario.disturbance() == Some(Disturbance::SecondWorker) => {
+            person.start_a_namesake().await
+        }
         Some(_) => {}
         None => {
             person.act_at_random().await;
@@ -91,6 +95,24 @@ impl Person<'_> {
                 task: self.tasks.first().cloned(),
                 ..Default::default()
             }));
+        }
+    }
+
+    /// Keeps registering another process under the name of the worker that runs qa.
+    async fn start_a_namesake(&self) {
+        while world().observed.started.len() < 2 {
+            sleep(Duration::from_millis(100)).await;
+        }
+        let owner = world().history.attempts.values().last().expect("qa runs").worker.clone();
+        let request = RegisterWorkerRequest {
+            worker: Some(WorkerId { name: owner.name.to_string(), incarnation: 1 }),
+            slots: 1,
+            replaces: Some(owner.incarnation.0),
+            labels: Vec::new(),
+        };
+        while world().holds_qa {
+            self.client.register_worker(request.clone()).await.ok();
+            sleep(Duration::from_millis(50)).await;
         }
     }
 

@@ -10,7 +10,6 @@ use tokio::time::sleep;
 use super::{PROJECTS, Person, call_until_answered, task_ref};
 use crate::world::world;
 
-const DAY_MS: i64 = 86_400_000;
 /// A person ends a longer wait for a service, which would look like a cluster that stands still.
 const LONGEST_OUTAGE_WAIT_MS: u64 = 15_000;
 
@@ -35,6 +34,11 @@ impl Person<'_> {
             57..69 => self.manage_agents(project).await,
             69..72 => push_by_hand(),
             72..90 => self.answer_at_random().await,
+            96..98 if world().history.barrier.is_none() => {
+                // This is refused before it reaches the log, unless the barrier comes first.
+                let request = RetryTaskRequest { task, fresh: true, ..Default::default() };
+                self.client.retry_task(request).await.ok();
+            }
             _ => drop(self.read(own).await),
         }
     }
@@ -186,7 +190,7 @@ impl Person<'_> {
                 } else if waits.iter().any(|wait| matches!(wait, WaitReason::Rearm { .. })) {
                     write_once!(self.rearm_agents(RearmAgentsRequest { project, agent: None }));
                 } else if waits.iter().any(|wait| matches!(wait, WaitReason::NextDay { .. })) {
-                    world().skews.values_mut().for_each(|skew| *skew += DAY_MS);
+                    world().start_next_day();
                 }
             }
             sleep(Duration::from_millis(500)).await;

@@ -73,13 +73,11 @@ impl State {
             matches!(&task.phase, Phase::Blocked(it) if it.origin == BlockOrigin::Question);
         let has_work = task.draft().is_some() || !task.unheard_attempts().is_empty();
         let current = self.projects[&task.key.project].current();
-        if has_asked
+        let goes_on = has_asked
             || task.holds_finished_work()
-            || has_work && self.config_of(task).has_gates_of(current)
-        {
-            if guard!("go-on-with-correction") {
-                task.pending_correction.get_or_insert(correction);
-            }
+            || has_work && self.config_of(task).has_gates_of(current);
+        if goes_on && guard!("go-on-with-correction") {
+            task.pending_correction.get_or_insert(correction);
         }
     }
 }

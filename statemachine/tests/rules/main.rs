@@ -20,6 +20,7 @@ mod properties;
 mod pull_requests;
 mod reasons;
 mod red_base;
+mod repeats;
 mod rescue;
 mod retention;
 mod reviewers;

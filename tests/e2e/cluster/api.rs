@@ -16,7 +16,7 @@ fn heartbeat(worker: &Option<WorkerId>) -> SessionRequest {
 }
 
 /// Registers as a new process under one name, and takes the step that it is given.
-async fn take_a_step(client: &Client, incarnation: u64) -> Option<AttemptRef> {
+pub(super) async fn take_a_step(client: &Client, incarnation: u64) -> Option<AttemptRef> {
     let worker = Some(WorkerId { name: "by-hand".into(), incarnation });
     let register = RegisterWorkerRequest {
         worker: worker.clone(),
@@ -68,6 +68,10 @@ async fn a_wrong_gate_and_a_stale_token_are_refused_and_a_repeat_gets_the_first_
     client.pin_revision(pin).await.unwrap();
     let live = take_a_step(&client, 2).await;
 
+    let is_confirmed = async |attempt: &Option<AttemptRef>| {
+        client.confirm_attempt(ConfirmAttemptRequest { attempt: attempt.clone() }).await.is_ok()
+    };
+    assert!(is_confirmed(&live).await && !is_confirmed(&stale).await);
     let before = cluster.task("t1");
     assert_eq!(judge(&live, "secops", Decision::Approved).await, Err(Code::FailedPrecondition));
     assert_eq!(judge(&stale, "qa", Decision::Approved).await, Err(Code::FailedPrecondition));

@@ -130,6 +130,29 @@ async fn a_delayed_copy_of_a_report_that_was_corrected_does_not_fail_its_step() 
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn only_one_attempt_runs_a_check_on_the_base_unless_its_worker_is_gone() {
+    let cluster = Cluster::with_lease(1, DEADLINE * 2);
+    cluster.apply_shop("true", "true", "true");
+    let client = cluster.client_of("n1");
+    let must_wait = async |attempt: &Option<AttemptRef>| {
+        let (attempt, check, key) = (attempt.clone(), "qa".into(), "a".repeat(32));
+        let request = FindCheckRunRequest { attempt, check, key, on_base: true };
+        client.find_check_run(request).await.unwrap().is_under_way
+    };
+    cluster.submit("t1", &["--branch", "main"]);
+    let gone = super::api::take_a_step(&client, 1).await;
+    until("its session to end", || {
+        cluster.json(&["cluster", "status"])["workers"][0]["connected"] == false
+    });
+    assert!(!must_wait(&gone).await);
+    cluster.submit("t2", &["--branch", "main"]);
+    let mut worker = OwnWorker::connect(&cluster, &[]).await;
+    let live = worker.take_step().await;
+
+    assert!(!must_wait(&live).await && must_wait(&gone).await);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_worker_gets_only_the_steps_that_it_says_it_can_do() {
     let mut cluster = Cluster::start(1);
     cluster.apply("plain", "[[gate]]\nname = 'qa'\n[[gate.check]]\nname = 't'\nrun = 'true'\n");

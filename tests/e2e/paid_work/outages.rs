@@ -25,6 +25,24 @@ fn work_whose_push_is_refused_is_kept_and_an_unblock_only_pushes_it() {
 }
 
 #[test]
+fn a_step_that_was_only_to_push_pays_no_agent_when_the_work_is_gone() {
+    let mut cluster = Cluster::small();
+    refuse_pushes(&cluster, "refs/gateraft/");
+    apply_agent(&cluster, "add all; report 5 ''");
+    cluster.submit("t1", &[]);
+    cluster.blocks("t1", "infra", "the disk quota is used up");
+    cluster.kill("w1");
+    std::fs::rename(cluster.path("w1"), cluster.path("lost")).unwrap();
+    cluster.start_worker("w1", 1);
+    cluster.release("pushes");
+
+    unblock(&cluster, "t1", &[]);
+
+    let events = cluster.blocks("t1", "budget", "")["events"].to_string();
+    assert!(events.contains("no longer has the work") && cluster.notes() == ["t1"], "{events}");
+}
+
+#[test]
 fn work_that_is_refused_for_a_file_goes_back_to_the_agent_with_a_note() {
     let cluster = Cluster::small();
     let hook = "read -r _ new _; ! git rev-list --objects $new | grep big";

@@ -182,6 +182,30 @@ fn a_merge_lands_once_whether_its_worker_dies_just_before_the_push_or_just_after
 }
 
 #[test]
+fn a_base_that_moves_just_before_the_push_is_not_overwritten() {
+    let mut cluster = Cluster::start(1);
+    let (other, remote) = (cluster.repo.push("other", &[("other", "")]), &cluster.repo.remote);
+    let (repo, git) =
+        (format!("127.0.0.1:{}", remote.display()), format!("git -C '{}'", remote.display()));
+    let ssh = format!(
+        r#"for command; do :; done
+case $command in git-*) ;; *) exit 0 ;; esac
+case $command in git-receive-pack*) rm "$HOME/sneak" && {git} update-ref refs/heads/main {other} ;; esac
+exec sh -c "$command""#
+    );
+    install(&cluster.path("bin/ssh"), &ssh);
+    cluster.start_worker("w1", 1);
+    cluster.apply_remote("shop", &repo, "", "touch t1", "run = 'true'");
+    cluster.submit("t1", &[]);
+    cluster.settles_at("t1", "awaiting_user");
+    std::fs::write(cluster.path("sneak"), "").unwrap();
+
+    cluster.merge("t1", "done");
+
+    assert_eq!(files_on_main(&cluster), "README other t1");
+}
+
+#[test]
 fn a_base_that_moves_during_the_push_is_not_overwritten() {
     let cluster = approved("t1");
     let other = cluster.repo.push("other", &[("other", "")]);

@@ -106,10 +106,8 @@ impl<'a> AgentRuns<'a> {
     /// Reports what the attempt has cost in all. A gate that ran no reviewer reports nothing.
     pub(super) async fn report_final_spend(&self, is_dev: bool) {
         let Spend { total, has_gap, has_reviewed, .. } = *self.spend.borrow();
-        if has_reviewed || is_dev && (total > 0 || !has_gap) {
-            if guard!("final-spend") {
-                self.attempt.report_spend(total, has_gap).await;
-            }
+        if (has_reviewed || is_dev && (total > 0 || !has_gap)) && guard!("final-spend") {
+            self.attempt.report_spend(total, has_gap).await;
         }
     }
 

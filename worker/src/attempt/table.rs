@@ -146,30 +146,3 @@ impl Attempts {
         is_new
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use gateraft_proto::{RetryFor, Tcp};
-
-    use super::*;
-    use crate::{HostSettings, LocalHost};
-
-    #[tokio::test]
-    async fn a_stopping_worker_lists_the_attempts_that_it_ended_and_those_that_came_too_late() {
-        let folder = tempfile::tempdir().unwrap();
-        let settings =
-            HostSettings { name: "w1".into(), pass_env: Vec::new(), sandbox: None, cache_bytes: 0 };
-        let host = Arc::new(LocalHost::open(settings, folder.path()).unwrap());
-        // A stopped attempt reports nothing, so this client never connects.
-        let client = Client::new(Arc::new(Tcp), &["127.0.0.1:0".into()], 1, RetryFor::Ever);
-        let attempts = Attempts::new(client.unwrap(), host);
-        let ids = [1, 2].map(|sequence| Some(AttemptId { cluster: 1, sequence }));
-        let [early, late] = ids.map(|token| Box::new(Assignment { token, ..Default::default() }));
-
-        attempts.start(early);
-        attempts.stop_all().await;
-        attempts.start(late);
-
-        assert_eq!(attempts.held().iter().map(|held| held.token).collect::<Vec<_>>(), ids);
-    }
-}

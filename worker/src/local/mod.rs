@@ -11,7 +11,7 @@ mod drafts;
 mod gate_trial;
 mod jobs;
 mod merge;
-mod own_thread;
+pub(crate) mod own_thread;
 mod push;
 mod resume;
 

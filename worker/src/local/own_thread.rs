@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 const STACK_BYTES: usize = 8 * 1024 * 1024;
 
 /// Runs `work` to its end, or until this future is dropped.
-pub(super) async fn run(work: BoxFuture<'static, ()>) {
+pub(crate) async fn run(work: BoxFuture<'static, ()>) {
     let (runtime, dropped) = (Handle::current(), CancellationToken::new());
     let (_stop, (running, ended)) = (dropped.clone().drop_guard(), oneshot::channel::<()>());
     let (hand_over, handed) = oneshot::channel::<BoxFuture<'static, ()>>();

@@ -2,6 +2,8 @@
 
 mod reads;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::Duration;
