@@ -143,6 +143,7 @@ fn upgrade_during_qa(cluster: &mut Cluster, upgrade: &mut Upgrade) -> Result<(),
 
 fn disturb_during_qa(cluster: &mut Cluster, disturbance: Disturbance) -> Result<(), String> {
     world().holds_qa = true;
+    disturbance.prepare();
     while world().observed.started.len() < 2 {
         if step(cluster)? > CRASH_POINT_WAIT_MS {
             return Err("qa never starts".into());

@@ -23,6 +23,8 @@ use crate::params::{Case, OLD, Params};
 use crate::scenarios::Scenario;
 use crate::timeline::Timeline;
 
+pub const DAY_MS: i64 = 86_400_000;
+
 static WORLD: OnceLock<Mutex<World>> = OnceLock::new();
 
 /// Locks the world. Never hold the lock across an await, or across a call into production code.
@@ -138,10 +140,10 @@ impl World {
         items.choose(&mut self.rng).expect("there is something to pick").clone()
     }
 
-    /// Moves every replica's wall clock on by a day.
-    pub fn start_next_day(&mut self) {
+    /// Sets every replica's wall clock ahead.
+    pub fn move_clocks(&mut self, ms: i64) {
         for replica in self.params.replica_machines() {
-            *self.skews.entry(replica).or_default() += 86_400_000;
+            *self.skews.entry(replica).or_default() += ms;
         }
     }
 

@@ -63,6 +63,6 @@ fn the_table_of_guards_lists_just_those_that_the_code_marks() {
 #[test]
 fn a_guard_whose_loss_no_case_shows_fails_the_run() {
     passes(&["guards", "assignment-once"]);
-    let (passed, output) = simulate(&["guards", "fresh-lease", "--seeds", "0"]);
-    assert!(!passed && output.contains("ESCAPED fresh-lease"), "{output}");
+    let (passed, output) = simulate(&["guards", "request-once", "--seeds", "0"]);
+    assert!(!passed && output.contains("ESCAPED request-once"), "{output}");
 }

@@ -4,7 +4,7 @@ use crate::cluster::links::LinkEffect;
 use crate::cluster::{Cluster, Crash};
 use crate::params::Params;
 use crate::run::step;
-use crate::world::world;
+use crate::world::{DAY_MS, world};
 
 /// The defaults of `gateraft serve`.
 const ELECTION_TIMEOUT: u64 = 150;
@@ -30,7 +30,7 @@ pub enum Disturbance {
     LostQuorum,
     /// Another process wants the worker's name, also while the worker looks for the next leader.
     SecondWorker,
-    /// The agent has spent the day's budget, so secops' reviewer waits for the next day.
+    /// The agent has spent the day's budget, so secops' reviewer waits for midnight.
     SpentDay,
 }
 
@@ -63,6 +63,13 @@ impl Disturbance {
             LeaderAndWorkerInMinority | DroppedAttempt | LostQuorum => usual,
             SpentDay => Params { daily_budget_micros: Some(1), reviewed: Some("secops"), ..usual },
             _ => Params { lease: LEASE, ..usual },
+        }
+    }
+
+    /// Sets the clocks, before anything has started.
+    pub fn prepare(self) {
+        if self == SpentDay {
+            world().move_clocks(DAY_MS - LONG_MS as i64);
         }
     }
 
@@ -139,12 +146,7 @@ impl Disturbance {
                 cluster.crash(&leader, Crash::Kill, 1_000);
                 pass(cluster, LONG_MS)
             }
-            SpentDay => {
-                world().holds_qa = false;
-                pass(cluster, LONG_MS)?;
-                world().start_next_day();
-                Ok(())
-            }
+            SpentDay => Ok(()),
         }
     }
 }

@@ -8,7 +8,7 @@ use gateraft_statemachine::{StepKind, WaitReason};
 use tokio::time::sleep;
 
 use super::{PROJECTS, Person, call_until_answered, task_ref};
-use crate::world::world;
+use crate::world::{DAY_MS, world};
 
 /// A person ends a longer wait for a service, which would look like a cluster that stands still.
 const LONGEST_OUTAGE_WAIT_MS: u64 = 15_000;
@@ -190,7 +190,7 @@ impl Person<'_> {
                 } else if waits.iter().any(|wait| matches!(wait, WaitReason::Rearm { .. })) {
                     write_once!(self.rearm_agents(RearmAgentsRequest { project, agent: None }));
                 } else if waits.iter().any(|wait| matches!(wait, WaitReason::NextDay { .. })) {
-                    world().start_next_day();
+                    world().move_clocks(DAY_MS);
                 }
             }
             sleep(Duration::from_millis(500)).await;

@@ -73,6 +73,25 @@ fn work_that_was_not_pushed_outlasts_a_restart_until_it_is_mended_or_two_weeks_o
 }
 
 #[test]
+fn a_secret_in_a_title_does_not_reach_the_remote_in_the_landing_commit() {
+    let cluster = Cluster::small();
+    cluster.apply_check("", SECRETS);
+    cluster.repo.push("fix", &[("a", "a")]);
+    cluster.repo.push("fix", &[("b", "b")]);
+    let title = format!("Use {}", token());
+    cluster
+        .run(&["task", "submit", "shop", "--id", "t1", "--title", &title, "--branch", "fix"])
+        .ok();
+    cluster.settles_at("t1", "awaiting_user");
+
+    cluster.run(&["task", "merge", "shop", "t1"]).ok();
+
+    cluster.run(&["task", "wait", "shop", "t1", "--timeout", "90s"]);
+    assert_ne!(cluster.task("t1")["status"], "merging");
+    assert!(!holds(&cluster, "shop.git", &token()));
+}
+
+#[test]
 fn an_id_that_is_made_from_a_title_has_nothing_of_its_secret() {
     let cluster = Cluster::small();
     cluster.apply_check("agent.run = 'touch a'", SECRETS);

@@ -135,7 +135,7 @@ async fn only_one_attempt_runs_a_check_on_the_base_unless_its_worker_is_gone() {
     cluster.apply_shop("true", "true", "true");
     let client = cluster.client_of("n1");
     let must_wait = async |attempt: &Option<AttemptRef>| {
-        let (attempt, check, key) = (attempt.clone(), "qa".into(), "a".repeat(32));
+        let (attempt, check, key) = (attempt.clone(), "qa".into(), "a".repeat(64));
         let request = FindCheckRunRequest { attempt, check, key, on_base: true };
         client.find_check_run(request).await.unwrap().is_under_way
     };
