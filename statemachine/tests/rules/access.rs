@@ -54,3 +54,15 @@ fn a_seeded_token_replaces_the_one_with_its_name_which_cannot_be_seeded_again() 
 
     assert_eq!(live(&story), ["operator 2"]);
 }
+
+#[test]
+fn each_change_of_a_token_is_counted_and_a_revoked_operator_is_not_one_that_stays() {
+    let mut story = Story::new();
+    for (name, secret) in [("ada", 1), ("bo", 2)] {
+        story.request(ClientCommand::CreateToken(grant(name, Role::Operator, secret))).unwrap();
+    }
+    let mut revoke = |name| story.request(ClientCommand::RevokeToken { name: id(name) });
+
+    assert_eq!([revoke("bo"), revoke("ada")], [Ok(Reply::Done), Err(Rejection::NoOperatorLeft)]);
+    assert_eq!(story.state.token_changes(), 3);
+}

@@ -191,3 +191,45 @@ fn a_task_whose_module_is_gone_says_so_and_a_retry_moves_it_to_the_first() {
     story.assign("t1");
     assert_eq!(story.agents(), ["dev-main working t1"]);
 }
+
+#[test]
+fn an_added_agent_that_the_config_comes_to_include_cannot_be_retired_by_hand() {
+    let (mut story, mut config) = (Story::new(), config(&["qa"]));
+    story.request(ClientCommand::Parallelize { project: id("shop"), module: id("main") }).unwrap();
+    config.agent.as_mut().unwrap().parallel = 2;
+    story.apply(config);
+
+    let retire = ClientCommand::Retire { project: id("shop"), agent: "dev-main-2".into() };
+
+    assert!(matches!(story.request(retire), Err(Rejection::ConfiguredAgent(_))));
+}
+
+#[test]
+fn a_task_that_reaches_its_pull_request_ends_its_agents_row_of_blocks() {
+    let mut story = Story::new();
+    story.apply(ProjectConfig { github: Some(github()), ..config(&["qa", "secops"]) });
+    let block = |story: &mut Story, task| {
+        story.submit(task, spec()).unwrap();
+        story.fail_run(task, Failure::AgentFailed);
+    };
+
+    block(&mut story, "t1");
+    block(&mut story, "t2");
+    story.finish("t3");
+    block(&mut story, "t4");
+
+    assert_eq!(story.agents(), ["dev-main idle -"]);
+}
+
+#[test]
+fn the_project_says_once_that_crashes_have_stopped_a_module() {
+    let mut story = Story::new();
+    story.submit("t1", spec()).unwrap();
+
+    let stops = [(); 3].map(|()| {
+        story.fail_run("t1", Failure::AgentCrashed);
+        story.project().events().filter(|(.., it)| matches!(it, AgentEvent::Stopped(_))).count()
+    });
+
+    assert_eq!(stops, [0, 0, 1]);
+}

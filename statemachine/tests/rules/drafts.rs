@@ -129,7 +129,7 @@ fn an_unblocked_correction_goes_on_from_its_draft_without_running_the_gates_firs
     story.save("t1", attempt_id, 1, pushed(attempt_id, 70)).unwrap();
     story.fail("t1", attempt_id, Failure::AgentFailed).unwrap();
 
-    let mut afresh = Story { state: story.state.clone(), log: story.log.clone(), day: 0 };
+    let mut afresh = story.fork();
     story.unblock("t1", None).unwrap();
     afresh.request(ClientCommand::Retry { task: key("t1"), fresh: true }).unwrap();
 
@@ -178,4 +178,68 @@ fn each_revision_keeps_its_summary_also_when_the_task_is_packed() {
 
     let task = story.task("t1");
     assert_eq!((task.summary_of(first), task.summary()), (Some("Added it."), Some("Rounded it.")));
+}
+
+#[test]
+fn a_lost_run_is_looked_for_until_a_later_one_saves_work_and_a_lost_gate_never() {
+    let (mut story, lost) = writing();
+    story.run(silent(lost)).unwrap();
+    let next = story.assign("t1");
+
+    story.save("t1", next, 1, SavedWork::Gone).unwrap();
+    assert_eq!(story.task("t1").unheard_attempts(), [lost]);
+    // A draft belongs to the attempt that reports it, whatever it says.
+    story.save("t1", next, 2, pushed(lost, 70)).unwrap();
+    assert!(story.task("t1").unheard_attempts().is_empty());
+    assert_eq!(story.task("t1").draft().unwrap().revision.attempt_id, next);
+
+    let (mut story, gate) = Story::at_qa();
+    story.run(silent(gate)).unwrap();
+    assert!(story.task("t1").unheard_attempts().is_empty());
+}
+
+/// A cluster in which an attempt is correcting `t1` for qa.
+fn correcting() -> (Story, AttemptId) {
+    let (mut story, attempt_id) = Story::at_qa();
+    story.add_drafting_worker("w1");
+    story.judge("t1", attempt_id, "qa", Decision::ChangesRequested).unwrap();
+    let attempt_id = story.assign("t1");
+    (story, attempt_id)
+}
+
+#[test]
+fn the_gates_run_before_a_correction_that_has_no_work_or_whose_gates_have_changed() {
+    let after_block = |save: Option<SavedWork>, failure, gates: &[&str]| {
+        let (mut story, attempt_id) = correcting();
+        save.map(|saved| story.save("t1", attempt_id, 1, saved).unwrap());
+        story.fail("t1", attempt_id, failure).unwrap();
+        story.apply(config(gates));
+        story.unblock("t1", None).unwrap();
+        step(&story)
+    };
+    let (same, other, attempt_id) = (&["qa", "secops"][..], &["qa"][..], correcting().1);
+    let finished = SavedWork::Held { revision: revision(attempt_id), is_finished: true };
+
+    assert_eq!(after_block(None, Failure::AgentFailed, same), "run_qa");
+    assert_eq!(after_block(Some(pushed(attempt_id, 70)), Failure::AgentFailed, other), "run_qa");
+    assert_eq!(after_block(None, Failure::Question, other), "correct");
+    assert_eq!(after_block(Some(finished), Failure::PushRefused, other), "correct");
+}
+
+#[test]
+fn a_retry_drops_a_gates_correction_and_keeps_a_persons() {
+    let after_retry = |mut story: Story| {
+        story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
+        story.end_merge("t1", rebased);
+        step(&story)
+    };
+    let mut approved = Story::new();
+    approved.finish("t1");
+    let (mut conflicting, mut sent_back) = (approved.fork(), approved);
+    conflicting.merge("t1").unwrap();
+    conflicting.end_merge("t1", |_| MergeResult::Conflict("a.rs".into()));
+    let comment = ClientCommand::RequestChanges { task: key("t1"), comment: "Round it.".into() };
+    sent_back.request(comment).unwrap();
+
+    assert_eq!([after_retry(conflicting), after_retry(sent_back)], ["run_qa", "correct"]);
 }

@@ -129,3 +129,14 @@ fn a_task_with_a_concern_merges_only_once_a_person_accepts_that_very_concern() {
     assert!(story.task("t1").concerns().is_empty());
     story.merge("t1").unwrap();
 }
+
+#[test]
+fn an_unblock_distrusts_a_free_failure_that_was_the_last_result() {
+    let (mut story, attempt_id) = Story::at_qa();
+    record(&mut story, "t1", attempt_id, 1, true).unwrap();
+    story.fail("t1", attempt_id, Failure::OverBudget).unwrap();
+
+    story.unblock("t1", None).unwrap();
+
+    assert!(reusable(&story, "t1").is_empty());
+}

@@ -127,3 +127,12 @@ fn without_an_agent_a_person_corrects_the_pinned_branch() {
         assert_eq!(story.row("t1"), "qa dispatch_pending run_qa");
     }
 }
+
+#[test]
+fn a_running_gate_says_which_check_it_is_in() {
+    let (mut story, attempt_id) = Story::at_qa();
+
+    story.run(Command::NoteCheck { attempt_id, check: id("tests") }).unwrap();
+
+    assert!(story.waiting("t1").ends_with("in the check tests"));
+}

@@ -158,3 +158,15 @@ fn a_new_day_is_noted_even_if_the_only_step_that_it_frees_is_with_a_lost_worker(
             && story.state.awaits_tick(Timestamp(DAY_MS))
     );
 }
+
+#[test]
+fn a_pause_says_whether_it_has_changed_anything() {
+    let mut story = Story::new();
+    for changed in [true, false] {
+        let cluster = story.request(ClientCommand::SetClusterPaused { paused: true });
+        let project = story.request(ClientCommand::SetPaused { project: id("shop"), paused: true });
+
+        assert_eq!(cluster, Ok(Reply::Count(changed.into())));
+        assert_eq!(project, Ok(Reply::Project { version: 1, changed }));
+    }
+}

@@ -198,3 +198,33 @@ fn a_refusal_right_after_a_lost_attempt_leaves_the_landing_in_doubt_until_the_ne
 
     story.request(ClientCommand::Cancel { task: key("t1") }).unwrap();
 }
+
+#[test]
+fn merges_go_in_the_order_of_the_commands_and_not_of_the_names() {
+    let mut story = Story::new();
+    story.finish("t1");
+    story.finish("t2");
+
+    story.merge("t2").unwrap();
+    story.merge("t1").unwrap();
+
+    assert!(story.try_assign("t1").is_err() && story.try_assign("t2").is_ok());
+}
+
+#[test]
+fn a_rebase_cannot_land_or_report_another_attempts_commit_and_says_whether_it_moved_anything() {
+    let mut story = Story::new();
+    story.finish("t1");
+    story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
+    let (earlier, attempt_id) = (story.task("t1").revision.clone().unwrap(), story.assign("t1"));
+    let after = |result| {
+        let mut story = story.fork();
+        story.run(Command::RecordMerge { task: key("t1"), attempt_id, result }).map(|_| story)
+    };
+
+    assert!(after(landed(attempt_id)).is_err() && after(rebased(earlier.attempt_id)).is_err());
+    let unmoved = after(MergeResult::Rebased(Revision { attempt_id, ..earlier })).unwrap();
+    let moved = after(rebased(attempt_id)).unwrap();
+    let is_up_to_date = |story: Story| story.has_event("t1", |it| *it == TaskEventKind::UpToDate);
+    assert!(is_up_to_date(unmoved) && !is_up_to_date(moved));
+}

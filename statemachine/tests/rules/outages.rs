@@ -171,3 +171,45 @@ fn the_fallbacks_refused_work_needs_only_the_fallbacks_labels() {
     let pushed = story.write("t1");
     assert!(story.task("t1").is_by_fallback(pushed));
 }
+
+#[test]
+fn a_wait_is_replaced_only_by_a_later_end_that_the_provider_has_named() {
+    let length_after = |first_ms, second_ms| {
+        let mut story = Story::new();
+        story
+            .request(ClientCommand::Parallelize { project: id("shop"), module: id("main") })
+            .unwrap();
+        let attempts = ["t1", "t2"].map(|task| {
+            story.submit(task, spec()).unwrap();
+            story.assign(task)
+        });
+        story.fail("t1", attempts[0], provider(first_ms)).unwrap();
+        story.fail("t2", attempts[1], provider(second_ms)).unwrap();
+        let (.., wait) = story.state.outage_waits().next().unwrap();
+        (wait.length_ms, wait.failed == attempts[1])
+    };
+
+    assert_eq!(length_after(0, HOUR_MS), (HOUR_MS, true));
+    assert_eq!(length_after(2 * HOUR_MS, HOUR_MS), (2 * HOUR_MS, false));
+    // Each entry is a millisecond later than the last.
+    assert_eq!(length_after(HOUR_MS, HOUR_MS - 1), (HOUR_MS, false));
+    assert_eq!(length_after(0, 0), (5_000, false));
+}
+
+#[test]
+fn a_draft_shows_that_the_provider_is_back_only_after_five_minutes() {
+    let next_wait_after = |run_ms: u64| {
+        let mut story = Story::new();
+        story.add_drafting_worker("w1");
+        story.submit("t1", spec()).unwrap();
+        story.fail_run("t1", provider(0));
+        end_wait(&mut story);
+        let attempt_id = story.assign("t1");
+        story.extra_ms = run_ms - 1;
+        story.save("t1", attempt_id, 1, pushed(attempt_id, 70)).unwrap();
+        story.fail("t1", attempt_id, provider(0)).unwrap();
+        end_wait(&mut story)
+    };
+
+    assert_eq!([299_999, 300_000].map(next_wait_after), [10, 5]);
+}

@@ -145,3 +145,114 @@ fn a_person_who_has_pushed_what_they_asked_for_is_told_how_to_say_so() {
 
     assert_eq!(story.status("t1"), "awaiting_qa");
 }
+
+/// A cluster in which `t1` has passed the gates, and the attempt that is to open its pull request.
+fn publishing() -> (Story, AttemptId) {
+    let mut story = Story::new();
+    story.apply(ProjectConfig { github: Some(github()), ..config(&["qa", "secops"]) });
+    story.finish("t1");
+    let attempt_id = story.assign("t1");
+    (story, attempt_id)
+}
+
+fn report(
+    story: &mut Story,
+    task: &str,
+    attempt_id: AttemptId,
+    seen: ObservedPullRequest,
+) -> Outcome {
+    story.run(Command::RecordPullRequest { task: key(task), attempt_id, observed: seen.into() })
+}
+
+fn head(story: &Story) -> CommitId {
+    story.task("t1").commit().unwrap().clone()
+}
+
+#[test]
+fn a_pull_request_is_watched_from_its_first_step_and_counts_only_at_the_gated_commit() {
+    let (mut story, attempt_id) = publishing();
+    assert!(story.task("t1").is_watched());
+
+    report(&mut story, "t1", attempt_id, observed(commit(70), PullRequestState::Open)).unwrap();
+
+    assert_eq!(story.status("t1"), "awaiting_qa");
+}
+
+#[test]
+fn a_merge_reports_neither_another_pull_request_nor_its_own_unchanged() {
+    let mut story = published();
+    story.merge("t1").unwrap();
+    let (attempt_id, unchanged) =
+        (story.assign("t1"), observed(head(&story), PullRequestState::Open));
+    let mut other = observed(commit(70), PullRequestState::Open);
+    other.pull_request.number = 2;
+
+    for seen in [other, unchanged] {
+        let refusal = report(&mut story, "t1", attempt_id, seen);
+        assert!(matches!(refusal, Err(Rejection::WrongStep { .. })), "{refusal:?}");
+    }
+}
+
+#[test]
+fn a_merge_on_the_forge_is_called_ungated_unless_the_last_gate_approved_that_commit() {
+    let is_ungated = |mut story: Story, head| {
+        poll(&mut story, observed(head, PullRequestState::Merged(Some(commit(80))))).unwrap();
+        story.has_event("t1", |it| matches!(it, TaskEventKind::MergedUngated { .. }))
+    };
+    let pushed_and_judged = |decisions: &[(&str, Decision)]| {
+        let mut story = published();
+        poll(&mut story, observed(commit(70), PullRequestState::Open)).unwrap();
+        for (gate, decision) in decisions {
+            let attempt_id = story.assign("t1");
+            let revision = Revision { commit: commit(70), ..revision(attempt_id) };
+            story.run(Command::PinRevision { task: key("t1"), revision }).ok();
+            story.judge("t1", attempt_id, gate, *decision).unwrap();
+        }
+        story
+    };
+    let (qa, secops) = (("qa", Decision::Approved), ("secops", Decision::ChangesRequested));
+
+    assert!(!is_ungated(published(), head(&published())));
+    for decisions in [&[][..], &[qa], &[qa, secops]] {
+        assert!(is_ungated(pushed_and_judged(decisions), commit(70)), "{decisions:?}");
+    }
+}
+
+#[test]
+fn a_finished_task_keeps_the_head_that_it_knew_and_is_merged_once() {
+    let (mut cancelled, gated) = (published(), head(&published()));
+    let mut done = cancelled.fork();
+    cancelled.request(ClientCommand::Cancel { task: key("t1") }).unwrap();
+    done.request(ClientCommand::MarkDone { task: key("t1") }).unwrap();
+    let mut left_open = cancelled.fork();
+
+    poll(&mut cancelled, observed(commit(70), PullRequestState::Closed)).unwrap();
+    poll(&mut done, observed(gated.clone(), PullRequestState::Merged(None))).unwrap();
+    poll(&mut left_open, observed(gated.clone(), PullRequestState::Open)).unwrap();
+
+    assert_eq!(cancelled.task("t1").pull_request().unwrap().head, gated);
+    assert!(!done.has_event("t1", |it| matches!(it, TaskEventKind::Merged { .. })));
+    assert!(!left_open.task("t1").is_watched());
+}
+
+#[test]
+fn a_submitted_pull_request_is_gated_unless_another_task_has_it_or_it_is_an_unwanted_fork() {
+    let after_reading = |number, branch: Option<&str>, allows_fork| {
+        let mut story = published();
+        let pull_request = Some(SubmittedPullRequest { number, allows_fork });
+        story.submit("t2", TaskSpec { pull_request, ..spec() }).unwrap();
+        let (attempt_id, mut seen) =
+            (story.assign("t2"), observed(commit(70), PullRequestState::Open));
+        (seen.pull_request.number, seen.pull_request.branch) = (number, branch.map(id));
+        report(&mut story, "t2", attempt_id, seen).unwrap();
+        story.task("t2").step().map(|step| step.kind.to_string())
+    };
+    let gated = Some("run_qa".into());
+
+    assert_eq!(after_reading(2, Some("other"), false), gated);
+    assert_eq!(after_reading(2, None, true), gated);
+    assert_eq!(
+        [after_reading(1, Some("other"), false), after_reading(2, None, false)],
+        [None, None]
+    );
+}

@@ -143,3 +143,41 @@ fn a_red_base_that_has_moved_on_is_left_and_not_mended() {
     assert_eq!(story.task("t1").step().unwrap().kind, StepKind::Rebase);
     assert!(story.task("t1").corrections.is_empty());
 }
+
+#[test]
+fn each_wait_on_the_same_commit_is_twice_as_long_as_the_last() {
+    let mut story = three_written();
+    meet_red(&mut story, "t1", false);
+
+    let minutes = [(); 2].map(|()| {
+        meet_red(&mut story, "t2", false);
+        let wait_ms = story.task("t2").base_wait().unwrap().until.0 - story.state.now().0;
+        story.day += 1;
+        look(&mut story, 0);
+        let same = story.task("t2").revision.clone().unwrap();
+        story.end_merge("t2", |attempt_id| {
+            MergeResult::Rebased(Revision { attempt_id, ..same.clone() })
+        });
+        wait_ms / 60_000
+    });
+
+    assert_eq!(minutes, [10, 20]);
+}
+
+#[test]
+fn a_mender_of_another_failure_leaves_the_first_its_own() {
+    let mut story = three_written();
+    meet_red(&mut story, "t2", false);
+    meet_red(&mut story, "t1", false);
+    let other = Some(RedBase { failure: id(&"e".repeat(64)), has_moved: false });
+
+    story.gate_with(
+        "t3",
+        "qa",
+        Decision::ChangesRequested,
+        Evidence { red_base: other, ..Evidence::default() },
+    );
+
+    let mender = |digit: &str| story.state.mender(&id("shop"), &id(&digit.repeat(64)));
+    assert_eq!([mender("f"), mender("e")], [Some(key("t1")), Some(key("t3"))]);
+}

@@ -8,7 +8,7 @@ use crate::story::*;
 type About = fn(AttemptId) -> Command;
 
 /// Each kind of result: a cluster whose task waits for the step, and the report of an attempt.
-fn results() -> [(Story, About); 4] {
+fn results() -> [(Story, About); 5] {
     let submitted = |spec| {
         let mut story = Story::new();
         story.submit("t1", spec).unwrap();
@@ -33,6 +33,7 @@ fn results() -> [(Story, About); 4] {
             task: key("t1"),
             revision: revision(it),
         }),
+        (merging.fork(), |it| Command::RecordLanding { task: key("t1"), landing: revision(it) }),
         (merging, |it| Command::RecordMerge {
             task: key("t1"),
             attempt_id: it,

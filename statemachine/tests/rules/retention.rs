@@ -107,3 +107,18 @@ fn an_import_leaves_out_what_has_landed_and_expired_unless_it_asks_for_something
     assert_eq!(added, Ok(Reply::Count(3)));
     assert!(story.state.task(&key("same")).is_err() && story.task("next").step().is_some());
 }
+
+#[test]
+fn an_expired_task_lets_go_of_the_refs_of_its_work_and_its_draft() {
+    let (mut story, attempt_id) = Story::at_qa();
+    configure(&mut story, Some(HOUR_MS), None);
+    story.add_drafting_worker("w1");
+    story.judge("t1", attempt_id, "qa", Decision::ChangesRequested).unwrap();
+    let attempt_id = story.assign("t1");
+    story.save("t1", attempt_id, 1, pushed(attempt_id, 70)).unwrap();
+    story.request(ClientCommand::Cancel { task: key("t1") }).unwrap();
+    let before = story.project().releases();
+
+    assert!(jump(&mut story).is_empty());
+    assert_eq!(story.project().releases(), before + 2);
+}

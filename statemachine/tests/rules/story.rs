@@ -125,6 +125,8 @@ pub struct Story {
     pub log: Vec<Entry>,
     /// The leader's clock, in days.
     pub day: u64,
+    /// How far the clock is into the day, beside a millisecond for each entry.
+    pub extra_ms: u64,
 }
 
 impl Story {
@@ -135,7 +137,7 @@ impl Story {
 
     /// The same cluster, in this format.
     pub fn in_format(format: u16) -> Self {
-        let mut story = Self { state: State::default(), log: Vec::new(), day: 0 };
+        let mut story = Self { state: State::default(), log: Vec::new(), day: 0, extra_ms: 0 };
         story.run(Command::InitCluster { incarnation: Incarnation(0xc1) }).unwrap();
         if format > 1 {
             story.run(Command::RaiseFormat { to: format }).unwrap();
@@ -154,6 +156,11 @@ impl Story {
         (story, attempt_id)
     }
 
+    /// A second story that goes on from here.
+    pub fn fork(&self) -> Self {
+        Self { state: self.state.clone(), log: self.log.clone(), ..*self }
+    }
+
     /// Applies an entry with this one command, and checks the invariants.
     pub fn run(&mut self, command: Command) -> Outcome {
         self.run_all(vec![command]).remove(0)
@@ -161,7 +168,7 @@ impl Story {
 
     /// Applies one entry with all these commands, and checks the invariants.
     pub fn run_all(&mut self, commands: Vec<Command>) -> Vec<Outcome> {
-        let at = Timestamp(self.day * DAY_MS + self.log.len() as u64);
+        let at = Timestamp(self.day * DAY_MS + self.extra_ms + self.log.len() as u64);
         let entry = self.state.entry(at, commands);
         self.log.push(entry.clone());
         let outcomes = self.state.apply(TERM, entry);
@@ -373,6 +380,11 @@ impl Story {
 
     pub fn task(&self, task: &str) -> Arc<Task> {
         self.state.task(&key(task)).unwrap()
+    }
+
+    /// Whether the task has had such an event.
+    pub fn has_event(&self, task: &str, is_it: fn(&TaskEventKind) -> bool) -> bool {
+        self.task(task).events.iter().any(|event| is_it(&event.kind))
     }
 
     pub fn status(&self, task: &str) -> String {
