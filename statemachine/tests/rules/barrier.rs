@@ -89,7 +89,7 @@ fn the_barrier_migrates_every_config_in_use_and_each_task_keeps_its_own() {
 #[test]
 fn the_barrier_changes_no_task_step_or_worker_in_the_snapshot_of_the_release() {
     let before = State::decode(include_bytes!("../fixtures/format-1.snapshot")).unwrap();
-    let mut story = Story { state: before.clone(), log: Vec::new(), day: 0 };
+    let mut story = Story { state: before.clone(), log: Vec::new(), day: 0, extra_ms: 0 };
 
     story.upgrade();
     story.reopen();

@@ -171,7 +171,7 @@ fn head(story: &Story) -> CommitId {
 #[test]
 fn a_pull_request_is_watched_from_its_first_step_and_counts_only_at_the_gated_commit() {
     let (mut story, attempt_id) = publishing();
-    assert!(story.task("t1").is_watched());
+    assert!(story.state.is_watched(&key("t1")));
 
     report(&mut story, "t1", attempt_id, observed(commit(70), PullRequestState::Open)).unwrap();
 
@@ -232,7 +232,7 @@ fn a_finished_task_keeps_the_head_that_it_knew_and_is_merged_once() {
 
     assert_eq!(cancelled.task("t1").pull_request().unwrap().head, gated);
     assert!(!done.has_event("t1", |it| matches!(it, TaskEventKind::Merged { .. })));
-    assert!(!left_open.task("t1").is_watched());
+    assert!(!left_open.state.is_watched(&key("t1")));
 }
 
 #[test]

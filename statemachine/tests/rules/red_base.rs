@@ -169,15 +169,21 @@ fn a_mender_of_another_failure_leaves_the_first_its_own() {
     let mut story = three_written();
     meet_red(&mut story, "t2", false);
     meet_red(&mut story, "t1", false);
+    story.fail_run("t1", Failure::AgentFailed);
     let other = Some(RedBase { failure: id(&"e".repeat(64)), has_moved: false });
 
     story.gate_with(
         "t3",
         "qa",
         Decision::ChangesRequested,
-        Evidence { red_base: other, ..Evidence::default() },
+        Evidence {
+            checks: result(CheckOutcome::FailsOnBase),
+            red_base: other,
+            ..Evidence::default()
+        },
     );
 
-    let mender = |digit: &str| story.state.mender(&id("shop"), &id(&digit.repeat(64)));
-    assert_eq!([mender("f"), mender("e")], [Some(key("t1")), Some(key("t3"))]);
+    let waiting = story.waiting("t2");
+    assert!(waiting.contains("task t1"), "{waiting}");
+    assert!(story.has_event("t3", |it| *it == TaskEventKind::MendsBase));
 }
