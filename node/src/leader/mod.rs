@@ -148,7 +148,9 @@ impl Leader {
     /// both, since a session that the worker gave up long ago can arrive late and replace the live one.
     pub fn hear(&self, link: &Arc<Link>) {
         let mut workers = self.workers();
-        workers.leases.hear(&link.worker, Instant::now());
+        if guard!("heartbeat-renews-lease") {
+            workers.leases.hear(&link.worker, Instant::now());
+        }
         if workers.links.insert(link.worker.name.clone(), link.clone()).is_none() {
             self.connected.notify_one();
         }

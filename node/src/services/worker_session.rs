@@ -142,7 +142,7 @@ impl Session {
                     match request.map_err(broken)?.map(|request| request.message) {
                         Some(Some(Up::Heartbeat(heartbeat))) => {
                             stall.as_mut().reset(Instant::now() + silence_limit);
-                            if guard!("heartbeat-renews-lease") { self.heartbeat(heartbeat).await?; }
+                            self.heartbeat(heartbeat).await?;
                         }
                         Some(Some(Up::Call(call))) if calls.len() < CALLS_IN_FLIGHT => {
                             // The access token may have been revoked since the last heartbeat.

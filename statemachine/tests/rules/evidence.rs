@@ -131,12 +131,14 @@ fn a_task_with_a_concern_merges_only_once_a_person_accepts_that_very_concern() {
 }
 
 #[test]
-fn an_unblock_distrusts_a_free_failure_that_was_the_last_result() {
+fn a_result_that_is_recorded_after_a_retry_is_reused_but_not_the_last_before_it() {
     let (mut story, attempt_id) = Story::at_qa();
-    record(&mut story, "t1", attempt_id, 1, true).unwrap();
-    story.fail("t1", attempt_id, Failure::OverBudget).unwrap();
+    record(&mut story, "t1", attempt_id, 1, false).unwrap();
+    story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
+    story.end_merge("t1", rebased);
+    let attempt_id = story.assign("t1");
 
-    story.unblock("t1", None).unwrap();
+    record(&mut story, "t1", attempt_id, 2, false).unwrap();
 
-    assert!(reusable(&story, "t1").is_empty());
+    assert_eq!(reusable(&story, "t1"), [2]);
 }

@@ -187,3 +187,13 @@ fn a_mender_of_another_failure_leaves_the_first_its_own() {
     assert!(waiting.contains("task t1"), "{waiting}");
     assert!(story.has_event("t3", |it| *it == TaskEventKind::MendsBase));
 }
+
+#[test]
+fn a_task_that_passes_what_others_wait_for_becomes_the_mender_at_once() {
+    let mut story = three_written();
+    meet_red(&mut story, "t2", false);
+
+    pass(&mut story, "t3");
+
+    assert!(story.waiting("t2").contains("task t3 mends it"));
+}
