@@ -139,21 +139,6 @@ fn the_fallback_makes_the_last_correction_unless_its_own_provider_is_out() {
 }
 
 #[test]
-fn a_draft_shows_that_the_provider_is_back_only_after_a_long_run() {
-    let mut story = Story::new();
-    story.add_drafting_worker("w1");
-    story.submit("t1", spec()).unwrap();
-    let waits = [0, 0, 1].map(|days| {
-        let attempt_id = story.assign("t1");
-        story.day += days;
-        story.save("t1", attempt_id, 1, pushed(attempt_id, 70)).unwrap();
-        story.fail("t1", attempt_id, provider(0)).unwrap();
-        end_wait(&mut story)
-    });
-    assert_eq!(waits, [5, 10, 5]);
-}
-
-#[test]
 fn the_fallbacks_refused_work_needs_only_the_fallbacks_labels() {
     let mut story = with_fallback();
     story.add_drafting_worker("w1");
@@ -212,4 +197,33 @@ fn a_draft_shows_that_the_provider_is_back_only_after_five_minutes() {
     };
 
     assert_eq!([299_999, 300_000].map(next_wait_after), [10, 5]);
+}
+
+#[test]
+fn a_long_outage_forgets_only_the_failed_attempts_that_cost_nothing_and_left_nothing() {
+    let mut story = Story::new();
+    story.add_drafting_worker("w1");
+    story.submit("t1", spec()).unwrap();
+    let mut kept = Vec::new();
+    for number in 0..limits::KEPT_POSTPONEMENTS + 8 {
+        let attempt_id = story.assign("t1");
+        let past = number.checked_sub(limits::KEPT_POSTPONEMENTS - 1);
+        let total = usd((past == Some(1)).into());
+        story
+            .run(Command::RecordSpend { task: key("t1"), attempt_id, total, partial: false })
+            .unwrap();
+        if past == Some(3) {
+            story.save("t1", attempt_id, 1, pushed(attempt_id, 70)).unwrap();
+        }
+        if past == Some(5) {
+            story.run(silent(attempt_id)).unwrap();
+        } else {
+            story.fail("t1", attempt_id, provider(0)).unwrap();
+            end_wait(&mut story);
+        }
+        // Only a failure forgets the attempt before it, so the one before the rescued one stays too.
+        kept.extend(matches!(past, None | Some(1 | 3..=5 | 8)).then_some(attempt_id));
+    }
+
+    assert_eq!(Vec::from_iter(story.task("t1").attempts.iter().map(|it| it.attempt_id)), kept);
 }

@@ -256,3 +256,34 @@ fn a_submitted_pull_request_is_gated_unless_another_task_has_it_or_it_is_an_unwa
         [None, None]
     );
 }
+
+#[test]
+fn only_the_pull_requests_own_branch_replaces_work_that_a_person_has_pushed_there() {
+    let is_taken = |story: &Story, branch| {
+        story.fork().request(ClientCommand::Update { task: key("t1"), branch: id(branch) }).is_ok()
+    };
+    let mut story = published();
+    assert!(is_taken(&story, "other"));
+
+    poll(&mut story, observed(commit(70), PullRequestState::Open)).unwrap();
+
+    assert!(is_taken(&story, "fix") && !is_taken(&story, "other"));
+}
+
+#[test]
+fn while_the_forge_is_away_a_task_with_work_can_be_marked_done_and_its_oldest_tries_are_kept() {
+    let away = Failure::Postponed { retry_after_ms: 0 };
+    let (mut story, attempt_id) = publishing();
+    story.fail("t1", attempt_id, away).unwrap();
+    story.run(Command::EndDelay { task: key("t1"), failed: attempt_id }).unwrap();
+    (0..limits::KEPT_POSTPONEMENTS).for_each(|_| story.fail_run("t1", away));
+    let pull_request = Some(SubmittedPullRequest { number: 2, allows_fork: false });
+    story.submit("t2", TaskSpec { pull_request, ..spec() }).unwrap();
+    story.fail_run("t2", away);
+
+    let tries =
+        story.task("t1").attempts.iter().map(|it| it.attempt_id.sequence).collect::<Vec<_>>();
+    assert_eq!(tries, Vec::from_iter((1..15).chain([16])));
+    let done = ["t1", "t2"].map(|task| story.request(ClientCommand::MarkDone { task: key(task) }));
+    assert!(matches!(done, [Ok(_), Err(_)]), "{done:?}");
+}

@@ -102,3 +102,55 @@ fn a_task_cannot_outgrow_its_limit_of_attempts() {
     assert_eq!(story.task("t1").attempts.len(), limits::ATTEMPTS_PER_TASK);
     assert!(matches!(story.unblock("t1", None), Err(Rejection::LimitReached { .. })));
 }
+
+#[test]
+fn a_finished_task_stays_as_it_is() {
+    let mut done = Story::new();
+    done.finish("t1");
+    let mut cancelled = done.fork();
+    let task = || key("t1");
+    let cancel = || ClientCommand::Cancel { task: task() };
+    let mark_done = || ClientCommand::MarkDone { task: task() };
+    let retry = || ClientCommand::Retry { task: task(), fresh: false };
+    done.request(mark_done()).unwrap();
+    cancelled.request(cancel()).unwrap();
+
+    for (mut story, again, other) in
+        [(done, mark_done(), cancel()), (cancelled, cancel(), mark_done())]
+    {
+        assert!(matches!(story.request(again), Ok(Reply::Task { changed: false, .. })));
+        assert!(story.request(other).is_err() && story.request(retry()).is_err());
+    }
+}
+
+#[test]
+fn a_task_that_merges_or_waits_for_another_is_not_retried_and_a_new_one_is_not_rebased() {
+    let mut story = Story::new();
+    story.finish("t1");
+    story.merge("t1").unwrap();
+    story.submit("t2", TaskSpec { after: vec![id("t1")], ..spec() }).unwrap();
+    story.submit("t3", TaskSpec { branch: Some(id("fix")), ..spec() }).unwrap();
+
+    let retried = ["t1", "t2", "t3"]
+        .map(|task| story.request(ClientCommand::Retry { task: key(task), fresh: false }).is_ok());
+
+    assert_eq!(
+        (retried, story.row("t3")),
+        ([false, false, true], "qa dispatch_pending run_qa".into())
+    );
+}
+
+#[test]
+fn a_task_keeps_its_module_under_a_new_config_unless_that_lacks_it() {
+    let (mut story, mut config) = (Story::new(), config(&["qa"]));
+    story.submit("t1", TaskSpec { module: Some(id("docs")), ..spec() }).unwrap();
+    let mut module_after_retry = |config: &ProjectConfig| {
+        story.apply(config.clone());
+        story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
+        story.task("t1").module.to_string()
+    };
+
+    assert_eq!(module_after_retry(&config), "docs");
+    config.agent.as_mut().unwrap().modules.pop();
+    assert_eq!(module_after_retry(&config), "main");
+}

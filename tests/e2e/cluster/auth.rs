@@ -44,7 +44,10 @@ async fn call_empty(network: &Arc<Tls>, address: &str, path: &str, token: Option
         grpc.ready().await.unwrap();
         let codec = tonic_prost::ProstCodec::<(), ()>::default();
         match grpc.streaming(request, path.parse().unwrap(), codec).await {
-            Err(status) if status.message().contains("no quorum") => {}
+            Err(status)
+                if ["no quorum", "passed the request on"]
+                    .iter()
+                    .any(|words| status.message().contains(words)) => {}
             answer => return answer.map_or_else(|status| status.code(), |_| Code::Ok),
         }
     }
@@ -75,6 +78,7 @@ async fn every_rpc_is_open_to_just_its_roles_on_the_leader_and_through_a_followe
                 }
                 for (role, token) in &tokens {
                     let may = match *role {
+                        _ if method == "AwaitLeader" => true,
                         "viewer" => READS.contains(&method),
                         "worker" => is_workers,
                         _ => !is_workers,
