@@ -243,3 +243,17 @@ fn a_retry_drops_a_gates_correction_and_keeps_a_persons() {
 
     assert_eq!([after_retry(conflicting), after_retry(sent_back)], ["run_qa", "correct"]);
 }
+
+#[test]
+fn finished_work_that_waits_for_the_remote_needs_no_more_money() {
+    let (mut story, attempt_id) = writing();
+    let held = SavedWork::Held { revision: revision(attempt_id), is_finished: true };
+    story.save("t1", attempt_id, 1, held).unwrap();
+    story
+        .run(Command::RecordSpend { task: key("t1"), attempt_id, total: usd(5), partial: false })
+        .unwrap();
+
+    story.fail("t1", attempt_id, Failure::RemoteOutage).unwrap();
+
+    assert!(story.task("t1").step().is_some_and(|step| !step.is_paid));
+}

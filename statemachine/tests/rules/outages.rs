@@ -227,3 +227,22 @@ fn a_long_outage_forgets_only_the_failed_attempts_that_cost_nothing_and_left_not
 
     assert_eq!(Vec::from_iter(story.task("t1").attempts.iter().map(|it| it.attempt_id)), kept);
 }
+
+#[test]
+fn the_fallbacks_runs_stay_its_own_when_a_long_outage_forgets_some() {
+    let mut story = with_fallback();
+    story.fail_run("t1", provider(HOUR_MS));
+
+    for _ in 0..limits::KEPT_POSTPONEMENTS + 2 {
+        let attempt_id = story.assign("t1");
+        let spend =
+            Command::RecordSpend { task: key("t1"), attempt_id, total: usd(0), partial: false };
+        story.run(spend).unwrap();
+        story.fail("t1", attempt_id, provider(0)).unwrap();
+        let (project, service) = (id("shop"), Service::Fallback);
+        story.run(Command::EndOutageWait { project, service, failed: attempt_id }).unwrap();
+    }
+
+    let task = story.task("t1");
+    assert!(task.attempts[1..].iter().all(|it| task.is_by_fallback(it.attempt_id)));
+}

@@ -287,3 +287,28 @@ fn while_the_forge_is_away_a_task_with_work_can_be_marked_done_and_its_oldest_tr
     let done = ["t1", "t2"].map(|task| story.request(ClientCommand::MarkDone { task: key(task) }));
     assert!(matches!(done, [Ok(_), Err(_)]), "{done:?}");
 }
+
+#[test]
+fn a_late_poll_of_a_done_task_does_not_start_the_next_one_again() {
+    let mut story = published();
+    story.submit("t2", TaskSpec { after: vec![id("t1")], ..spec() }).unwrap();
+    story.request(ClientCommand::MarkDone { task: key("t1") }).unwrap();
+    let (attempt_id, merged) = (story.assign("t2"), PullRequestState::Merged(None));
+
+    poll(&mut story, observed(head(&published()), merged)).unwrap();
+
+    assert_eq!(story.task("t2").running(), Some(attempt_id));
+}
+
+#[test]
+fn a_task_forgets_its_pull_request_only_when_the_project_names_another_repository() {
+    let is_known_with = |repository: &str| {
+        let (mut story, github) =
+            (published(), GitHubConfig { repository: repository.into(), ..github() });
+        story.apply(ProjectConfig { github: Some(github), ..config(&["qa"]) });
+        story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
+        story.task("t1").pull_request().is_some()
+    };
+
+    assert_eq!(["acme/shop", "acme/other"].map(is_known_with), [true, false]);
+}

@@ -197,3 +197,15 @@ fn a_task_that_passes_what_others_wait_for_becomes_the_mender_at_once() {
 
     assert!(story.waiting("t2").contains("task t3 mends it"));
 }
+
+#[test]
+fn a_task_that_has_become_the_oldest_does_not_mend_what_another_had_mended_before() {
+    let mut story = three_written();
+    pass(&mut story, "t3");
+    meet_red(&mut story, "t2", false);
+    story.request(ClientCommand::Cancel { task: key("t1") }).unwrap();
+
+    look(&mut story, 0);
+
+    assert_eq!(waits(&story), [false, true, false]);
+}
