@@ -122,7 +122,7 @@ impl Caller {
     }
 
     /// Identifies the caller of a public call by this replica's present state.
-    fn of(replica: &Replica, request: &Parts) -> Result<Self, Status> {
+    pub fn of(replica: &Replica, request: &Parts) -> Result<Self, Status> {
         let has_token = request.headers.contains_key(header::AUTHORIZATION);
         if !has_token && is_from_account(&request.extensions, &request.headers) {
             return Ok(Self::Account);

@@ -155,9 +155,7 @@ where
 {
     let group = &router.replica.group;
     let was_forwarded = request.headers().contains_key(metadata::FORWARDED);
-    if request.uri().path() == AWAIT_LEADER {
-        return router.call_here(local, request).await;
-    } else if S::NAME == admin_service_server::SERVICE_NAME {
+    if S::NAME == admin_service_server::SERVICE_NAME {
         return answer_status(router, local, request, was_forwarded).await;
     }
     match timeout(ELECTION_WAIT, find_leader(router)).await {
@@ -191,7 +189,9 @@ where
     };
     let copy = || Request::from_parts(head.clone(), Body::new(Full::new(body.clone())));
     let role = router.replica.group.role().borrow().clone();
-    if let (Role::Follower { leader }, false) = (role, was_forwarded)
+    // Only the leader can tell a wrong token from one that this replica has not seen yet.
+    let is_own = head.uri.path() == AWAIT_LEADER && Caller::of(&router.replica, &head).is_ok();
+    if let (Role::Follower { leader }, false) = (role, was_forwarded || is_own)
         && let Ok(Ok(response)) = timeout(STATUS_TIMEOUT, forward(router, leader, copy())).await
     {
         return Ok(response);
