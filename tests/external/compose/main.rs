@@ -192,7 +192,8 @@ fn no_task_is_lost_and_no_verdict_doubled_through_a_partition_a_kill_restarts_an
         ended.unwrap();
     });
 
-    let ids: BTreeSet<_> = (0..submitted.into_inner()).map(|number| format!("t{number}")).collect();
+    // The tasks pass in about this order, so no wait is for the whole backlog.
+    let ids = Vec::from_iter((0..submitted.into_inner()).map(|number| format!("t{number}")));
     let mut rescued = 0;
     for id in &ids {
         let task = cluster.settles_at(id, "awaiting_user");
@@ -207,7 +208,7 @@ fn no_task_is_lost_and_no_verdict_doubled_through_a_partition_a_kill_restarts_an
             rescued += 1;
         }
     }
-    assert_eq!(BTreeSet::from_iter(cluster.task_ids()), ids);
+    assert_eq!(BTreeSet::from_iter(cluster.task_ids()), BTreeSet::from_iter(ids.clone()));
     cluster.run(&["cluster", "verify"]).ok();
     println!("{} tasks passed; {rescued} steps were rescued", ids.len());
 }
