@@ -132,8 +132,7 @@ fn upgrade_during_qa(cluster: &mut Cluster, upgrade: &mut Upgrade) -> Result<(),
         if step(cluster)? > CRASH_POINT_WAIT_MS {
             return Err("the barrier never comes".into());
         }
-        // The first step is the dev agent's, and the second is qa.
-        if world().observed.started.len() >= 2 {
+        if world().observed.qa_has_started() {
             upgrade.step(cluster);
         }
     }
@@ -144,7 +143,7 @@ fn upgrade_during_qa(cluster: &mut Cluster, upgrade: &mut Upgrade) -> Result<(),
 fn disturb_during_qa(cluster: &mut Cluster, disturbance: Disturbance) -> Result<(), String> {
     world().holds_qa = true;
     disturbance.prepare();
-    while world().observed.started.len() < 2 {
+    while !world().observed.qa_has_started() {
         if step(cluster)? > CRASH_POINT_WAIT_MS {
             return Err("qa never starts".into());
         }

@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use tonic::transport::Channel;
 
 use super::process::{THIS_BUILD, isolated};
-use super::{Output, Port, Process, Repo, eventually, until};
+use super::{Output, Port, Process, Repo, eventually, install, until};
 
 /// A short lease, for tests that wait for one to end. Other tests have a lease so long that no
 /// stall of the machine can end it.
@@ -317,6 +317,15 @@ impl Cluster {
     pub fn merge(&self, id: &str, ends_at: &str) -> Value {
         self.run(&["task", "merge", "shop", id]).ok();
         self.settles_at(id, ends_at)
+    }
+
+    /// Installs an `ssh` that runs `script`, and then git's `$command` on this machine.
+    pub fn install_ssh(&self, script: &str) {
+        let find_command = "for command; do :; done\ncase $command in git-*) ;; *) exit 0 ;; esac";
+        install(
+            &self.path("bin/ssh"),
+            &format!("{find_command}\n{script}\nexec sh -c \"$command\""),
+        );
     }
 
     /// The lines that scripts have recorded with `note`.

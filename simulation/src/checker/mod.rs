@@ -82,6 +82,13 @@ pub struct Observations {
     pub landed: BTreeMap<TaskKey, String>,
 }
 
+impl Observations {
+    /// For a scenario with one task, whose first step is the dev agent's and whose second is qa.
+    pub fn qa_has_started(&self) -> bool {
+        self.started.len() >= 2
+    }
+}
+
 /// A command in a few words, for the timeline.
 fn describe(command: &Command) -> String {
     match command {

@@ -162,6 +162,11 @@ impl Cluster {
         self.repair_after(time, Repair::Link(fault));
     }
 
+    pub fn cut_both_ways(&mut self, a: &str, b: &str, time: u64) {
+        self.impair_link(a, b, LinkEffect::Cut, time);
+        self.impair_link(b, a, LinkEffect::Cut, time);
+    }
+
     pub fn repair_all(&mut self) {
         for (_, repair) in std::mem::take(&mut self.repairs) {
             self.repair(repair);

@@ -1,6 +1,5 @@
 //! Faults that a scenario injects while qa's check runs, each with what must follow from it.
 
-use crate::cluster::links::LinkEffect;
 use crate::cluster::{Cluster, Crash};
 use crate::params::Params;
 use crate::run::step;
@@ -99,8 +98,7 @@ impl Disturbance {
                 for (follower, time) in
                     followers.iter().cycle().zip([100, 400, 4_000, 4_000, 50, 1_000])
                 {
-                    cluster.impair_link(&leader, follower, LinkEffect::Cut, time);
-                    cluster.impair_link(follower, &leader, LinkEffect::Cut, time);
+                    cluster.cut_both_ways(&leader, follower, time);
                     // A connection that has lost a packet is of no use until keepalive has ended it.
                     pass(cluster, time + 5_000)?;
                 }
@@ -125,8 +123,7 @@ impl Disturbance {
                     .into_iter()
                     .flat_map(|a| followers.iter().map(move |b| (a, b)))
                 {
-                    cluster.impair_link(inside, outside, LinkEffect::Cut, LONG_MS);
-                    cluster.impair_link(outside, inside, LinkEffect::Cut, LONG_MS);
+                    cluster.cut_both_ways(inside, outside, LONG_MS);
                 }
                 pass(cluster, LONG_MS)
             }

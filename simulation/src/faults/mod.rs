@@ -133,8 +133,7 @@ pub fn cut_off_leader(cluster: &mut Cluster, leader: &str, from_all: bool, time:
     let others = if from_all { cluster.names() } else { world().replicas() };
     world().log(format_args!("FAULT {leader}: cut off from {others:?} for {time} ms"));
     for other in others.iter().filter(|other| *other != leader) {
-        cluster.impair_link(leader, other, LinkEffect::Cut, time);
-        cluster.impair_link(other, leader, LinkEffect::Cut, time);
+        cluster.cut_both_ways(leader, other, time);
     }
 }
 
@@ -169,10 +168,7 @@ fn inject(cluster: &mut Cluster, fault: Fault) {
     let worker = world().pick(&workers);
     let leader = world().leader().unwrap_or(replica.clone());
     let (time, side) = (some_time(), some_of(&cluster.names()));
-    let cut_both_ways = |cluster: &mut Cluster, a: &str, b: &str| {
-        cluster.impair_link(a, b, LinkEffect::Cut, time);
-        cluster.impair_link(b, a, LinkEffect::Cut, time);
-    };
+    let cut_both_ways = |cluster: &mut Cluster, a: &str, b: &str| cluster.cut_both_ways(a, b, time);
     match fault {
         CrashLeader => crash(cluster, &[leader]),
         CrashWorker => crash(cluster, &[worker]),

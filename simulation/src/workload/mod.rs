@@ -100,7 +100,7 @@ impl Person<'_> {
 
     /// Keeps registering another process under the name of the worker that runs qa.
     async fn start_a_namesake(&self) {
-        while world().observed.started.len() < 2 {
+        while !world().observed.qa_has_started() {
             sleep(Duration::from_millis(100)).await;
         }
         let owner = world().history.attempts.values().last().expect("qa runs").worker.clone();

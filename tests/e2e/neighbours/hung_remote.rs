@@ -5,18 +5,15 @@ use std::fs;
 use crate::harness::*;
 
 /// It hangs while the file `hangs` is there, and once for the file `hangs-once`.
-const SSH: &str = r#"for command; do :; done
-case $command in git-*) ;; *) exit 0 ;; esac
-if [ -e "$HOME/hangs" ] || rm "$HOME/hangs-once" 2> /dev/null; then
+const SSH: &str = r#"if [ -e "$HOME/hangs" ] || rm "$HOME/hangs-once" 2> /dev/null; then
     touch "$HOME/hung"
     exec sleep 600
-fi
-exec sh -c "$command""#;
+fi"#;
 
 /// A worker with four slots, and the projects `far`, whose remote can hang, and `near`.
 fn start(hang: &str) -> Cluster {
     let mut cluster = Cluster::start(1);
-    install(&cluster.path("bin/ssh"), SSH);
+    cluster.install_ssh(SSH);
     fs::write(cluster.path(hang), "").unwrap();
     cluster.start_worker("w1", 4);
     let far = format!("127.0.0.1:{}", cluster.repo.remote.display());
@@ -88,11 +85,9 @@ fn a_server_that_reports_progress_while_it_makes_a_pack_is_waited_for() {
 for n in $(seq 12); do printf 'Enumerating objects: %s000\r' "$n" >&2; sleep 1; done
 exec "$@""#;
     install(&cluster.path("bin/slow-pack"), hook);
-    let ssh = r#"for command; do :; done
-case $command in git-*) ;; *) exit 0 ;; esac
-export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=uploadpack.packObjectsHook GIT_CONFIG_VALUE_0=slow-pack
-exec sh -c "$command""#;
-    install(&cluster.path("bin/ssh"), ssh);
+    cluster.install_ssh(
+        "export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=uploadpack.packObjectsHook GIT_CONFIG_VALUE_0=slow-pack",
+    );
 
     let doctor = cluster.run(&["doctor", "far"]).stdout;
 

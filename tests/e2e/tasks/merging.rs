@@ -187,13 +187,9 @@ fn a_base_that_moves_just_before_the_push_is_not_overwritten() {
     let (other, remote) = (cluster.repo.push("other", &[("other", "")]), &cluster.repo.remote);
     let (repo, git) =
         (format!("127.0.0.1:{}", remote.display()), format!("git -C '{}'", remote.display()));
-    let ssh = format!(
-        r#"for command; do :; done
-case $command in git-*) ;; *) exit 0 ;; esac
-case $command in git-receive-pack*) rm "$HOME/sneak" && {git} update-ref refs/heads/main {other} ;; esac
-exec sh -c "$command""#
-    );
-    install(&cluster.path("bin/ssh"), &ssh);
+    cluster.install_ssh(&format!(
+        r#"case $command in git-receive-pack*) rm "$HOME/sneak" && {git} update-ref refs/heads/main {other} ;; esac"#
+    ));
     cluster.start_worker("w1", 1);
     cluster.apply_remote("shop", &repo, "", "touch t1", "run = 'true'");
     cluster.submit("t1", &[]);
