@@ -60,10 +60,14 @@ struct Activity {
     calls: usize,
     is_replicas: bool,
     idle_since: Instant,
+    tokenless_calls: usize,
 }
 
 /// A call under way, for which its connection stays open.
 pub struct Call(Usage);
+
+/// A call under way that anyone may make. Its connection stays open unless the port is full.
+pub struct TokenlessCall(Usage);
 
 /// A connection that fails, as if it were reset, once its port wants it closed.
 pub struct Accepted {
@@ -116,7 +120,8 @@ impl Port {
                 break room;
             }
         };
-        let activity = Activity { calls: 0, is_replicas: false, idle_since: Instant::now() };
+        let idle_since = Instant::now();
+        let activity = Activity { calls: 0, is_replicas: false, idle_since, tokenless_calls: 0 };
         let usage = Usage(Arc::new(Shared {
             table: self.table.clone(),
             activity: activity.into(),
@@ -131,8 +136,8 @@ impl Port {
     fn close_idle(&mut self) {
         self.next_sweep = Instant::now() + SWEEP_EVERY;
         for usage in self.table.open().values() {
-            let Activity { calls, is_replicas, idle_since, .. } = *usage.activity();
-            if calls == 0 && !is_replicas && idle_since.elapsed() >= IDLE_TIME {
+            let Activity { calls, is_replicas, idle_since, tokenless_calls } = *usage.activity();
+            if calls + tokenless_calls == 0 && !is_replicas && idle_since.elapsed() >= IDLE_TIME {
                 usage.close();
             }
         }
@@ -163,6 +168,12 @@ impl Usage {
         Some(Call(self.clone()))
     }
 
+    pub fn begin_tokenless_call(&self) -> TokenlessCall {
+        self.note_request();
+        self.activity().tokenless_calls += 1;
+        TokenlessCall(self.clone())
+    }
+
     /// Notes a request that is soon answered.
     pub fn note_request(&self) {
         self.activity().idle_since = Instant::now();
@@ -190,6 +201,13 @@ impl Drop for Call {
         if activity.calls == 0 {
             self.0.0.table.free_for_calls.fetch_add(1, SeqCst);
         }
+    }
+}
+
+impl Drop for TokenlessCall {
+    fn drop(&mut self) {
+        self.0.note_request();
+        self.0.activity().tokenless_calls -= 1;
     }
 }
 
@@ -281,6 +299,25 @@ mod tests {
         assert!(all[0].0.begin_call().is_some() && all[5].0.begin_call().is_none());
         drop(call);
         assert!(all[5].0.begin_call().is_some());
+    }
+
+    #[tokio::test]
+    async fn a_tokenless_call_keeps_its_connection_until_the_port_is_full() {
+        let (mut port, mut all) = (port(2).await, Vec::new());
+        for _ in 0..2 {
+            all.push(connect(&mut port).await);
+        }
+        let _watch = all[0].0.begin_tokenless_call();
+        drop(all[1].0.begin_tokenless_call());
+        tokio::time::pause();
+        tokio::time::timeout(IDLE_TIME * 2, port.accept()).await.ok();
+        tokio::time::resume();
+        assert_eq!(closed(&all), [1]);
+
+        all.push(connect(&mut port).await);
+        all.push(connect(&mut port).await);
+
+        assert_eq!(closed(&all), [0, 1]);
     }
 
     #[tokio::test]

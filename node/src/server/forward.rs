@@ -35,8 +35,8 @@ use crate::replica::{CALL_TIMEOUT, Replica};
 /// How long a call waits for an election to end.
 const ELECTION_WAIT: Duration = Duration::from_secs(1);
 const FORWARD_TIMEOUT: Duration = CALL_TIMEOUT.saturating_add(Duration::from_millis(300));
-const STATUS_TIMEOUT: Duration = Duration::from_millis(1500);
-const STATUS_REQUEST_BYTES: usize = 1024;
+const ADMIN_TIMEOUT: Duration = Duration::from_millis(1500);
+const ADMIN_REQUEST_BYTES: usize = 1024;
 const AWAIT_LEADER: &str = "/gateraft.v1.AdminService/AwaitLeader";
 /// The streams that last as long as their leader's term.
 const ENDLESS_STREAMS: [&str; 2] =
@@ -156,7 +156,7 @@ where
     let group = &router.replica.group;
     let was_forwarded = request.headers().contains_key(metadata::FORWARDED);
     if S::NAME == admin_service_server::SERVICE_NAME {
-        return answer_status(router, local, request, was_forwarded).await;
+        return answer_admin_call(router, local, request, was_forwarded).await;
     }
     match timeout(ELECTION_WAIT, find_leader(router)).await {
         Ok(LeaderIs::Here) => router.call_here(local, request).await,
@@ -173,7 +173,7 @@ where
 
 /// Answers a call of the admin service, such as the cluster's status. Unlike other calls, a replica
 /// answers these itself when it cannot reach a leader.
-async fn answer_status<S>(
+async fn answer_admin_call<S>(
     router: &Router,
     local: S,
     request: Request<Body>,
@@ -183,7 +183,7 @@ where
     S: Service<Request<Body>, Response = Response<Body>, Error = Infallible>,
 {
     let (head, body) = request.into_parts();
-    let read = timeout(STATUS_TIMEOUT, Limited::new(body, STATUS_REQUEST_BYTES).collect()).await;
+    let read = timeout(ADMIN_TIMEOUT, Limited::new(body, ADMIN_REQUEST_BYTES).collect()).await;
     let Ok(Ok(body)) = read.map(|read| read.map(Collected::to_bytes)) else {
         return Err(Status::invalid_argument("the request cannot be read"));
     };
@@ -192,7 +192,7 @@ where
     // Only the leader can tell a wrong token from one that this replica has not seen yet.
     let is_own = head.uri.path() == AWAIT_LEADER && Caller::of(&router.replica, &head).is_ok();
     if let (Role::Follower { leader }, false) = (role, was_forwarded || is_own)
-        && let Ok(Ok(response)) = timeout(STATUS_TIMEOUT, forward(router, leader, copy())).await
+        && let Ok(Ok(response)) = timeout(ADMIN_TIMEOUT, forward(router, leader, copy())).await
     {
         return Ok(response);
     }

@@ -3,6 +3,7 @@
 mod forward;
 mod request_limits;
 mod responses;
+mod tokenless;
 
 use std::io;
 use std::path::Path;
@@ -22,10 +23,10 @@ use gateraft_proto::v1::worker_service_server::WorkerServiceServer;
 use gateraft_proto::{Connection, Network, Tcp, report_limits, v1};
 use gateraft_raft::{Disk, Group, Settings, SledDisk};
 use rand::prelude::*;
-use tonic::service::interceptor::InterceptedService;
 use tonic::transport::server::Connected;
 
 use self::forward::Router;
+use self::tokenless::Tokenless;
 use crate::leader::Leadership;
 use crate::leader::webhooks::{Http, WebhookSender};
 use crate::replica::Replica;
@@ -67,12 +68,6 @@ impl Environment {
     }
 }
 
-/// Notes a call that needs no token. It cannot hold its connection open, as other calls do.
-fn note_request(request: tonic::Request<()>) -> Result<tonic::Request<()>, tonic::Status> {
-    request.extensions().get::<auth::Origin>().inspect(|origin| origin.usage.note_request());
-    Ok(request)
-}
-
 /// Runs a replica: serves `incoming` until `shutdown` completes, and then hands leadership over. It
 /// fails if the replica can no longer trust its disk or read the log, or has been removed.
 pub async fn serve<C: Connection + Connected + 'static>(
@@ -112,15 +107,9 @@ pub async fn serve<C: Connection + Connected + 'static>(
         .add_service(router.around(ClusterServiceServer::new(api.clone())))
         .add_service(router.around(EventServiceServer::new(api.clone())))
         .add_service(router.around(AdminServiceServer::new(api)))
-        .add_service(InterceptedService::new(health_service, note_request))
-        .add_service(InterceptedService::new(
-            reflection().build_v1().map_err(io::Error::other)?,
-            note_request,
-        ))
-        .add_service(InterceptedService::new(
-            reflection().build_v1alpha().map_err(io::Error::other)?,
-            note_request,
-        ))
+        .add_service(Tokenless(health_service))
+        .add_service(Tokenless(reflection().build_v1().map_err(io::Error::other)?))
+        .add_service(Tokenless(reflection().build_v1alpha().map_err(io::Error::other)?))
         .serve_with_incoming(incoming.map(io::Result::Ok));
 
     let leave = async {

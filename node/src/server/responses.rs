@@ -3,7 +3,6 @@
 use std::pin::Pin;
 
 use futures::stream;
-use gateraft_proto::port::Call;
 use http::{HeaderMap, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, StreamBody};
@@ -16,7 +15,7 @@ const ERROR_BYTES: usize = 2_000;
 const CUT: &str = " [...] ";
 
 /// Bounds the size of the response's error, and holds `call` until the response has been sent.
-pub(super) fn finish(mut response: Response<Body>, call: Option<Call>) -> Response<Body> {
+pub(super) fn finish(mut response: Response<Body>, call: impl Send + 'static) -> Response<Body> {
     shorten_error(response.headers_mut());
     response.map(|body| {
         Body::new(body.map_frame(move |mut frame| {
@@ -68,10 +67,10 @@ mod tests {
     #[tokio::test]
     async fn a_long_error_keeps_its_code_its_start_and_its_end_at_once_or_after_a_stream() {
         let long = || Status::not_found(format!("start {} end", "é".repeat(20_000)));
-        let at_once = finish(long().into_http(), None).headers().clone();
+        let at_once = finish(long().into_http(), ()).headers().clone();
         let endless =
             Body::new(StreamBody::new(stream::pending::<Result<Frame<bytes::Bytes>, Status>>()));
-        let stream = finish(Response::new(until(endless, ready(long()))), None).into_body();
+        let stream = finish(Response::new(until(endless, ready(long()))), ()).into_body();
         let at_the_end = stream.collect().await.unwrap().trailers().unwrap().clone();
 
         for headers in [at_once, at_the_end] {
