@@ -35,6 +35,10 @@ pub type Reply = Box<dyn Any + Send + Sync>;
 pub trait StateMachine: Send + Sync {
     /// Applies one committed entry.
     fn apply(&self, term: u64, index: u64, payload: &[u8]) -> io::Result<Reply>;
+    /// An entry's size without compression, which stands for the time that its replay takes.
+    fn plain_len(&self, payload: &[u8]) -> usize {
+        payload.len()
+    }
     /// Takes a quick copy of the state. The returned function encodes it later, while entries go on
     /// being applied.
     fn freeze(&self) -> Contents;
@@ -194,7 +198,7 @@ impl RaftStateMachine<Types> for StateMachineAdapter {
                     Some(Box::new(id.index) as Reply)
                 }
                 EntryPayload::Normal(payload) => {
-                    self.since_snapshot.bytes += payload.0.len() as u64;
+                    self.since_snapshot.bytes += self.machine.plain_len(&payload.0) as u64;
                     let reply = self.machine.apply(id.leader_id.term, id.index, &payload.0);
                     Some(self.failure.note(reply)?)
                 }

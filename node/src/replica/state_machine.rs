@@ -53,6 +53,10 @@ impl StateMachine for SharedState {
         Ok(Box::new(outcomes))
     }
 
+    fn plain_len(&self, payload: &[u8]) -> usize {
+        Entry::plain_len(payload)
+    }
+
     fn freeze(&self) -> Contents {
         let state = if guard!("snapshot-is-whole") {
             self.state.borrow().clone()

@@ -1,4 +1,5 @@
 //! The bytes of log entries and snapshots: a two-byte format, then MessagePack with named fields.
+//! An entry of many commands is compressed, since most of it is the same names again and again.
 //!
 //! The serde names of this crate's types are therefore stored. [`upgrade`] moves a cluster from one
 //! format to the next, and [`v1`] has what only format 1 needs.
@@ -9,13 +10,19 @@ pub mod v1;
 
 use std::io::{self, BufWriter, Write};
 
+use gateraft_guards::guard;
+use lz4_flex::block as lz4;
 use serde::Serialize;
-use serde::de::DeserializeOwned;
 
 use crate::{Command, Entry, State};
 
 /// The newest format that this program knows.
 pub const NEWEST: u16 = 2;
+
+/// The fewest commands of an entry that is compressed.
+const COMMANDS_TO_COMPRESS: usize = 8;
+/// The byte that no MessagePack begins with. After it come the plain size and one block of LZ4.
+const COMPRESSED: u8 = 0xc1;
 
 /// Why an entry or a snapshot cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +36,8 @@ pub enum DecodeError {
     Truncated,
     #[error("the cluster's data cannot be read: {0}")]
     Malformed(#[from] rmp_serde::decode::Error),
+    #[error("the cluster's data cannot be decompressed: {0}")]
+    Compression(#[from] lz4::DecompressError),
 }
 
 fn write(out: &mut (impl Write + ?Sized), format: u16, value: &impl Serialize) -> io::Result<()> {
@@ -45,10 +54,10 @@ fn encode(format: u16, value: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
-fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<(u16, T), DecodeError> {
+fn split_format(bytes: &[u8]) -> Result<(u16, &[u8]), DecodeError> {
     let (format, body) = bytes.split_first_chunk().ok_or(DecodeError::Truncated)?;
     match u16::from_be_bytes(*format) {
-        format @ 1..=NEWEST => Ok((format, rmp_serde::from_slice(body)?)),
+        format @ 1..=NEWEST => Ok((format, body)),
         format => Err(DecodeError::UnknownFormat(format)),
     }
 }
@@ -63,12 +72,37 @@ impl Command {
 impl Entry {
     /// The entry's bytes in the log.
     pub fn encode(&self) -> Vec<u8> {
-        encode(self.format, &(self.at, &self.commands))
+        let plain = encode(self.format, &(self.at, &self.commands));
+        if self.commands.len() < COMMANDS_TO_COMPRESS
+            || self.format == 1 && guard!("format-1-is-plain")
+        {
+            return plain;
+        }
+        let (format, body) = plain.split_at(size_of::<u16>());
+        [format, &[COMPRESSED], &lz4::compress_prepend_size(body)].concat()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let (format, (at, commands)) = decode(bytes)?;
+        let (format, body) = split_format(bytes)?;
+        let (at, commands) = match body {
+            [COMPRESSED, block @ ..] => {
+                rmp_serde::from_slice(&lz4::decompress_size_prepended(block)?)?
+            }
+            plain => rmp_serde::from_slice(plain)?,
+        };
         Ok(Self { format, at, commands })
+    }
+
+    /// About how large the entry with these bytes is without compression.
+    pub fn plain_len(bytes: &[u8]) -> usize {
+        match split_format(bytes) {
+            Ok((_, [COMPRESSED, block @ ..]))
+                if let Ok((len, _)) = lz4::uncompressed_size(block) =>
+            {
+                len
+            }
+            _ => bytes.len(),
+        }
     }
 }
 
@@ -86,7 +120,7 @@ impl State {
 
     /// Reads a snapshot, and rebuilds the index.
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let (_, mut state): (_, Self) = decode(bytes)?;
+        let mut state: Self = rmp_serde::from_slice(split_format(bytes)?.1)?;
         state.index = state.derive_index();
         Ok(state)
     }

@@ -88,7 +88,13 @@ impl TaskRow {
     /// Puts a rule's copy in the row. The old task goes first, so that the history which the two
     /// share can grow in place.
     pub fn replace(&mut self, task: Task) {
-        *self = Self::Plain(task.into());
+        if let Self::Plain(old) = self
+            && let Some(unshared) = Arc::get_mut(old)
+        {
+            *unshared = task;
+        } else {
+            *self = Self::Plain(task.into());
+        }
         self.settle();
     }
 

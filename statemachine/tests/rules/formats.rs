@@ -15,6 +15,33 @@ fn a_newer_format_is_refused_by_name() {
     assert!(State::decode(&snapshot).unwrap_err().to_string().contains("run a newer gateraft"));
 }
 
+fn entry_of_many(format: u16) -> Entry {
+    let end_delay = |sequence| Command::EndDelay {
+        task: TaskKey { project: id("shop"), task: id("t1") },
+        failed: AttemptId { cluster: Incarnation(1), sequence },
+    };
+    Entry { format, at: Timestamp(7), commands: (1..=8).map(end_delay).collect() }
+}
+
+#[test]
+fn an_entry_of_many_commands_takes_under_half_the_room_and_reads_the_same() {
+    let entry = entry_of_many(2);
+    let (bytes, plain) = (entry.encode(), rmp_serde::to_vec_named(&(7, &entry.commands)).unwrap());
+
+    assert!(bytes.len() < plain.len() / 2, "{} of {}", bytes.len(), plain.len());
+    assert_eq!((Entry::decode(&bytes).unwrap(), Entry::plain_len(&bytes)), (entry, plain.len()));
+    assert!((0..bytes.len()).all(|length| Entry::decode(&bytes[..length]).is_err()));
+}
+
+#[test]
+fn an_entry_of_format_1_is_never_compressed() {
+    let entry = entry_of_many(1);
+    let bytes = entry.encode();
+
+    assert_eq!(bytes[2..], rmp_serde::to_vec_named(&(7, &entry.commands)).unwrap());
+    assert_eq!(Entry::plain_len(&bytes), bytes.len());
+}
+
 #[test]
 fn a_cut_off_snapshot_is_an_error() {
     let snapshot = Story::at_qa().0.state.encode();
