@@ -1,5 +1,6 @@
 //! Turns the failed tries of a call into one error.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 
 use tonic::{Code, Status};
@@ -12,9 +13,14 @@ use crate::{metadata, never_connected, root_cause};
 pub(super) struct Failures {
     /// The last thing that a replica said, which explains more than a failed connection does.
     from_replica: Option<String>,
-    unreachable: std::collections::BTreeMap<String, String>,
+    /// The last failed connection to each endpoint.
+    unreachable: BTreeMap<String, Unreachable>,
     maybe_applied: bool,
-    /// Whether an endpoint took the connection and then failed, as when only one side speaks TLS.
+}
+
+struct Unreachable {
+    cause: String,
+    /// Whether the endpoint took the connection and then failed, as when only one side speaks TLS.
     may_be_tls_mismatch: bool,
 }
 
@@ -28,9 +34,9 @@ impl Failures {
             }
             root => {
                 let cause = root.unwrap_or_else(|| status.message().into());
-                self.may_be_tls_mismatch |= cause.starts_with("TLS")
+                let may_be_tls_mismatch = cause.starts_with("TLS")
                     || status.source().is_some() && !never_connected(status);
-                self.unreachable.insert(address.into(), cause);
+                self.unreachable.insert(address.into(), Unreachable { cause, may_be_tls_mismatch });
             }
         }
     }
@@ -51,14 +57,37 @@ impl Failures {
             let each: Vec<String> = self
                 .unreachable
                 .iter()
-                .map(|(address, cause)| format!("{address}: {cause}"))
+                .map(|(address, last)| format!("{address}: {}", last.cause))
                 .collect();
-            let advice = match self.may_be_tls_mismatch {
+            let advice = match self.unreachable.values().any(|last| last.may_be_tls_mismatch) {
                 true => "something listens there, so check --credentials",
                 false => "start one with `gateraft dev` or `gateraft serve`, or check --endpoints",
             };
             format!("no replica answers ({}); {advice}", each.join("; "))
         });
         ClientError::Unavailable { reason, maybe_applied: self.maybe_applied }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{self, ErrorKind};
+
+    use super::*;
+
+    fn error_after(tries: &[&Status]) -> String {
+        let mut failures = Failures::default();
+        tries.iter().for_each(|status| failures.note("a:7420", status));
+        failures.into_error().to_string()
+    }
+
+    #[test]
+    fn the_advice_fits_the_last_failure_at_each_endpoint() {
+        let broken = Status::from_error(io::Error::from(ErrorKind::ConnectionReset).into());
+        let refusal = tonic::ConnectError(io::Error::from(ErrorKind::ConnectionRefused).into());
+        let refused = Status::from_error(refusal.into());
+
+        assert!(error_after(&[&refused, &broken]).ends_with("check --credentials"));
+        assert!(error_after(&[&broken, &refused]).ends_with("check --endpoints"));
     }
 }
