@@ -55,6 +55,24 @@ fn no_outage_blocks_a_task_or_uses_up_its_attempts() {
 }
 
 #[test]
+fn a_step_that_tries_the_remote_again_names_the_outage_until_one_gets_through() {
+    let mut story = Story::new();
+    story.submit("t1", spec()).unwrap();
+    story.fail_run("t1", Failure::RemoteOutage);
+    end_wait(&mut story);
+
+    let attempt_id = story.assign("t1");
+
+    let waiting = story.waiting("t1");
+    assert!(waiting.starts_with("write on worker w1; the git remote was out"), "{waiting}");
+    story.fail("t1", attempt_id, Failure::RemoteOutage).unwrap();
+    end_wait(&mut story);
+    story.write("t1");
+    story.assign("t1");
+    assert_eq!(story.waiting("t1"), "run_qa on worker w1");
+}
+
+#[test]
 fn a_remote_that_is_away_holds_back_its_project_alone_with_one_cause() {
     let mut story = Story::new();
     story.apply_to("mall", config(&["qa"])).unwrap();

@@ -155,9 +155,15 @@ impl fmt::Display for WaitReason {
                 command("unblock", key, ""),
                 command("retry", key, "")
             ),
-            Self::Result { step, worker, check: None } => write!(f, "{step} on worker {worker}"),
-            Self::Result { step, worker, check: Some(check) } => {
-                write!(f, "{step} on worker {worker}, in the check {check}")
+            Self::Result { step, worker, check, outage } => {
+                write!(f, "{step} on worker {worker}")?;
+                match (check, outage) {
+                    (Some(check), _) => write!(f, ", in the check {check}"),
+                    (None, Some(reason)) => {
+                        write!(f, "; the git remote was out at the last try: {reason}")
+                    }
+                    (None, None) => Ok(()),
+                }
             }
             Self::Merge(key) => write!(
                 f,

@@ -82,11 +82,13 @@ pub enum WaitReason {
     Review(TaskKey, String, bool),
     /// A person, to push changes that no agent can make to the pull request at this URL.
     Push(String),
-    /// The result of the running step.
+    /// The result of the running step. `outage` is what the remote said last, if it was out and no
+    /// step has got through since.
     Result {
         step: StepKind,
         worker: WorkerName,
         check: Option<CheckName>,
+        outage: Option<Arc<str>>,
     },
     /// A person, to merge the approved task.
     Merge(TaskKey),
@@ -259,7 +261,16 @@ impl State {
                     Some(&Suspension {
                         cause: SuspensionCause::RateLimit { wait_ms, .. }, ..
                     }) => WaitReason::RateLimit { step, wait_ms },
-                    None => WaitReason::Result { step, worker: running.worker.name.clone(), check },
+                    None => {
+                        let outage = self.outages.get(&(task.key.project.clone(), Service::Remote));
+                        let outage = outage.map(|outage| outage.reason.clone());
+                        WaitReason::Result {
+                            step,
+                            worker: running.worker.name.clone(),
+                            check,
+                            outage,
+                        }
+                    }
                 }
             }
         }
