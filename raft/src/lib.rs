@@ -19,7 +19,7 @@ mod wire;
 pub use group::{Group, Progress, Role, Settings, WriteError};
 pub use membership::change::ChangeError;
 pub use membership::status::MemberStatus;
-pub use state_machine::{Reply, StateMachine};
+pub use state_machine::{Reply, StateMachine, run_blocking};
 pub use storage::format_file::{NEWEST_FORMAT, stored_format};
 pub use storage::sled_disk::SledDisk;
 pub use storage::snapshot_file::{seal, unseal};

@@ -124,7 +124,7 @@ async fn load_snapshot(disk: &dyn Disk) -> io::Result<Option<Snapshot>> {
 }
 
 /// Runs a long computation without holding up other tasks, where the runtime has threads for that.
-pub(crate) fn run_blocking<T>(work: impl FnOnce() -> T) -> T {
+pub fn run_blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
         _ => work(),

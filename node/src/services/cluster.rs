@@ -6,6 +6,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use gateraft_proto::v1::cluster_service_server::ClusterService;
 use gateraft_proto::v1::*;
+use gateraft_raft::run_blocking;
 use gateraft_statemachine::{ClientCommand, OperatorAction};
 use prost::Message;
 use tonic::{Request, Status};
@@ -62,8 +63,7 @@ impl ClusterService for Api {
         self.write_once("", ClientCommand::OperatorAction(OperatorAction::Backup)).await?;
         let state = self.replica.view();
         let pieces = async {
-            let file = tokio::task::spawn_blocking(move || Backup::encode(&state)).await;
-            let file = file.map_err(errors::internal)?;
+            let file = run_blocking(move || Backup::encode(&state));
             let pieces: Vec<_> = file
                 .chunks(CHUNK_BYTES)
                 .map(|chunk| Ok(BackupResponse { chunk: file.slice_ref(chunk) }))

@@ -2,6 +2,7 @@
 
 use gateraft_proto::v1::task_service_server::TaskService;
 use gateraft_proto::v1::*;
+use gateraft_raft::run_blocking;
 use gateraft_statemachine::{
     Abilities, ClientCommand, GateName, Invalid, Labels, Rejection, State, SubmittedPullRequest,
     TaskId, TaskKey, TaskSpec,
@@ -186,11 +187,10 @@ impl TaskService for Api {
         search.status.as_deref().map(check_status).transpose().map_err(errors::invalid)?;
         let state = self.replica.read().await?;
         // A large project takes long enough to hold up heartbeats.
-        let groups = tokio::task::spawn_blocking(move || {
+        let groups = run_blocking(move || {
             let found = state.search(&project, &search).map_err(errors::rejected);
             found.map(|all| all.into_iter().map(|each| convert::task_group(&state, each)).collect())
-        });
-        let groups = groups.await.map_err(errors::internal)??;
+        })?;
         Ok(SearchTasksResponse { groups }.into())
     }
 

@@ -27,6 +27,9 @@ impl Process {
         let runtime = builder
             .enable_time()
             .start_paused(true)
+            .on_thread_start(|| {
+                panic!("a program has started a thread, so its run cannot be repeated")
+            })
             .build()
             .expect("it needs nothing of the system");
         let (host_sockets, sockets) = socket_pair();
