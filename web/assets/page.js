@@ -80,10 +80,11 @@ async function refresh() {
     const response = await request(location.href);
     const page = await parse(response);
     if (number !== newestRefresh) return;
-    if (response.redirected) return location.replace(response.url);
     if (response.status >= 500 || !page.getElementById("main")) {
       trouble = causeIn(page);
     } else {
+      // Going there instead would overrule a visitor who is on the way to another page.
+      if (response.redirected) history.replaceState(null, "", response.url);
       localiseTimes(page);
       document.title = page.title;
       patch(document.body, page.body);

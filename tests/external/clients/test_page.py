@@ -382,3 +382,29 @@ def test_another_site_can_neither_act_nor_read(shop, page):
 
     assert page.goto(task.replace("127.0.0.1", "rebound.example")).status == 403
     expect(page.locator("body")).to_contain_text("--http-host")
+
+
+def test_a_redirected_refresh_does_not_overrule_a_click_on_a_link(cluster, page):
+    cluster.start()
+    url, held = f"http://{cluster.http[NAMES[0]]}", []
+    page.goto(cluster.sign_in_address(NAMES[0]))
+    page.route(f"{url}/cluster", lambda route: held.append(route), times=1)
+    with page.expect_request(f"{url}/cluster"):
+        page.locator("a[href='/cluster']").first.click(no_wait_after=True)
+
+    # With a project, the first page leads to its board, and the script then asks for that.
+    board = f"{url}/projects/shop"
+    with page.expect_request(lambda asked: asked.url == board and not asked.redirected_from):
+        cluster.apply(CONFIG)
+    held[0].continue_()
+    expect(page).to_have_url(f"{url}/cluster")
+
+
+def test_the_first_page_turns_into_the_board_of_the_first_project(cluster, page):
+    cluster.start()
+    page.goto(cluster.sign_in_address(NAMES[0]))
+    cluster.apply(CONFIG)
+    expect(page.locator("h1")).to_have_text("shop")
+    expect(page).to_have_url(f"http://{cluster.http[NAMES[0]]}/projects/shop")
+    page.get_by_role("button", name="New task").click()
+    expect(page.get_by_role("dialog")).to_be_visible()
