@@ -258,7 +258,11 @@ fn large_files_travel_over_https_with_the_workers_helper() {
     cluster.passes_at_once("shop", "t1");
     assert_eq!(large_files(server.folder.path()), "new\n");
 
+    // A worker still tidies its clone after it has reported.
+    cluster.run(&["worker", "drain", "w1"]).ok();
+    assert_eq!(cluster.processes.remove("w1").unwrap().exit_code(), Some(0));
     fs::remove_dir_all(cluster.path("w1/clones/shop.git")).unwrap();
+    start_worker_with_account(&mut cluster, &https_account("swordfish"));
     cluster.submit("t2", &["--branch", "gateraft/t1"]);
     assert_eq!(verdicts(&cluster.settles_at("t2", "awaiting_user")), ["qa approved"]);
 }
