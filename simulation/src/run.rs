@@ -211,7 +211,8 @@ fn heal(
                 return case.scenario().map_or(Ok(()), |scenario| scenario.check_outcome(&world));
             }
         };
-        if now > last_progress + STALL_MS || *healing_ms > HEALING_MS {
+        // An upgrade's restarts add no entry, and there are only so many of them.
+        if now > last_progress.max(upgrade.restarted_at) + STALL_MS || *healing_ms > HEALING_MS {
             return Err(format!("the cluster did not heal: {unsettled}"));
         }
     }

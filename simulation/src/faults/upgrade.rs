@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 
 use gateraft_statemachine::format::NEWEST;
+use gateraft_statemachine::{Abilities, Capabilities};
 
 use crate::cluster::{Cluster, Crash};
 use crate::params::OLD;
@@ -29,6 +30,8 @@ pub struct Upgrade {
     /// Whether a replica has been given a binary, and has not yet started with it.
     is_restarting: bool,
     next_at: u64,
+    /// When a replica was last given a binary.
+    pub restarted_at: u64,
 }
 
 impl Upgrade {
@@ -42,6 +45,7 @@ impl Upgrade {
             restarts: with(NEWEST).chain(with(OLD)).collect(),
             late_rollbacks,
             is_restarting: false,
+            restarted_at: 0,
             next_at: world.between(0..=latest_start),
         }
     }
@@ -70,6 +74,7 @@ impl Upgrade {
             return;
         }
         if let Some((name, binary)) = self.next_restart() {
+            self.restarted_at = world().now;
             world().install(&name, binary);
             if world().chance(0.5) {
                 cluster.terminate(&name);
@@ -80,10 +85,18 @@ impl Upgrade {
         }
     }
 
-    /// Gives the workers the new binary once a step needs it, to go on from a draft.
+    /// Gives the workers the new binary once a task needs it: to go on from a draft, or for a look at
+    /// a red base.
     pub fn replace_workers_if_needed(&self, cluster: &mut Cluster) {
         let state = world().history.state().clone();
-        if state.all_tasks().any(|task| task.step().is_some() && task.draft().is_some()) {
+        let has_draft =
+            state.all_tasks().any(|task| task.step().is_some() && task.draft().is_some());
+        let lacks_a_look = state.projects_awaiting_base().any(|id| {
+            let labels = state.project(id).expect("its task waits").current().labels.clone();
+            let needed = Abilities { labels, capabilities: Capabilities::for_evidence().clone() };
+            !state.workers().any(|worker| worker.has(&needed))
+        });
+        if has_draft || lacks_a_look {
             let names = world().params.worker_names();
             for name in names.iter().filter(|name| world().new_workers.insert(name.to_string())) {
                 cluster.terminate(name);
