@@ -1,6 +1,7 @@
-//! What a group of one refuses: half a data folder, calls that are meant for another, and proposals
-//! of another term.
+//! A group of one, given half a data folder, calls that are meant for another, proposals of another
+//! term, and a snapshot at odds with its log.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +9,16 @@ use std::time::Duration;
 use gateraft_proto::Tcp;
 use gateraft_proto::peer::announce_response::Standing;
 use gateraft_proto::peer::peer_service_server::PeerService;
-use gateraft_proto::peer::{AnnounceRequest, HoldOpenRequest, Route};
+use gateraft_proto::peer::{AnnounceRequest, AppendRequest, HoldOpenRequest, Route};
+use openraft::EntryPayload;
 use tempfile::TempDir;
 use tonic::Request;
 
 use crate::storage::tests::{Stateless, new_disk};
-use crate::{Disk, Group, Key, Member, Role, Settings, SledDisk, WriteError, offline};
+use crate::types::{
+    Entry, LeaderId, LogId, Membership, Snapshot, SnapshotMeta, StoredMembership, Vote,
+};
+use crate::{Disk, Group, Key, Member, Role, Settings, SledDisk, WriteError, offline, wire};
 
 const ID: u64 = 1;
 const CLUSTER: u64 = 2;
@@ -106,4 +111,40 @@ async fn what_was_decided_in_an_earlier_term_is_not_proposed() {
 
     assert!(propose(group.term()).await.is_ok());
     assert!(matches!(propose(group.term() - 1).await, Err(WriteError::NotLeader)));
+}
+
+/// A replica that has restarted does not know how much of its log is committed.
+#[tokio::test]
+async fn a_snapshot_replaces_a_conflicting_entry_after_two_changes_of_members() {
+    const LEADER: u64 = 9;
+    let (_folder, disk) = founded().await;
+    let group = open(disk).await.unwrap();
+    let founding = group.raft.with_raft_state(|state| state.log_ids.last().copied()).await;
+    let founding = founding.unwrap().unwrap();
+    let leader_id = |term| LeaderId { term, node_id: LEADER };
+    let vote = |term| Vote { leader_id: leader_id(term), committed: true };
+    let id = |term, step| LogId::new(leader_id(term), founding.index + step);
+    let nodes = BTreeMap::from([(ID, own()), (LEADER, own())]);
+    let members = Membership::new(vec![[ID, LEADER].into()], nodes).unwrap();
+    let change = || EntryPayload::Membership(members.clone());
+    let entries = [(1, change()), (2, change()), (3, EntryPayload::Blank)]
+        .map(|(step, payload)| wire::entry_out(&Entry { log_id: id(50, step), payload }));
+    let request = AppendRequest {
+        route: Some(Route { cluster_id: CLUSTER, target_id: ID }),
+        vote: Some(wire::vote_out(&vote(50))),
+        previous: Some(wire::log_id_out(founding)),
+        entries: entries.into(),
+        ..AppendRequest::default()
+    };
+    assert_eq!(group.append(Request::new(request)).await.unwrap().into_inner().refusal, None);
+
+    let meta = SnapshotMeta {
+        last_log_id: Some(id(51, 3)),
+        last_membership: StoredMembership::new(Some(id(50, 2)), members),
+    };
+    let answer = group.install(vote(51), Snapshot { meta, snapshot: "state".into() }).await;
+
+    assert_eq!(answer.unwrap(), vote(51));
+    let last = group.raft.with_raft_state(|state| state.log_ids.last().copied()).await;
+    assert_eq!(last.unwrap(), Some(id(51, 3)));
 }

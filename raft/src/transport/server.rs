@@ -14,7 +14,7 @@ use tonic::{Request, Response, Status, Streaming};
 use crate::Group;
 use crate::state_machine::run_blocking;
 use crate::storage::snapshot_file;
-use crate::types::Runtime;
+use crate::types::{Runtime, Snapshot, Vote};
 use crate::wire;
 
 /// The size of the largest snapshot that a replica accepts.
@@ -38,6 +38,18 @@ impl Group {
             return Err(Status::failed_precondition("the replica belongs to another cluster"));
         }
         Ok(())
+    }
+
+    /// Installs a leader's snapshot, and returns this replica's vote.
+    pub(crate) async fn install(&self, vote: Vote, snapshot: Snapshot) -> Result<Vote, Status> {
+        // If the snapshot's last entry conflicts with the log, openraft cuts the log back to the last
+        // commit that it knows. After a restart that can be before a committed change of members, which
+        // its assertions forbid. An empty append first cuts the log at the conflict itself.
+        let prev_log_id = snapshot.meta.last_log_id;
+        let probe =
+            AppendEntriesRequest { vote, prev_log_id, entries: Vec::new(), leader_commit: None };
+        Runtime::scope(0, self.raft.append_entries(probe)).await.map_err(stopped)?.ok();
+        Ok(self.raft.install_full_snapshot(vote, snapshot).await.map_err(stopped)?.vote)
     }
 }
 
@@ -172,8 +184,7 @@ impl PeerService for Group {
             vote = request.vote;
         }
         let snapshot = run_blocking(|| snapshot_file::decode(file.into()))?;
-        let install = self.raft.install_full_snapshot(wire::vote_in(vote)?, snapshot);
-        let answer = install.await.map_err(stopped)?;
-        Ok(Response::new(pb::InstallSnapshotResponse { vote: Some(wire::vote_out(&answer.vote)) }))
+        let vote = self.install(wire::vote_in(vote)?, snapshot).await?;
+        Ok(Response::new(pb::InstallSnapshotResponse { vote: Some(wire::vote_out(&vote)) }))
     }
 }
