@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use gateraft_proto::v1 as pb;
-use gateraft_statemachine::{Abilities, Capabilities, Command, ProjectId};
+use gateraft_statemachine::{Command, ProjectId};
 use tokio::time::{Instant, sleep, sleep_until};
 use tonic::Status;
 
@@ -68,8 +68,7 @@ async fn look(
 ) -> Result<(), Status> {
     let state = replica.view();
     let config = state.project(id).map_err(errors::rejected)?.current();
-    let (labels, capabilities) = (config.labels.clone(), Capabilities::for_evidence().clone());
-    let able = leader.workers_with(&state, &Abilities { labels, capabilities });
+    let able = leader.workers_with(&state, &state.needs_of_look_at_base(id));
     let link = turn.checked_rem(able.len()).and_then(|index| leader.link(&able[index].name));
     let Some(link) = link else { return Ok(()) };
     let branch = pb::BaseBranch {

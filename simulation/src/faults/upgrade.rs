@@ -7,7 +7,6 @@
 use std::collections::VecDeque;
 
 use gateraft_statemachine::format::NEWEST;
-use gateraft_statemachine::{Abilities, Capabilities};
 
 use crate::cluster::{Cluster, Crash};
 use crate::params::OLD;
@@ -91,11 +90,7 @@ impl Upgrade {
         let state = world().history.state().clone();
         let has_draft =
             state.all_tasks().any(|task| task.step().is_some() && task.draft().is_some());
-        let lacks_a_look = state.projects_awaiting_base().any(|id| {
-            let labels = state.project(id).expect("its task waits").current().labels.clone();
-            let needed = Abilities { labels, capabilities: Capabilities::for_evidence().clone() };
-            !state.workers().any(|worker| worker.has(&needed))
-        });
+        let lacks_a_look = state.projects_awaiting_base().any(|id| !state.can_look_at_base(id));
         if has_draft || lacks_a_look {
             let names = world().params.worker_names();
             for name in names.iter().filter(|name| world().new_workers.insert(name.to_string())) {

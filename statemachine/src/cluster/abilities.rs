@@ -8,7 +8,7 @@ use gateraft_guards::planted;
 use serde::{Deserialize, Serialize};
 
 use crate::format::v1;
-use crate::{Capability, Feature, Labels, ProjectConfig, State, StepKind, Task, Worker};
+use crate::{Capability, Feature, Labels, ProjectConfig, ProjectId, State, StepKind, Task, Worker};
 
 /// The capability of a rebase. Like those below, it depends on no setting. Admission works out the
 /// capabilities of agents and gates.
@@ -144,6 +144,12 @@ impl State {
     /// What a worker must have to poll the task's pull request.
     pub fn needs_of_poll(&self, task: &Task) -> Abilities {
         self.with_present_labels(task, self.needs_for_remote(task, &GITHUB))
+    }
+
+    /// What a worker must have to see whether the project's red base has moved.
+    pub fn needs_of_look_at_base(&self, project: &ProjectId) -> Abilities {
+        let labels = self.projects[project].current().labels.clone();
+        Abilities { labels, capabilities: EVIDENCE.clone() }
     }
 
     /// What the step needs according to the config that it will run under.

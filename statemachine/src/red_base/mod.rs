@@ -66,6 +66,12 @@ impl State {
         })
     }
 
+    /// Whether some worker is able to see that the project's red base has moved.
+    pub fn can_look_at_base(&self, id: &ProjectId) -> bool {
+        let needed = self.needs_of_look_at_base(id);
+        self.workers().any(|worker| worker.has(&needed))
+    }
+
     pub(crate) fn wait_for_base(&self, task: &Task, wait: &BaseWait) -> WaitReason {
         let red = task.verdicts.last().into_iter().map(|verdict| &verdict.evidence);
         let mender = self.mender(&task.key.project, &wait.failure);
@@ -74,6 +80,7 @@ impl State {
             base: self.config_of(task).base.clone(),
             checks: red.flat_map(|it| it.checks_with(CheckOutcome::FailsOnBase)).cloned().collect(),
             mender: mender.map(|key| (key.clone(), self.tasks[&key].status())),
+            is_watched: self.can_look_at_base(&task.key.project),
         }
     }
 

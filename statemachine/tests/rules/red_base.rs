@@ -35,6 +35,7 @@ fn three_written() -> Story {
     let mut config = config(&["qa", "secops"]);
     config.agent.as_mut().unwrap().parallel = 3;
     story.apply(config);
+    story.add_capability("w1", "evidence");
     for task in ["t1", "t2", "t3"] {
         story.submit(task, spec()).unwrap();
         story.write(task);
@@ -77,6 +78,23 @@ fn only_the_oldest_task_mends_even_if_it_fails_last_and_ends_up_blocked() {
     );
     story.unblock("t3", None).unwrap();
     assert_eq!(story.row("t3"), "qa dispatch_pending correct");
+}
+
+#[test]
+fn a_wait_that_no_worker_can_end_says_so() {
+    let mut story = three_written();
+    meet_red(&mut story, "t2", false);
+    let is_unwatched = |story: &Story| story.waiting("t2").contains("no worker can see it change");
+    assert!(!is_unwatched(&story));
+
+    story.register(worker("w1", 2), Some(1)).unwrap();
+    assert!(is_unwatched(&story), "a worker of format 1 cannot look");
+
+    story.add_capability("w2", "evidence");
+    assert!(!is_unwatched(&story));
+
+    story.apply(ProjectConfig { labels: labels(&["vault"]), ..config(&["qa", "secops"]) });
+    assert!(is_unwatched(&story), "no worker has the label");
 }
 
 #[test]

@@ -218,8 +218,13 @@ impl Story {
 
     /// Registers a worker that can go on from a draft, or tells of one that it can.
     pub fn add_drafting_worker(&mut self, name: &str) {
+        self.add_capability(name, "drafts");
+    }
+
+    /// Gives a worker, which may be new, this capability and those of format 1.
+    pub fn add_capability(&mut self, name: &str, capability: &str) {
         self.register(worker(name, 1), Some(1)).unwrap();
-        let all = Capabilities::of_format_1().iter().cloned().chain([id("drafts")]);
+        let all = Capabilities::of_format_1().iter().cloned().chain([id(capability)]);
         self.run(Command::NoteCapabilities {
             worker: worker(name, 1),
             capabilities: all.collect(),

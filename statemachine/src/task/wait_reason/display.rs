@@ -179,9 +179,15 @@ impl fmt::Display for WaitReason {
                 command("merge", key, " --accept-concerns"),
                 command("request-changes", key, " --comment TEXT")
             ),
-            Self::GreenBase { task, base, checks, mender } => {
+            Self::GreenBase { task, base, checks, mender, is_watched } => {
                 let checks = Vec::from_iter(checks.iter().map(CheckName::as_str)).join(" and ");
                 write!(f, "the base to be green: {base} itself fails {checks}; ")?;
+                if !is_watched {
+                    f.write_str(
+                        "no worker can see it change, so start one of this version of gateraft, \
+                         with the project's labels; ",
+                    )?;
+                }
                 match mender {
                     None => f.write_str("the oldest task gets the first try at mending it"),
                     Some((key, Status::AwaitingUser)) => {

@@ -100,6 +100,8 @@ pub enum WaitReason {
         base: BranchName,
         checks: Vec<CheckName>,
         mender: Option<(TaskKey, Status)>,
+        /// Whether a worker is able to see the base move.
+        is_watched: bool,
     },
     /// A person, because the approved commit is its own base, so the gates had no change to judge.
     NothingToMerge(TaskKey),
