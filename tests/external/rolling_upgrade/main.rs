@@ -207,7 +207,6 @@ fn assert_each_ran_and_landed_once(cluster: &Cluster, mut ids: Vec<String>, base
     ids.sort();
     assert_eq!(cluster.task_ids(), ids, "P1");
     let (mut accepted, mut landed) = (Vec::new(), BTreeSet::new());
-    let mut runs = cluster.notes();
     for id in &ids {
         let task = cluster.task(id);
         let attempts = || items(&task["attempts"]);
@@ -219,11 +218,11 @@ fn assert_each_ran_and_landed_once(cluster: &Cluster, mut ids: Vec<String>, base
             accepted.push(format!("{id} {step} {}", attempt["attempt"]));
         }
         let drafts = if id.ends_with(['0', '5']) { 2 } else { 1 };
-        if drafts == 2 {
-            // A worker of this build runs a failed command once more, and one of the release does not.
+        // A worker of this build runs a failed command once more. One of the release does not, and
+        // its verdict lists no checks.
+        if drafts == 2 && items(&task["verdicts"][0]["checks"]).next().is_some() {
             let failed = attempts().find(|attempt| attempt["step"] == "run_qa").unwrap();
-            let run = format!("{id} run_qa {}", failed["attempt"]);
-            accepted.extend(runs.iter().filter(|noted| **noted == run).nth(1).cloned());
+            accepted.push(format!("{id} run_qa {}", failed["attempt"]));
         }
         let file = cluster.repo.git(&["show", &format!("main:{id}")]);
         assert_eq!(file.lines().count(), drafts, "P3: {task:#}");
@@ -231,6 +230,7 @@ fn assert_each_ran_and_landed_once(cluster: &Cluster, mut ids: Vec<String>, base
         landed.insert(text(&task["merged_as"]).to_owned());
     }
 
+    let mut runs = cluster.notes();
     runs.sort();
     accepted.sort();
     assert_eq!(runs, accepted, "P5: the runs of agents and checks are not the accepted attempts");
