@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use gateraft_guards::guard;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
@@ -47,6 +48,10 @@ impl Network for Tcp {
     }
 }
 
+fn keepalive_timeout() -> Duration {
+    if guard!("keepalive") { KEEPALIVE_TIMEOUT } else { Duration::from_hours(24) }
+}
+
 /// A channel that connects on first use, and again whenever its connection has died.
 pub fn channel(network: Arc<dyn Network>, address: &str) -> io::Result<Channel> {
     let endpoint = Endpoint::from_shared(format!("http://{address}"))
@@ -55,7 +60,7 @@ pub fn channel(network: Arc<dyn Network>, address: &str) -> io::Result<Channel> 
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
         .http2_keep_alive_interval(KEEPALIVE_INTERVAL)
-        .keep_alive_timeout(KEEPALIVE_TIMEOUT)
+        .keep_alive_timeout(keepalive_timeout())
         .keep_alive_while_idle(true);
     let address: Arc<str> = address.into();
     Ok(endpoint.connect_with_connector_lazy(tower::service_fn(move |_| {
@@ -68,7 +73,7 @@ pub fn channel(network: Arc<dyn Network>, address: &str) -> io::Result<Channel> 
 pub fn server() -> Server {
     Server::builder()
         .http2_keepalive_interval(Some(KEEPALIVE_INTERVAL))
-        .http2_keepalive_timeout(Some(KEEPALIVE_TIMEOUT))
+        .http2_keepalive_timeout(Some(keepalive_timeout()))
 }
 
 /// Whether a call failed before it had a connection, so that nobody can have received it.

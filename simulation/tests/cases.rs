@@ -49,7 +49,8 @@ fn a_row_of_coverage_at_zero_fails_the_run() {
 #[test]
 fn the_table_of_guards_lists_just_those_that_the_code_marks() {
     let mark = regex::Regex::new(r#"(?:guard|planted)!\("([^"]*)"\)"#).unwrap();
-    let files = ["statemachine", "raft", "node", "worker"].map(|name| format!("../{name}/src"));
+    let files =
+        ["statemachine", "raft", "node", "proto", "worker"].map(|name| format!("../{name}/src"));
     let files = files.iter().flat_map(walkdir::WalkDir::new).flatten();
     let code =
         String::from_iter(files.filter_map(|file| std::fs::read_to_string(file.path()).ok()));

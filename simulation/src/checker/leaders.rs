@@ -7,7 +7,7 @@ use super::describe;
 use crate::world::World;
 
 /// How long a worker takes to notice the dead connections that a fault has left it.
-const RECOVERY_MS: u64 = 4_000;
+pub const RECOVERY_MS: u64 = 4_000;
 
 /// A command that a leader was about to propose.
 pub(super) struct Decision {
@@ -21,6 +21,13 @@ impl World {
     /// Notes that a fault keeps the machine from being heard for a time.
     pub fn note_unreachable(&mut self, machine: &str, time: u64) {
         let until = self.observed.unreachable_until.entry(machine.into()).or_default();
+        *until = (self.now + time).max(*until);
+    }
+
+    /// Notes that a replica is cut off from everyone. If it goes on leading, all of a worker's ways to
+    /// it may be connections that have lost a packet. Its successor has no such excuse.
+    pub fn note_isolated(&mut self, replica: &str, time: u64) {
+        let until = self.observed.isolated_until.entry(replica.into()).or_default();
         *until = (self.now + time).max(*until);
     }
 
@@ -124,9 +131,9 @@ impl World {
         );
         let has_lease = process.lease_from.is_some_and(|from| self.now < from + lease);
         require!(!has_lease, "P5: #{number} is rescued from {name}, whose lease still runs");
-        let unreachable_until = self.observed.unreachable_until.get(name);
-        let has_excuse =
-            unreachable_until.is_some_and(|until| self.now < until + RECOVERY_MS + lease);
+        let fault_until = (self.observed.unreachable_until.get(name))
+            .max(self.observed.isolated_until.get(&self.current));
+        let has_excuse = fault_until.is_some_and(|until| self.now < until + RECOVERY_MS + lease);
         require!(has_excuse, "P5: #{number} is rescued from {name}, which no fault has touched");
         Ok(())
     }

@@ -36,6 +36,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gateraft_statemachine::{AttemptId, Command, FailureKey, ProjectId, TaskKey};
 pub use history::History;
+pub use leaders::RECOVERY_MS;
 
 use crate::fakes::Mistake;
 
@@ -50,6 +51,8 @@ pub struct Observations {
     worker_processes: BTreeMap<String, workers::WorkerProcess>,
     /// Until when a fault has kept each worker from being heard.
     unreachable_until: BTreeMap<String, u64>,
+    /// Until when a fault has cut each replica off from all machines.
+    isolated_until: BTreeMap<String, u64>,
     /// Workers that have been sent SIGTERM.
     pub stopping: BTreeSet<String>,
     /// The incarnations of workers that a person has drained.

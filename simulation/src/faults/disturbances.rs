@@ -1,5 +1,6 @@
 //! Faults that a scenario injects while qa's check runs, each with what must follow from it.
 
+use crate::checker::RECOVERY_MS;
 use crate::cluster::{Cluster, Crash};
 use crate::params::Params;
 use crate::run::step;
@@ -19,6 +20,8 @@ pub enum Disturbance {
     FrozenLeaderBehindFollower,
     FlappingLink,
     RestartedFollower,
+    /// Every connection of the worker loses a packet, and so stalls.
+    StalledConnections,
     /// Each sync outlasts the election time-out, from the start, and the leader loses power.
     SlowDisks,
     /// The leader and the worker are cut off from the other replicas, but not from each other.
@@ -36,12 +39,13 @@ pub enum Disturbance {
 use Disturbance::*;
 
 impl Disturbance {
-    pub const ALL: [(Self, &str); 11] = [
+    pub const ALL: [(Self, &str); 12] = [
         (KilledLeader, "killed-leader"),
         (FrozenLeader, "frozen-leader"),
         (FrozenLeaderBehindFollower, "frozen-leader-behind-follower"),
         (FlappingLink, "flapping-link"),
         (RestartedFollower, "restarted-follower"),
+        (StalledConnections, "stalled-connections"),
         (SlowDisks, "slow-disks"),
         (LeaderAndWorkerInMinority, "leader-and-worker-in-minority"),
         (DroppedAttempt, "dropped-attempt"),
@@ -87,12 +91,12 @@ impl Disturbance {
         match self {
             KilledLeader => {
                 cluster.crash(&leader, Crash::Kill, LONG_MS);
-                await_new_lease(cluster, &worker, term, ELECTION_TIMEOUT)
+                await_lease(cluster, &worker, term + 1, ELECTION_TIMEOUT)
             }
             FrozenLeader | FrozenLeaderBehindFollower => {
                 cluster.pause(&leader, LONG_MS);
                 // Keepalive would take 2 s or more.
-                await_new_lease(cluster, &worker, term, 8 * ELECTION_TIMEOUT)
+                await_lease(cluster, &worker, term + 1, 8 * ELECTION_TIMEOUT)
             }
             FlappingLink => {
                 for (follower, time) in
@@ -113,9 +117,19 @@ impl Disturbance {
                 }
                 ensure_no_election(term)
             }
+            StalledConnections => {
+                // Long enough for a heartbeat or a keepalive to go down each of them.
+                let time = 1_200;
+                for replica in followers.iter().chain([&leader]) {
+                    cluster.cut_both_ways(&worker, replica, time);
+                }
+                pass(cluster, time)?;
+                await_lease(cluster, &worker, term, RECOVERY_MS)?;
+                ensure_no_election(term)
+            }
             SlowDisks => {
                 cluster.crash(&leader, Crash::PowerLoss, LONG_MS);
-                await_new_lease(cluster, &worker, term, LONG_MS / 2)
+                await_lease(cluster, &worker, term + 1, LONG_MS / 2)
             }
             LeaderAndWorkerInMinority => {
                 world().note_unreachable(&worker, LONG_MS);
@@ -161,17 +175,17 @@ fn pass(cluster: &mut Cluster, time: u64) -> Result<(), String> {
     Ok(())
 }
 
-/// Requires that a leader of a later term acknowledges a heartbeat of the worker in this time.
-fn await_new_lease(
+/// Requires that a leader of `least_term` or later acknowledges a heartbeat of the worker in this time.
+fn await_lease(
     cluster: &mut Cluster,
     worker: &str,
-    term: u64,
+    least_term: u64,
     limit: u64,
 ) -> Result<(), String> {
     let began = world().now;
-    while leader_and_term().1 == term || world().last_acknowledgement(worker) <= began + 10 {
+    while leader_and_term().1 < least_term || world().last_acknowledgement(worker) <= began + 10 {
         if step(cluster)? > began + limit {
-            return Err(format!("{worker} has no new leader after {limit} ms"));
+            return Err(format!("{worker} has no new lease after {limit} ms"));
         }
     }
     Ok(())

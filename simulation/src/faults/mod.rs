@@ -132,6 +132,9 @@ fn crash(cluster: &mut Cluster, names: &[String]) {
 pub fn cut_off_leader(cluster: &mut Cluster, leader: &str, from_all: bool, time: u64) {
     let others = if from_all { cluster.names() } else { world().replicas() };
     world().log(format_args!("FAULT {leader}: cut off from {others:?} for {time} ms"));
+    if from_all {
+        world().note_isolated(leader, time);
+    }
     for other in others.iter().filter(|other| *other != leader) {
         cluster.cut_both_ways(leader, other, time);
     }
