@@ -82,7 +82,7 @@ pub struct Timers {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result<()> {
-    let credentials = globals.credentials.as_deref();
+    let credentials = globals.credentials.clone();
     start_logging("info", &args.logging);
     let shutdown = stop_signal()?;
     let access = match credentials {
@@ -98,7 +98,11 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
         None => None,
     };
     let limits = ConnectionLimits::alone();
-    run_replica(args, access, credentials, listener, http, limits, shutdown).await
+    // On the main thread, the leader would need a system call to be woken for each command.
+    let replica = tokio::spawn(async move {
+        run_replica(args, access, credentials.as_deref(), listener, http, limits, shutdown).await
+    });
+    replica.await?
 }
 
 pub async fn run_replica(

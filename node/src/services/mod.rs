@@ -68,9 +68,11 @@ impl Api {
         }
         probe!(self.replica, Received(command.clone()));
         let began = Instant::now();
-        let outcome = self.leading()?.propose(command.clone()).await?;
+        #[cfg(feature = "probes")]
+        let copy = command.clone();
+        let outcome = self.leading()?.propose(command).await?;
         self.replica.counters.write_seconds.observe(began.elapsed().as_secs_f64());
-        probe!(self.replica, Committed(command));
+        probe!(self.replica, Committed(copy));
         outcome.map_err(errors::rejected)
     }
 

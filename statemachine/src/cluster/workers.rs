@@ -42,6 +42,9 @@ impl State {
             return Err(Rejection::outdated("this format stores no capabilities"));
         }
         self.worker(id).ok_or_else(|| Rejection::UnknownWorker(id.name.clone()))?;
+        let known = self.index.free.keys().map(|it| &it.capabilities).find(|it| **it == reported);
+        // Sets that share their memory are quick to compare.
+        let reported = known.cloned().unwrap_or(reported);
         self.change_worker(id, |state| state.workers[&id.name].reported = Some(reported));
         Ok(Reply::Done)
     }
