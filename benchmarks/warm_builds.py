@@ -134,7 +134,6 @@ def measure(gateraft: Path, checkout: Path, count: int) -> list[Round]:
     """The first round, which also warms the user's checkout, and `count` rounds of each variant."""
     with new_user(gateraft) as user:
         user.clone(checkout)
-        user.git("config", "receive.denyCurrentBranch", "updateInstead")
         user.init()
         source, test = files_to_change(user)
         print(f"{checkout.name}: changing {source} and {test}", file=sys.stderr)

@@ -33,7 +33,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let code = code.boxed(".gateraft.v1.Read.subject.poll");
         let code = code.boxed(".gateraft.v1.Read.subject.examination");
         let code = code.boxed(".gateraft.v1.Read.subject.gate_trial");
-        code.bytes(".").build_transport(false).compile_fds(files)?;
+        code.btree_map(".").bytes(".").build_transport(false).compile_fds(files)?;
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ mod git;
 mod init;
 mod listener;
 mod local_cluster;
+mod merge_progress;
 mod names;
 mod open_files;
 mod output;

@@ -31,6 +31,7 @@ fn code(rejection: &Rejection) -> Code {
         WrongStatus { .. } | BudgetSpent { .. } => Code::FailedPrecondition,
         NoGitHub(_) | FollowsPullRequest(_) => Code::FailedPrecondition,
         MovedOn { .. } | Landing { .. } | Concerns { .. } => Code::FailedPrecondition,
+        MergeBelowFirst { .. } | NothingToMerge(_) => Code::FailedPrecondition,
         StaleAttempt { .. } | WrongStep { .. } | WrongCommit { .. } => Code::FailedPrecondition,
         NoSuchToken(_) | NoSuchWebhook(_) => Code::NotFound,
         TokenExists(_) => Code::AlreadyExists,

@@ -19,6 +19,8 @@ pub const REVIEW_CHECK: &str = "check.review";
 pub const SECRETS_BEFORE_PUSH: &str = "secrets_before_push";
 pub const DRAFTS: &str = "drafts";
 pub const EVIDENCE: &str = "evidence";
+pub const MERGE_QUEUE: &str = "merge_queue";
+pub const STACKS: &str = "stacks";
 
 /// How the name starts that says which sandbox a worker has, as in `sandbox.landlock`.
 pub const SANDBOX: &str = "sandbox.";
@@ -26,7 +28,7 @@ pub const SANDBOX: &str = "sandbox.";
 pub const PROTECTS: &str = "protects.";
 
 /// All but those of sandboxes, presets and built-in checks.
-pub const FIXED: [&str; 16] = [
+pub const FIXED: [&str; 18] = [
     DEV_STEP,
     GATE_STEP,
     REBASE_STEP,
@@ -43,6 +45,8 @@ pub const FIXED: [&str; 16] = [
     SECRETS_BEFORE_PUSH,
     DRAFTS,
     EVIDENCE,
+    MERGE_QUEUE,
+    STACKS,
 ];
 
 pub fn preset(name: &str) -> String {

@@ -186,3 +186,14 @@ impl fmt::Display for TaskRef {
         write!(f, "{}/{}", self.project, self.id)
     }
 }
+
+impl MergeCandidate {
+    /// Which changes it has, in words.
+    pub fn contents(&self) -> String {
+        let last = self.task.as_ref().map_or("", |task| &task.id);
+        match self.changes {
+            1 => last.into(),
+            changes => format!("{changes} changes, up to {last}"),
+        }
+    }
+}

@@ -18,6 +18,7 @@ impl State {
         let apply = |command| {
             self.actor = self.actor_of(&command);
             let outcome = self.apply_command(term, command);
+            self.follow_up();
             self.actor = None;
             outcome
         };
@@ -92,6 +93,9 @@ impl State {
                 self.end_outage_wait(project, service, failed)
             }
             Command::NoteBase { project, tip } => self.note_base(&project, &tip),
+            Command::NotePush { project, commit, has_landed } => {
+                self.note_push(&project, &commit, has_landed)
+            }
             Command::Rescue { attempt_id, cause, term } => {
                 self.rescue(attempt_id, cause, term, entry_term)
             }
@@ -130,6 +134,8 @@ impl State {
             ClientCommand::Merge { task, commit, accepts_concerns } => {
                 self.merge(&task, commit.as_deref(), accepts_concerns)
             }
+            ClientCommand::MergeNamed { project, tasks } => self.merge_named(&project, &tasks),
+            ClientCommand::MergeAll { project } => self.merge_all(&project),
             ClientCommand::RequestChanges { task, comment } => self.request_changes(&task, comment),
             ClientCommand::SetPaused { project, paused } => self.set_paused(&project, paused),
             ClientCommand::Parallelize { project, module } => self.parallelize(&project, &module),

@@ -35,6 +35,12 @@ pub struct ProjectConfig {
     /// The gates, in the order in which they run. There is at least one.
     pub gates: Vec<GateConfig>,
     pub github: Option<GitHubConfig>,
+    /// The config's `stack`. See [`Self::stacks`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stack: bool,
+    /// The `batch` of the config's `[merge]`. See [`Self::merge_batch`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub merge_batch: Option<u32>,
     /// The rest of the API's `Project`.
     pub settings: ApiBytes,
 }
@@ -127,6 +133,17 @@ impl ProjectConfig {
         self.assumed_cost.unwrap_or(Money { micros: 1_000_000 })
     }
 
+    /// Whether a task starts on the approved work of those that it comes after. A pull request would
+    /// show that work as its own, so none does.
+    pub fn stacks(&self) -> bool {
+        self.stack && self.github.is_none()
+    }
+
+    /// The most changes that land without a run of the gates between them.
+    pub fn merge_batch(&self) -> usize {
+        self.merge_batch.map_or(20, |batch| batch.max(1) as usize)
+    }
+
     /// The remote that carries commits between workers.
     pub fn handoff_repo(&self) -> &str {
         self.handoff_repo.as_ref().unwrap_or(&self.repo)
@@ -141,9 +158,12 @@ impl ProjectConfig {
         self.gates.iter().skip_while(|gate| gate.name != *name).nth(1)
     }
 
-    /// Whether the step is a gate with a reviewer.
+    /// Whether the step runs a reviewer.
     pub(crate) fn has_reviewer(&self, step: &StepKind) -> bool {
-        matches!(step, StepKind::Gate(name) if self.gate(name).is_some_and(|gate| gate.has_reviewer))
+        match step {
+            StepKind::Gate(name) => self.gate(name).is_some_and(|gate| gate.has_reviewer),
+            _ => matches!(step, StepKind::GateCandidate { reviews: true, .. }),
+        }
     }
 
     /// Whether both have the same gates with the same checks, so that one's approvals hold for the other.
@@ -170,7 +190,7 @@ impl ProjectConfig {
     }
 
     /// The branch on which merges land.
-    pub(crate) fn target(&self) -> Base {
+    pub fn target(&self) -> Base {
         Base { repo: self.plain_repo().into(), branch: self.base.clone() }
     }
 

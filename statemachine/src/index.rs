@@ -18,6 +18,8 @@ pub(crate) struct QueueKey {
     step: StepKind,
     /// The version of the tasks' config, or `None` if they will adopt the current one.
     config_version: Option<u64>,
+    /// Whether the tasks come after others, and so may stand on their work.
+    has_dependencies: bool,
     /// For a dev step, what else decides where it can run.
     dev: Option<DevKey>,
 }
@@ -39,8 +41,10 @@ pub(crate) enum Need {
     Money,
     /// An idle agent of the module, and some of the daily budget.
     Agent(ModuleName),
-    /// The first place in the merge line of this base.
-    MergeTurn(Base),
+    /// Its turn to merge.
+    MergeTurn,
+    /// Whatever else a step of a task in a merge line needs. Such steps go before all others.
+    MergeLine,
 }
 
 /// The look-ups. [`crate::State::derive_index`] rebuilds them from the tables.
@@ -205,9 +209,10 @@ fn changes<'a, T: PartialEq>(
 fn queue_key_of(task: &Task) -> Option<QueueKey> {
     let step = task.step().filter(|step| step.state == StepState::Queued)?;
     let need = match (&step.kind, &task.merge) {
+        (StepKind::Merge, Some(_)) => Need::MergeTurn,
+        (_, Some(_)) => Need::MergeLine,
         _ if task.needs_agent() => Need::Agent(task.module.clone()),
         _ if step.is_paid => Need::Money,
-        (StepKind::Merge, Some(merge)) => Need::MergeTurn(merge.base.clone()),
         _ => Need::Nothing,
     };
     let config_version = (!task.adopts_when_claimed()).then_some(task.config_version);
@@ -216,7 +221,8 @@ fn queue_key_of(task: &Task) -> Option<QueueKey> {
         holder: task.held_draft().map(|held| (held.worker.clone(), held.draft.is_finished)),
         is_last_correction: task.is_at_last_correction(),
     });
-    Some(QueueKey { need, step: step.kind.clone(), config_version, dev })
+    let has_dependencies = !task.spec.after.is_empty();
+    Some(QueueKey { need, step: step.kind.clone(), config_version, has_dependencies, dev })
 }
 
 /// Counts up or down, and removes a count that reaches zero.

@@ -1,7 +1,9 @@
 //! What must hold after every command. Tests and simulations check it; a replica does not.
 
+use std::collections::BTreeMap;
+
 use crate::{
-    AgentId, AgentOrigin, Decision, Ending, GateStep, Phase, Project, ProjectId, State, Step,
+    AgentId, AgentOrigin, Base, Capabilities, Link, MergeLine, Stage, TaskEventKind, Way, Decision, Ending, GateStep, Phase, Project, ProjectId, State, Step,
     StepKind, StepState, Task, TaskKey, WaitReason, limits,
 };
 
@@ -32,8 +34,37 @@ impl State {
         }
         for worker in self.workers.values() {
             let owned = self.owned_by(&worker.id).count();
-            ensure!(owned <= worker.slots as usize, "worker {} is over its slots", worker.id.name);
+            let spare = worker.capabilities().include(Capabilities::for_merge_queue());
+            let most = worker.slots as usize + usize::from(spare);
+            ensure!(owned <= most, "worker {} is over its slots", worker.id.name);
         }
+        for (base, line) in &self.lines {
+            self.check_line(base, line).map_err(|broken| format!("line {base:?}: {broken}"))?;
+        }
+        Ok(())
+    }
+
+    fn check_line(&self, base: &Base, line: &MergeLine) -> Result<(), String> {
+        let mut steps = BTreeMap::new();
+        for task in self.tasks_in_line(base) {
+            steps.extend(task.step().map(|step| (&task.key, &step.kind)));
+        }
+        ensure!(!steps.is_empty(), "it has no task");
+        ensure!(
+            line.turn.is_some() || steps.values().any(|step| **step != StepKind::Merge),
+            "all of its tasks wait"
+        );
+        for Link { task, stage, .. } in &line.links {
+            let step = steps.remove(task).ok_or(format!("{task} is in its chain, and not in line"))?;
+            let is_gated = matches!(step, StepKind::GateCandidate { .. });
+            let fits = if let Stage::Gating { .. } = stage { is_gated } else { *step == StepKind::Merge };
+            ensure!(fits, "{task} is {stage:?}, and has the step {step}");
+        }
+        if let Some(build) = &line.build {
+            let step = steps.remove(&build.tasks[0]);
+            ensure!(step == Some(&StepKind::BuildCandidate), "nobody builds its next candidate");
+        }
+        ensure!(!steps.values().any(|it| it.is_for_candidate()), "a step has lost its candidate");
         Ok(())
     }
 
@@ -88,7 +119,7 @@ impl State {
             let held = project.agents.get(agent).and_then(|row| row.task.as_ref());
             ensure!(held == Some(&task.key.task), "{agent} does not hold it");
         }
-        let is_merging = task.step().is_some_and(|step| step.kind == StepKind::Merge);
+        let is_merging = task.step().is_some_and(|step| step.kind == StepKind::Merge || step.kind.is_for_candidate());
         let may_land = is_merging || matches!(task.phase, Phase::Blocked(_)) && task.is_mergeable();
         ensure!(task.landing.is_none() || may_land, "it has moved on from a commit that may land");
         let is_through = matches!(task.phase, Phase::AwaitingUser | Phase::Done);
@@ -102,10 +133,15 @@ impl State {
         let is_open = task.pull_request().is_some() && task.is_watched();
         let needs_one = task.phase == Phase::AwaitingUser && self.goes_by_pull_request(task);
         ensure!(is_open || !needs_one, "it waits for a person without a pull request");
+        let landed_late = || task.events.iter().any(|it| it.kind == TaskEventKind::LandedLate);
+        let is_in_order = task.merge.is_none()
+            || self.landing_of(task).is_some()
+            || self.dependency_out_of_line(task).is_none();
+        ensure!(is_in_order, "it is in line, and a task below it is not");
         if task.is_mergeable()
             || is_merging
             || task.is_being_published()
-            || task.merged_as.is_some()
+            || task.merged_as.is_some() && task.approved.as_ref() == task.commit() && !landed_late()
         {
             self.check_approvals(task, self.config_of(task).gates.len())?;
         }
@@ -129,9 +165,9 @@ impl State {
             let registered = self.running(attempt_id).map(|running| running.action.kind());
             ensure!(registered.as_ref() == Some(&step.kind), "its step is not in the registry");
             ensure!(!task.needs_agent(), "it is written by no agent");
-            let first =
-                task.merge.as_ref().and_then(|merge| self.first_in_merge_queue(&merge.base));
-            ensure!(first.is_none_or(|first| *first == task.key), "it merges out of turn");
+            let turn = task.merge.as_ref().map(|merge| self.turn_of(&merge.base));
+            let has_turn = turn.flatten() == Some(&task.key);
+            ensure!(step.kind != StepKind::Merge || has_turn, "it merges out of turn");
         } else {
             ensure!(!(step.is_paid && task.budget_is_spent()), "it would overspend");
         }
@@ -147,14 +183,17 @@ impl State {
                 let position = config.gates.iter().position(|gate| gate.name == *name);
                 self.check_approvals(task, position.ok_or("its gate is not in its config")?)
             }
-            StepKind::Merge => {
+            StepKind::Merge | StepKind::BuildCandidate | StepKind::GateCandidate { .. } => {
                 task.merge.as_ref().map(drop).ok_or("nobody asked to merge it".into())
             }
             StepKind::Publish => {
                 ensure!(task.agent.is_none(), "it keeps an agent waiting for GitHub");
                 config.github.as_ref().map(drop).ok_or("it has nowhere to publish".into())
             }
-            StepKind::Rebase => task.merge.is_none().then_some(()).ok_or("it is in line".into()),
+            StepKind::Rebase | StepKind::FindClash { .. } => {
+                let is_suspect = task.merge.iter().all(|merge| merge.way == Way::Suspect);
+                is_suspect.then_some(()).ok_or("it is in line".into())
+            }
             StepKind::Write | StepKind::Correct => {
                 ensure!(task.merge.is_none(), "an agent changes it on its way to the base");
                 ensure!(config.agent.is_some(), "it has a dev step and no agent");
@@ -198,6 +237,7 @@ impl State {
         let open = attempts.iter().filter(|a| a.ending.is_none()).map(|a| a.attempt_id);
         ensure!(open.eq(task.running()), "its open attempts are not just its step's owner");
         let judged = attempts.iter().filter(|a| matches!(a.ending, Some(Ending::Verdict(_))));
+        let judged = judged.filter(|a| a.step.is_gate());
         let one_each = judged.map(|a| a.attempt_id).eq(task.verdicts.iter().map(|v| v.attempt_id));
         ensure!(one_each, "its verdicts are not one for each accepted attempt");
         Ok(())

@@ -59,6 +59,16 @@ pub const CRASHES_IN_A_ROW: u32 = 3;
 pub const BLOCKS_IN_A_ROW: usize = 3;
 /// How often one command to merge brings the change up to date and gates it again.
 pub const UPDATES_PER_MERGE: u32 = 3;
+/// The least and the most changes of a merge line that are gated at a time.
+pub const MERGE_WINDOW: [usize; 2] = [4, 1_000];
+/// How many batches a line's window has at first.
+pub const FIRST_CANDIDATES: usize = 4;
+/// The most changes that one step adds to a line's chain, unless a batch is larger.
+pub const BUILT_AT_ONCE: usize = 20;
+/// The most candidates that a failed one is split into at a time.
+pub const SPLITS_AT_ONCE: usize = 16;
+/// The most pushes that are watched because they may land late. The oldest is dropped.
+pub const DOUBTFUL_PUSHES: usize = 1_000;
 
 /// The first and the longest wait of a step that GitHub has put off. The wait doubles each time.
 pub const POSTPONEMENT_MS: [u64; 2] = [1_000, 5 * 60 * 1000];

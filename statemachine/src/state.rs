@@ -6,15 +6,16 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use gateraft_guards::planted;
-use imbl::OrdMap;
+use imbl::{OrdMap, Vector};
 use serde::{Deserialize, Serialize};
 
 use crate::command::dedup::RequestWindow;
+use crate::follow_up::Touched;
 use crate::format::packed_task::TaskRow;
 use crate::index::{Change, Index};
 use crate::task::landed::LandedTasks;
 use crate::{
-    Abilities, AccessToken, Actor, Age, AgentStatus, AttemptId, Capabilities, ClusterEventKind,
+    Abilities, AccessToken, Actor, Age, AgentStatus, AttemptId, Base, Capabilities, DoubtfulPush, MergeLine, ClusterEventKind,
     ClusterSettings, DevAgent, GateState, Incarnation, Journal, Labels, Outage, Project,
     ProjectConfig, ProjectId, RegistryEntry, Rejection, Service, Status, Task, TaskId, TaskKey,
     Timestamp, TokenHash, Webhook, WebhookName, WorkerId, WorkerName,
@@ -53,6 +54,13 @@ pub struct State {
     pub(crate) outages: OrdMap<(ProjectId, Service), Outage>,
     #[serde(default, skip_serializing_if = "LandedTasks::is_empty")]
     pub(crate) landed: LandedTasks,
+    #[serde(default, skip_serializing_if = "OrdMap::is_empty")]
+    pub(crate) lines: OrdMap<Base, MergeLine>,
+    /// Oldest first.
+    #[serde(default, skip_serializing_if = "Vector::is_empty")]
+    pub(crate) doubtful_pushes: Vector<DoubtfulPush>,
+    #[serde(skip)]
+    pub(crate) touched: Touched,
     /// The sender of the command that is being applied.
     #[serde(skip)]
     pub(crate) actor: Option<Actor>,
@@ -212,6 +220,16 @@ impl State {
         self.worker(id).map_or(0, |worker| self.index.free_slots(worker))
     }
 
+    /// Whether the worker can take a step of a merge line beyond its slots. It can if it runs none, so
+    /// that no merge waits for agents to end.
+    pub fn has_spare_slot(&self, worker: &Worker) -> bool {
+        let mut tasks = self.owned_by(&worker.id).filter_map(|it| self.active_task(&self.registry[&it].task));
+        !worker.draining
+            && worker.capabilities().include(Capabilities::for_merge_queue())
+            && self.owned_by(&worker.id).count() <= worker.slots as usize
+            && tasks.all(|task| task.merge.is_none())
+    }
+
     /// The steps that wait before their next try. Each is the attempt that failed, its task, and
     /// the delay in ms.
     pub fn delayed(&self) -> impl Iterator<Item = (AttemptId, &TaskKey, u64)> {
@@ -264,12 +282,13 @@ impl State {
         task.finished = task.finished.or(task.is_final().then_some(self.age));
         task.writing.take_if(|writing| **writing == Default::default());
         self.add_events_to_journal(&mut task);
-        let Some(row) = self.tasks.get_mut(&task.key) else {
+        let old = self.tasks.get(&task.key).map(TaskRow::task);
+        self.touch_task(old.as_deref(), &task);
+        let Some((old, row)) = old.zip(self.tasks.get_mut(&task.key)) else {
             self.index.update_task(None, Some(&task));
             self.tasks.insert(task.key.clone(), task.into());
             return;
         };
-        let old = row.task();
         // Both lists are sorted by attempt id.
         let held = task.held_refs();
         if old.held_refs().iter().any(|attempt_id| held.binary_search(attempt_id).is_err())

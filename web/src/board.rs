@@ -33,6 +33,7 @@ struct Board<'a> {
     for_a_person: Vec<TaskGroup>,
     columns: Vec<Column>,
     agents: ListAgentsResponse,
+    line: MergeLine,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,10 +73,11 @@ pub(crate) async fn show(
         page_token: filter.after.clone(),
     };
     let approvals = ListApprovalsRequest { project: Some(name.clone()), ..Default::default() };
-    let (SearchTasksResponse { mut groups }, approvals, agents) = try_join!(
+    let (SearchTasksResponse { mut groups }, approvals, agents, line) = try_join!(
         visitor.client.search_tasks(search),
         visitor.client.list_approvals(approvals),
-        visitor.client.list_agents(ListAgentsRequest { project: name, ..Default::default() }),
+        visitor.client.list_agents(ListAgentsRequest { project: name.clone(), ..Default::default() }),
+        visitor.client.get_merge_line(GetMergeLineRequest { project: name }),
     )?;
     let list = filter.status.as_ref().map(|_| groups.pop().unwrap_or_default());
     let mut for_a_person: Vec<_> =
@@ -91,6 +93,7 @@ pub(crate) async fn show(
         for_a_person,
         columns: columns(project, groups),
         agents,
+        line: line.line.unwrap_or_default(),
     }))
 }
 

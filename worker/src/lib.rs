@@ -46,6 +46,7 @@ pub use gateraft_sandbox::remove_all;
 pub use self::files::patterns::PathPatterns;
 pub use self::host::Host;
 pub use self::host::agent::{AgentEnd, AgentJob, AgentReporter, AgentRun, ProviderOutage};
+pub use self::host::candidates::{BaseCommit, Candidates};
 pub use self::host::checks::{RunChecks, SetupFailure, ToolRun, Trees};
 pub use self::host::workspace::{
     AgentWork, Branches, Develop, Drafts, FinishedWork, Merge, PushResult, RebaseResult, Workspace,

@@ -1,5 +1,6 @@
 //! A worker's machine on which every step of the benchmark succeeds at once, without git or a command.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -7,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use gateraft_proto::v1::*;
 use gateraft_suite::{Change, Restore};
-use gateraft_worker::{
+use gateraft_worker::{BaseCommit, Candidates, 
     AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, Branches, Develop, Drafts,
     FinishedWork, Host, Merge, PushResult, RebaseResult, RunChecks, ToolRun, Trees, Workspace,
 };
@@ -55,6 +56,10 @@ impl Host for IdleHost {
     }
 
     async fn base_tip(&self, _: &BaseBranch) -> Result<String> {
+        no_git()
+    }
+
+    async fn has_landed(&self, _: &DoubtfulPush) -> Result<Option<bool>> {
         no_git()
     }
 
@@ -203,7 +208,7 @@ impl Merge for IdleWorkspace {
         no_git()
     }
 
-    async fn holds(&mut self, _: &str, _: &Revision) -> Result<bool> {
+    async fn holds(&mut self, _: &str, _: &str) -> Result<bool> {
         no_git()
     }
 
@@ -216,6 +221,29 @@ impl Merge for IdleWorkspace {
     }
 
     async fn push_landing(&mut self, _: &Revision) -> Result<PushResult> {
+        no_git()
+    }
+}
+
+#[async_trait]
+impl Candidates for IdleWorkspace {
+    async fn build(&mut self, _: &BuildStep, _: &str) -> Result<Vec<BuiltCommit>> {
+        no_git()
+    }
+
+    async fn stack_on(&mut self, _: &[ApprovedChange]) -> Result<Option<String>> {
+        no_git()
+    }
+
+    async fn delete_branches(&mut self, _: &BTreeMap<String, String>) -> Result<()> {
+        no_git()
+    }
+
+    async fn gained_since(&mut self, _: &Revision, _: &str) -> Result<Vec<BaseCommit>> {
+        no_git()
+    }
+
+    async fn merge_for_trial(&mut self, _: &Revision, _: &str) -> Result<Option<Revision>> {
         no_git()
     }
 }

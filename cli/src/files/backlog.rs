@@ -28,6 +28,8 @@ struct Task {
     module: Option<String>,
     #[serde(default)]
     after: Vec<String>,
+    #[serde(default)]
+    merge: bool,
 }
 
 /// Reads a backlog. `project` is the project that the command line names, if it names one.
@@ -55,7 +57,7 @@ impl Backlog {
         };
         let mut prompt_bytes = 0;
         let tasks = self.task.into_iter().enumerate().map(|(index, task)| {
-            let Task { id, title, prompt, prompt_file, branch, module, after } = task;
+            let Task { id, title, prompt, prompt_file, branch, module, after, merge } = task;
             let key = format!("task.{index}.prompt_file");
             let prompt = match (prompt, prompt_file) {
                 (Some(_), Some(_)) => key_error(key, "cannot stand beside `prompt`"),
@@ -70,7 +72,7 @@ impl Backlog {
                     format!("takes the backlog's text over the limit of {IMPORT_BYTES} bytes");
                 return key_error(format!("task.{index}"), cause);
             }
-            Ok(NewTask { id, title, prompt, branch, module, after })
+            Ok(NewTask { id, title, prompt, branch, module, after, merge })
         });
         let tasks = tasks.collect::<Result<_, KeyError>>()?;
         let request = ImportTasksRequest { request_id: String::new(), project, tasks };

@@ -40,6 +40,8 @@ repo = "."
 base = {base}
 max_gate_corrections = 3
 task_budget_usd = 5.0
+# A task starts on the approved work of those that it comes after, before that is merged.
+stack = true
 # Runs in each new worktree, before the agent or the checks.
 {setup}
 

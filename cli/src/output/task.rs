@@ -1,8 +1,8 @@
 //! A task and its parts, as text and as JSON.
 
-use gateraft_proto::money;
+use gateraft_proto::{money, short};
 use gateraft_proto::v1::{
-    Attempt, CheckResult, Concern, Decision, Event, Finding, PullRequest, Skip, Suspension, Task,
+    Attempt, CheckResult, Concern, Decision, Event, Finding, MergeCandidate, MergeLine, TaskInLine, TaskRef, PullRequest, Skip, Suspension, Task,
     Verdict,
 };
 use serde_json::{Value, json};
@@ -62,6 +62,56 @@ pub fn describe_checks(verdict: &Verdict) -> String {
         }
         checks => checks.iter().map(describe).collect(),
     }
+}
+
+/// Where a task stands, and why, once a command has stopped following it.
+pub fn conclusion(name: &TaskRef, task: &Task) -> String {
+    let findings = || task.verdicts.last().map(describe_findings).unwrap_or_default();
+    let cause = match &task.blocked {
+        Some(_) if let Some(question) = task.question() => format!("The agent asks: {question}"),
+        Some(block) if block.origin != "gate" => block.reason.clone(),
+        Some(block) => format!("{}\n{}", block.reason, findings()),
+        None if task.status == "changes_requested" => findings(),
+        None => String::new(),
+    };
+    let waits = task.waiting_for.as_ref().map(|what| format!("It waits for {what}.\n"));
+    format!(
+        "\n{}Task {name} is {}.\n{}{}",
+        describe_concerns(task),
+        task.status,
+        indent(&cause, 2),
+        waits.unwrap_or_default()
+    )
+}
+
+pub fn describe_candidate(candidate: &MergeCandidate) -> String {
+    let state = match (&*candidate.stage, &candidate.waiting_for) {
+        (stage, Some(what)) => format!("is {stage}, and waits for {what}"),
+        (stage, None) => format!("has {stage}"),
+    };
+    format!("candidate {} ({}) {state}", short(&candidate.commit), candidate.contents())
+}
+
+fn line_json(line: &MergeLine) -> Value {
+    let task = |it: &TaskInLine| {
+        let TaskRef { project, id } = it.task.clone().unwrap_or_default();
+        json!({"project": project, "id": id, "status": it.status, "waiting_for": it.waiting_for})
+    };
+    let candidate = |it: &MergeCandidate| {
+        json!({
+            "commit": it.commit,
+            "changes": it.changes,
+            "task": it.task.as_ref().map(|task| &task.id),
+            "stage": it.stage,
+            "waiting_for": it.waiting_for,
+        })
+    };
+    json!({
+        "length": line.length,
+        "window": line.window,
+        "tasks": line.tasks.iter().map(task).collect::<Value>(),
+        "candidates": line.candidates.iter().map(candidate).collect::<Value>(),
+    })
 }
 
 pub fn decision(verdict: &Verdict) -> &'static str {
@@ -150,6 +200,9 @@ pub fn task_json(task: &Task) -> Value {
         "module": task.module,
         "agent": task.agent,
         "merged_as": task.merged_as,
+        "merges_when_approved": task.merges_when_approved,
+        "place_in_line": task.place_in_line,
+        "merge_line": task.merge_line.as_ref().map(line_json),
         "pull_request": task.pull_request.as_ref().map(pull_request),
         "after": task.after,
         "spent_micros": task.spent_micros,

@@ -44,7 +44,7 @@ pub(crate) fn check_command(command: &Command) -> Result<(), Invalid> {
         }
         Command::RecordFailure { reason, .. }
         | Command::RecordMerge {
-            result: MergeResult::Conflict(reason) | MergeResult::Refused(reason),
+            result: MergeResult::Conflict(reason) | MergeResult::Refused(reason) | MergeResult::Clash(Some(reason)),
             ..
         } => Invalid::unless_within("reason", reason.len(), limits::REASON_BYTES),
         _ => Ok(()),
@@ -70,6 +70,9 @@ pub(super) fn check_client_command(command: &ClientCommand) -> Result<(), Invali
             Invalid::unless_filled("comment", comment, limits::NOTE_BYTES)
         }
         ClientCommand::Merge { commit: Some(commit), .. } => check_start_of_commit(commit),
+        ClientCommand::MergeNamed { tasks, .. } => {
+            Invalid::unless_counted("tasks", tasks.len(), "tasks", 1..=limits::MERGED_AT_ONCE)
+        }
         ClientCommand::Retire { agent, .. } | ClientCommand::Rearm { agent: Some(agent), .. } => {
             Invalid::unless_filled("agent", agent, 2 * NAME_BYTES)
         }

@@ -43,3 +43,8 @@ pub const SHORTEST_RETENTION_MS: u64 = 1_000;
 /// The highest quota that can be set. It is half of a snapshot's size limit, since running tasks go
 /// on growing after the quota is reached.
 pub const LARGEST_QUOTA: u64 = 8 << 30;
+
+/// The most tasks that one command to merge can name.
+pub(crate) const MERGED_AT_ONCE: usize = 10_000;
+/// The largest `batch` of `[merge]`.
+pub(crate) const MERGE_BATCH: u32 = 1_000;

@@ -51,6 +51,7 @@ fn roles_for(path: &str) -> &'static [Role] {
             | ("EventService", "Watch")
             | ("ProjectService", "ListProjects")
             | ("TaskService", "GetTask" | "ListTasks" | "SearchTasks" | "ListGateStates")
+            | ("TaskService", "GetMergeLine")
             | ("TaskService", "ReadLog" | "ReadDiff"),
         ) => &[Role::Viewer, Role::Operator],
         _ => &[Role::Operator],

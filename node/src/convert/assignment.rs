@@ -5,6 +5,7 @@ use std::mem::take;
 
 use gateraft_guards::guard;
 use gateraft_proto::v1 as pb;
+use gateraft_proto::v1::assignment::Step;
 use gateraft_statemachine::{
     Action, AttemptId, CommitId, Correction, Draft, Feature, GateName, Project, ProjectConfig,
     Revision, State, Task, TaskId, TaskKey,
@@ -14,7 +15,7 @@ use tonic::Status;
 use super::briefing::briefing;
 use super::pull_requests::{head_ref, pull_request_order};
 use super::views::{budget_out, task_ref};
-use super::{attempt_id_out, settings};
+use super::{attempt_id_out, merge_steps, settings};
 
 /// Builds the assignment for a running attempt. Fails if this leader cannot pass on every setting
 /// that the step must obey.
@@ -27,13 +28,14 @@ pub(crate) fn assignment(state: &State, attempt_id: AttemptId) -> Result<pb::Ass
         withheld_env: token_variables(state, task)?,
         ..workspace(config, &project)
     };
+    let mut revision = revision(task, config);
     let step = match &running.action {
         Action::Write => dev_step(state, task, attempt_id, &mut project, None)?,
         Action::Correct(correction) => {
             dev_step(state, task, attempt_id, &mut project, Some(correction))?
         }
-        Action::RunGate(gate) => gate_step(state, task, &mut project, gate)?,
-        Action::Publish => pb::assignment::Step::Publish(pb::PublishStep {
+        Action::RunGate(gate) => Step::Gate(gate_step(state, task, &mut project, gate)?),
+        Action::Publish => Step::Publish(pb::PublishStep {
             order: Some(pb::PullRequestOrder {
                 wants_reviews: true,
                 ..pull_request_order(state, task)?
@@ -41,23 +43,35 @@ pub(crate) fn assignment(state: &State, attempt_id: AttemptId) -> Result<pb::Ass
             first_look: task.is_unread_pull_request(),
         }),
         Action::Rebase => rebase_step(state, task),
-        Action::Merge => pb::assignment::Step::Merge(pb::MergeStep {
-            title: task.spec.title.clone(),
-            landing: task
-                .landing
-                .as_ref()
-                .filter(|_| guard!("assignment-has-landing"))
-                .map(|landing| at_its_ref(task, config, landing)),
-            pull_request: (state.goes_by_pull_request(task) && task.pull_request().is_some())
-                .then(|| pull_request_order(state, task))
-                .transpose()?,
-        }),
+        Action::Merge => Step::Merge(merge_steps::merge_step(state, task)?),
+        Action::BuildCandidate => Step::Build(merge_steps::build_step(state, task)?),
+        Action::GateCandidate { gate, reviews } => {
+            let found = merge_steps::candidate_to_gate(state, task, *reviews);
+            let (commit, candidate) = found.ok_or_else(|| lacks("candidate"))?;
+            revision = Some(commit);
+            Step::Gate(pb::GateStep {
+                candidate: Some(candidate),
+                publish: None,
+                checks_history: false,
+                ..gate_step(state, task, &mut project, gate)?
+            })
+        }
+        Action::FindClash { gate, .. } => {
+            let gate = gate_step(state, task, &mut project, gate)?;
+            Step::Clash(merge_steps::clash_step(state, task, gate))
+        }
+    };
+    let below = match &running.action {
+        Action::Write | Action::Rebase => state.tasks_below(task),
+        Action::Correct(correction) if correction.rebases => state.tasks_below(task),
+        _ => Vec::new(),
     };
     Ok(pb::Assignment {
         token: Some(attempt_id_out(attempt_id)),
         task: Some(task_ref(&task.key)),
         workspace: Some(workspace),
-        revision: revision(task, config),
+        revision,
+        below: below.iter().map(|it| merge_steps::approved_change(state, it)).collect(),
         attempt_ref: attempt_id.git_ref(&task.key),
         step: Some(step),
         kept: task.kept().map(|kept| at_its_ref(task, config, kept)),
@@ -84,7 +98,7 @@ pub(super) fn workspace(config: &ProjectConfig, project: &pb::Project) -> pb::Wo
 }
 
 /// The error for a state that lacks a part of an assignment. The rules never let that happen.
-fn lacks(part: &str) -> Status {
+pub(super) fn lacks(part: &str) -> Status {
     Status::internal(format!("the state has no {part} for this attempt"))
 }
 
@@ -100,7 +114,7 @@ pub(crate) fn diff_subject(
     if task.commit() != Some(commit) {
         revision =
             draft(task, config, task.draft().filter(|it| it.revision.commit == *commit)?).revision;
-    } else if let Some(revision) = revision.as_mut().filter(|_| task.revision_is_on_branch()) {
+    } else if let Some(revision) = revision.as_mut().filter(|_| task.merged_as.is_some() || task.revision_is_on_branch()) {
         // Once the task has landed, fetch from the base: the landing commit has the same tree, and
         // the task's own branch may be gone.
         revision.git_ref = match (&task.merged_as, task.pull_request()) {
@@ -134,7 +148,7 @@ fn revision(task: &Task, config: &ProjectConfig) -> Option<pb::Revision> {
     task.revision.as_ref().map(|revision| at_its_ref(task, config, revision))
 }
 
-fn at_its_ref(task: &Task, config: &ProjectConfig, revision: &Revision) -> pb::Revision {
+pub(super) fn at_its_ref(task: &Task, config: &ProjectConfig, revision: &Revision) -> pb::Revision {
     let earlier_repo = task.revision_repo.as_deref().filter(|repo| *repo != config.handoff_repo());
     pb::Revision {
         commit: revision.commit.to_string(),
@@ -159,7 +173,7 @@ fn dev_step(
     attempt_id: AttemptId,
     project: &mut pb::Project,
     correction: Option<&Correction>,
-) -> Result<pb::assignment::Step, Status> {
+) -> Result<Step, Status> {
     let (config, is_fallback) = (state.config_of(task), task.is_by_fallback(attempt_id));
     let mut agent = project.agent.take().ok_or_else(|| lacks("agent"))?;
     if let Some(fallback) = agent.fallback.take().filter(|_| is_fallback) {
@@ -168,7 +182,7 @@ fn dev_step(
     let worker = task.attempt(attempt_id).map(|attempt| &attempt.worker);
     let held = task.held_draft().filter(|held| Some(&held.worker) == worker);
     let unheard = task.unheard_attempts().iter().rev();
-    Ok(pb::assignment::Step::Dev(pb::DevStep {
+    Ok(Step::Dev(pb::DevStep {
         timeout_ms: agent.timeout_ms(),
         agent: agent.tool,
         access: agent.access,
@@ -197,12 +211,12 @@ fn dev_step(
     }))
 }
 
-fn rebase_step(state: &State, task: &Task) -> pb::assignment::Step {
+fn rebase_step(state: &State, task: &Task) -> Step {
     let key = |id: &TaskId| TaskKey { project: task.key.project.clone(), task: id.clone() };
     let earlier = task.spec.after.iter().filter_map(|id| state.task(&key(id)).ok());
     let commits =
         earlier.flat_map(|earlier| earlier.accepted.clone()).map(|each| each.commit.to_string());
-    pb::assignment::Step::Rebase(pb::RebaseStep {
+    Step::Rebase(pb::RebaseStep {
         title: task.spec.title.clone(),
         source_branch: task.source_branch.as_ref().map(ToString::to_string),
         merged_commits: if task.revision.is_none() { commits.collect() } else { Vec::new() },
@@ -214,7 +228,7 @@ fn gate_step(
     task: &Task,
     project: &mut pb::Project,
     name: &GateName,
-) -> Result<pb::assignment::Step, Status> {
+) -> Result<pb::GateStep, Status> {
     let index = project.gates.iter().position(|gate| gate.name == name.as_str());
     let index = index.ok_or_else(|| lacks("gate"))?;
     let (is_first, is_last) = (index == 0, index + 1 == project.gates.len());
@@ -226,7 +240,10 @@ fn gate_step(
         replaceable: task.expected_heads().map(ToString::to_string).collect(),
         yields: task.pull_request().is_some(),
     });
-    Ok(pb::assignment::Step::Gate(pb::GateStep {
+    let failed_on = task.merge.as_ref().and_then(|merge| merge.failed_on.as_ref());
+    Ok(pb::GateStep {
+        candidate: None,
+        base_has_passed: task.revision.as_ref().is_some_and(|it| Some(&it.base_commit) == failed_on),
         keeps_evidence: state.has(Feature::Evidence),
         is_first,
         commands: settings::commands(project),
@@ -239,5 +256,5 @@ fn gate_step(
         notes: task.notes.iter().map(ToString::to_string).collect(),
         budget_left: budget_left(task),
         checks_history: is_first && (task.source_branch.is_some() || task.pull_request().is_some()),
-    }))
+    })
 }

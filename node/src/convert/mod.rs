@@ -6,6 +6,8 @@ mod briefing;
 mod doctor;
 mod events;
 mod evidence;
+mod merge_line;
+mod merge_steps;
 mod pull_requests;
 mod requests;
 mod search;
@@ -17,9 +19,10 @@ pub(crate) use assignment::{assignment, diff_subject};
 pub(crate) use doctor::{examination, gate_trial, gate_trials};
 pub(crate) use events::{cluster_event, set_webhook, webhook};
 pub(crate) use evidence::check_run;
+pub(crate) use merge_line::{merge_line, merges};
 pub(crate) use pull_requests::{observed_pull_request, pull_request_order};
 pub(crate) use requests::{
-    attempt, attempt_id, budget, capabilities, failure, import, labels, merge_result, parse,
+    attempt, attempt_id, budget, capabilities, failure, import, labels, merge_many, merge_result, parse,
     parse_at, revision, saved_work, spec, task_key, verdict, worker,
 };
 pub(crate) use search::{search, task_group};

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    AttemptId, Budget, Capabilities, ClientCommand, Decision, Failure, Finding, Incarnation,
+    AttemptId, Budget, BuiltCommit, Capabilities, ClientCommand, Decision, Failure, Finding, Incarnation,
     Invalid, Labels, MergeResult, Money, Revision, SavedWork, Severity, Skip, TaskKey, TaskSpec,
     Verdict, WorkerId,
 };
@@ -57,6 +57,7 @@ pub(crate) fn spec(task: pb::NewTask) -> Result<TaskSpec, Invalid> {
         module: task.module.as_deref().map(str::parse).transpose()?,
         after,
         pull_request: None,
+        merges: task.merge,
     })
 }
 
@@ -66,6 +67,16 @@ pub(crate) fn import(project: &str, tasks: Vec<pb::NewTask>) -> Result<ClientCom
         one(task).map_err(|invalid: Invalid| invalid.within(&format!("task.{index}")))
     });
     Ok(ClientCommand::Import { project: project.parse()?, tasks: tasks.collect::<Result<_, _>>()? })
+}
+
+pub(crate) fn merge_many(request: &pb::MergeTasksRequest) -> Result<ClientCommand, Invalid> {
+    let project = request.project.parse()?;
+    let tasks = request.tasks.iter().map(|id| parse_at(id, "tasks"));
+    match request.all {
+        true if request.tasks.is_empty() => Ok(ClientCommand::MergeAll { project }),
+        true => Err(Invalid::new("all", "does not go with `tasks`")),
+        false => Ok(ClientCommand::MergeNamed { project, tasks: tasks.collect::<Result<_, _>>()? }),
+    }
 }
 
 pub(crate) fn budget(budget: pb::Budget) -> Result<Budget, Invalid> {
@@ -101,6 +112,16 @@ pub(crate) fn merge_result(
         Rebased(new) => MergeResult::Rebased(revision(attempt_id, &new.commit, &new.base_commit)?),
         Conflict(diagnosis) => MergeResult::Conflict(diagnosis),
         Refused(reason) => MergeResult::Refused(reason),
+        Built(built) => {
+            let commit = |pb::BuiltCommit { commit, has_approved_tree, has_approved_patch }| {
+                Ok(BuiltCommit { commit: parse(&commit)?, has_approved_tree, has_approved_patch })
+            };
+            let commits = built.commits.into_iter().map(commit).collect::<Result<_, Status>>()?;
+            MergeResult::Built { parent: parse(&built.parent)?, commits }
+        }
+        BaseMoved(_) => MergeResult::BaseMoved,
+        LandedLate(commit) => MergeResult::LandedLate(parse(&commit)?),
+        Clash(text) => MergeResult::Clash(Some(text).filter(|text| !text.is_empty())),
     })
 }
 
@@ -171,6 +192,7 @@ pub(crate) fn failure(failure: pb::Failure, retry_after_ms: u64) -> Result<Failu
         pb::Failure::PushRefused => Ok(Failure::PushRefused),
         pb::Failure::RemoteOutage => Ok(Failure::RemoteOutage),
         pb::Failure::ProviderOutage => Ok(Failure::ProviderOutage { retry_after_ms }),
+        pb::Failure::CannotStack => Ok(Failure::CannotStack),
         pb::Failure::Unspecified => Err(missing("failure")),
     }
 }

@@ -11,6 +11,7 @@ use gateraft_statemachine::{
 use tonic::Status;
 
 use super::evidence::{check_result_out, concern_out, flaky_test_out, red_base_out};
+use super::merge_line::merge_line;
 use super::pull_requests::pull_request_out;
 use crate::errors;
 
@@ -110,6 +111,8 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         Some(PullRequestState::Merged(commit)) => commit.as_ref(),
         _ => task.merged_as.as_ref(),
     };
+    let base = task.merge.as_ref().map(|merge| &merge.base);
+    let place = base.and_then(|base| state.tasks_in_line(base).position(|it| it.key == task.key));
     pb::Task {
         id,
         title,
@@ -138,6 +141,9 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         draft: draft(task),
         summary: task.summary().map(Into::into),
         concerns: task.concerns().into_iter().map(concern_out).collect(),
+        merge_line: base.map(|base| merge_line(state, base)),
+        place_in_line: place.map(|place| place as u32 + 1),
+        merges_when_approved: task.has_early_merge() && !task.is_final(),
     }
 }
 

@@ -10,6 +10,7 @@ pub(crate) mod link;
 mod plan;
 mod proposer;
 mod pull_request_poller;
+mod push_watcher;
 mod ref_cleanup;
 mod slots;
 mod upkeep;
@@ -258,6 +259,7 @@ async fn lead(
         never = dispatching => never,
         never = barrier::run(replica, &leader) => never,
         never = base_watcher::run(replica, &leader) => never,
+        never = push_watcher::run(replica, &leader) => never,
         never = ref_cleanup::run(replica, &leader) => never,
         never = pull_request_poller::run(replica, &leader) => never,
         never = upkeep::expire(replica, &leader) => never,

@@ -25,10 +25,14 @@ impl Situation<'_> {
     }
 }
 
-/// Returns the rescues and assignments to propose. `last_served` is the project that had the last turn.
+/// Returns the rescues and assignments to propose. The steps of merge lines go before other steps.
+/// `last_served` is the project that had the last turn.
 pub(super) fn plan(situation: &Situation, last_served: &mut Option<ProjectId>) -> Vec<Command> {
     let mut slots = Slots::new(situation);
     let mut commands = rescues(situation, &mut slots);
+    for task in situation.state.ready_in_lines().into_iter().take(STEPS_PER_PLAN) {
+        commands.extend(slots.assign(&task.key).or_else(|| slots.assign_to_spare(task)));
+    }
     commands.extend(assignments(situation.state, &mut slots, last_served));
     commands
 }
@@ -136,6 +140,7 @@ mod tests {
                 module: None,
                 after: vec![],
                 pull_request: None,
+                merges: false,
             };
             let task = TaskKey { project: project.clone(), task: task.parse().unwrap() };
             for request in [

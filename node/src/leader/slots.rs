@@ -1,8 +1,9 @@
 //! Chooses a worker for each step of a plan, preferring the worker with the most free slots.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use gateraft_guards::guard;
 use gateraft_statemachine::{
     Abilities, Command, Ending, Task, TaskKey, WorkerId, WorkerName, limits,
 };
@@ -20,6 +21,8 @@ pub(super) struct Slots<'a> {
     kinds: Vec<Kind<'a>>,
     /// The workers that have been looked at, by their free slots, each with its index in `kinds`.
     free: BTreeMap<(Reverse<usize>, &'a WorkerId), usize>,
+    /// The workers that this plan has given a step.
+    used: BTreeSet<&'a WorkerId>,
 }
 
 /// The workers that have the same labels and capabilities.
@@ -30,7 +33,7 @@ struct Kind<'a> {
 
 impl<'a> Slots<'a> {
     pub fn new(situation: &'a Situation<'a>) -> Self {
-        let mut slots = Self { situation, kinds: Vec::new(), free: BTreeMap::new() };
+        let mut slots = Self { situation, kinds: Vec::new(), free: BTreeMap::new(), used: BTreeSet::new() };
         for (kind, (abilities, workers)) in situation.state.free_workers().enumerate() {
             let unseen = Box::new(workers.filter(|(_, id)| situation.is_heard(id)));
             slots.kinds.push(Kind { abilities, unseen });
@@ -89,11 +92,22 @@ impl<'a> Slots<'a> {
         let (&chosen, &kind) = untried.or(fitting.next().filter(|_| !must_move))?;
         let (Reverse(count), worker) = chosen;
         self.free.remove(&chosen);
+        self.used.insert(worker);
         if count > 1 {
             self.free.insert((Reverse(count - 1), worker), kind);
         }
         self.look_at(kind, 1);
         Some(Command::Assign { task: key.clone(), worker: worker.clone() })
+    }
+
+    /// Assigns a step of a merge line to a worker whose slots are all taken by other steps.
+    pub fn assign_to_spare(&mut self, task: &Task) -> Option<Command> {
+        let (state, needs) = (self.situation.state, self.situation.state.needs_of_step(task));
+        let full = state.workers().filter(|it| state.free_slots(&it.id) == 0 && it.has(&needs));
+        let mut heard = full.filter(|it| self.situation.is_heard(&it.id) && !self.used.contains(&it.id));
+        let worker = &heard.find(|it| state.has_spare_slot(it) && guard!("merge-has-a-slot"))?.id;
+        self.used.insert(worker);
+        Some(Command::Assign { task: task.key.clone(), worker: worker.clone() })
     }
 
     fn look_at(&mut self, kind: usize, count: usize) {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use gateraft_statemachine::State;
+use gateraft_statemachine::{CandidateStage, State, WaitReason};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
@@ -43,6 +43,7 @@ pub(super) fn render(replica: &Replica, leadership: &Leadership, may_view: bool)
         let state = replica.view();
         of_projects(&mut page, replica, &state, may_view);
         of_work(&mut page, replica, &state);
+        of_merge_lines(&mut page, &state);
         of_cluster(&mut page, replica, &leader, &state);
     }
     let mut text = String::new();
@@ -119,6 +120,43 @@ fn of_work(page: &mut Page, replica: &Replica, state: &State) {
         "approvals",
         "Requests for a permission that wait for a person",
         state.permission_requests().count(),
+    );
+}
+
+/// Sums over all lines, since a line has no name but its repository's address.
+fn of_merge_lines(page: &mut Page, state: &State) {
+    use CandidateStage::{Failed, Gating, Landing, Passed};
+    let tasks = state.merge_lines().flat_map(|(base, _)| state.tasks_in_line(base));
+    page.gauge("merge_line_tasks", "Tasks in a merge line", tasks.count());
+    let lines = || state.merge_lines().filter_map(|(_, line)| line);
+    page.gauge(
+        "merge_window",
+        "Changes of the merge lines that may be gated at a time",
+        lines().map(|line| line.window).sum::<usize>(),
+    );
+    let candidates = Vec::from_iter(lines().flat_map(|line| line.candidates()));
+    let stages = [Gating, Passed, Failed, Landing].map(|stage| {
+        let count = candidates.iter().filter(|it| it.stage == stage).count();
+        (vec![("stage", stage.to_string())], count as u64)
+    });
+    page.gauges("merge_candidates", "Candidates of the merge lines", stages);
+    let mut waits = BTreeMap::from(["run", "worker", "retry", "other"].map(|cause| (cause, 0)));
+    let busy = candidates.iter().filter(|it| matches!(it.stage, Gating | Landing));
+    for task in busy.filter_map(|it| state.active_task(&it.task)) {
+        let cause = match state.wait_reason(task) {
+            WaitReason::Result { .. } => "run",
+            WaitReason::FreeWorker(..) | WaitReason::AbleWorker(..) | WaitReason::CapableWorker(..) => "worker",
+            WaitReason::Retry { .. } | WaitReason::Outage { .. } => "retry",
+            _ => "other",
+        };
+        *waits.entry(cause).or_default() += 1;
+    }
+    let waits = waits.into_iter().map(|(cause, count)| (vec![("waits_for", cause.into())], count));
+    page.gauges("merge_candidate_waits", "What the candidates that are under way wait for", waits);
+    page.gauge(
+        "doubtful_pushes",
+        "Pushes to a base that were given up, and may still land",
+        state.doubtful_pushes().count(),
     );
 }
 

@@ -54,8 +54,9 @@ impl TaskService for Api {
             after,
             pull_request,
             allow_fork,
+            merge,
         } = request.into_inner();
-        let new = NewTask { id: String::new(), title, prompt, branch, module, after };
+        let new = NewTask { id: String::new(), title, prompt, branch, module, after, merge };
         let pull_request =
             pull_request.map(|number| SubmittedPullRequest { number, allows_fork: allow_fork });
         let spec = TaskSpec { pull_request, ..convert::spec(new).map_err(errors::invalid)? }.into();
@@ -128,6 +129,20 @@ impl TaskService for Api {
         let task = convert::task_key(task)?;
         let write = ClientCommand::Merge { task, commit, accepts_concerns: accept_concerns };
         Ok(MergeTaskResponse { change: self.change(&request_id, write).await? }.into())
+    }
+
+    async fn merge_tasks(&self, request: Request<MergeTasksRequest>) -> Answer<MergeTasksResponse> {
+        let write = convert::merge_many(request.get_ref()).map_err(errors::invalid)?;
+        Ok(convert::merges(self.write_once(&request.get_ref().request_id, write).await?)?.into())
+    }
+
+    async fn get_merge_line(
+        &self,
+        request: Request<GetMergeLineRequest>,
+    ) -> Answer<GetMergeLineResponse> {
+        let (project, state) = (convert::parse(&request.get_ref().project)?, self.replica.read().await?);
+        let base = state.project(&project).map_err(errors::rejected)?.current().target();
+        Ok(GetMergeLineResponse { line: Some(convert::merge_line(&state, &base)) }.into())
     }
 
     async fn request_changes(

@@ -199,6 +199,8 @@ impl Client {
             retry_task(RetryTaskRequest with request_id) -> RetryTaskResponse;
             retry_blocked_tasks(RetryBlockedTasksRequest with request_id) -> RetryBlockedTasksResponse;
             merge_task(MergeTaskRequest with request_id) -> MergeTaskResponse;
+            merge_tasks(MergeTasksRequest with request_id) -> MergeTasksResponse;
+            get_merge_line(GetMergeLineRequest) -> GetMergeLineResponse;
             answer_task(AnswerTaskRequest with request_id) -> AnswerTaskResponse;
             request_changes(RequestChangesRequest with request_id) -> RequestChangesResponse;
             mark_task_done(MarkTaskDoneRequest with request_id) -> MarkTaskDoneResponse;

@@ -8,7 +8,7 @@ use gateraft_guards::planted;
 use serde::{Deserialize, Serialize};
 
 use crate::format::v1;
-use crate::{Capability, Feature, Labels, ProjectConfig, ProjectId, State, StepKind, Task, Worker};
+use crate::{Capability, Feature, GateName, Labels, ProjectConfig, ProjectId, State, StepKind, Task, Worker};
 
 /// The capability of a rebase. Like those below, it depends on no setting. Admission works out the
 /// capabilities of agents and gates.
@@ -16,6 +16,7 @@ static REBASE: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["s
 static MERGE: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["step.merge"]));
 static GITHUB: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["github"]));
 static EVIDENCE: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["evidence"]));
+static MERGE_QUEUE: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["merge_queue"]));
 static MERGE_ON_GITHUB: LazyLock<Capabilities> =
     LazyLock::new(|| Capabilities::named(["step.merge", "github"]));
 
@@ -54,6 +55,11 @@ impl Capabilities {
         &EVIDENCE
     }
 
+    /// The capability of a worker that can build, gate and land a candidate.
+    pub fn for_merge_queue() -> &'static Self {
+        &MERGE_QUEUE
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Capability> {
         self.0.iter()
     }
@@ -90,6 +96,11 @@ impl FromIterator<Capability> for Capabilities {
 }
 
 impl Abilities {
+    /// These, with more capabilities.
+    pub(crate) fn and(self, more: &Capabilities) -> Self {
+        Self { capabilities: self.capabilities.iter().chain(more.iter()).cloned().collect(), ..self }
+    }
+
     /// Whether these include every label and every capability in `needed`.
     pub fn include(&self, needed: &Self) -> bool {
         needed.labels.is_subset(&self.labels)
@@ -132,13 +143,55 @@ impl State {
             && self.has(Feature::SecretsBeforePush)
             && self.config_of_step(task).checks_secrets();
         let has_draft = step.is_some_and(StepKind::is_dev) && task.draft().is_some();
-        for (is_needed, name) in [(checks_secrets, "secrets_before_push"), (has_draft, "drafts")] {
+        let may_stack = step.is_some_and(|kind| kind.is_dev() || *kind == StepKind::Rebase)
+            && !task.spec.after.is_empty()
+            && self.projects[&task.key.project].current().stacks();
+        let turn = self.line_of(task).and_then(|line| line.turn.as_ref());
+        let lands_candidate = turn.is_some_and(|turn| turn.task == task.key && turn.links > 0);
+        for (is_needed, name) in [
+            (checks_secrets, "secrets_before_push"),
+            (has_draft, "drafts"),
+            (may_stack, "stacks"),
+            (lands_candidate, "merge_queue"),
+        ] {
             if is_needed {
-                let own = needs.capabilities.iter().cloned();
-                needs.capabilities = own.chain([Capability::known(name)]).collect();
+                needs = needs.and(&Capabilities::named([name]));
             }
         }
         needs
+    }
+
+    /// What a worker must have to run the checks of one of the task's gates.
+    pub(crate) fn needs_of_gate(&self, task: &Task, name: &GateName) -> Abilities {
+        let config = self.config_of(task);
+        let needs = config.gate(name).map(|gate| Abilities {
+            labels: &config.labels | &gate.labels,
+            capabilities: gate.capabilities.clone(),
+        });
+        self.with_present_labels(task, needs.unwrap_or_default())
+    }
+
+    /// Whether some step of a candidate with the task could be run only by workers that know of no
+    /// candidates. The task then merges alone, which they can do.
+    pub(crate) fn has_only_older_workers_for(&self, task: &Task) -> bool {
+        let gates = self.config_of(task).gates.iter().map(|it| self.needs_of_gate(task, &it.name));
+        let merge = self.with_present_labels(task, self.needs_for_remote(task, &MERGE));
+        gates.chain([merge]).any(|needs| {
+            let mut able = self.workers().filter(|worker| worker.has(&needs)).peekable();
+            able.peek().is_some() && able.all(|it| !it.capabilities().include(&MERGE_QUEUE))
+        })
+    }
+
+    /// How many slots are free for the first gate of a candidate with the task.
+    pub(crate) fn slots_for_candidates(&self, task: &Task) -> usize {
+        let needs = self.needs_of_gate(task, &self.config_of(task).gates[0].name).and(&MERGE_QUEUE);
+        let able = self.free_workers().filter(|(abilities, _)| abilities.include(&needs));
+        able.flat_map(|(_, workers)| workers).map(|(slots, _)| slots.0).sum()
+    }
+
+    /// What a worker must have to see whether a doubtful push of the project has landed.
+    pub fn needs_of_look_at_push(&self, project: &ProjectId) -> Abilities {
+        Abilities { capabilities: MERGE_QUEUE.clone(), ..self.needs_of_look_at_base(project) }
     }
 
     /// What a worker must have to poll the task's pull request.
@@ -165,6 +218,10 @@ impl State {
             Some(StepKind::Gate(name)) => {
                 config.gate(name).map(|gate| (&gate.labels, &gate.capabilities))
             }
+            Some(StepKind::GateCandidate { gate, .. } | StepKind::FindClash { gate, .. }) => {
+                return self.needs_of_gate(task, gate).and(&MERGE_QUEUE);
+            }
+            Some(StepKind::BuildCandidate) => Some((&config.labels, &*MERGE_QUEUE)),
             Some(StepKind::Rebase) => Some((&config.labels, &*REBASE)),
             Some(StepKind::Publish) => return self.needs_for_remote(task, &GITHUB),
             Some(StepKind::Merge) if config.github.is_some() => {

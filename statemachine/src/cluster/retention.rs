@@ -105,11 +105,13 @@ fn text_bytes(kind: &TaskEventKind) -> usize {
         TaskEventKind::Failed { reason, .. }
         | TaskEventKind::Postponed { reason, .. }
         | TaskEventKind::Outage { reason, .. }
+        | TaskEventKind::CannotStack { reason }
         | TaskEventKind::AgentCrashed { reason, .. } => reason.len(),
-        TaskEventKind::Conflict { reason } => reason.text_bytes(),
+        TaskEventKind::Conflict { reason } | TaskEventKind::CandidateGivenUp { reason } => reason.text_bytes(),
         TaskEventKind::Blocked(block) => block.reason.text_bytes(),
         TaskEventKind::SentBack { comment: text }
         | TaskEventKind::Answered { text }
+        | TaskEventKind::Clash { text }
         | TaskEventKind::Unblocked { note: Some(text) } => text.len(),
         _ => 0,
     }

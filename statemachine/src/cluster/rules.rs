@@ -24,6 +24,7 @@ impl State {
         }
         self.workers.clear();
         self.index.free.clear();
+        self.follow_up();
     }
 
     pub(crate) fn set_cluster_paused(&mut self, paused: bool) -> Outcome {
@@ -59,6 +60,7 @@ impl State {
                 self.landed.remember(&task.key, &task.spec);
             }
         }
+        self.expire_doubtful_pushes();
         for _ in 0..self.expired_events(self.age).count() {
             self.drop_oldest_event();
         }

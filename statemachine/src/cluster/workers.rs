@@ -34,6 +34,7 @@ impl State {
         }
         let worker = Worker { id: id.clone(), slots, labels, draining: false, reported: None };
         self.change_worker(&id, |state| drop(state.workers.insert(id.name.clone(), worker)));
+        self.touch_lines();
         Ok(Reply::Holder(holder))
     }
 
@@ -46,6 +47,7 @@ impl State {
         // Sets that share their memory are quick to compare.
         let reported = known.cloned().unwrap_or(reported);
         self.change_worker(id, |state| state.workers[&id.name].reported = Some(reported));
+        self.touch_lines();
         Ok(Reply::Done)
     }
 
@@ -75,6 +77,7 @@ impl State {
         if self.worker(id).is_some() {
             self.change_worker(id, |state| drop(state.workers.remove(&id.name)));
             self.add_to_journal(ClusterEventKind::WorkerLeft(id.name.clone()));
+            self.touch_lines();
         }
         Ok(Reply::Done)
     }

@@ -68,6 +68,15 @@ pub enum ClientCommand {
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         accepts_concerns: bool,
     },
+    /// Merges all of these approved tasks, or none.
+    MergeNamed {
+        project: ProjectId,
+        tasks: Arc<[TaskId]>,
+    },
+    /// Merges every approved task of the project that has no concern.
+    MergeAll {
+        project: ProjectId,
+    },
     RequestChanges {
         task: TaskKey,
         comment: Arc<str>,
@@ -139,6 +148,8 @@ impl ClientCommand {
             Self::Answer { task, .. } => format!("answer {task}"),
             Self::RetryBlocked { project } => format!("retry the blocked of {project}"),
             Self::Merge { task, .. } => format!("merge {task}"),
+            Self::MergeNamed { project, tasks } => format!("merge {} of {project}", tasks.len()),
+            Self::MergeAll { project } => format!("merge all of {project}"),
             Self::RequestChanges { task, .. } => format!("request changes to {task}"),
             Self::SetPaused { project, paused: true } => format!("pause {project}"),
             Self::SetPaused { project, paused: false } => format!("resume {project}"),

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Actor, AgentId, Answer, AttemptId, Capabilities, CheckName, CheckRun, ClientCommand, CommitId,
     Grant, Incarnation, Labels, MergeResult, Money, ObservedPullRequest, ProjectId, Rejection,
-    RequestId, Revision, SavedWork, Service, Status, SuspensionCause, TaskKey, Timestamp, Verdict,
+    RequestId, Revision, SavedWork, Service, Status, SuspensionCause, TaskId, TaskKey, Timestamp, Verdict,
     WebhookName, WorkerId,
 };
 
@@ -62,7 +62,7 @@ pub enum Command {
     /// Records the commit that a merge is about to push. `landing.base_commit` is its parent, which
     /// the base must still be at.
     RecordLanding { task: TaskKey, landing: Revision },
-    /// Records the result of a `merge` or a `rebase` step.
+    /// Records the result of a step of the merge line, or of a `rebase` step.
     RecordMerge {
         task: TaskKey,
         #[serde(rename = "token")]
@@ -133,6 +133,8 @@ pub enum Command {
     EndOutageWait { project: ProjectId, service: Service, failed: AttemptId },
     /// Tells the tasks that wait for a red base which commit the base is at.
     NoteBase { project: ProjectId, tip: CommitId },
+    /// Settles a doubtful push, now that the base has left its parent.
+    NotePush { project: ProjectId, commit: CommitId, has_landed: bool },
     /// Takes a step back from a worker that is gone. `term` is the Raft term in which the leader
     /// saw that.
     Rescue {
@@ -184,6 +186,8 @@ pub enum Failure {
     /// The provider of the step's agent is down or rate-limiting. The step waits for it, for
     /// `retry_after_ms` if that is above zero.
     ProviderOutage { retry_after_ms: u64 },
+    /// The approved work that the task is to start on does not go together, or not on the base's tip.
+    CannotStack,
 }
 
 /// Why a step is taken back from its worker.
@@ -217,6 +221,12 @@ pub enum Reply {
     /// How many things the command concerned, such as imported tasks, or the steps that a draining
     /// worker still runs.
     Count(u32),
+    /// The tasks that a command to merge covers, each with its own reply, and the approved ones that
+    /// it leaves out.
+    Merges {
+        merged: Vec<(TaskId, Reply)>,
+        left: Vec<(TaskId, Rejection)>,
+    },
 }
 
 /// The result of one command.

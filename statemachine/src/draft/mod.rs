@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::runs::Distrust;
+use crate::stack::Footing;
 use crate::{AttemptId, Correction, Revision, State, StepKind, Task, TaskKey, WorkerName};
 
 /// What ends the name of an attempt's ref for drafts.
@@ -40,7 +41,7 @@ pub enum SavedWork {
     Gone,
 }
 
-/// What a task keeps of its agents' runs apart from their revisions, and of its checks' runs.
+/// What a task keeps beyond the fields of format 1, which is mostly of its agents' runs.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Writing {
     /// The newest draft on the remote.
@@ -60,6 +61,9 @@ pub(crate) struct Writing {
     /// The attempts that were given to `[agent.fallback]`.
     pub by_fallback: Vec<AttemptId>,
     pub distrust: Distrust,
+    pub stack: Footing,
+    /// Whether a person has taken back the command to merge that came with the submission.
+    pub is_merge_withdrawn: bool,
 }
 
 impl Draft {

@@ -76,8 +76,9 @@ impl Evidence {
 impl Task {
     /// The concerns in each gate's newest verdict on the task's commit, in the order of the gates.
     pub fn concerns(&self) -> Vec<&Concern> {
-        let on_commit =
-            self.verdicts.iter().rev().take_while(|it| Some(&it.commit) == self.commit());
+        // A task that has landed in a candidate is at the commit that was built for that.
+        let commit = self.approved.as_ref().filter(|_| self.merged_as.is_some()).or(self.commit());
+        let on_commit = self.verdicts.iter().rev().take_while(|it| Some(&it.commit) == commit);
         let (mut gates, mut concerns) = (Vec::new(), Vec::<&Concern>::new());
         for verdict in on_commit {
             if !gates.contains(&&verdict.gate) {

@@ -7,7 +7,7 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ApiBytes, AttemptId, CheckKey, CheckName, Outcome, Rejection, Reply, State, StepKind, Task,
+    ApiBytes, AttemptId, CheckKey, CheckName, Outcome, Rejection, Reply, State, Task,
     TaskKey, Timestamp, limits,
 };
 
@@ -102,7 +102,7 @@ impl State {
         flaky_tests: Vec<String>,
     ) -> Outcome {
         let attempt_id = run.attempt_id;
-        if self.reported_attempt(key, attempt_id, StepKind::is_gate)?.1.is_some()
+        if self.reported_attempt(key, attempt_id, |step| step.gate().is_some())?.1.is_some()
             && guard!("result-from-owner")
         {
             return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id });

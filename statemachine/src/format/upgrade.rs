@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::format::v1;
 use crate::{
-    ClientCommand, ClusterEventKind, Command, Entry, Failure, Outcome, ProjectConfig, Reason,
+    ClientCommand, ClusterEventKind, Command, Entry, Failure, MergeResult, Outcome, ProjectConfig, Reason,
     Reply, State, StoredConfig, Timestamp,
 };
 
@@ -39,6 +39,9 @@ pub enum Feature {
     /// A verdict has its checks' results and its concerns, results are kept for reuse, and a task
     /// can wait for a red base.
     Evidence,
+    /// The changes in a merge line are gated together, a task can start on approved work, and a push
+    /// that was given up is watched.
+    MergeQueue,
 }
 
 impl Feature {
@@ -55,7 +58,8 @@ impl Feature {
             | Self::Drafts
             | Self::Outages
             | Self::LandedTasks
-            | Self::Evidence => 2,
+            | Self::Evidence
+            | Self::MergeQueue => 2,
         }
     }
 }
@@ -64,7 +68,8 @@ impl Command {
     /// The feature without which the command must not enter the log, since a replica of an older
     /// format could not read all of it.
     pub fn feature(&self) -> Option<Feature> {
-        use ClientCommand::{Answer, Merge, Retry, Unblock};
+        use ClientCommand::{Answer, Import, Merge, MergeAll, MergeNamed, Retry, Submit, Unblock};
+        use MergeResult::{BaseMoved, Built, Clash, LandedLate};
         match self {
             Self::RecordDraft { .. }
             | Self::RecordRevision { summary: Some(_), .. }
@@ -85,6 +90,18 @@ impl Command {
             }
             Self::RecordGateVerdict { verdict, .. } if !verdict.evidence.is_empty() => {
                 Some(Feature::Evidence)
+            }
+            Self::NotePush { .. }
+            | Self::RecordMerge { result: Built { .. } | BaseMoved | LandedLate(_) | Clash(_), .. }
+            | Self::RecordFailure { failure: Failure::CannotStack, .. }
+            | Self::Client { request: MergeNamed { .. } | MergeAll { .. }, .. } => {
+                Some(Feature::MergeQueue)
+            }
+            Self::Client { request: Submit { spec, .. }, .. } => {
+                spec.merges.then_some(Feature::MergeQueue)
+            }
+            Self::Client { request: Import { tasks, .. }, .. } => {
+                tasks.iter().any(|(_, spec)| spec.merges).then_some(Feature::MergeQueue)
             }
             _ => None,
         }
@@ -131,6 +148,7 @@ impl State {
         if to <= self.format() {
             return Ok(Reply::Done);
         }
+        let had_queue = self.has(Feature::MergeQueue);
         self.format = to;
         for id in self.projects.keys().cloned().collect::<Vec<_>>() {
             let configs = &mut self.project_mut(&id).configs;
@@ -139,6 +157,9 @@ impl State {
         }
         // The index groups the queued steps by what they need, which a feature can change.
         self.index = self.derive_index();
+        if !had_queue {
+            self.migrate_lines();
+        }
         // A new cluster passes the barrier before anything has happened in it. That is no upgrade.
         if self.journal.end().number > 0 {
             self.add_to_journal(ClusterEventKind::Upgraded(to));

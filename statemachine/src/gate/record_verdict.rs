@@ -14,8 +14,10 @@ impl State {
     /// Accepts a verdict from the attempt that owns the gate. A retry gets the first answer.
     pub(crate) fn record_gate_verdict(&mut self, key: &TaskKey, verdict: Arc<Verdict>) -> Outcome {
         let attempt_id = verdict.attempt_id;
-        let gate = StepKind::Gate(verdict.gate.clone());
-        let (mut task, ending) = self.reported_attempt(key, attempt_id, |step| *step == gate)?;
+        let fits = |step: &StepKind| {
+            step.gate() == Some(&verdict.gate) && !matches!(step, StepKind::FindClash { .. })
+        };
+        let (mut task, ending) = self.reported_attempt(key, attempt_id, fits)?;
         match ending {
             None => {}
             Some(Ending::Superseded) if planted!("verdict-from-owner") => {}
@@ -23,6 +25,10 @@ impl State {
                 return Ok(Reply::Answer(first));
             }
             Some(_) => return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id }),
+        }
+        if task.attempt(attempt_id).is_some_and(|attempt| attempt.step.is_for_candidate()) {
+            self.take_candidates_verdict(&mut task, &verdict)?;
+            return self.store_result(task, attempt_id, Ending::Verdict);
         }
         if task.commit() != Some(&verdict.commit) && guard!("verdict-on-its-commit") {
             return Err(Rejection::WrongCommit {
@@ -42,7 +48,7 @@ impl State {
         match (verdict.decision, &verdict.evidence.red_base) {
             (Decision::Approved, _) => self.advance(&mut task, &verdict),
             (Decision::ChangesRequested, Some(red)) => self.meet_red_base(&mut task, &verdict, red),
-            (Decision::ChangesRequested, None) => self.send_back(&mut task, &verdict),
+            (Decision::ChangesRequested, None) => self.refuse(&mut task, &verdict),
         }
         self.store_result(task, attempt_id, Ending::Verdict)
     }

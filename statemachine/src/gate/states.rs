@@ -41,6 +41,9 @@ pub enum Action {
     Publish,
     Rebase,
     Merge,
+    BuildCandidate,
+    GateCandidate { gate: GateName, reviews: bool },
+    FindClash { gate: GateName, has_agent: bool },
 }
 
 /// A request to the dev agent to change its work.
@@ -76,15 +79,36 @@ impl Action {
             Self::Publish => StepKind::Publish,
             Self::Rebase => StepKind::Rebase,
             Self::Merge => StepKind::Merge,
+            Self::BuildCandidate => StepKind::BuildCandidate,
+            Self::GateCandidate { gate, reviews } => {
+                StepKind::GateCandidate { gate: gate.clone(), reviews: *reviews }
+            }
+            Self::FindClash { gate, has_agent } => {
+                StepKind::FindClash { gate: gate.clone(), has_agent: *has_agent }
+            }
         }
+    }
+
+    /// The action of a step that belongs to no gate's cycle, and so has no row in `gate_states`.
+    pub(crate) fn without_row(step: StepKind) -> Option<Self> {
+        Some(match step {
+            StepKind::Correct | StepKind::Gate(_) => return None,
+            StepKind::Write => Self::Write,
+            StepKind::Publish => Self::Publish,
+            StepKind::Rebase => Self::Rebase,
+            StepKind::Merge => Self::Merge,
+            StepKind::BuildCandidate => Self::BuildCandidate,
+            StepKind::GateCandidate { gate, reviews } => Self::GateCandidate { gate, reviews },
+            StepKind::FindClash { gate, has_agent } => Self::FindClash { gate, has_agent },
+        })
     }
 
     /// The gate whose cycle this step belongs to, if any.
     pub(crate) fn gate(&self) -> Option<&GateName> {
         match self {
-            Self::Write | Self::Publish | Self::Rebase | Self::Merge => None,
             Self::Correct(correction) => Some(&correction.gate),
             Self::RunGate(gate) => Some(gate),
+            _ => None,
         }
     }
 }

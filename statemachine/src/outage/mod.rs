@@ -93,8 +93,10 @@ pub(crate) fn provider_of(step: &StepKind, is_fallback: bool) -> Option<Service>
     match step {
         StepKind::Write | StepKind::Correct if is_fallback => Some(Service::Fallback),
         StepKind::Write | StepKind::Correct => Some(Service::Agent),
-        StepKind::Gate(gate) => Some(Service::Reviewer(gate.clone())),
-        StepKind::Publish | StepKind::Rebase | StepKind::Merge => None,
+        StepKind::Gate(gate) | StepKind::GateCandidate { gate, reviews: true } => {
+            Some(Service::Reviewer(gate.clone()))
+        }
+        _ => None,
     }
 }
 

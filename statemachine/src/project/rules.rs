@@ -42,6 +42,7 @@ impl State {
         self.add_to_journal(ClusterEventKind::ProjectApplied(id.clone(), version));
         self.reconcile_agents(&id, rescale);
         self.end_outages_of(&id);
+        self.touch_project(&id);
         Ok(Reply::Project { version, changed: true })
     }
 

@@ -10,6 +10,10 @@ use crate::{
 impl State {
     /// Acts on a verdict that asks for changes only for what the base fails too.
     pub(crate) fn meet_red_base(&mut self, task: &mut Task, verdict: &Verdict, red: &RedBase) {
+        if self.unlanded_dependencies(task).next().is_some() {
+            let reason = format!("{} fails on their work without this change", verdict.gate);
+            return self.await_landing_below(task, reason);
+        }
         if !self.has_agent_for(task) {
             // A person makes the corrections, so nothing is bought.
             return self.send_back(task, verdict);

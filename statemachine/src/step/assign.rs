@@ -16,7 +16,10 @@ impl State {
         let mut task = self.edit(key)?;
         let cluster = self.incarnation.ok_or(Rejection::outdated("the cluster is not founded"))?;
         let action = self.queued_action(&task).ok_or(Rejection::outdated("no step is queued"))?;
-        if self.free_slots(&worker) == 0 && guard!("assign-to-free-slot") {
+        let is_spare = || {
+            task.merge.is_some() && self.worker(&worker).is_some_and(|it| self.has_spare_slot(it))
+        };
+        if self.free_slots(&worker) == 0 && !is_spare() && guard!("assign-to-free-slot") {
             return Err(Rejection::outdated("the worker has no free slot"));
         }
         if self.held_back_by(&task).is_some() && guard!("assign-not-held-back") {
@@ -80,6 +83,9 @@ impl State {
             self.now,
             TaskEventKind::Assigned { step, worker: worker.name.clone(), attempt_id },
         );
+        if action == Action::Merge {
+            self.begin_turn(&mut task, attempt_id);
+        }
         let running = RegistryEntry {
             task: key.clone(),
             worker,
@@ -113,10 +119,7 @@ impl State {
             .filter(|step| step.state == StepState::Queued || planted!("assign-only-queued"))?;
         match self.gate_state(&task.key).map(|row| &row.step) {
             Some(GateStep::DispatchPending { next_action }) => Some(next_action.clone()),
-            // These belong to no gate, and so have no row.
-            _ => [Action::Write, Action::Publish, Action::Rebase, Action::Merge]
-                .into_iter()
-                .find(|action| action.kind() == step.kind),
+            _ => Action::without_row(step.kind.clone()),
         }
     }
 }

@@ -44,8 +44,21 @@ pub enum StepKind {
     Publish,
     /// Moves the work to the base's present tip.
     Rebase,
-    /// Puts the change on the base.
+    /// Puts the change on the base, alone or as the last of a candidate. In the merge line, this step
+    /// is queued whenever the task has no other, and waits for the task's turn.
     Merge,
+    /// Puts this change and the next in line on the chain of their merge line.
+    BuildCandidate,
+    /// Runs a gate on the candidate that ends with this change. Its reviewers run only with `reviews`.
+    GateCandidate {
+        gate: GateName,
+        reviews: bool,
+    },
+    /// Looks for the commit of the base that makes the change fail this gate.
+    FindClash {
+        gate: GateName,
+        has_agent: bool,
+    },
 }
 
 /// Whether a step is delayed, queued or running.
@@ -110,6 +123,21 @@ impl StepKind {
     pub fn is_gate(&self) -> bool {
         matches!(self, Self::Gate(_))
     }
+
+    /// The gate whose checks the step runs, on whichever commit.
+    pub fn gate(&self) -> Option<&GateName> {
+        match self {
+            Self::Gate(gate) | Self::GateCandidate { gate, .. } | Self::FindClash { gate, .. } => {
+                Some(gate)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the step builds or gates a candidate.
+    pub fn is_for_candidate(&self) -> bool {
+        matches!(self, Self::BuildCandidate | Self::GateCandidate { .. })
+    }
 }
 
 impl fmt::Display for StepKind {
@@ -121,6 +149,9 @@ impl fmt::Display for StepKind {
             Self::Publish => f.write_str("publish"),
             Self::Rebase => f.write_str("rebase"),
             Self::Merge => f.write_str("merge"),
+            Self::BuildCandidate => f.write_str("build_candidate"),
+            Self::GateCandidate { gate, .. } => write!(f, "gate_candidate_{gate}"),
+            Self::FindClash { .. } => f.write_str("find_clash"),
         }
     }
 }

@@ -8,7 +8,7 @@ use imbl::OrdSet;
 
 use crate::index::Need;
 use crate::{
-    AgentId, Base, ModuleName, ProjectId, State, StepKind, Task, TaskId, TaskKey, Timestamp,
+    AgentId, ModuleName, ProjectId, State, StepKind, StepState, Task, TaskId, TaskKey, Timestamp,
     WaitReason,
 };
 
@@ -17,7 +17,29 @@ impl State {
         self.index.queued.keys()
     }
 
-    /// Up to `count` tasks of a project whose steps could all start now, oldest first.
+    /// The tasks of all merge lines whose steps could start now, in the order of their lines.
+    pub fn ready_in_lines(&self) -> Vec<&Task> {
+        if self.index.merge_queues.is_empty() {
+            return Vec::new();
+        }
+        let turns = self.index.merge_queues.keys().filter_map(|base| self.turn_of(base)).cloned();
+        let others = self.index.queued.iter().flat_map(|(project, queues)| {
+            let steps = queues.iter().filter(|(queue, _)| queue.need == Need::MergeLine);
+            let ids = steps.flat_map(|(_, steps)| steps).map(|(_, task)| task.clone());
+            ids.map(|task| TaskKey { project: project.clone(), task })
+        });
+        let mut ready = Vec::from_iter(turns.chain(others).filter_map(|key| self.active_task(&key)));
+        ready.retain(|task| {
+            task.step().is_some_and(|step| step.state == StepState::Queued)
+                && self.held_back_by(task).is_none()
+        });
+        ready.sort_by_key(|task| task.merge.as_ref().map(|merge| merge.number));
+        ready.dedup_by_key(|task| &task.key);
+        ready
+    }
+
+    /// Up to `count` tasks of a project whose steps could all start now, oldest first. Those in a merge
+    /// line are left to [`Self::ready_in_lines`].
     pub fn ready_tasks(
         &self,
         id: &ProjectId,
@@ -43,14 +65,7 @@ impl State {
                 Need::Agent(module) if may_pay || !step.is_paid => {
                     self.idle_agents(id, module).min(count)
                 }
-                Need::Money | Need::Agent(_) => 0,
-                Need::MergeTurn(base) => {
-                    let first = self.first_in_merge_queue(base).filter(|key| key.project == *id);
-                    let first =
-                        first.map(|key| (self.tasks[key].task().number, &key.task, &queue.need));
-                    ready.extend(first.filter(|&(n, task, _)| steps.contains(&(n, task.clone()))));
-                    0
-                }
+                Need::Money | Need::Agent(_) | Need::MergeLine | Need::MergeTurn => 0,
             };
             ready
                 .extend(steps.iter().take(room).map(|(number, task)| (*number, task, &queue.need)));
@@ -87,11 +102,7 @@ impl State {
         if task.needs_agent() && self.idle_agents(id, &task.module) == 0 {
             return Some(self.wait_for_agent(task));
         }
-        let merge = task.merge.as_ref().filter(|_| step.kind == StepKind::Merge)?;
-        let first = self
-            .first_in_merge_queue(&merge.base)
-            .filter(|first| **first != task.key && guard!("merges-take-turns"))?;
-        Some(WaitReason::MergeTurn { after: first.clone(), status: self.tasks[first].status() })
+        (step.kind == StepKind::Merge && guard!("merges-take-turns")).then(|| self.wait_in_line(task))?
     }
 
     /// How many tasks of the module could start now, if it had more agents.
@@ -115,10 +126,6 @@ impl State {
     pub(crate) fn first_idle_agent(&self, id: &ProjectId, module: &ModuleName) -> Option<AgentId> {
         let number = *self.index.idle.get(&(id.clone(), module.clone()))?.get_min()?;
         Some(AgentId { module: module.clone(), number })
-    }
-
-    pub(crate) fn first_in_merge_queue(&self, base: &Base) -> Option<&TaskKey> {
-        self.index.merge_queues.get(base)?.get_min().map(|(_, task)| task)
     }
 
     fn idle_agents(&self, id: &ProjectId, module: &ModuleName) -> usize {

@@ -116,7 +116,8 @@ impl State {
         let fits = |step: &StepKind| match failure {
             Failure::Infra | Failure::RemoteOutage | Failure::PushRefused => true,
             Failure::Postponed { .. } => matches!(step, StepKind::Publish | StepKind::Merge),
-            Failure::OverBudget | Failure::ProviderOutage { .. } => step.is_dev() || step.is_gate(),
+            Failure::OverBudget | Failure::ProviderOutage { .. } => provider_of(step, false).is_some(),
+            Failure::CannotStack => step.is_dev() || *step == StepKind::Rebase,
             Failure::AgentCrashed | Failure::AgentFailed | Failure::Question => step.is_dev(),
         };
         let (mut task, ending) = self.reported_attempt(key, attempt_id, fits)?;
@@ -153,8 +154,9 @@ impl State {
                 self.block(&mut task, BlockOrigin::Question, Reason::Text(reason));
             }
             (Failure::PushRefused, _) => {
-                self.block(&mut task, BlockOrigin::Infra, Reason::PushRefused { cause: reason });
+                self.give_up(&mut task, Reason::PushRefused { cause: reason })
             }
+            (Failure::CannotStack, _) => self.await_landing_below(&mut task, reason),
             (Failure::RemoteOutage | Failure::ProviderOutage { .. }, _) => {
                 if let Some((service, retry_after_ms)) = outage {
                     self.meet_outage(&mut task, attempt_id, service, retry_after_ms, &reason);
@@ -205,7 +207,7 @@ impl State {
             (Failure::Infra, None) => {
                 let reason =
                     Reason::NoResult { step: kind, tries: step.failures + 1, cause: reason };
-                self.block(&mut task, BlockOrigin::Infra, reason);
+                self.give_up(&mut task, reason);
             }
         }
         self.store_result(task, attempt_id, Ending::Failure)

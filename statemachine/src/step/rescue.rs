@@ -3,7 +3,7 @@
 use gateraft_guards::guard;
 
 use crate::{
-    Action, AttemptId, BlockOrigin, Outcome, Reason, Rejection, Reply, RescueCause, State, Step,
+    Action, AttemptId, Outcome, Reason, Rejection, Reply, RescueCause, State, Step,
     StepState, Task, TaskEventKind, WorkerId, limits,
 };
 
@@ -34,7 +34,7 @@ impl State {
         );
         if rescues >= limits::RESCUES_PER_STEP && guard!("rescues-of-a-step") {
             let reason = Reason::WorkersKeptDying { step: kind, rescues };
-            self.block(&mut task, BlockOrigin::Infra, reason);
+            self.give_up(&mut task, reason);
         } else {
             let step = Step { state: StepState::Queued, rescues, ..step };
             self.await_dispatch(&mut task, step, action, None);

@@ -115,6 +115,7 @@ impl State {
         (task.revision, task.pending_correction, task.wants_rebase) = (None, None, false);
         task.drop_drafts();
         task.close_request();
+        task.withdraw_early_merge();
         task.source_branch = Some(branch.clone());
         task.record(self.now, TaskEventKind::Updated { branch });
         self.distrust_free_failures(&mut task);
@@ -199,9 +200,9 @@ impl State {
     /// A copy of a task to change, unless its commit may be on the base already.
     pub(crate) fn edit_unless_landing(&self, key: &TaskKey) -> Result<Task, Rejection> {
         let task = self.edit(key)?;
-        match &task.landing {
-            Some(landing) if guard!("frozen-while-landing") => {
-                Err(Rejection::Landing { task: key.clone(), commit: landing.commit.clone() })
+        match self.landing_of(&task).cloned() {
+            Some(commit) if guard!("frozen-while-landing") => {
+                Err(Rejection::Landing { task: key.clone(), commit })
             }
             _ => Ok(task),
         }

@@ -153,6 +153,34 @@ pub enum TaskEventKind {
     },
     MendsBase,
     BaseWaitOver,
+    /// A gate's verdict on the candidate that ends with this task's change.
+    CandidateGated {
+        gate: GateName,
+        commit: CommitId,
+        changes: usize,
+        has_passed: bool,
+    },
+    CandidateGivenUp {
+        reason: Reason,
+    },
+    /// A candidate that holds the change has passed, and is being pushed to the base.
+    CandidateLands {
+        commit: CommitId,
+        changes: usize,
+    },
+    Suspected,
+    BaseMoved,
+    LeftLine {
+        gate: GateName,
+    },
+    Clash {
+        text: Arc<str>,
+    },
+    LandedLate,
+    AwaitsWorkBelow,
+    CannotStack {
+        reason: String,
+    },
 }
 
 impl TaskEventKind {
@@ -179,7 +207,7 @@ impl TaskEventKind {
             Self::Rebased { .. } => "rebased",
             Self::UpToDate => "up_to_date",
             Self::Conflict { .. } => "conflict",
-            Self::Landing { .. } => "landing",
+            Self::Landing { .. } | Self::CandidateLands { .. } => "landing",
             Self::Merged { .. } => "merged",
             Self::Updated { .. } => "updated",
             Self::Cancelled => "cancelled",
@@ -205,6 +233,14 @@ impl TaskEventKind {
             Self::RedBase { .. } => "red_base",
             Self::MendsBase => "mends_base",
             Self::BaseWaitOver => "base_wait_over",
+            Self::CandidateGated { has_passed: true, .. } => "candidate_passed",
+            Self::CandidateGated { .. } | Self::CandidateGivenUp { .. } => "candidate_failed",
+            Self::Suspected => "suspected",
+            Self::BaseMoved => "base_moved",
+            Self::LeftLine { .. } => "left_line",
+            Self::Clash { .. } => "clash",
+            Self::LandedLate => "landed_late",
+            Self::AwaitsWorkBelow | Self::CannotStack { .. } => "awaits_dependency",
         }
     }
 }
@@ -288,6 +324,29 @@ impl fmt::Display for TaskEventKind {
             Self::BaseWaitOver => {
                 f.write_str("the base may be green now, so the task is gated again")
             }
+            Self::CandidateGated { gate, commit, changes, has_passed } => {
+                let verb = if *has_passed { "passed" } else { "failed" };
+                write!(f, "{} {verb} {gate}", candidate(commit, *changes))
+            }
+            Self::CandidateGivenUp { reason } => write!(f, "its candidate is given up: {reason}"),
+            Self::CandidateLands { commit, changes } => {
+                write!(f, "every gate has passed {}, so pushing it", candidate(commit, *changes))
+            }
+            Self::Suspected => {
+                f.write_str("a candidate fails from this change on, so it is gated by itself")
+            }
+            Self::BaseMoved => f.write_str("the base has moved, so its candidate is built again"),
+            Self::LeftLine { gate } => {
+                write!(f, "{gate} fails on the new base, so the task leaves the merge line")
+            }
+            Self::Clash { text } => f.write_str(text),
+            Self::LandedLate => f.write_str("a push that was given up has reached the base after all"),
+            Self::AwaitsWorkBelow => {
+                f.write_str("the work that it stands on is no longer approved, so it waits")
+            }
+            Self::CannotStack { reason } => {
+                write!(f, "it waits until the tasks that it comes after have landed: {reason}")
+            }
             Self::Submitted
             | Self::Unblocked { .. }
             | Self::Retried
@@ -295,4 +354,10 @@ impl fmt::Display for TaskEventKind {
             | Self::Resumed => f.write_str(self.name()),
         }
     }
+}
+
+/// A candidate, in words.
+pub(crate) fn candidate(commit: &CommitId, changes: usize) -> String {
+    let plural = if changes == 1 { "" } else { "s" };
+    format!("the candidate {} of {changes} change{plural}", commit.short())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gateraft_guards::{guard, planted};
 
-use crate::{AttemptId, Incarnation, Phase, ProjectId, State, StepKind, Task, TaskKey, draft};
+use crate::{AttemptId, Incarnation, MergeLine, Phase, ProjectId, State, StepKind, Task, TaskKey, draft};
 
 impl AttemptId {
     /// The ref on the remote under which this attempt leaves its commit.
@@ -42,7 +42,7 @@ impl Task {
             return unpublished.map(|revision| revision.attempt_id).into_iter().collect();
         }
         let only_reads = |_: &AttemptId| match self.step().map(|step| &step.kind) {
-            Some(StepKind::Gate(_)) => self.revision.is_some(),
+            Some(kind) if kind.gate().is_some() => self.revision.is_some(),
             kind => kind == Some(&StepKind::Publish),
         };
         let pushing = self.running().filter(|attempt_id| !only_reads(attempt_id));
@@ -98,8 +98,11 @@ impl State {
             };
             let was_issued = attempt_id.sequence <= self.last_attempt_sequence
                 && attempt_id.git_ref(&key) == git_ref;
+            let is_in_chain = of_drafts.is_none()
+                && self.lines.values().flat_map(MergeLine::held_refs).any(|(_, it)| *it == attempt_id)
+                && guard!("candidate-ref-is-kept");
             Some(
-                (was_issued || planted!("only-issued-refs-go"))
+                !is_in_chain && (was_issued || planted!("only-issued-refs-go"))
                     && !self.task(&key).is_ok_and(is_needed),
             )
         };

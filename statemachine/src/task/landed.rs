@@ -69,6 +69,7 @@ mod tests {
             module: None,
             after: Vec::new(),
             pull_request: None,
+            merges: false,
         };
         let mut landed = LandedTasks::default();
         (0..=limits::LANDED_TASKS).for_each(|number| landed.remember(&key(number), &spec));

@@ -33,10 +33,13 @@ pub struct TaskSpec {
     /// A branch to gate, in place of work that an agent writes.
     pub branch: Option<BranchName>,
     pub module: Option<ModuleName>,
-    /// The task's dependencies, which must be done before it starts.
+    /// The task's dependencies, which must be done before it starts, or approved in a stack.
     pub after: Vec<TaskId>,
     #[serde(default)]
     pub pull_request: Option<SubmittedPullRequest>,
+    /// Whether the submission is also the person's command to merge. Format 1 has no such field.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub merges: bool,
 }
 
 /// One change to a project, with all that has happened to it.
@@ -110,7 +113,7 @@ pub struct Task {
 /// Where a task stands, as the rules see it. Users see a [`Status`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Phase {
-    /// It waits for a task in `spec.after` to be done.
+    /// It waits for a task in `spec.after`.
     Backlog,
     /// It has a step, which is delayed, queued or running.
     Active(Step),
@@ -223,7 +226,11 @@ impl Task {
                 _ if self.needs_agent() => Status::Todo,
                 StepKind::Write | StepKind::Correct | StepKind::Rebase => Status::Working,
                 StepKind::Publish => Status::Publishing,
-                StepKind::Merge => Status::Merging,
+                StepKind::Merge | StepKind::BuildCandidate | StepKind::GateCandidate { .. } => {
+                    Status::Merging
+                }
+                StepKind::FindClash { has_agent: true, .. } => Status::Working,
+                StepKind::FindClash { has_agent: false, .. } => Status::ChangesRequested,
                 StepKind::Gate(gate) => Status::Awaiting(gate.clone()),
             },
             Phase::AwaitingUser => Status::AwaitingUser,
@@ -260,12 +267,12 @@ impl Task {
     pub fn is_mergeable(&self) -> bool {
         let last_step = self.attempts.last().map(|attempt| &attempt.step);
         let is_approved = self.approved.is_some() && self.approved.as_ref() == self.commit();
-        match self.phase {
+        match &self.phase {
             Phase::AwaitingUser => true,
-            Phase::Blocked(_) => {
+            Phase::Blocked(Block { reason, .. }) => {
                 is_approved
                     && self.pending_correction.is_none()
-                    && last_step == Some(&StepKind::Merge)
+                    && (last_step == Some(&StepKind::Merge) || matches!(reason, Reason::MergeStopped { .. }))
             }
             _ => false,
         }

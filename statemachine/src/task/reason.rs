@@ -74,6 +74,10 @@ pub enum Reason {
     PushRefused {
         cause: String,
     },
+    /// The candidate that held the change did not land.
+    MergeStopped {
+        cause: Box<Reason>,
+    },
     /// The words of a worker or a person, or a sentence that format 1 has stored.
     #[serde(untagged)]
     Text(String),
@@ -89,6 +93,7 @@ impl Reason {
             | Self::PushRefused { cause: text }
             | Self::NoResult { cause: text, .. }
             | Self::Conflict { diagnosis: Some(text), .. } => text.len(),
+            Self::MergeStopped { cause } => cause.text_bytes(),
             _ => 0,
         }
     }
@@ -148,6 +153,7 @@ impl fmt::Display for Reason {
                 f.write_str(&Vec::from_iter(findings.iter().map(Finding::to_string)).join("\n\n"))
             }
             Self::PushRefused { cause } => write!(f, "the remote refused the push: {cause}"),
+            Self::MergeStopped { cause } => cause.fmt(f),
             Self::Text(text) => f.write_str(text),
         }
     }

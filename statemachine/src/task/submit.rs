@@ -105,16 +105,6 @@ impl State {
             }
         }
     }
-
-    /// The task's dependencies that are not done.
-    pub(crate) fn unmet_dependencies(
-        &self,
-        task: &Task,
-    ) -> impl Iterator<Item = (&TaskKey, &TaskRow)> {
-        let named = task.spec.after.iter().map(|id| task.key.sibling(id));
-        let all = named.filter_map(|key| self.tasks.get_key_value(&key));
-        all.filter(|(_, dependency)| dependency.status() != Status::Done)
-    }
 }
 
 /// Sorts a backlog so that each task comes after its dependencies, and otherwise keeps its order.

@@ -108,6 +108,9 @@ impl State {
     }
 
     pub(crate) fn block(&mut self, task: &mut Task, origin: BlockOrigin, reason: Reason) {
+        if let Some(landing) = task.landing.clone().filter(|_| guard!("blocked-push-stays-in-doubt")) {
+            self.doubt(task, vec![(task.key.clone(), landing)]);
+        }
         let block = Block { origin, reason: self.reason_to_store(reason) };
         task.record(self.now, TaskEventKind::Blocked(block.clone()));
         self.set_inactive_phase(task, Phase::Blocked(block));
@@ -119,7 +122,12 @@ impl State {
         task.close_request();
         // A command to merge also covers the same change on a newer base, but no new concern.
         if task.may_merge() || task.merge.is_some() && planted!("new-concern-needs-consent") {
+            self.clear_suspect(task);
             return self.enqueue(task, Action::Merge, None);
+        }
+        if self.merges_unasked(task) {
+            self.set_inactive_phase(task, Phase::AwaitingUser);
+            return self.queue_for_merge(task);
         }
         task.record(self.now, TaskEventKind::AwaitingUser);
         self.set_inactive_phase(task, Phase::AwaitingUser);
@@ -181,6 +189,7 @@ impl State {
             self.enqueue_publish(task);
         } else if task.has_work() {
             task.ceilings.get_or_insert(self.config_of(task).ceilings);
+            task.move_off_stale_work();
             // A branch may be older than the tasks that it comes after.
             task.wants_rebase |= task.revision.is_none() && !task.spec.after.is_empty();
             self.resume(task);

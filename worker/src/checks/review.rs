@@ -78,6 +78,13 @@ pub(crate) async fn patch(
     Ok(without_line_numbers(&diff_to_review(workspace, revision, check).await?))
 }
 
+/// Whether any reviewer would read the same patch in both. It is not if one is too large to read.
+pub(crate) async fn is_same_patch(workspace: &LocalWorkspace, a: &Revision, b: &Revision) -> bool {
+    let whole = Check::default();
+    let both = tokio::try_join!(patch(workspace, a, &whole), patch(workspace, b, &whole));
+    both.is_ok_and(|(a, b)| a == b)
+}
+
 /// Takes out the line numbers, and the ids of blobs. An id stays where it alone shows the content.
 fn without_line_numbers(diff: &str) -> String {
     let (mut lines, mut patch) = (diff.split_inclusive('\n').peekable(), String::new());

@@ -117,6 +117,15 @@ pub(crate) async fn tree_of(clone: &ProjectClone, commit: &str) -> Result<String
     clone.resolve(&format!("{commit}^{{tree}}")).await
 }
 
+pub(crate) async fn trees_of<const N: usize>(
+    clone: &ProjectClone,
+    commits: [&str; N],
+) -> Result<[String; N]> {
+    let names = commits.map(|commit| format!("{commit}^{{tree}}"));
+    let trees = clone.git("rev-parse").await?.args(names).text().await?;
+    Vec::from_iter(trees.lines().map(String::from)).try_into().ok().context("git gave no tree")
+}
+
 pub(crate) async fn has_commit(clone: &ProjectClone, commit: &str) -> Result<bool> {
     let look = clone.git("rev-parse").await?.args(["--verify", "--quiet"]);
     Ok(look.args([format!("{commit}^{{commit}}")]).yes_or_no().await?.0)
@@ -178,9 +187,8 @@ pub(crate) async fn merge_onto(
     tip: &str,
 ) -> Result<MergedTree> {
     let Revision { commit, base_commit, .. } = revision;
-    let base =
-        commit_tree(clone, &tree_of(clone, tip).await?, &[base_commit], CommitMeta::scratch())
-            .await?;
+    let tips_tree = format!("{tip}^{{tree}}");
+    let base = commit_tree(clone, &tips_tree, &[base_commit], CommitMeta::scratch()).await?;
     // A bare clone has no `.gitattributes` but those of the commit that this names.
     let merge = clone.git_with(&[format!("attr.tree={tip}")], "merge-tree").await?;
     let merge = merge.args(["--write-tree", "--name-only", "-z", &base, commit]).yes_or_no();

@@ -2,6 +2,7 @@
 //! real; the simulation and the benchmark have their own.
 
 pub(crate) mod agent;
+pub(crate) mod candidates;
 pub(crate) mod checks;
 pub(crate) mod workspace;
 
@@ -12,7 +13,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use gateraft_proto::v1::{
-    Assignment, BaseBranch, DiffSubject, Examination, Examined, GateTrial, GitHub,
+    Assignment, BaseBranch, DiffSubject, DoubtfulPush, Examination, Examined, GateTrial, GitHub,
     PullRequestOrder, RecordSpendRequest,
 };
 use tokio_util::sync::CancellationToken;
@@ -64,6 +65,9 @@ pub trait Host: Send + Sync {
 
     /// The commit that a project's base branch is at.
     async fn base_tip(&self, branch: &BaseBranch) -> Result<String>;
+
+    /// Whether the base holds the commit of a push that was given up. `None` while it may still land.
+    async fn has_landed(&self, push: &DoubtfulPush) -> Result<Option<bool>>;
 
     fn forge(&self, _settings: &GitHub) -> Result<Arc<dyn Forge>> {
         bail!("this worker cannot reach GitHub")

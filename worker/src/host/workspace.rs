@@ -7,11 +7,11 @@ use anyhow::Result;
 use async_trait::async_trait;
 use gateraft_proto::v1::{DevStep, Draft, Failure, Revision};
 
-use crate::{AgentJob, AgentReporter, AgentRun, RunChecks};
+use crate::{AgentJob, AgentReporter, AgentRun, Candidates, RunChecks};
 
 /// An attempt's worktree and log, and what more than one job does with them.
 #[async_trait]
-pub trait Workspace: Develop + RunChecks + Branches + Merge + Send {
+pub trait Workspace: Develop + RunChecks + Branches + Merge + Candidates + Send {
     /// Makes a worktree of the revision, or of the base branch, and runs `setup` in it. If that fails,
     /// the error is a [`crate::SetupFailure`].
     async fn check_out(&mut self, revision: Option<&Revision>) -> Result<()>;
@@ -97,8 +97,8 @@ pub trait Branches {
 pub trait Merge {
     /// Fetches the revision and the base branch, and returns the base's tip.
     async fn fetch_base(&mut self, revision: &Revision) -> Result<String>;
-    /// Whether the revision's commit is in the history of `tip`.
-    async fn holds(&mut self, tip: &str, revision: &Revision) -> Result<bool>;
+    /// Whether the commit is in the history of `tip`.
+    async fn holds(&mut self, tip: &str, commit: &str) -> Result<bool>;
     /// Puts the revision's change on `tip` as one commit, and pushes that to the attempt's ref.
     async fn rebase(&mut self, revision: &Revision, tip: &str, title: &str)
     -> Result<RebaseResult>;

@@ -103,7 +103,7 @@ fn inert(summary: &str) -> String {
     static LIVE: LazyLock<Regex> = LazyLock::new(|| {
         let closing = r"\b(?:clos|fix|resolv|implement)\w*(?P<reference>:?\s+(?:issues?\s+)?(?:\S*#\d|GH-\d|\S+/issues/))";
         let skipping = r"\[(?P<skip>(?:skip|no)[ _-](?:ci|actions)|(?:ci|actions)[ _-]skip)";
-        let trailer = r"^(?:[\w-]+-by|gateraft-task|skip-checks)(?P<colon> *:)";
+        let trailer = r"^(?:[\w-]+-by|gateraft-task|gateraft-source|skip-checks)(?P<colon> *:)";
         Regex::new(&format!("(?im){closing}|{skipping}|{trailer}")).expect("it is valid")
     });
     let broken = LIVE.replace_all(summary, |found: &regex::Captures| {

@@ -1,22 +1,23 @@
 //! The workspace's traits, for real git and real commands. Each method names the function that does
 //! its work.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use gateraft_proto::v1::{Check, DevStep, Draft, Failure, Finding, Revision};
+use gateraft_proto::v1::{ApprovedChange, BuildStep, BuiltCommit, Check, DevStep, Draft, Failure, Finding, Revision};
 
 use gateraft_suite::{Change, Restore, TestRun};
 use tokio::task::spawn_blocking;
 
 use super::drafts::LocalDrafts;
-use super::{branches, develop, merge, resume};
+use super::{branches, candidates, develop, merge, resume};
 use crate::checks::test_files;
 use crate::git::{commits, diff};
 use crate::workspace::{LocalWorkspace, remote, setup, warm};
 use crate::{
-    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, Branches, Develop, Drafts,
+    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, BaseCommit, Branches, Candidates, Develop, Drafts,
     FinishedWork, Merge, PushResult, RebaseResult, RunChecks, ToolRun, Trees, Workspace, checks,
 };
 
@@ -209,8 +210,8 @@ impl Merge for LocalWorkspace {
         self.unless_stopped(remote::fetch_with_base(self, revision)).await
     }
 
-    async fn holds(&mut self, tip: &str, revision: &Revision) -> Result<bool> {
-        commits::is_ancestor(&self.clone, &revision.commit, tip).await
+    async fn holds(&mut self, tip: &str, commit: &str) -> Result<bool> {
+        commits::is_ancestor(&self.clone, commit, tip).await
     }
 
     async fn rebase(
@@ -233,5 +234,28 @@ impl Merge for LocalWorkspace {
 
     async fn push_landing(&mut self, landing: &Revision) -> Result<PushResult> {
         merge::push_landing(self, landing).await
+    }
+}
+
+#[async_trait]
+impl Candidates for LocalWorkspace {
+    async fn build(&mut self, step: &BuildStep, parent: &str) -> Result<Vec<BuiltCommit>> {
+        candidates::build(self, step, parent).await
+    }
+
+    async fn stack_on(&mut self, below: &[ApprovedChange]) -> Result<Option<String>> {
+        candidates::stack_on(self, below).await
+    }
+
+    async fn delete_branches(&mut self, branches: &BTreeMap<String, String>) -> Result<()> {
+        candidates::delete_branches(self, branches).await
+    }
+
+    async fn gained_since(&mut self, approved: &Revision, base: &str) -> Result<Vec<BaseCommit>> {
+        candidates::gained_since(self, approved, base).await
+    }
+
+    async fn merge_for_trial(&mut self, approved: &Revision, base: &str) -> Result<Option<Revision>> {
+        candidates::merge_for_trial(self, approved, base).await
     }
 }

@@ -4,13 +4,16 @@
 use anyhow::Result;
 use gateraft_proto::v1::{self as pb, Revision};
 
-use super::{commit, push};
+use super::{candidates, commit, push};
 use crate::checks::{before_push, findings};
 use crate::git::credit::Credit;
 use crate::git::failure::GitFailure;
-use crate::git::{commits, signing};
+use crate::git::{checkout_update, commits, landed, signing};
 use crate::workspace::LocalWorkspace;
 use crate::{PushResult, RebaseResult};
+
+/// How many files of a conflict are traced to the commits of the base that touched them.
+const FILES_TRACED: usize = 100;
 
 pub(crate) async fn rebase(
     workspace: &mut LocalWorkspace,
@@ -31,10 +34,11 @@ pub(crate) async fn rebase(
         return push_rebased(workspace, revision, revision.commit.clone(), tip).await;
     }
     workspace.note(&format!("{} is now at {tip}", workspace.settings.base));
-    let merged_tree = commits::merge_onto(&workspace.clone, revision, tip).await?;
+    let merged_tree = landed::merge_own_change(&workspace.clone, revision, tip).await?;
     if let Some(conflict) = merged_tree.conflict {
-        workspace.note(&conflict.description);
-        return Ok(RebaseResult::Conflict(conflict.description));
+        let description = describe_conflict(workspace, conflict, revision, tip).await?;
+        workspace.note(&description);
+        return Ok(RebaseResult::Conflict(description));
     }
     if merged_tree.tree == tips_tree {
         return push_revision(workspace, tip.into(), tip).await.map(RebaseResult::Empty);
@@ -48,6 +52,21 @@ pub(crate) async fn rebase(
     };
     let commit = commit::make(workspace, &merged_tree.tree, &parents, meta).await?;
     push_rebased(workspace, revision, commit, tip).await
+}
+
+/// git's description of a conflict, with the newest commits of the base that touch its files.
+async fn describe_conflict(
+    workspace: &LocalWorkspace,
+    conflict: commits::Conflict,
+    revision: &Revision,
+    tip: &str,
+) -> Result<String> {
+    let range = format!("{}..{tip}", revision.base_commit);
+    let files = conflict.files.iter().take(FILES_TRACED).map(String::as_str);
+    let args = Vec::from_iter(["--max-count=5", &range, "--"].into_iter().chain(files));
+    let found = candidates::base_commits(workspace, &args).await?;
+    let clashes = found.iter().map(|commit| format!("\nIt clashes with {commit}."));
+    Ok(conflict.description + &String::from_iter(clashes))
 }
 
 /// Pushes the commit that replaces `revision` on `tip`, unless it holds a secret.
@@ -109,7 +128,9 @@ pub(crate) async fn push_landing(
         Ok(()) => Ok(PushResult::Accepted),
         Err(error) if error.downcast_ref().is_some_and(GitFailure::is_rejected) => {
             workspace.note(&format!("{error}"));
-            Ok(PushResult::Refused(explain_refusal(&base, &error.to_string())))
+            let reason = checkout_update::explain_refusal(&base, &error.to_string());
+            let usual = || format!("the remote refused the push to {base}\n{error}");
+            Ok(PushResult::Refused(reason.unwrap_or_else(usual)))
         }
         Err(error) => Err(error),
     }
@@ -125,15 +146,4 @@ async fn push_revision(
     let revision = workspace.revision(commit, base_commit.into());
     push::hand_off_commit(workspace, &revision).await?;
     Ok(revision)
-}
-
-fn explain_refusal(base: &str, said: &str) -> String {
-    // git's own advice for this would leave the checkout out of step with its branch.
-    if said.contains("branch is currently checked out") {
-        return format!(
-            "{base} is checked out in the repository, so git refused the push; after \
-             `git config receive.denyCurrentBranch updateInstead` there, it updates a clean checkout"
-        );
-    }
-    format!("the remote refused the push to {base}\n{said}")
 }

@@ -3,6 +3,7 @@
 
 mod agents_tree;
 mod branches;
+mod candidates;
 mod commit;
 mod develop;
 mod diffs;
@@ -26,7 +27,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use gateraft_proto::private_folder::make_private;
 use gateraft_proto::v1::{
-    Assignment, BaseBranch, DiffSubject, Examination, Examined, GateTrial, GitHub,
+    Assignment, BaseBranch, DiffSubject, DoubtfulPush, Examination, Examined, GateTrial, GitHub,
     RecordSpendRequest, assignment,
 };
 use gateraft_sandbox::Mirrors;
@@ -38,6 +39,7 @@ use crate::cache::Caches;
 use crate::files::step_folders::{self, StepFolders};
 use crate::forge::{Connections, Forge};
 use crate::git::clone::ProjectClone;
+use crate::git::commits;
 use crate::mending::is_to_mend_base;
 use crate::output::logs::Logs;
 use crate::process::environment;
@@ -144,6 +146,7 @@ impl LocalHost {
             attempt_ref: assignment.attempt_ref.clone(),
             kept: assignment.kept.clone(),
             fork_ref: assignment.fork_ref.clone(),
+            stack_top: None,
             is_dev: matches!(assignment.step, Some(assignment::Step::Dev(_))),
             variables: vec![
                 ("GATERAFT_PROJECT", task.project.clone().into()),
@@ -242,6 +245,16 @@ impl Host for LocalHost {
 
     async fn base_tip(&self, BaseBranch { project, repo, base }: &BaseBranch) -> Result<String> {
         self.clone_of(project)?.branch_tip(repo, base).await
+    }
+
+    async fn has_landed(&self, push: &DoubtfulPush) -> Result<Option<bool>> {
+        let branch = push.branch.as_ref().context("the push names no branch")?;
+        if self.base_tip(branch).await? == push.parent {
+            return Ok(None);
+        }
+        let clone = self.clone_of(&branch.project)?;
+        let tip = clone.fetch_branch(&branch.repo, &branch.base).await?;
+        commits::is_ancestor(&clone, &push.commit, &tip).await.map(Some)
     }
 
     fn forge(&self, settings: &GitHub) -> Result<Arc<dyn Forge>> {

@@ -5,6 +5,7 @@ use gateraft_guards::planted;
 use gateraft_proto::v1::Revision;
 
 use crate::checks::{before_push, findings};
+use crate::git::checkout_update::CheckoutUpdate;
 use crate::workspace::LocalWorkspace;
 
 /// Pushes the revision and its large files to the attempt's ref. This goes on after a stop, so that
@@ -53,7 +54,14 @@ pub(super) async fn to_branch(
     refuse_secrets(workspace, revision).await?;
     let (repo, name) = (&workspace.settings.repo, format!("refs/heads/{branch}"));
     workspace.unless_stopped(workspace.large_files(revision).push(repo)).await?;
-    workspace.unless_stopped(workspace.clone.push(repo, &name, from, &revision.commit)).await
+    let is_base = branch == workspace.settings.base;
+    let Some(from) = from.filter(|_| is_base && CheckoutUpdate::is_possible_at(repo)) else {
+        let push = workspace.clone.push(repo, &name, from, &revision.commit);
+        return workspace.unless_stopped(push).await;
+    };
+    let hooks = workspace.folder.fresh("hooks")?;
+    let update = CheckoutUpdate { hooks, branch, from, to: &revision.commit };
+    workspace.unless_stopped(workspace.clone.push_to_checkout(repo, &update)).await
 }
 
 async fn refuse_secrets(workspace: &mut LocalWorkspace, revision: &Revision) -> Result<()> {

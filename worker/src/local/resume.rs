@@ -2,7 +2,7 @@
 //! does.
 
 use anyhow::{Context, Result};
-use gateraft_proto::v1::{self as pb, DevStep, Draft, Revision};
+use gateraft_proto::v1::{DevStep, Draft, Revision};
 
 use super::commit;
 use super::develop::secrets_in;
@@ -85,8 +85,7 @@ pub(super) async fn resume(
     let commit = commits::commit_tree(&clone, &merged.tree, &[base], CommitMeta::scratch()).await?;
     let mut files = workspace.revision(commit, base.clone());
     if merged.conflict.is_none() && step.correction.as_ref().is_some_and(|it| it.rebase) {
-        let pb::Workspace { repo, base, .. } = &workspace.settings;
-        let tip = workspace.unless_stopped(clone.fetch_branch(repo, base)).await?;
+        let tip = workspace.unless_stopped(remote::fetch_tip(workspace)).await?;
         files = setup::merged_onto(workspace, &files, tip).await?;
     } else {
         workspace.merged_tree = Some(merged).filter(|merged| merged.conflict.is_some());
@@ -103,7 +102,7 @@ async fn fetch(workspace: &LocalWorkspace, draft: &Draft, is_pushed: bool) -> Re
         remote::fetch_revision(workspace, from).await?;
     }
     if let Some(saved) = draft.revision.as_ref().filter(|_| is_pushed) {
-        let fetched = workspace.clone.fetch_draft(&workspace.settings.handoff_repo, saved).await;
+        let fetched = workspace.clone.fetch_revision(&workspace.settings.handoff_repo, saved).await;
         fetched.context("cannot fetch the draft; `--fresh` starts the task without it")?;
     }
     Ok(start)

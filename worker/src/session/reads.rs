@@ -8,7 +8,7 @@ use bytes::Bytes;
 use gateraft_proto::Client;
 use gateraft_proto::v1::session_request::Message as Up;
 use gateraft_proto::v1::{
-    PollResult, PullRequestOrder, Read, ReadReply, SessionRequest, read, read_reply,
+    PollResult, PullRequestOrder, PushOutcome, Read, ReadReply, SessionRequest, read, read_reply,
 };
 use prost::Message;
 use tokio::sync::mpsc;
@@ -40,6 +40,10 @@ pub(super) async fn answer_read(
             host.try_gate(&trial).await.map(|examined| examined.encode_to_vec().into())
         }
         Some(read::Subject::BaseTip(branch)) => host.base_tip(&branch).await.map(Bytes::from),
+        Some(read::Subject::DoubtfulPush(push)) => {
+            let outcome = host.has_landed(&push).await.map(|has_landed| PushOutcome { has_landed });
+            outcome.map(|outcome| outcome.encode_to_vec().into())
+        }
         None => Err(anyhow!("this worker is too old for that")),
     };
     let data = data.map_err(|error| format!("{error:#}"));

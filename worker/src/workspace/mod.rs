@@ -62,6 +62,8 @@ pub(crate) struct LocalWorkspace {
     pub kept: Option<Revision>,
     /// The ref to fetch in place of the branch, for a pull request from a fork.
     pub fork_ref: Option<String>,
+    /// In a stack, the base's tip with the work below the task on top.
+    pub stack_top: Option<String>,
     pub is_dev: bool,
     /// Whether this is a dev step whose task is to mend the base.
     pub mends_base: bool,
@@ -129,6 +131,7 @@ impl LocalWorkspace {
             start: self.start.clone(),
             kept: None,
             fork_ref: None,
+            stack_top: self.stack_top.clone(),
             is_dev: true,
             mends_base: false,
             has_developed: true,

@@ -29,7 +29,23 @@ pub(crate) async fn fetch_with_base(
     revision: &Revision,
 ) -> Result<String> {
     fetch_revision(workspace, revision).await?;
-    workspace.clone.fetch_branch(&workspace.settings.repo, &workspace.settings.base).await
+    fetch_tip(workspace).await
+}
+
+/// Fetches the base branch, and returns its tip. In a stack, it returns the top of that.
+pub(crate) async fn fetch_tip(workspace: &LocalWorkspace) -> Result<String> {
+    match &workspace.stack_top {
+        Some(top) => Ok(top.clone()),
+        None => workspace.clone.fetch_branch(&workspace.settings.repo, &workspace.settings.base).await,
+    }
+}
+
+/// As [`fetch_revision`] for each, with one fetch for all if nothing goes wrong.
+pub(crate) async fn fetch_revisions(workspace: &LocalWorkspace, all: &[&Revision]) -> Result<()> {
+    for revision in workspace.clone.fetch_together(&workspace.settings.handoff_repo, all).await? {
+        fetch_revision(workspace, revision).await?;
+    }
+    Ok(())
 }
 
 /// Fetches a revision from its ref. A person's commit that holds a secret was never pushed there,

@@ -12,6 +12,7 @@ use super::{LocalWorkspace, commands, filter_commands, remote, restore, warm};
 use crate::SetupFailure;
 use crate::git::commits::{self, CommitMeta};
 use crate::git::failure::GitFailure;
+use crate::git::landed;
 use crate::process::child::{CommandResult, Exit};
 use crate::worktree::edits::in_submodules::{self, SubmoduleEdits};
 use crate::worktree::filters::Filters;
@@ -74,7 +75,7 @@ pub(crate) async fn merged_onto(
     revision: &Revision,
     base_commit: String,
 ) -> Result<Revision> {
-    let merged_tree = commits::merge_onto(&workspace.clone, revision, &base_commit).await?;
+    let merged_tree = landed::merge_own_change(&workspace.clone, revision, &base_commit).await?;
     let commit = commits::commit_tree(
         &workspace.clone,
         &merged_tree.tree,
@@ -91,7 +92,7 @@ pub(crate) async fn fetch_start(
     workspace: &LocalWorkspace,
     revision: Option<&Revision>,
 ) -> Result<Revision> {
-    let pb::Workspace { repo, handoff_repo, base, .. } = &workspace.settings;
+    let pb::Workspace { repo, handoff_repo, .. } = &workspace.settings;
     if let Some(revision) = revision {
         remote::fetch_revision(workspace, revision).await?;
         return Ok(revision.clone());
@@ -100,7 +101,7 @@ pub(crate) async fn fetch_start(
         // A wrong address should show before the agent is paid.
         workspace.clone.remote_tip(handoff_repo, "HEAD").await?;
     }
-    let tip = workspace.clone.fetch_branch(repo, base).await?;
+    let tip = remote::fetch_tip(workspace).await?;
     Ok(workspace.revision(tip.clone(), tip))
 }
 

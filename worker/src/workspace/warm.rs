@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
+use gateraft_guards::planted;
 use gateraft_proto::short;
 use gateraft_proto::v1::{Check, Revision};
 use prost::Message;
@@ -162,9 +163,13 @@ pub(crate) async fn lacks_build(
     }
     let Some(built) = built else {
         let commands = [workspace.settings.setup(), check.command().unwrap_or_default()];
-        return Ok(leaves_files || commands.iter().any(|command| BUILDS.is_match(command)));
+        let builds = leaves_files || commands.iter().any(|command| BUILDS.is_match(command));
+        return Ok(builds && is_trusted(workspace, base).await);
     };
-    if built.commit == base || commits::is_ancestor(&workspace.clone, base, &built.commit).await? {
+    if built.commit == base
+        || commits::is_ancestor(&workspace.clone, base, &built.commit).await?
+        || !is_trusted(workspace, base).await
+    {
         return Ok(false);
     }
     if lessons.newer_base.as_deref() != Some(base) {
@@ -173,6 +178,14 @@ pub(crate) async fn lacks_build(
     }
     Ok(!workspace.warmth.has_met_newer_base
         || drift_between(workspace, &built.commit, base).await?.is_large())
+}
+
+/// Whether the commit is on the base branch. In a stack, a change's base commit is another change, which
+/// nobody has merged, and whose build must not reach other tasks.
+async fn is_trusted(workspace: &LocalWorkspace, commit: &str) -> bool {
+    let (repo, base) = (&workspace.settings.repo, &workspace.settings.base);
+    let holds_it = workspace.unless_stopped(workspace.clone.branch_holds(repo, base, commit)).await;
+    holds_it.unwrap_or(false) || planted!("only-the-base-is-saved")
 }
 
 pub(super) async fn note_setup_passed(workspace: &mut LocalWorkspace) -> Result<()> {
@@ -228,6 +241,9 @@ pub(super) async fn save_if_base(
     let lessons = place.learn(|lessons| lessons.clone());
     let has_failed = lessons.failed_base.as_ref() == Some(base);
     if worktree.top.commit != *base || has_failed || lessons.does_harm && check.is_some() {
+        return;
+    }
+    if !is_trusted(workspace, base).await {
         return;
     }
     if let Err(error) = save(workspace, worktree, check, !lessons.does_harm).await {

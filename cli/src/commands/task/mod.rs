@@ -49,13 +49,16 @@ fn print_change(
     format: Format,
 ) -> Result<()> {
     let next = format!("check with `gateraft task show {} {}`", task.project, task.id);
-    let TaskChange { status, changed } =
-        answer.map_err(|error| explain(error, &next))?.unwrap_or_default();
-    let text = match changed {
+    let change = answer.map_err(|error| explain(error, &next))?.unwrap_or_default();
+    let value = json!({"id": task.id, "status": change.status, "changed": change.changed});
+    Ok(format.print(&describe_change(task, &change), value)?)
+}
+
+fn describe_change(task: &TaskRef, TaskChange { status, changed }: &TaskChange) -> String {
+    match changed {
         true => format!("task {task} is now {status}"),
         false => format!("task {task} was {status} already"),
-    };
-    Ok(format.print(&text, json!({"id": task.id, "status": status, "changed": changed}))?)
+    }
 }
 
 /// Warns of whatever keeps the project's agents from working, since what blocked a task may have

@@ -4,14 +4,14 @@ use std::io;
 
 use anyhow::Result;
 use gateraft_proto::v1::task_draft::Place;
-use gateraft_proto::v1::{Task, TaskDraft, TaskRef};
+use gateraft_proto::v1::{MergeLine, Task, TaskDraft, TaskRef};
 use gateraft_proto::{money, short};
 
 use super::TaskArgs;
 use crate::api::tasks;
 use crate::command_line::Globals;
 use crate::output::task::{
-    decision, describe_checks, describe_concerns, describe_event, describe_findings, task_json,
+    decision, describe_candidate, describe_checks, describe_concerns, describe_event, describe_findings, task_json,
 };
 use crate::output::terminal::{self, Format, indent};
 
@@ -60,6 +60,7 @@ fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
             pull_request.map(|found| format!("{} ({})", found.url, found.state().word())),
         ),
         ("Not polled", pull_request.and_then(|found| found.problem.clone())),
+        ("Merges", task.merges_when_approved.then(|| "once it is approved with no concern".into())),
         ("Merged as", task.merged_as.clone()),
         (
             "Spent",
@@ -72,6 +73,9 @@ fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
     terminal::table(rows.into_iter().filter_map(|(label, value)| Some([label.into(), value?])))?;
     if let Some(block) = task.blocked.as_ref().filter(|_| question.is_none()) {
         terminal::print(&format!("\nBlocked ({}):\n{}", block.origin, indent(&block.reason, 2)))?;
+    }
+    if let Some(line) = &task.merge_line {
+        print_line(name, task.place_in_line(), line)?;
     }
     if task.revisions().next().is_some() {
         terminal::line("\nRevisions:")?;
@@ -94,6 +98,15 @@ fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
     }
     terminal::line("\nHistory:")?;
     task.events.iter().try_for_each(|event| terminal::line(&format!("  {}", describe_event(event))))
+}
+
+fn print_line(own: &TaskRef, place: u32, line: &MergeLine) -> io::Result<()> {
+    terminal::line(&format!("\nMerge line of {}, where it is {place} of {}:", line.base, line.length))?;
+    let names = line.tasks.iter().flat_map(|it| &it.task);
+    let name = |it: &TaskRef| if it.project == own.project { it.id.clone() } else { it.to_string() };
+    let more = (line.length as usize > line.tasks.len()).then(|| "...".into());
+    terminal::line(&format!("  {}", Vec::from_iter(names.map(name).chain(more)).join(", ")))?;
+    line.candidates.iter().try_for_each(|it| terminal::line(&format!("  {}", describe_candidate(it))))
 }
 
 fn describe_draft(draft: &TaskDraft) -> String {

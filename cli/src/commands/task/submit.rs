@@ -45,14 +45,17 @@ pub struct Args {
     /// The module whose agent takes the task [default: the project's first]
     #[arg(long)]
     module: Option<String>,
-    /// Start only once this task is done; may be repeated
+    /// Start only once this task is done, or approved if the project has `stack`; may be repeated
     #[arg(long, value_name = "ID")]
     after: Vec<String>,
+    /// Merge it as soon as every gate has approved, unless it has a concern
+    #[arg(long)]
+    merge: bool,
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result<()> {
     let (client, format) = (&globals.client()?, globals.format());
-    let Args { project, id, title, prompt, prompt_file, branch, pr, allow_fork, module, after } =
+    let Args { project, id, title, prompt, prompt_file, branch, pr, allow_fork, module, after, merge } =
         args;
     let pull_request = pr.map(u64::from);
     let title = title.unwrap_or_else(|| format!("Pull request {}", pull_request.unwrap_or(0)));
@@ -70,6 +73,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
         after,
         pull_request,
         allow_fork,
+        merge,
     };
     let next = format!("submit it again with `--id {}`, which cannot make a second task", task.id);
     let change = client.submit_task(request).await.map_err(|error| explain(error, &next))?.change;

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use anyhow::Result;
 use gateraft_proto::ClientError;
-use gateraft_proto::v1::{Task, TaskRef};
+use gateraft_proto::v1::TaskRef;
 use tokio::time::{Instant, timeout_at};
 
 use super::TaskArgs;
 use crate::api::tasks::{Settled, get, last_event};
 use crate::command_line::Globals;
 use crate::command_line::values::{DAY, duration_in};
-use crate::output::task::{describe_concerns, describe_event, describe_findings, task_json};
-use crate::output::terminal::{self, Format, indent};
+use crate::output::task::{conclusion, describe_event, task_json};
+use crate::output::terminal::{self, Format};
 
 /// Show a task's progress until it needs a person
 ///
@@ -75,23 +75,4 @@ pub async fn run(Args { task, timeout }: Args, globals: &Globals) -> Result<Exit
             4.into()
         }
     })
-}
-
-fn conclusion(name: &TaskRef, task: &Task) -> String {
-    let findings = || task.verdicts.last().map(describe_findings).unwrap_or_default();
-    let cause = match &task.blocked {
-        Some(_) if let Some(question) = task.question() => format!("The agent asks: {question}"),
-        Some(block) if block.origin != "gate" => block.reason.clone(),
-        Some(block) => format!("{}\n{}", block.reason, findings()),
-        None if task.status == "changes_requested" => findings(),
-        None => String::new(),
-    };
-    let waits = task.waiting_for.as_ref().map(|what| format!("It waits for {what}.\n"));
-    format!(
-        "\n{}Task {name} is {}.\n{}{}",
-        describe_concerns(task),
-        task.status,
-        indent(&cause, 2),
-        waits.unwrap_or_default()
-    )
 }

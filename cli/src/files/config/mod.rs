@@ -59,6 +59,11 @@ struct Project {
     /// What a worker needs for any step.
     #[serde(default)]
     labels: Vec<String>,
+    /// Whether a task starts on the approved work of those that it comes after. Default: false.
+    #[serde(default)]
+    stack: bool,
+    /// How the changes in the merge line are gated.
+    merge: Option<Merge>,
     /// The dev agent. Without it, tasks come as branches.
     agent: Option<Agent>,
     /// Makes approved work a pull request.
@@ -79,6 +84,14 @@ struct Gate {
     /// All must approve.
     #[serde(default)]
     check: Vec<Check>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Merge {
+    /// The most changes that are gated as one. With 1, every commit of the base is gated. Default: 20.
+    #[schemars(range(min = 1, max = 1000))]
+    batch: Option<u32>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -131,6 +144,8 @@ impl Project {
         });
         let project = pb::Project {
             name: self.project,
+            stack: self.stack,
+            merge: self.merge.map(|Merge { batch }| pb::MergeSettings { batch }),
             repo: remote("repo", self.repo, folder)?,
             handoff_repo: self
                 .handoff_repo

@@ -56,6 +56,8 @@ pub(crate) fn admit_project(
         agent: project.agent.take().map(|agent| agent::admit(agent, needs.clone())).transpose()?,
         github: github.transpose().map_err(|invalid| invalid.within("github"))?,
         gates: admit_gates(take(&mut project.gates), &project, &needs)?,
+        stack: take(&mut project.stack),
+        merge_batch: admit_batch(project.merge.take().and_then(|merge| merge.batch))?,
         settings: encode(&project),
     };
     Invalid::unless_within("project", bytes, limits::PROJECT_BYTES)?;
@@ -107,6 +109,11 @@ fn admit_ceilings(budget: Option<pb::Budget>, cap: Option<u32>) -> Result<Ceilin
     let cap = cap.unwrap_or(DEFAULT_CORRECTIONS);
     Invalid::unless_in("max_gate_corrections", cap, 0..=limits::GATE_CORRECTIONS)?;
     Ok(Ceilings { budget, max_gate_corrections: cap })
+}
+
+fn admit_batch(batch: Option<u32>) -> Result<Option<u32>, Invalid> {
+    let check = |batch| Invalid::unless_in("merge.batch", batch, 1..=limits::MERGE_BATCH);
+    batch.map_or(Ok(()), check).map(|()| batch)
 }
 
 fn admit_daily_budget(budget: Option<pb::Budget>) -> Result<Option<Money>, Invalid> {

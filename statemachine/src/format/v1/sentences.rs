@@ -44,7 +44,8 @@ pub(crate) fn sentence(reason: Reason) -> String {
             format!("the change conflicts with what is now on {base}{diagnosis}")
         }
         Findings { findings } => Vec::from_iter(findings.into_iter().map(finding)).join("\n\n"),
-        // Format 1 never has the first.
+        // Format 1 has only the last of these.
+        MergeStopped { cause } => sentence(*cause),
         PushRefused { cause: text } | Text(text) => text,
     }
 }
@@ -63,6 +64,8 @@ fn name(step: StepKind) -> String {
         StepKind::Publish => "publish".into(),
         StepKind::Rebase => "rebase".into(),
         StepKind::Merge => "merge".into(),
+        // Format 1 has no other.
+        newer => newer.to_string(),
     }
 }
 

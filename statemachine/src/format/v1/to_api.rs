@@ -20,6 +20,8 @@ pub(super) fn config(old: Pipeline) -> ProjectConfig {
         ceilings: old.ceilings,
         daily_budget: old.daily_budget,
         assumed_cost: None,
+        stack: false,
+        merge_batch: None,
         labels: old.labels,
         agent: old.agent.map(|old| agent(old, setup)),
         gates: gates.collect(),

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::WaitReason;
 use crate::evidence::concerns;
+use crate::task::event::candidate;
 use crate::{BlockOrigin, Capability, CheckName, GateName, Labels, Status, TaskKey, limits};
 
 impl fmt::Display for WaitReason {
@@ -15,7 +16,7 @@ impl fmt::Display for WaitReason {
             labels.iter().map(|label| format!("--label {label}")).collect::<Vec<_>>().join(" ")
         };
         match self {
-            Self::Dependency { on, status: Status::Cancelled } => write!(
+            Self::Dependency { on, status: Status::Cancelled, .. } => write!(
                 f,
                 "task {}, which was cancelled; cancel this task, and submit it under a new id \
                  without that one",
@@ -24,6 +25,7 @@ impl fmt::Display for WaitReason {
             Self::Dependency {
                 on,
                 status: status @ (Status::Blocked | Status::ChangesRequested),
+                ..
             } => {
                 write!(
                     f,
@@ -32,8 +34,9 @@ impl fmt::Display for WaitReason {
                     command("show", on, "")
                 )
             }
-            Self::Dependency { on, status } => {
-                write!(f, "task {} to be done; it is {status}", on.task)
+            Self::Dependency { on, status, stacks } => {
+                let enough = if *stacks { "approved" } else { "done" };
+                write!(f, "task {} to be {enough}; it is {status}", on.task)
             }
             Self::FreeAgent(module) => write!(f, "a free agent of the module {module}"),
             Self::Rearm { project, module, crash } => {
@@ -73,6 +76,11 @@ impl fmt::Display for WaitReason {
             Self::MergeTurn { after, status } => {
                 write!(f, "its turn to merge; {after} is first in line, and is {status}")
             }
+            Self::Candidate { candidate: it, holds_it, waits } => {
+                let place = if *holds_it { "which has this change" } else { "which is ahead" };
+                write!(f, "{}, {place} and waits for {waits}", candidate(&it.commit, it.changes))
+            }
+            Self::CandidateBuild(waits) => write!(f, "the next candidate, which waits for {waits}"),
             Self::FreeWorker(step, labels) if labels.is_empty() => {
                 write!(f, "a worker with a free slot, to {step}")
             }

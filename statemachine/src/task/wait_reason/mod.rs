@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use crate::{
-    Abilities, AgentOrigin, Block, BlockOrigin, BranchName, Capability, CheckName, DevAgent,
+    Abilities, AgentOrigin, Block, BlockOrigin, BranchName, Candidate, Capability, CheckName, DevAgent,
     GateName, GateStep, Labels, ModuleName, Money, PermissionId, Phase, ProjectId, Service, State,
     Status, StepKind, StepState, Suspension, SuspensionCause, Task, TaskEventKind, TaskKey,
     Timestamp, WorkerName,
@@ -24,6 +24,8 @@ pub enum WaitReason {
     Dependency {
         on: TaskKey,
         status: Status,
+        /// Whether that task's approval is enough.
+        stacks: bool,
     },
     FreeAgent(ModuleName),
     /// A person, to rearm a module that has no working agent. `crash` is the last crash's reason,
@@ -47,6 +49,15 @@ pub enum WaitReason {
         after: TaskKey,
         status: Status,
     },
+    /// A candidate of its merge line, which `waits` for something in turn.
+    Candidate {
+        candidate: Candidate,
+        /// Whether the candidate has the task's change, and is not just ahead of it.
+        holds_it: bool,
+        waits: Box<WaitReason>,
+    },
+    /// The step that adds changes to the chain of its merge line, which waits for this.
+    CandidateBuild(Box<WaitReason>),
     /// A free slot on a worker with these labels.
     FreeWorker(StepKind, Labels),
     /// A worker with these labels, of which there is none.
@@ -133,7 +144,7 @@ impl State {
         match &task.phase {
             Phase::Backlog => {
                 self.most_stuck_dependency(task).map_or(WaitReason::Nothing, |(on, status)| {
-                    WaitReason::Dependency { on: on.clone(), status }
+                    WaitReason::Dependency { on: on.clone(), status, stacks: self.stacks(task) }
                 })
             }
             Phase::Active(step) => self.wait_for_step(task, step.kind.clone(), step.state),

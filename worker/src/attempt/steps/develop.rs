@@ -70,6 +70,12 @@ async fn develop(
     agent_runs: &AgentRuns<'_>,
     saver: &mut Saver<'_>,
 ) -> Result<AttemptResult> {
+    // Finished work is pushed as it is, and moved later.
+    if !step.only_pushes
+        && let Some(failure) = super::stack(attempt, workspace).await?
+    {
+        return Ok(failure);
+    }
     let draft = newest_draft(workspace, step, saver).await?;
     match (draft, &attempt.assignment.revision, &step.correction) {
         (Some(draft), ..) => {

@@ -21,6 +21,9 @@ pub(super) async fn rebase(
         let pinned = workspace.pin(step.source_branch(), &step.merged_commits).await?;
         return Ok(AttemptResult::Merge(rebased(pinned)));
     };
+    if let Some(failure) = super::stack(attempt, workspace).await? {
+        return Ok(failure);
+    }
     let tip = workspace.fetch_base(revision).await?;
     let outcome = match workspace.rebase(revision, &tip, &step.title).await? {
         RebaseResult::Clean(revision) | RebaseResult::Empty(revision) => rebased(revision),
@@ -37,36 +40,81 @@ pub(super) async fn merge(
     step: &MergeStep,
 ) -> Result<AttemptResult> {
     let gated = attempt.assignment.revision.as_ref().context("there is nothing to merge")?;
-    let mut tip = workspace.fetch_base(gated).await?;
+    let tip = workspace.fetch_base(gated).await?;
+    if let Some(late) = landed_late(workspace, &tip, &step.doubtful_commits).await? {
+        return Ok(late);
+    }
     let landing = match &step.landing {
         Some(landing) => landing.clone(),
-        None if workspace.holds(&tip, gated).await? => return Ok(landed(true)),
+        None if workspace.holds(&tip, &gated.commit).await? => return Ok(landed(true)),
         None => match workspace.make_landing(gated, &tip, &step.title).await? {
             Some(landing) => record_landing(attempt, landing).await?,
             None => return catch_up(workspace, gated, &tip, step).await,
         },
     };
+    match push(attempt, workspace, step, &landing, tip).await? {
+        Pushed::Ended(result) => Ok(result),
+        Pushed::BaseIsAt(tip) => catch_up(workspace, gated, &tip, step).await,
+    }
+}
+
+/// How the push of a landing commit went.
+pub(super) enum Pushed {
+    Ended(AttemptResult),
+    /// The base has gone elsewhere, so the commit can never land.
+    BaseIsAt(String),
+}
+
+/// Moves the base to the landing commit, unless it has left that commit's parent. `tip` is where the
+/// base was a moment ago.
+pub(super) async fn push(
+    attempt: &Attempt,
+    workspace: &mut dyn Workspace,
+    step: &MergeStep,
+    landing: &Revision,
+    mut tip: String,
+) -> Result<Pushed> {
+    let mut is_accepted = false;
     if tip == landing.base_commit {
         if guard!("confirm-before-landing") {
             attempt.confirm().await?;
         }
-        let pushed = workspace.push_landing(&landing).await;
-        if let Ok(PushResult::Accepted) = pushed {
-            return Ok(landed(false));
+        let pushed = workspace.push_landing(landing).await;
+        is_accepted = matches!(pushed, Ok(PushResult::Accepted));
+        if !is_accepted {
+            // The push may have succeeded and its answer been lost, or someone else may have pushed
+            // first.
+            tip = workspace.fetch_base(landing).await?;
         }
-        // The push may have succeeded and its answer been lost, or someone else may have pushed
-        // first.
-        tip = workspace.fetch_base(gated).await?;
         if tip == landing.base_commit
             && let PushResult::Refused(reason) = pushed?
         {
-            return Ok(AttemptResult::Merge(Outcome::Refused(reason)));
+            return Ok(Pushed::Ended(AttemptResult::Merge(Outcome::Refused(reason))));
         }
     }
-    if workspace.holds(&tip, &landing).await? && guard!("landing-is-recognised") {
-        return Ok(landed(false));
+    if !is_accepted
+        && !(workspace.holds(&tip, &landing.commit).await? && guard!("landing-is-recognised"))
+    {
+        return Ok(Pushed::BaseIsAt(tip));
     }
-    catch_up(workspace, gated, &tip, step).await
+    if let Err(error) = workspace.delete_branches(&step.branches).await {
+        workspace.note(&format!("a branch that has landed stays: {error:#}"));
+    }
+    Ok(Pushed::Ended(landed(false)))
+}
+
+/// The attempt's result, if the base holds one of these commits, whose pushes were given up.
+pub(super) async fn landed_late(
+    workspace: &mut dyn Workspace,
+    tip: &str,
+    doubtful_commits: &[String],
+) -> Result<Option<AttemptResult>> {
+    for commit in doubtful_commits {
+        if workspace.holds(tip, commit).await? {
+            return Ok(Some(AttemptResult::Merge(Outcome::LandedLate(commit.clone()))));
+        }
+    }
+    Ok(None)
 }
 
 /// Has the cluster fix the one commit that may be pushed to the base.

@@ -1,5 +1,6 @@
 //! What an attempt does for each kind of step.
 
+mod candidate;
 mod develop;
 mod drafts;
 mod gate;
@@ -7,6 +8,7 @@ mod merge;
 mod pull_request;
 
 use anyhow::{Result, bail};
+use gateraft_guards::guard;
 use gateraft_proto::v1::{Failure, assignment};
 
 use super::Attempt;
@@ -45,11 +47,27 @@ async fn run_step(
             Some(order) => {
                 Box::pin(pull_request::merge(attempt, workspace, host, step, order)).await
             }
+            None if step.is_candidate => Box::pin(candidate::land(attempt, workspace, step)).await,
             None => Box::pin(merge::merge(attempt, workspace, step)).await,
         },
         Some(assignment::Step::Publish(step)) => {
             Box::pin(pull_request::open(attempt, workspace, host, step)).await
         }
+        Some(assignment::Step::Build(step)) => Box::pin(candidate::build(workspace, step)).await,
+        Some(assignment::Step::Clash(step)) => {
+            Box::pin(gate::find_clash(attempt, workspace, step)).await
+        }
         None => bail!("this worker is too old for the step"),
     }
+}
+
+/// Puts the work that the task stands on, if any, on the base's tip. Returns the attempt's result if
+/// that cannot be done.
+async fn stack(attempt: &Attempt, workspace: &mut dyn Workspace) -> Result<Option<AttemptResult>> {
+    let below = &attempt.assignment.below;
+    if below.is_empty() || !guard!("stack-has-work-below") {
+        return Ok(None);
+    }
+    let reason = workspace.stack_on(below).await?;
+    Ok(reason.map(|reason| AttemptResult::Failure(Failure::CannotStack, reason)))
 }

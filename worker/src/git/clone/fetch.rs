@@ -43,6 +43,14 @@ impl ProjectClone {
         fetched.with_context(|| format!("cannot fetch the branch {branch}"))
     }
 
+    /// Whether the branch has the commit in its history. It is fetched only if the clone's copy lacks that.
+    pub async fn branch_holds(&self, remote: &str, branch: &str, commit: &str) -> Result<bool> {
+        if commits::is_ancestor(self, commit, &copy_of(branch)).await.unwrap_or(false) {
+            return Ok(true);
+        }
+        commits::is_ancestor(self, commit, &self.fetch_branch(remote, branch).await?).await
+    }
+
     /// Fetches a ref that is no branch, and returns its commit. It keeps its name in the clone.
     pub async fn fetch_ref(&self, remote: &str, name: &str) -> Result<String> {
         self.fetch(remote, name, name).await.with_context(|| format!("cannot fetch {name}"))
@@ -60,9 +68,9 @@ impl ProjectClone {
         // Tags are not synced to disk: a project may have thousands, and a lost one is fetched
         // again.
         let (refspec, unsynced) =
-            ("+refs/tags/*:refs/tags/*", ["core.fsync=objects,-reference".into()]);
+            (["+refs/tags/*:refs/tags/*".into()], ["core.fsync=objects,-reference".into()]);
         let is_up = async { self.remote_tip(remote, "HEAD").await.is_ok() };
-        let fetched = self.fetch_refspec(&turn, &unsynced, remote, refspec, is_up).await;
+        let fetched = self.fetch_refspecs(&turn, &unsynced, remote, &refspec, is_up).await;
         fetched.context("cannot fetch the tags")?;
         if fs::read_dir(self.path.join("refs/tags")).is_ok_and(|mut loose| loose.next().is_some()) {
             self.write_refs("pack-refs", &[], false).await?;
@@ -71,33 +79,49 @@ impl ProjectClone {
         Ok(())
     }
 
+    /// Fetches a commit from its ref, which may be at a later draft or a longer candidate.
     pub async fn fetch_revision(&self, remote: &str, revision: &Revision) -> Result<()> {
-        let Revision { commit, git_ref, .. } = revision;
-        let fetched = self.fetch_ref_of(remote, revision).await?;
-        ensure!(fetched == *commit, "{git_ref} on the remote is at {fetched}, not at {commit}");
-        Ok(())
-    }
-
-    /// As [`Self::fetch_revision`], for a commit whose ref may have moved on to a later draft.
-    pub async fn fetch_draft(&self, remote: &str, draft: &Revision) -> Result<()> {
-        let Revision { commit, git_ref, .. } = draft;
-        let fetched = self.fetch_ref_of(remote, draft).await?;
-        let holds_it = commits::is_ancestor(self, commit, &fetched).await?;
-        ensure!(holds_it, "{git_ref} on the remote is at {fetched}, which does not hold {commit}");
-        Ok(())
-    }
-
-    /// Fetches the revision's ref, unless the clone has it at that commit, and returns its commit.
-    async fn fetch_ref_of(&self, remote: &str, revision: &Revision) -> Result<String> {
         let Revision { commit, git_ref, earlier_repo, .. } = revision;
-        if self.resolve(git_ref).await.is_ok_and(|local| local == *commit) {
-            return Ok(commit.clone());
+        let holds_it = async |tip: &str| {
+            anyhow::Ok(tip == commit || commits::is_ancestor(self, commit, tip).await?)
+        };
+        if let Ok(local) = self.resolve(git_ref).await
+            && holds_it(&local).await?
+        {
+            return Ok(());
         }
-        match (self.fetch(remote, git_ref, git_ref).await, earlier_repo) {
+        let fetched = match (self.fetch(remote, git_ref, git_ref).await, earlier_repo) {
             (Err(error), Some(earlier)) if !GitFailure::is_stall(&error) => {
                 self.fetch(earlier, git_ref, git_ref).await.or(Err(error))
             }
             (fetched, _) => fetched,
+        }?;
+        ensure!(holds_it(&fetched).await?, "{git_ref} on the remote is at {fetched}, not at {commit}");
+        Ok(())
+    }
+
+    /// Fetches at once those of the revisions that the clone lacks, and returns those that it still lacks.
+    pub async fn fetch_together<'a>(
+        &self,
+        remote: &str,
+        revisions: &[&'a Revision],
+    ) -> Result<Vec<&'a Revision>> {
+        let lacking = async || {
+            let list = self.git("for-each-ref").await?.args(["--format=%(objectname) %(refname)"]);
+            let known = list.args(revisions.iter().map(|it| &it.git_ref)).text().await?;
+            let known = BTreeSet::from_iter(known.lines().filter_map(|it| it.split_once(' ')));
+            let lacking = revisions.iter().filter(|it| !known.contains(&(&it.commit, &it.git_ref)));
+            anyhow::Ok(Vec::from_iter(lacking.copied()))
+        };
+        let wanted = lacking().await?;
+        if wanted.len() < 2 {
+            return Ok(wanted);
+        }
+        let refspecs = Vec::from_iter(wanted.iter().map(|it| format!("+{0}:{0}", it.git_ref)));
+        let turn = self.fetch_turns.take().await?;
+        match self.fetch_refspecs(&turn, &[], remote, &refspecs, async { false }).await {
+            Err(error) if GitFailure::is_stall(&error) => Err(error),
+            _ => lacking().await,
         }
     }
 
@@ -137,12 +161,12 @@ impl ProjectClone {
     }
 
     async fn fetch(&self, remote: &str, name: &str, local: &str) -> Result<String> {
-        let (refspec, turn) = (format!("+{name}:{local}"), self.fetch_turns.take().await?);
+        let (refspec, turn) = ([format!("+{name}:{local}")], self.fetch_turns.take().await?);
         let is_offered =
             async || self.remote_tip(remote, name).await.is_ok_and(|tip| tip.is_some());
         let tried = ObjectFormat::of_clone(&self.path);
         let fetch = async || {
-            self.fetch_refspec(&turn, &[], remote, &refspec, is_offered()).await?;
+            self.fetch_refspecs(&turn, &[], remote, &refspec, is_offered()).await?;
             self.note_reached(remote);
             self.resolve(local).await
         };
@@ -155,20 +179,20 @@ impl ProjectClone {
 
     /// Runs `git fetch`. If that fails and the clone is damaged, it runs once more after the repair.
     /// Looking for damage reads the whole clone, so that is done only if `may_be_damaged` says so.
-    async fn fetch_refspec(
+    async fn fetch_refspecs(
         &self,
         turn: &Turn<'_>,
         settings: &[String],
         remote: &str,
-        refspec: &str,
+        refspecs: &[String],
         may_be_damaged: impl Future<Output = bool>,
     ) -> Result<()> {
-        let run = async |git: Git, remote: &str, refspec: &str| {
+        let run = async |git: Git, remote: &str, refspecs: &[String]| {
             let _ref_lock = self.ref_lock.read().await;
-            let git = git.args(FETCH_OPTIONS).args(["--", remote, refspec]);
+            let git = git.args(FETCH_OPTIONS).args(["--", remote]).args(refspecs);
             git.giving_up_at(turn.limit.clone()).bytes().await.map(drop)
         };
-        let fetch = async || run(self.git_with(settings, "fetch").await?, remote, refspec).await;
+        let fetch = async || run(self.git_with(settings, "fetch").await?, remote, refspecs).await;
         let fetched = match fetch().await {
             Err(error) if GitFailure::is_stall(&error) => return Err(error),
             Err(_) if turn.has_had_company() => fetch().await,
@@ -180,9 +204,9 @@ impl ProjectClone {
         // A partial clone lacks most of its history, and would fetch that a piece at a time. So the
         // history is fetched from its origin first.
         let history =
-            run(self.git("fetch").await?, &origin, "+HEAD:refs/origin-of-partial-clone").await;
+            run(self.git("fetch").await?, &origin, &["+HEAD:refs/origin-of-partial-clone".into()]).await;
         let lazy = self.git("fetch").await?.envs([("GIT_NO_LAZY_FETCH", "0")]);
-        match (run(lazy, remote, refspec).await, history) {
+        match (run(lazy, remote, refspecs).await, history) {
             (Err(error), Err(cause)) => Err(error.context(format!(
                 "the repository is a partial clone, and its origin cannot be fetched ({cause})"
             ))),

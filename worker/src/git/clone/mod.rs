@@ -6,6 +6,7 @@ mod partial;
 mod remote_turns;
 mod unpushed;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,12 +22,21 @@ use tokio::time::timeout;
 
 use self::files::ObjectFormat;
 use self::remote_turns::RemoteTurns;
+use super::checkout_update::CheckoutUpdate;
 use super::command::{DURABLE, Git, TooMuchOutput};
 use super::failure::GitFailure;
 use crate::files::removal::remove_folder;
 
 /// How long a repair waits for the running fetches. Later ones wait behind it.
 const REPAIR_WAIT: Duration = Duration::from_secs(40);
+
+const PUSH_OPTIONS: [&str; 4] = ["--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"];
+
+/// The option that lets a push move a ref only from this commit, or only create it.
+fn lease(name: &str, from: Option<&str>) -> String {
+    let lease = format!("--force-with-lease={name}:{}", from.unwrap_or_default());
+    if guard!("compare-and-swap") { lease } else { "--force".into() }
+}
 
 pub(crate) struct ProjectClone {
     pub path: PathBuf,
@@ -114,9 +124,27 @@ impl ProjectClone {
 
     /// Moves a ref of the remote by compare-and-swap. `from` is `None` for a ref that must be new.
     pub async fn push(&self, remote: &str, name: &str, from: Option<&str>, to: &str) -> Result<()> {
-        let lease = format!("--force-with-lease={name}:{}", from.unwrap_or_default());
-        let lease = if guard!("compare-and-swap") { lease } else { "--force".into() };
-        self.push_with(&[&lease], remote, [format!("{to}:{name}")]).await
+        self.push_with(&[lease(name, from)], remote, [format!("{to}:{name}")]).await
+    }
+
+    /// As [`Self::push`], for a branch that may be checked out in a repository on this machine.
+    pub async fn push_to_checkout(&self, remote: &str, update: &CheckoutUpdate<'_>) -> Result<()> {
+        let name = format!("refs/heads/{}", update.branch);
+        let push = self.git("push").await?.args(PUSH_OPTIONS).args([lease(&name, Some(update.from))]);
+        let push = update.prepare(push)?.args(["--", remote, &format!("{}:{name}", update.to)]);
+        push.bytes().await.map(drop)
+    }
+
+    /// Deletes each of these branches of tasks that is still at the commit given for it.
+    pub async fn delete_task_branches(
+        &self,
+        remote: &str,
+        branches: &BTreeMap<String, String>,
+    ) -> Result<()> {
+        ensure!(branches.keys().all(|it| it.starts_with("gateraft/")), "only a task's branch can be deleted");
+        let names = Vec::from_iter(branches.keys().map(|branch| format!("refs/heads/{branch}")));
+        let leases = names.iter().zip(branches.values()).map(|(name, at)| lease(name, Some(at)));
+        self.push_with(&Vec::from_iter(leases), remote, names.iter().map(|name| format!(":{name}"))).await
     }
 
     pub async fn delete_refs(&self, remote: &str, names: &[String]) -> Result<()> {
@@ -156,7 +184,7 @@ impl ProjectClone {
         match revision.git_ref.strip_prefix("refs/heads/") {
             _ if super::commits::has_commit(self, &revision.commit).await? => {}
             _ if revision.git_ref.starts_with("refs/gateraft/") => {
-                self.fetch_draft(remote, revision).await?;
+                self.fetch_revision(remote, revision).await?;
             }
             Some(branch) => drop(self.fetch_branch(remote, branch).await?),
             None => drop(self.fetch_ref(remote, &revision.git_ref).await?),
@@ -183,16 +211,15 @@ impl ProjectClone {
 
     async fn push_with(
         &self,
-        more: &[&str],
+        more: &[String],
         remote: &str,
         refspecs: impl IntoIterator<Item = String>,
     ) -> Result<()> {
-        let options = ["--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"];
         // Settings do not reach the other end of a push, even on this machine.
         let durable = remote
             .starts_with('/')
             .then(|| format!("--receive-pack=git -c {DURABLE} receive-pack"));
-        let push = self.git("push").await?.args(options).args(more).args(durable);
+        let push = self.git("push").await?.args(PUSH_OPTIONS).args(more).args(durable);
         push.args(["--", remote]).args(refspecs).bytes().await.map(drop)
     }
 

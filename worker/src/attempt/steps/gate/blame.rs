@@ -56,6 +56,9 @@ pub(super) async fn for_failures<'a>(
     runner: &mut Runner<'a>,
     runs: &mut [(&'a Check, CheckRun)],
 ) -> Result<Option<RedBase>> {
+    if runner.step.candidate.is_some() || runner.step.base_has_passed {
+        return Ok(None);
+    }
     let (mut has_own, mut of_base) = (false, Vec::new());
     let commit = short(&runner.revision.base_commit);
     for (check, run) in runs.iter_mut().filter(|(_, run)| !run.findings.is_empty()) {

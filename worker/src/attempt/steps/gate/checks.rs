@@ -33,6 +33,14 @@ pub(super) struct GateResults {
     pub outage: Option<ProviderOutage>,
 }
 
+/// Which of a gate's checks are run.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kinds {
+    All,
+    Tools,
+    Reviewers,
+}
+
 /// The result of a check that gave none.
 pub(super) fn bare(check: &Check, outcome: CheckOutcome) -> CheckResult {
     CheckResult { name: check.name.clone(), outcome: outcome.into(), ..CheckResult::default() }
@@ -68,11 +76,14 @@ impl GateResults {
 
 pub(super) async fn run_checks(
     runner: &mut Runner<'_>,
+    kinds: Kinds,
     changed: &[String],
     agent_runs: &AgentRuns<'_>,
-) -> Result<GateResults> {
-    let (mut results, mut checks) = (GateResults::default(), Vec::new());
-    for check in &runner.gate.checks {
+    results: &mut GateResults,
+) -> Result<()> {
+    let is_wanted = |it: &&Check| kinds == Kinds::All || it.is_review() == (kinds == Kinds::Reviewers);
+    let mut checks = Vec::new();
+    for check in runner.gate.checks.iter().filter(is_wanted) {
         let paths = PathPatterns::new(&check.paths)?;
         if check.paths.is_empty() || changed.iter().any(|path| paths.contains(path)) {
             checks.push(check);
@@ -83,9 +94,11 @@ pub(super) async fn run_checks(
     }
     let (reviewers, tools): (Vec<_>, Vec<_>) = checks.into_iter().partition(|it| it.is_review());
     let run_all = async {
-        run_tools(runner, &tools, &mut results).await?;
+        if kinds != Kinds::Reviewers {
+            run_tools(runner, &tools, results).await?;
+        }
         if results.findings.is_empty() && results.undecided.is_empty() {
-            run_reviewers(runner, &reviewers, agent_runs, &mut results).await?;
+            run_reviewers(runner, &reviewers, agent_runs, results).await?;
         } else if !reviewers.is_empty() {
             runner.workspace.note("a free check has not passed, so no reviewer is paid");
         }
@@ -98,7 +111,7 @@ pub(super) async fn run_checks(
         }
         Err(error) => return Err(error),
     }
-    Ok(results)
+    Ok(())
 }
 
 async fn run_tools<'a>(

@@ -49,6 +49,7 @@ impl Keys<'_> {
             Tree::Change => ("run", change),
             Tree::Base => ("run", base),
             Tree::BaseTests => ("comparison", change),
+            Tree::Trial => return None,
         };
         Some(hash([kind, tree, base, task, commit, &self.of_settings(check)]))
     }
@@ -60,7 +61,7 @@ impl Keys<'_> {
         let tree = match tree {
             Tree::Change => change,
             Tree::Base => base,
-            Tree::BaseTests => return None,
+            Tree::BaseTests | Tree::Trial => return None,
         };
         Some(hash(["tests", tree, &self.of_settings(check)]))
     }

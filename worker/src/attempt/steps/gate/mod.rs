@@ -3,6 +3,7 @@
 
 mod blame;
 mod checks;
+mod clash;
 mod concerns;
 mod failures;
 mod keys;
@@ -14,7 +15,8 @@ use anyhow::{Context, Result, bail, ensure};
 use gateraft_guards::{guard, planted};
 use gateraft_proto::v1::*;
 
-use self::checks::{GateResults, run_checks};
+pub(super) use self::clash::find_clash;
+use self::checks::{GateResults, Kinds, run_checks};
 use self::runner::Runner;
 use crate::attempt::agent_runs::AgentRuns;
 use crate::attempt::result::AttemptResult;
@@ -106,11 +108,7 @@ async fn check_revision(
             return Ok(GateResults { findings: vec![findings], ..GateResults::default() });
         }
     }
-    let has_paths = gate.checks.iter().any(|check| !check.paths.is_empty());
-    let changed = match has_paths || !step.protected_paths.is_empty() {
-        true => workspace.changed_paths(revision).await?,
-        false => Vec::new(),
-    };
+    let changed = changed_paths(workspace, step, gate, revision).await?;
     // Nothing runs if a protected file has changed, since it may be a script that `setup` or a
     // check would run.
     let findings = protected_path_findings(&step.protected_paths, &changed)?;
@@ -118,12 +116,39 @@ async fn check_revision(
         workspace.note("the change touches protected paths, so no check runs");
         return Ok(GateResults { findings: vec![findings], ..GateResults::default() });
     }
-    let mut runner = Runner::new(attempt, workspace, step, gate, revision).await?;
     let agent_runs = AgentRuns::new(attempt, step.budget_left);
-    let results = Box::pin(run_checks(&mut runner, &changed, &agent_runs)).await;
+    let run_all = async {
+        let (mut results, kinds) = (GateResults::default(), step.candidate.as_ref());
+        let kinds = kinds.map_or(Kinds::All, |_| Kinds::Tools);
+        let mut runner = Runner::new(attempt, workspace, step, gate, revision).await?;
+        run_checks(&mut runner, kinds, &changed, &agent_runs, &mut results).await?;
+        let parent = step.candidate.as_ref().and_then(|it| it.reviewed_parent.clone());
+        if let Some(base_commit) = parent {
+            // A reviewer judges one task's patch, by that task's text.
+            let last = Revision { base_commit, ..revision.clone() };
+            let changed = changed_paths(workspace, step, gate, &last).await?;
+            let mut runner = Runner::new(attempt, workspace, step, gate, &last).await?;
+            run_checks(&mut runner, Kinds::Reviewers, &changed, &agent_runs, &mut results).await?;
+        }
+        Ok(results)
+    };
+    let results = Box::pin(run_all).await;
     (attempt.on_check)(None);
     agent_runs.report_final_spend(false).await;
     results
+}
+
+/// The paths that the revision touches, if anything in the gate goes by them.
+async fn changed_paths(
+    workspace: &mut dyn Workspace,
+    step: &GateStep,
+    gate: &Gate,
+    revision: &Revision,
+) -> Result<Vec<String>> {
+    match gate.checks.iter().any(|it| !it.paths.is_empty()) || !step.protected_paths.is_empty() {
+        true => workspace.changed_paths(revision).await,
+        false => Ok(Vec::new()),
+    }
 }
 
 /// A finding for each protected file that the change touches.

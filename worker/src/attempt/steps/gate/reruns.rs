@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use gateraft_guards::planted;
 use gateraft_proto::report_limits::FAILURES;
 use gateraft_proto::v1::{Check, CheckOutcome, CheckRun, Concern};
 use gateraft_suite::{Outcome, Test};
@@ -33,6 +34,8 @@ pub(super) async fn judge<'a>(
     known_flaky: &[String],
 ) -> Result<CheckRun> {
     let key = runner.keys.of(Tree::Change, check);
+    // A candidate that fails is split, and the change that it fails for is judged by itself.
+    let is_hasty = runner.step.candidate.as_ref().is_some_and(|candidate| !candidate.reruns);
     let mut run = runner.run(Tree::Change, check, false).await?;
     let (mut time, mut reruns, mut last_failure) = (run.time, 0, None);
     let (mut ever_failed, mut always_failed) = (BTreeSet::new(), None::<BTreeSet<_>>);
@@ -45,6 +48,7 @@ pub(super) async fn judge<'a>(
             Some(_) if always.iter().all(|test| known_flaky.contains(test)) => {
                 check.retries.max(1) + RUNS_FOR_FLAKY_TESTS
             }
+            Some(_) if is_hasty && !run.tool.may_be_stale => check.retries,
             Some(_) => check.retries.max(1),
         };
         if reruns >= allowed {
@@ -58,6 +62,7 @@ pub(super) async fn judge<'a>(
             last_failure = Some(last);
         }
     }
+    let key = key.filter(|_| run.tool.has_passed() || !is_hasty || planted!("hasty-failure-is-not-kept"));
     let mut result = outline(check, key.clone(), &run.tool, time);
     let Some(failure) = last_failure.filter(|_| run.tool.has_passed() && runner.keys.exist())
     else {

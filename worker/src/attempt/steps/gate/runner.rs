@@ -27,6 +27,8 @@ pub(super) enum Tree {
     Base,
     /// The change's code with the base's tests.
     BaseTests,
+    /// The change on another commit of the base.
+    Trial,
 }
 
 /// A run, with what the attempt has seen of it.
@@ -46,6 +48,8 @@ pub(super) struct Runner<'a> {
     pub keys: Keys<'a>,
     /// The commit of [`Tree::BaseTests`], once it is made.
     pub base_tests: Option<Revision>,
+    /// The commit of [`Tree::Trial`].
+    trial: Option<Revision>,
     /// The tree that is checked out, and the checks that have run in it.
     entered: Option<(Tree, BTreeSet<&'a str>)>,
     /// The checks that leave files behind, which a later one may need.
@@ -89,6 +93,7 @@ impl<'a> Runner<'a> {
                 change: None,
             },
             base_tests: None,
+            trial: None,
             entered: None,
             builders: BTreeSet::new(),
             cannot_check_out: false,
@@ -120,6 +125,11 @@ impl<'a> Runner<'a> {
         }
     }
 
+    /// Makes this commit the one of [`Tree::Trial`].
+    pub fn use_trial(&mut self, commit: Revision) {
+        (self.trial, self.entered) = (Some(commit), None);
+    }
+
     /// Makes a worktree of the tree, unless that is the present one.
     pub async fn enter(&mut self, tree: Tree) -> Result<()> {
         if self.entered.as_ref().is_some_and(|(entered, _)| *entered == tree) {
@@ -137,6 +147,10 @@ impl<'a> Runner<'a> {
             Tree::BaseTests => {
                 let commit =
                     self.base_tests.as_ref().context("the base's tests are in no commit")?;
+                self.workspace.check_out_commit(commit).await?
+            }
+            Tree::Trial => {
+                let commit = self.trial.as_ref().context("there is no commit to try")?;
                 self.workspace.check_out_commit(commit).await?
             }
         }

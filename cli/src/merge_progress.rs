@@ -1,0 +1,124 @@
+//! Following tasks through their merge line, for `task merge --wait`.
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::{StreamExt, TryStreamExt, stream};
+use gateraft_proto::v1::{GetMergeLineRequest, MergeLine, Task, TaskRef};
+use gateraft_proto::{Client, ClientError, short};
+use tokio::time::{Instant, sleep};
+
+use crate::api::tasks;
+use crate::output::task::{conclusion, describe_candidate};
+use crate::output::terminal::{self, Format};
+
+/// The pause between two looks at the line is this share of the time so far, within these bounds.
+const PAUSE_PER_WAIT: u32 = 100;
+const PAUSE: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
+const READS_AT_ONCE: usize = 8;
+
+struct Follower<'a> {
+    client: &'a Client,
+    names: &'a [TaskRef],
+    /// Each task as it was read last.
+    tasks: Vec<Task>,
+    /// The positions of the tasks that are still in line.
+    waiting: BTreeSet<usize>,
+    /// What has been said of the line as it was at the last look.
+    said: BTreeSet<String>,
+    began: Instant,
+    format: Format,
+}
+
+/// Follows the tasks until none is in line. Returns them as they are then, with the exit status.
+pub async fn follow(
+    client: &Client,
+    names: &[TaskRef],
+    timeout: Option<Duration>,
+    format: Format,
+) -> Result<(Vec<Task>, ExitCode)> {
+    let (tasks, waiting) = (vec![Task::default(); names.len()], (0..names.len()).collect());
+    let (said, began) = (BTreeSet::new(), Instant::now());
+    let mut follower = Follower { client, names, tasks, waiting, said, began, format };
+    loop {
+        let is_over = timeout.is_some_and(|timeout| began.elapsed() >= timeout);
+        match follower.look(is_over).await {
+            Err(error @ ClientError::Unavailable { .. }) if !is_over => {
+                terminal::warn(&format!("still trying: {error}"))
+            }
+            looked => looked?,
+        }
+        if is_over || follower.waiting.is_empty() {
+            let code = follower.conclude();
+            return Ok((follower.tasks, code));
+        }
+        sleep((began.elapsed() / PAUSE_PER_WAIT).clamp(PAUSE[0], PAUSE[1])).await;
+    }
+}
+
+impl Follower<'_> {
+    /// Reads the line, and the tasks that may have left it. With `reads_all`, it reads the others too.
+    async fn look(&mut self, reads_all: bool) -> Result<(), ClientError> {
+        let request = GetMergeLineRequest { project: self.names[0].project.clone() };
+        let line = self.client.get_merge_line(request).await?.line.unwrap_or_default();
+        let listed = Vec::from_iter(line.tasks.iter().flat_map(|it| &it.task));
+        let unlisted = self.waiting.iter().filter(|at| reads_all || !listed.contains(&&self.names[**at]));
+        let (client, names) = (self.client, self.names);
+        let read = |at: usize| async move { Ok((at, tasks::get(client, &names[at], None).await?)) };
+        let mut reads = stream::iter(Vec::from_iter(unlisted.copied())).map(read).buffered(READS_AT_ONCE);
+        while let Some((at, task)) = reads.try_next().await? {
+            let is_in_line = task.merge_line.is_some();
+            if !is_in_line {
+                self.waiting.remove(&at);
+                self.say(&match &task.merged_as {
+                    Some(commit) => format!("{} has landed as {}", names[at], short(commit)),
+                    None => format!("{} has left the line, and is {}", names[at], task.status),
+                });
+            }
+            self.tasks[at] = task;
+            if is_in_line && !reads_all {
+                // The line is longer than its list, and the later tasks are still further back.
+                break;
+            }
+        }
+        self.describe(&line);
+        Ok(())
+    }
+
+    /// Says what is new of the candidates, and of tasks that are gated by themselves.
+    fn describe(&mut self, line: &MergeLine) {
+        let apart = line.tasks.iter().enumerate().filter(|(place, it)| {
+            it.status != "merging" || *place == 0 && line.candidates.is_empty()
+        });
+        let apart = apart.filter_map(|(_, it)| Some(format!("{} waits for {}", it.task.as_ref()?, it.waiting_for)));
+        let now = Vec::from_iter(line.candidates.iter().map(describe_candidate).chain(apart));
+        now.iter().filter(|it| !self.said.contains(*it)).for_each(|it| self.say(it));
+        self.said = now.into_iter().collect();
+    }
+
+    /// Errors in printing are ignored: the exit status must tell the outcome even if the pipe is closed.
+    fn say(&self, text: &str) {
+        if self.format == Format::Text {
+            let time = terminal::age(self.began.elapsed().as_millis() as u64);
+            terminal::line(&format!("{time:>8}  {}", terminal::one_line(text))).ok();
+        }
+    }
+
+    fn conclude(&self) -> ExitCode {
+        let left = self.names.iter().zip(&self.tasks).enumerate();
+        let left = left.filter(|(at, (_, task))| task.status != "done" && !self.waiting.contains(at));
+        let left = Vec::from_iter(left.map(|(_, (name, task))| conclusion(name, task)));
+        let (all, waiting) = (self.names.len(), self.waiting.len());
+        if self.format == Format::Text {
+            let landed = all - waiting - left.len();
+            terminal::print(&format!("{}\n{landed} of {all} landed.\n", left.concat())).ok();
+        }
+        if waiting > 0 {
+            terminal::warn(&format!("timed out with {waiting} in line; the merges go on"));
+            return 4.into();
+        }
+        if left.is_empty() { ExitCode::SUCCESS } else { 3.into() }
+    }
+}

@@ -1,0 +1,75 @@
+//! Pushes that were given up, and may land all the same. A push can stall in the network or in a
+//! remote's hook for any time, and succeeds as long as the base is still at its parent. So it is
+//! remembered until the base has moved, and if it has landed, its tasks are done whatever they were.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    BranchName, CommitId, Feature, Outcome, ProjectId, Rejection, Reply, Revision, State, Task,
+    TaskEventKind, TaskKey, limits,
+};
+
+/// A push to the base whose outcome nobody knows.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DoubtfulPush {
+    pub project: ProjectId,
+    pub repo: String,
+    pub base: BranchName,
+    pub commit: CommitId,
+    /// The commit that the base must be at for the push to succeed.
+    pub parent: CommitId,
+    /// Each task that it would land, with its commit.
+    pub changes: Vec<(TaskKey, Revision)>,
+}
+
+impl State {
+    pub fn doubtful_pushes(&self) -> impl Iterator<Item = &DoubtfulPush> {
+        self.doubtful_pushes.iter()
+    }
+
+    /// Remembers that an attempt of `pusher` may yet land these changes.
+    pub(crate) fn doubt(&mut self, pusher: &Task, changes: Vec<(TaskKey, Revision)>) {
+        let Some(((_, first), (_, last))) = changes.first().zip(changes.last()) else { return };
+        if !self.has(Feature::MergeQueue) || pusher.pull_request().is_some() {
+            return;
+        }
+        let config = self.config_of(pusher);
+        let push = DoubtfulPush {
+            project: pusher.key.project.clone(),
+            repo: config.repo.clone(),
+            base: config.base.clone(),
+            commit: last.commit.clone(),
+            parent: first.base_commit.clone(),
+            changes,
+        };
+        if !self.doubtful_pushes.contains(&push) {
+            if self.doubtful_pushes.len() == limits::DOUBTFUL_PUSHES {
+                self.doubtful_pushes.pop_front();
+            }
+            self.doubtful_pushes.push_back(push);
+        }
+    }
+
+    /// Settles a doubtful push, now that the base has left its parent.
+    pub(crate) fn note_push(&mut self, id: &ProjectId, commit: &CommitId, has_landed: bool) -> Outcome {
+        let is_it = |push: &DoubtfulPush| push.project == *id && push.commit == *commit;
+        let position = self.doubtful_pushes.iter().position(is_it);
+        let position = position.ok_or(Rejection::outdated("the push is settled"))?;
+        let push = self.doubtful_pushes.remove(position);
+        for (key, revision) in push.changes.into_iter().filter(|_| has_landed) {
+            if let Some(mut task) = self.edit(&key).ok().filter(|task| task.merged_as.is_none()) {
+                task.record(self.now, TaskEventKind::LandedLate);
+                self.land(&mut task, revision);
+                self.store(task);
+                self.start_dependents(&key);
+            }
+        }
+        Ok(Reply::Done)
+    }
+
+    /// Forgets the doubtful pushes whose tasks have all expired.
+    pub(crate) fn expire_doubtful_pushes(&mut self) {
+        let tasks = &self.tasks;
+        self.doubtful_pushes.retain(|it| it.changes.iter().any(|(key, _)| tasks.contains_key(key)));
+    }
+}

@@ -1,0 +1,167 @@
+//! Stacks: with `stack = true`, a task starts on the approved work of those that it comes after. When
+//! that work changes, the task is moved to the new work or waits for it, and no agent is paid for that.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gateraft_guards::guard;
+use serde::{Deserialize, Serialize};
+
+use crate::format::packed_task::TaskRow;
+use crate::{Phase, State, Status, Task, TaskEventKind, TaskKey};
+
+/// What a task knows of the work that it stands on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Footing {
+    /// Whether that work has lost its approval since the task was last moved.
+    pub is_stale: bool,
+    /// Whether the tasks below do not go together, so that this one waits until they have landed.
+    pub awaits_landing: bool,
+}
+
+/// How far a task has got, for those that come after it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    Unapproved,
+    Approved,
+    InLine,
+    Done,
+}
+
+impl Task {
+    pub(crate) fn standing(&self) -> Standing {
+        match self.phase {
+            Phase::Done => Standing::Done,
+            _ if self.merge.is_some() => Standing::InLine,
+            _ if self.is_mergeable() => Standing::Approved,
+            _ => Standing::Unapproved,
+        }
+    }
+
+    fn footing(&self) -> Footing {
+        self.writing.as_ref().map(|writing| writing.stack).unwrap_or_default()
+    }
+}
+
+impl TaskRow {
+    fn standing(&self) -> Standing {
+        match (self.plain(), self.status()) {
+            (Some(task), _) => task.standing(),
+            (None, Status::Done) => Standing::Done,
+            (None, Status::AwaitingUser) => Standing::Approved,
+            (None, _) => Standing::Unapproved,
+        }
+    }
+}
+
+impl State {
+    /// The task's dependencies that are not done.
+    pub(crate) fn unlanded_dependencies(
+        &self,
+        task: &Task,
+    ) -> impl Iterator<Item = (&TaskKey, &TaskRow)> {
+        let named = task.spec.after.iter().map(|id| task.key.sibling(id));
+        let all = named.filter_map(|key| self.tasks.get_key_value(&key));
+        all.filter(|(_, dependency)| dependency.status() != Status::Done)
+    }
+
+    /// The dependencies that keep the task from starting.
+    pub(crate) fn unmet_dependencies(
+        &self,
+        task: &Task,
+    ) -> impl Iterator<Item = (&TaskKey, &TaskRow)> {
+        let stacks = self.stacks(task);
+        self.unlanded_dependencies(task).filter(move |(_, row)| {
+            !stacks || row.standing() == Standing::Unapproved && guard!("stack-on-approved-work")
+        })
+    }
+
+    /// A dependency that is neither done nor in the merge line.
+    pub(crate) fn dependency_out_of_line(&self, task: &Task) -> Option<&TaskKey> {
+        let mut below = self.unlanded_dependencies(task);
+        below.find(|(_, row)| row.standing() < Standing::InLine).map(|(key, _)| key)
+    }
+
+    /// Whether the task starts as soon as those that it comes after are approved.
+    pub(crate) fn stacks(&self, task: &Task) -> bool {
+        self.projects[&task.key.project].current().stacks() && !task.footing().awaits_landing
+    }
+
+    /// The tasks whose work this one stands on, directly or not, each after those below it.
+    pub fn tasks_below(&self, task: &Task) -> Vec<Arc<Task>> {
+        let (mut found, mut unvisited) = (BTreeMap::new(), Vec::new());
+        unvisited.extend(self.unlanded_dependencies(task).map(|(_, row)| row.task()));
+        while let Some(next) = unvisited.pop() {
+            // A task can name only older tasks.
+            if found.insert(next.number, next.clone()).is_none() {
+                unvisited.extend(self.unlanded_dependencies(&next).map(|(_, row)| row.task()));
+            }
+        }
+        found.into_values().collect()
+    }
+
+    /// Has the task wait until those below it have landed, since their work does not go together or
+    /// fails a check.
+    pub(crate) fn await_landing_below(&mut self, task: &mut Task, reason: String) {
+        task.record(self.now, TaskEventKind::CannotStack { reason });
+        task.writing().stack = Footing { is_stale: true, awaits_landing: true };
+        self.await_dependencies(task);
+    }
+
+    /// Brings a task in step with those that it comes after. `is_stale` says that one of them has lost
+    /// its approval. A run that is under way finishes first.
+    pub(crate) fn follow_dependencies(&mut self, key: &TaskKey, is_stale: bool) {
+        let Some(mut task) = self.edit(key).ok().filter(|task| !task.is_final()) else { return };
+        let has_begun = !task.attempts.is_empty();
+        if is_stale && has_begun && !task.footing().is_stale && guard!("stack-follows-its-base") {
+            task.writing().stack.is_stale = true;
+            self.store(task.clone());
+        }
+        let is_held = task.running().is_some() && task.merge.is_none()
+            || task.holds_finished_work()
+            || self.landing_of(&task).is_some()
+            || matches!(task.phase, Phase::Blocked(_) | Phase::ChangesRequested(_))
+                && !task.is_mergeable();
+        let is_unmet = self.unmet_dependencies(&task).next().is_some();
+        match task.phase {
+            _ if is_held => return,
+            Phase::Backlog if is_unmet || !(has_begun || self.stacks(&task)) => return,
+            Phase::Backlog => self.start(&mut task),
+            _ if is_unmet => {
+                task.record(self.now, TaskEventKind::AwaitsWorkBelow);
+                self.await_dependencies(&mut task);
+            }
+            _ if task.footing().is_stale && task.revision.is_some() => {
+                self.await_dependencies(&mut task);
+                self.start(&mut task);
+            }
+            _ if task.merge.is_some() && self.dependency_out_of_line(&task).is_some() => {
+                task.record(self.now, TaskEventKind::AwaitingUser);
+                self.set_inactive_phase(&mut task, Phase::AwaitingUser);
+            }
+            Phase::AwaitingUser if self.merges_unasked(&task) => self.queue_for_merge(&mut task),
+            _ => return,
+        }
+        self.store(task);
+    }
+
+    /// Puts a task that has started back in the backlog. A gate's correction that has not run is
+    /// dropped, since the gates ask for it again if the new work below leaves it needed.
+    fn await_dependencies(&mut self, task: &mut Task) {
+        self.go_on_with_correction(task);
+        if task.pending_correction.is_none() {
+            self.refund_correction(task);
+        }
+        task.approved = None;
+        self.set_inactive_phase(task, Phase::Backlog);
+    }
+}
+
+impl Task {
+    /// Has the task's next step move its work, if what that stands on has changed.
+    pub(crate) fn move_off_stale_work(&mut self) {
+        if self.footing().is_stale && self.has_work() {
+            (self.wants_rebase, self.writing().stack.is_stale) = (true, false);
+        }
+    }
+}
