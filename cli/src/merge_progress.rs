@@ -64,10 +64,12 @@ impl Follower<'_> {
         let request = GetMergeLineRequest { project: self.names[0].project.clone() };
         let line = self.client.get_merge_line(request).await?.line.unwrap_or_default();
         let listed = Vec::from_iter(line.tasks.iter().flat_map(|it| &it.task));
-        let unlisted = self.waiting.iter().filter(|at| reads_all || !listed.contains(&&self.names[**at]));
+        let unlisted =
+            self.waiting.iter().filter(|at| reads_all || !listed.contains(&&self.names[**at]));
         let (client, names) = (self.client, self.names);
         let read = |at: usize| async move { Ok((at, tasks::get(client, &names[at], None).await?)) };
-        let mut reads = stream::iter(Vec::from_iter(unlisted.copied())).map(read).buffered(READS_AT_ONCE);
+        let mut reads =
+            stream::iter(Vec::from_iter(unlisted.copied())).map(read).buffered(READS_AT_ONCE);
         while let Some((at, task)) = reads.try_next().await? {
             let is_in_line = task.merge_line.is_some();
             if !is_in_line {
@@ -92,7 +94,9 @@ impl Follower<'_> {
         let apart = line.tasks.iter().enumerate().filter(|(place, it)| {
             it.status != "merging" || *place == 0 && line.candidates.is_empty()
         });
-        let apart = apart.filter_map(|(_, it)| Some(format!("{} waits for {}", it.task.as_ref()?, it.waiting_for)));
+        let apart = apart.filter_map(|(_, it)| {
+            Some(format!("{} waits for {}", it.task.as_ref()?, it.waiting_for))
+        });
         let now = Vec::from_iter(line.candidates.iter().map(describe_candidate).chain(apart));
         now.iter().filter(|it| !self.said.contains(*it)).for_each(|it| self.say(it));
         self.said = now.into_iter().collect();
@@ -108,7 +112,8 @@ impl Follower<'_> {
 
     fn conclude(&self) -> ExitCode {
         let left = self.names.iter().zip(&self.tasks).enumerate();
-        let left = left.filter(|(at, (_, task))| task.status != "done" && !self.waiting.contains(at));
+        let left =
+            left.filter(|(at, (_, task))| task.status != "done" && !self.waiting.contains(at));
         let left = Vec::from_iter(left.map(|(_, (name, task))| conclusion(name, task)));
         let (all, waiting) = (self.names.len(), self.waiting.len());
         if self.format == Format::Text {

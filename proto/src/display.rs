@@ -9,8 +9,9 @@ pub fn tone(word: &str) -> &'static str {
         "changes_requested" | "superseded" | "warning" => "warn",
         "sent_back" | "rescued" | "suspended" | "question" => "warn",
         "concerns" | "red_base" | "flaky" | "fails_on_base" | "no_verdict" => "warn",
-        "passed" => "good",
-        "working" | "running" | "publishing" | "merging" => "busy",
+        "passed" | "candidate_passed" => "good",
+        "candidate_failed" | "suspected" | "left_line" | "clash" | "landed_late" => "warn",
+        "working" | "running" | "publishing" | "merging" | "gating" | "landing" => "busy",
         _ if word.starts_with("awaiting_") => "busy",
         _ => "plain",
     }

@@ -51,6 +51,8 @@ pub struct Params {
     pub labelled: Option<&'static str>,
     /// The capability that the new binary of `w2` lacks.
     pub lacked: Option<&'static str>,
+    /// Whether the new binaries of the workers can build and gate candidates.
+    pub has_candidates: bool,
     pub max_gate_corrections: u32,
     pub budget_micros: u64,
     pub parallel: u32,
@@ -67,6 +69,11 @@ pub struct Params {
     pub barrier_crash: Option<BarrierCrash>,
     /// Whether the projects get an `[agent.fallback]` once the cluster can store one.
     pub has_fallback: bool,
+    /// Whether the projects get `stack = true`, and which `batch`, once the cluster can store those.
+    pub stacks: bool,
+    pub batch: Option<u32>,
+    /// Whether most tasks are sound, and wait in one project until a person merges them all.
+    pub has_long_lines: bool,
     pub has_webhook: bool,
     /// Whether an operator changes the members and the leader, and takes and restores backups.
     pub has_operator: bool,
@@ -113,6 +120,7 @@ impl Params {
         let crashes_at_barrier = rng.random_bool(if upgrade.is_some() { 0.6 } else { 0.1 });
         // Most of a run's cost is that of its ticks. Links and disks are slower where those are longer.
         let tick = [2, 6, 8, 8, 8, 8, 10, 10][rng.random_range(0..8)];
+        let has_long_lines = rng.random_bool(0.3);
         Self {
             tick,
             replicas,
@@ -148,6 +156,10 @@ impl Params {
             ][rng.random_range(0..5)],
             permission_rate: [0.0, 0.1, 0.4][rng.random_range(0..3)],
             has_fallback: rng.random_bool(0.4),
+            stacks: rng.random_bool(0.5),
+            batch: [None, None, Some(1), Some(2), Some(3)][rng.random_range(0..5)],
+            has_long_lines,
+            has_candidates: true,
             has_webhook: rng.random_bool(0.3),
             has_operator: rng.random_bool(0.3),
             retention: rng.random_bool(0.25).then(|| rng.random_range(1_000..=8_000)),
@@ -158,7 +170,8 @@ impl Params {
 
     /// Whether the step runs an agent, and so costs money.
     pub fn is_paid(&self, step: &StepKind) -> bool {
-        step.is_dev() || is_gate(step, self.reviewed)
+        let skips_review = matches!(step, StepKind::GateCandidate { reviews: false, .. });
+        step.is_dev() || is_gate(step, self.reviewed) && !skips_review
     }
 
     /// Whether the worker has the label that the step needs.
@@ -171,7 +184,10 @@ impl Params {
         match step {
             StepKind::Write | StepKind::Correct => &["step.dev", "agent.run"],
             _ if is_gate(step, self.reviewed) => &["step.gate", "check.review", "agent.run"],
-            StepKind::Gate(_) => &["step.gate", "check.run"],
+            StepKind::Gate(_) | StepKind::GateCandidate { .. } | StepKind::FindClash { .. } => {
+                &["step.gate", "check.run"]
+            }
+            StepKind::BuildCandidate => &["merge_queue"],
             StepKind::Publish => &["github"],
             StepKind::Rebase => &["step.rebase"],
             StepKind::Merge => &["step.merge"],
@@ -210,7 +226,7 @@ impl Params {
 }
 
 fn is_gate(step: &StepKind, name: Option<&str>) -> bool {
-    matches!(step, StepKind::Gate(gate) if Some(gate.as_str()) == name)
+    step.gate().is_some_and(|gate| Some(gate.as_str()) == name)
 }
 
 impl FromStr for Case {

@@ -1,8 +1,9 @@
-//! Scenarios: scripted runs with one task, a few exact faults, and an exact expected outcome.
+//! Scenarios: scripted runs with one task or one batch, a few exact faults, and an exact expected outcome.
 
-use gateraft_statemachine::{Decision, Status};
+use gateraft_statemachine::{Decision, Status, TaskEvent, TaskEventKind};
 
 use crate::faults::barrier_points::BarrierCrash;
+use crate::faults::candidate_points::CandidatePoint;
 use crate::faults::crash_points::{CrashPoint, Disruption, Point};
 use crate::faults::disturbances::Disturbance;
 use crate::faults::upgrade::UpgradePlan;
@@ -12,13 +13,18 @@ use crate::world::World;
 /// A project whose one long task keeps the only slot busy.
 pub const BLOCKER_PROJECT: &str = "blocker";
 
-/// What a scenario is about: the step that qa's first verdict leads to, the merge after all gates,
-/// or a person's answer to the dev agent or to qa's reviewer.
+/// How many tasks a scenario of the merge queue has.
+pub const QUEUED_TASKS: usize = 4;
+
+/// What a scenario is about: the step that qa's first verdict leads to, the merge of one task after all
+/// gates, that of a batch in which two changes clash, or a person's answer to the dev agent or to qa's
+/// reviewer.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Subject {
     RunSecops,
     Correct,
     Merge,
+    Queue,
     Answer { in_gate: bool },
 }
 
@@ -90,6 +96,16 @@ pub fn all() -> Vec<Scenario> {
             scenario((Subject::Merge, "merge"), &vec![CrashPoint::new(point, disruption)])
         })
     });
+    let queues = CandidatePoint::ALL.map(Point::Candidate).into_iter().flat_map(|point| {
+        let disruptions = [
+            Disruption::CrashLeader,
+            Disruption::IsolateLeader,
+            Disruption::CrashWorker,
+            Disruption::CrashLeaderLoseWorker,
+            Disruption::PushToBase,
+        ];
+        disruptions.map(|it| scenario((Subject::Queue, "queue"), &vec![CrashPoint::new(point, it)]))
+    });
     let waits = [(false, "agent-asks"), (true, "reviewer-asks")].into_iter().flat_map(
         |(in_gate, prefix)| {
             let crash_points = Point::WAIT
@@ -112,6 +128,7 @@ pub fn all() -> Vec<Scenario> {
     });
     verdicts
         .chain(merges)
+        .chain(queues)
         .chain(waits)
         .chain([forming])
         .chain(disturbances)
@@ -160,7 +177,12 @@ impl Scenario {
             tick: 2,
             upgrade,
             barrier_crash,
+            // A task merges alone where no worker knows of candidates.
+            has_candidates: self.subject != Subject::Merge,
             lacked: None,
+            stacks: false,
+            batch: None,
+            has_long_lines: false,
             // An idle second worker gives a wrongful rescue somewhere to go.
             workers: if self.has_blocker() { 1 } else { 2 },
             slots: 1,
@@ -192,6 +214,9 @@ impl Scenario {
     /// Requires that the task has passed, with each verdict once, and that only a crashed worker's
     /// step ran again.
     pub fn check_outcome(&self, world: &World) -> Result<(), String> {
+        if self.subject == Subject::Queue {
+            return check_batch(world);
+        }
         let task = world
             .history
             .state()
@@ -201,7 +226,7 @@ impl Scenario {
         let (rejections, steps, status) = match self.subject {
             Subject::RunSecops | Subject::Answer { .. } => (0, 3, Status::AwaitingUser),
             Subject::Correct => (1, 5, Status::AwaitingUser),
-            Subject::Merge => (0, 4, Status::Done),
+            Subject::Merge | Subject::Queue => (0, 4, Status::Done),
         };
         let mut expected = vec![("qa", Decision::ChangesRequested); rejections];
         expected.extend([("qa", Decision::Approved), ("secops", Decision::Approved)]);
@@ -271,4 +296,17 @@ impl Scenario {
             _ => None,
         }
     }
+}
+
+/// Requires that all of the batch has landed but the later of the two changes that clash, and that its agent
+/// was told of the earlier one and has corrected it.
+fn check_batch(world: &World) -> Result<(), String> {
+    let tasks = Vec::from_iter(world.history.state().all_tasks());
+    let statuses = Vec::from_iter(tasks.iter().map(|task| task.status()));
+    if statuses != [Status::Done, Status::Done, Status::AwaitingUser, Status::Done] {
+        return Err(format!("P2: the tasks of the batch are {statuses:?}"));
+    }
+    let names_other = |it: &TaskEvent| matches!(&it.kind, TaskEventKind::Clash { text } if text.contains(&tasks[1].key.to_string()));
+    let told = tasks[2].events.iter().any(names_other);
+    told.then_some(()).ok_or("the agent was not told what its change clashes with".into())
 }

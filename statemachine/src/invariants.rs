@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    AgentId, AgentOrigin, Base, Capabilities, Link, MergeLine, Stage, TaskEventKind, Way, Decision, Ending, GateStep, Phase, Project, ProjectId, State, Step,
-    StepKind, StepState, Task, TaskKey, WaitReason, limits,
+    AgentId, AgentOrigin, Base, Capabilities, Decision, Ending, GateStep, Link, MergeLine, Phase,
+    Project, ProjectId, Stage, State, Step, StepKind, StepState, Task, TaskEventKind, TaskKey,
+    WaitReason, Way, limits,
 };
 
 macro_rules! ensure {
@@ -55,9 +56,11 @@ impl State {
             "all of its tasks wait"
         );
         for Link { task, stage, .. } in &line.links {
-            let step = steps.remove(task).ok_or(format!("{task} is in its chain, and not in line"))?;
+            let step =
+                steps.remove(task).ok_or(format!("{task} is in its chain, and not in line"))?;
             let is_gated = matches!(step, StepKind::GateCandidate { .. });
-            let fits = if let Stage::Gating { .. } = stage { is_gated } else { *step == StepKind::Merge };
+            let fits =
+                if let Stage::Gating { .. } = stage { is_gated } else { *step == StepKind::Merge };
             ensure!(fits, "{task} is {stage:?}, and has the step {step}");
         }
         if let Some(build) = &line.build {
@@ -119,7 +122,9 @@ impl State {
             let held = project.agents.get(agent).and_then(|row| row.task.as_ref());
             ensure!(held == Some(&task.key.task), "{agent} does not hold it");
         }
-        let is_merging = task.step().is_some_and(|step| step.kind == StepKind::Merge || step.kind.is_for_candidate());
+        let is_merging = task
+            .step()
+            .is_some_and(|step| step.kind == StepKind::Merge || step.kind.is_for_candidate());
         let may_land = is_merging || matches!(task.phase, Phase::Blocked(_)) && task.is_mergeable();
         ensure!(task.landing.is_none() || may_land, "it has moved on from a commit that may land");
         let is_through = matches!(task.phase, Phase::AwaitingUser | Phase::Done);

@@ -15,10 +15,11 @@ use crate::format::packed_task::TaskRow;
 use crate::index::{Change, Index};
 use crate::task::landed::LandedTasks;
 use crate::{
-    Abilities, AccessToken, Actor, Age, AgentStatus, AttemptId, Base, Capabilities, DoubtfulPush, MergeLine, ClusterEventKind,
-    ClusterSettings, DevAgent, GateState, Incarnation, Journal, Labels, Outage, Project,
-    ProjectConfig, ProjectId, RegistryEntry, Rejection, Service, Status, Task, TaskId, TaskKey,
-    Timestamp, TokenHash, Webhook, WebhookName, WorkerId, WorkerName,
+    Abilities, AccessToken, Actor, Age, AgentStatus, AttemptId, Base, Capabilities,
+    ClusterEventKind, ClusterSettings, DevAgent, DoubtfulPush, GateState, Incarnation, Journal,
+    Labels, MergeLine, Outage, Project, ProjectConfig, ProjectId, RegistryEntry, Rejection,
+    Service, Status, Task, TaskId, TaskKey, Timestamp, TokenHash, Webhook, WebhookName, WorkerId,
+    WorkerName,
 };
 
 /// All that the replicas of a cluster agree on.
@@ -223,7 +224,8 @@ impl State {
     /// Whether the worker can take a step of a merge line beyond its slots. It can if it runs none, so
     /// that no merge waits for agents to end.
     pub fn has_spare_slot(&self, worker: &Worker) -> bool {
-        let mut tasks = self.owned_by(&worker.id).filter_map(|it| self.active_task(&self.registry[&it].task));
+        let mut tasks =
+            self.owned_by(&worker.id).filter_map(|it| self.active_task(&self.registry[&it].task));
         !worker.draining
             && worker.capabilities().include(Capabilities::for_merge_queue())
             && self.owned_by(&worker.id).count() <= worker.slots as usize

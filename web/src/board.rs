@@ -76,7 +76,9 @@ pub(crate) async fn show(
     let (SearchTasksResponse { mut groups }, approvals, agents, line) = try_join!(
         visitor.client.search_tasks(search),
         visitor.client.list_approvals(approvals),
-        visitor.client.list_agents(ListAgentsRequest { project: name.clone(), ..Default::default() }),
+        visitor
+            .client
+            .list_agents(ListAgentsRequest { project: name.clone(), ..Default::default() }),
         visitor.client.get_merge_line(GetMergeLineRequest { project: name }),
     )?;
     let list = filter.status.as_ref().map(|_| groups.pop().unwrap_or_default());

@@ -23,7 +23,11 @@ pub(crate) fn status(status: &str) -> String {
 }
 
 pub(crate) fn step(step: &str) -> String {
-    step.strip_prefix("run_").map_or_else(|| sentence(step), |name| gate(name).into())
+    match (step.strip_prefix("run_"), step.strip_prefix("gate_candidate_")) {
+        (Some(name), _) => gate(name).into(),
+        (_, Some(name)) => format!("{} on a candidate", gate(name)),
+        _ => sentence(&step.replace('_', " ")),
+    }
 }
 
 pub(crate) fn sentence(text: &str) -> String {

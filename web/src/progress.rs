@@ -28,6 +28,7 @@ pub(crate) fn of(task: &Task) -> Vec<Milestone> {
 fn blocked_at(task: &Task) -> Option<&str> {
     let last = task.attempts.last().map(|attempt| &*attempt.step);
     match &*task.blocked.as_ref()?.origin {
+        _ if task.mergeable => Some("merge"),
         "agent" => Some("write"),
         _ => last.or(Some("write")),
     }
@@ -51,6 +52,8 @@ fn gate(task: &Task, name: &str) -> StateAndTone {
             ("Blocked", "bad")
         }
         _ if task.status.strip_prefix("awaiting_") == Some(name) => ("Checking", "busy"),
+        // A task that has landed in a candidate is at the commit that was built for that.
+        None if task.merged_as.is_some() && task.pull_request.is_none() => ("Approved", "good"),
         Some(Decision::Approved) => ("Approved", "good"),
         Some(_) => ("Sent back", "warn"),
         None => NOT_REACHED,

@@ -62,7 +62,8 @@ pub(crate) async fn show(
     let chosen = task.attempts.iter().find(|attempt| Some(sequence(attempt)) == query.attempt);
     // Publishing and merging print little, so the log that opens is an agent's or a gate's.
     let last_with_output = task.attempts.iter().rfind(|attempt| {
-        attempt.outcome == "failed" || !matches!(&*attempt.step, "publish" | "merge")
+        attempt.outcome == "failed"
+            || !matches!(&*attempt.step, "publish" | "merge" | "build_candidate")
     });
     Ok(render(&TaskPage {
         layout,
@@ -99,13 +100,6 @@ fn outcome(attempt: &Attempt) -> &str {
 impl TaskPage<'_> {
     fn is_open(&self) -> bool {
         !matches!(&*self.task.status, "done" | "cancelled")
-    }
-
-    /// Whether the task is approved, or blocked by a merge that can be tried again.
-    fn can_merge(&self) -> bool {
-        let Task { status, attempts, .. } = self.task;
-        let was_merging = attempts.last().is_some_and(|attempt| attempt.step == "merge");
-        status == "awaiting_user" || status == "blocked" && was_merging
     }
 
     /// The commit whose diff is shown, which is the draft if there is one.

@@ -8,9 +8,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use gateraft_proto::v1::*;
 use gateraft_suite::{Change, Restore};
-use gateraft_worker::{BaseCommit, Candidates, 
-    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, Branches, Develop, Drafts,
-    FinishedWork, Host, Merge, PushResult, RebaseResult, RunChecks, ToolRun, Trees, Workspace,
+use gateraft_worker::{
+    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, BaseCommit, Branches, Candidates,
+    Develop, Drafts, FinishedWork, Host, Merge, PushResult, RebaseResult, RunChecks, ToolRun,
+    Trees, Workspace,
 };
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;

@@ -26,7 +26,11 @@ pub fn make(path: &Path) -> Result<()> {
         "core.hooksPath=/dev/null",
     ];
     let settings = settings.into_iter().flat_map(|setting| ["-c", setting]);
-    for args in [["init", "--initial-branch", "main"], ["add", "--force", "."], ["commit", "-m", "Open the shop"]] {
+    for args in [
+        ["init", "--initial-branch", "main"],
+        ["add", "--force", "."],
+        ["commit", "-m", "Open the shop"],
+    ] {
         git::run(path, &settings.clone().chain(args).collect::<Vec<_>>())?;
     }
     Ok(())

@@ -1,10 +1,10 @@
 //! A task and its parts, as text and as JSON.
 
-use gateraft_proto::{money, short};
 use gateraft_proto::v1::{
-    Attempt, CheckResult, Concern, Decision, Event, Finding, MergeCandidate, MergeLine, TaskInLine, TaskRef, PullRequest, Skip, Suspension, Task,
-    Verdict,
+    Attempt, CheckResult, Concern, Decision, Event, Finding, MergeCandidate, MergeLine,
+    PullRequest, Skip, Suspension, Task, TaskInLine, TaskRef, Verdict,
 };
+use gateraft_proto::{money, short};
 use serde_json::{Value, json};
 
 use super::terminal::{self, indent, one_line};

@@ -44,7 +44,10 @@ pub(crate) fn check_command(command: &Command) -> Result<(), Invalid> {
         }
         Command::RecordFailure { reason, .. }
         | Command::RecordMerge {
-            result: MergeResult::Conflict(reason) | MergeResult::Refused(reason) | MergeResult::Clash(Some(reason)),
+            result:
+                MergeResult::Conflict(reason)
+                | MergeResult::Refused(reason)
+                | MergeResult::Clash(Some(reason)),
             ..
         } => Invalid::unless_within("reason", reason.len(), limits::REASON_BYTES),
         _ => Ok(()),

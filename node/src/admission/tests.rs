@@ -217,6 +217,7 @@ fn a_command_is_admitted_up_to_each_limit_and_not_beyond() {
         branch: None,
         module: None,
         pull_request: None,
+        merges: false,
     };
     let submit = |spec: TaskSpec| client(ClientCommand::Submit { task: task(), spec: spec.into() });
     let verdict = |findings, bytes| {

@@ -114,7 +114,9 @@ pub(crate) fn diff_subject(
     if task.commit() != Some(commit) {
         revision =
             draft(task, config, task.draft().filter(|it| it.revision.commit == *commit)?).revision;
-    } else if let Some(revision) = revision.as_mut().filter(|_| task.merged_as.is_some() || task.revision_is_on_branch()) {
+    } else if let Some(revision) =
+        revision.as_mut().filter(|_| task.merged_as.is_some() || task.revision_is_on_branch())
+    {
         // Once the task has landed, fetch from the base: the landing commit has the same tree, and
         // the task's own branch may be gone.
         revision.git_ref = match (&task.merged_as, task.pull_request()) {
@@ -243,7 +245,10 @@ fn gate_step(
     let failed_on = task.merge.as_ref().and_then(|merge| merge.failed_on.as_ref());
     Ok(pb::GateStep {
         candidate: None,
-        base_has_passed: task.revision.as_ref().is_some_and(|it| Some(&it.base_commit) == failed_on),
+        base_has_passed: task
+            .revision
+            .as_ref()
+            .is_some_and(|it| Some(&it.base_commit) == failed_on),
         keeps_evidence: state.has(Feature::Evidence),
         is_first,
         commands: settings::commands(project),

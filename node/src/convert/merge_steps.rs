@@ -87,7 +87,8 @@ pub(super) fn clash_step(state: &State, task: &Task, gate: pb::GateStep) -> pb::
     let failed = task.verdicts.last().into_iter().flat_map(|verdict| &verdict.evidence.checks);
     let failed = failed.filter(|check| check.outcome == CheckOutcome::Failed);
     let landed = state.landed_lately(&task.key.project, FINISHED_TASKS_SEARCHED);
-    let landed = landed.filter_map(|it| Some((it.merged_as.as_ref()?.to_string(), it.key.task.to_string())));
+    let landed =
+        landed.filter_map(|it| Some((it.merged_as.as_ref()?.to_string(), it.key.task.to_string())));
     pb::ClashStep {
         gate: Some(gate),
         checks: failed.map(|check| check.name.to_string()).collect(),

@@ -22,8 +22,8 @@ pub(crate) use evidence::check_run;
 pub(crate) use merge_line::{merge_line, merges};
 pub(crate) use pull_requests::{observed_pull_request, pull_request_order};
 pub(crate) use requests::{
-    attempt, attempt_id, budget, capabilities, failure, import, labels, merge_many, merge_result, parse,
-    parse_at, revision, saved_work, spec, task_key, verdict, worker,
+    attempt, attempt_id, budget, capabilities, failure, import, labels, merge_many, merge_result,
+    parse, parse_at, revision, saved_work, spec, task_key, verdict, worker,
 };
 pub(crate) use search::{search, task_group};
 pub(crate) use settings::{github, passed_env};

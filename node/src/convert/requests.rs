@@ -4,9 +4,9 @@ use std::str::FromStr;
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    AttemptId, Budget, BuiltCommit, Capabilities, ClientCommand, Decision, Failure, Finding, Incarnation,
-    Invalid, Labels, MergeResult, Money, Revision, SavedWork, Severity, Skip, TaskKey, TaskSpec,
-    Verdict, WorkerId,
+    AttemptId, Budget, BuiltCommit, Capabilities, ClientCommand, Decision, Failure, Finding,
+    Incarnation, Invalid, Labels, MergeResult, Money, Revision, SavedWork, Severity, Skip, TaskKey,
+    TaskSpec, Verdict, WorkerId,
 };
 use tonic::Status;
 

@@ -144,6 +144,7 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         merge_line: base.map(|base| merge_line(state, base)),
         place_in_line: place.map(|place| place as u32 + 1),
         merges_when_approved: task.has_early_merge() && !task.is_final(),
+        mergeable: task.is_mergeable(),
     }
 }
 

@@ -88,7 +88,8 @@ async fn look(
         parent: parent.to_string(),
     };
     let answer = link.ask(pb::read::Subject::DoubtfulPush(question), 0, TIME_LIMIT).await?;
-    if let Some(has_landed) = pb::PushOutcome::decode(answer).map_err(errors::internal)?.has_landed {
+    if let Some(has_landed) = pb::PushOutcome::decode(answer).map_err(errors::internal)?.has_landed
+    {
         leader.propose(Command::NotePush { project, commit, has_landed }).await?.ok();
     }
     Ok(())

@@ -33,7 +33,8 @@ struct Kind<'a> {
 
 impl<'a> Slots<'a> {
     pub fn new(situation: &'a Situation<'a>) -> Self {
-        let mut slots = Self { situation, kinds: Vec::new(), free: BTreeMap::new(), used: BTreeSet::new() };
+        let mut slots =
+            Self { situation, kinds: Vec::new(), free: BTreeMap::new(), used: BTreeSet::new() };
         for (kind, (abilities, workers)) in situation.state.free_workers().enumerate() {
             let unseen = Box::new(workers.filter(|(_, id)| situation.is_heard(id)));
             slots.kinds.push(Kind { abilities, unseen });
@@ -104,7 +105,8 @@ impl<'a> Slots<'a> {
     pub fn assign_to_spare(&mut self, task: &Task) -> Option<Command> {
         let (state, needs) = (self.situation.state, self.situation.state.needs_of_step(task));
         let full = state.workers().filter(|it| state.free_slots(&it.id) == 0 && it.has(&needs));
-        let mut heard = full.filter(|it| self.situation.is_heard(&it.id) && !self.used.contains(&it.id));
+        let mut heard =
+            full.filter(|it| self.situation.is_heard(&it.id) && !self.used.contains(&it.id));
         let worker = &heard.find(|it| state.has_spare_slot(it) && guard!("merge-has-a-slot"))?.id;
         self.used.insert(worker);
         Some(Command::Assign { task: task.key.clone(), worker: worker.clone() })

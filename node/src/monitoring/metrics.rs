@@ -145,7 +145,9 @@ fn of_merge_lines(page: &mut Page, state: &State) {
     for task in busy.filter_map(|it| state.active_task(&it.task)) {
         let cause = match state.wait_reason(task) {
             WaitReason::Result { .. } => "run",
-            WaitReason::FreeWorker(..) | WaitReason::AbleWorker(..) | WaitReason::CapableWorker(..) => "worker",
+            WaitReason::FreeWorker(..)
+            | WaitReason::AbleWorker(..)
+            | WaitReason::CapableWorker(..) => "worker",
             WaitReason::Retry { .. } | WaitReason::Outage { .. } => "retry",
             _ => "other",
         };

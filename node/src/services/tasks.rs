@@ -140,7 +140,8 @@ impl TaskService for Api {
         &self,
         request: Request<GetMergeLineRequest>,
     ) -> Answer<GetMergeLineResponse> {
-        let (project, state) = (convert::parse(&request.get_ref().project)?, self.replica.read().await?);
+        let (project, state) =
+            (convert::parse(&request.get_ref().project)?, self.replica.read().await?);
         let base = state.project(&project).map_err(errors::rejected)?.current().target();
         Ok(GetMergeLineResponse { line: Some(convert::merge_line(&state, &base)) }.into())
     }

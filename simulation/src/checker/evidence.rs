@@ -46,10 +46,10 @@ impl EvidenceModel {
 
 impl World {
     /// All that the gate's check reads of a commit.
-    pub fn content_for(&self, gate: &str, commit: &str, base: &str, notes: &str) -> String {
+    pub fn content_for(&self, gate: &str, commit: &str, notes: &str) -> String {
         match self.params.reviewed == Some(gate) {
             true => format!("{gate} reviews {} with [{notes}]", self.remote.patch_of(commit)),
-            false => format!("{gate} runs {}", self.remote.tree_of(commit, base)),
+            false => format!("{gate} runs {}", self.remote.tree_of(commit)),
         }
     }
 
@@ -72,16 +72,24 @@ impl World {
     }
 
     /// The same, at the moment when the last gate has passed the commit and has yet to say so.
-    pub(super) fn check_may_publish(&self, commit: &str, base: &str) -> Result<(), String> {
+    pub(super) fn check_may_publish(&self, commit: &str) -> Result<(), String> {
         let (last, earlier) = self.params.gates.split_last().ok_or("there is no gate")?;
-        let content = self.content_for(last, commit, base, "");
-        let mut runs = self.observed.evidence.runs.iter();
-        // A review may have been of the task with any of its notes.
-        let has_passed = runs.any(|(_, it, has_passed)| {
-            *has_passed && it.starts_with(content.trim_end_matches(']'))
-        });
-        require!(has_passed, "P6: {last} never passed {commit}");
+        require!(self.has_run_and_passed(last, commit), "P6: {last} never passed {commit}");
         self.check_gates_passed(earlier, commit)
+    }
+
+    /// Whether every gate but the reviewer's has passed the tree of this commit, and said so.
+    pub(super) fn has_passed_tools(&self, commit: &str) -> bool {
+        let mut tools =
+            self.params.gates.iter().filter(|gate| Some(**gate) != self.params.reviewed);
+        tools.all(|gate| self.check_gates_passed(&[gate], commit).is_ok())
+    }
+
+    pub(super) fn has_run_and_passed(&self, gate: &str, commit: &str) -> bool {
+        let (content, mut runs) =
+            (self.content_for(gate, commit, ""), self.observed.evidence.runs.iter());
+        // A review may have been of the task with any of its notes.
+        runs.any(|(_, it, has_passed)| *has_passed && it.starts_with(content.trim_end_matches(']')))
     }
 
     fn check_gates_passed(&self, gates: &[&str], commit: &str) -> Result<(), String> {
@@ -147,6 +155,18 @@ impl World {
                 model.accepted.remove(task);
                 model.accepted.extend((*accepts_concerns && is_seen).then(|| task.clone()));
             }
+            (Command::Client { request, .. }, Reply::Merges { merged, .. }) => {
+                let (ClientCommand::MergeAll { project }
+                | ClientCommand::MergeNamed { project, .. }) = request
+                else {
+                    return Err("another command has the reply to a merge".into());
+                };
+                for (id, _) in
+                    merged.iter().filter(|(_, it)| matches!(it, Reply::Task { changed: true, .. }))
+                {
+                    model.accepted.remove(&TaskKey { project: project.clone(), task: id.clone() });
+                }
+            }
             (Command::Client { .. }, _) => {
                 for task in after.all_tasks() {
                     if new_events(before, after, &task.key).contains(&TaskEventKind::Retried) {
@@ -166,11 +186,16 @@ impl World {
         state: &State,
     ) -> Result<(), String> {
         let task = state.task(key).map_err(|error| error.to_string())?;
-        let base = task.revision.as_ref().ok_or("a verdict has no commit")?.base_commit.as_str();
+        let step = &self.history.attempts[&verdict.attempt_id].step;
+        let is_of_candidate = step.is_for_candidate();
+        if self.params.reviewed == Some(verdict.gate.as_str()) && !self.params.is_paid(step) {
+            // Its reviewer has passed each of the candidate's patches before.
+            return Ok(());
+        }
         let (gate, commit) = (verdict.gate.as_str(), verdict.commit.as_str());
         let notes = Vec::from_iter(task.notes.iter().map(|note| &**note)).join(", ");
         let (content, is_approved) =
-            (self.content_for(gate, commit, base, &notes), verdict.decision == Decision::Approved);
+            (self.content_for(gate, commit, &notes), verdict.decision == Decision::Approved);
         let model = &self.observed.evidence;
         match verdict.evidence.checks.first().filter(|check| check.is_reused) {
             Some(check) => {
@@ -193,7 +218,11 @@ impl World {
                 "P6: {key} has a verdict, and no run where {content}"
             ),
         }
-        if is_approved && self.params.gates[0] == gate && !verdict.evidence.checks.is_empty() {
+        if is_approved
+            && !is_of_candidate
+            && self.params.gates[0] == gate
+            && !verdict.evidence.checks.is_empty()
+        {
             let is_raised = verdict.evidence.concerns.iter().any(|it| it.kind.as_str() == "config");
             require!(
                 is_raised == weakens_tests(self, commit),

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gateraft_statemachine::{
-    Answer, AttemptId, ClusterEvent, Command, Entry, Outcome, ProjectId, Reply, RequestId, Service,
-    State, StepKind, Task, TaskKey, WorkerId,
+    Answer, AttemptId, ClusterEvent, Command, Entry, Outcome, ProjectConfig, ProjectId, Reply,
+    RequestId, Service, State, StepKind, Task, TaskKey, WorkerId,
 };
 
 use super::agent_model::{AgentModel, Transition};
@@ -40,8 +40,14 @@ pub struct History {
     pub(super) draft_refs: BTreeSet<String>,
     /// The services that each project's steps wait for.
     pub(super) awaited: BTreeSet<(ProjectId, Service)>,
-    /// Each landing commit that the log has named, with its task.
-    pub(super) landings: BTreeMap<String, TaskKey>,
+    /// Each landing commit that the log has named, with its tasks.
+    pub(super) landings: BTreeMap<String, Vec<TaskKey>>,
+    /// The tasks of the candidate whose push has begun. The last of them pushes it.
+    pub(super) landing_together: Vec<TaskKey>,
+    /// The tasks that format 1 has blocked with a push in doubt.
+    pub(super) in_doubt_at_barrier: BTreeSet<TaskKey>,
+    /// Each project's present config.
+    pub(super) configs: BTreeMap<ProjectId, ProjectConfig>,
     /// The first outcome of each request.
     pub(super) requests: BTreeMap<RequestId, Outcome>,
     /// Requests for a permission, by attempt and number.
@@ -78,6 +84,11 @@ impl History {
     /// The last entry of any term before this one.
     pub(super) fn last_index_before(&self, term: u64) -> u64 {
         self.applied.iter().rfind(|(_, it)| it.term < term).map_or(0, |(index, _)| *index)
+    }
+
+    /// The most changes that may land without a run of the gates between them.
+    pub(super) fn batch_of(&self, project: &ProjectId) -> u32 {
+        self.configs[project].merge_batch.unwrap_or(20)
     }
 
     pub fn answer(&self, attempt_id: AttemptId) -> Option<&Answer> {

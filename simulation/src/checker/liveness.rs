@@ -36,16 +36,16 @@ impl World {
             let (applied, last) = (self.observed.applied.get(name), self.history.last_index());
             require!(applied == Some(&last), "{name} has applied {applied:?} of {last} entries");
         }
+        self.check_landings()?;
         self.check_upgraded()?;
         self.check_all_received()?;
         self.check_swept()
     }
 
-    /// Requires that each approved commit has passed every gate and is on its branch, and that each
-    /// merge has reached the base.
+    /// Requires that each approved commit has passed every gate and is on its branch.
     pub fn check_branches(&self) -> Result<(), String> {
-        let approved = self.history.tasks().filter(|t| t.is_mergeable() || t.merged_as.is_some());
-        for task in approved {
+        let waiting = self.history.tasks().filter(|task| task.is_mergeable());
+        for task in waiting.filter(|task| !self.observed.landed.contains_key(&task.key)) {
             let commit =
                 task.revision.as_ref().ok_or("an approved task has no commit")?.commit.to_string();
             self.check_passed(&commit)?;
@@ -56,6 +56,6 @@ impl World {
                 task.key
             );
         }
-        self.check_landings()
+        Ok(())
     }
 }

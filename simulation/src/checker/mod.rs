@@ -127,6 +127,9 @@ fn describe(command: &Command) -> String {
         Command::NoteBase { project, tip } => {
             format!("the base of {project} is at {}", tip.short())
         }
+        Command::NotePush { commit, has_landed, .. } => {
+            format!("the push of {} has landed: {has_landed}", commit.short())
+        }
         Command::RecordLanding { task, landing } => {
             format!("landing of {task} #{}", landing.attempt_id.sequence)
         }

@@ -105,7 +105,9 @@ impl World {
         let is_fallback =
             self.history.state().task(task).is_ok_and(|it| it.is_by_fallback(attempt_id));
         match &self.history.attempts.get(&attempt_id)?.step {
-            StepKind::Gate(gate) => Some(Service::Reviewer(gate.clone())),
+            StepKind::Gate(gate) | StepKind::GateCandidate { gate, .. } => {
+                Some(Service::Reviewer(gate.clone()))
+            }
             step if step.is_dev() => {
                 Some(if is_fallback { Service::Fallback } else { Service::Agent })
             }

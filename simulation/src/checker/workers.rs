@@ -146,7 +146,18 @@ impl World {
         require!(is_owner, "P4: #{number} is delivered to a process that does not own it");
         let step = match &assignment.step {
             Some(assignment::Step::Gate(step)) => {
-                step.gate.as_ref().and_then(|gate| gate.name.parse().ok()).map(StepKind::Gate)
+                let gate = step.gate.as_ref().and_then(|gate| gate.name.parse().ok());
+                gate.map(|gate| match &step.candidate {
+                    Some(it) => {
+                        StepKind::GateCandidate { gate, reviews: it.reviewed_parent.is_some() }
+                    }
+                    None => StepKind::Gate(gate),
+                })
+            }
+            Some(assignment::Step::Build(_)) => Some(StepKind::BuildCandidate),
+            Some(assignment::Step::Clash(step)) => {
+                let gate = step.gate.as_ref().and_then(|it| it.gate.as_ref()?.name.parse().ok());
+                gate.map(|gate| StepKind::FindClash { gate, has_agent: true })
             }
             Some(assignment::Step::Dev(step)) => match &step.correction {
                 Some(correction) => {
@@ -175,10 +186,9 @@ impl World {
         let key = &self.history.attempts.get(&attempt_id).ok_or("no such attempt")?.task;
         require!(branch == key.task.branch(), "P8: {key} moves the branch {branch}");
         let task = self.history.task(key)?;
-        let accepted = task.accepted.iter().find(|accepted| accepted.commit.as_str() == commit);
-        let accepted =
-            accepted.ok_or(format!("P4: {branch} is moved to a commit that was never accepted"))?;
-        self.check_may_publish(commit, accepted.base_commit.as_str())
+        let is_accepted = task.accepted.iter().any(|accepted| accepted.commit.as_str() == commit);
+        require!(is_accepted, "P4: {branch} is moved to a commit that was never accepted");
+        self.check_may_publish(commit)
     }
 
     fn check_step_end(&self, attempt_id: AttemptId, line: &str) -> Result<(), String> {

@@ -20,6 +20,10 @@ use crate::params::Params;
 use crate::workload;
 use crate::world::world;
 
+/// What the new binary of a worker can do, and the old one cannot.
+const NEWER_CAPABILITIES: [&str; 4] =
+    [capability::DRAFTS, capability::EVIDENCE, capability::MERGE_QUEUE, capability::STACKS];
+
 /// The start of 2030.
 const EPOCH_MS: u64 = 1_893_456_000_000;
 
@@ -88,7 +92,8 @@ async fn worker(
         let all = Capabilities::of_format_1()
             .iter()
             .map(ToString::to_string)
-            .chain([capability::DRAFTS, capability::EVIDENCE].map(Into::into));
+            .chain(NEWER_CAPABILITIES.map(Into::into));
+        let all = all.filter(|it| world.params.has_candidates || it != capability::MERGE_QUEUE);
         let capabilities = all.filter(|it| !is_old && Some(it.as_str()) != lacked).collect();
         let (slots, labels) = (world.params.slots, Params::labels_of(&name));
         gateraft_worker::Config { name, slots, labels, capabilities, incarnation }

@@ -22,7 +22,27 @@ fn lot(words: [&str; 2]) -> u64 {
 
 /// Whether the commit holds something that must become a concern.
 pub fn weakens_tests(world: &World, commit: &str) -> bool {
-    world.scenario.is_none() && lot([world.remote.patch_of(commit), "weakens"]) < 25
+    world.scenario.is_none() && lot([world.remote.change_of(commit), "weakens"]) < share(world, 25)
+}
+
+/// The share of changes, in per cent, that have a fault which `usual` have unless the lines are to be long.
+fn share(world: &World, usual: u64) -> u64 {
+    if world.params.has_long_lines { usual / 4 } else { usual }
+}
+
+/// Whether two changes fail a check together. `commits` are those since the last push by hand.
+fn has_clash(world: &World, commits: &[&str], by_hand: &str) -> bool {
+    let changes = Vec::from_iter(commits.iter().map(|commit| world.remote.change_of(commit)));
+    match (&world.scenario, &world.remote.clash) {
+        (Some(_), pair) => {
+            let older = world.remote.base.iter().take_while(|it| *it != by_hand);
+            let all = Vec::from_iter(older.map(|it| world.remote.change_of(it)).chain(changes));
+            pair.as_ref().is_some_and(|pair| pair.iter().all(|it| all.contains(&&**it)))
+        }
+        (None, _) => changes.iter().enumerate().any(|(position, later)| {
+            changes[position + 1..].iter().take(3).any(|earlier| lot([later, earlier]) < 7)
+        }),
+    }
 }
 
 impl SimWorkspace {
@@ -32,17 +52,23 @@ impl SimWorkspace {
         // A broken tool stays broken for a commit, so that some tasks use up their tries.
         let is_broken = world.scenario.is_none() && self.commit[..10].ends_with("17");
         ensure!(!is_broken && !world.fails_by_chance(0.03), "the tool crashed");
-        let (patch, is_base) =
-            (world.remote.patch_of(&self.commit).to_owned(), self.commit == self.base_commit);
+        let mut commits = Vec::from_iter(world.remote.history(&self.commit));
+        let by_hand = commits.pop().unwrap_or_default();
+        let patches = || commits.iter().map(|commit| world.remote.patch_of(commit));
         let is_faulty = match world.scenario.as_ref().map(|scenario| scenario.subject) {
             Some(subject) => subject == Subject::Correct && self.commit[..10].parse() == Ok(1),
-            None => lot([&format!("{patch} {}", world.params.budget_micros), gate]) < 25,
+            // A reviewer reads one patch, and a test runs all that the tree has.
+            None => patches().take(if is_review { 1 } else { usize::MAX }).any(|patch| {
+                lot([&format!("{patch} {}", world.params.budget_micros), gate]) < share(&world, 25)
+            }),
         };
-        let mends = !is_base && lot([&patch, "mends"]) < 20;
-        let is_red = world.remote.red.contains(&self.base_commit) && !mends;
+        let mends = commits.iter().any(|it| lot([world.remote.change_of(it), "mends"]) < 20);
+        let (is_red, clashes) =
+            (world.remote.red.contains(by_hand) && !mends, has_clash(&world, &commits, by_hand));
         let is_flaky = world.fails_by_chance(0.05);
         let all = [
-            (is_faulty && !is_base, "own"),
+            (is_faulty, "own"),
+            (clashes && !is_review, "clash"),
             (is_red && !is_review, "red"),
             (is_flaky && !is_review, "flaky"),
         ];
@@ -52,7 +78,7 @@ impl SimWorkspace {
             Some(assignment::Step::Gate(step)) => step.notes.join(", "),
             _ => String::new(),
         };
-        let content = world.content_for(gate, &self.commit, &self.base_commit, &notes);
+        let content = world.content_for(gate, &self.commit, &notes);
         world.saw_check_run(self.attempt_id, content, failures.is_empty());
         Ok(failures)
     }
@@ -75,8 +101,9 @@ impl RunChecks for SimWorkspace {
 
     async fn trees(&mut self, revision: &Revision) -> Result<Option<Trees>> {
         self.fetch(revision).await?;
-        let change = world().remote.tree_of(&revision.commit, &revision.base_commit);
-        Ok(Some(Trees { change, base: revision.base_commit.clone() }))
+        let [change, base] =
+            [&revision.commit, &revision.base_commit].map(|it| world().remote.tree_of(it));
+        Ok(Some(Trees { change, base }))
     }
 
     async fn patch(&mut self, revision: &Revision, _: &Check) -> Result<String> {
@@ -86,7 +113,9 @@ impl RunChecks for SimWorkspace {
     async fn read_change(&mut self, revision: &Revision, commands: &[String]) -> Result<Change> {
         let after = Some(Content { id: revision.commit.clone(), bytes: None });
         let config = ChangedFile { path: "gateraft.toml".into(), before: None, after };
-        let files = Vec::from_iter(weakens_tests(&world(), &revision.commit).then_some(config));
+        let commits = world().remote.commits_on(&revision.base_commit, &revision.commit);
+        let files =
+            Vec::from_iter(commits.iter().any(|it| weakens_tests(&world(), it)).then_some(config));
         Ok(Change::new(files, commands, &mut |_| None))
     }
 

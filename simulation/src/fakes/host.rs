@@ -70,6 +70,11 @@ impl Host for SimHost {
         Ok(world().remote.tip())
     }
 
+    async fn has_landed(&self, push: &v1::DoubtfulPush) -> Result<Option<bool>> {
+        let tip = self.base_tip(push.branch.as_ref().context("it names no branch")?).await?;
+        Ok((tip != push.parent).then(|| world().remote.base.contains(&push.commit)))
+    }
+
     async fn list_refs(&self, project: &str, _: &str, pattern: &str) -> Result<Vec<String>> {
         world().saw_source_use(project, "a sweep");
         wait(2..=60).await;

@@ -1,6 +1,7 @@
 //! The stand-ins for what lies outside gateraft: disks, git, commands, agents and a webhook's receiver.
 
 mod agent;
+mod candidates;
 mod checks;
 mod develop;
 mod disk;

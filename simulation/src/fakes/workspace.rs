@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use gateraft_proto::Client;
 use gateraft_proto::v1::{Assignment, Failure, Revision, assignment};
@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::agent::run_fake_agent;
 use super::mistakes;
-use super::remote::RemoteError;
+use super::remote::{RemoteError, StalledPush};
 use crate::scenarios::BLOCKER_PROJECT;
 use crate::world::{World, world};
 
@@ -28,6 +28,7 @@ pub(super) struct SimWorkspace {
     client: Client,
     pub commit: String,
     pub base_commit: String,
+    pub stack_top: Option<String>,
     /// How often its agents have asked for a permission.
     pub requests: u32,
     pub rate_limits: u32,
@@ -42,6 +43,23 @@ impl World {
             self.remote.late_refs.insert(git_ref.clone());
         }
         self.remote.refs.insert(git_ref, commit);
+    }
+
+    /// Lets a push that has stalled get through, once its time has come or the faults have ended.
+    pub fn end_stalled_push(&mut self) {
+        let (now, is_late) = (self.now, self.faults_have_ended);
+        if let Some(push) = self.remote.stalled.take_if(|push| push.until <= now || is_late)
+            && self.remote.tip() == push.landing.base_commit
+        {
+            self.coverage.count("late push: it reached the base");
+            self.move_base(&push.landing);
+        }
+    }
+
+    fn move_base(&mut self, Revision { commit, base_commit, .. }: &Revision) {
+        let commits = self.remote.commits_on(base_commit, commit);
+        self.saw_base_move(&commits);
+        self.remote.base.extend(commits);
     }
 
     fn is_remote_away(&self) -> bool {
@@ -61,6 +79,7 @@ pub(super) async fn wait(milliseconds: RangeInclusive<u64>) {
 
 pub(super) async fn reach_remote() -> Result<()> {
     wait(2..=60).await;
+    world().end_stalled_push();
     ensure!(!world().is_remote_away(), RemoteError::Away);
     ensure!(!world().fails_by_chance(0.01), "the remote hung up");
     Ok(())
@@ -81,6 +100,7 @@ impl SimWorkspace {
             client,
             commit,
             base_commit,
+            stack_top: None,
             requests: 0,
             rate_limits: 0,
             holds_secret: false,
@@ -129,7 +149,7 @@ impl SimWorkspace {
     }
 
     /// A commit of this attempt. `number` tells an attempt's commits apart.
-    pub(super) fn revision(&self, number: u8, base_commit: String) -> Revision {
+    pub(super) fn revision(&self, number: usize, base_commit: String) -> Revision {
         let commit = format!("{:010}{number:030}", self.attempt_id.sequence);
         Revision {
             commit,
@@ -140,7 +160,7 @@ impl SimWorkspace {
     }
 
     /// Makes a commit and pushes it to the attempt's ref.
-    pub(super) async fn push_commit(&self, number: u8, base_commit: String) -> Result<Revision> {
+    pub(super) async fn push_commit(&self, number: usize, base_commit: String) -> Result<Revision> {
         reach_remote().await?;
         let revision = self.revision(number, base_commit);
         let Revision { commit, base_commit, git_ref, .. } = revision.clone();
@@ -150,11 +170,16 @@ impl SimWorkspace {
         Ok(revision)
     }
 
+    fn tip(&self) -> String {
+        self.stack_top.clone().unwrap_or_else(|| world().remote.tip())
+    }
+
     /// Fetches a revision. Its ref may be gone only if this attempt has lost its step.
     pub(super) async fn fetch(&self, Revision { commit, git_ref, .. }: &Revision) -> Result<()> {
         reach_remote().await?;
         let mut world = world();
-        let is_there = world.remote.refs.get(git_ref) == Some(commit);
+        let tip = world.remote.refs.get(git_ref);
+        let is_there = tip.is_some_and(|tip| world.remote.history(tip).any(|it| it == commit));
         if !is_there && world.history.state().running(self.attempt_id).is_some() {
             world.fail(format!("the remote does not hold {commit} at {git_ref}"));
         }
@@ -168,7 +193,7 @@ impl Workspace for SimWorkspace {
         self.make_mistake_by_chance().await?;
         let Some(revision) = revision else {
             reach_remote().await?;
-            self.base_commit = world().remote.tip();
+            self.base_commit = self.tip();
             return Ok(());
         };
         (self.commit, self.base_commit) = (revision.commit.clone(), revision.base_commit.clone());
@@ -251,12 +276,11 @@ impl Merge for SimWorkspace {
         self.make_mistake_by_chance().await?;
         self.fetch(revision).await?;
         world().observed.confirmed.remove(&self.attempt_id);
-        Ok(world().remote.tip())
+        Ok(self.tip())
     }
 
-    async fn holds(&mut self, tip: &str, revision: &Revision) -> Result<bool> {
-        let base = &world().remote.base;
-        Ok(base.iter().rev().skip_while(|commit| *commit != tip).any(|c| *c == revision.commit))
+    async fn holds(&mut self, tip: &str, commit: &str) -> Result<bool> {
+        Ok(world().remote.base.iter().rev().skip_while(|it| *it != tip).any(|it| it == commit))
     }
 
     /// Unlike git, it never notices that the base has the change, so a second landing would show.
@@ -265,7 +289,7 @@ impl Merge for SimWorkspace {
             return Ok(RebaseResult::Conflict("it fails".into()));
         }
         let rebased = self.push_commit(0, tip.into()).await?;
-        world().remote.note_rebase(revision, &rebased);
+        world().remote.note_move(&revision.commit, &rebased, false);
         Ok(RebaseResult::Clean(rebased))
     }
 
@@ -279,7 +303,9 @@ impl Merge for SimWorkspace {
             return Ok(None);
         }
         let landing = self.push_commit(1, tip.into()).await?;
-        world().remote.trees.insert(landing.commit.clone(), revision.commit.clone());
+        let remote = &mut world().remote;
+        remote.trees.insert(landing.commit.clone(), revision.commit.clone());
+        remote.note_move(&revision.commit, &landing, false);
         Ok(Some(landing))
     }
 
@@ -289,13 +315,21 @@ impl Merge for SimWorkspace {
         {
             let mut world = world();
             ensure!(!world.fails_by_chance(0.1), "the remote hung up");
+            world.end_stalled_push();
             // A remote that refuses a commit refuses it from every attempt.
-            if world.scenario.is_none() && landing.commit[..10].ends_with('3') {
+            let is_refused = world.scenario.is_none() && landing.commit[..10].ends_with('3');
+            if is_refused || world.remote.stalled.is_some() {
                 return Ok(PushResult::Refused("the branch is protected".into()));
             }
+            // Format 1 watches no such push.
+            if self.assignment.keeps_work && !world.faults_have_ended && world.fails_by_chance(0.12)
+            {
+                let until = world.now + world.between(1_000..=12_000);
+                world.remote.stalled = Some(StalledPush { until, landing: landing.clone() });
+                bail!("the push has timed out");
+            }
             ensure!(world.remote.tip() == landing.base_commit, "the base has moved");
-            world.saw_base_move(self.attempt_id, &landing.commit);
-            world.remote.base.push(landing.commit.clone());
+            world.move_base(landing);
         }
         wait(20..=200).await;
         ensure!(!world().fails_by_chance(0.1), "the remote hung up");

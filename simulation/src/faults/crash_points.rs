@@ -9,6 +9,7 @@ use gateraft_statemachine::{AttemptId, Command, GateStep, SuspensionStage, TaskK
 use crate::cluster::{Cluster, Crash};
 use crate::fakes::DiskState;
 use crate::faults;
+use crate::faults::candidate_points::CandidatePoint;
 use crate::world::{World, world};
 
 /// A moment at which a fault can be injected.
@@ -40,6 +41,8 @@ pub enum Point {
     LandingRecorded,
     /// The base holds that commit, and the worker has not reported it.
     Pushed,
+    /// A moment in the life of a candidate.
+    Candidate(CandidatePoint),
     /// An agent's request for a permission is in the log.
     Asked,
     /// A person's answer is in the log, and the agent has not been told.
@@ -58,6 +61,8 @@ pub enum Disruption {
     CrashBoth,
     /// Crashes both, and the worker stays down for several leases.
     CrashLeaderLoseWorker,
+    /// A person moves the base.
+    PushToBase,
 }
 
 impl Point {
@@ -92,6 +97,7 @@ impl Point {
             Self::RescueAppended => "rescue-appended",
             Self::LandingRecorded => "landing-recorded",
             Self::Pushed => "pushed",
+            Self::Candidate(point) => point.name(),
             Self::Asked => "asked",
             Self::Answered => "answered",
         }
@@ -107,6 +113,7 @@ impl Disruption {
             Self::IsolateLeader => "isolate-leader",
             Self::CrashBoth => "crash-both",
             Self::CrashLeaderLoseWorker => "crash-leader-lose-worker",
+            Self::PushToBase => "push-to-base",
         }
     }
 
@@ -153,7 +160,11 @@ impl CrashPoint {
             Disruption::CrashBoth,
             Disruption::CrashBoth,
         ]);
-        Self::new(world.pick(&[&Point::WINDOW[..], &Point::MERGE].concat()), disruption)
+        let points = match world.params.has_long_lines && world.chance(0.5) {
+            true => CandidatePoint::ALL.map(Point::Candidate).into(),
+            false => [&Point::WINDOW[..], &Point::MERGE].concat(),
+        };
+        Self::new(world.pick(&points), disruption)
     }
 
     pub fn row(&self) -> String {
@@ -165,8 +176,9 @@ impl World {
     /// Follows a leader's progress. Returns whether to hold the leader where it is.
     pub fn holds_leader_at(&mut self, probed: &Probed) -> bool {
         let Some(mut crash_point) = self.crash_point.take() else { return false };
-        if crash_point.target.is_none() {
-            crash_point.target = self.find_target(crash_point.point, probed);
+        // A candidate's step may be dropped before its point, and another is then followed.
+        if crash_point.target.is_none() || matches!(crash_point.point, Point::Candidate(_)) {
+            crash_point.target = self.find_target(crash_point.point, probed).or(crash_point.target);
         }
         let holds = crash_point.target.as_mut().is_some_and(|target| {
             let holds = target.leader == self.current
@@ -216,6 +228,11 @@ impl World {
             {
                 (state.running(landing.attempt_id).map(|_| landing.attempt_id)?, None)
             }
+            (Point::Candidate(point), Probed::Delivering(attempt_id))
+                if point.is_of(state, *attempt_id) =>
+            {
+                (*attempt_id, None)
+            }
             (
                 Point::Asked | Point::Answered,
                 Probed::Received(Command::Suspend { attempt_id, .. }),
@@ -254,6 +271,9 @@ impl World {
             }
             (Point::LandingRecorded, Probed::Committed(Command::RecordLanding { landing, .. })) => {
                 landing.attempt_id == target.attempt_id
+            }
+            (Point::Candidate(CandidatePoint::Landing), Probed::Delivering(attempt_id)) => {
+                *attempt_id == target.attempt_id
             }
             (Point::RescueDecided, Probed::Decided { .. }) => true,
             _ => false,
@@ -306,6 +326,7 @@ impl World {
                 is_held && state.task(&target.task).is_ok_and(|task| task.landing.is_some())
             }
             Point::Pushed => !is_applied && self.observed.landed.contains_key(&target.task),
+            Point::Candidate(point) => point.is_reached(self, target.attempt_id, is_held),
             Point::Asked => state.permission_requests().next().is_some(),
             Point::Answered => {
                 let wait =
@@ -365,6 +386,7 @@ pub fn trigger(cluster: &mut Cluster) -> bool {
         Disruption::CutOffLeader | Disruption::IsolateLeader => {
             faults::cut_off_leader(cluster, &leader, disruption == Disruption::IsolateLeader, time)
         }
+        Disruption::PushToBase => world().remote.push_by_hand(),
         Disruption::CrashWorker => {}
     }
     true

@@ -1,6 +1,7 @@
 //! The faults that a seed injects at random.
 
 pub mod barrier_points;
+pub mod candidate_points;
 pub mod crash_points;
 pub mod disturbances;
 pub mod orders;

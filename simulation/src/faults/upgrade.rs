@@ -8,6 +8,8 @@ use std::collections::VecDeque;
 
 use gateraft_statemachine::format::NEWEST;
 
+use gateraft_statemachine::WaitReason;
+
 use crate::cluster::{Cluster, Crash};
 use crate::params::OLD;
 use crate::world::{World, world};
@@ -91,7 +93,10 @@ impl Upgrade {
         let has_draft =
             state.all_tasks().any(|task| task.step().is_some() && task.draft().is_some());
         let lacks_a_look = state.projects_awaiting_base().any(|id| !state.can_look_at_base(id));
-        if has_draft || lacks_a_look {
+        let lacks_a_worker = state
+            .all_tasks()
+            .any(|it| matches!(state.wait_reason(&it), WaitReason::CapableWorker(..)));
+        if has_draft || lacks_a_look || lacks_a_worker || state.doubtful_pushes().next().is_some() {
             let names = world().params.worker_names();
             for name in names.iter().filter(|name| world().new_workers.insert(name.to_string())) {
                 cluster.terminate(name);

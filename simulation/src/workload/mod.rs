@@ -26,7 +26,7 @@ use crate::cluster::CLIENTS;
 use crate::fakes::Mistake;
 use crate::faults::disturbances::Disturbance;
 use crate::params::LABEL;
-use crate::scenarios::{BLOCKER_PROJECT, Scenario, Subject};
+use crate::scenarios::{BLOCKER_PROJECT, QUEUED_TASKS, Scenario, Subject};
 use crate::world::world;
 
 const PROJECTS: [&str; 2] = ["shop", "admin"];
@@ -89,6 +89,9 @@ impl Person<'_> {
                 self.allow_slowly().await;
             }
         }
+        if scenario.subject == Subject::Queue {
+            self.merge_a_batch_with_a_clash().await;
+        }
         if scenario.subject == Subject::Merge {
             while self.read(self.tasks[0].clone()).await.status != "awaiting_user" {}
             write_once!(self.merge_task(MergeTaskRequest {
@@ -96,6 +99,23 @@ impl Person<'_> {
                 ..Default::default()
             }));
         }
+    }
+
+    /// Has four tasks approved, of which the second and the third fail together, and merges them all.
+    async fn merge_a_batch_with_a_clash(&mut self) {
+        for _ in 1..QUEUED_TASKS {
+            self.submit(PROJECTS[0], false, Vec::new()).await;
+        }
+        let mut commits = Vec::new();
+        for name in &self.tasks {
+            while self.read(name.clone()).await.status != "awaiting_user" {
+                sleep(Duration::from_millis(200)).await;
+            }
+            commits.push(self.read(name.clone()).await.commit.unwrap_or_default());
+        }
+        world().remote.clash = Some([commits[1].clone(), commits[2].clone()]);
+        let project = PROJECTS[0].into();
+        write_once!(self.merge_tasks(MergeTasksRequest { project, tasks: Vec::new(), all: true }));
     }
 
     /// Keeps registering another process under the name of the worker that runs qa.
@@ -135,12 +155,18 @@ impl Person<'_> {
             );
             requests::push_by_hand();
         }
+        // A new cluster takes the newer keys of a config only after its first moments.
+        while world().params.upgrade.is_none() && !has_newest_format() && !world().faults_have_ended
+        {
+            sleep(Duration::from_millis(100)).await;
+        }
         for project in PROJECTS {
             self.apply(project).await;
         }
         let (tasks, time) = {
             let params = &world().params;
-            (params.tasks, params.faults_for)
+            // For a long line, the tasks must be approved well before the faults end.
+            (params.tasks, params.faults_for / if params.has_long_lines { 3 } else { 1 })
         };
         while !world().faults_have_ended {
             let is_due = world().now >= time * self.tasks.len() as u64 / (tasks as u64 + 1);
@@ -153,6 +179,9 @@ impl Person<'_> {
             }
             let pause = world().between(10..=400);
             sleep(Duration::from_millis(pause)).await;
+        }
+        if world().params.has_long_lines {
+            self.merge_many(PROJECTS[0].into()).await;
         }
     }
 
@@ -216,13 +245,15 @@ impl Person<'_> {
     }
 
     async fn submit_at_random(&mut self) {
-        let project = world().pick(&PROJECTS);
+        let has_long_lines = world().params.has_long_lines;
+        let project = if has_long_lines { PROJECTS[0] } else { world().pick(&PROJECTS) };
         if world().chance(0.15) {
             return self.import(project).await;
         }
         let from_branch = world().chance(0.3);
+        let share = if world().params.stacks { 0.25 } else { 0.1 };
         let earlier =
-            self.tasks.iter().filter(|task| task.project == project && world().chance(0.1));
+            self.tasks.iter().filter(|task| task.project == project && world().chance(share));
         let after = earlier.map(|task| task.id.clone()).collect();
         self.submit(project, from_branch, after).await;
     }
@@ -249,7 +280,9 @@ impl Person<'_> {
             let labels = (params.labelled == Some(name)).then(|| LABEL.into());
             Gate { name: name.into(), checks: vec![check], labels: labels.into_iter().collect() }
         };
-        let has_fallback = params.has_fallback && world().history.barrier.is_some();
+        let has_fallback = params.has_fallback && has_newest_format();
+        // At times a person turns stacks off for a while.
+        let stack = params.stacks && has_newest_format() && world().chance(0.9);
         let fallback =
             has_fallback.then(|| Agent { tool: Some(tool.clone()), ..Default::default() }.into());
         let project = Some(Project {
@@ -268,6 +301,8 @@ impl Person<'_> {
                 ..Default::default()
             }),
             gates: params.gates.iter().map(gate).collect(),
+            stack,
+            merge: Some(MergeSettings { batch: params.batch.filter(|_| has_newest_format()) }),
             ..Default::default()
         });
         write_once!(self.apply_project(ApplyProjectRequest { project }));
@@ -290,7 +325,9 @@ impl Person<'_> {
 
     async fn submit(&mut self, project: &str, from_branch: bool, after: Vec<String>) {
         let task = self.name_a_task(project);
+        let merge = has_newest_format() && world().scenario.is_none() && world().chance(0.15);
         write_once!(self.submit_task(SubmitTaskRequest {
+            merge,
             task: Some(task),
             title: "A task".into(),
             branch: from_branch.then(|| "change".into()),
@@ -352,6 +389,10 @@ impl Person<'_> {
             world().fail(format!("a stray verdict got {:?}: {error}", error.code()));
         }
     }
+}
+
+fn has_newest_format() -> bool {
+    world().history.barrier.is_some()
 }
 
 /// Calls until the cluster answers. A try that is given up early can put a request in the log twice.

@@ -7,7 +7,7 @@ use gateraft_proto::v1::*;
 use gateraft_statemachine::{StepKind, WaitReason};
 use tokio::time::sleep;
 
-use super::{PROJECTS, Person, call_until_answered, task_ref};
+use super::{PROJECTS, Person, call_until_answered, has_newest_format, task_ref};
 use crate::world::{DAY_MS, world};
 
 /// A person ends a longer wait for a service, which would look like a cluster that stands still.
@@ -30,7 +30,9 @@ impl Person<'_> {
                 write_once!(self.retry_task(RetryTaskRequest { task, fresh }))
             }
             26 => write_once!(self.retry_blocked_tasks(RetryBlockedTasksRequest { project })),
-            27..57 => self.review().await,
+            27..30 => self.merge_many(project).await,
+            30..52 if world().params.has_long_lines => self.change_a_task_that_others_need().await,
+            30..57 => self.review().await,
             57..69 => self.manage_agents(project).await,
             69..72 => push_by_hand(),
             72..90 => self.answer_at_random().await,
@@ -68,6 +70,42 @@ impl Person<'_> {
         }
     }
 
+    /// Merges all that waits for a merge, or names those tasks.
+    pub(super) async fn merge_many(&mut self, project: String) {
+        let state = world().history.state().clone();
+        let ready =
+            state.all_tasks().filter(|it| it.is_mergeable() && it.key.project.as_str() == project);
+        let named = Vec::from_iter(ready.map(|task| task.key.task.to_string()));
+        let all = named.is_empty() || world().chance(0.7);
+        let tasks = if all { Vec::new() } else { named.into_iter().rev().collect() };
+        if has_newest_format() {
+            write_once!(self.merge_tasks(MergeTasksRequest { project, tasks, all }));
+        }
+    }
+
+    /// Now and then, cancels a task whose push is in doubt, or takes one away from under others.
+    async fn change_a_task_that_others_need(&mut self) {
+        let state = world().history.state().clone();
+        let in_doubt = state.doubtful_pushes().flat_map(|push| &push.changes).next();
+        let in_line = state.all_tasks().find(|task| task.merge.is_some());
+        let stood_on = state.all_tasks().find_map(|task| state.tasks_below(&task).pop());
+        let roll = world().between(0..=19);
+        match (roll, in_doubt, in_line, stood_on) {
+            (0..10, Some((key, _)), ..) => {
+                write_once!(self.cancel_task(CancelTaskRequest { task: Some(task_ref(key)) }))
+            }
+            (10, _, Some(task), _) => {
+                write_once!(self.cancel_task(CancelTaskRequest { task: Some(task_ref(&task.key)) }))
+            }
+            (11, _, Some(_), _) => push_by_hand(),
+            (12, _, _, Some(lower)) => {
+                let (task, comment) = (Some(task_ref(&lower.key)), "it fails".into());
+                write_once!(self.request_changes(RequestChangesRequest { task, comment }))
+            }
+            _ => {}
+        }
+    }
+
     /// Merges or sends back a task that waits for that, or tries to cancel one that merges.
     async fn review(&mut self) {
         let state = world().history.state().clone();
@@ -83,14 +121,16 @@ impl Person<'_> {
         let (task, commit) =
             (Some(task_ref(&chosen.key)), chosen.commit().map(ToString::to_string));
         match roll {
-            0..3 if chosen.landing.is_some() => {
+            0..3 if state.landing_of(&chosen).is_some()
+                || state.doubtful_pushes().next().is_some() =>
+            {
                 write_once!(self.cancel_task(CancelTaskRequest { task }))
             }
             0 => write_once!(
                 self.request_changes(RequestChangesRequest { task, comment: "it fails".into() })
             ),
             _ => {
-                let accept_concerns = roll > 5 && world().history.barrier.is_some();
+                let accept_concerns = roll > 5 && has_newest_format();
                 write_once!(self.merge_task(MergeTaskRequest { task, commit, accept_concerns }))
             }
         }
@@ -154,9 +194,11 @@ impl Person<'_> {
     /// Does just what waiting tasks ask for, so that a task that asks for the wrong thing never ends.
     pub(super) async fn lift_holds(&mut self) {
         loop {
+            world().end_stalled_push();
             let state = world().history.state().clone();
             let active: Vec<_> = state.all_tasks().filter(|task| task.step().is_some()).collect();
-            if active.is_empty() && world().check_waits_for_base().is_ok() {
+            let may_go_on = world().check_waits_for_base();
+            if active.is_empty() && may_go_on.is_ok() && world().check_landings().is_ok() {
                 return;
             }
             for task in &active {

@@ -8,7 +8,9 @@ use gateraft_guards::planted;
 use serde::{Deserialize, Serialize};
 
 use crate::format::v1;
-use crate::{Capability, Feature, GateName, Labels, ProjectConfig, ProjectId, State, StepKind, Task, Worker};
+use crate::{
+    Capability, Feature, GateName, Labels, ProjectConfig, ProjectId, State, StepKind, Task, Worker,
+};
 
 /// The capability of a rebase. Like those below, it depends on no setting. Admission works out the
 /// capabilities of agents and gates.
@@ -98,7 +100,10 @@ impl FromIterator<Capability> for Capabilities {
 impl Abilities {
     /// These, with more capabilities.
     pub(crate) fn and(self, more: &Capabilities) -> Self {
-        Self { capabilities: self.capabilities.iter().chain(more.iter()).cloned().collect(), ..self }
+        Self {
+            capabilities: self.capabilities.iter().chain(more.iter()).cloned().collect(),
+            ..self
+        }
     }
 
     /// Whether these include every label and every capability in `needed`.

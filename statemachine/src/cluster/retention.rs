@@ -107,7 +107,9 @@ fn text_bytes(kind: &TaskEventKind) -> usize {
         | TaskEventKind::Outage { reason, .. }
         | TaskEventKind::CannotStack { reason }
         | TaskEventKind::AgentCrashed { reason, .. } => reason.len(),
-        TaskEventKind::Conflict { reason } | TaskEventKind::CandidateGivenUp { reason } => reason.text_bytes(),
+        TaskEventKind::Conflict { reason } | TaskEventKind::CandidateGivenUp { reason } => {
+            reason.text_bytes()
+        }
         TaskEventKind::Blocked(block) => block.reason.text_bytes(),
         TaskEventKind::SentBack { comment: text }
         | TaskEventKind::Answered { text }

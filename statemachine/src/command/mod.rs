@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Actor, AgentId, Answer, AttemptId, Capabilities, CheckName, CheckRun, ClientCommand, CommitId,
     Grant, Incarnation, Labels, MergeResult, Money, ObservedPullRequest, ProjectId, Rejection,
-    RequestId, Revision, SavedWork, Service, Status, SuspensionCause, TaskId, TaskKey, Timestamp, Verdict,
-    WebhookName, WorkerId,
+    RequestId, Revision, SavedWork, Service, Status, SuspensionCause, TaskId, TaskKey, Timestamp,
+    Verdict, WebhookName, WorkerId,
 };
 
 /// One log entry. Its commands succeed or fail one by one.

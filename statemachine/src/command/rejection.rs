@@ -74,7 +74,9 @@ pub enum Rejection {
         concerns(*count), task.project, task.task
     )]
     Concerns { task: TaskKey, count: usize },
-    #[error("task {task} stands on task \"{below}\", which is not merged; merge that one first, or both at once")]
+    #[error(
+        "task {task} stands on task \"{below}\", which is not merged; merge that one first, or both at once"
+    )]
     MergeBelowFirst { task: TaskKey, below: TaskId },
     #[error("task {0} changes nothing; see `gateraft task show {p} {t}`", p = .0.project, t = .0.task)]
     NothingToMerge(TaskKey),

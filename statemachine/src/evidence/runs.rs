@@ -7,8 +7,8 @@ use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ApiBytes, AttemptId, CheckKey, CheckName, Outcome, Rejection, Reply, State, Task,
-    TaskKey, Timestamp, limits,
+    ApiBytes, AttemptId, CheckKey, CheckName, Outcome, Rejection, Reply, State, Task, TaskKey,
+    Timestamp, limits,
 };
 
 /// A check's result, as the attempt that ran the check reports it.

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use crate::format::v1;
 use crate::{
-    ClientCommand, ClusterEventKind, Command, Entry, Failure, MergeResult, Outcome, ProjectConfig, Reason,
-    Reply, State, StoredConfig, Timestamp,
+    ClientCommand, ClusterEventKind, Command, Entry, Failure, MergeResult, Outcome, ProjectConfig,
+    Reason, Reply, State, StoredConfig, Timestamp,
 };
 
 /// A change to the rules or to what is stored. The rule that changes asks [`State::has`].
@@ -92,7 +92,10 @@ impl Command {
                 Some(Feature::Evidence)
             }
             Self::NotePush { .. }
-            | Self::RecordMerge { result: Built { .. } | BaseMoved | LandedLate(_) | Clash(_), .. }
+            | Self::RecordMerge {
+                result: Built { .. } | BaseMoved | LandedLate(_) | Clash(_),
+                ..
+            }
             | Self::RecordFailure { failure: Failure::CannotStack, .. }
             | Self::Client { request: MergeNamed { .. } | MergeAll { .. }, .. } => {
                 Some(Feature::MergeQueue)

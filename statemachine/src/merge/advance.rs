@@ -6,9 +6,7 @@ use std::collections::BTreeSet;
 use gateraft_guards::{guard, planted};
 
 use super::line::{Build, MergeLine, Stage, Turn};
-use crate::{
-    Action, Base, State, StepKind, StepState, Task, TaskEventKind, TaskKey, Way, limits,
-};
+use crate::{Action, Base, State, StepKind, StepState, Task, TaskEventKind, TaskKey, Way, limits};
 
 impl State {
     pub(crate) fn advance_line(&mut self, base: &Base) {
@@ -20,7 +18,8 @@ impl State {
         let landable = line.landable(batch).max(line.landing().len());
         if line.turn.as_ref().is_none_or(|turn| turn.links > 0) {
             (0..landable).for_each(|position| self.stop_candidate(&mut line, position));
-            if line.first_failure(landable) == Some(landable) && guard!("culprit-leaves-the-chain") {
+            if line.first_failure(landable) == Some(landable) && guard!("culprit-leaves-the-chain")
+            {
                 self.suspect(&mut line, landable);
             }
             let roster = self.roster(base, &line);
@@ -195,11 +194,13 @@ impl State {
 
     /// Whether the task's step is the first gate of a candidate, and no worker has had it.
     fn is_yet_to_start(&self, key: &TaskKey) -> bool {
-        self.active_task(key).and_then(|task| Some((task, task.step()?))).is_some_and(|(task, step)| {
-            step.state == StepState::Queued
-                && step.failures + step.rescues + step.postponements == 0
-                && step.kind.gate() == Some(&self.config_of(task).gates[0].name)
-        })
+        self.active_task(key).and_then(|task| Some((task, task.step()?))).is_some_and(
+            |(task, step)| {
+                step.state == StepState::Queued
+                    && step.failures + step.rescues + step.postponements == 0
+                    && step.kind.gate() == Some(&self.config_of(task).gates[0].name)
+            },
+        )
     }
 
     /// Has the task wait in line again, if it builds or gates a candidate.

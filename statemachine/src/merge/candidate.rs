@@ -49,8 +49,8 @@ impl State {
         let mut keys = build.tasks.into_iter();
         for (built, key) in commits.into_iter().zip(keys.by_ref()) {
             let is_on_passed = line.links.last().is_none_or(|last| last.stage == Stage::Passed);
-            let has_passed = is_on_passed && built.has_approved_tree
-                || !guard!("approval-covers-one-tree");
+            let has_passed =
+                is_on_passed && built.has_approved_tree || !guard!("approval-covers-one-tree");
             line.links.push(Link {
                 task: key,
                 commit: built.commit,

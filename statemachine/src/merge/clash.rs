@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::{
-    Action, ProjectId, Capabilities, CheckOutcome, Finding, Revision, State, Task, TaskEventKind, Verdict,
+    Action, Capabilities, CheckOutcome, Finding, ProjectId, Revision, State, Task, TaskEventKind,
+    Verdict,
 };
 
 impl Task {
@@ -25,7 +26,8 @@ impl State {
     /// leaves the line, and a step first looks for the commit of the base that it clashes with.
     pub(crate) fn refuse(&mut self, task: &mut Task, verdict: &Verdict) {
         let mut checks = verdict.evidence.checks.iter();
-        let has_failed_tool = checks.any(|it| it.outcome == CheckOutcome::Failed && it.cost.is_none());
+        let has_failed_tool =
+            checks.any(|it| it.outcome == CheckOutcome::Failed && it.cost.is_none());
         let has_moved = task.approved_revision().is_some_and(|it| it.commit != verdict.commit);
         let needs = || self.needs_of_gate(task, &verdict.gate).and(Capabilities::for_merge_queue());
         if task.merge.is_none()

@@ -40,7 +40,10 @@ impl State {
         if let Some(below) = self.dependency_out_of_line(&task)
             && guard!("merge-from-the-bottom")
         {
-            return Err(Rejection::MergeBelowFirst { task: key.clone(), below: below.task.clone() });
+            return Err(Rejection::MergeBelowFirst {
+                task: key.clone(),
+                below: below.task.clone(),
+            });
         }
         match task.concerns().len() {
             0 => {}
@@ -60,7 +63,8 @@ impl State {
         let (mut path, mut merged) = (Vec::from_iter(ids.iter().rev().cloned()), Vec::new());
         while let Some(id) = path.pop() {
             let key = TaskKey { project: project.clone(), task: id.clone() };
-            let below = self.task(&key)?.spec.after.iter().find(|it| unplaced.contains(it)).cloned();
+            let below =
+                self.task(&key)?.spec.after.iter().find(|it| unplaced.contains(it)).cloned();
             match below {
                 Some(below) => path.extend([id, below]),
                 None if unplaced.remove(&id) => merged.push((id, copy.merge(&key, None, false)?)),
@@ -121,7 +125,8 @@ impl State {
         let (base, number) = (self.config_of(task).target(), self.last_merge_number);
         let accepted = task.concerns().into_iter().cloned().collect();
         let (way, failed_on) = (Way::Together, None);
-        task.merge = Some(QueuedMerge { base, number, asked_at, updates: 0, accepted, way, failed_on });
+        task.merge =
+            Some(QueuedMerge { base, number, asked_at, updates: 0, accepted, way, failed_on });
         // The project may have gained its `[github]` table since the task was approved, because a
         // push was refused.
         if self.goes_by_pull_request(task)

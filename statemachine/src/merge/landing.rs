@@ -7,8 +7,8 @@ use gateraft_guards::guard;
 
 use super::line::{Link, MergeLine, Turn};
 use crate::{
-    Action, AttemptId, BlockOrigin, CommitId, Ending, Phase, Reason, Revision, State, StepKind, Task,
-    TaskEventKind, TaskKey, Way, limits,
+    Action, AttemptId, BlockOrigin, CommitId, Ending, Phase, Reason, Revision, State, StepKind,
+    Task, TaskEventKind, TaskKey, Way, limits,
 };
 
 impl MergeLine {
@@ -42,7 +42,9 @@ impl State {
 
     /// Whether the task's `merge` step lands a candidate.
     pub fn lands_candidate(&self, task: &Task) -> bool {
-        self.line_of(task).and_then(|line| line.landing().last()).is_some_and(|it| it.task == task.key)
+        self.line_of(task)
+            .and_then(|line| line.landing().last())
+            .is_some_and(|it| it.task == task.key)
     }
 
     /// Makes the task's turn its own for good, since this attempt starts its `merge` step.

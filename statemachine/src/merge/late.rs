@@ -51,7 +51,12 @@ impl State {
     }
 
     /// Settles a doubtful push, now that the base has left its parent.
-    pub(crate) fn note_push(&mut self, id: &ProjectId, commit: &CommitId, has_landed: bool) -> Outcome {
+    pub(crate) fn note_push(
+        &mut self,
+        id: &ProjectId,
+        commit: &CommitId,
+        has_landed: bool,
+    ) -> Outcome {
         let is_it = |push: &DoubtfulPush| push.project == *id && push.commit == *commit;
         let position = self.doubtful_pushes.iter().position(is_it);
         let position = position.ok_or(Rejection::outdated("the push is settled"))?;

@@ -43,7 +43,10 @@ pub struct Link {
 pub enum Stage {
     Untried,
     /// The gates compare it with `base`. `accepted` has the concerns of all its changes.
-    Gating { base: CommitId, accepted: Vec<Concern> },
+    Gating {
+        base: CommitId,
+        accepted: Vec<Concern>,
+    },
     Passed,
     Failed,
 }

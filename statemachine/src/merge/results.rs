@@ -6,8 +6,8 @@
 use gateraft_guards::{guard, planted};
 
 use crate::{
-    Action, AttemptId, BlockOrigin, Ending, GateName, MergeResult, Outcome, Phase, Reason, Rejection,
-    Reply, Revision, State, StepKind, Task, TaskEventKind, TaskKey,
+    Action, AttemptId, BlockOrigin, Ending, GateName, MergeResult, Outcome, Phase, Reason,
+    Rejection, Reply, Revision, State, StepKind, Task, TaskEventKind, TaskKey,
 };
 
 impl State {
@@ -107,7 +107,8 @@ impl State {
         let base = &self.config_of(task).base;
         let conflict = |diagnosis| Reason::Conflict { base: base.clone(), diagnosis };
         let reason = self.reason_to_store(conflict(Some(diagnosis.clone())));
-        let correction = self.correction(GateName::merge(), conflict(None), Reason::Text(diagnosis));
+        let correction =
+            self.correction(GateName::merge(), conflict(None), Reason::Text(diagnosis));
         task.record(self.now, TaskEventKind::Conflict { reason });
         self.request_correction(task, correction);
     }
@@ -149,7 +150,6 @@ impl State {
         task.wants_rebase = is_pin && task.pending_correction.is_none();
         self.resume(task);
     }
-
 }
 
 /// Whether the previous attempt may still be pushing the landing commit, because it never reported

@@ -69,11 +69,13 @@ impl State {
             status: self.tasks[key].status(),
         };
         let first = || ahead(self.tasks_in_line(base).next().map_or(&task.key, |it| &it.key));
-        let Some(line) = self.line_of(task).filter(|it| it.turn.iter().all(|it| it.links > 0)) else {
+        let Some(line) = self.line_of(task).filter(|it| it.turn.iter().all(|it| it.links > 0))
+        else {
             return Some(turn.map_or_else(first, ahead));
         };
         let position = line.position(&task.key);
-        let is_busy = |it: &Candidate| matches!(it.stage, CandidateStage::Gating | CandidateStage::Landing);
+        let is_busy =
+            |it: &Candidate| matches!(it.stage, CandidateStage::Gating | CandidateStage::Landing);
         let holds_it = |it: &Candidate| position.is_some_and(|position| position < it.changes);
         let busy = Vec::from_iter(line.candidates().filter(is_busy));
         let (own, builder) = (busy.iter().find(|it| holds_it(it)), line.build.as_ref());

@@ -28,7 +28,8 @@ impl State {
             let ids = steps.flat_map(|(_, steps)| steps).map(|(_, task)| task.clone());
             ids.map(|task| TaskKey { project: project.clone(), task })
         });
-        let mut ready = Vec::from_iter(turns.chain(others).filter_map(|key| self.active_task(&key)));
+        let mut ready =
+            Vec::from_iter(turns.chain(others).filter_map(|key| self.active_task(&key)));
         ready.retain(|task| {
             task.step().is_some_and(|step| step.state == StepState::Queued)
                 && self.held_back_by(task).is_none()
@@ -102,7 +103,8 @@ impl State {
         if task.needs_agent() && self.idle_agents(id, &task.module) == 0 {
             return Some(self.wait_for_agent(task));
         }
-        (step.kind == StepKind::Merge && guard!("merges-take-turns")).then(|| self.wait_in_line(task))?
+        (step.kind == StepKind::Merge && guard!("merges-take-turns"))
+            .then(|| self.wait_in_line(task))?
     }
 
     /// How many tasks of the module could start now, if it had more agents.

@@ -116,7 +116,9 @@ impl State {
         let fits = |step: &StepKind| match failure {
             Failure::Infra | Failure::RemoteOutage | Failure::PushRefused => true,
             Failure::Postponed { .. } => matches!(step, StepKind::Publish | StepKind::Merge),
-            Failure::OverBudget | Failure::ProviderOutage { .. } => provider_of(step, false).is_some(),
+            Failure::OverBudget | Failure::ProviderOutage { .. } => {
+                provider_of(step, false).is_some()
+            }
             Failure::CannotStack => step.is_dev() || *step == StepKind::Rebase,
             Failure::AgentCrashed | Failure::AgentFailed | Failure::Question => step.is_dev(),
         };

@@ -3,8 +3,8 @@
 use gateraft_guards::guard;
 
 use crate::{
-    Action, AttemptId, Outcome, Reason, Rejection, Reply, RescueCause, State, Step,
-    StepState, Task, TaskEventKind, WorkerId, limits,
+    Action, AttemptId, Outcome, Reason, Rejection, Reply, RescueCause, State, Step, StepState,
+    Task, TaskEventKind, WorkerId, limits,
 };
 
 impl State {

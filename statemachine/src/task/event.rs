@@ -340,7 +340,9 @@ impl fmt::Display for TaskEventKind {
                 write!(f, "{gate} fails on the new base, so the task leaves the merge line")
             }
             Self::Clash { text } => f.write_str(text),
-            Self::LandedLate => f.write_str("a push that was given up has reached the base after all"),
+            Self::LandedLate => {
+                f.write_str("a push that was given up has reached the base after all")
+            }
             Self::AwaitsWorkBelow => {
                 f.write_str("the work that it stands on is no longer approved, so it waits")
             }

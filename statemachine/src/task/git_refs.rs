@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use gateraft_guards::{guard, planted};
 
-use crate::{AttemptId, Incarnation, MergeLine, Phase, ProjectId, State, StepKind, Task, TaskKey, draft};
+use crate::{
+    AttemptId, Incarnation, MergeLine, Phase, ProjectId, State, StepKind, Task, TaskKey, draft,
+};
 
 impl AttemptId {
     /// The ref on the remote under which this attempt leaves its commit.
@@ -99,10 +101,15 @@ impl State {
             let was_issued = attempt_id.sequence <= self.last_attempt_sequence
                 && attempt_id.git_ref(&key) == git_ref;
             let is_in_chain = of_drafts.is_none()
-                && self.lines.values().flat_map(MergeLine::held_refs).any(|(_, it)| *it == attempt_id)
+                && self
+                    .lines
+                    .values()
+                    .flat_map(MergeLine::held_refs)
+                    .any(|(_, it)| *it == attempt_id)
                 && guard!("candidate-ref-is-kept");
             Some(
-                !is_in_chain && (was_issued || planted!("only-issued-refs-go"))
+                !is_in_chain
+                    && (was_issued || planted!("only-issued-refs-go"))
                     && !self.task(&key).is_ok_and(is_needed),
             )
         };

@@ -272,7 +272,8 @@ impl Task {
             Phase::Blocked(Block { reason, .. }) => {
                 is_approved
                     && self.pending_correction.is_none()
-                    && (last_step == Some(&StepKind::Merge) || matches!(reason, Reason::MergeStopped { .. }))
+                    && (last_step == Some(&StepKind::Merge)
+                        || matches!(reason, Reason::MergeStopped { .. }))
             }
             _ => false,
         }

@@ -108,7 +108,9 @@ impl State {
     }
 
     pub(crate) fn block(&mut self, task: &mut Task, origin: BlockOrigin, reason: Reason) {
-        if let Some(landing) = task.landing.clone().filter(|_| guard!("blocked-push-stays-in-doubt")) {
+        if let Some(landing) =
+            task.landing.clone().filter(|_| guard!("blocked-push-stays-in-doubt"))
+        {
             self.doubt(task, vec![(task.key.clone(), landing)]);
         }
         let block = Block { origin, reason: self.reason_to_store(reason) };

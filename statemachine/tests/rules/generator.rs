@@ -5,7 +5,7 @@ use rand::prelude::*;
 
 use crate::story::*;
 
-const TASKS: [&str; 6] = ["t0", "t1", "t2", "t3", "t4", "t5"];
+pub const TASKS: [&str; 6] = ["t0", "t1", "t2", "t3", "t4", "t5"];
 /// A capability that format 1 does not have.
 pub const NEWER: &str = "preset.newer";
 
@@ -85,14 +85,19 @@ impl Generator {
                 Command::NotePullRequest { task, as_of, observed }
             }
             46 | 47 if story.state.has(Feature::Capabilities) => {
-                let lacking = self.pick(&["step.rebase", "check.run", "-", "-"]);
-                let newer = [id(NEWER), id("drafts")];
+                let lacking =
+                    self.pick(&["step.rebase", "check.run", "merge_queue", "-", "-", "-"]);
+                let newer = [id(NEWER), id("drafts"), id("merge_queue"), id("stacks")];
                 let all = Capabilities::of_format_1().iter().chain(&newer);
                 let capabilities = all.filter(|it| it.as_str() != lacking).cloned().collect();
                 Command::NoteCapabilities {
                     worker: live_worker.unwrap_or(any_worker),
                     capabilities,
                 }
+            }
+            48 if let Some(push) = story.state.doubtful_pushes().next() => {
+                let (project, commit) = (push.project.clone(), push.commit.clone());
+                Command::NotePush { project, commit, has_landed: self.rng.random() }
             }
             65.. if !self.issued.is_empty() => self.report(&story.state),
             _ => Command::Assign { task, worker: live_worker.unwrap_or(any_worker) },
@@ -122,6 +127,11 @@ impl Generator {
                     fresh,
                 }
             }
+            40..44 if state.has(Feature::MergeQueue) => ClientCommand::MergeAll { project },
+            44 if state.has(Feature::MergeQueue) => ClientCommand::MergeNamed {
+                project,
+                tasks: [task.task, id(self.pick(&TASKS))].into(),
+            },
             40..52 => ClientCommand::Merge { task, commit: None, accepts_concerns: fresh },
             52..54 => ClientCommand::RequestChanges { task, comment: "again".into() },
             54 => ClientCommand::RetryBlocked { project },
@@ -149,7 +159,7 @@ impl Generator {
                 let after = Vec::from_iter(after);
                 ClientCommand::Submit {
                     task,
-                    spec: TaskSpec { branch, after, pull_request, ..spec() }.into(),
+                    spec: TaskSpec { branch, after, pull_request, merges: fresh, ..spec() }.into(),
                 }
             }
         }
@@ -185,6 +195,9 @@ impl Generator {
             }
             1 if state.has(Feature::Capabilities) => gate.capabilities = capabilities(&[NEWER]),
             _ => {}
+        }
+        if state.has(Feature::MergeQueue) {
+            (config.stack, config.merge_batch) = (self.rng.random(), self.pick(&[None, Some(1)]));
         }
         state.config_to_store(config).unwrap()
     }
@@ -253,6 +266,34 @@ impl Generator {
         Command::Suspend { task, attempt_id, number, check, cause }
     }
 
+    /// A result that only a step of a merge line can have.
+    fn result_in_line(
+        &mut self,
+        state: &State,
+        key: &TaskKey,
+        attempt_id: AttemptId,
+    ) -> MergeResult {
+        let line = state.active_task(key).and_then(|task| state.line_of(task));
+        let build = line.and_then(|line| line.build.as_ref()).filter(|it| it.tasks[0] == *key);
+        match (state.doubtful_pushes().next(), build, line) {
+            (Some(push), ..) if self.rng.random_bool(0.2) => {
+                MergeResult::LandedLate(push.commit.clone())
+            }
+            (_, Some(Build { tasks, on }), _) => {
+                let count = tasks.len() - usize::from(self.rng.random_bool(0.1));
+                let commits = (0..count as u64).map(|number| BuiltCommit {
+                    commit: commit(1_000 * attempt_id.sequence + number),
+                    has_approved_tree: self.rng.random_bool(0.2),
+                    has_approved_patch: self.rng.random_bool(0.7),
+                });
+                let parent = on.as_ref().map_or(commit(0), |link| link.commit.clone());
+                MergeResult::Built { parent, commits: commits.collect() }
+            }
+            (.., Some(_)) => MergeResult::BaseMoved,
+            (.., None) => MergeResult::Clash(Some("It clashes.".into())),
+        }
+    }
+
     /// A worker's report, which usually fits its attempt's step.
     fn report(&mut self, state: &State) -> Command {
         let (attempt_id, RegistryEntry { task, action, .. }) = self.attempt(state);
@@ -302,6 +343,7 @@ impl Generator {
                 let failure = self.pick(&[
                     Failure::Question,
                     Failure::PushRefused,
+                    Failure::CannotStack,
                     Failure::RemoteOutage,
                     Failure::ProviderOutage { retry_after_ms },
                 ]);
@@ -342,6 +384,18 @@ impl Generator {
             }
             (8, ..) => Command::NoteCheck { attempt_id, check: id("tests") },
             (9, ..) => judge(task, "qa", commit(self.rng.random_range(0..9))),
+            (12.., Action::BuildCandidate | Action::FindClash { .. }, _)
+            | (22, Action::Merge, _)
+                if state.has(Feature::MergeQueue) =>
+            {
+                let result = self.result_in_line(state, &task, attempt_id);
+                Command::RecordMerge { task, attempt_id, result }
+            }
+            (12.., Action::GateCandidate { gate, .. }, _) => {
+                let link = state.active_task(&task).and_then(|it| state.line_of(it));
+                let link = link.and_then(|line| line.links.get(line.position(&task)?));
+                judge(task, gate.as_str(), link.map_or(commit(0), |link| link.commit.clone()))
+            }
             (12.., Action::Publish, _) | (20.., Action::Merge, _) if self.uses_github => {
                 let observed = self.observed(state, &task).into();
                 Command::RecordPullRequest { task, attempt_id, observed }

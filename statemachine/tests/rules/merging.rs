@@ -1,4 +1,4 @@
-//! Merging, and the release of git refs.
+//! Merging alone, which is all that the worker of these stories can do, and the release of git refs.
 
 use gateraft_statemachine::Decision::ChangesRequested;
 use gateraft_statemachine::*;
@@ -38,7 +38,7 @@ fn only_an_approved_task_merges_and_only_at_the_commit_that_the_person_saw() {
 #[test]
 fn the_first_in_line_keeps_its_turn_while_it_is_gated_again() {
     let mut story = merging(&["t1", "t2"]);
-    assert_eq!(story.state.ready_tasks(&id("shop"), 9, |_| true), [id("t1")]);
+    assert_eq!(story.ready_in_line(), ["t1 merge"]);
     story.end_merge("t1", rebased);
     assert!(story.try_assign("t2").is_err());
     assert!(story.waiting("t2").ends_with("shop/t1 is first in line, and is awaiting_qa"));
@@ -47,7 +47,7 @@ fn the_first_in_line_keeps_its_turn_while_it_is_gated_again() {
     assert_eq!(story.status("t1"), "merging");
     story.end_merge("t1", landed);
 
-    assert_eq!(story.state.ready_tasks(&id("shop"), 9, |_| true), [id("t2")]);
+    assert_eq!(story.ready_in_line(), ["t2 merge"]);
 }
 
 #[test]

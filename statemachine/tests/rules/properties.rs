@@ -22,6 +22,8 @@ fn tables(state: &State) -> impl PartialEq + std::fmt::Debug + '_ {
         state.access_tokens().collect::<Vec<_>>(),
         state.webhooks().collect::<Vec<_>>(),
         state.outage_waits().collect::<Vec<_>>(),
+        state.merge_lines().collect::<Vec<_>>(),
+        state.doubtful_pushes().collect::<Vec<_>>(),
         state.journal().end(),
     )
 }
@@ -137,4 +139,54 @@ fn random_commands_keep_the_invariants_and_survive_snapshots() {
     }
     // Only format 2 has questions.
     assert_eq!(seen.len(), 15 + 16, "a format never reached some status or origin: {seen:?}");
+}
+
+/// Random commands rarely bring several tasks to a merge line at once, so these begin there.
+#[test]
+fn random_commands_keep_the_invariants_of_a_long_merge_line() {
+    let mut seen = BTreeSet::new();
+    for seed in 0..150 {
+        println!("seed {seed}");
+        let rng = StdRng::seed_from_u64(seed);
+        let mut generator = Generator { rng, issued: Vec::new(), uses_github: false };
+        let mut story = Story::with_queue(|config| {
+            (config.stack, config.merge_batch) = (true, Some(1 + seed as u32 % 4));
+        });
+        for (number, task) in TASKS.into_iter().enumerate() {
+            let below = TASKS[..number]
+                .choose(&mut generator.rng)
+                .filter(|_| generator.rng.random_bool(0.3));
+            story.finish_after(task, &Vec::from_iter(below.copied()));
+        }
+        story.merge_all();
+        for _ in 0..COMMANDS / 2 {
+            let ready = story.state.ready_in_lines().first().map(|task| task.key.clone());
+            let command = match ready.filter(|_| generator.rng.random_bool(0.2)) {
+                Some(task) => Command::Assign { task, worker: worker("w1", 1) },
+                None => generator.command(&story),
+            };
+            if let Ok(Reply::Assigned(attempt_id)) = check_step(&mut story, command) {
+                generator
+                    .issued
+                    .push((attempt_id, story.state.running(attempt_id).unwrap().clone()));
+            }
+        }
+        story.reopen();
+        seen.extend(
+            story
+                .state
+                .all_tasks()
+                .flat_map(|it| Vec::from_iter(it.events.iter().map(|it| it.kind.name()))),
+        );
+    }
+    for kind in [
+        "candidate_failed",
+        "suspected",
+        "base_moved",
+        "landed_late",
+        "awaits_dependency",
+        "merged",
+    ] {
+        assert!(seen.contains(kind), "no task had the event {kind}");
+    }
 }

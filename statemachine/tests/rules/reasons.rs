@@ -169,7 +169,7 @@ fn sentence_of_the_release(reason: &Reason) -> &'static str {
         Conflict { diagnosis: None, .. } => "the change conflicts with what is now on main",
         Conflict { .. } => "the change conflicts with what is now on main: in a.rs",
         Findings { .. } => "[tests] a.rs:3: (sum) 2 + 2 is 5",
-        PushRefused { .. } => unreachable!("format 1 has no such failure"),
+        PushRefused { .. } | MergeStopped { .. } => unreachable!("format 1 has no such failure"),
         Text(_) => "in a.rs",
     }
 }

@@ -65,6 +65,7 @@ pub fn spec() -> TaskSpec {
         module: None,
         after: vec![],
         pull_request: None,
+        merges: false,
     }
 }
 

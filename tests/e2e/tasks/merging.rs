@@ -1,5 +1,6 @@
 //! `task merge`, against a base that moves, refuses, and is rewritten.
 
+use super::{commits_on_main, files_on_main};
 use crate::harness::*;
 
 fn with_agent(agent: &str) -> Cluster {
@@ -16,14 +17,6 @@ fn approved(id: &str) -> Cluster {
     cluster
 }
 
-fn files_on_main(cluster: &Cluster) -> String {
-    cluster.repo.git(&["ls-tree", "-r", "--name-only", "main"]).replace('\n', " ")
-}
-
-fn commits_on_main(cluster: &Cluster) -> String {
-    cluster.repo.git(&["rev-list", "--count", "main"])
-}
-
 #[test]
 fn the_gated_commit_lands_and_its_refs_go_and_its_diff_stays() {
     let mut cluster = approved("main");
@@ -38,6 +31,7 @@ fn the_gated_commit_lands_and_its_refs_go_and_its_diff_stays() {
 
     assert_eq!(cluster.settles_at("main", "done")["merged_as"], gated.to_lowercase());
     assert_eq!(cluster.repo.tip("main"), gated.to_lowercase());
+    assert_ne!(cluster.repo.tip("gateraft/main"), "", "what a person has pushed there stays");
     until("the sweep", || cluster.repo.git(&["for-each-ref", "refs/gateraft"]).is_empty());
     cluster.kill("w1");
     cluster.start_worker("w2", 1);
@@ -60,7 +54,9 @@ fn a_persons_branch_lands_as_one_commit_of_theirs_and_is_not_rewritten() {
     let landed = cluster.repo.git(&["log", "-1", "--format=%T %an %B", "main"]);
     assert_eq!(
         landed,
-        format!("{tree} test Add a thing\n\nChange\n\nChange\n\nGateraft-Task: shop/t1")
+        format!(
+            "{tree} test Add a thing\n\nChange\n\nChange\n\nGateraft-Source: {tip}\nGateraft-Task: shop/t1"
+        )
     );
     assert_eq!([commits_on_main(&cluster), cluster.repo.tip("fix")], ["2".into(), tip]);
 }
@@ -81,9 +77,10 @@ fn a_moved_base_is_gated_again_and_what_was_rewritten_out_of_it_stays_out() {
 
     for id in ["t1", "t2"] {
         let task = cluster.settles_at(id, "done");
-        assert_eq!(verdicts(&task).len(), 4);
-        assert_eq!(task["verdicts"][2]["commit"], task["merged_as"]);
+        assert_eq!(task["commit"], task["merged_as"]);
     }
+    let passed = format!("the candidate {} of", &cluster.repo.tip("main")[..10]);
+    assert!(cluster.task("t2")["events"].to_string().contains(&passed));
     assert_eq!([files_on_main(&cluster), commits_on_main(&cluster)], ["README t1 t2", "3"]);
 }
 
@@ -99,6 +96,11 @@ fn a_conflict_goes_to_the_agent_and_its_resolution_waits_for_a_person() {
     let theirs = cluster.repo.push("main", &[("README", "theirs\n")]);
 
     let reason = cluster.merge("t1", "blocked")["blocked"]["reason"].take();
+    assert!(
+        cluster.task("t1")["events"]
+            .to_string()
+            .contains(&format!("clashes with the commit {}", &theirs[..10]))
+    );
     assert_eq!(reason, "the agent left conflict markers in these files:\nREADME");
     cluster.run(&["task", "unblock", "shop", "t1", "--note", "properly"]).ok();
     cluster.settles_at("t1", "awaiting_user");
@@ -137,9 +139,10 @@ fn a_protected_base_says_why_and_a_change_that_was_squashed_in_by_hand_is_not_la
 }
 
 #[test]
-fn a_base_that_is_checked_out_is_left_alone_and_task_done_starts_what_comes_after() {
+fn a_checkout_that_refuses_pushes_is_left_alone_and_task_done_starts_what_comes_after() {
     let mut cluster = Cluster::start(1);
     cluster.start_worker("w1", 1);
+    git(&cluster.repo.checkout, &["config", "receive.denyCurrentBranch", "refuse"]);
     cluster.apply_remote("shop", "checkout", "", "ls > $GATERAFT_TASK", "run = 'true'");
     cluster.submit("t1", &[]);
     cluster.submit("t2", &["--after", "t1"]);
@@ -210,7 +213,7 @@ fn a_base_that_moves_during_the_push_is_not_overwritten() {
     );
     cluster.repo.on_push_to_main("pre-receive", &sneak_in);
 
-    assert_eq!(verdicts(&cluster.merge("t1", "done")).len(), 4);
+    assert!(cluster.merge("t1", "done")["events"].to_string().contains("passed secops"));
     assert_eq!(files_on_main(&cluster), "README other t1");
 }
 

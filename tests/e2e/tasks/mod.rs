@@ -2,6 +2,19 @@
 
 mod agents;
 mod backlog_under_crashes;
+mod checkouts;
 mod gates;
+mod merge_queue;
 mod merging;
 mod retry_and_pause;
+mod stacks;
+
+use crate::harness::Cluster;
+
+fn files_on_main(cluster: &Cluster) -> String {
+    cluster.repo.git(&["ls-tree", "-r", "--name-only", "main"]).replace('\n', " ")
+}
+
+fn commits_on_main(cluster: &Cluster) -> String {
+    cluster.repo.git(&["rev-list", "--count", "main"])
+}

@@ -88,7 +88,6 @@ fn a_partial_clone_is_fetched_with_its_history_and_its_own_commits() {
         let missing = git(&partial, &["rev-list", "--objects", "--missing=print", "main"]);
         assert!(missing.contains('?'), "{missing}");
         git(&partial, &["commit", "--allow-empty", "--message", "Not pushed"]);
-        git(&partial, &["config", "receive.denyCurrentBranch", "updateInstead"]);
 
         let agent = format!("git show {first}:README > old");
         cluster.apply_remote(name, name, "", &agent, APPROVE);

@@ -152,7 +152,9 @@ async fn send(attempt: &Attempt, result: AttemptResult) -> Result<Option<Answer>
             client.record_gate_verdict(request).await?.answer
         }
         AttemptResult::Merge(mut outcome) => {
-            if let Outcome::Conflict(text) | Outcome::Refused(text) | Outcome::Clash(text) = &mut outcome {
+            if let Outcome::Conflict(text) | Outcome::Refused(text) | Outcome::Clash(text) =
+                &mut outcome
+            {
                 *text = shorten(std::mem::take(text), REASON_BYTES);
             }
             client

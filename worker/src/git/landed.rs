@@ -20,8 +20,10 @@ pub(crate) async fn merge_own_change(
     revision: &Revision,
     tip: &str,
 ) -> Result<MergedTree> {
-    let (whole, landed) =
-        tokio::try_join!(commits::merge_onto(clone, revision, tip), last_landed(clone, revision, tip))?;
+    let (whole, landed) = tokio::try_join!(
+        commits::merge_onto(clone, revision, tip),
+        last_landed(clone, revision, tip)
+    )?;
     let Some(base_commit) = landed else { return Ok(whole) };
     // The whole goes first if it can, since the base may have reverted the part that had landed.
     let onto = match whole.conflict {
@@ -32,7 +34,11 @@ pub(crate) async fn merge_own_change(
 }
 
 /// The newest commit below the revision's own that has reached `tip`, as it is or in a squash.
-async fn last_landed(clone: &ProjectClone, revision: &Revision, tip: &str) -> Result<Option<String>> {
+async fn last_landed(
+    clone: &ProjectClone,
+    revision: &Revision,
+    tip: &str,
+) -> Result<Option<String>> {
     let Revision { commit, base_commit, .. } = revision;
     let list = clone.git("rev-list").await?.args(["--topo-order", "--ancestry-path"]);
     let own = list.args([format!("{base_commit}..{commit}")]).text().await?;
@@ -46,7 +52,8 @@ async fn last_landed(clone: &ProjectClone, revision: &Revision, tip: &str) -> Re
     let is_id = |it: &&str| it.len() == commit.len() && it.bytes().all(|c| c.is_ascii_hexdigit());
     let sources = named.split_whitespace().filter(is_id).take(SOURCES_COMPARED);
     // The clone may lack a source, unless the revision has it in its history.
-    let list = clone.git("rev-list").await?.args(["--ignore-missing", commit, "--not", base_commit, tip]);
+    let list =
+        clone.git("rev-list").await?.args(["--ignore-missing", commit, "--not", base_commit, tip]);
     let unlanded = list.args(sources).text().await?;
     Ok(below.find(|it| !unlanded.contains(it)).map(Into::into))
 }

@@ -25,7 +25,11 @@ pub trait Candidates {
 
     /// The approved work merged with a commit of the base, as a commit that stays on this worker. `None`
     /// if they conflict.
-    async fn merge_for_trial(&mut self, approved: &Revision, base: &str) -> Result<Option<Revision>>;
+    async fn merge_for_trial(
+        &mut self,
+        approved: &Revision,
+        base: &str,
+    ) -> Result<Option<Revision>>;
 }
 
 /// A commit of the base branch.

@@ -20,7 +20,10 @@ const DELETION_WAIT: Duration = Duration::from_secs(30);
 
 /// What became of a change on a new parent.
 enum Placed {
-    Commit { commit: String, has_approved_tree: bool },
+    Commit {
+        commit: String,
+        has_approved_tree: bool,
+    },
     /// The parent has all of the change.
     Empty,
     Conflict(String),
@@ -65,7 +68,10 @@ pub(super) async fn stack_on(
             Placed::Commit { commit, .. } => last = commit,
             Placed::Empty => {}
             Placed::Conflict(description) => {
-                return Ok(Some(format!("task {} conflicts with what is below it\n{description}", task.id)));
+                return Ok(Some(format!(
+                    "task {} conflicts with what is below it\n{description}",
+                    task.id
+                )));
             }
         }
         is_as_approved &= last == approved.commit;
@@ -88,8 +94,10 @@ async fn fetch<'a>(
     workspace: &LocalWorkspace,
     changes: &'a [ApprovedChange],
 ) -> Result<Vec<Change<'a>>> {
-    let parts = |it: &'a ApprovedChange| Some((it.task.as_ref()?, &*it.title, it.revision.as_ref()?));
-    let changes: Vec<_> = changes.iter().map(parts).collect::<Option<_>>().context("a change has no commit")?;
+    let parts =
+        |it: &'a ApprovedChange| Some((it.task.as_ref()?, &*it.title, it.revision.as_ref()?));
+    let changes: Vec<_> =
+        changes.iter().map(parts).collect::<Option<_>>().context("a change has no commit")?;
     let revisions = Vec::from_iter(changes.iter().map(|(.., revision)| *revision));
     workspace.unless_stopped(remote::fetch_revisions(workspace, &revisions)).await?;
     Ok(changes)
@@ -153,8 +161,12 @@ pub(super) async fn gained_since(
 }
 
 /// The commits of the base that `git rev-list` finds with these arguments.
-pub(super) async fn base_commits(workspace: &LocalWorkspace, args: &[&str]) -> Result<Vec<BaseCommit>> {
-    let format = "--format=%H%x00%s%x00%(trailers:key=Gateraft-Task,valueonly,unfold,separator=%x2C )";
+pub(super) async fn base_commits(
+    workspace: &LocalWorkspace,
+    args: &[&str],
+) -> Result<Vec<BaseCommit>> {
+    let format =
+        "--format=%H%x00%s%x00%(trailers:key=Gateraft-Task,valueonly,unfold,separator=%x2C )";
     let list = workspace.clone.git("rev-list").await?.envs([("GIT_LITERAL_PATHSPECS", "1")]);
     let list = list.args(["--first-parent", "--no-commit-header", "--encoding=UTF-8", format]);
     let read = |line: &str| {
@@ -173,7 +185,8 @@ pub(super) async fn merge_for_trial(
     let clone = &workspace.clone;
     // In a stack, this brings along the work below that `base` does not have yet.
     let base_commit = clone.git("merge-base").await?.args([&approved.commit, base]).text().await?;
-    let merged = commits::merge_onto(clone, &Revision { base_commit, ..approved.clone() }, base).await?;
+    let merged =
+        commits::merge_onto(clone, &Revision { base_commit, ..approved.clone() }, base).await?;
     if merged.conflict.is_some() {
         return Ok(None);
     }

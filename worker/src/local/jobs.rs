@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use gateraft_proto::v1::{ApprovedChange, BuildStep, BuiltCommit, Check, DevStep, Draft, Failure, Finding, Revision};
+use gateraft_proto::v1::{
+    ApprovedChange, BuildStep, BuiltCommit, Check, DevStep, Draft, Failure, Finding, Revision,
+};
 
 use gateraft_suite::{Change, Restore, TestRun};
 use tokio::task::spawn_blocking;
@@ -17,8 +19,9 @@ use crate::checks::test_files;
 use crate::git::{commits, diff};
 use crate::workspace::{LocalWorkspace, remote, setup, warm};
 use crate::{
-    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, BaseCommit, Branches, Candidates, Develop, Drafts,
-    FinishedWork, Merge, PushResult, RebaseResult, RunChecks, ToolRun, Trees, Workspace, checks,
+    AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, BaseCommit, Branches, Candidates,
+    Develop, Drafts, FinishedWork, Merge, PushResult, RebaseResult, RunChecks, ToolRun, Trees,
+    Workspace, checks,
 };
 
 #[async_trait]
@@ -255,7 +258,11 @@ impl Candidates for LocalWorkspace {
         candidates::gained_since(self, approved, base).await
     }
 
-    async fn merge_for_trial(&mut self, approved: &Revision, base: &str) -> Result<Option<Revision>> {
+    async fn merge_for_trial(
+        &mut self,
+        approved: &Revision,
+        base: &str,
+    ) -> Result<Option<Revision>> {
         candidates::merge_for_trial(self, approved, base).await
     }
 }

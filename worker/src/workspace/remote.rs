@@ -36,7 +36,9 @@ pub(crate) async fn fetch_with_base(
 pub(crate) async fn fetch_tip(workspace: &LocalWorkspace) -> Result<String> {
     match &workspace.stack_top {
         Some(top) => Ok(top.clone()),
-        None => workspace.clone.fetch_branch(&workspace.settings.repo, &workspace.settings.base).await,
+        None => {
+            workspace.clone.fetch_branch(&workspace.settings.repo, &workspace.settings.base).await
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! Compares each task with its model, after every command.
 
 use gateraft_statemachine::{
-    BlockOrigin, Ceilings, Command, Phase, StepState, Task, TaskEventKind, TaskKey,
+    BlockOrigin, Ceilings, Command, MergeResult, Phase, StepKind, StepState, Task, TaskEventKind,
+    TaskKey,
 };
 
 use super::course::Progress;
@@ -24,6 +25,20 @@ impl World {
         }
     }
 
+    /// Blocks each task whose pending step would spend money that it does not have.
+    fn model_budgets(&mut self) {
+        let is_short = |(key, it): &(&TaskKey, &TaskModel)| {
+            matches!(&it.course.progress, Progress::Pending(step) if self.is_paid(key, step))
+                && it.budget.left_after(it.spend.spent()).is_zero()
+        };
+        let keys = Vec::from_iter(
+            self.history.task_models.iter().filter(is_short).map(|(key, _)| key.clone()),
+        );
+        for key in keys {
+            self.history.task_models.entry(key).and_modify(|it| it.course.run_out_of_money());
+        }
+    }
+
     /// Ends the models' work on a command, and compares each task that it may have changed.
     pub(in crate::checker) fn compare_task_models(
         &mut self,
@@ -32,6 +47,17 @@ impl World {
     ) -> Result<(), String> {
         let (state, age) = (self.history.state().clone(), self.history.age);
         let reported = command.attempt();
+        self.model_budgets();
+        let own_next = reported
+            .and_then(|(task, _)| self.history.task_models.get(task)?.course.step().cloned());
+        // A task that leaves a line can move those above it, and those can change the line again.
+        for _ in 0..2 {
+            self.end_broken_landing()?;
+            self.follow_stacks()?;
+            self.follow_lines();
+            self.model_ended_attempts();
+            self.model_budgets();
+        }
         let may_differ = |(key, task_model): &(&TaskKey, &TaskModel)| {
             task_model.expired.is_none()
                 && (task_model.course.step().is_some()
@@ -43,21 +69,16 @@ impl World {
             self.history.task_models.iter().filter(may_differ).map(|(key, _)| key.clone()),
         );
         for key in keys {
-            let progress = &self.history.task_models[&key].course.progress;
-            let needs_money =
-                matches!(progress, Progress::Pending(step) if self.is_paid(&key, step));
+            self.check_stack(&key)?;
             let task_model = self.history.task_model(&key)?;
-            if needs_money && task_model.budget.left_after(task_model.spend.spent()).is_zero() {
-                task_model.course.run_out_of_money();
-            }
             let task = state.task(&key).map_err(|_| format!("P1: {key} is lost"))?;
             compare(task_model, &task)?;
             let was_owner = |(task, id): (&TaskKey, _)| {
                 *task == key
                     && matches!(task_model.last_progress.0, Progress::Running(_, it) if it == id)
             };
-            let (step, has_ended) =
-                (task_model.course.step().cloned(), reported.filter(|it| was_owner((it.0, it.1))));
+            let has_ended = reported.filter(|it| was_owner((it.0, it.1)));
+            let joins_unasked = task_model.course.merges_unasked.then_some(StepKind::Merge);
             if task_model.last_progress.0 != task_model.course.progress {
                 task_model.last_progress = (task_model.course.progress.clone(), term);
             }
@@ -66,7 +87,14 @@ impl World {
             if let Some(answer) =
                 has_ended.and_then(|(_, attempt_id)| self.history.answer(attempt_id))
             {
-                require!(answer.next_action == step, "P3: the worker of {key} is told {answer:?}");
+                let is_right = answer.next_action == own_next
+                    || own_next.is_none() && answer.next_action == joins_unasked;
+                // A late push ends its tasks after the answer.
+                let is_late = matches!(
+                    command,
+                    Command::RecordMerge { result: MergeResult::LandedLate(_), .. }
+                );
+                require!(is_right || is_late, "P3: the worker of {key} is told {answer:?}");
             }
             for event in task.events.iter().filter(|event| event.number > seen) {
                 if let TaskEventKind::Blocked(block) = &event.kind {

@@ -58,6 +58,8 @@ struct Setbacks {
 struct MergeCommand {
     accepted: Vec<Concern>,
     updates: u32,
+    /// Whether a candidate that ends with its change has failed.
+    has_failed: bool,
 }
 
 /// The course of one task.
@@ -82,6 +84,13 @@ pub(in crate::checker) struct Course {
     pub(super) may_land: bool,
     /// Whether the last attempt to push that commit has ended without saying how it went.
     is_push_in_doubt: bool,
+    /// Whether a command to merge came with the submission, and still stands.
+    pub(super) merges_unasked: bool,
+    /// Whether the work that it stands on has changed since it was last moved.
+    pub(super) is_stale: bool,
+    /// Whether it waits until the tasks that it comes after are done, even in a stack.
+    pub(super) awaits_landing: bool,
+    pub(super) has_begun: bool,
 }
 
 impl Course {
@@ -102,6 +111,10 @@ impl Course {
             merge: None,
             may_land: false,
             is_push_in_doubt: false,
+            merges_unasked: false,
+            is_stale: false,
+            awaits_landing: false,
+            has_begun: false,
         }
     }
 
@@ -120,6 +133,18 @@ impl Course {
         self.progress == Progress::Resting(rest)
     }
 
+    pub fn is_in_line(&self) -> bool {
+        self.merge.is_some()
+    }
+
+    pub(super) fn has_concerns(&self) -> bool {
+        self.concerns.values().any(|concerns| !concerns.is_empty())
+    }
+
+    pub(super) fn has_commit(&self) -> bool {
+        self.work == Work::Commit
+    }
+
     /// Whether the gate that asked for the present correction may ask for no other.
     pub fn is_at_last_correction(&self) -> bool {
         let Some(Asker::Gate(gate)) = &self.asker else { return false };
@@ -128,6 +153,11 @@ impl Course {
 
     pub(super) fn rest(&mut self, rest: Rest) {
         (self.progress, self.merge) = (Progress::Resting(rest), None);
+    }
+
+    pub(super) fn finish(&mut self) {
+        self.may_land = false;
+        self.rest(Rest::Done);
     }
 
     /// Starts the task, or starts it again.
@@ -140,6 +170,7 @@ impl Course {
             _ if has_open_dependency => self.rest(Rest::Dependencies),
             Work::Unwritten => self.queue(StepKind::Write),
             Work::Branch | Work::Commit => {
+                self.wants_rebase |= std::mem::take(&mut self.is_stale);
                 self.wants_rebase |= self.work == Work::Branch && self.has_dependencies;
                 self.go_on();
             }
@@ -152,7 +183,7 @@ impl Course {
         if step == StepKind::Correct && keeps_work {
             self.begun.clone_from(&self.asker);
         }
-        self.progress = Progress::Running(step.clone(), attempt_id);
+        (self.progress, self.has_begun) = (Progress::Running(step.clone(), attempt_id), true);
         Some(step)
     }
 
@@ -192,6 +223,71 @@ impl Course {
         }
     }
 
+    /// Follows a gate's verdict on the candidate that ends with this task's change.
+    pub(super) fn judge_candidate(
+        &mut self,
+        gate: &GateName,
+        next: Option<&StepKind>,
+        is_approved: bool,
+    ) {
+        let after = self.gates.iter().skip_while(|other| *other != gate).nth(1);
+        match next {
+            Some(next @ StepKind::GateCandidate { gate, .. })
+                if is_approved && after == Some(gate) =>
+            {
+                self.queue(next.clone())
+            }
+            _ => self.queue(StepKind::Merge),
+        }
+    }
+
+    pub(super) fn note_failed_candidate(&mut self) {
+        self.merge.iter_mut().for_each(|merge| merge.has_failed = true);
+    }
+
+    /// Takes the step that the merge line has chosen for the task, if the line may choose that.
+    pub(super) fn follow_line(&mut self, step: &StepKind) {
+        let is_lines = |step: &StepKind| *step == StepKind::Merge || step.is_for_candidate();
+        let is_free = match &self.progress {
+            Progress::Pending(step) => is_lines(step),
+            Progress::Running(step, _) => step.is_for_candidate(),
+            Progress::Resting(_) => false,
+        };
+        let is_suspect = self.merge.as_ref().is_some_and(|merge| merge.has_failed);
+        if is_free && (is_lines(step) || *step == StepKind::Rebase && is_suspect) {
+            self.queue(step.clone());
+        }
+    }
+
+    /// Leaves the line, and looks for what the change clashes with before it is sent back.
+    pub(super) fn look_for_clash(&mut self, gate: &GateName) {
+        self.queue(StepKind::FindClash { gate: gate.clone(), has_agent: true });
+        self.merge = None;
+    }
+
+    /// Counts that the base has moved under the task's candidate.
+    pub(super) fn miss_base(&mut self) {
+        if self.is_updated_too_often() {
+            self.rest(Rest::Blocked);
+        }
+    }
+
+    fn is_updated_too_often(&mut self) -> bool {
+        let updates = self.merge.as_mut().map(|merge| &mut merge.updates);
+        updates.is_some_and(|updates| is_last(updates, UPDATES_OF_A_MERGE + 1))
+    }
+
+    /// Waits for the tasks that it comes after again. `has_draft` says that an agent has left work.
+    pub(super) fn await_dependencies(&mut self, has_draft: bool) {
+        if has_draft {
+            self.keep_begun_correction(true);
+        }
+        if self.owed.is_none() {
+            self.refund_correction();
+        }
+        self.rest(Rest::Dependencies);
+    }
+
     /// Moves the work to the base's present tip, and gates it there.
     pub fn leave_red_base(&mut self) {
         (self.wants_rebase, self.merge) = (true, None);
@@ -202,12 +298,14 @@ impl Course {
         let Setbacks { failures, crashes, .. } = &mut self.setbacks;
         let blocks = match failure {
             Failure::Question => return self.rest(Rest::Answer),
-            Failure::OverBudget | Failure::AgentFailed | Failure::PushRefused => true,
+            Failure::OverBudget => return self.rest(Rest::Blocked),
+            Failure::AgentFailed | Failure::PushRefused => true,
             Failure::AgentCrashed => is_last(crashes, CRASHES),
             Failure::Infra => is_last(failures, TRIES),
             Failure::RemoteOutage | Failure::ProviderOutage { .. } | Failure::Postponed { .. } => {
                 false
             }
+            Failure::CannotStack => return,
         };
         self.end_attempt(blocks);
     }
@@ -225,7 +323,7 @@ impl Course {
 
     pub(super) fn ask_to_merge(&mut self) {
         let accepted = self.concerns.values().flatten().cloned().collect();
-        self.merge = Some(MergeCommand { accepted, updates: 0 });
+        self.merge = Some(MergeCommand { accepted, updates: 0, has_failed: false });
         self.queue(StepKind::Merge);
     }
 
@@ -236,9 +334,12 @@ impl Course {
             MergeResult::Landed { .. } => self.rest(Rest::Done),
             MergeResult::Refused(_) => self.rest(Rest::Blocked),
             MergeResult::Conflict(_) => self.owe(Asker::Conflict),
+            MergeResult::Built { .. } | MergeResult::BaseMoved | MergeResult::LandedLate(_) => {
+                self.queue(StepKind::Merge)
+            }
+            MergeResult::Clash(_) => self.give_up(),
             MergeResult::Rebased(_) => {
-                let updates = self.merge.as_mut().map(|merge| &mut merge.updates);
-                if updates.is_some_and(|updates| is_last(updates, UPDATES_OF_A_MERGE + 1)) {
+                if self.is_updated_too_often() {
                     return self.rest(Rest::Blocked);
                 }
                 // One attempt only fixes a branch's commit, and the next moves it.
@@ -291,7 +392,7 @@ impl Course {
         (self.asker, self.merge) = (Some(asker), None);
     }
 
-    fn queue(&mut self, step: StepKind) {
+    pub(super) fn queue(&mut self, step: StepKind) {
         (self.progress, self.setbacks, self.asker) =
             (Progress::Pending(step), Setbacks::default(), None);
     }
@@ -300,7 +401,19 @@ impl Course {
         self.is_push_in_doubt = self.may_land;
         match self.step().cloned().filter(|_| !blocks) {
             Some(step) => self.progress = Progress::Pending(step),
-            None => self.rest(Rest::Blocked),
+            None => self.give_up(),
+        }
+    }
+
+    /// Goes on without the present step's result. Only a step of the task's own blocks it.
+    fn give_up(&mut self) {
+        match self.step().cloned() {
+            Some(StepKind::FindClash { gate, .. }) => self.send_back(&gate),
+            Some(step) if step.is_for_candidate() => {
+                self.note_failed_candidate();
+                self.queue(StepKind::Merge)
+            }
+            _ => self.rest(Rest::Blocked),
         }
     }
 

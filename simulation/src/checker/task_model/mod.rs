@@ -4,12 +4,14 @@
 
 mod comparison;
 mod course;
+mod line;
 mod requests;
+mod stack;
 
 use std::sync::Arc;
 
 use gateraft_statemachine::{
-    Answer, AttemptId, Budget, Command, Decision, MergeResult, Outcome, Rejection, Reply,
+    Answer, AttemptId, Budget, Command, Decision, Failure, MergeResult, Outcome, Rejection, Reply,
     RescueCause, State, StepKind, Task, TaskKey, Verdict, WorkerId,
 };
 
@@ -28,6 +30,8 @@ pub(super) struct TaskModel {
     spend: SpendModel,
     /// Where its step stood after the command before this one, and since which term.
     last_progress: (Progress, u64),
+    /// Whether it was approved, in line or done, when the tasks above it were last brought in step.
+    was_approved: bool,
     /// How many updates, unblocks, answers and retries people have made.
     restarts: usize,
     /// How many of the task's events have been compared.
@@ -51,13 +55,6 @@ impl History {
 
     pub(super) fn owns_its_step(&self, attempt_id: AttemptId) -> bool {
         self.task_models.values().any(|task_model| task_model.course.owner() == Some(attempt_id))
-    }
-
-    pub(super) fn has_open_dependency(&self, task: &TaskKey) -> bool {
-        self.task_models[task]
-            .after
-            .iter()
-            .any(|other| !self.task_models[other].course.rests(Rest::Done))
     }
 
     pub(super) fn course(&mut self, task: &TaskKey) -> Result<&mut Course, String> {
@@ -106,13 +103,21 @@ impl World {
             (Command::Assign { task, worker }, Ok(Reply::Assigned(attempt_id))) => {
                 self.model_assignment(term, task, worker, *attempt_id)?;
             }
-            (_, Ok(Reply::Answer(answer))) => self.model_result(command, answer)?,
+            (_, Ok(Reply::Answer(answer))) => self.model_result(command, answer, before)?,
             (Command::PinRevision { task, revision }, Ok(_)) => {
                 self.owned_course(task, revision.attempt_id, "the pin")?.pin();
             }
             (Command::RecordLanding { task, landing }, Ok(_)) => {
                 self.owned_course(task, landing.attempt_id, "the landing")?.may_land = true;
-                self.history.landings.insert(landing.commit.to_string(), task.clone());
+                self.check_landing(task, landing.commit.as_str())?;
+            }
+            (Command::NotePush { commit, has_landed, .. }, Ok(_)) => {
+                self.model_late_push(commit, *has_landed, before)?
+            }
+            (Command::RaiseFormat { .. }, Ok(_)) if before.format() == OLD => {
+                let all = self.history.task_models.iter();
+                let in_doubt = all.filter(|(_, it)| it.course.may_land && !it.course.is_in_line());
+                self.history.in_doubt_at_barrier = in_doubt.map(|(key, _)| key.clone()).collect();
             }
             (Command::RecordSpend { task, attempt_id, total, partial }, Ok(_)) => {
                 let task_model = self.history.task_model(task)?;
@@ -184,11 +189,16 @@ impl World {
         self.check_capabilities(worker, &step)?;
         let attempt = Attempt { task: task.clone(), step, worker: worker.clone(), result: None };
         self.history.attempts.insert(attempt_id, attempt);
-        Ok(())
+        self.model_turn(task, attempt_id)
     }
 
     /// Ends an attempt with its result, unless that is a repeat.
-    fn model_result(&mut self, command: &Command, answer: &Answer) -> Result<(), String> {
+    fn model_result(
+        &mut self,
+        command: &Command,
+        answer: &Answer,
+        before: &State,
+    ) -> Result<(), String> {
         let (task, attempt_id) = command.attempt().ok_or("an answer to no attempt")?;
         if let Some(first) = self.history.answer(attempt_id) {
             require!(
@@ -201,15 +211,21 @@ impl World {
         }
         let course = self.owned_course(task, attempt_id, "the result")?;
         match command {
-            Command::RecordGateVerdict { verdict, .. } => model_verdict(course, verdict)?,
+            Command::RecordGateVerdict { verdict, .. } => {
+                self.model_verdict(task, verdict, answer)?
+            }
             Command::RecordRevision { .. } => course.revise(),
             Command::RecordMerge { result, .. } => {
                 course.end_merge(result);
                 self.coverage.count(merge_row(result));
+                self.model_candidates_result(task, result, before)?;
                 self.history.start_dependents()?;
             }
             Command::RecordFailure { failure, .. } => {
                 course.fail(*failure);
+                if *failure == Failure::CannotStack {
+                    self.await_landing_below(task)?;
+                }
                 self.check_failure(attempt_id)?;
             }
             _ => return Err("no simulated task has a pull request".into()),
@@ -220,6 +236,48 @@ impl World {
             .and_modify(|it| it.result = Some((command.clone(), answer.clone())));
         if self.history.ran_at_barrier.contains(&attempt_id) {
             self.coverage.count("upgrade: a step ran on through the barrier");
+        }
+        Ok(())
+    }
+
+    /// Whether a red base is this task's to mend is left to [`super::red_base`].
+    fn model_verdict(
+        &mut self,
+        task: &TaskKey,
+        verdict: &Verdict,
+        answer: &Answer,
+    ) -> Result<(), String> {
+        let (gate, next) = (&verdict.gate, answer.next_action.as_ref());
+        let is_stacked = self.history.unlanded_dependencies(task).next().is_some();
+        let course = self.history.course(task)?;
+        let step = course.step().filter(|step| step.gate() == Some(gate));
+        if step.is_some_and(StepKind::is_for_candidate) {
+            let is_approved = verdict.decision == Decision::Approved;
+            course.judge_candidate(gate, next, is_approved);
+            if !is_approved || !verdict.evidence.concerns.is_empty() {
+                course.note_failed_candidate();
+            }
+            self.coverage.count(if is_approved {
+                "candidate: passed a gate"
+            } else {
+                "candidate: failed"
+            });
+            return Ok(());
+        }
+        require!(
+            step.is_some_and(StepKind::is_gate),
+            "P6: a verdict of the wrong gate is accepted"
+        );
+        let looks = course.is_in_line() && matches!(next, Some(StepKind::FindClash { .. }));
+        match (verdict.decision, &verdict.evidence.red_base) {
+            (Decision::Approved, _) => course.approve(gate, &verdict.evidence.concerns),
+            (Decision::ChangesRequested, None) if looks => course.look_for_clash(gate),
+            (Decision::ChangesRequested, None) => course.send_back(gate),
+            (Decision::ChangesRequested, Some(_)) if is_stacked => {
+                self.await_landing_below(task)?
+            }
+            (Decision::ChangesRequested, Some(red)) if red.has_moved => course.leave_red_base(),
+            (Decision::ChangesRequested, Some(_)) => course.rest(Rest::Base),
         }
         Ok(())
     }
@@ -269,24 +327,15 @@ impl World {
     }
 }
 
-/// Whether a red base is this task's to mend is left to [`super::red_base`].
-fn model_verdict(course: &mut Course, verdict: &Verdict) -> Result<(), String> {
-    let is_own_gate = course.step() == Some(&StepKind::Gate(verdict.gate.clone()));
-    require!(is_own_gate, "P6: a verdict of the wrong gate is accepted");
-    match (verdict.decision, &verdict.evidence.red_base) {
-        (Decision::Approved, _) => course.approve(&verdict.gate, &verdict.evidence.concerns),
-        (Decision::ChangesRequested, None) => course.send_back(&verdict.gate),
-        (Decision::ChangesRequested, Some(red)) if red.has_moved => course.leave_red_base(),
-        (Decision::ChangesRequested, Some(_)) => course.rest(Rest::Base),
-    }
-    Ok(())
-}
-
 pub(super) fn merge_row(result: &MergeResult) -> &'static str {
     match result {
         MergeResult::Landed { .. } => "merge: landed",
         MergeResult::Rebased(_) => "merge: brought up to date",
         MergeResult::Conflict(_) => "merge: conflict",
         MergeResult::Refused(_) => "merge: refused by the remote",
+        MergeResult::Built { .. } => "candidate: built",
+        MergeResult::BaseMoved => "candidate: the base had moved",
+        MergeResult::LandedLate(_) => "late push: a step found it on the base",
+        MergeResult::Clash(_) => "merge: a clash was looked for",
     }
 }

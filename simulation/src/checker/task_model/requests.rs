@@ -50,6 +50,7 @@ impl World {
             }
             ClientCommand::Update { task, .. } => {
                 self.changed_course(task)?.use_branch();
+                self.history.course(task)?.merges_unasked = false;
                 self.restart(task)?;
             }
             ClientCommand::Unblock { task, budget, max_gate_corrections, fresh, .. } => {
@@ -85,14 +86,27 @@ impl World {
                     .iter()
                     .try_for_each(|key| self.retry(key))?;
             }
-            ClientCommand::Merge { task, .. } => self.history.course(task)?.ask_to_merge(),
+            ClientCommand::Merge { task, .. } => self.ask_to_merge(task)?,
+            ClientCommand::MergeNamed { project, tasks } => {
+                let keys =
+                    tasks.iter().map(|id| TaskKey { project: project.clone(), task: id.clone() });
+                self.merge_in_bulk(keys.collect(), true, before)?
+            }
+            ClientCommand::MergeAll { project } => {
+                let keys = self.history.task_models.keys().filter(|key| key.project == *project);
+                self.merge_in_bulk(keys.cloned().collect(), false, before)?
+            }
+            ClientCommand::ApplyProject { project, config } => {
+                self.history.configs.insert(project.clone(), config.get().clone());
+            }
             ClientCommand::RequestChanges { task, .. } => {
                 self.coverage.count("merge: a person sent the work back");
                 self.changed_course(task)?.owe(Asker::Person);
+                self.history.course(task)?.merges_unasked = false;
             }
             ClientCommand::Cancel { task } => self.changed_course(task)?.rest(Rest::Cancelled),
             ClientCommand::MarkDone { task } => {
-                self.history.course(task)?.rest(Rest::Done);
+                self.history.course(task)?.finish();
                 self.history.start_dependents()?;
             }
             ClientCommand::AnswerApproval { id, allowed } => self.model_answer(*id, *allowed)?,
@@ -110,10 +124,47 @@ impl World {
         Ok(())
     }
 
+    fn ask_to_merge(&mut self, task: &TaskKey) -> Result<(), String> {
+        require!(
+            self.history.is_next_in_stack(task),
+            "P8: {task} joins the line before a task below it"
+        );
+        self.history.course(task).map(Course::ask_to_merge)
+    }
+
+    /// Puts in line each of the tasks that is approved with no concern, and has none below it that is not.
+    /// With `takes_all`, that must be all of them.
+    fn merge_in_bulk(
+        &mut self,
+        mut keys: Vec<TaskKey>,
+        takes_all: bool,
+        before: &State,
+    ) -> Result<(), String> {
+        self.coverage.count("merge: a command for many tasks");
+        loop {
+            let is_ready = |key: &TaskKey| {
+                let course = &self.history.task_models[key].course;
+                self.history.is_approved(key, before)
+                    && !course.has_concerns()
+                    && self.history.is_next_in_stack(key)
+            };
+            let Some(position) = keys.iter().position(is_ready) else { break };
+            self.ask_to_merge(&keys.remove(position))?;
+        }
+        let mut left = keys.iter().map(|key| &self.history.task_models[key].course);
+        let is_whole = left.all(|course| course.is_in_line() || course.rests(Rest::Done));
+        require!(is_whole || !takes_all, "P8: a command to merge takes a task that is not ready");
+        Ok(())
+    }
+
     /// The course of a task that a person changes.
     fn changed_course(&mut self, task: &TaskKey) -> Result<&mut Course, String> {
+        let is_landing = self.history.landing_together.contains(task);
         let course = self.history.course(task)?;
-        require!(!course.may_land, "P8: {task} is changed while its commit may land");
+        require!(
+            !course.may_land && !is_landing,
+            "P8: {task} is changed while its commit may land"
+        );
         Ok(course)
     }
 
@@ -139,7 +190,8 @@ impl World {
     fn add_task_model(&mut self, task: &TaskKey, spec: &TaskSpec) {
         let work = if spec.branch.is_some() { Work::Branch } else { Work::Unwritten };
         let (gates, cap) = (self.params.gates, self.params.max_gate_corrections);
-        let course = Course::new(gates, cap, work, !spec.after.is_empty());
+        let mut course = Course::new(gates, cap, work, !spec.after.is_empty());
+        course.merges_unasked = spec.merges;
         let task_model = TaskModel {
             last_progress: (course.progress.clone(), 0),
             course,
@@ -150,6 +202,7 @@ impl World {
                 .collect(),
             budget: Budget::Limited(Money { micros: self.params.budget_micros }),
             spend: Default::default(),
+            was_approved: false,
             restarts: 0,
             events_seen: 0,
             finished_at: None,

@@ -6,10 +6,10 @@ use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use crate::{
-    Abilities, AgentOrigin, Block, BlockOrigin, BranchName, Candidate, Capability, CheckName, DevAgent,
-    GateName, GateStep, Labels, ModuleName, Money, PermissionId, Phase, ProjectId, Service, State,
-    Status, StepKind, StepState, Suspension, SuspensionCause, Task, TaskEventKind, TaskKey,
-    Timestamp, WorkerName,
+    Abilities, AgentOrigin, Block, BlockOrigin, BranchName, Candidate, Capability, CheckName,
+    DevAgent, GateName, GateStep, Labels, ModuleName, Money, PermissionId, Phase, ProjectId,
+    Service, State, Status, StepKind, StepState, Suspension, SuspensionCause, Task, TaskEventKind,
+    TaskKey, Timestamp, WorkerName,
 };
 
 /// The most tasks that are looked at, in the search for the one that holds up a chain of

@@ -9,7 +9,10 @@ use crate::Workspace;
 use crate::attempt::Attempt;
 use crate::attempt::result::AttemptResult;
 
-pub(super) async fn build(workspace: &mut dyn Workspace, step: &BuildStep) -> Result<AttemptResult> {
+pub(super) async fn build(
+    workspace: &mut dyn Workspace,
+    step: &BuildStep,
+) -> Result<AttemptResult> {
     let first = step.changes.first().and_then(|change| change.revision.as_ref());
     let first = step.on.as_ref().or(first).context("there is nothing to build")?;
     let tip = workspace.fetch_base(first).await?;

@@ -96,7 +96,10 @@ impl ProjectClone {
             }
             (fetched, _) => fetched,
         }?;
-        ensure!(holds_it(&fetched).await?, "{git_ref} on the remote is at {fetched}, not at {commit}");
+        ensure!(
+            holds_it(&fetched).await?,
+            "{git_ref} on the remote is at {fetched}, not at {commit}"
+        );
         Ok(())
     }
 
@@ -204,7 +207,8 @@ impl ProjectClone {
         // A partial clone lacks most of its history, and would fetch that a piece at a time. So the
         // history is fetched from its origin first.
         let history =
-            run(self.git("fetch").await?, &origin, &["+HEAD:refs/origin-of-partial-clone".into()]).await;
+            run(self.git("fetch").await?, &origin, &["+HEAD:refs/origin-of-partial-clone".into()])
+                .await;
         let lazy = self.git("fetch").await?.envs([("GIT_NO_LAZY_FETCH", "0")]);
         match (run(lazy, remote, refspecs).await, history) {
             (Err(error), Err(cause)) => Err(error.context(format!(

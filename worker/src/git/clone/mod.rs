@@ -30,7 +30,8 @@ use crate::files::removal::remove_folder;
 /// How long a repair waits for the running fetches. Later ones wait behind it.
 const REPAIR_WAIT: Duration = Duration::from_secs(40);
 
-const PUSH_OPTIONS: [&str; 4] = ["--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"];
+const PUSH_OPTIONS: [&str; 4] =
+    ["--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"];
 
 /// The option that lets a push move a ref only from this commit, or only create it.
 fn lease(name: &str, from: Option<&str>) -> String {
@@ -130,7 +131,8 @@ impl ProjectClone {
     /// As [`Self::push`], for a branch that may be checked out in a repository on this machine.
     pub async fn push_to_checkout(&self, remote: &str, update: &CheckoutUpdate<'_>) -> Result<()> {
         let name = format!("refs/heads/{}", update.branch);
-        let push = self.git("push").await?.args(PUSH_OPTIONS).args([lease(&name, Some(update.from))]);
+        let push =
+            self.git("push").await?.args(PUSH_OPTIONS).args([lease(&name, Some(update.from))]);
         let push = update.prepare(push)?.args(["--", remote, &format!("{}:{name}", update.to)]);
         push.bytes().await.map(drop)
     }
@@ -141,10 +143,14 @@ impl ProjectClone {
         remote: &str,
         branches: &BTreeMap<String, String>,
     ) -> Result<()> {
-        ensure!(branches.keys().all(|it| it.starts_with("gateraft/")), "only a task's branch can be deleted");
+        ensure!(
+            branches.keys().all(|it| it.starts_with("gateraft/")),
+            "only a task's branch can be deleted"
+        );
         let names = Vec::from_iter(branches.keys().map(|branch| format!("refs/heads/{branch}")));
         let leases = names.iter().zip(branches.values()).map(|(name, at)| lease(name, Some(at)));
-        self.push_with(&Vec::from_iter(leases), remote, names.iter().map(|name| format!(":{name}"))).await
+        self.push_with(&Vec::from_iter(leases), remote, names.iter().map(|name| format!(":{name}")))
+            .await
     }
 
     pub async fn delete_refs(&self, remote: &str, names: &[String]) -> Result<()> {

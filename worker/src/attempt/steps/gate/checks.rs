@@ -81,7 +81,8 @@ pub(super) async fn run_checks(
     agent_runs: &AgentRuns<'_>,
     results: &mut GateResults,
 ) -> Result<()> {
-    let is_wanted = |it: &&Check| kinds == Kinds::All || it.is_review() == (kinds == Kinds::Reviewers);
+    let is_wanted =
+        |it: &&Check| kinds == Kinds::All || it.is_review() == (kinds == Kinds::Reviewers);
     let mut checks = Vec::new();
     for check in runner.gate.checks.iter().filter(is_wanted) {
         let paths = PathPatterns::new(&check.paths)?;

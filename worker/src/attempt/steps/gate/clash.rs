@@ -7,8 +7,8 @@ use gateraft_proto::v1::record_merge_request::Outcome;
 use gateraft_proto::v1::{Check, ClashStep, Revision};
 
 use super::runner::{Runner, Tree};
-use crate::attempt::result::AttemptResult;
 use crate::attempt::Attempt;
+use crate::attempt::result::AttemptResult;
 use crate::{BaseCommit, SetupFailure, Workspace};
 
 pub(in crate::attempt::steps) async fn find_clash(
@@ -40,7 +40,8 @@ pub(in crate::attempt::steps) async fn find_clash(
     let text = match suspects.pop().filter(|_| suspects.is_empty()) {
         Some(mut found) => {
             let project = attempt.assignment.task.as_ref().map_or("", |task| &task.project);
-            found.task = step.landed.get(&found.id).map(|id| format!("{project}/{id}")).or(found.task);
+            found.task =
+                step.landed.get(&found.id).map(|id| format!("{project}/{id}")).or(found.task);
             format!(
                 "This change clashes with {found}, which is on the base now: it passes without that \
                  commit, and fails with it. `git show {}` shows it. Make the two work together.",

@@ -15,8 +15,8 @@ use anyhow::{Context, Result, bail, ensure};
 use gateraft_guards::{guard, planted};
 use gateraft_proto::v1::*;
 
-pub(super) use self::clash::find_clash;
 use self::checks::{GateResults, Kinds, run_checks};
+pub(super) use self::clash::find_clash;
 use self::runner::Runner;
 use crate::attempt::agent_runs::AgentRuns;
 use crate::attempt::result::AttemptResult;

@@ -62,7 +62,8 @@ pub(super) async fn judge<'a>(
             last_failure = Some(last);
         }
     }
-    let key = key.filter(|_| run.tool.has_passed() || !is_hasty || planted!("hasty-failure-is-not-kept"));
+    let key =
+        key.filter(|_| run.tool.has_passed() || !is_hasty || planted!("hasty-failure-is-not-kept"));
     let mut result = outline(check, key.clone(), &run.tool, time);
     let Some(failure) = last_failure.filter(|_| run.tool.has_passed() && runner.keys.exist())
     else {

@@ -1,0 +1,143 @@
+//! Tasks and branches that are built on others.
+
+use super::{commits_on_main, files_on_main};
+use crate::harness::*;
+
+/// An agent that notes its run, and lists the files that it has found in one of its own.
+const AGENT: &str = r#"stack = true
+agent.run = 'note $GATERAFT_TASK; found=$(ls); echo $found >> $GATERAFT_TASK'"#;
+
+/// A cluster in which four tasks are approved, each on the one before.
+fn chain() -> Cluster {
+    let cluster = Cluster::small();
+    cluster.apply_check(AGENT, "run = 'true'");
+    cluster.submit("t1", &[]);
+    for (id, below) in [("t2", "t1"), ("t3", "t2"), ("t4", "t3")] {
+        cluster.submit(id, &["--after", below]);
+    }
+    cluster.settles_at("t4", "awaiting_user");
+    cluster
+}
+
+fn merge_all(cluster: &Cluster) {
+    cluster.run(&["task", "merge", "shop", "--all", "--wait", "--timeout", "90s"]).ok();
+}
+
+#[test]
+fn a_chain_is_written_with_no_person_and_lands_in_order_as_it_was_gated() {
+    let cluster = chain();
+    let (top, diff) =
+        (cluster.task("t4")["commit"].take(), cluster.run(&["task", "diff", "shop", "t3"]).ok());
+    assert!(diff.matches("diff --git").count() == 1 && diff.ends_with("+README t1 t2\n"), "{diff}");
+    cluster.run(&["task", "merge", "shop", "t2"]).refused_with("merge that one first");
+
+    merge_all(&cluster);
+
+    assert_eq!([cluster.repo.tip("main"), commits_on_main(&cluster)], [text(&top), "5"]);
+    assert!(!cluster.task("t4")["attempts"].to_string().contains("gate_candidate"));
+}
+
+#[test]
+fn the_tasks_above_one_that_is_sent_back_are_moved_and_no_agent_is_paid_for_that() {
+    let cluster = chain();
+    cluster.repo.push("main", &[("other", "")]);
+
+    cluster.run(&["task", "request-changes", "shop", "t2", "--comment", "Again."]).ok();
+
+    cluster.settles_at("t4", "awaiting_user");
+    assert_eq!(cluster.notes(), ["t1", "t2", "t3", "t4", "t2"]);
+    assert_eq!(cluster.repo.git(&["show", "gateraft/t4:t2"]), "README t1\nREADME t1 t2");
+    merge_all(&cluster);
+    assert_eq!(
+        [files_on_main(&cluster), commits_on_main(&cluster)],
+        ["README other t1 t2 t3 t4", "6"]
+    );
+}
+
+#[test]
+fn a_task_starts_on_two_others_unless_they_conflict() {
+    let cluster = Cluster::small();
+    cluster.apply_check(AGENT, "run = 'true'");
+    for (id, file) in [("left", "left"), ("right", "right"), ("rival", "right")] {
+        cluster.approves(id, &[(file, id)]);
+    }
+
+    cluster.submit("top", &["--after", "left", "--after", "right"]);
+    cluster.submit("torn", &["--after", "rival", "--after", "right"]);
+
+    cluster.settles_at("top", "awaiting_user");
+    assert_eq!(cluster.repo.git(&["show", "gateraft/top:top"]), "README left right");
+    until("the wait", || cluster.task("torn")["waiting_for"].to_string().contains("to be done"));
+    assert_eq!(
+        (cluster.notes(), cluster.task("torn")["spent_micros"].as_u64()),
+        (vec!["top".into()], Some(0))
+    );
+}
+
+#[test]
+fn the_build_of_a_change_that_another_stands_on_reaches_no_other_task() {
+    let cluster = Cluster::small();
+    cluster.repo.push("main", &[(".gitignore", "out/\n")]);
+    let build = r#"run = 'note $GATERAFT_TASK finds $(ls out); mkdir -p out; cp *.src out; touch out/built # cargo build'"#;
+    cluster.apply_check(AGENT, build);
+    cluster.approves("lower", &[("unmerged.src", "")]);
+    cluster.submit("upper", &["--after", "lower"]);
+    cluster.settles_at("upper", "awaiting_user");
+
+    cluster.approves("other", &[("other", "")]);
+
+    assert_eq!(cluster.notes().last().unwrap(), "other finds built");
+}
+
+#[test]
+fn a_branch_that_undoes_a_part_of_the_one_below_does_so_on_the_base_too() {
+    // The lower branch is squashed, rebased or landed as it is, before the upper one or with it.
+    for (commits, moves_base, is_together) in
+        [(2, false, false), (1, true, true), (1, false, false)]
+    {
+        let cluster = Cluster::small();
+        cluster.apply_check("", "run = 'true'");
+        let start = cluster.repo.tip("main");
+        for number in 0..commits {
+            cluster.repo.push("lower", &[("scaffold", ""), ("kept", &number.to_string())]);
+        }
+        git(&cluster.repo.checkout, &["rm", "scaffold"]);
+        cluster.repo.push("upper", &[("kept", "upper")]);
+        for id in ["lower", "upper"] {
+            cluster.submit(id, &["--branch", id]);
+            cluster.settles_at(id, "awaiting_user");
+        }
+        if moves_base {
+            git(&cluster.repo.checkout, &["reset", "--hard", &start]);
+            cluster.repo.push("main", &[("README", "Moved.")]);
+        }
+
+        if !is_together {
+            cluster.merge("lower", "done");
+        }
+        merge_all(&cluster);
+
+        assert_eq!(
+            [files_on_main(&cluster), cluster.repo.git(&["show", "main:kept"])],
+            ["README kept", "upper"]
+        );
+    }
+}
+
+#[test]
+fn a_branch_that_only_deletes_what_a_squashed_one_added_lands() {
+    let cluster = Cluster::small();
+    cluster.apply_check("", "run = 'true'");
+    cluster.repo.push("lower", &[("kept", "")]);
+    cluster.repo.push("lower", &[("scaffold", "")]);
+    git(&cluster.repo.checkout, &["rm", "scaffold"]);
+    cluster.repo.push("upper", &[]);
+
+    for id in ["lower", "upper"] {
+        cluster.submit(id, &["--branch", id]);
+        cluster.settles_at(id, "awaiting_user");
+        cluster.merge(id, "done");
+    }
+
+    assert_eq!([files_on_main(&cluster), commits_on_main(&cluster)], ["README kept", "3"]);
+}
