@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use gateraft_statemachine::TaskEventKind::{
+    AwaitingUser, AwaitsWorkBelow, CannotStack, LandedLate, MergeRequested,
+};
 use gateraft_statemachine::{
     AgentId, AttemptId, Budget, ClientCommand, Command, DevAgent, Failure, Money, ProjectId, State,
     Status, TaskId, TaskKey, Timestamp,
 };
 
+use super::evidence::new_events;
 use crate::world::World;
 
 #[derive(Default)]
@@ -130,13 +134,25 @@ impl World {
                 continue;
             };
             let key = TaskKey { project: id.clone(), task: held.clone() };
+            let events = new_events(transition.before, transition.after, &key);
+            let is_moved = transition
+                .after
+                .active_task(&key)
+                .is_some_and(|it| it.wants_rebase && !it.spec.after.is_empty());
             let streak = model.blocked_in_a_row.entry(agent.clone()).or_default();
             match transition.after.task(&key).map_err(|error| error.to_string())?.status() {
                 _ if crashed == Some(&key) => streak.clear(),
                 _ if is_blameless => {}
+                _ if events.iter().any(|it| matches!(it, AwaitingUser | MergeRequested { .. })) => {
+                    streak.clear()
+                }
+                // The work below it has changed, or an earlier push of it has landed.
+                _ if events
+                    .iter()
+                    .any(|it| matches!(it, AwaitsWorkBelow | CannotStack { .. } | LandedLate)) => {}
+                _ if is_moved => {}
                 _ if transition.after.task(&key).is_ok_and(|it| it.base_wait().is_some()) => {}
                 Status::Blocked => drop(streak.insert(held)),
-                Status::AwaitingUser => streak.clear(),
                 Status::Cancelled | Status::ChangesRequested => {}
                 Status::Done if transition.before.is_paused() => {}
                 status => return Err(format!("{agent} has lost {key}, which is {status}")),

@@ -8,7 +8,7 @@ use gateraft_guards::guard;
 use super::line::{Link, MergeLine, Turn};
 use crate::{
     Action, AttemptId, BlockOrigin, CommitId, Ending, Phase, Reason, Revision, State, StepKind,
-    Task, TaskEventKind, TaskKey, Way, limits,
+    Task, TaskEventKind, TaskKey, limits,
 };
 
 impl MergeLine {
@@ -55,15 +55,12 @@ impl State {
             return;
         };
         turn.since = Some(attempt_id);
-        let (changes, last) = (turn.links, line.landing().last().map(|link| link.commit.clone()));
-        match last {
-            Some(commit) => line.landing().iter().for_each(|link| {
-                self.change_task(task, &link.task, |state, member| {
-                    let event = TaskEventKind::CandidateLands { commit: commit.clone(), changes };
-                    member.record(state.now, event);
-                })
-            }),
-            None => task.merge.iter_mut().for_each(|merge| merge.way = Way::Alone),
+        if let [.., last] = line.landing() {
+            let (commit, changes) = (last.commit.clone(), line.landing().len());
+            let event = TaskEventKind::CandidateLands { commit, changes };
+            for link in line.landing() {
+                self.change_task(task, &link.task, |state, it| it.record(state.now, event.clone()));
+            }
         }
         self.store_line(&base, line);
     }
@@ -71,11 +68,9 @@ impl State {
     /// Gives the first task of each line the turn that it has had in format 1.
     pub(crate) fn migrate_lines(&mut self) {
         for base in Vec::from_iter(self.index.merge_queues.keys().cloned()) {
-            let Some(mut task) = self.tasks_in_line(&base).next().cloned() else { continue };
-            task.merge.iter_mut().for_each(|merge| merge.way = Way::Alone);
+            let Some(task) = self.tasks_in_line(&base).next() else { continue };
             let since = task.attempts.last().map(|attempt| attempt.attempt_id);
             let turn = Some(Turn { task: task.key.clone(), links: 0, since });
-            self.store(task);
             self.store_line(&base, MergeLine { turn, ..MergeLine::default() });
         }
     }

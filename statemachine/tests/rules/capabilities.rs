@@ -20,7 +20,8 @@ fn has_ready_step(story: &Story) -> bool {
         let needs = story.state.needs_of_step(task);
         story.state.free_workers().any(|(has, _)| has.include(&needs))
     };
-    !story.state.ready_tasks(&id("shop"), 9, is_free).is_empty()
+    story.state.ready_in_lines().into_iter().any(is_free)
+        || !story.state.ready_tasks(&id("shop"), 9, is_free).is_empty()
 }
 
 /// Asserts that the pending step of `t1` needs each of these capabilities, and no other.

@@ -156,3 +156,21 @@ fn a_command_that_is_given_ahead_of_time_waits_for_the_task_below() {
 
     assert_eq!(story.statuses(), ["merging", "awaiting_user", "awaiting_user", "merging"]);
 }
+
+#[test]
+fn a_task_joins_no_candidate_without_the_one_below_it() {
+    let mut story = Story::with_queue(|config| config.stack = true);
+    let first = story.project().current().clone();
+    story.finish("t1");
+    // The lower task of the stack is under other gates than those before and after it.
+    story.apply(ProjectConfig { stack: true, ..config(&["qa"]) });
+    story.submit("t2", spec()).unwrap();
+    story.write("t2");
+    story.gate("t2", "qa", Approved);
+    story.apply(first);
+    story.finish_after("t3", &["t2"]);
+
+    story.merge_all();
+
+    assert_eq!(story.line().build.as_ref().unwrap().tasks, [key("t1")]);
+}

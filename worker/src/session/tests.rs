@@ -59,6 +59,9 @@ impl Host for BusyHost {
     async fn delete_refs(&self, _: &str, _: &str, _: &[String]) -> Result<()> {
         bail!("it has no git")
     }
+    async fn has_landed(&self, _: &gateraft_proto::v1::DoubtfulPush) -> Result<Option<bool>> {
+        bail!("it has no git")
+    }
     async fn base_tip(&self, _: &BaseBranch) -> Result<String> {
         bail!("it has no git")
     }
