@@ -11,8 +11,9 @@ use tonic::Code;
 
 use crate::harness::*;
 
-const READS: [&str; 12] = [
+const READS: [&str; 13] = [
     "ClusterStatus",
+    "GetMergeLine",
     "GetTask",
     "ListAgents",
     "ListApprovals",
@@ -93,7 +94,7 @@ async fn every_rpc_is_open_to_just_its_roles_on_the_leader_and_through_a_followe
             }
         }
     }
-    assert!(calls >= 2 * 53, "{calls}");
+    assert!(calls >= 2 * 55, "{calls}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -57,3 +57,29 @@ fn probes_and_metrics_follow_the_quorum_and_json_logs_name_task_and_attempt() {
         );
     }
 }
+
+#[test]
+fn metrics_show_the_merge_line_and_what_its_candidate_waits_for() {
+    let (mut cluster, http) = (Cluster::prepare(1, LEASE * 100), Port::claim());
+    let shows = |lines: &[&str]| {
+        let page = get(&http.address, "/metrics").unwrap().1;
+        lines.iter().all(|line| page.contains(&format!("\ngateraft_{line}\n")))
+    };
+    cluster.start_replica_with("n1", &["--http", &http.address]);
+    cluster.start_worker("w1", 2);
+    cluster.apply_check("", "run = '! [ -e a -a -e b ] || hold both'");
+    for id in ["a", "b"] {
+        cluster.approves(id, &[(id, "")]);
+    }
+
+    cluster.run(&["task", "merge", "shop", "--all"]).ok();
+
+    let gating = [
+        "merge_line_tasks 2",
+        r#"merge_candidates{stage="gating"} 1"#,
+        r#"merge_candidate_waits{waits_for="run"} 1"#,
+    ];
+    until("the metrics to show the candidate", || shows(&gating));
+    cluster.release("both");
+    until("the line to be empty", || shows(&["merge_line_tasks 0", "doubtful_pushes 0"]));
+}

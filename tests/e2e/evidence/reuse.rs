@@ -39,9 +39,9 @@ fn a_moved_base_runs_the_tests_again_and_pays_no_reviewer_but_a_retry_runs_every
     );
 
     push_to_main(&cluster, &[("list.txt", &lines(" First\n", ""))]);
-    cluster.run(&["task", "merge", "shop", "t1"]).ok();
-    assert_eq!(checks(&cluster.settles_at("t1", "done")), ["check passed", "review passed reused"]);
-    assert_eq!(count(&cluster, "review"), 2);
+    let test_runs = count(&cluster, "change");
+    cluster.merge("t1", "done");
+    assert_eq!([count(&cluster, "change"), count(&cluster, "review")], [test_runs + 1, 2]);
 }
 
 #[test]

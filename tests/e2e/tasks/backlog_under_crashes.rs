@@ -52,7 +52,10 @@ fn twelve_tasks_reach_the_base_through_four_agents_while_a_worker_and_the_leader
     cluster.repo.push("main", &[("test.sh", BASE_TESTS), ("parts/core", "finished\n")]);
     let gates = "gate = [{ name = 'qa', check = [{ name = 'tests', run = 'sh test.sh' }] },\
         { name = 'secops', check = [{ name = 'secrets', builtin = 'secrets' }] }]";
-    cluster.apply("shop", &format!("agent.parallel = 4\nagent.run = '''{AGENT}'''\n{gates}"));
+    cluster.apply(
+        "shop",
+        &format!("merge.batch = 1\nagent.parallel = 4\nagent.run = '''{AGENT}'''\n{gates}"),
+    );
     cluster.start_worker("w1", 2);
     cluster.start_worker("w2", 2);
     fs::write(cluster.path("backlog.toml"), backlog().replace("\"users\"]", "\"usrs\"]")).unwrap();
@@ -96,11 +99,13 @@ fn twelve_tasks_reach_the_base_through_four_agents_while_a_worker_and_the_leader
     }
     let tasks = GRAPH.map(|(id, _)| cluster.task(id));
     for task in &tasks {
-        let last_two = task["verdicts"].as_array().unwrap().iter().rev().take(2);
+        let mut last_two = task["verdicts"].as_array().unwrap().iter().rev().take(2);
+        let passed_alone =
+            last_two.all(|v| v["verdict"] == "approved" && v["commit"] == task["merged_as"]);
+        let mut events = task["events"].as_array().unwrap().iter().map(|it| it.to_string());
+        let commit = &text(&task["merged_as"])[..7];
         assert!(
-            last_two
-                .clone()
-                .all(|v| v["verdict"] == "approved" && v["commit"] == task["merged_as"])
+            passed_alone || events.any(|it| it.contains(commit) && it.contains("passed secops"))
         );
         assert!(landed.contains(task["merged_as"].as_str().unwrap()));
     }
@@ -109,7 +114,7 @@ fn twelve_tasks_reach_the_base_through_four_agents_while_a_worker_and_the_leader
         "dev-main-4 took the task",
         "rescued from w1",
         "parts/cart is a draft",
-        "brought up to date",
+        "every gate has passed",
     ] {
         assert!(history.contains(event), "{event}");
     }

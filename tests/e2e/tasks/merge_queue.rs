@@ -62,6 +62,16 @@ fn with_a_batch_of_one_every_commit_of_the_base_is_gated() {
 }
 
 #[test]
+fn a_batch_of_nothing_is_refused_by_its_key() {
+    let cluster = Cluster::small();
+    let config = "project = 'shop'\nrepo = 'shop.git'\nmerge.batch = 0\n[[gate]]\nname = 'qa'\n\
+        check = [{ name = 'tests', run = 'true' }]";
+    std::fs::write(cluster.path("zero.toml"), config).unwrap();
+
+    cluster.run(&["project", "apply", "zero.toml"]).refused_with("merge.batch");
+}
+
+#[test]
 fn of_two_that_fail_together_the_later_goes_to_its_agent_with_the_name_of_the_other() {
     let agent = r#"agent.run = 'cp "$GATERAFT_PROMPT_FILE" "$TEST_FOLDER/prompt"; mv e mended'"#;
     let cluster = approved(agent, CHECK, &["a", "b", "c", "d", "e", "f"]);

@@ -159,6 +159,32 @@ def test_typing_survives_updates_and_refusals_and_each_action_reaches_the_cluste
     expect(page.locator("#changes")).to_contain_text("Use cents.")
 
 
+def test_the_merge_line_shows_its_candidate_until_that_has_landed(shop, page):
+    hold = 'while test -e "$TEST_FOLDER/hold"; do sleep 0.1; done'
+    shop.apply(CONFIG.replace("! cat flawed.md", hold))
+    for task in ["cart", "login", "vat"]:
+        shop.submit(task, HOSTILE)
+        shop.await_status(task, "awaiting_user")
+    (shop.folder / "hold").touch()
+    page.goto(shop.url)
+    line = page.locator("#merge-line")
+    expect(line).to_be_empty()
+
+    shop.run("task", "merge", "shop", "--all")
+
+    expect(line.get_by_label("Tasks in line").get_by_role("link")).to_have_text(
+        ["cart", "login", "vat"]
+    )
+    expect(line).to_contain_text(re.compile("Gating.*Candidate.*Waits for.*w1", re.DOTALL))
+    page.screenshot(path=ROOT / "target/screenshots/merge-line.png")
+    line.get_by_role("link", name="login", exact=True).click()
+    expect(page.locator("h1 .pill")).to_have_text("Merging")
+    expect(line).to_contain_text("Candidate")
+    (shop.folder / "hold").unlink()
+    expect(page.locator("h1 .pill")).to_have_text("Done")
+    expect(line).to_be_empty()
+
+
 def test_a_module_whose_agents_crashed_says_so_and_is_rearmed(shop, page):
     agent = 'if test -e "$TEST_FOLDER/mended"; then touch work; else kill -KILL $$; fi'
     shop.apply(f"agent.run = '{agent}'\n{GATES}")

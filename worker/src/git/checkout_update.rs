@@ -10,10 +10,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::command::{DURABLE, Git};
+use super::command::{DURABLE, Git, local_path};
 
 /// What starts each line in which the hook says why it has refused.
-const MARK: &str = "gateraft: ";
+const MARK: &str = "gateraft-checkout: ";
 
 /// One push to a branch that may be checked out.
 pub(crate) struct CheckoutUpdate<'a> {
@@ -27,7 +27,7 @@ pub(crate) struct CheckoutUpdate<'a> {
 impl CheckoutUpdate<'_> {
     /// Whether the remote is a repository on this machine.
     pub fn is_possible_at(remote: &str) -> bool {
-        remote.starts_with('/') || remote.starts_with("file:///")
+        local_path(remote).is_some()
     }
 
     /// Writes the hook, and has the push use it.
@@ -54,6 +54,6 @@ pub(crate) fn explain_refusal(branch: &str, said: &str) -> Option<String> {
              branch there, or run `git config receive.denyCurrentBranch updateInstead`"
         ));
     }
-    let lines = said.lines().filter_map(|line| line.strip_prefix("remote: ")?.strip_prefix(MARK));
+    let lines = said.lines().filter_map(|line| Some(line.split_once(MARK)?.1));
     Some(Vec::from_iter(lines.map(str::trim_end)).join("\n")).filter(|text| !text.is_empty())
 }

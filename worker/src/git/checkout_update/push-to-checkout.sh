@@ -4,7 +4,7 @@
 set -u
 
 refuse() {
-    printf '%s\n' "$GATERAFT_BRANCH is checked out in $GIT_WORK_TREE, where $1" | sed 's/^/gateraft: /' >&2
+    printf '%s\n' "$GATERAFT_BRANCH is checked out in $GIT_WORK_TREE, where $1" | sed 's/^/gateraft-checkout: /' >&2
     exit 1
 }
 
