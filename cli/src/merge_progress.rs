@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use gateraft_proto::v1::{GetMergeLineRequest, MergeLine, Task, TaskRef};
+use gateraft_proto::v1::{Decision, GetMergeLineRequest, MergeLine, Task, TaskRef};
 use gateraft_proto::{Client, ClientError, short};
 use tokio::time::{Instant, sleep};
 
 use crate::api::tasks;
-use crate::output::task::{conclusion, describe_candidate};
+use crate::output::task::{conclusion, describe_candidate, describe_findings};
 use crate::output::terminal::{self, Format};
 
 /// The pause between two looks at the line is this share of the time so far, within these bounds.
@@ -114,7 +114,7 @@ impl Follower<'_> {
         let left = self.names.iter().zip(&self.tasks).enumerate();
         let left =
             left.filter(|(at, (_, task))| task.status != "done" && !self.waiting.contains(at));
-        let left = Vec::from_iter(left.map(|(_, (name, task))| conclusion(name, task)));
+        let left = Vec::from_iter(left.map(|(_, (name, task))| describe_leaver(name, task)));
         let (all, waiting) = (self.names.len(), self.waiting.len());
         if self.format == Format::Text {
             let landed = all - waiting - left.len();
@@ -126,4 +126,21 @@ impl Follower<'_> {
         }
         if left.is_empty() { ExitCode::SUCCESS } else { 3.into() }
     }
+}
+
+/// Why a task has not landed, and what comes next.
+fn describe_leaver(name: &TaskRef, task: &Task) -> String {
+    let mut text = conclusion(name, task);
+    if task.status == "working" {
+        let failed = task.verdicts.last().filter(|it| it.decision() != Decision::Approved);
+        text.extend(
+            failed.map(|it| {
+                format!("It fails {} on the new base:\n{}", it.gate, describe_findings(it))
+            }),
+        );
+        if !task.merges_when_approved {
+            text.push_str("Its correction will wait for another `gateraft task merge`.\n");
+        }
+    }
+    text
 }

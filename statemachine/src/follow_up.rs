@@ -27,8 +27,10 @@ impl State {
         }
         if old.is_some_and(|old| old.standing() != new.standing()) {
             for id in self.index.dependents.get(&new.key).into_iter().flatten() {
-                let is_stale = self.touched.tasks.entry(new.key.sibling(id)).or_insert(false);
-                *is_stale |= new.standing() == Standing::Unapproved;
+                let above = new.key.sibling(id);
+                let has_lost_footing = new.standing() == Standing::Unapproved
+                    && self.task(&above).is_ok_and(|it| it.number > new.number);
+                *self.touched.tasks.entry(above).or_insert(false) |= has_lost_footing;
             }
         }
     }

@@ -59,6 +59,8 @@ pub const CRASHES_IN_A_ROW: u32 = 3;
 pub const BLOCKS_IN_A_ROW: usize = 3;
 /// How often one command to merge brings the change up to date and gates it again.
 pub const UPDATES_PER_MERGE: u32 = 3;
+/// The conflict at which a command to merge that came ahead of time stops covering the task.
+pub const EARLY_MERGE_CONFLICTS: u32 = 3;
 /// The least and the most changes of a merge line that are gated at a time.
 pub const MERGE_WINDOW: [usize; 2] = [4, 1_000];
 /// How many batches a line's window has at first.

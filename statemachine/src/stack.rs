@@ -8,7 +8,7 @@ use gateraft_guards::guard;
 use serde::{Deserialize, Serialize};
 
 use crate::format::packed_task::TaskRow;
-use crate::{Phase, State, Status, Task, TaskEventKind, TaskKey};
+use crate::{CommitId, Feature, Phase, State, Status, Task, TaskEventKind, TaskKey};
 
 /// What a task knows of the work that it stands on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,7 +62,11 @@ impl State {
     ) -> impl Iterator<Item = (&TaskKey, &TaskRow)> {
         let named = task.spec.after.iter().map(|id| task.key.sibling(id));
         let all = named.filter_map(|key| self.tasks.get_key_value(&key));
-        all.filter(|(_, dependency)| dependency.status() != Status::Done)
+        let (number, has_stacks) = (task.number, self.has(Feature::MergeQueue));
+        // A newer task has only taken the id of one that had landed and expired.
+        all.filter(move |(_, row)| {
+            row.status() != Status::Done && (!has_stacks || row.task().number < number)
+        })
     }
 
     /// The dependencies that keep the task from starting.
@@ -98,6 +102,27 @@ impl State {
             }
         }
         found.into_values().collect()
+    }
+
+    /// The task of a stack whose published branch this one was given as its work.
+    pub(crate) fn stacked_source(&self, task: &Task) -> Option<Arc<Task>> {
+        let id = task.source_branch.as_ref()?.as_str().strip_prefix("gateraft/")?.parse().ok()?;
+        let source = self.task(&task.key.sibling(&id)).ok()?;
+        (self.config_of(&source).stacks() && !source.spec.after.is_empty()).then_some(source)
+    }
+
+    /// Commits that the task's branch may hold, and that are the work of tasks below it. Its own change
+    /// starts after the newest of them.
+    pub fn commits_below(&self, task: &Task) -> Vec<CommitId> {
+        let earlier = task.spec.after.iter().filter_map(|id| self.task(&task.key.sibling(id)).ok());
+        let mut commits =
+            Vec::from_iter(earlier.flat_map(|it| it.accepted.clone()).map(|it| it.commit));
+        // The work below was put together anew for each revision.
+        let source = self.stacked_source(task).filter(|_| guard!("stacked-branch-is-cut"));
+        let own = task.accepted.iter().filter(|_| !task.spec.after.is_empty());
+        let revisions = own.chain(source.iter().flat_map(|source| &source.accepted));
+        commits.extend(revisions.map(|revision| revision.base_commit.clone()));
+        commits
     }
 
     /// Has the task wait until those below it have landed, since their work does not go together or

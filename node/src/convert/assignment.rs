@@ -8,7 +8,7 @@ use gateraft_proto::v1 as pb;
 use gateraft_proto::v1::assignment::Step;
 use gateraft_statemachine::{
     Action, AttemptId, CommitId, Correction, Draft, Feature, GateName, Project, ProjectConfig,
-    Revision, State, Task, TaskId, TaskKey,
+    Revision, State, Task,
 };
 use tonic::Status;
 
@@ -214,14 +214,11 @@ fn dev_step(
 }
 
 fn rebase_step(state: &State, task: &Task) -> Step {
-    let key = |id: &TaskId| TaskKey { project: task.key.project.clone(), task: id.clone() };
-    let earlier = task.spec.after.iter().filter_map(|id| state.task(&key(id)).ok());
-    let commits =
-        earlier.flat_map(|earlier| earlier.accepted.clone()).map(|each| each.commit.to_string());
+    let below = if task.revision.is_none() { state.commits_below(task) } else { Vec::new() };
     Step::Rebase(pb::RebaseStep {
         title: task.spec.title.clone(),
         source_branch: task.source_branch.as_ref().map(ToString::to_string),
-        merged_commits: if task.revision.is_none() { commits.collect() } else { Vec::new() },
+        merged_commits: below.iter().map(ToString::to_string).collect(),
     })
 }
 

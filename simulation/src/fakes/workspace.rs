@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use gateraft_proto::Client;
 use gateraft_proto::v1::{Assignment, Failure, Revision, assignment};
-use gateraft_statemachine::AttemptId;
+use gateraft_statemachine::{AttemptId, Status, Task};
 use gateraft_worker::{
     AgentEnd, AgentJob, AgentReporter, AgentRun, Branches, Merge, PushResult, RebaseResult,
     Workspace,
@@ -45,15 +45,30 @@ impl World {
         self.remote.refs.insert(git_ref, commit);
     }
 
-    /// Lets a push that has stalled get through, once its time has come or the faults have ended.
+    /// Lets a push that has stalled get through, once its time has come, a task in doubt has been
+    /// cancelled, or the faults have ended.
     pub fn end_stalled_push(&mut self) {
-        let (now, is_late) = (self.now, self.faults_have_ended);
+        let state = self.history.state();
+        let in_doubt = state.doubtful_pushes().flat_map(|push| &push.changes);
+        let is_cancelled = |key| state.task(key).is_ok_and(|it| it.status() == Status::Cancelled);
+        let is_late = in_doubt.map(|(key, _)| key).any(is_cancelled) || self.faults_have_ended;
+        let now = self.now;
         if let Some(push) = self.remote.stalled.take_if(|push| push.until <= now || is_late)
             && self.remote.tip() == push.landing.base_commit
         {
             self.coverage.count("late push: it reached the base");
             self.move_base(&push.landing);
         }
+    }
+
+    /// Says at times to refuse this attempt's push, if a task that is later in line stands on one of its own.
+    fn splits_a_stack(&mut self, attempt_id: AttemptId) -> bool {
+        let state = self.history.state();
+        let pushes = state.running(attempt_id).map(|running| &running.task);
+        let is_above =
+            |task: &Task| state.tasks_below(task).iter().any(|it| Some(&it.key) == pushes);
+        let has_above = state.all_tasks().any(|task| task.merge.is_some() && is_above(&task));
+        has_above && !self.faults_have_ended && self.fails_by_chance(0.5)
     }
 
     fn move_base(&mut self, Revision { commit, base_commit, .. }: &Revision) {
@@ -318,7 +333,8 @@ impl Merge for SimWorkspace {
             world.end_stalled_push();
             // A remote that refuses a commit refuses it from every attempt.
             let is_refused = world.scenario.is_none() && landing.commit[..10].ends_with('3');
-            if is_refused || world.remote.stalled.is_some() {
+            if is_refused || world.remote.stalled.is_some() || world.splits_a_stack(self.attempt_id)
+            {
                 return Ok(PushResult::Refused("the branch is protected".into()));
             }
             // Format 1 watches no such push.

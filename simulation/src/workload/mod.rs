@@ -251,7 +251,7 @@ impl Person<'_> {
             return self.import(project).await;
         }
         let from_branch = world().chance(0.3);
-        let share = if world().params.stacks { 0.25 } else { 0.1 };
+        let share = if world().params.stacks { 0.35 } else { 0.1 };
         let earlier =
             self.tasks.iter().filter(|task| task.project == project && world().chance(share));
         let after = earlier.map(|task| task.id.clone()).collect();

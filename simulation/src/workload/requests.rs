@@ -18,7 +18,9 @@ impl Person<'_> {
         let own = world().pick(&self.tasks);
         let roll = world().between(0..=99);
         let (task, project) = (Some(own.clone()), own.project.clone());
+        let has_stalled_push = world().remote.stalled.is_some();
         match roll {
+            30..90 if has_stalled_push => self.change_a_task_that_others_need().await,
             0..4 => write_once!(self.update_task(UpdateTaskRequest { task, branch: "fix".into() })),
             4..14 => self.unblock(own).await,
             90..95 => self.answer_a_question().await,

@@ -62,8 +62,10 @@ pub(crate) struct Writing {
     pub by_fallback: Vec<AttemptId>,
     pub distrust: Distrust,
     pub stack: Footing,
-    /// Whether a person has taken back the command to merge that came with the submission.
+    /// Whether the command to merge that came with the submission no longer stands.
     pub is_merge_withdrawn: bool,
+    /// How many conflicts the task has had while that command stood.
+    pub conflicts: u32,
 }
 
 impl Draft {

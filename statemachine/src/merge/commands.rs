@@ -63,9 +63,9 @@ impl State {
         let (mut path, mut merged) = (Vec::from_iter(ids.iter().rev().cloned()), Vec::new());
         while let Some(id) = path.pop() {
             let key = TaskKey { project: project.clone(), task: id.clone() };
-            let below =
-                self.task(&key)?.spec.after.iter().find(|it| unplaced.contains(it)).cloned();
-            match below {
+            let task = self.task(&key)?;
+            let mut below = self.unlanded_dependencies(&task).map(|(key, _)| key.task.clone());
+            match below.find(|it| unplaced.contains(it)) {
                 Some(below) => path.extend([id, below]),
                 None if unplaced.remove(&id) => merged.push((id, copy.merge(&key, None, false)?)),
                 None => {}
@@ -165,8 +165,8 @@ impl State {
     }
 
     /// Queues a correction for a person's comment or a conflict. It counts against no gate's cap.
-    /// It cannot loop, since each follows a person's command and its result waits for a person
-    /// again.
+    /// It cannot loop: its result waits for a person again, or at the latest after a few conflicts if
+    /// the command to merge came ahead of time.
     pub(super) fn request_correction(&mut self, task: &mut Task, correction: Arc<Correction>) {
         task.merge.take_if(|_| guard!("correction-leaves-the-line"));
         task.wants_rebase = false;
@@ -179,6 +179,17 @@ impl Task {
     /// Whether a command to merge came with the submission, and still stands.
     pub fn has_early_merge(&self) -> bool {
         self.spec.merges && self.writing.as_ref().is_none_or(|it| !it.is_merge_withdrawn)
+    }
+
+    /// Counts a conflict against a command to merge that came with the submission. Tasks that all
+    /// conflict with each other would otherwise each pay their agent once for every other one.
+    pub(super) fn count_conflict(&mut self) {
+        if self.has_early_merge() {
+            let writing = self.writing();
+            writing.conflicts += 1;
+            writing.is_merge_withdrawn =
+                writing.conflicts >= limits::EARLY_MERGE_CONFLICTS && guard!("early-merge-ends");
+        }
     }
 
     /// Takes back a command to merge that came with the submission, since a person has stepped in.

@@ -110,6 +110,7 @@ impl State {
         let correction =
             self.correction(GateName::merge(), conflict(None), Reason::Text(diagnosis));
         task.record(self.now, TaskEventKind::Conflict { reason });
+        task.count_conflict();
         self.request_correction(task, correction);
     }
 

@@ -193,7 +193,8 @@ impl State {
             task.ceilings.get_or_insert(self.config_of(task).ceilings);
             task.move_off_stale_work();
             // A branch may be older than the tasks that it comes after.
-            task.wants_rebase |= task.revision.is_none() && !task.spec.after.is_empty();
+            task.wants_rebase |= task.revision.is_none()
+                && (!task.spec.after.is_empty() || self.stacked_source(task).is_some());
             self.resume(task);
         } else if self.config_of(task).agent.is_some() {
             self.enqueue(task, Action::Write, None);

@@ -216,6 +216,23 @@ fn a_person_who_steps_in_takes_back_a_command_that_was_given_ahead_of_time() {
 }
 
 #[test]
+fn a_command_that_was_given_ahead_of_time_ends_at_the_third_conflict() {
+    let mut story = Story::with_queue(|_| {});
+    story.submit("t1", TaskSpec { merges: true, ..spec() }).unwrap();
+    let pass = |story: &mut Story| {
+        story.write("t1");
+        ["qa", "secops"].into_iter().for_each(|gate| story.gate("t1", gate, Approved));
+        story.status("t1")
+    };
+    for _ in 0..3 {
+        assert_eq!(pass(&mut story), "merging");
+        story.build_with(Vec::clear);
+        story.end_merge("t1", |_| MergeResult::Conflict("in a.rs".into()));
+    }
+    assert_eq!(pass(&mut story), "awaiting_user");
+}
+
+#[test]
 fn a_change_that_does_not_apply_holds_nobody_up_and_then_merges_alone() {
     let mut story = in_line(3, None);
     story.build_with(|built| built.truncate(1));

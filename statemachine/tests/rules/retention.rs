@@ -122,3 +122,19 @@ fn an_expired_task_lets_go_of_the_refs_of_its_work_and_its_draft() {
     assert!(jump(&mut story).is_empty());
     assert_eq!(story.project().releases(), before + 2);
 }
+
+#[test]
+fn a_task_that_takes_the_id_of_an_expired_one_is_below_no_older_task() {
+    let mut story = Story::with_queue(|config| config.stack = true);
+    configure(&mut story, Some(HOUR_MS), None);
+    story.finish("a");
+    story.request(ClientCommand::MarkDone { task: key("a") }).unwrap();
+    assert!(jump(&mut story).is_empty());
+    story.finish_after("x", &["a"]);
+    story.finish_after("a", &["x"]);
+
+    let tasks = [id("a"), id("x")].into();
+    story.request(ClientCommand::MergeNamed { project: id("shop"), tasks }).unwrap();
+
+    assert_eq!(story.statuses(), ["merging", "merging"]);
+}

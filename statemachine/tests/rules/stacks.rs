@@ -150,7 +150,11 @@ fn a_command_that_is_given_ahead_of_time_waits_for_the_task_below() {
     story.submit("t4", TaskSpec { merges: true, ..after("t1") }).unwrap();
     story.write("t4");
     ["qa", "secops"].into_iter().for_each(|gate| story.gate("t4", gate, Approved));
-    assert_eq!(story.status("t4"), "awaiting_user");
+    assert_eq!(
+        story.waiting("t4"),
+        "a person to merge task t1, which it stands on; it then follows"
+    );
+    assert!(story.waiting("t3").contains("with or after task t2, which it stands on"));
 
     story.merge("t1").unwrap();
 
@@ -173,4 +177,15 @@ fn a_task_joins_no_candidate_without_the_one_below_it() {
     story.merge_all();
 
     assert_eq!(story.line().build.as_ref().unwrap().tasks, [key("t1")]);
+}
+
+#[test]
+fn the_branch_of_a_stacked_task_is_cut_where_its_own_change_starts() {
+    let mut story = chain();
+    let start = story.task("t3").revision.clone().unwrap().base_commit;
+
+    story.submit("again", TaskSpec { branch: Some(id("gateraft/t3")), ..spec() }).unwrap();
+
+    assert_eq!(story.task("again").step().unwrap().kind, StepKind::Rebase);
+    assert_eq!(story.state.commits_below(&story.task("again")), [start]);
 }

@@ -74,6 +74,19 @@ fn a_merge_that_would_touch_uncommitted_work_changes_nothing_and_says_what_to_do
 }
 
 #[test]
+fn the_files_go_back_if_git_cannot_move_the_branch() {
+    let cluster = approved();
+    write(&cluster, "README", "mine");
+    write(&cluster, ".git/refs/heads/main.lock", "");
+
+    cluster.merge("t1", "blocked");
+
+    assert_eq!(git(&cluster.repo.checkout, &["status", "--short"]).trim(), "M README");
+    fs::remove_file(cluster.repo.checkout.join(".git/refs/heads/main.lock")).unwrap();
+    cluster.merge("t1", "done");
+}
+
+#[test]
 fn the_base_may_be_checked_out_in_a_second_worktree_or_in_none() {
     for has_worktree in [true, false] {
         let cluster = approved();

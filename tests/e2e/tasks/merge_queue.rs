@@ -62,6 +62,19 @@ fn with_a_batch_of_one_every_commit_of_the_base_is_gated() {
 }
 
 #[test]
+fn no_task_is_blamed_for_a_red_base_that_the_candidate_before_it_did_not_check() {
+    let check = "paths = ['code']\nrun = '! [ -e broken ]'";
+    let cluster = approved("", check, &["docs", "code"]);
+    cluster.repo.push("main", &[("broken", "")]);
+
+    merge_all(&cluster);
+
+    assert_eq!(cluster.task("docs")["status"], "done");
+    let verdicts = cluster.task("code")["verdicts"].to_string();
+    assert!(verdicts.contains("fails_on_base"), "{verdicts}");
+}
+
+#[test]
 fn a_batch_of_nothing_is_refused_by_its_key() {
     let cluster = Cluster::small();
     let config = "project = 'shop'\nrepo = 'shop.git'\nmerge.batch = 0\n[[gate]]\nname = 'qa'\n\

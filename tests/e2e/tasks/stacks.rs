@@ -55,6 +55,37 @@ fn the_tasks_above_one_that_is_sent_back_are_moved_and_no_agent_is_paid_for_that
 }
 
 #[test]
+fn the_branch_of_a_stacked_task_lands_under_a_new_id_without_the_cancelled_work_below() {
+    let cluster = chain();
+    for id in ["t2", "t3"] {
+        cluster.run(&["task", "cancel", "shop", id]).ok();
+    }
+
+    cluster.submit("again", &["--branch", "gateraft/t3", "--after", "t1"]);
+    cluster.submit("alone", &["--branch", "gateraft/t4"]);
+
+    ["again", "alone"].map(|id| cluster.settles_at(id, "awaiting_user"));
+    merge_all(&cluster);
+    assert_eq!(files_on_main(&cluster), "README t1 t3 t4");
+}
+
+#[test]
+fn a_task_that_is_updated_from_its_own_branch_keeps_to_its_own_change() {
+    let cluster = Cluster::small();
+    cluster.apply_check("stack = true\nagent.run = 'mv lower upper'", "run = 'true'");
+    cluster.approves("lower", &[("lower", "1")]);
+    cluster.repo.push("main", &[("other", "")]);
+    cluster.submit("upper", &["--after", "lower"]);
+    cluster.settles_at("upper", "awaiting_user");
+
+    cluster.run(&["task", "update", "shop", "upper", "--branch", "gateraft/upper"]).ok();
+
+    cluster.settles_at("upper", "awaiting_user");
+    merge_all(&cluster);
+    assert_eq!(files_on_main(&cluster), "README other upper");
+}
+
+#[test]
 fn a_task_starts_on_two_others_unless_they_conflict() {
     let cluster = Cluster::small();
     cluster.apply_check(AGENT, "run = 'true'");

@@ -64,6 +64,10 @@ pub(super) async fn stack_on(
     let tip = workspace.unless_stopped(remote::fetch_tip(workspace)).await?;
     let (mut last, mut is_as_approved) = (tip.clone(), true);
     for change @ (task, _, approved) in changes {
+        if approved.base_commit == last {
+            last = approved.commit.clone();
+            continue;
+        }
         match place(workspace, change, &last, false).await? {
             Placed::Commit { commit, .. } => last = commit,
             Placed::Empty => {}

@@ -20,6 +20,7 @@ use crate::output::terminal::{self, Format};
 ///
 /// With --wait it exits with 0 if all have landed, with 3 if one has not, and with 4 at the time-out.
 #[derive(clap::Args)]
+#[command(override_usage = "gateraft task merge [OPTIONS] <PROJECT> <ID...|--all>")]
 #[command(after_help = "gateraft task merge shop vat\ngateraft task merge shop --all --wait")]
 pub struct Args {
     project: String,

@@ -86,6 +86,7 @@ pub(in crate::checker) struct Course {
     is_push_in_doubt: bool,
     /// Whether a command to merge came with the submission, and still stands.
     pub(super) merges_unasked: bool,
+    conflicts: u32,
     /// Whether the work that it stands on has changed since it was last moved.
     pub(super) is_stale: bool,
     /// Whether it waits until the tasks that it comes after are done, even in a stack.
@@ -112,6 +113,7 @@ impl Course {
             may_land: false,
             is_push_in_doubt: false,
             merges_unasked: false,
+            conflicts: 0,
             is_stale: false,
             awaits_landing: false,
             has_begun: false,
@@ -333,7 +335,11 @@ impl Course {
         match result {
             MergeResult::Landed { .. } => self.rest(Rest::Done),
             MergeResult::Refused(_) => self.rest(Rest::Blocked),
-            MergeResult::Conflict(_) => self.owe(Asker::Conflict),
+            MergeResult::Conflict(_) => {
+                self.conflicts += 1;
+                self.merges_unasked &= self.conflicts < 3;
+                self.owe(Asker::Conflict)
+            }
             MergeResult::Built { .. } | MergeResult::BaseMoved | MergeResult::LandedLate(_) => {
                 self.queue(StepKind::Merge)
             }

@@ -180,6 +180,19 @@ impl fmt::Display for WaitReason {
                 command("merge", key, ""),
                 command("request-changes", key, " --comment TEXT")
             ),
+            Self::MergeBelow(below, true) => {
+                write!(
+                    f,
+                    "a person to merge task {}, which it stands on; it then follows",
+                    below.task
+                )
+            }
+            Self::MergeBelow(below, false) => write!(
+                f,
+                "a person to review it, and to merge it with or after task {}, which it stands on, \
+                 as `gateraft task merge {} --all` does",
+                below.task, below.project
+            ),
             Self::Concerns(key, count) => write!(
                 f,
                 "a person to judge its {}, and run {} or {}",
@@ -220,11 +233,11 @@ impl fmt::Display for WaitReason {
             }
             Self::AnotherWayIn(key) => write!(
                 f,
-                "a person to merge the branch {} by hand and run {}, or to mend the cause and \
-                 run {} (`retry`, if the project's base or gates have changed)",
+                "a person to mend the cause and run {} (`retry`, if the project's base or gates have \
+                 changed), or to merge the branch {} by hand and run {}",
+                command("merge", key, ""),
                 key.task.branch(),
-                command("done", key, ""),
-                command("merge", key, "")
+                command("done", key, "")
             ),
             Self::MergeOutcome(key) => write!(
                 f,

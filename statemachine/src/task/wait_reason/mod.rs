@@ -103,6 +103,9 @@ pub enum WaitReason {
     },
     /// A person, to merge the approved task.
     Merge(TaskKey),
+    /// A person, to merge this task, which the approved one stands on. The flag says that the approved
+    /// one then follows by itself.
+    MergeBelow(TaskKey, bool),
     /// A person, to judge this many concerns of the approved task.
     Concerns(TaskKey, usize),
     /// The base, which fails these checks by itself. `mender` is the task that is to mend that.
@@ -155,6 +158,9 @@ impl State {
             Phase::AwaitingUser if task.changes_nothing() => WaitReason::NothingToMerge(key),
             Phase::AwaitingUser if let Some(url) = url => WaitReason::Review(key, url, false),
             Phase::ChangesRequested(_) if let Some(url) = url => WaitReason::Push(url),
+            Phase::AwaitingUser if let Some(below) = self.dependency_out_of_line(task) => {
+                WaitReason::MergeBelow(below.clone(), task.has_early_merge())
+            }
             Phase::AwaitingUser => WaitReason::Merge(key),
             Phase::ChangesRequested(gate) => WaitReason::Correction(key, gate.clone()),
             Phase::Blocked(_) if task.landing.is_some() => WaitReason::MergeOutcome(key),

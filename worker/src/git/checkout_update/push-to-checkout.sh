@@ -42,3 +42,7 @@ git update-index -q --refresh > /dev/null
 said=$(git read-tree -u -m HEAD "$1" 2>&1) ||
     refuse "the merge would touch uncommitted work; commit or stash that, or switch to another branch:
 $said"
+
+# git may still fail to move the branch. receive.sh then needs these, to put the files back.
+printf '%s\n' "$1" > "$GATERAFT_HOOKS/commit"
+ln -s "$GIT_DIR" "$GATERAFT_HOOKS/git-dir" && ln -s "$PWD" "$GATERAFT_HOOKS/checkout"

@@ -25,5 +25,16 @@ for name in pre-receive update proc-receive post-receive post-update reference-t
         chmod u+x "$GATERAFT_HOOKS/$name"
     fi
 done
-exec git -c "$GATERAFT_DURABLE" -c receive.denyCurrentBranch=updateInstead -c "core.hooksPath=$GATERAFT_HOOKS" \
+git -c "$GATERAFT_DURABLE" -c receive.denyCurrentBranch=updateInstead -c "core.hooksPath=$GATERAFT_HOOKS" \
     receive-pack "$1"
+status=$?
+
+# The hook moves the files before git moves the branch, and a lock or another hook can still prevent that.
+if [ -L "$GATERAFT_HOOKS/checkout" ] && cd -P "$GATERAFT_HOOKS/checkout"; then
+    GIT_DIR=$(readlink "$GATERAFT_HOOKS/git-dir")
+    export GIT_DIR GIT_WORK_TREE="$PWD"
+    if [ "$(git rev-parse HEAD)" = "$GATERAFT_FROM" ]; then
+        git read-tree -u -m "$(cat "$GATERAFT_HOOKS/commit")" HEAD >&2
+    fi
+fi
+exit "$status"

@@ -56,12 +56,17 @@ pub(super) async fn for_failures<'a>(
     runner: &mut Runner<'a>,
     runs: &mut [(&'a Check, CheckRun)],
 ) -> Result<Option<RedBase>> {
-    if runner.step.candidate.is_some() || runner.step.base_has_passed {
+    if runner.step.candidate.is_some() {
         return Ok(None);
     }
     let (mut has_own, mut of_base) = (false, Vec::new());
     let commit = short(&runner.revision.base_commit);
     for (check, run) in runs.iter_mut().filter(|(_, run)| !run.findings.is_empty()) {
+        // A check with `paths` may have been left out of the run that the base has passed.
+        if runner.step.base_has_passed && check.paths.is_empty() {
+            has_own = true;
+            continue;
+        }
         let key = runner.keys.of(Tree::Base, check).filter(|_| check.command().is_some());
         let found = runner.find(check, key.as_deref(), true).await?;
         let mut base = found.run;
