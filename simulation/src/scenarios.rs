@@ -17,14 +17,16 @@ pub const BLOCKER_PROJECT: &str = "blocker";
 pub const QUEUED_TASKS: usize = 4;
 
 /// What a scenario is about: the step that qa's first verdict leads to, the merge of one task after all
-/// gates, that of a batch in which two changes clash, or a person's answer to the dev agent or to qa's
-/// reviewer.
+/// gates, that of a batch in which two changes clash, that of a stack whose first push is refused, a push
+/// that lands after its task was cancelled, or a person's answer to the dev agent or to qa's reviewer.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Subject {
     RunSecops,
     Correct,
     Merge,
     Queue,
+    Stack,
+    LatePush,
     Answer { in_gate: bool },
 }
 
@@ -116,6 +118,8 @@ pub fn all() -> Vec<Scenario> {
             })
         },
     );
+    let pushes = [(Subject::Stack, "stack-is-refused"), (Subject::LatePush, "push-lands-late")];
+    let pushes = pushes.map(|subject| scenario(subject, &Vec::new()));
     let forming = Scenario {
         name: "forming/disk-fails".into(),
         subject: Subject::RunSecops,
@@ -129,6 +133,7 @@ pub fn all() -> Vec<Scenario> {
     verdicts
         .chain(merges)
         .chain(queues)
+        .chain(pushes)
         .chain(waits)
         .chain([forming])
         .chain(disturbances)
@@ -180,8 +185,8 @@ impl Scenario {
             // A task merges alone where no worker knows of candidates.
             has_candidates: self.subject != Subject::Merge,
             lacked: None,
-            stacks: false,
-            batch: None,
+            stacks: self.subject == Subject::Stack,
+            batch: (self.subject == Subject::Stack).then_some(1),
             has_long_lines: false,
             // An idle second worker gives a wrongful rescue somewhere to go.
             workers: if self.has_blocker() { 1 } else { 2 },
@@ -214,20 +219,27 @@ impl Scenario {
     /// Requires that the task has passed, with each verdict once, and that only a crashed worker's
     /// step ran again.
     pub fn check_outcome(&self, world: &World) -> Result<(), String> {
-        if self.subject == Subject::Queue {
-            return check_batch(world);
-        }
+        let (rejections, steps, status) = match self.subject {
+            Subject::RunSecops | Subject::Answer { .. } => (0, 3, Status::AwaitingUser),
+            Subject::Correct => (1, 5, Status::AwaitingUser),
+            Subject::Merge => (0, 4, Status::Done),
+            Subject::Queue => return check_batch(world),
+            Subject::Stack => {
+                return check_all_landed(
+                    world,
+                    "stack: a task left the line with the one below it",
+                );
+            }
+            Subject::LatePush => {
+                return check_all_landed(world, "late push: a cancelled task became done");
+            }
+        };
         let task = world
             .history
             .state()
             .all_tasks()
             .find(|task| task.key.project.as_str() != BLOCKER_PROJECT)
             .ok_or("the task is gone")?;
-        let (rejections, steps, status) = match self.subject {
-            Subject::RunSecops | Subject::Answer { .. } => (0, 3, Status::AwaitingUser),
-            Subject::Correct => (1, 5, Status::AwaitingUser),
-            Subject::Merge | Subject::Queue => (0, 4, Status::Done),
-        };
         let mut expected = vec![("qa", Decision::ChangesRequested); rejections];
         expected.extend([("qa", Decision::Approved), ("secops", Decision::Approved)]);
         let verdicts: Vec<_> =
@@ -309,4 +321,13 @@ fn check_batch(world: &World) -> Result<(), String> {
     let names_other = |it: &TaskEvent| matches!(&it.kind, TaskEventKind::Clash { text } if text.contains(&tasks[1].key.to_string()));
     let told = tasks[2].events.iter().any(names_other);
     told.then_some(()).ok_or("the agent was not told what its change clashes with".into())
+}
+
+/// Requires that every task is done, and that the run has been through this row of the coverage table.
+fn check_all_landed(world: &World, row: &'static str) -> Result<(), String> {
+    match world.history.state().all_tasks().find(|task| task.status() != Status::Done) {
+        Some(task) => Err(format!("P2: {} is {}", task.key, task.status())),
+        None if world.coverage.has(row) => Ok(()),
+        None => Err(format!("the scenario never reached {row:?}")),
+    }
 }

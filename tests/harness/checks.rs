@@ -67,3 +67,11 @@ pub fn findings(verdict: &Value) -> Vec<String> {
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("{value} is no string"))
 }
+
+/// Commits these files on the tip of `main`.
+pub fn push_to_main(cluster: &Cluster, files: &[(&str, &str)]) {
+    let remote = cluster.repo.remote.to_str().unwrap();
+    git(&cluster.repo.checkout, &["fetch", remote, "main"]);
+    git(&cluster.repo.checkout, &["reset", "--hard", "FETCH_HEAD"]);
+    cluster.repo.push("main", files);
+}

@@ -12,7 +12,7 @@ mod repo;
 
 use std::time::{Duration, Instant};
 
-pub use checks::{findings, text};
+pub use checks::{findings, push_to_main, text};
 pub use cluster::{Cluster, ENDLESS_LEASE, LEASE, verdicts};
 pub use http::{Receiver, cookie_from, exchange, get, get_signed_in, get_with};
 pub use process::{Output, Port, Process, gateraft, install, is_alive, shell};

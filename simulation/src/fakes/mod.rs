@@ -16,5 +16,5 @@ pub use develop::DRAFT_INTERVAL_MS;
 pub use disk::{DiskState, SimDisk};
 pub use host::SimHost;
 pub use mistakes::Mistake;
-pub use remote::Remote;
+pub use remote::{PushFate, Remote};
 pub use webhook::SimWebhookReceiver;

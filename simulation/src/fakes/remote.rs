@@ -31,6 +31,15 @@ pub struct Remote {
     pub away_until: u64,
     /// A push to the base whose worker has given it up. Until it gets through, the base refuses all others.
     pub stalled: Option<StalledPush>,
+    /// In a scenario, what goes wrong with the next push to the base.
+    pub next_push: Option<PushFate>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum PushFate {
+    Refused,
+    /// It gets through only once its task is cancelled.
+    Stalled,
 }
 
 pub struct StalledPush {
@@ -61,6 +70,7 @@ impl Remote {
             clash: None,
             away_until: 0,
             stalled: None,
+            next_push: None,
         };
         remote.push_by_hand();
         remote

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use gateraft_proto::Client;
 use gateraft_proto::v1::{Assignment, Failure, Revision, assignment};
-use gateraft_statemachine::{AttemptId, Status, Task};
+use gateraft_statemachine::{AttemptId, Status};
 use gateraft_worker::{
     AgentEnd, AgentJob, AgentReporter, AgentRun, Branches, Merge, PushResult, RebaseResult,
     Workspace,
@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::agent::run_fake_agent;
 use super::mistakes;
-use super::remote::{RemoteError, StalledPush};
+use super::remote::{PushFate, RemoteError, StalledPush};
 use crate::scenarios::BLOCKER_PROJECT;
 use crate::world::{World, world};
 
@@ -51,7 +51,8 @@ impl World {
         let state = self.history.state();
         let in_doubt = state.doubtful_pushes().flat_map(|push| &push.changes);
         let is_cancelled = |key| state.task(key).is_ok_and(|it| it.status() == Status::Cancelled);
-        let is_late = in_doubt.map(|(key, _)| key).any(is_cancelled) || self.faults_have_ended;
+        let is_late = in_doubt.map(|(key, _)| key).any(is_cancelled)
+            || self.faults_have_ended && self.scenario.is_none();
         let now = self.now;
         if let Some(push) = self.remote.stalled.take_if(|push| push.until <= now || is_late)
             && self.remote.tip() == push.landing.base_commit
@@ -59,16 +60,6 @@ impl World {
             self.coverage.count("late push: it reached the base");
             self.move_base(&push.landing);
         }
-    }
-
-    /// Says at times to refuse this attempt's push, if a task that is later in line stands on one of its own.
-    fn splits_a_stack(&mut self, attempt_id: AttemptId) -> bool {
-        let state = self.history.state();
-        let pushes = state.running(attempt_id).map(|running| &running.task);
-        let is_above =
-            |task: &Task| state.tasks_below(task).iter().any(|it| Some(&it.key) == pushes);
-        let has_above = state.all_tasks().any(|task| task.merge.is_some() && is_above(&task));
-        has_above && !self.faults_have_ended && self.fails_by_chance(0.5)
     }
 
     fn move_base(&mut self, Revision { commit, base_commit, .. }: &Revision) {
@@ -333,14 +324,14 @@ impl Merge for SimWorkspace {
             world.end_stalled_push();
             // A remote that refuses a commit refuses it from every attempt.
             let is_refused = world.scenario.is_none() && landing.commit[..10].ends_with('3');
-            if is_refused || world.remote.stalled.is_some() || world.splits_a_stack(self.attempt_id)
-            {
+            let fate = world.remote.next_push.take();
+            if is_refused || world.remote.stalled.is_some() || fate == Some(PushFate::Refused) {
                 return Ok(PushResult::Refused("the branch is protected".into()));
             }
             // Format 1 watches no such push.
-            if self.assignment.keeps_work && !world.faults_have_ended && world.fails_by_chance(0.12)
-            {
-                let until = world.now + world.between(1_000..=12_000);
+            let may_stall = self.assignment.keeps_work && !world.faults_have_ended;
+            if fate.is_some() || may_stall && world.fails_by_chance(0.12) {
+                let until = fate.map_or(world.now + world.between(1_000..=12_000), |_| u64::MAX);
                 world.remote.stalled = Some(StalledPush { until, landing: landing.clone() });
                 bail!("the push has timed out");
             }

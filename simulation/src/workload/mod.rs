@@ -11,6 +11,7 @@ macro_rules! write_once {
     }};
 }
 
+mod merges;
 mod operator;
 mod requests;
 
@@ -26,7 +27,7 @@ use crate::cluster::CLIENTS;
 use crate::fakes::Mistake;
 use crate::faults::disturbances::Disturbance;
 use crate::params::LABEL;
-use crate::scenarios::{BLOCKER_PROJECT, QUEUED_TASKS, Scenario, Subject};
+use crate::scenarios::{BLOCKER_PROJECT, Scenario, Subject};
 use crate::world::world;
 
 const PROJECTS: [&str; 2] = ["shop", "admin"];
@@ -89,33 +90,13 @@ impl Person<'_> {
                 self.allow_slowly().await;
             }
         }
-        if scenario.subject == Subject::Queue {
-            self.merge_a_batch_with_a_clash().await;
+        match scenario.subject {
+            Subject::Merge => self.merge_one_task().await,
+            Subject::Queue => self.merge_a_batch_with_a_clash().await,
+            Subject::Stack => self.merge_a_stack_after_a_refusal().await,
+            Subject::LatePush => self.cancel_a_task_whose_push_stalls().await,
+            Subject::RunSecops | Subject::Correct | Subject::Answer { .. } => {}
         }
-        if scenario.subject == Subject::Merge {
-            while self.read(self.tasks[0].clone()).await.status != "awaiting_user" {}
-            write_once!(self.merge_task(MergeTaskRequest {
-                task: self.tasks.first().cloned(),
-                ..Default::default()
-            }));
-        }
-    }
-
-    /// Has four tasks approved, of which the second and the third fail together, and merges them all.
-    async fn merge_a_batch_with_a_clash(&mut self) {
-        for _ in 1..QUEUED_TASKS {
-            self.submit(PROJECTS[0], false, Vec::new()).await;
-        }
-        let mut commits = Vec::new();
-        for name in &self.tasks {
-            while self.read(name.clone()).await.status != "awaiting_user" {
-                sleep(Duration::from_millis(200)).await;
-            }
-            commits.push(self.read(name.clone()).await.commit.unwrap_or_default());
-        }
-        world().remote.clash = Some([commits[1].clone(), commits[2].clone()]);
-        let project = PROJECTS[0].into();
-        write_once!(self.merge_tasks(MergeTasksRequest { project, tasks: Vec::new(), all: true }));
     }
 
     /// Keeps registering another process under the name of the worker that runs qa.

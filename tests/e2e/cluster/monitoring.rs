@@ -71,6 +71,7 @@ fn metrics_show_the_merge_line_and_what_its_candidate_waits_for() {
     for id in ["a", "b"] {
         cluster.approves(id, &[(id, "")]);
     }
+    push_to_main(&cluster, &[("other", "")]);
 
     cluster.run(&["task", "merge", "shop", "--all"]).ok();
 

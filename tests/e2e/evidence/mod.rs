@@ -58,11 +58,3 @@ fn checks(task: &Value) -> Vec<String> {
 fn count(cluster: &Cluster, start: &str) -> usize {
     cluster.notes().iter().filter(|note| note.starts_with(start)).count()
 }
-
-/// Commits these files on the tip of `main`.
-fn push_to_main(cluster: &Cluster, files: &[(&str, &str)]) {
-    let remote = cluster.repo.remote.to_str().unwrap();
-    git(&cluster.repo.checkout, &["fetch", remote, "main"]);
-    git(&cluster.repo.checkout, &["reset", "--hard", "FETCH_HEAD"]);
-    cluster.repo.push("main", files);
-}

@@ -65,13 +65,13 @@ fn with_a_batch_of_one_every_commit_of_the_base_is_gated() {
 fn no_task_is_blamed_for_a_red_base_that_the_candidate_before_it_did_not_check() {
     let check = "paths = ['code']\nrun = '! [ -e broken ]'";
     let cluster = approved("", check, &["docs", "code"]);
-    cluster.repo.push("main", &[("broken", "")]);
+    push_to_main(&cluster, &[("broken", "")]);
 
     merge_all(&cluster);
 
     assert_eq!(cluster.task("docs")["status"], "done");
-    let verdicts = cluster.task("code")["verdicts"].to_string();
-    assert!(verdicts.contains("fails_on_base"), "{verdicts}");
+    let task = cluster.task("code");
+    assert!(task["verdicts"].to_string().contains("fails_on_base"), "{task:#}");
 }
 
 #[test]

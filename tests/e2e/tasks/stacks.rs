@@ -64,7 +64,8 @@ fn the_branch_of_a_stacked_task_lands_under_a_new_id_without_the_cancelled_work_
     cluster.submit("again", &["--branch", "gateraft/t3", "--after", "t1"]);
     cluster.submit("alone", &["--branch", "gateraft/t4"]);
 
-    ["again", "alone"].map(|id| cluster.settles_at(id, "awaiting_user"));
+    cluster.settles_at("again", "awaiting_user");
+    cluster.settles_at("alone", "awaiting_user");
     merge_all(&cluster);
     assert_eq!(files_on_main(&cluster), "README t1 t3 t4");
 }
@@ -74,7 +75,7 @@ fn a_task_that_is_updated_from_its_own_branch_keeps_to_its_own_change() {
     let cluster = Cluster::small();
     cluster.apply_check("stack = true\nagent.run = 'mv lower upper'", "run = 'true'");
     cluster.approves("lower", &[("lower", "1")]);
-    cluster.repo.push("main", &[("other", "")]);
+    push_to_main(&cluster, &[("other", "")]);
     cluster.submit("upper", &["--after", "lower"]);
     cluster.settles_at("upper", "awaiting_user");
 

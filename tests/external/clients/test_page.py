@@ -165,6 +165,7 @@ def test_the_merge_line_shows_its_candidate_until_that_has_landed(shop, page):
     for task in ["cart", "login", "vat"]:
         shop.submit(task, HOSTILE)
         shop.await_status(task, "awaiting_user")
+    shop.push("main", "other", "")
     (shop.folder / "hold").touch()
     page.goto(shop.url)
     line = page.locator("#merge-line")
