@@ -18,7 +18,7 @@ pub const QUEUED_TASKS: usize = 4;
 
 /// What a scenario is about: the step that qa's first verdict leads to, the merge of one task after all
 /// gates, that of a batch in which two changes clash, that of a stack whose first push is refused, a push
-/// that lands after its task was cancelled, or a person's answer to the dev agent or to qa's reviewer.
+/// that lands after it was given up, or a person's answer to the dev agent or to qa's reviewer.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Subject {
     RunSecops,
@@ -26,7 +26,7 @@ pub enum Subject {
     Merge,
     Queue,
     Stack,
-    LatePush,
+    LatePush { is_cancelled: bool },
     Answer { in_gate: bool },
 }
 
@@ -118,7 +118,11 @@ pub fn all() -> Vec<Scenario> {
             })
         },
     );
-    let pushes = [(Subject::Stack, "stack-is-refused"), (Subject::LatePush, "push-lands-late")];
+    let pushes = [
+        (Subject::Stack, "stack-is-refused"),
+        (Subject::LatePush { is_cancelled: true }, "push-lands-after-a-cancel"),
+        (Subject::LatePush { is_cancelled: false }, "push-lands-after-a-new-merge"),
+    ];
     let pushes = pushes.map(|subject| scenario(subject, &Vec::new()));
     let forming = Scenario {
         name: "forming/disk-fails".into(),
@@ -230,7 +234,10 @@ impl Scenario {
                     "stack: a task left the line with the one below it",
                 );
             }
-            Subject::LatePush => {
+            Subject::LatePush { is_cancelled: false } => {
+                return check_all_landed(world, "late push: a step found it on the base");
+            }
+            Subject::LatePush { is_cancelled: true } => {
                 return check_all_landed(world, "late push: a cancelled task became done");
             }
         };

@@ -38,7 +38,7 @@ pub struct Remote {
 #[derive(Clone, Copy, PartialEq)]
 pub enum PushFate {
     Refused,
-    /// It gets through only once its task is cancelled.
+    /// It gets through only once the scenario says so.
     Stalled,
 }
 

@@ -47,12 +47,18 @@ impl Person<'_> {
         self.merge_all().await;
     }
 
-    pub(super) async fn cancel_a_task_whose_push_stalls(&mut self) {
+    /// Cancels a task whose push has stalled, or merges it again. Then that push gets through.
+    pub(super) async fn give_up_a_push(&mut self, cancels: bool) {
         self.await_status(0, "awaiting_user").await;
         self.merge_all_on_a_new_base(PushFate::Stalled).await;
         self.await_status(0, "blocked").await;
-        let task = self.tasks.first().cloned();
-        write_once!(self.cancel_task(CancelTaskRequest { task }));
+        if cancels {
+            let task = self.tasks.first().cloned();
+            write_once!(self.cancel_task(CancelTaskRequest { task }));
+        } else {
+            self.merge_all().await;
+        }
+        world().remote.stalled.iter_mut().for_each(|push| push.until = 0);
         world().end_stalled_push();
     }
 

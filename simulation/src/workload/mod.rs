@@ -94,7 +94,7 @@ impl Person<'_> {
             Subject::Merge => self.merge_one_task().await,
             Subject::Queue => self.merge_a_batch_with_a_clash().await,
             Subject::Stack => self.merge_a_stack_after_a_refusal().await,
-            Subject::LatePush => self.cancel_a_task_whose_push_stalls().await,
+            Subject::LatePush { is_cancelled } => self.give_up_a_push(is_cancelled).await,
             Subject::RunSecops | Subject::Correct | Subject::Answer { .. } => {}
         }
     }

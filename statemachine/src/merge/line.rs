@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use gateraft_guards::{guard, planted};
+use gateraft_guards::guard;
 
 use crate::{AttemptId, CommitId, Concern, TaskKey, limits};
 
@@ -102,7 +102,6 @@ impl MergeLine {
             match link.stage {
                 _ if position - count >= batch && guard!("batch-is-gated") => break,
                 Stage::Passed => count = position + 1,
-                Stage::Gating { .. } if planted!("candidate-passes-first") => count = position + 1,
                 _ if link.needs_review && guard!("new-patch-is-reviewed") => break,
                 _ => {}
             }
