@@ -52,9 +52,12 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     if let ([_], [only], false) = (&args.ids[..], &merged[..], args.wait) {
         return print_change(&name(&only.id), Ok(only.change.clone()), format).map(|()| 0.into());
     }
-    let mut changes = Vec::from_iter(merged.into_iter().map(|it| (it.id, it.change.unwrap_or_default())));
+    let mut changes =
+        Vec::from_iter(merged.into_iter().map(|it| (it.id, it.change.unwrap_or_default())));
     if format == Format::Text {
-        changes.iter().try_for_each(|(id, change)| terminal::line(&describe_change(&name(id), change)))?;
+        changes
+            .iter()
+            .try_for_each(|(id, change)| terminal::line(&describe_change(&name(id), change)))?;
         left_out.iter().try_for_each(|it| terminal::line(&format!("left out: {}", it.reason)))?;
         if changes.is_empty() && left_out.is_empty() {
             terminal::line(&format!("no task of {} waits for a merge", args.project))?;
@@ -68,9 +71,13 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
         changes.iter_mut().zip(tasks).for_each(|((_, change), task)| change.status = task.status);
     }
     if format == Format::Json {
-        let tasks = changes.iter().map(|(id, it)| json!({"id": id, "status": it.status, "changed": it.changed}));
+        let tasks = changes
+            .iter()
+            .map(|(id, it)| json!({"id": id, "status": it.status, "changed": it.changed}));
         let left_out = left_out.iter().map(|it| json!({"id": it.id, "reason": it.reason}));
-        terminal::json(&json!({"tasks": Value::from_iter(tasks), "left_out": Value::from_iter(left_out)}))?;
+        terminal::json(
+            &json!({"tasks": Value::from_iter(tasks), "left_out": Value::from_iter(left_out)}),
+        )?;
     }
     Ok(code)
 }
@@ -86,7 +93,10 @@ async fn put_in_line(client: &Client, args: &Args) -> Result<MergeTasksResponse>
         };
         let next = format!("check with `gateraft task show {project} {id}`");
         let change = client.merge_task(request).await.map_err(|it| explain(it, &next))?.change;
-        return Ok(MergeTasksResponse { merged: vec![Merged { id: id.clone(), change }], left_out: vec![] });
+        return Ok(MergeTasksResponse {
+            merged: vec![Merged { id: id.clone(), change }],
+            left_out: vec![],
+        });
     }
     ensure!(!accept_concerns, "concerns are accepted for one task at a time, so name only one");
     ensure!(commit.is_none(), "--commit is the commit of one task, so name only one");

@@ -11,7 +11,8 @@ use super::TaskArgs;
 use crate::api::tasks;
 use crate::command_line::Globals;
 use crate::output::task::{
-    decision, describe_candidate, describe_checks, describe_concerns, describe_event, describe_findings, task_json,
+    decision, describe_candidate, describe_checks, describe_concerns, describe_event,
+    describe_findings, task_json,
 };
 use crate::output::terminal::{self, Format, indent};
 
@@ -101,12 +102,18 @@ fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
 }
 
 fn print_line(own: &TaskRef, place: u32, line: &MergeLine) -> io::Result<()> {
-    terminal::line(&format!("\nMerge line of {}, where it is {place} of {}:", line.base, line.length))?;
+    terminal::line(&format!(
+        "\nMerge line of {}, where it is {place} of {}:",
+        line.base, line.length
+    ))?;
     let names = line.tasks.iter().flat_map(|it| &it.task);
-    let name = |it: &TaskRef| if it.project == own.project { it.id.clone() } else { it.to_string() };
+    let name =
+        |it: &TaskRef| if it.project == own.project { it.id.clone() } else { it.to_string() };
     let more = (line.length as usize > line.tasks.len()).then(|| "...".into());
     terminal::line(&format!("  {}", Vec::from_iter(names.map(name).chain(more)).join(", ")))?;
-    line.candidates.iter().try_for_each(|it| terminal::line(&format!("  {}", describe_candidate(it))))
+    line.candidates
+        .iter()
+        .try_for_each(|it| terminal::line(&format!("  {}", describe_candidate(it))))
 }
 
 fn describe_draft(draft: &TaskDraft) -> String {

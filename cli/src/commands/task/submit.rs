@@ -55,8 +55,19 @@ pub struct Args {
 
 pub async fn run(args: Args, globals: &Globals) -> Result<()> {
     let (client, format) = (&globals.client()?, globals.format());
-    let Args { project, id, title, prompt, prompt_file, branch, pr, allow_fork, module, after, merge } =
-        args;
+    let Args {
+        project,
+        id,
+        title,
+        prompt,
+        prompt_file,
+        branch,
+        pr,
+        allow_fork,
+        module,
+        after,
+        merge,
+    } = args;
     let pull_request = pr.map(u64::from);
     let title = title.unwrap_or_else(|| format!("Pull request {}", pull_request.unwrap_or(0)));
     let prompt =
