@@ -92,9 +92,9 @@ pub(super) async fn push(
             return Ok(Pushed::Ended(AttemptResult::Merge(Outcome::Refused(reason))));
         }
     }
-    if !is_accepted
-        && !(workspace.holds(&tip, &landing.commit).await? && guard!("landing-is-recognised"))
-    {
+    let has_landed = is_accepted
+        || workspace.holds(&tip, &landing.commit).await? && guard!("landing-is-recognised");
+    if !has_landed {
         return Ok(Pushed::BaseIsAt(tip));
     }
     if let Err(error) = workspace.delete_branches(&step.branches).await {
