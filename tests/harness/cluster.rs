@@ -89,11 +89,15 @@ impl Cluster {
 
     fn form(mut self) -> Self {
         self.replicas().iter().for_each(|name| self.start_replica(name));
+        self.await_newest_format();
+        self
+    }
+
+    pub fn await_newest_format(&self) {
         until("a leader, and the barrier to the newest format", || {
             let status = self.status_if_any();
             status["leader"].is_string() && status["upgrade"].is_null()
         });
-        self
     }
 
     /// What `cluster status` says, or null if it gets no answer.

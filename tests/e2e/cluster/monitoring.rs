@@ -66,6 +66,7 @@ fn metrics_show_the_merge_line_and_what_its_candidate_waits_for() {
         lines.iter().all(|line| page.contains(&format!("\ngateraft_{line}\n")))
     };
     cluster.start_replica_with("n1", &["--http", &http.address]);
+    cluster.await_newest_format();
     cluster.start_worker("w1", 2);
     cluster.apply_check("", "run = '! [ -e a -a -e b ] || hold both'");
     for id in ["a", "b"] {
