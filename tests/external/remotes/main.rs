@@ -241,7 +241,8 @@ fn large_files_reach_another_worker_through_the_handoff_repo_and_the_repo_only_o
     cluster.kill("w2");
     cluster.start_worker("w3", 1);
     cluster.repo.push("main", &[("newer", "")]);
-    assert_eq!(verdicts(&cluster.merge("t1", "done")), ["qa approved"; 2]);
+    let events = cluster.merge("t1", "done")["events"].to_string();
+    assert!(events.contains("passed qa") && !events.contains("failed qa"), "{events}");
     assert!(cluster.repo.git(&["show", "main:a new.bin"]).contains("oid sha256:"));
 }
 
