@@ -190,14 +190,17 @@ fn a_base_that_moves_just_before_the_push_is_not_overwritten() {
     let (other, remote) = (cluster.repo.push("other", &[("other", "")]), &cluster.repo.remote);
     let (repo, git) =
         (format!("127.0.0.1:{}", remote.display()), format!("git -C '{}'", remote.display()));
+    // The push to the base is the one that follows the push of the candidate's ref.
+    let has_candidate = format!(r#"{git} for-each-ref refs/gateraft | grep -qvxFf "$HOME/sneak""#);
     cluster.install_ssh(&format!(
-        r#"case $command in git-receive-pack*) rm "$HOME/sneak" && {git} update-ref refs/heads/main {other} ;; esac"#
+        r#"case $command in git-receive-pack*) {has_candidate} && rm "$HOME/sneak" && {git} update-ref refs/heads/main {other} ;; esac"#
     ));
     cluster.start_worker("w1", 1);
     cluster.apply_remote("shop", &repo, "", "touch t1", "run = 'true'");
     cluster.submit("t1", &[]);
     cluster.settles_at("t1", "awaiting_user");
-    std::fs::write(cluster.path("sneak"), "").unwrap();
+    let refs = cluster.repo.git(&["for-each-ref", "refs/gateraft"]);
+    std::fs::write(cluster.path("sneak"), refs).unwrap();
 
     cluster.merge("t1", "done");
 

@@ -111,8 +111,10 @@ fn the_build_of_a_change_that_another_stands_on_reaches_no_other_task() {
     let cluster = Cluster::small();
     cluster.repo.push("main", &[(".gitignore", "out/\n")]);
     let build = r#"run = 'note $GATERAFT_TASK finds $(ls out); mkdir -p out; cp *.src out; touch out/built # cargo build'"#;
-    cluster.apply_check(AGENT, build);
+    cluster.apply_check(AGENT, "run = 'true'");
     cluster.approves("lower", &[("unmerged.src", "")]);
+    // So the first build of all is made on the lower task's work.
+    cluster.apply_check(AGENT, build);
     cluster.submit("upper", &["--after", "lower"]);
     cluster.settles_at("upper", "awaiting_user");
 
