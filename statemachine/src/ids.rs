@@ -173,9 +173,16 @@ impl GateName {
 }
 
 impl TaskId {
+    const BRANCH_PREFIX: &str = "gateraft/";
+
     /// The branch that holds the task's approved commit.
     pub fn branch(&self) -> String {
-        format!("gateraft/{self}")
+        format!("{}{self}", Self::BRANCH_PREFIX)
+    }
+
+    /// The task whose branch has this name.
+    pub(crate) fn of_branch(branch: &str) -> Option<Self> {
+        branch.strip_prefix(Self::BRANCH_PREFIX)?.parse().ok()
     }
 }
 

@@ -8,7 +8,7 @@ use gateraft_guards::guard;
 use serde::{Deserialize, Serialize};
 
 use crate::format::packed_task::TaskRow;
-use crate::{CommitId, Feature, Phase, State, Status, Task, TaskEventKind, TaskKey};
+use crate::{CommitId, Feature, Phase, State, Status, Task, TaskEventKind, TaskId, TaskKey};
 
 /// What a task knows of the work that it stands on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,7 +106,7 @@ impl State {
 
     /// The task of a stack whose published branch this one was given as its work.
     pub(crate) fn stacked_source(&self, task: &Task) -> Option<Arc<Task>> {
-        let id = task.source_branch.as_ref()?.as_str().strip_prefix("gateraft/")?.parse().ok()?;
+        let id = TaskId::of_branch(task.source_branch.as_ref()?.as_str())?;
         let source = self.task(&task.key.sibling(&id)).ok()?;
         (self.config_of(&source).stacks() && !source.spec.after.is_empty()).then_some(source)
     }

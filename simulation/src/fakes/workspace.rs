@@ -324,14 +324,17 @@ impl Merge for SimWorkspace {
             world.end_stalled_push();
             // A remote that refuses a commit refuses it from every attempt.
             let is_refused = world.scenario.is_none() && landing.commit[..10].ends_with('3');
-            let fate = world.remote.next_push.take();
-            if is_refused || world.remote.stalled.is_some() || fate == Some(PushFate::Refused) {
-                return Ok(PushResult::Refused("the branch is protected".into()));
-            }
             // Format 1 watches no such push.
             let may_stall = self.assignment.keeps_work && !world.faults_have_ended;
-            if fate.is_some() || may_stall && world.fails_by_chance(0.12) {
-                let until = fate.map_or(world.now + world.between(1_000..=12_000), |_| u64::MAX);
+            let refused = Ok(PushResult::Refused("the branch is protected".into()));
+            let stalls_until = match world.remote.next_push.take() {
+                _ if is_refused || world.remote.stalled.is_some() => return refused,
+                Some(PushFate::Refused) => return refused,
+                Some(PushFate::Stalled) => Some(u64::MAX),
+                None => (may_stall && world.fails_by_chance(0.12))
+                    .then(|| world.now + world.between(1_000..=12_000)),
+            };
+            if let Some(until) = stalls_until {
                 world.remote.stalled = Some(StalledPush { until, landing: landing.clone() });
                 bail!("the push has timed out");
             }

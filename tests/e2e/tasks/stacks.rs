@@ -158,6 +158,92 @@ fn a_branch_that_undoes_a_part_of_the_one_below_does_so_on_the_base_too() {
     }
 }
 
+/// Submits `lower`, and `upper`, which is built on it and deletes one of its files.
+fn submit_lower_and_upper(cluster: &Cluster, commits_below: usize) {
+    for number in 0..commits_below {
+        cluster.repo.push("lower", &[("scaffold", ""), ("kept", &number.to_string())]);
+    }
+    git(&cluster.repo.checkout, &["rm", "scaffold"]);
+    cluster.repo.push("upper", &[("upper", "")]);
+    for id in ["lower", "upper"] {
+        cluster.submit(id, &["--branch", id]);
+    }
+    cluster.settles_at("lower", "awaiting_user");
+}
+
+#[test]
+fn a_branch_that_an_agent_has_corrected_still_undoes_a_part_of_the_one_below() {
+    for commits_below in [1, 2] {
+        let mut cluster = Cluster::small();
+        cluster.apply_check("agent.run = 'touch mended'", "run = 'true'");
+        submit_lower_and_upper(&cluster, commits_below);
+        cluster.settles_at("upper", "awaiting_user");
+        cluster.run(&["task", "request-changes", "shop", "upper", "--comment", "Mend it."]).ok();
+        cluster.settles_at("upper", "awaiting_user");
+        cluster.merge("lower", "done");
+        // The new worker has never seen the person's commits, and no branch leads to them.
+        cluster.kill("w1");
+        cluster.repo.git(&["branch", "--delete", "--force", "lower", "upper"]);
+        cluster.start_worker("w2", 1);
+
+        cluster.merge("upper", "done");
+
+        assert_eq!(files_on_main(&cluster), "README kept mended upper");
+    }
+}
+
+#[test]
+fn a_branch_that_was_rebased_still_undoes_a_part_of_the_one_below() {
+    let cluster = Cluster::small();
+    let config = "max_gate_corrections = 0\nagent.run = 'false'";
+    cluster.apply_check(config, "run = 'test -e mended || test ! -e upper'");
+    submit_lower_and_upper(&cluster, 2);
+    cluster.settles_at("upper", "blocked");
+    push_to_main(&cluster, &[("mended", "")]);
+    cluster.run(&["task", "retry", "shop", "upper"]).ok();
+    let task = cluster.settles_at("upper", "awaiting_user");
+    assert_eq!(task["base_commit"], cluster.repo.tip("main"));
+
+    merge_all(&cluster);
+
+    assert_eq!(files_on_main(&cluster), "README kept mended upper");
+}
+
+#[test]
+fn a_branch_on_an_agents_work_undoes_a_part_of_that_after_it_was_moved() {
+    let cluster = Cluster::small();
+    cluster.apply_check("agent.run = 'touch kept scaffold'", "run = 'true'");
+    cluster.submit("lower", &[]);
+    cluster.settles_at("lower", "awaiting_user");
+    let remote = cluster.repo.remote.to_str().unwrap();
+    git(&cluster.repo.checkout, &["pull", remote, "gateraft/lower"]);
+    git(&cluster.repo.checkout, &["rm", "scaffold"]);
+    cluster.repo.push("upper", &[("upper", "")]);
+    cluster.submit("upper", &["--branch", "upper"]);
+    cluster.settles_at("upper", "awaiting_user");
+    push_to_main(&cluster, &[("README", "Moved.")]);
+
+    merge_all(&cluster);
+
+    assert_eq!(files_on_main(&cluster), "README kept upper");
+}
+
+#[test]
+fn a_commit_that_names_a_source_which_is_nowhere_lands_as_any_other() {
+    let cluster = Cluster::small();
+    cluster.apply_check("", "run = 'true'");
+    let message = format!("Copied\n\nGateraft-Source: {}", "1".repeat(40));
+    git(&cluster.repo.checkout, &["commit", "--allow-empty", "--message", &message]);
+    cluster.repo.push("copied", &[("copied", "")]);
+    cluster.submit("copied", &["--branch", "copied"]);
+    cluster.settles_at("copied", "awaiting_user");
+    push_to_main(&cluster, &[("README", "Moved.")]);
+
+    merge_all(&cluster);
+
+    assert_eq!(files_on_main(&cluster), "README copied");
+}
+
 #[test]
 fn a_branch_that_only_deletes_what_a_squashed_one_added_lands() {
     let cluster = Cluster::small();

@@ -7,7 +7,8 @@ use super::clone::ProjectClone;
 use super::commits::CommitMeta;
 
 const CO_AUTHOR: &str = "Co-authored-by: ";
-const TASK: &str = "Gateraft-Task: ";
+/// The key of the trailer that names the task for which a commit was made.
+pub(super) const TASK: &str = "Gateraft-Task";
 /// The key of the trailer that names the last of a person's commits that a commit replaces.
 pub(super) const SOURCE: &str = "Gateraft-Source";
 const BOTS_DOMAIN: &str = "@gateraft.invalid";
@@ -98,7 +99,7 @@ impl Credit {
         let others = self.authors.iter().chain(&self.co_authors);
         let others = others.filter(|other| !other.email.eq_ignore_ascii_case(&author.email));
         let others = others.map(|Person { name, email }| format!("{CO_AUTHOR}{name} <{email}>"));
-        let own = format!("{TASK}{task}");
+        let own = format!("{TASK}: {task}");
         let mut trailers = Vec::from_iter(others.chain(self.trailers).filter(|it| *it != own));
         let mut seen = std::collections::BTreeSet::new();
         trailers.retain(|trailer| seen.insert(trailer.clone()));

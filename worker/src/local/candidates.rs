@@ -12,7 +12,7 @@ use super::{commit, push};
 use crate::BaseCommit;
 use crate::checks::{before_push, findings, review};
 use crate::git::commits::{self, CommitMeta};
-use crate::git::{landed, signing};
+use crate::git::signing;
 use crate::workspace::{LocalWorkspace, remote};
 
 /// How long the report of a landing waits for its branches to be deleted.
@@ -123,7 +123,7 @@ async fn place(
     let [parents_tree, old_base_tree, mut tree] = trees;
     let has_approved_tree = parents_tree == old_base_tree;
     if !has_approved_tree {
-        let merged = landed::merge_own_change(&clone, approved, parent).await?;
+        let merged = remote::merge_own_change(workspace, approved, parent).await?;
         if let Some(conflict) = merged.conflict {
             return Ok(Placed::Conflict(conflict.description));
         }

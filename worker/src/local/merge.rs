@@ -8,8 +8,8 @@ use super::{candidates, commit, push};
 use crate::checks::{before_push, findings};
 use crate::git::credit::Credit;
 use crate::git::failure::GitFailure;
-use crate::git::{checkout_update, commits, landed, signing};
-use crate::workspace::LocalWorkspace;
+use crate::git::{checkout_update, commits, signing};
+use crate::workspace::{LocalWorkspace, remote};
 use crate::{PushResult, RebaseResult};
 
 /// How many files of a conflict are traced to the commits of the base that touched them.
@@ -34,7 +34,7 @@ pub(crate) async fn rebase(
         return push_rebased(workspace, revision, revision.commit.clone(), tip).await;
     }
     workspace.note(&format!("{} is now at {tip}", workspace.settings.base));
-    let merged_tree = landed::merge_own_change(&workspace.clone, revision, tip).await?;
+    let merged_tree = remote::merge_own_change(workspace, revision, tip).await?;
     if let Some(conflict) = merged_tree.conflict {
         let description = describe_conflict(workspace, conflict, revision, tip).await?;
         workspace.note(&description);

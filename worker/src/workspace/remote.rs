@@ -8,7 +8,9 @@ use gateraft_proto::v1::{self as pb, Failure, Revision};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::LocalWorkspace;
+use crate::git::commits::MergedTree;
 use crate::git::failure::GitFailure;
+use crate::git::landed;
 
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 /// How long a remote may take to answer before it counts as away.
@@ -60,6 +62,25 @@ pub(crate) async fn fetch_revision(workspace: &LocalWorkspace, revision: &Revisi
         }
         fetched => fetched,
     }
+}
+
+/// Merges the revision's change into `tip`, and fetches the commits that it has replaced if those bear
+/// on that.
+pub(crate) async fn merge_own_change(
+    workspace: &LocalWorkspace,
+    revision: &Revision,
+    tip: &str,
+) -> Result<MergedTree> {
+    let pb::Workspace { repo, handoff_repo, .. } = &workspace.settings;
+    let mut remotes = vec![&**handoff_repo, repo];
+    remotes.dedup();
+    // A stranger could name a commit of the base, and so undo that with no sign of it in the diff.
+    if workspace.fork_ref.is_some() {
+        remotes.clear();
+    }
+    workspace
+        .unless_stopped(landed::merge_own_change(&workspace.clone, &remotes, revision, tip))
+        .await
 }
 
 /// Waits after a failure until the remote answers, and returns whether to try again. The first

@@ -12,7 +12,6 @@ use super::{LocalWorkspace, commands, filter_commands, remote, restore, warm};
 use crate::SetupFailure;
 use crate::git::commits::{self, CommitMeta};
 use crate::git::failure::GitFailure;
-use crate::git::landed;
 use crate::process::child::{CommandResult, Exit};
 use crate::worktree::edits::in_submodules::{self, SubmoduleEdits};
 use crate::worktree::filters::Filters;
@@ -75,7 +74,7 @@ pub(crate) async fn merged_onto(
     revision: &Revision,
     base_commit: String,
 ) -> Result<Revision> {
-    let merged_tree = landed::merge_own_change(&workspace.clone, revision, &base_commit).await?;
+    let merged_tree = remote::merge_own_change(workspace, revision, &base_commit).await?;
     let commit = commits::commit_tree(
         &workspace.clone,
         &merged_tree.tree,

@@ -133,6 +133,11 @@ impl ProjectClone {
         self.fetch(remote, &revision.commit, &revision.git_ref).await.map(drop)
     }
 
+    /// Fetches a commit by its id. It is forgotten with the copies of branches.
+    pub async fn fetch_commit(&self, remote: &str, commit: &str) -> Result<()> {
+        self.fetch(remote, commit, &copy_of(commit)).await.map(drop)
+    }
+
     /// Completes when the remote has left this clone's fetches waiting for some seconds.
     pub async fn until_fetches_stall(&self) -> GitFailure {
         self.fetch_turns.until_silent().await
