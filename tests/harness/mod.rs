@@ -23,13 +23,19 @@ pub use repo::{Repo, git};
 pub const DEADLINE: Duration = Duration::from_secs(90);
 
 #[track_caller]
-pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(what: &str, look: impl FnMut() -> Option<T>) -> T {
+    within(DEADLINE, what, look)
+}
+
+/// As [`eventually`], for work that can take minutes on a sound machine.
+#[track_caller]
+pub fn within<T>(deadline: Duration, what: &str, mut look: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
     loop {
         if let Some(found) = look() {
             return found;
         }
-        assert!(started.elapsed() < DEADLINE, "waited in vain for {what}");
+        assert!(started.elapsed() < deadline, "waited in vain for {what}");
         // Most looks start a process, so a long wait looks less often.
         let pause = started.elapsed() / 4;
         std::thread::sleep(pause.clamp(Duration::from_millis(50), Duration::from_millis(250)));

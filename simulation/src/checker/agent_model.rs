@@ -152,6 +152,8 @@ impl World {
                     .any(|it| matches!(it, AwaitsWorkBelow | CannotStack { .. } | LandedLate)) => {}
                 _ if is_moved => {}
                 _ if transition.after.task(&key).is_ok_and(|it| it.base_wait().is_some()) => {}
+                // A person has restarted it after the work below had lost its approval.
+                Status::Todo if self.history.has_open_dependency(&key) => {}
                 Status::Blocked => drop(streak.insert(held)),
                 Status::Cancelled | Status::ChangesRequested => {}
                 Status::Done if transition.before.is_paused() => {}

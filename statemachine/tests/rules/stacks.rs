@@ -104,6 +104,20 @@ fn an_agent_that_is_at_work_finishes_and_its_work_is_moved_afterwards() {
 }
 
 #[test]
+fn a_task_that_is_updated_while_the_work_below_is_gone_waits_and_frees_its_agent() {
+    let mut story = chain();
+    story.submit("t4", after("t3")).unwrap();
+    story.assign("t4");
+    send_back(&mut story, "t3");
+
+    story.request(ClientCommand::Update { task: key("t4"), branch: id("fix") }).unwrap();
+
+    assert_eq!(story.waiting("t4"), "task t3 to be approved; it is working");
+    story.submit("t5", spec()).unwrap();
+    story.write("t5");
+}
+
+#[test]
 fn a_correction_that_has_not_run_is_not_charged_when_the_work_below_goes() {
     let mut story = chain();
     story.submit("t4", after("t3")).unwrap();

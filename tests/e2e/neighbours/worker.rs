@@ -57,14 +57,22 @@ fn checks_that_leave_15000_nested_folders_harm_no_step_and_leave_nothing() {
         "",
         &format!("run = 'set -e; {script}'\n[[gate.check]]\nname = 'next'\nrun = 'true'"),
     );
-    cluster.approves("t1", &[("a", "1")]);
+    // A disk that discards each block as it is freed may take milliseconds for each of 45,000 folders.
+    let deadline = DEADLINE * 10;
+    let approves = |id| {
+        cluster.submit_change(id, &[("a", id)]);
+        let timeout = format!("{}s", deadline.as_secs());
+        cluster.run(&["task", "wait", "shop", id, "--timeout", &timeout]);
+        cluster.settles_at(id, "awaiting_user")
+    };
+    approves("t1");
 
     cluster.apply_check("", "run = 'test ! -e ignored && test ! -e untracked'");
 
-    assert_eq!(cluster.approves("t2", &[("a", "2")])["attempts"].as_array().unwrap().len(), 1);
-    until("the folders to be removed", || {
-        shell(&cluster.path("w1"), "find . -mindepth 40 -print -quit 2> /dev/null || echo changed")
-            .is_empty()
+    assert_eq!(approves("t2")["attempts"].as_array().unwrap().len(), 1);
+    within(deadline, "the folders to be removed", || {
+        let find = "find . -mindepth 40 -print -quit 2> /dev/null || echo changed";
+        shell(&cluster.path("w1"), find).is_empty().then_some(())
     });
 }
 

@@ -113,6 +113,19 @@ fn a_candidate_that_fails_by_chance_costs_no_task_a_correction() {
 }
 
 #[test]
+fn a_candidate_of_one_change_that_fails_by_chance_is_not_taken_for_its_tasks_own_failure() {
+    // The candidate has the same files and the same base as the task has once it is rebased.
+    let fails_once = r#"run = '! [ -e b -a -e a ] || ! mkdir "$TEST_FOLDER/failed"'"#;
+    let cluster = approved("", fails_once, &["b"]);
+    push_to_main(&cluster, &[("a", "")]);
+
+    merge_all(&cluster).ok();
+
+    assert!(cluster.task("b")["events"].to_string().contains("candidate_failed"));
+    assert_eq!(verdicts(&cluster.task("b")), ["qa approved"; 2]);
+}
+
+#[test]
 fn a_reviewer_is_paid_again_only_for_a_patch_that_the_move_has_altered() {
     let approve = r#"echo "{\"verdict\": \"approved\", \"findings\": []}" > "$GATERAFT_REPORT""#;
     let review = format!(

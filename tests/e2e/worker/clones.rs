@@ -202,15 +202,18 @@ fn a_damaged_clone_heals_at_a_restart_and_under_a_running_worker() {
     cluster.passes_at_once("shop", "first");
     let readme = cluster.repo.git(&["rev-parse", "main:README"]);
     let readme = format!("objects/{}/{}", &readme[..2], &readme[2..]);
+    // A worker looks into its clone once more after a report, and puts back what is missing. That would
+    // fail an `rm -r` that is halfway, so folders are moved away at one stroke.
+    let away = "$(mktemp -d ../../../gone.XXXXXX)";
     let damages = [
         ": > HEAD; printf '[core]\\nbare = \"tr' > config",
         "touch config.lock HEAD.lock packed-refs.lock index.lock refs/fetched/main.lock",
         ": > refs/fetched/main",
-        "rm -r objects",
+        &format!("mv objects {away}"),
         &format!("rm {readme}"),
         &format!("rm {readme}; : > {readme}"),
-        "rm -r ./*",
-        "rm -r ../shop.git",
+        &format!(r#"clone=$PWD; mv "$clone" {away}; mkdir -p "$clone""#),
+        &format!("mv ../shop.git {away}"),
     ];
 
     for (number, damage) in damages.iter().enumerate() {

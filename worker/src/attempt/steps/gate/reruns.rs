@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use gateraft_guards::planted;
 use gateraft_proto::report_limits::FAILURES;
 use gateraft_proto::v1::{Check, CheckOutcome, CheckRun, Concern};
 use gateraft_suite::{Outcome, Test};
@@ -61,7 +62,8 @@ pub(super) async fn judge<'a>(
             last_failure = Some(last);
         }
     }
-    let key = key.filter(|_| run.tool.has_passed() || !is_hasty);
+    let key =
+        key.filter(|_| run.tool.has_passed() || !is_hasty || planted!("hasty-failure-is-not-kept"));
     let mut result = outline(check, key.clone(), &run.tool, time);
     let Some(failure) = last_failure.filter(|_| run.tool.has_passed() && runner.keys.exist())
     else {
