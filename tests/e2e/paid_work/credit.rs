@@ -17,7 +17,8 @@ fn a_corrected_and_squashed_branch_keeps_its_authors_and_sign_offs() {
             git(&cluster.repo.checkout, &["commit", "--author", &author, "--message", &message]);
         }
         git(&cluster.repo.checkout, &["push", "../shop.git", &format!("HEAD:refs/heads/{id}")]);
-        let source = git(&cluster.repo.checkout, &["rev-parse", "HEAD"]);
+        let [first, last] =
+            ["HEAD^", "HEAD"].map(|it| git(&cluster.repo.checkout, &["rev-parse", it]));
         cluster.submit(id, &["--branch", id]);
         cluster.settles_at(id, "awaiting_user");
         cluster.merge(id, "done");
@@ -29,7 +30,8 @@ fn a_corrected_and_squashed_branch_keeps_its_authors_and_sign_offs() {
             "Co-authored-by: dev-main[bot] <dev-main@gateraft.invalid>",
             "Signed-off-by: Zoë <4@example.invalid>",
             "Signed-off-by: Bo <2@example.invalid>",
-            &format!("Gateraft-Source: {source}"),
+            &format!("Gateraft-Source: {first}"),
+            &format!("Gateraft-Source: {last}"),
             &format!("Gateraft-Task: shop/{id}"),
         ];
         let expected = expected.into_iter().filter(|line| bots || !line.contains("[bot]"));

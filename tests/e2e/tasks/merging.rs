@@ -43,7 +43,7 @@ fn the_gated_commit_lands_and_its_refs_go_and_its_diff_stays() {
 #[test]
 fn a_persons_branch_lands_as_one_commit_of_theirs_and_is_not_rewritten() {
     let cluster = with_agent("true");
-    cluster.repo.push("fix", &[("a", "")]);
+    let first = cluster.repo.push("fix", &[("a", "")]);
     let tip = cluster.repo.push("fix", &[("b", "")]);
     cluster.submit("t1", &["--branch", "fix"]);
     cluster.settles_at("t1", "awaiting_user");
@@ -55,7 +55,7 @@ fn a_persons_branch_lands_as_one_commit_of_theirs_and_is_not_rewritten() {
     assert_eq!(
         landed,
         format!(
-            "{tree} test Add a thing\n\nChange\n\nChange\n\nGateraft-Source: {tip}\nGateraft-Task: shop/t1"
+            "{tree} test Add a thing\n\nChange\n\nChange\n\nGateraft-Source: {first}\nGateraft-Source: {tip}\nGateraft-Task: shop/t1"
         )
     );
     assert_eq!([commits_on_main(&cluster), cluster.repo.tip("fix")], ["2".into(), tip]);

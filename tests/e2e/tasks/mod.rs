@@ -2,6 +2,7 @@
 
 mod agents;
 mod backlog_under_crashes;
+mod branch_on_branch;
 mod checkouts;
 mod gates;
 mod merge_queue;

@@ -99,6 +99,15 @@ pub(crate) async fn commit_tree(
     meta.commit(git, &Person::bot("gateraft"), tree, parents).await
 }
 
+/// A temporary commit with the files of `commit`, and with these parents.
+pub(super) async fn files_on(
+    clone: &ProjectClone,
+    commit: &str,
+    parents: &[&str],
+) -> Result<String> {
+    commit_tree(clone, &format!("{commit}^{{tree}}"), parents, CommitMeta::scratch()).await
+}
+
 /// The parents of a commit on top of `parent`. `base` is the second, unless `parent` holds it already.
 pub(crate) async fn parents_after<'a>(
     clone: &ProjectClone,
@@ -187,18 +196,38 @@ pub(crate) async fn merge_onto(
     tip: &str,
 ) -> Result<MergedTree> {
     let Revision { commit, base_commit, .. } = revision;
-    let tips_tree = format!("{tip}^{{tree}}");
-    let base = commit_tree(clone, &tips_tree, &[base_commit], CommitMeta::scratch()).await?;
-    // A bare clone has no `.gitattributes` but those of the commit that this names.
-    let merge = clone.git_with(&[format!("attr.tree={tip}")], "merge-tree").await?;
-    let merge = merge.args(["--write-tree", "--name-only", "-z", &base, commit]).yes_or_no();
+    let base = files_on(clone, tip, &[base_commit]).await?;
+    merge(clone, [&base, commit], Some(tip)).await
+}
+
+/// Merges into `onto` how the files of two commits differ, whatever the history of the three.
+pub(crate) async fn merge_change(
+    clone: &ProjectClone,
+    [from, to]: [&str; 2],
+    onto: &str,
+) -> Result<MergedTree> {
+    let (base, commit) =
+        (files_on(clone, onto, &[from]).await?, files_on(clone, to, &[from]).await?);
+    merge(clone, [&base, &commit], Some(onto)).await
+}
+
+/// Merges two commits by their history. A bare clone has no `.gitattributes` but those of the commit
+/// `attributes`.
+pub(super) async fn merge(
+    clone: &ProjectClone,
+    [base, commit]: [&str; 2],
+    attributes: Option<&str>,
+) -> Result<MergedTree> {
+    let setting = attributes.map(|commit| format!("attr.tree={commit}"));
+    let merge = clone.git_with(setting.as_slice(), "merge-tree").await?;
+    let merge = merge.args(["--write-tree", "--name-only", "-z", base, commit]).yes_or_no();
     let (is_clean, output) = merge.await.context("cannot merge, which takes git 2.38 or later")?;
     let output = String::from_utf8_lossy(&output);
     let mut fields = output.split('\0');
     let tree = fields.next().context("git merge-tree gave no tree")?.into();
     Ok(MergedTree {
         tree,
-        conflict: (!is_clean).then(|| Conflict::read(fields, [base, commit.clone()])),
+        conflict: (!is_clean).then(|| Conflict::read(fields, [base.into(), commit.into()])),
     })
 }
 

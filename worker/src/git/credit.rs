@@ -9,7 +9,7 @@ use super::commits::CommitMeta;
 const CO_AUTHOR: &str = "Co-authored-by: ";
 /// The key of the trailer that names the task for which a commit was made.
 pub(super) const TASK: &str = "Gateraft-Task";
-/// The key of the trailer that names the last of a person's commits that a commit replaces.
+/// The key of the trailer that names one of a person's commits that a commit replaces.
 pub(super) const SOURCE: &str = "Gateraft-Source";
 const BOTS_DOMAIN: &str = "@gateraft.invalid";
 
@@ -54,14 +54,18 @@ impl Person {
 impl Credit {
     /// Reads the commits that `tip` has beyond `base`.
     pub async fn of(clone: &ProjectClone, base: &str, tip: &str) -> Result<Self> {
-        let format = "--format=%x00%an%x00%ae%x00%B%x00%(trailers:only)%x00%(trailers:only,unfold)";
+        let format = "--format=%x00%H%x00%P%x00%an%x00%ae%x00%B%x00%(trailers:only)%x00%(trailers:only,unfold)";
         let options =
-            ["--reverse", "--no-merges", "--no-commit-header", "--encoding=UTF-8", format];
+            ["--reverse", "--topo-order", "--no-commit-header", "--encoding=UTF-8", format];
         let list = clone.git("rev-list").await?.args(options);
         let list = list.args([format!("{base}..{tip}")]).text().await?;
         let fields = Vec::from_iter(list.split('\0').skip(1));
-        let mut credit = Self::default();
-        for [name, email, message, as_written, trailers] in fields.as_chunks().0 {
+        let (mut credit, commits) = (Self::default(), fields.as_chunks().0);
+        for [_, parents, name, email, message, as_written, trailers] in commits {
+            let is_merge = parents.contains(' ');
+            if is_merge {
+                continue;
+            }
             let author = Person { name: name.to_string(), email: email.to_string() };
             credit.authors.extend(Some(author).filter(|author| !author.name.is_empty()));
             let text = message.trim_end().strip_suffix(as_written.trim_end()).unwrap_or(message);
@@ -74,7 +78,7 @@ impl Credit {
             }
         }
         if fields.last().is_some_and(|trailers| !trailers.contains(TASK)) {
-            credit.trailers.push(format!("{SOURCE}: {tip}"));
+            credit.trailers.extend(commits.iter().map(|[id, ..]| format!("{SOURCE}: {id}")));
         }
         Ok(credit)
     }

@@ -1,7 +1,8 @@
-//! Moving a branch that was built on another, which has landed since.
+//! Moving a branch that was built on others, which have landed since.
 //!
-//! Such a branch differs from its base commit by both changes together. Where it undoes the other, as
-//! by deleting a file that the other added, that difference shows nothing, and a plain merge would lose it.
+//! Such a branch differs from its base commit by all their changes too. A merge of that difference would
+//! lose what the branch undoes of them, and bring back what the base has undone. So only the rest of the
+//! branch is merged, as git would do if the others had kept their commits.
 
 use std::collections::BTreeSet;
 
@@ -10,147 +11,87 @@ use gateraft_proto::v1::Revision;
 
 use super::clone::ProjectClone;
 use super::commits::{self, CommitMeta, MergedTree};
-use super::credit::{SOURCE, TASK};
-use super::failure::GitFailure;
+use super::traced::{self, Traced, Work};
 
-/// How many of the base's newest squashes are searched for a commit that they share with a branch.
-const SOURCES_COMPARED: usize = 1_000;
-/// How many of the sources that a revision names are fetched and searched.
-const SOURCES_FOLLOWED: usize = 8;
-
-/// A commit, and what its message says of where its work came from.
-struct Traced {
-    id: String,
-    /// The last commits of the branches that it replaces, the newest first.
-    sources: Vec<String>,
-    /// Its title and its task, if gateraft has made it. A move keeps both.
-    made_for: Option<(String, String)>,
-}
-
-/// What `tip` has gained since a revision's base commit.
-struct Gain<'a> {
-    base_commit: &'a str,
-    tip: &'a str,
-    commits: Vec<Traced>,
-}
-
-/// As [`commits::merge_onto`], and with all that the revision has changed since the part of it that
-/// `tip` holds already. The commits that the revision has replaced are looked for on `remotes`.
+/// As [`commits::merge_onto`], but for the part of the revision that has reached `tip` already. The
+/// commits that the revision has replaced are looked for on `remotes`.
 pub(crate) async fn merge_own_change(
     clone: &ProjectClone,
     remotes: &[&str],
     revision: &Revision,
     tip: &str,
 ) -> Result<MergedTree> {
-    let (whole, rest) = tokio::try_join!(
+    let (whole, landed) = tokio::try_join!(
         commits::merge_onto(clone, revision, tip),
-        after_landed_part(clone, remotes, revision, tip)
+        landed_part(clone, remotes, revision, tip)
     )?;
-    let Some(rest) = rest else { return Ok(whole) };
-    // The whole goes first if it can, since the base may have reverted the part that had landed.
-    let onto = match whole.conflict {
-        None => commits::commit_tree(clone, &whole.tree, &[tip], CommitMeta::scratch()).await?,
-        Some(_) => tip.into(),
-    };
-    commits::merge_onto(clone, &rest, &onto).await
+    let Some(landed) = landed else { return Ok(whole) };
+    let [landed_tree, tree] = commits::trees_of(clone, [&landed, &revision.commit]).await?;
+    // A change that is submitted again, and is at odds with the base, is not taken for done.
+    if landed_tree == tree && whole.conflict.is_some() {
+        return Ok(whole);
+    }
+    commits::merge_change(clone, [&landed, &revision.commit], tip).await
 }
 
-/// The revision as a change to the part of it that has reached `tip`, if there is such a part.
-async fn after_landed_part(
+/// A commit with the revision's base, and with the work of the revision that `tip` has gained. `None`
+/// if there is no such work.
+async fn landed_part(
     clone: &ProjectClone,
     remotes: &[&str],
     revision: &Revision,
     tip: &str,
-) -> Result<Option<Revision>> {
+) -> Result<Option<String>> {
     let Revision { commit, base_commit, .. } = revision;
-    let own = trace(clone, &["--ancestry-path", &format!("{base_commit}..{commit}")]).await?;
-    let below = own.get(1..).unwrap_or_default();
-    let sources = Vec::from_iter(own.iter().flat_map(|it| &it.sources).take(SOURCES_FOLLOWED));
-    if below.is_empty() && sources.is_empty() {
+    let (mut own, gained) = tokio::try_join!(
+        traced::between(clone, base_commit, commit),
+        traced::between(clone, base_commit, tip)
+    )?;
+    // An earlier version of the same task is no part of this one.
+    own.iter_mut().take(1).for_each(|top| top.made_for = None);
+    let (gained, replaced) = (Work::of(&gained), traced::replaced_by(clone, remotes, &own).await?);
+    let mut replaced_part = Vec::from_iter(replaced.iter().filter(|it| gained.has(it)));
+    let source = replaced.first().filter(|_| !replaced_part.is_empty());
+    if let Some(source) = source {
+        // What had landed before the revision was made has been left out of it.
+        let earlier = traced::between(clone, &source.id, base_commit).await?;
+        let earlier = Work::of(&earlier);
+        replaced_part.retain(|it| !earlier.has(it));
+    }
+    let part = Vec::from_iter(own.iter().filter(|it| gained.has(it)).chain(replaced_part));
+    if part.is_empty() {
         return Ok(None);
     }
-    let commits = trace(clone, &[&format!("{base_commit}..{tip}")]).await?;
-    let gain = Gain { base_commit, tip, commits };
-    if let Some(base_commit) = gain.newest_of(clone, commit, below).await? {
-        return Ok(Some(Revision { base_commit, ..revision.clone() }));
-    }
-    for source in sources {
-        if !fetch_source(clone, remotes, source).await? {
-            continue;
-        }
-        let replaced = trace(clone, &[&format!("{base_commit}..{source}")]).await?;
-        if let Some(landed) = gain.newest_of(clone, source, &replaced).await? {
-            return on_top_of(clone, revision, landed).await.map(Some);
-        }
-    }
-    Ok(None)
-}
-
-impl Gain<'_> {
-    /// The first of these commits from the history of `top` that was gained, as it is, moved or in a
-    /// squash.
-    async fn newest_of(
-        &self,
-        clone: &ProjectClone,
-        top: &str,
-        commits: &[Traced],
-    ) -> Result<Option<String>> {
-        let sources = self.commits.iter().flat_map(|it| &it.sources).take(SOURCES_COMPARED);
-        // The clone may lack a source, unless `top` has it in its history.
-        let range = ["--ignore-missing", top, "--not", self.base_commit, self.tip];
-        let unlanded = clone.git("rev-list").await?.args(range).args(sources).text().await?;
-        let unlanded = BTreeSet::from_iter(unlanded.lines());
-        let moved = BTreeSet::from_iter(self.commits.iter().flat_map(|it| &it.made_for));
-        let was_gained = |it: &&Traced| {
-            !unlanded.contains(&*it.id) || it.made_for.as_ref().is_some_and(|it| moved.contains(it))
-        };
-        Ok(commits.iter().find(was_gained).map(|it| it.id.clone()))
-    }
-}
-
-/// The revision's files, as a change to its base commit with the work of `part` merged in.
-async fn on_top_of(clone: &ProjectClone, revision: &Revision, part: String) -> Result<Revision> {
-    let Revision { commit, base_commit, .. } = revision;
-    let fork = clone.git("merge-base").await?.args([&part, base_commit]).text().await?;
-    let part = Revision { commit: part, base_commit: fork, ..revision.clone() };
-    let with_part = commits::merge_onto(clone, &part, base_commit).await?.tree;
-    let base_commit =
-        commits::commit_tree(clone, &with_part, &[base_commit], CommitMeta::scratch()).await?;
-    let tree = format!("{commit}^{{tree}}");
-    let commit = commits::commit_tree(clone, &tree, &[&base_commit], CommitMeta::scratch()).await?;
-    Ok(Revision { commit, base_commit, ..part })
-}
-
-/// Whether one of the remotes has the commit. A commit that was copied from elsewhere may name any.
-async fn fetch_source(clone: &ProjectClone, remotes: &[&str], source: &str) -> Result<bool> {
-    for remote in remotes {
-        if commits::has_commit(clone, source).await? {
-            return Ok(true);
-        }
-        match clone.fetch_commit(remote, source).await {
-            Ok(()) => return Ok(true),
-            Err(error) if error.downcast_ref().is_some_and(GitFailure::is_of_network) => {
-                return Err(error);
-            }
-            Err(_) => {}
-        }
-    }
-    Ok(false)
-}
-
-/// The commits that `git rev-list` finds with these arguments, each before its parents.
-async fn trace(clone: &ProjectClone, args: &[&str]) -> Result<Vec<Traced>> {
-    let values = |key| format!("%(trailers:key={key},valueonly,unfold,separator=%x20)");
-    let format = format!("--format=%H%x00%s%x00{}%x00{}", values(SOURCE), values(TASK));
-    let list = clone.git("rev-list").await?.args(["--topo-order", "--no-commit-header", &format]);
-    let read = |line: &str| {
-        let [id, title, sources, tasks] = Vec::from_iter(line.split('\0'))[..] else { return None };
-        let is_id = |it: &&str| it.len() == id.len() && it.bytes().all(|c| c.is_ascii_hexdigit());
-        Some(Traced {
-            id: id.into(),
-            sources: sources.split_whitespace().rev().filter(is_id).map(Into::into).collect(),
-            made_for: tasks.split_whitespace().next_back().map(|task| (title.into(), task.into())),
-        })
+    let landed = add_to(clone, base_commit, &part).await?;
+    let undoing = commits::files_on(clone, base_commit, &[&landed]).await?;
+    let holds_any = async |commit: &str| {
+        let files = commits::files_on(clone, commit, &[&landed]).await?;
+        // With `merge=union`, a deletion next to another change would be dropped.
+        let undone = commits::merge(clone, [&files, &undoing], None).await?;
+        anyhow::Ok(
+            undone.conflict.is_some() || undone.tree != commits::tree_of(clone, commit).await?,
+        )
     };
-    Ok(list.args(args).text().await?.lines().filter_map(read).collect())
+    let is_reverted = !holds_any(tip).await?;
+    // An agent that takes all of the other work out of a branch does not mean to take it off the base.
+    let is_taken_out = match source {
+        Some(source) => holds_any(&source.id).await? && !holds_any(commit).await?,
+        None => false,
+    };
+    Ok((!is_reverted && !is_taken_out).then_some(landed))
+}
+
+/// A commit on `base` with the changes of these commits, and of no others in their history.
+async fn add_to(clone: &ProjectClone, base: &str, part: &[&Traced]) -> Result<String> {
+    let ids = BTreeSet::from_iter(part.iter().map(|it| &*it.id));
+    let parents = BTreeSet::from_iter(part.iter().flat_map(|it| &it.parents).map(|it| &**it));
+    // With these as its parents, git takes the rest of that history for merged.
+    let outside = Vec::from_iter(&(&parents - &ids) | &BTreeSet::from([base]));
+    let mut sum = commits::files_on(clone, base, &outside).await?;
+    for newest in &ids - &parents {
+        let merged = commits::merge(clone, [&sum, newest], Some(base)).await?;
+        let parents = [&*sum, newest];
+        sum = commits::commit_tree(clone, &merged.tree, &parents, CommitMeta::scratch()).await?;
+    }
+    Ok(sum)
 }

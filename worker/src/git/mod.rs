@@ -13,3 +13,4 @@ pub(crate) mod landed;
 pub(crate) mod lfs;
 pub(crate) mod signing;
 pub(crate) mod stall;
+mod traced;

@@ -119,7 +119,5 @@ async fn merge(
     if commits::is_ancestor(clone, &saved.commit, start).await? {
         return Ok(MergedTree { tree: commits::tree_of(clone, start).await?, conflict: None });
     }
-    let tree = commits::tree_of(clone, &saved.commit).await?;
-    let commit = commits::commit_tree(clone, &tree, &[from], CommitMeta::scratch()).await?;
-    commits::merge_onto(clone, &workspace.revision(commit, from.into()), start).await
+    commits::merge_change(clone, [from, &saved.commit], start).await
 }
