@@ -206,11 +206,20 @@ fn upgrade_the_workers(operator: &mut Operator, load: &Load) {
 fn assert_each_ran_and_landed_once(cluster: &Cluster, mut ids: Vec<String>, base: &str) {
     ids.sort();
     assert_eq!(cluster.task_ids(), ids, "P1");
-    let (mut accepted, mut landed) = (Vec::new(), BTreeSet::new());
+    let (mut runs, mut accepted, mut landed) = (cluster.notes(), Vec::new(), BTreeSet::new());
     for id in &ids {
         let task = cluster.task(id);
-        let attempts = || items(&task["attempts"]);
+        let attempts =
+            || items(&task["attempts"]).filter(|it| !text(&it["step"]).contains("candidate"));
         assert_eq!(task["status"], "done", "P2: {task:#}");
+        // A candidate is dropped once a longer one has passed, so its check runs once or not at all.
+        for attempt in items(&task["attempts"]) {
+            assert_ne!(attempt["outcome"], "failed", "P5: {task:#}");
+            if let Some(gate) = text(&attempt["step"]).strip_prefix("gate_candidate_") {
+                let run = format!("{id} run_{gate} {}", attempt["attempt"]);
+                accepted.extend(runs.contains(&run).then_some(run));
+            }
+        }
         assert!(attempts().all(|attempt| attempt["outcome"] == "accepted"), "P5: {task:#}");
         for attempt in attempts().filter(|attempt| attempt["step"] != "merge") {
             let step = text(&attempt["step"]);
@@ -230,7 +239,6 @@ fn assert_each_ran_and_landed_once(cluster: &Cluster, mut ids: Vec<String>, base
         landed.insert(text(&task["merged_as"]).to_owned());
     }
 
-    let mut runs = cluster.notes();
     runs.sort();
     accepted.sort();
     assert_eq!(runs, accepted, "P5: the runs of agents and checks are not the accepted attempts");
