@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use gateraft_guards::planted;
 use gateraft_raft::Group;
-use gateraft_statemachine::{State, Timestamp};
+use gateraft_statemachine::{Feature, State, Timestamp};
 use rand::prelude::*;
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -60,6 +60,12 @@ impl Replica {
             Ok(true) => Ok(self.view()),
             _ => Err(errors::no_quorum(self.group.name())),
         }
+    }
+
+    /// Whether the cluster's format has the feature. A quorum confirms a no, since this replica may not have
+    /// heard of the barrier yet.
+    pub async fn has(&self, feature: Feature) -> Result<bool, Status> {
+        Ok(self.view().has(feature) || self.read().await?.has(feature))
     }
 
     pub fn now(&self) -> Timestamp {

@@ -61,7 +61,8 @@ impl Api {
 
     /// Proposes a command, and returns the state machine's reply once it is applied.
     async fn write(&self, command: Command) -> Result<Reply, Status> {
-        if command.feature().is_some_and(|feature| !self.replica.state.borrow().has(feature))
+        if let Some(feature) = command.feature()
+            && !self.replica.has(feature).await?
             && guard!("command-fits-format")
         {
             return Err(errors::needs_upgrade("this request"));

@@ -18,7 +18,11 @@ impl ProjectService for Api {
         let ApplyProjectRequest { request_id, project } = request.into_inner();
         let admitted = admit_project(project.unwrap_or_default(), self.replica.config.check_tools);
         let (project, config) = admitted.map_err(errors::invalid)?;
-        let config = self.replica.view().config_to_store(config);
+        let config = match self.replica.view().config_to_store(config.clone()) {
+            // This replica may not have heard of the barrier yet.
+            None => self.replica.read().await?.config_to_store(config),
+            stored => stored,
+        };
         let config = config.ok_or_else(|| errors::needs_upgrade("this config"))?;
         let write = ClientCommand::ApplyProject { project, config };
         match self.write_once(&request_id, write).await? {

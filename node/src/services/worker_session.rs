@@ -50,8 +50,8 @@ pub(super) async fn open(
         return Err(errors::rejected(Rejection::UnknownWorker(worker.name)));
     }
     let capabilities = convert::capabilities(&first.capabilities)?;
-    if !replica.view().has(Feature::Capabilities)
-        && !capabilities.include(Capabilities::of_format_1())
+    if !capabilities.include(Capabilities::of_format_1())
+        && !replica.has(Feature::Capabilities).await?
         && guard!("capabilities-before-barrier")
     {
         return Err(errors::needs_upgrade("a worker that cannot take every step"));

@@ -87,8 +87,9 @@ impl World {
             Command::Assign { task: key, .. } if key.project == *id => {
                 require!(!model.paused, "a step of {key} starts while its project is paused");
                 let task = transition.after.task(key).map_err(|error| error.to_string())?;
+                // Finished work is pushed whatever has become of the work below it.
                 require!(
-                    !self.history.has_open_dependency(key),
+                    !self.history.has_open_dependency(key) || self.holds_finished_work(key),
                     "{key} starts before its dependencies are done"
                 );
                 let spent = model.spent_by_day.get(&day).copied().unwrap_or(0);

@@ -78,6 +78,9 @@ impl World {
                     && matches!(task_model.last_progress.0, Progress::Running(_, it) if it == id)
             };
             let has_ended = reported.filter(|it| was_owner((it.0, it.1)));
+            // The model learns only from the line that a candidate's next gate has a review to pay for.
+            let lacks_money = task_model.course.rests(Rest::Blocked)
+                && task_model.budget.left_after(task_model.spend.spent()).is_zero();
             let joins_unasked = task_model.course.merges_unasked.then_some(StepKind::Merge);
             if task_model.last_progress.0 != task_model.course.progress {
                 task_model.last_progress = (task_model.course.progress.clone(), term);
@@ -88,7 +91,10 @@ impl World {
                 has_ended.and_then(|(_, attempt_id)| self.history.answer(attempt_id))
             {
                 let is_right = answer.next_action == own_next
-                    || own_next.is_none() && answer.next_action == joins_unasked;
+                    || own_next.is_none() && answer.next_action == joins_unasked
+                    || own_next == Some(StepKind::Merge)
+                        && answer.next_action.is_none()
+                        && lacks_money;
                 // A late push ends its tasks after the answer.
                 let is_late = matches!(
                     command,
