@@ -92,14 +92,15 @@ agent.run = 'sh "$TEST_FOLDER/correction"'"#,
 
 #[test]
 fn a_deletion_is_kept_whether_the_lower_branch_is_squashed_rebased_or_landed_as_it_is() {
-    let one_commit: &[&str] = &["touch scaffold kept"];
-    for (lower, moves_base) in [(LOWER, false), (one_commit, true), (one_commit, false)] {
-        let shop = Shop::with(lower, DELETES);
+    let one_commit: &[&str] = &["touch scaffold; echo 0 > kept"];
+    let two_commits: &[&str] = &[one_commit[0], "echo 1 > kept"];
+    for (lower, moves_base) in [(two_commits, false), (one_commit, true), (one_commit, false)] {
+        let shop = Shop::with(lower, &["rm scaffold; echo upper > kept"]);
         match moves_base {
             true => shop.on_main("echo Moved. > README"),
             false => drop(shop.lands(&["lower"])),
         }
-        assert_eq!(shop.lands(&["lower", "upper"]), "README kept upper");
+        assert_eq!([shop.lands(&["lower", "upper"]), shop.file("kept")], ["README kept", "upper"]);
     }
 }
 
