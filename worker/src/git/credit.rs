@@ -8,7 +8,7 @@ use super::commits::CommitMeta;
 
 const CO_AUTHOR: &str = "Co-authored-by: ";
 /// The key of the trailer that names the task for which a commit was made.
-pub(super) const TASK: &str = "Gateraft-Task";
+pub(crate) const TASK: &str = "Gateraft-Task";
 /// The key of the trailer that names one of a person's commits that a commit replaces.
 pub(super) const SOURCE: &str = "Gateraft-Source";
 const BOTS_DOMAIN: &str = "@gateraft.invalid";

@@ -12,6 +12,7 @@ use super::{commit, push};
 use crate::BaseCommit;
 use crate::checks::{before_push, findings, review};
 use crate::git::commits::{self, CommitMeta};
+use crate::git::credit::TASK;
 use crate::git::signing;
 use crate::workspace::{LocalWorkspace, remote};
 
@@ -170,9 +171,9 @@ pub(super) async fn base_commits(
     args: &[&str],
 ) -> Result<Vec<BaseCommit>> {
     let format =
-        "--format=%H%x00%s%x00%(trailers:key=Gateraft-Task,valueonly,unfold,separator=%x2C )";
+        format!("--format=%H%x00%s%x00%(trailers:key={TASK},valueonly,unfold,separator=%x2C )");
     let list = workspace.clone.git("rev-list").await?.envs([("GIT_LITERAL_PATHSPECS", "1")]);
-    let list = list.args(["--first-parent", "--no-commit-header", "--encoding=UTF-8", format]);
+    let list = list.args(["--first-parent", "--no-commit-header", "--encoding=UTF-8", &format]);
     let read = |line: &str| {
         let [id, subject, task] = Vec::from_iter(line.split('\0'))[..] else { return None };
         let task = Some(task.to_owned()).filter(|task| !task.is_empty());
