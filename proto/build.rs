@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use protox::prost::Message;
 
-const PUBLIC: [&str; 12] = [
+const PUBLIC: [&str; 13] = [
     "gateraft/v1/access.proto",
     "gateraft/v1/admin.proto",
     "gateraft/v1/agent.proto",
@@ -13,6 +13,7 @@ const PUBLIC: [&str; 12] = [
     "gateraft/v1/cluster.proto",
     "gateraft/v1/event.proto",
     "gateraft/v1/examination.proto",
+    "gateraft/v1/issue.proto",
     "gateraft/v1/project.proto",
     "gateraft/v1/pull_request.proto",
     "gateraft/v1/task.proto",
@@ -31,6 +32,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let code = code.boxed(".gateraft.v1.SessionResponse.message.assignment");
         let code = code.boxed(".gateraft.v1.SessionRequest.message.call");
         let code = code.boxed(".gateraft.v1.Read.subject.poll");
+        let code = code.boxed(".gateraft.v1.Read.subject.issue_search");
+        let code = code.boxed(".gateraft.v1.Read.subject.issue");
         let code = code.boxed(".gateraft.v1.Read.subject.examination");
         let code = code.boxed(".gateraft.v1.Read.subject.gate_trial");
         code.btree_map(".").bytes(".").build_transport(false).compile_fds(files)?;

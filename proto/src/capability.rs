@@ -21,6 +21,7 @@ pub const DRAFTS: &str = "drafts";
 pub const EVIDENCE: &str = "evidence";
 pub const MERGE_QUEUE: &str = "merge_queue";
 pub const STACKS: &str = "stacks";
+pub const FORGES: &str = "forges";
 
 /// How the name starts that says which sandbox a worker has, as in `sandbox.landlock`.
 pub const SANDBOX: &str = "sandbox.";
@@ -28,7 +29,7 @@ pub const SANDBOX: &str = "sandbox.";
 pub const PROTECTS: &str = "protects.";
 
 /// All but those of sandboxes, presets and built-in checks.
-pub const FIXED: [&str; 18] = [
+pub const FIXED: [&str; 19] = [
     DEV_STEP,
     GATE_STEP,
     REBASE_STEP,
@@ -47,6 +48,7 @@ pub const FIXED: [&str; 18] = [
     EVIDENCE,
     MERGE_QUEUE,
     STACKS,
+    FORGES,
 ];
 
 pub fn preset(name: &str) -> String {

@@ -4,6 +4,26 @@ use std::fmt;
 
 use crate::v1::*;
 
+impl crate::v1::Task {
+    /// Why the last poll of its pull request or its issue failed, if one did.
+    pub fn poll_problem(&self) -> Option<&str> {
+        let of_issue = || self.issue.as_ref()?.problem.as_deref();
+        self.pull_request.as_ref().and_then(|found| found.problem.as_deref()).or_else(of_issue)
+    }
+}
+
+impl crate::v1::GitHub {
+    /// The forge's name, for messages.
+    pub fn forge_name(&self) -> &'static str {
+        if self.is_gitea { "Gitea" } else { "GitHub" }
+    }
+
+    /// The name of its table in `gateraft.toml`.
+    pub fn table(&self) -> &'static str {
+        if self.is_gitea { "gitea" } else { "github" }
+    }
+}
+
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:016x}-{}", self.cluster, self.sequence)

@@ -105,6 +105,8 @@ impl State {
             Command::NotePullRequest { task, as_of, observed } => {
                 self.note_pull_request(&task, as_of, observed.as_deref())
             }
+            Command::TakeIssue { project, issue, spec } => self.take_issue(project, issue, spec),
+            Command::NoteIssue { task, change } => self.note_issue(&task, change),
             Command::SeedToken(grant) => self.seed_token(grant),
             Command::NoteDelivery { webhook, up_to } => self.note_delivery(&webhook, up_to),
         }

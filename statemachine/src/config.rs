@@ -34,8 +34,8 @@ pub struct ProjectConfig {
     pub agent: Option<AgentConfig>,
     /// The gates, in the order in which they run. There is at least one.
     pub gates: Vec<GateConfig>,
-    pub github: Option<GitHubConfig>,
-    /// The config's `stack`. See [`Self::stacks`].
+    pub forge: Option<ForgeConfig>,
+    /// Whether a task starts on the approved work of those that it comes after.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub stack: bool,
     /// The `batch` of the config's `[merge]`. See [`Self::merge_batch`].
@@ -90,15 +90,33 @@ pub struct GateConfig {
     pub settings: ApiBytes,
 }
 
-/// A project's `[github]` table.
+/// A project's `[github]` or `[gitea]` table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct GitHubConfig {
-    /// The repository on GitHub, as `OWNER/NAME`.
+pub struct ForgeConfig {
+    pub kind: ForgeKind,
+    /// The repository on the forge, as `OWNER/NAME`.
     pub repository: String,
-    /// The labels of the workers that may talk to GitHub.
+    /// The labels of the workers that may talk to the forge.
     pub labels: Labels,
     /// The rest of the API's `GitHub`.
     pub settings: ApiBytes,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum ForgeKind {
+    GitHub,
+    /// Gitea or Forgejo.
+    Gitea,
+}
+
+/// A repository on a forge, within which the number of a pull request or an issue means one thing.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Repository(ForgeKind, String);
+
+impl ForgeConfig {
+    pub fn id(&self) -> Repository {
+        Repository(self.kind, self.repository.to_ascii_lowercase())
+    }
 }
 
 /// A config in the form in which the log and the snapshot hold it. See [`State::config_to_store`].
@@ -131,12 +149,6 @@ impl ProjectConfig {
     /// What a run counts as when its cost is unknown.
     pub fn assumed_cost(&self) -> Money {
         self.assumed_cost.unwrap_or(Money { micros: 1_000_000 })
-    }
-
-    /// Whether a task starts on the approved work of those that it comes after. A pull request would
-    /// show that work as its own, so none does.
-    pub fn stacks(&self) -> bool {
-        self.stack && self.github.is_none()
     }
 
     /// The most changes that land without a run of the gates between them.
@@ -177,11 +189,11 @@ impl ProjectConfig {
         self.plain_repo() == other.plain_repo()
     }
 
-    /// Whether both name the same GitHub repository, so that a pull request's number means the same
+    /// Whether both name the same repository of a forge, so that a pull request's number means the same
     /// under both.
     pub(crate) fn shares_pull_requests_with(&self, other: &Self) -> bool {
-        let both = self.github.as_ref().zip(other.github.as_ref());
-        both.is_some_and(|(a, b)| a.repository.eq_ignore_ascii_case(&b.repository))
+        let both = self.forge.as_ref().zip(other.forge.as_ref());
+        both.is_some_and(|(a, b)| a.id() == b.id())
     }
 
     /// The repository without a final `/` or `.git`, since those spellings name the same one.
@@ -205,12 +217,12 @@ impl ProjectConfig {
 }
 
 impl State {
-    /// The `[github]` table that applies to a task. No approval depends on that table, so the task
+    /// The forge's table that applies to a task. No approval depends on that table, so the task
     /// uses the project's current one, unless that names another repository.
-    pub fn github_of(&self, task: &Task) -> Option<&GitHubConfig> {
+    pub fn forge_of(&self, task: &Task) -> Option<&ForgeConfig> {
         let own = self.config_of(task);
-        own.github.as_ref()?;
+        own.forge.as_ref()?;
         let current = self.projects[&task.key.project].current();
-        (if own.shares_pull_requests_with(current) { current } else { own }).github.as_ref()
+        (if own.shares_pull_requests_with(current) { current } else { own }).forge.as_ref()
     }
 }

@@ -25,7 +25,8 @@ impl State {
         if !new.spec.after.is_empty() || new.phase == Phase::Backlog {
             self.touched.tasks.entry(new.key.clone()).or_insert(false);
         }
-        if old.is_some_and(|old| old.standing() != new.standing()) {
+        let place = |task: &Task| (task.standing(), task.is_refreshing());
+        if old.is_some_and(|old| place(old) != place(new)) {
             for id in self.index.dependents.get(&new.key).into_iter().flatten() {
                 let above = new.key.sibling(id);
                 let has_lost_footing = new.standing() == Standing::Unapproved

@@ -170,6 +170,12 @@ impl GateName {
     pub fn merge() -> Self {
         Self("merge".into())
     }
+
+    /// The name that a verdict has in place of a gate's, if it is that of the forge's own checks. No
+    /// gate can have it.
+    pub fn forge() -> Self {
+        Self("CI".into())
+    }
 }
 
 impl TaskId {
@@ -200,7 +206,7 @@ impl TaskKey {
     }
 
     /// The key of another task of the same project.
-    pub(crate) fn sibling(&self, task: &TaskId) -> Self {
+    pub fn sibling(&self, task: &TaskId) -> Self {
         Self { project: self.project.clone(), task: task.clone() }
     }
 }

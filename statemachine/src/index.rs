@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use imbl::{OrdMap, OrdSet};
 
 use crate::{
-    Abilities, Age, AgentId, AttemptId, Base, ModuleName, ProjectId, RegistryEntry, Status,
+    Abilities, Age, AgentId, AttemptId, Base, Issue, ModuleName, ProjectId, RegistryEntry, Status,
     StepKind, StepState, Task, TaskId, TaskKey, Worker, WorkerId, WorkerName,
 };
 
@@ -70,6 +70,8 @@ pub(crate) struct Index {
     pub finished: OrdSet<(Age, TaskKey)>,
     /// The tasks whose pull requests are polled, with the pull request's number if it is known.
     pub watched: OrdMap<TaskKey, Option<u64>>,
+    /// The tasks whose issues are polled.
+    pub issues: OrdMap<TaskKey, Issue>,
     /// Each project's tasks that wait for a red base, with their numbers.
     pub awaiting_base: OrdMap<ProjectId, OrdSet<(u64, TaskKey)>>,
     /// How many tasks each project has in each status.
@@ -123,6 +125,12 @@ impl Index {
             match change {
                 Change::Add => self.watched.insert(key.clone(), number),
                 Change::Remove => self.watched.remove(key),
+            };
+        }
+        for (change, issue) in changes(tasks, Task::unsettled_issue) {
+            match change {
+                Change::Add => self.issues.insert(key.clone(), issue.clone()),
+                Change::Remove => self.issues.remove(key),
             };
         }
         for (change, (base, number)) in

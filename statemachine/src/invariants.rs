@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::{
-    AgentId, AgentOrigin, Base, Capabilities, Decision, Ending, GateStep, Link, MergeLine, Phase,
-    Project, ProjectId, Stage, State, Step, StepKind, StepState, Task, TaskEventKind, TaskKey,
-    WaitReason, Way, limits,
+    AgentId, AgentOrigin, Base, Capabilities, Decision, Ending, GateName, GateStep, Link,
+    MergeLine, Phase, Project, ProjectId, Stage, State, Step, StepKind, StepState, Task,
+    TaskEventKind, TaskKey, WaitReason, Way, limits,
 };
 
 macro_rules! ensure {
@@ -51,8 +51,12 @@ impl State {
             steps.extend(task.step().map(|step| (&task.key, &step.kind)));
         }
         ensure!(!steps.is_empty(), "it has no task");
+        let count = steps.len();
+        steps.retain(|key, _| !self.active_task(key).is_some_and(Task::is_in_forge_queue));
         ensure!(
-            line.turn.is_some() || steps.values().any(|step| **step != StepKind::Merge),
+            line.turn.is_some()
+                || steps.len() < count
+                || steps.values().any(|step| **step != StepKind::Merge),
             "all of its tasks wait"
         );
         for Link { task, stage, .. } in &line.links {
@@ -61,7 +65,10 @@ impl State {
             let is_gated = matches!(step, StepKind::GateCandidate { .. });
             let fits =
                 if let Stage::Gating { .. } = stage { is_gated } else { *step == StepKind::Merge };
-            ensure!(fits, "{task} is {stage:?}, and has the step {step}");
+            ensure!(
+                fits || line.is_merging_alone(task),
+                "{task} is {stage:?}, and has the step {step}"
+            );
         }
         if let Some(build) = &line.build {
             let step = steps.remove(&build.tasks[0]);
@@ -133,8 +140,12 @@ impl State {
         let is_red = task.verdicts.last().is_some_and(|it| it.evidence.red_base.is_some());
         ensure!(is_red || task.base_wait().is_none(), "it waits for a base that is not red");
         ensure!(task.held_refs().is_sorted(), "its refs are out of order");
-        let is_on_github = self.config_of(task).github.is_some();
-        ensure!(is_on_github || !task.is_watched(), "it has a pull request and no [github]");
+        let has_forge = self.config_of(task).forge.is_some();
+        ensure!(has_forge || !task.is_watched(), "it has a pull request and no forge");
+        let moves = |step: &Step| {
+            matches!(step.kind, StepKind::Publish | StepKind::Rebase | StepKind::Gate(_))
+        };
+        ensure!(!task.is_refreshing() || task.step().is_some_and(moves), "its refresh has stopped");
         let is_open = task.pull_request().is_some() && task.is_watched();
         let needs_one = task.phase == Phase::AwaitingUser && self.goes_by_pull_request(task);
         ensure!(is_open || !needs_one, "it waits for a person without a pull request");
@@ -192,8 +203,8 @@ impl State {
                 task.merge.as_ref().map(drop).ok_or("nobody asked to merge it".into())
             }
             StepKind::Publish => {
-                ensure!(task.agent.is_none(), "it keeps an agent waiting for GitHub");
-                config.github.as_ref().map(drop).ok_or("it has nowhere to publish".into())
+                ensure!(task.agent.is_none(), "it keeps an agent waiting for the forge");
+                config.forge.as_ref().map(drop).ok_or("it has nowhere to publish".into())
             }
             StepKind::Rebase | StepKind::FindClash { .. } => {
                 let is_suspect = task.merge.iter().all(|merge| merge.way == Way::Suspect);
@@ -243,7 +254,8 @@ impl State {
         ensure!(open.eq(task.running()), "its open attempts are not just its step's owner");
         let judged = attempts.iter().filter(|a| matches!(a.ending, Some(Ending::Verdict(_))));
         let judged = judged.filter(|a| a.step.is_gate());
-        let one_each = judged.map(|a| a.attempt_id).eq(task.verdicts.iter().map(|v| v.attempt_id));
+        let of_gates = task.verdicts.iter().filter(|v| v.gate != GateName::forge());
+        let one_each = judged.map(|a| a.attempt_id).eq(of_gates.map(|v| v.attempt_id));
         ensure!(one_each, "its verdicts are not one for each accepted attempt");
         Ok(())
     }

@@ -19,6 +19,7 @@ mod gate;
 mod ids;
 mod index;
 mod invariants;
+mod issue;
 mod journal;
 pub mod limits;
 mod merge;
@@ -42,8 +43,8 @@ pub use command::invalid::Invalid;
 pub use command::rejection::{Counted, Rejection, Wanted};
 pub use command::{Command, Entry, Failure, Outcome, Reply, RescueCause};
 pub use config::{
-    AgentConfig, ApiBytes, Ceilings, FallbackConfig, GateConfig, GitHubConfig, ProjectConfig,
-    StoredConfig,
+    AgentConfig, ApiBytes, Ceilings, FallbackConfig, ForgeConfig, ForgeKind, GateConfig,
+    ProjectConfig, Repository, StoredConfig,
 };
 pub use draft::{Draft, HeldDraft, SavedWork};
 pub use evidence::flaky::FlakyTest;
@@ -57,6 +58,7 @@ pub use ids::{
     FailureKey, GateName, Incarnation, Label, Labels, ModuleName, ProjectId, RequestId, TaskId,
     TaskKey, Timestamp, TokenHash, WebhookName, WorkerId, WorkerName,
 };
+pub use issue::{Issue, IssueChange};
 pub use journal::webhook::{Webhook, WebhookFormat, WebhookTarget};
 pub use journal::{ClusterEvent, ClusterEventId, ClusterEventKind, Journal, OperatorAction};
 pub use merge::late::DoubtfulPush;
@@ -65,9 +67,11 @@ pub use merge::{Base, BuiltCommit, Candidate, CandidateStage, MergeResult, Queue
 pub use money::{Budget, Money};
 pub use outage::{Outage, OutageWait, Service};
 pub use project::Project;
+pub use pull_request::checks::FailedChecks;
+pub use pull_request::queue::{QueueCommit, QueuePlace};
 pub use pull_request::{
-    ObservedPullRequest, PullRequest, PullRequestChange, PullRequestState, SubmittedPullRequest,
-    TrackedPullRequest,
+    ObservedPullRequest, OtherNews, PullRequest, PullRequestChange, PullRequestState,
+    SubmittedPullRequest, TrackedPullRequest,
 };
 pub use red_base::{BaseWait, RedBase};
 pub use state::{State, Worker};

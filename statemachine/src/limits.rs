@@ -72,9 +72,9 @@ pub const SPLITS_AT_ONCE: usize = 16;
 /// The most pushes that are watched because they may land late. The oldest is dropped.
 pub const DOUBTFUL_PUSHES: usize = 1_000;
 
-/// The first and the longest wait of a step that GitHub has put off. The wait doubles each time.
+/// The first and the longest wait of a step that a forge has put off. The wait doubles each time.
 pub const POSTPONEMENT_MS: [u64; 2] = [1_000, 5 * 60 * 1000];
-/// The longest wait that GitHub can ask for. Its own limits last an hour.
+/// The longest wait that a forge can ask for. GitHub's own limits last an hour.
 pub const LONGEST_RETRY_AFTER_MS: u64 = 2 * 60 * 60 * 1000;
 /// How many postponed attempts of a step are kept. Each later one replaces the one before, so that
 /// no outage uses up a task's attempts.

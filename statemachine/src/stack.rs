@@ -33,7 +33,7 @@ impl Task {
         match self.phase {
             Phase::Done => Standing::Done,
             _ if self.merge.is_some() => Standing::InLine,
-            _ if self.is_mergeable() => Standing::Approved,
+            _ if self.is_mergeable() || self.is_refreshing() => Standing::Approved,
             _ => Standing::Unapproved,
         }
     }
@@ -88,7 +88,7 @@ impl State {
 
     /// Whether the task starts as soon as those that it comes after are approved.
     pub(crate) fn stacks(&self, task: &Task) -> bool {
-        self.projects[&task.key.project].current().stacks() && !task.footing().awaits_landing
+        self.projects[&task.key.project].current().stack && !task.footing().awaits_landing
     }
 
     /// The tasks whose work this one stands on, directly or not, each after those below it.
@@ -108,7 +108,7 @@ impl State {
     pub(crate) fn stacked_source(&self, task: &Task) -> Option<Arc<Task>> {
         let id = TaskId::of_branch(task.source_branch.as_ref()?.as_str())?;
         let source = self.task(&task.key.sibling(&id)).ok()?;
-        (self.config_of(&source).stacks() && !source.spec.after.is_empty()).then_some(source)
+        (self.config_of(&source).stack && !source.spec.after.is_empty()).then_some(source)
     }
 
     /// Commits that the task's branch may hold, and that are the work of tasks below it. Its own change
@@ -160,11 +160,16 @@ impl State {
                 self.await_dependencies(&mut task);
                 self.start(&mut task);
             }
+            _ if task.is_refreshing() && self.dependency_out_of_line(&task).is_some() => {
+                // Its gates go on, and it then waits for a person.
+                let Some(_) = task.merge.take() else { return };
+            }
             _ if task.merge.is_some() && self.dependency_out_of_line(&task).is_some() => {
                 task.record(self.now, TaskEventKind::AwaitingUser);
                 self.set_inactive_phase(&mut task, Phase::AwaitingUser);
             }
             Phase::AwaitingUser if self.merges_unasked(&task) => self.queue_for_merge(&mut task),
+            _ if self.needs_refresh(&task) => self.refresh(&mut task),
             _ => return,
         }
         self.store(task);

@@ -119,10 +119,16 @@ impl TaskPage<'_> {
         money::limit_micros(self.task.budget)
     }
 
-    /// The task's pull request, if its URL is a web address. A worker reported that URL, and no
-    /// other kind is safe to link to.
     fn pull_request(&self) -> Option<&PullRequest> {
-        let is_web = |url: &str| url.starts_with("https://") || url.starts_with("http://");
         self.task.pull_request.as_ref().filter(|pull| is_web(&pull.url))
     }
+
+    fn issue(&self) -> Option<&gateraft_proto::v1::Issue> {
+        self.task.issue.as_ref().filter(|issue| is_web(&issue.url))
+    }
+}
+
+/// Whether a URL that a worker has reported is a web address. No other kind is safe to link to.
+fn is_web(url: &str) -> bool {
+    url.starts_with("https://") || url.starts_with("http://")
 }

@@ -12,7 +12,7 @@
 //! | `checks/` | Each kind of check, and the reports that checks write |
 //! | `agents/` | Running a dev agent or a reviewer |
 //! | `workspace/`, `host/` | An attempt's folder, log and commands; the traits that stand for them |
-//! | `worktree/`, `forge/` | The checked-out files; pull requests |
+//! | `worktree/`, `forge/` | The checked-out files; pull requests and issues |
 //! | `git/`, `cache/` | Running git, and a project's bare clone; builds of the base |
 //! | `process/` | A command's variables, sandbox and supervisor |
 //! | `output/` | Logs, and the text that commands print |
@@ -49,7 +49,8 @@ pub use self::host::agent::{AgentEnd, AgentJob, AgentReporter, AgentRun, Provide
 pub use self::host::candidates::{BaseCommit, Candidates};
 pub use self::host::checks::{RunChecks, SetupFailure, ToolRun, Trees};
 pub use self::host::workspace::{
-    AgentWork, Branches, Develop, Drafts, FinishedWork, Merge, PushResult, RebaseResult, Workspace,
+    AgentWork, Branches, Develop, Drafts, FinishedWork, Merge, PushResult, RebaseResult, Shape,
+    Workspace,
 };
 pub use self::local::LocalHost;
 pub use self::process::sandbox::Sandbox;

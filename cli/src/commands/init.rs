@@ -4,27 +4,50 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::command_line::Globals;
 use crate::files::config::FILE_NAME;
 use crate::git;
-use crate::init::{Checkout, Plan, render};
+use crate::init::{Checkout, Forge, Plan, Target, render};
 use crate::names::name_from;
 use crate::output::terminal;
 
 /// Write gateraft.toml for the repository that you are in
 #[derive(clap::Args)]
 #[command(after_help = "gateraft init")]
-pub struct Args;
+pub struct Args {
+    /// Send approved work to the remote `origin` as pull requests, in place of merging it here
+    #[arg(long)]
+    pull_requests: bool,
+}
 
-pub async fn run(_: Args, _: &Globals) -> Result<()> {
+pub async fn run(args: Args, _: &Globals) -> Result<()> {
     let top = git::checkout()?;
     let path = top.join(FILE_NAME);
     ensure!(!path.exists(), "{} exists already; edit it, or delete it first", path.display());
     let project = name_from(&top.file_name().unwrap_or_default().to_string_lossy(), "project");
     let (base, plan) = (base_branch(&top)?, Plan::of(&Checkout::read(&top)?)?);
-    let text = render(&project, &base, &plan);
+    let origin = git::run(&top, &["config", "remote.origin.url"]).unwrap_or_default();
+    let (target, forge) = match (Forge::of(&origin).await, args.pull_requests) {
+        (None, true) => {
+            bail!("the remote `origin` is not on GitHub, Gitea or Forgejo, or does not answer")
+        }
+        (None, false) => (Target::Checkout(None), String::new()),
+        (Some(forge), true) => {
+            let (name, token) = (forge.name(), forge.token_variable());
+            let said = format!("Approved work becomes a pull request on {name}, so set {token}.\n");
+            (Target::PullRequests(forge), said)
+        }
+        (Some(forge), false) => {
+            let (name, table) = (forge.name(), forge.table);
+            let said = format!(
+                "`origin` is on {name}. To have approved work become pull requests there, see [{table}].\n"
+            );
+            (Target::Checkout(Some(forge)), said)
+        }
+    };
+    let text = render(&project, &base, &plan, &target);
     let written = File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
     written.with_context(|| format!("cannot write {}", path.display()))?;
 
@@ -33,7 +56,7 @@ pub async fn run(_: Args, _: &Globals) -> Result<()> {
         false => format!("QA runs {}, and SecOps looks for secrets.", plan.summaries.join(" and ")),
     };
     Ok(terminal::line(&format!(
-        "Wrote {}. {qa}\nChanges are judged against the branch {base}; if that is not what you merge into, change `base`.\n\n\
+        "Wrote {}. {qa}\nChanges are judged against the branch {base}; if that is not what you merge into, change `base`.\n{forge}\n\
          Next:\n  gateraft doctor --gates    # do the checks pass now, and can they fail?\n  gateraft dev\n  gateraft task submit {project} --title \"My change\" --branch BRANCH\n\n\
          To have an agent write and correct changes, fill in [agent].",
         path.display()

@@ -5,6 +5,7 @@
 
 mod cargo;
 mod checkout;
+mod forge;
 mod go;
 mod make;
 mod node;
@@ -15,11 +16,58 @@ mod script;
 mod tests;
 
 pub use self::checkout::Checkout;
+pub use self::forge::Forge;
 use self::plan::Check;
 pub use self::plan::Plan;
 
-pub fn render(project: &str, base: &str, plan: &Plan) -> String {
-    let quoted = |text: &str| toml::Value::from(text).to_string();
+/// Where approved work goes.
+pub enum Target {
+    /// The checkout itself. A forge that its remote is on is only written as a comment.
+    Checkout(Option<Forge>),
+    PullRequests(Forge),
+}
+
+fn quoted(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
+
+fn forge_tables(forge: &Forge) -> String {
+    let api_url = forge.api_url.as_ref().map(|url| format!("api_url = {}\n", quoted(url)));
+    format!(
+        "[{}]\nrepository = {}\n{}",
+        forge.table,
+        quoted(&forge.repository),
+        api_url.unwrap_or_default()
+    )
+}
+
+/// The value of `repo`, and the lines about the forge.
+fn render_target(target: &Target) -> (String, String) {
+    let intake = "\n# With an agent, an issue becomes a task when someone with write access gives it this label.\n\
+        # [intake]\n# label = \"gateraft\"\n\n";
+    match target {
+        Target::Checkout(None) => (quoted("."), String::new()),
+        Target::Checkout(Some(forge)) => {
+            let tables =
+                String::from_iter(forge_tables(forge).lines().map(|line| format!("# {line}\n")));
+            let (repo, token) = (quoted(&forge.repo), forge.token_variable());
+            let text = format!(
+                "# For pull requests, set `repo` to {repo}, and give workers a token in {token}.\n{tables}{intake}"
+            );
+            (quoted("."), text)
+        }
+        Target::PullRequests(forge) => {
+            let (tables, token) = (forge_tables(forge), forge.token_variable());
+            let text = format!(
+                "# Approved work becomes a pull request. Workers need a token in {token}.\n{tables}{intake}"
+            );
+            (quoted(&forge.repo), text)
+        }
+    }
+}
+
+pub fn render(project: &str, base: &str, plan: &Plan, target: &Target) -> String {
+    let (repo, forge) = render_target(target);
     let setup = match &plan.setup {
         Some(setup) => format!("setup = {}\nsetup_network = true", quoted(setup)),
         None => "# setup = \"make deps\"".into(),
@@ -36,7 +84,7 @@ pub fn render(project: &str, base: &str, plan: &Plan) -> String {
     format!(
         r#"project = "{project}"
 # A git URL, or a path from this file. Workers fetch from it and push to it.
-repo = "."
+repo = {repo}
 base = {base}
 max_gate_corrections = 3
 task_budget_usd = 5.0
@@ -50,7 +98,7 @@ stack = true
 # [agent]
 # run = 'my-agent < "$GATERAFT_PROMPT_FILE"'
 
-[[gate]]
+{forge}[[gate]]
 name = "qa"
 
 # Exit status 0 approves, and 1 to 125 asks for changes.

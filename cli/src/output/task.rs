@@ -204,6 +204,7 @@ pub fn task_json(task: &Task) -> Value {
         "place_in_line": task.place_in_line,
         "merge_line": task.merge_line.as_ref().map(line_json),
         "pull_request": task.pull_request.as_ref().map(pull_request),
+        "issue": task.issue.as_ref().map(|it| json!({"number": it.number, "url": it.url, "problem": it.problem})),
         "after": task.after,
         "spent_micros": task.spent_micros,
         "spent_unknown": task.spent_unknown,

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use gateraft_statemachine::limits::NAME_BYTES;
 use gateraft_statemachine::{
-    BranchName, Budget, ClientCommand, Command, Evidence, Invalid, MergeResult, ModuleName,
-    ObservedPullRequest, OperatorAction, TaskId, TaskSpec, Verdict,
+    BranchName, Budget, ClientCommand, Command, Evidence, Finding, Invalid, IssueChange,
+    MergeResult, ModuleName, ObservedPullRequest, OperatorAction, TaskId, TaskSpec, Verdict,
 };
 
 use super::{check_labels, check_unique, limits};
@@ -38,6 +38,13 @@ pub(crate) fn check_command(command: &Command) -> Result<(), Invalid> {
         }
         Command::RecordPullRequest { observed, .. }
         | Command::NotePullRequest { observed: Some(observed), .. } => check_pull_request(observed),
+        Command::TakeIssue { issue, spec, .. } => {
+            Invalid::unless_filled("url", &issue.url, limits::URL_BYTES)?;
+            check_task(spec)
+        }
+        Command::NoteIssue { change: IssueChange::Answered { text, .. }, .. } => {
+            Invalid::unless_filled("answer", text, limits::NOTE_BYTES)
+        }
         Command::Suspend { number, cause, .. } => {
             Invalid::unless_in("number", *number, 1..=u32::MAX)?;
             Invalid::unless_within("reason", cause.text().len(), limits::REASON_BYTES)
@@ -144,11 +151,15 @@ fn check_evidence(Evidence { checks, concerns, .. }: &Evidence) -> Result<(), In
     Invalid::unless_within("concerns", longest.unwrap_or(0), limits::CONCERN_BYTES)
 }
 
-fn check_verdict(Verdict { findings, skipped, evidence, .. }: &Verdict) -> Result<(), Invalid> {
-    check_evidence(evidence)?;
+fn check_findings(findings: &[Finding]) -> Result<(), Invalid> {
     Invalid::unless_counted("verdict", findings.len(), "findings", 0..=limits::FINDINGS)?;
     let texts = findings.iter().flat_map(|it| it.file.iter().chain(&it.rule).chain([&it.message]));
-    Invalid::unless_within("findings", texts.map(String::len).sum(), limits::FINDINGS_BYTES)?;
+    Invalid::unless_within("findings", texts.map(String::len).sum(), limits::FINDINGS_BYTES)
+}
+
+fn check_verdict(Verdict { findings, skipped, evidence, .. }: &Verdict) -> Result<(), Invalid> {
+    check_evidence(evidence)?;
+    check_findings(findings)?;
     Invalid::unless_counted("skipped", skipped.len(), "checks", 0..=limits::CHECKS)?;
     let longest = skipped.iter().map(|skip| skip.reason.len()).max().unwrap_or(0);
     Invalid::unless_within("skipped.reason", longest, limits::SKIP_REASON_BYTES)
@@ -156,6 +167,10 @@ fn check_verdict(Verdict { findings, skipped, evidence, .. }: &Verdict) -> Resul
 
 fn check_pull_request(observed: &ObservedPullRequest) -> Result<(), Invalid> {
     Invalid::unless_filled("url", &observed.pull_request.url, limits::URL_BYTES)?;
+    if let Some(failed) = &observed.other.failed_checks {
+        Invalid::unless_counted("checks", failed.checks.len(), "results", 1..=limits::CHECKS)?;
+        check_findings(&failed.findings)?;
+    }
     Invalid::unless_counted("reviews", observed.reviews.len(), "ids", 0..=limits::REVIEWS)?;
     Invalid::unless_within("request", observed.review_text.len(), limits::NOTE_BYTES)
 }

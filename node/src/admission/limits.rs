@@ -33,6 +33,7 @@ pub const ITERATIONS: u32 = 100_000;
 pub const CHECK_RETRIES: u32 = 10;
 pub const GATE_CORRECTIONS: u32 = 100;
 pub const TIMEOUT_MS: u64 = 7 * 24 * 60 * 60 * 1000;
+pub const ISSUE_LABEL_BYTES: usize = 200;
 pub const POLL_INTERVAL_MS: RangeInclusive<u64> = 1_000..=60 * 60 * 1000;
 
 pub const WORKER_SLOTS: u32 = 1_024;

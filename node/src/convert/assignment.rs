@@ -13,7 +13,7 @@ use gateraft_statemachine::{
 use tonic::Status;
 
 use super::briefing::briefing;
-use super::pull_requests::{head_ref, pull_request_order};
+use super::pull_requests::{approved_commit, head_ref, pull_request_order};
 use super::views::{budget_out, task_ref};
 use super::{attempt_id_out, merge_steps, settings};
 
@@ -38,6 +38,7 @@ pub(crate) fn assignment(state: &State, attempt_id: AttemptId) -> Result<pb::Ass
         Action::Publish => Step::Publish(pb::PublishStep {
             order: Some(pb::PullRequestOrder {
                 wants_reviews: true,
+                approved: approved_commit(task),
                 ..pull_request_order(state, task)?
             }),
             first_look: task.is_unread_pull_request(),
@@ -61,17 +62,14 @@ pub(crate) fn assignment(state: &State, attempt_id: AttemptId) -> Result<pb::Ass
             Step::Clash(merge_steps::clash_step(state, task, gate))
         }
     };
-    let below = match &running.action {
-        Action::Write | Action::Rebase => state.tasks_below(task),
-        Action::Correct(correction) if correction.rebases => state.tasks_below(task),
-        _ => Vec::new(),
-    };
+    let below = if running.action.starts_on_tip() { state.tasks_below(task) } else { Vec::new() };
     Ok(pb::Assignment {
         token: Some(attempt_id_out(attempt_id)),
         task: Some(task_ref(&task.key)),
         workspace: Some(workspace),
         revision,
         below: below.iter().map(|it| merge_steps::approved_change(state, it)).collect(),
+        keeps_below: state.stands_on_branch(task),
         attempt_ref: attempt_id.git_ref(&task.key),
         step: Some(step),
         kept: task.kept().map(|kept| at_its_ref(task, config, kept)),
@@ -133,13 +131,13 @@ pub(crate) fn diff_subject(
     Some(pb::read::Subject::Diff(pb::DiffSubject { project, remote: remote.into(), revision }))
 }
 
-/// The names of the variables that hold a GitHub token, which no command may get. Both the
+/// The names of the variables that hold a forge's token, which no command may get. Both the
 /// project's present config and the task's own count, since a worker may have either token.
 fn token_variables(state: &State, task: &Task) -> Result<Vec<String>, Status> {
     let current = state.project(&task.key.project).map(Project::current);
     let configs = current.into_iter().chain([state.config_of(task)]);
-    let tables = configs.flat_map(|config| &config.github);
-    tables.map(|table| Ok(settings::github(table)?.token_env().into())).collect()
+    let tables = configs.flat_map(|config| &config.forge);
+    tables.map(|table| Ok(settings::forge(table)?.token_env().into())).collect()
 }
 
 fn budget_left(task: &Task) -> Option<pb::Budget> {
@@ -218,6 +216,7 @@ fn rebase_step(state: &State, task: &Task) -> Step {
     Step::Rebase(pb::RebaseStep {
         title: task.spec.title.clone(),
         source_branch: task.source_branch.as_ref().map(ToString::to_string),
+        remakes: task.is_refreshing() && state.directly_below(task).next().is_none(),
         merged_commits: below.iter().map(ToString::to_string).collect(),
     })
 }
@@ -231,7 +230,7 @@ fn gate_step(
     let index = project.gates.iter().position(|gate| gate.name == name.as_str());
     let index = index.ok_or_else(|| lacks("gate"))?;
     let (is_first, is_last) = (index == 0, index + 1 == project.gates.len());
-    // Do not move the branch of a fork, or of a pull request that now changes nothing: GitHub
+    // Do not move the branch of a fork, or of a pull request that now changes nothing: a forge
     // closes a pull request whose branch is moved to its base.
     let stays = task.is_from_fork() || task.pull_request().is_some() && task.changes_nothing();
     let publish = (is_last && !stays).then(|| pb::Publish {

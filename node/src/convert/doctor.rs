@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    Abilities, Capabilities, GateName, Labels, ProjectConfig, ProjectId, Worker,
+    Abilities, Capabilities, GateName, Labels, ProjectConfig, ProjectId, State, Worker,
 };
 use pb::agent_tool::Program;
 use pb::check::Kind;
@@ -17,6 +17,7 @@ use super::settings;
 /// Returns what `gateraft doctor` has a worker examine, and the project's steps that the worker
 /// cannot take. There is no examination for a worker that lacks a label of the whole project.
 pub(crate) fn examination(
+    state: &State,
     id: &ProjectId,
     config: &ProjectConfig,
     worker: &Worker,
@@ -58,8 +59,8 @@ pub(crate) fn examination(
         }
     }
     let pass_env: BTreeSet<_> = accesses.into_iter().flatten().flat_map(|it| it.pass_env).collect();
-    let github = config.github.as_ref();
-    let github = github.filter(|it| takes("GitHub", &it.labels, Capabilities::for_github()));
+    let forge = config.forge.as_ref();
+    let forge = forge.filter(|it| takes("the forge", &it.labels, state.forge_capabilities()));
     let examination = pb::Examination {
         project: id.to_string(),
         repo: config.repo.clone(),
@@ -67,7 +68,9 @@ pub(crate) fn examination(
         base: config.base.to_string(),
         tools,
         pass_env: pass_env.into_iter().collect(),
-        github: github.map(settings::github).transpose()?,
+        github: forge.map(settings::forge).transpose()?,
+        intake: project.intake,
+        gates: config.gates.iter().map(|gate| gate.name.to_string()).collect(),
     };
     Ok((config.labels.is_subset(&worker.labels).then_some(examination), unable))
 }
@@ -101,8 +104,8 @@ pub(crate) fn gate_trials(
     config: &ProjectConfig,
 ) -> Result<Vec<pb::GateTrial>, Status> {
     let project = settings::project(config)?;
-    let github = config.github.as_ref().map(settings::github).transpose()?;
-    let withheld_env = Vec::from_iter(github.map(|github| github.token_env().into()));
+    let forge = config.forge.as_ref().map(settings::forge).transpose()?;
+    let withheld_env = Vec::from_iter(forge.map(|forge| forge.token_env().into()));
     let workspace = pb::Workspace { withheld_env, ..workspace(config, &project) };
     let trial = |gate: &pb::Gate| pb::GateTrial {
         project: id.to_string(),

@@ -6,6 +6,7 @@ mod briefing;
 mod doctor;
 mod events;
 mod evidence;
+mod issues;
 mod merge_line;
 mod merge_steps;
 mod pull_requests;
@@ -19,6 +20,7 @@ pub(crate) use assignment::{assignment, diff_subject};
 pub(crate) use doctor::{examination, gate_trial, gate_trials};
 pub(crate) use events::{cluster_event, set_webhook, webhook};
 pub(crate) use evidence::check_run;
+pub(crate) use issues::{issue_task, take_issue};
 pub(crate) use merge_line::{merge_line, merges};
 pub(crate) use pull_requests::{observed_pull_request, pull_request_order};
 pub(crate) use requests::{
@@ -26,7 +28,7 @@ pub(crate) use requests::{
     parse, parse_at, revision, saved_work, spec, task_key, verdict, worker,
 };
 pub(crate) use search::{search, task_group};
-pub(crate) use settings::{github, passed_env};
+pub(crate) use settings::{forge, intake, passed_env};
 pub(crate) use views::{
     answer, approval, attempt_id_out, change, count, gate_state, gate_state_count,
     project_summaries, summary, task,

@@ -1,14 +1,19 @@
 //! Converts between tasks and the messages about their pull requests: what one should show, and
 //! what a worker saw of it.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use gateraft_proto::v1 as pb;
+use gateraft_proto::v1::queue_place::Place;
 use gateraft_statemachine::{
-    ObservedPullRequest, PullRequest, PullRequestState, State, Task, Verdict,
+    Evidence, FailedChecks, Feature, ObservedPullRequest, OtherNews, Phase, PullRequest,
+    PullRequestState, QueueCommit, QueuePlace, State, StepKind, Task, Verdict,
 };
 use tonic::Status;
 
-use super::evidence::concern_out;
-use super::requests::{missing, parse};
+use super::evidence::{concern_out, evidence};
+use super::requests::{finding, missing, parse};
 use super::settings;
 use super::views::{budget_out, task_ref, verdict};
 
@@ -21,8 +26,9 @@ pub(crate) fn pull_request_order(
     state: &State,
     task: &Task,
 ) -> Result<pb::PullRequestOrder, Status> {
-    let no_github = || Status::failed_precondition("the project has no [github] table");
-    let github = settings::github(state.github_of(task).ok_or_else(no_github)?)?;
+    let no_forge = || Status::failed_precondition("the project has no forge");
+    let forge = settings::forge(state.forge_of(task).ok_or_else(no_forge)?)?;
+    let below = Vec::from_iter(state.directly_below(task));
     let (config, submitted) = (state.config_of(task), task.spec.pull_request);
     let verdicts = &task.verdicts[task.verdicts.len().saturating_sub(VERDICTS)..];
     let summary = pb::Summary {
@@ -39,6 +45,8 @@ pub(crate) fn pull_request_order(
                 .map(|it| pb::Concern { message: String::new(), ..concern_out(it) }),
         ),
         may_merge: task.may_merge(),
+        stands_on: below.iter().map(|it| it.key.task.to_string()).collect(),
+        issue: task.issue().map(|issue| issue.number),
         spent_micros: task.spent().micros,
         spent_unknown: task.spent_unknown(),
         budget: task.ceilings.map(|ceilings| budget_out(ceilings.budget)),
@@ -47,8 +55,14 @@ pub(crate) fn pull_request_order(
             .first()
             .map(|attempt| super::attempt_id_out(attempt.attempt_id)),
     };
+    let base_commit = task.revision.as_ref().map(|revision| &revision.base_commit);
+    let stacks_on =
+        below.iter().find(|it| it.approved.is_some() && it.approved.as_ref() == base_commit);
+    let queued = task.queue_commit();
+    let is_judged =
+        task.takes_reviews() || task.step().is_some_and(|it| it.kind == StepKind::Merge);
     Ok(pb::PullRequestOrder {
-        github: Some(github),
+        github: Some(forge),
         task: Some(task_ref(&task.key)),
         base: config.base.to_string(),
         number: task.pull_request().map(|found| found.number).or(submitted.map(|s| s.number)),
@@ -58,7 +72,32 @@ pub(crate) fn pull_request_order(
         wants_reviews: task.takes_reviews(),
         known_reviews: task.known_reviews().into(),
         summary: Some(summary),
+        wants_all_news: state.has(Feature::Forges),
+        approved: approved_commit(task).filter(|_| is_judged),
+        stacks_on: stacks_on.and_then(|it| Some(it.pull_request()?.branch.as_ref()?.to_string())),
+        branches_below: branches_below(state, task),
+        queue: task.is_in_forge_queue().then(|| pb::QueueOrder {
+            commit: queued.map(|(queued, _)| queued.commit.to_string()),
+            has_passed: queued.and_then(|(_, has_passed)| *has_passed),
+        }),
+        merged_as: task.merged_as.as_ref().map(ToString::to_string),
     })
+}
+
+pub(super) fn approved_commit(task: &Task) -> Option<pb::ApprovedCommit> {
+    let revision =
+        task.revision.as_ref().filter(|it| task.approved.as_ref() == Some(&it.commit))?;
+    let (commit, base_commit) = (revision.commit.to_string(), revision.base_commit.to_string());
+    Some(pb::ApprovedCommit { commit, base_commit })
+}
+
+/// The branches of the pull requests that the task comes after, each with whether it has landed.
+pub(super) fn branches_below(state: &State, task: &Task) -> BTreeMap<String, bool> {
+    let below = task.spec.after.iter().filter_map(|id| state.task(&task.key.sibling(id)).ok());
+    let branch = |it: Arc<Task>| {
+        Some((it.pull_request()?.branch.as_ref()?.to_string(), it.phase == Phase::Done))
+    };
+    below.filter_map(branch).collect()
 }
 
 /// A verdict with only the names of the checks that asked for changes. All else in a finding may be
@@ -98,10 +137,34 @@ pub(crate) fn observed_pull_request(
         pb::PullRequestState::Unspecified => return Err(missing("state")),
     };
     let (head, branch) = (parse(&seen.head)?, seen.branch.as_deref().map(parse).transpose()?);
+    let other = OtherNews {
+        failed_checks: seen.failed_checks.map(failed_checks).transpose()?,
+        queue: seen.queue.and_then(|it| it.place).map(queue_place).transpose()?,
+        is_ungated: seen.is_ungated,
+    };
     Ok(ObservedPullRequest {
+        other,
         pull_request: PullRequest { number: seen.number, url: seen.url, state, head, branch },
         reviews: seen.reviews,
         review_text: seen.request.into(),
+    })
+}
+
+fn failed_checks(verdict: pb::Verdict) -> Result<FailedChecks, Status> {
+    let Evidence { checks, red_base, .. } = evidence(&verdict)?;
+    let findings = verdict.findings.into_iter().map(finding).collect::<Result<_, _>>()?;
+    Ok(FailedChecks { checks, findings, red_base })
+}
+
+fn queue_place(place: Place) -> Result<QueuePlace, Status> {
+    Ok(match place {
+        Place::Waiting(_) => QueuePlace::Waiting,
+        Place::At(at) => QueuePlace::At(QueueCommit {
+            commit: parse(&at.commit)?,
+            parent: parse(&at.parent)?,
+            branch: parse(&at.branch)?,
+        }),
+        Place::Removed(removed) => QueuePlace::Removed { has_failed: removed.has_failed },
     })
 }
 
@@ -119,7 +182,7 @@ pub(super) fn pull_request_out(found: &PullRequest) -> pb::PullRequest {
     }
 }
 
-/// The git ref of a pull request's head. GitHub keeps it in the base's repository, even for a fork
+/// The git ref of a pull request's head. A forge keeps it in the base's repository, even for a fork
 /// and after the branch is deleted.
 pub(super) fn head_ref(found: &PullRequest) -> String {
     format!("refs/pull/{}/head", found.number)

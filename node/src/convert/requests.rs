@@ -117,7 +117,8 @@ pub(crate) fn merge_result(
                 Ok(BuiltCommit { commit: parse(&commit)?, has_approved_tree, has_approved_patch })
             };
             let commits = built.commits.into_iter().map(commit).collect::<Result<_, Status>>()?;
-            MergeResult::Built { parent: parse(&built.parent)?, commits }
+            let is_one_by_one = built.is_one_by_one;
+            MergeResult::Built { parent: parse(&built.parent)?, commits, is_one_by_one }
         }
         BaseMoved(_) => MergeResult::BaseMoved,
         LandedLate(commit) => MergeResult::LandedLate(parse(&commit)?),
@@ -149,6 +150,17 @@ pub(crate) fn saved_work(
     })
 }
 
+pub(super) fn finding(finding: pb::Finding) -> Result<Finding, Status> {
+    let severity = match finding.severity() {
+        pb::Severity::Unspecified => None,
+        pb::Severity::Note => Some(Severity::Note),
+        pb::Severity::Warning => Some(Severity::Warning),
+        pb::Severity::Error => Some(Severity::Error),
+    };
+    let pb::Finding { check, message, file, line, rule, .. } = finding;
+    Ok(Finding { check: parse(&check)?, message, file, line, rule, severity })
+}
+
 pub(crate) fn verdict(
     attempt_id: AttemptId,
     verdict: Option<pb::Verdict>,
@@ -158,16 +170,6 @@ pub(crate) fn verdict(
         pb::Decision::Approved => Decision::Approved,
         pb::Decision::ChangesRequested => Decision::ChangesRequested,
         pb::Decision::Unspecified => return Err(missing("decision")),
-    };
-    let finding = |finding: pb::Finding| {
-        let severity = match finding.severity() {
-            pb::Severity::Unspecified => None,
-            pb::Severity::Note => Some(Severity::Note),
-            pb::Severity::Warning => Some(Severity::Warning),
-            pb::Severity::Error => Some(Severity::Error),
-        };
-        let pb::Finding { check, message, file, line, rule, .. } = finding;
-        Ok(Finding { check: parse(&check)?, message, file, line, rule, severity })
     };
     let skip = |pb::Skip { check, reason }| Ok(Skip { check: parse(&check)?, reason });
     Ok(Verdict {

@@ -3,7 +3,7 @@
 use gateraft_proto::v1 as pb;
 use gateraft_proto::v1::check::Kind;
 use gateraft_proto::v1::scan::Scanner;
-use gateraft_statemachine::{ApiBytes, GateConfig, GitHubConfig, Labels, ProjectConfig};
+use gateraft_statemachine::{ApiBytes, ForgeConfig, ForgeKind, GateConfig, Labels, ProjectConfig};
 use prost::Message;
 use tonic::Status;
 
@@ -21,9 +21,15 @@ fn gate(gate: &GateConfig) -> Result<pb::Gate, Status> {
     Ok(pb::Gate { name, labels, ..decode(&gate.settings)? })
 }
 
-pub(crate) fn github(github: &GitHubConfig) -> Result<pb::GitHub, Status> {
-    let (repository, labels) = (github.repository.clone(), names(&github.labels));
-    Ok(pb::GitHub { repository, labels, ..decode(&github.settings)? })
+pub(crate) fn forge(forge: &ForgeConfig) -> Result<pb::GitHub, Status> {
+    let (repository, labels) = (forge.repository.clone(), names(&forge.labels));
+    let is_gitea = forge.kind == ForgeKind::Gitea;
+    Ok(pb::GitHub { repository, labels, is_gitea, ..decode(&forge.settings)? })
+}
+
+/// The project's `[intake]` table.
+pub(crate) fn intake(config: &ProjectConfig) -> Result<Option<pb::Intake>, Status> {
+    decode(&config.settings).map(|project: pb::Project| project.intake)
 }
 
 /// Every entry of a `pass_env` in the project.

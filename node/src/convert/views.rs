@@ -144,7 +144,12 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         merge_line: base.map(|base| merge_line(state, base)),
         place_in_line: place.map(|place| place as u32 + 1),
         merges_when_approved: task.has_early_merge() && !task.is_final(),
-        mergeable: task.is_mergeable(),
+        mergeable: task.takes_merge(),
+        issue: task.issue().map(|it| pb::Issue {
+            number: it.number,
+            url: it.url.clone(),
+            problem: None,
+        }),
     }
 }
 
@@ -196,6 +201,7 @@ pub(crate) fn project_summaries(
             gates: gate_names(config),
             modules: modules.map(ToString::to_string).collect(),
             spent_today_micros: project.spent_on(now).micros,
+            intake_problem: None,
             flaky_tests: project.flaky_tests(now).map(flaky_test_out).collect(),
             counts: counts.remove(id).unwrap_or_default(),
         }

@@ -5,11 +5,11 @@ mod assign_ahead;
 mod barrier;
 mod base_watcher;
 mod dispatcher;
+mod forge;
 mod leases;
 pub(crate) mod link;
 mod plan;
 mod proposer;
-mod pull_request_poller;
 mod push_watcher;
 mod ref_cleanup;
 mod slots;
@@ -24,14 +24,15 @@ use std::time::Duration;
 use gateraft_guards::{guard, planted};
 use gateraft_raft::Role;
 use gateraft_statemachine::{
-    Abilities, AttemptId, CheckKey, Command, Outcome, ProjectId, State, TaskKey, WebhookName,
-    WorkerId, WorkerName,
+    Abilities, AttemptId, CheckKey, Command, Outcome, ProjectId, State, WebhookName, WorkerId,
+    WorkerName,
 };
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
+pub(crate) use self::forge::Polled;
 use self::leases::Leases;
 use self::link::Link;
 use self::plan::{Situation, plan};
@@ -78,8 +79,8 @@ pub(crate) struct Leader {
     workers: Mutex<Workers>,
     /// Why each webhook's last try failed, if it did.
     webhook_problems: Mutex<BTreeMap<WebhookName, String>>,
-    /// Why the last poll of each task's pull request failed, if it did.
-    poll_problems: Mutex<BTreeMap<TaskKey, String>>,
+    /// Why the last poll of each pull request or issue failed, if it did.
+    poll_problems: Mutex<BTreeMap<Polled, String>>,
     /// Why the last report of each running attempt was refused, if it was.
     refusals: Mutex<BTreeMap<AttemptId, String>>,
     /// The run on the base that each attempt has been told to make, so that no other makes it too.
@@ -181,7 +182,7 @@ impl Leader {
         self.webhook_problems.lock().expect("no holder of the problems panics")
     }
 
-    pub fn poll_problems(&self) -> MutexGuard<'_, BTreeMap<TaskKey, String>> {
+    pub fn poll_problems(&self) -> MutexGuard<'_, BTreeMap<Polled, String>> {
         self.poll_problems.lock().expect("no holder of the problems panics")
     }
 
@@ -261,7 +262,7 @@ async fn lead(
         never = base_watcher::run(replica, &leader) => never,
         never = push_watcher::run(replica, &leader) => never,
         never = ref_cleanup::run(replica, &leader) => never,
-        never = pull_request_poller::run(replica, &leader) => never,
+        never = forge::run(replica, &leader) => never,
         never = upkeep::expire(replica, &leader) => never,
         never = webhooks::run(replica, &leader, webhook_sender) => never,
     }

@@ -111,7 +111,7 @@ impl ClusterService for Api {
                 }
             }
             None => {
-                let (examination, unable) = convert::examination(&project, config, worker)?;
+                let (examination, unable) = convert::examination(&state, &project, config, worker)?;
                 (
                     examination.map(Box::new).map(read::Subject::Examination),
                     unable,

@@ -7,6 +7,7 @@ use tonic::Request;
 
 use super::{Answer, Api, ROWS_PER_PAGE, next_page};
 use crate::admission::admit_project;
+use crate::leader::Polled;
 use crate::{convert, errors};
 
 #[async_trait::async_trait]
@@ -40,7 +41,12 @@ impl ProjectService for Api {
         let (last, state) = (request.into_inner().page_token, self.replica.read().await?);
         let later =
             convert::project_summaries(&state, self.replica.now()).filter(|it| it.name > last);
-        let projects: Vec<_> = later.take(ROWS_PER_PAGE).collect();
+        let problem = |name: &str| {
+            let polled = Polled::Intake(name.parse().ok()?);
+            self.leading().ok()?.poll_problems().get(&polled).cloned()
+        };
+        let projects = later.map(|it| ProjectSummary { intake_problem: problem(&it.name), ..it });
+        let projects: Vec<_> = projects.take(ROWS_PER_PAGE).collect();
         let next_page_token = next_page(&projects, |project| project.name.clone());
         Ok(ListProjectsResponse { projects, next_page_token }.into())
     }

@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use tonic::{Code, Request, Status};
 
 use super::{Answer, Api, LONG_POLL, ROWS_PER_PAGE, next_page};
+use crate::leader::Polled;
 use crate::{convert, errors};
 
 const WORKERS_ASKED_FOR_A_DIFF: usize = 3;
@@ -175,8 +176,12 @@ impl TaskService for Api {
         }
         let state = self.replica.read().await?;
         let mut task = convert::task(&state, &*state.task(&key).map_err(errors::rejected)?);
-        if let Some((found, leader)) = task.pull_request.as_mut().zip(self.leading().ok()) {
-            found.problem = leader.poll_problems().get(&key).cloned();
+        let problem = |polled| self.leading().ok()?.poll_problems().get(&polled).cloned();
+        if let Some(found) = &mut task.pull_request {
+            found.problem = problem(Polled::PullRequest(key.clone()));
+        }
+        if let Some(issue) = &mut task.issue {
+            issue.problem = problem(Polled::Issue(key));
         }
         Ok(GetTaskResponse { task: Some(task) }.into())
     }

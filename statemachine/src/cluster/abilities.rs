@@ -17,10 +17,9 @@ use crate::{
 static REBASE: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["step.rebase"]));
 static MERGE: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["step.merge"]));
 static GITHUB: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["github"]));
+static FORGES: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["github", "forges"]));
 static EVIDENCE: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["evidence"]));
 static MERGE_QUEUE: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["merge_queue"]));
-static MERGE_ON_GITHUB: LazyLock<Capabilities> =
-    LazyLock::new(|| Capabilities::named(["step.merge", "github"]));
 
 /// Things that a worker's program can do. A clone shares the memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,11 +44,6 @@ impl Capabilities {
         static ALL: LazyLock<Capabilities> =
             LazyLock::new(|| Capabilities::named(v1::CAPABILITIES));
         &ALL
-    }
-
-    /// The capabilities that any work with a pull request needs.
-    pub fn for_github() -> &'static Self {
-        &GITHUB
     }
 
     /// The capability of a worker that can watch a red base, and try a gate for `doctor`.
@@ -150,7 +144,7 @@ impl State {
         let has_draft = step.is_some_and(StepKind::is_dev) && task.draft().is_some();
         let may_stack = step.is_some_and(|kind| kind.is_dev() || *kind == StepKind::Rebase)
             && !task.spec.after.is_empty()
-            && self.projects[&task.key.project].current().stacks();
+            && self.projects[&task.key.project].current().stack;
         let turn = self.line_of(task).and_then(|line| line.turn.as_ref());
         let lands_candidate = turn.is_some_and(|turn| turn.task == task.key && turn.links > 0);
         for (is_needed, name) in [
@@ -201,7 +195,20 @@ impl State {
 
     /// What a worker must have to poll the task's pull request.
     pub fn needs_of_poll(&self, task: &Task) -> Abilities {
-        self.with_present_labels(task, self.needs_for_remote(task, &GITHUB))
+        self.with_present_labels(task, self.needs_for_remote(task, &Capabilities::default()))
+    }
+
+    /// What a worker must have to read the issues of the project's present repository.
+    pub fn needs_of_intake(&self, project: &ProjectId) -> Abilities {
+        let config = self.projects[project].current();
+        let labels = config.labels.iter().chain(config.forge.iter().flat_map(|it| &it.labels));
+        Abilities { labels: labels.cloned().collect(), capabilities: FORGES.clone() }
+    }
+
+    /// The capabilities that any work with a forge needs. A worker of format 1 would merge without the
+    /// later safeguards.
+    pub fn forge_capabilities(&self) -> &'static Capabilities {
+        if self.has(Feature::Forges) { &FORGES } else { &GITHUB }
     }
 
     /// What a worker must have to see whether the project's red base has moved.
@@ -226,11 +233,10 @@ impl State {
             Some(StepKind::GateCandidate { gate, .. } | StepKind::FindClash { gate, .. }) => {
                 return self.needs_of_gate(task, gate).and(&MERGE_QUEUE);
             }
-            Some(StepKind::BuildCandidate) => Some((&config.labels, &*MERGE_QUEUE)),
+            Some(StepKind::BuildCandidate) => return self.needs_for_remote(task, &MERGE_QUEUE),
             Some(StepKind::Rebase) => Some((&config.labels, &*REBASE)),
-            Some(StepKind::Publish) => return self.needs_for_remote(task, &GITHUB),
-            Some(StepKind::Merge) if config.github.is_some() => {
-                return self.needs_for_remote(task, &MERGE_ON_GITHUB);
+            Some(StepKind::Publish) => {
+                return self.needs_for_remote(task, &Capabilities::default());
             }
             Some(StepKind::Merge) => return self.needs_for_remote(task, &MERGE),
             None => None,
@@ -251,11 +257,17 @@ impl State {
         }
     }
 
-    /// What a worker must have to publish, merge or poll the task.
+    /// What a worker must have to publish, merge or poll the task: these capabilities, and all that its
+    /// forge needs if it has one.
     fn needs_for_remote(&self, task: &Task, capabilities: &Capabilities) -> Abilities {
-        let for_github = self.github_of(task).into_iter().flat_map(|github| &github.labels);
-        let labels = self.config_of(task).labels.iter().chain(for_github).cloned().collect();
-        Abilities { labels, capabilities: capabilities.clone() }
+        let labels = &self.config_of(task).labels;
+        let own = Abilities { labels: labels.clone(), capabilities: capabilities.clone() };
+        match self.forge_of(task) {
+            Some(forge) => {
+                Abilities { labels: labels | &forge.labels, ..own }.and(self.forge_capabilities())
+            }
+            None => own,
+        }
     }
 
     fn with_present_labels(&self, task: &Task, mut needs: Abilities) -> Abilities {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use gateraft_guards::{guard, planted};
 use serde::{Deserialize, Serialize};
 
-use crate::{ClusterEvent, State, Task, TaskEventKind, TaskKey, Timestamp, Verdict, limits};
+use crate::{
+    ClusterEvent, Feature, State, Task, TaskEventKind, TaskKey, Timestamp, Verdict, limits,
+};
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
@@ -55,11 +57,13 @@ impl State {
     }
 
     /// The finished tasks that are older than the retention, except those that an unfinished task
-    /// names in `after`.
+    /// names in `after`, and those whose pull request or issue has yet to show their end.
     pub(crate) fn expired_tasks(&self, age: Age) -> impl Iterator<Item = &TaskKey> {
         let old = self.index.finished.iter().take_while(move |(then, _)| self.is_old(*then, age));
         old.map(|(_, key)| key).filter(|key| {
-            !self.index.dependents.contains_key(*key) || planted!("needed-task-stays")
+            let is_polled = self.is_watched(key) || self.index.issues.contains_key(*key);
+            (!self.index.dependents.contains_key(*key) || planted!("needed-task-stays"))
+                && !(is_polled && self.has(Feature::Forges) && guard!("polled-task-stays"))
         })
     }
 

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Actor, AgentId, Answer, AttemptId, Capabilities, CheckName, CheckRun, ClientCommand, CommitId,
-    Grant, Incarnation, Labels, MergeResult, Money, ObservedPullRequest, ProjectId, Rejection,
-    RequestId, Revision, SavedWork, Service, Status, SuspensionCause, TaskId, TaskKey, Timestamp,
-    Verdict, WebhookName, WorkerId,
+    Grant, Incarnation, Issue, IssueChange, Labels, MergeResult, Money, ObservedPullRequest,
+    ProjectId, Rejection, RequestId, Revision, SavedWork, Service, Status, SuspensionCause, TaskId,
+    TaskKey, TaskSpec, Timestamp, Verdict, WebhookName, WorkerId,
 };
 
 /// One log entry. Its commands succeed or fail one by one.
@@ -158,6 +158,10 @@ pub enum Command {
         #[serde(rename = "sighting")]
         observed: Option<Arc<ObservedPullRequest>>,
     },
+    /// Makes a labelled issue a task, unless it has had one.
+    TakeIssue { project: ProjectId, issue: Issue, spec: Arc<TaskSpec> },
+    /// Records what a poll has found in a task's issue.
+    NoteIssue { task: TaskKey, change: IssueChange },
     /// Adds an access token from a replica's own file.
     SeedToken(Grant),
     /// Records that a webhook has received all the events that it wants, up to this number.
@@ -175,7 +179,7 @@ pub enum Failure {
     AgentFailed,
     /// An agent or a reviewer was stopped because it reached the task's budget.
     OverBudget,
-    /// GitHub is down or rate-limiting. The step is tried again for as long as that lasts.
+    /// The forge is down, rate-limiting or not ready. The step is tried again for as long as that lasts.
     Postponed { retry_after_ms: u64 },
     /// The agent needs a person's answer. The reason is its question.
     Question,

@@ -42,7 +42,7 @@ pub enum Rejection {
          submit a branch with --branch, or add [agent] to its config"
     )]
     NoAgent(ProjectId),
-    #[error("project \"{0}\" has no pull requests; add [github] to its config")]
+    #[error("project \"{0}\" has no pull requests; add [github] or [gitea] to its config")]
     NoGitHub(ProjectId),
     #[error(
         "that would overwrite what people have pushed to the pull request of task {0}; push \

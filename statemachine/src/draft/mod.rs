@@ -7,6 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::runs::Distrust;
+use crate::issue::TrackedIssue;
+use crate::pull_request::ForgeNotes;
 use crate::stack::Footing;
 use crate::{AttemptId, Correction, Revision, State, StepKind, Task, TaskKey, WorkerName};
 
@@ -66,6 +68,8 @@ pub(crate) struct Writing {
     pub is_merge_withdrawn: bool,
     /// How many conflicts the task has had while that command stood.
     pub conflicts: u32,
+    pub forge: ForgeNotes,
+    pub issue: Option<TrackedIssue>,
 }
 
 impl Draft {

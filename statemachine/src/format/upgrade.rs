@@ -42,6 +42,9 @@ pub enum Feature {
     /// The changes in a merge line are gated together, a task can start on approved work, and a push
     /// that was given up is watched.
     MergeQueue,
+    /// Issues become tasks, a forge's checks and its merge queue count, pull requests join candidates
+    /// and stacks, and each push to a fork waits for a person.
+    Forges,
 }
 
 impl Feature {
@@ -59,7 +62,8 @@ impl Feature {
             | Self::Outages
             | Self::LandedTasks
             | Self::Evidence
-            | Self::MergeQueue => 2,
+            | Self::MergeQueue
+            | Self::Forges => 2,
         }
     }
 }
@@ -99,6 +103,11 @@ impl Command {
             | Self::RecordFailure { failure: Failure::CannotStack, .. }
             | Self::Client { request: MergeNamed { .. } | MergeAll { .. }, .. } => {
                 Some(Feature::MergeQueue)
+            }
+            Self::TakeIssue { .. } | Self::NoteIssue { .. } => Some(Feature::Forges),
+            Self::RecordPullRequest { observed, .. }
+            | Self::NotePullRequest { observed: Some(observed), .. } => {
+                (!observed.other.is_empty()).then_some(Feature::Forges)
             }
             Self::Client { request: Submit { spec, .. }, .. } => {
                 spec.merges.then_some(Feature::MergeQueue)

@@ -103,6 +103,14 @@ impl Action {
         })
     }
 
+    /// Whether the step puts the work on the base's tip or, in a stack, on the work below.
+    pub fn starts_on_tip(&self) -> bool {
+        match self {
+            Self::Correct(correction) => correction.rebases,
+            _ => matches!(self, Self::Write | Self::Rebase),
+        }
+    }
+
     /// The gate whose cycle this step belongs to, if any.
     pub(crate) fn gate(&self) -> Option<&GateName> {
         match self {

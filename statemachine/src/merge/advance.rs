@@ -11,12 +11,14 @@ use crate::{Action, Base, State, StepKind, StepState, Task, TaskEventKind, TaskK
 impl State {
     pub(crate) fn advance_line(&mut self, base: &Base) {
         let mut line = self.lines.get(base).cloned().unwrap_or_default();
+        self.drop_merged_link(&mut line);
         self.end_broken_turn(&mut line);
         line.turn.take_if(|turn| turn.since.is_none());
         self.drop_leavers(&mut line);
         let batch = self.batch_of(base, &line);
         let landable = line.landable(batch).max(line.landing().len());
-        if line.turn.as_ref().is_none_or(|turn| turn.links > 0) {
+        let first = line.links.first().map(|link| &link.task);
+        if line.turn.as_ref().is_none_or(|turn| turn.links > 0 || Some(&turn.task) == first) {
             (0..landable).for_each(|position| self.stop_candidate(&mut line, position));
             if line.first_failure(landable) == Some(landable) && guard!("culprit-leaves-the-chain")
             {
@@ -24,9 +26,13 @@ impl State {
             }
             let roster = self.roster(base, &line);
             roster.suspects.iter().for_each(|key| self.set_step(key, Action::Rebase));
-            let last = landable.checked_sub(1).map(|position| line.links[position].task.clone());
-            let task = last.or(roster.alone.clone());
-            line.turn = line.turn.or(task.map(|task| Turn { task, links: landable, since: None }));
+            let last = landable.checked_sub(1).map(|position| &line.links[position].task);
+            let (task, links) = match line.is_one_by_one && guard!("forge-merges-one-by-one") {
+                true => (line.first_if_passed(), 0),
+                false => (last, landable),
+            };
+            let task = task.cloned().or(roster.alone.clone());
+            line.turn = line.turn.or(task.map(|task| Turn { task, links, since: None }));
             if roster.alone.is_none() {
                 self.plan_build(&mut line, roster.joining, landable, batch);
             } else {
@@ -54,6 +60,9 @@ impl State {
 
     /// The most changes that land without a candidate between them.
     fn batch_of(&self, base: &Base, line: &MergeLine) -> usize {
+        if line.is_one_by_one && !line.links.is_empty() {
+            return 1;
+        }
         let first = line.links.first().map(|link| &link.task);
         let first = first.or(self.tasks_in_line(base).next().map(|task| &task.key));
         first.map_or(1, |key| self.projects[&key.project].current().merge_batch())
@@ -171,7 +180,8 @@ impl State {
     }
 
     fn start_candidate(&mut self, line: &mut MergeLine, position: usize) {
-        let (link, Some(base)) = (&line.links[position], line.start.clone()) else { return };
+        let base = if line.is_one_by_one { line.parent(position) } else { line.start.as_ref() };
+        let (link, Some(base)) = (&line.links[position], base.cloned()) else { return };
         let Some(task) = self.active_task(&link.task).filter(|_| link.stage == Stage::Untried)
         else {
             return;

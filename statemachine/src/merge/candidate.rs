@@ -35,6 +35,7 @@ impl State {
         attempt_id: AttemptId,
         parent: CommitId,
         commits: Vec<BuiltCommit>,
+        is_one_by_one: bool,
     ) -> Result<(), Rejection> {
         let wrong = || Rejection::WrongCommit { task: task.key.clone(), commit: parent.clone() };
         let (base, mut line) = self.edit_line(task).ok_or_else(wrong)?;
@@ -44,7 +45,9 @@ impl State {
         }
         if line.links.is_empty() && line.start.as_ref() != Some(&parent) {
             (line.start, line.start_has_passed) = (Some(parent), false);
+            line.tip.clone_from(&line.start);
         }
+        line.is_one_by_one = is_one_by_one || line.is_one_by_one && !line.links.is_empty();
         let has_reviewer = self.config_of(task).gates.iter().any(|gate| gate.has_reviewer);
         let mut keys = build.tasks.into_iter();
         for (built, key) in commits.into_iter().zip(keys.by_ref()) {
@@ -72,6 +75,9 @@ impl State {
         task: &mut Task,
         verdict: &Verdict,
     ) -> Result<(), Rejection> {
+        if task.is_in_forge_queue() {
+            return self.take_verdict_on_queue_commit(task, verdict);
+        }
         let (gate, commit) = (verdict.gate.clone(), verdict.commit.clone());
         let line = self.line_of(task);
         let found = line.and_then(|line| Some((line, line.position(&task.key)?)));
@@ -102,6 +108,9 @@ impl State {
             task.record(self.now, TaskEventKind::CandidateGivenUp { reason: reason.clone() });
         }
         match step {
+            StepKind::GateCandidate { .. } if task.is_in_forge_queue() => {
+                self.end_queue_commit(task, false)
+            }
             StepKind::GateCandidate { .. } => self.end_candidate(task, false),
             StepKind::BuildCandidate => {
                 let build = self.line_of(task).and_then(|line| line.build.clone());

@@ -37,6 +37,7 @@ impl State {
             return self.send_back(task, verdict);
         }
         task.merge = None;
+        task.end_refresh();
         task.record(self.now, TaskEventKind::LeftLine { gate: verdict.gate.clone() });
         let (gate, has_agent) = (verdict.gate.clone(), self.has_agent_for(task));
         self.enqueue(task, Action::FindClash { gate, has_agent }, None);

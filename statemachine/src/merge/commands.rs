@@ -23,11 +23,15 @@ impl State {
     ) -> Outcome {
         let mut task = self.edit(key)?;
         let is_under_way = task.merge.is_some() || task.phase == Phase::Done;
-        if !is_under_way && !task.is_mergeable() && guard!("merge-only-approved") {
+        if !is_under_way && !task.takes_merge() && guard!("merge-only-approved") {
             return wrong_status(&task, Wanted::Merge);
         }
         let asked_at = task.merge.as_ref().map(|merge| &merge.asked_at);
-        let mut commits = task.commit().into_iter().chain(asked_at);
+        let mut commits = task
+            .commit()
+            .into_iter()
+            .chain(asked_at)
+            .chain(task.approved.iter().filter(|_| task.is_refreshing()));
         if let Some(seen) = seen.filter(|seen| !commits.any(|c| c.as_str().starts_with(seen)))
             && guard!("merge-what-was-seen")
         {
@@ -81,7 +85,7 @@ impl State {
         self.project(project)?;
         let rows = rows_of(&self.tasks, project, None).map(|(_, row)| row);
         let open = rows.filter(|row| !matches!(row.status(), Status::Done | Status::Cancelled));
-        let ready = open.map(|row| row.task()).filter(|it| it.is_mergeable() || it.merge.is_some());
+        let ready = open.map(|row| row.task()).filter(|it| it.takes_merge() || it.merge.is_some());
         let (mut ready, mut merged, mut left) = (Vec::from_iter(ready), Vec::new(), Vec::new());
         ready.sort_by_key(|task| task.number);
         for task in ready {
@@ -114,6 +118,7 @@ impl State {
         // with a corrected address.
         let (own, current) = (self.config_of(task), self.projects[&task.key.project].current());
         if task.phase != Phase::AwaitingUser
+            && !task.is_refreshing()
             && own.has_gates_of(current)
             && own.base == current.base
             && (task.pull_request().is_none() || own.shares_pull_requests_with(current))
@@ -124,10 +129,14 @@ impl State {
         task.record(self.now, TaskEventKind::MergeRequested { commit: asked_at.clone() });
         let (base, number) = (self.config_of(task).target(), self.last_merge_number);
         let accepted = task.concerns().into_iter().cloned().collect();
-        let (way, failed_on) = (Way::Together, None);
+        let (way, failed_on) =
+            (if task.is_refreshing() { Way::Suspect } else { Way::Together }, None);
         task.merge =
             Some(QueuedMerge { base, number, asked_at, updates: 0, accepted, way, failed_on });
-        // The project may have gained its `[github]` table since the task was approved, because a
+        if task.is_refreshing() {
+            return;
+        }
+        // The project may have gained its forge since the task was approved, because a
         // push was refused.
         if self.goes_by_pull_request(task)
             && task.pull_request().is_none()
@@ -176,6 +185,12 @@ impl State {
 }
 
 impl Task {
+    /// Whether a command to merge is taken now. A task that is being refreshed then joins the line once
+    /// it is through its gates.
+    pub fn takes_merge(&self) -> bool {
+        self.is_mergeable() || self.is_refreshing()
+    }
+
     /// Whether a command to merge came with the submission, and still stands.
     pub fn has_early_merge(&self) -> bool {
         self.spec.merges && self.writing.as_ref().is_none_or(|it| !it.is_merge_withdrawn)

@@ -59,7 +59,12 @@ impl State {
             let (commit, changes) = (last.commit.clone(), line.landing().len());
             let event = TaskEventKind::CandidateLands { commit, changes };
             for link in line.landing() {
-                self.change_task(task, &link.task, |state, it| it.record(state.now, event.clone()));
+                self.change_task(task, &link.task, |state, it| {
+                    it.record(state.now, event.clone());
+                    if it.pull_request().is_some() && guard!("offered-commit-is-expected") {
+                        it.writing().forge.offered.push(link.commit.clone());
+                    }
+                });
             }
         }
         self.store_line(&base, line);
@@ -99,6 +104,12 @@ impl State {
     /// Drops the chain, since a push from outside has moved the base under the candidate of `own`.
     pub(super) fn start_over(&mut self, own: &mut Task) {
         let Some((base, mut line)) = self.edit_line(own) else { return };
+        // A pull request that has changed ends a landing too, and an earlier push may then still succeed.
+        let since =
+            line.turn.as_ref().and_then(|turn| turn.since).filter(|_| own.pull_request().is_some());
+        if since.is_some_and(|since| own.has_unanswered_push(since, own.running())) {
+            self.doubt(own, line.landing_changes());
+        }
         self.enqueue(own, Action::Merge, None);
         for (key, _) in line.landing_changes() {
             self.change_task(own, &key, |state, task| {
@@ -117,7 +128,11 @@ impl State {
     pub(super) fn end_broken_turn(&mut self, line: &mut MergeLine) {
         let Some(Turn { task: key, links, since: Some(since) }) = line.turn.clone() else { return };
         let is_in_line = |key: &TaskKey| self.active_task(key).is_some_and(|it| it.merge.is_some());
-        if is_in_line(&key) && line.landing().iter().all(|link| is_in_line(&link.task)) {
+        let is_with_forge = self.active_task(&key).is_some_and(Task::is_in_forge_queue);
+        if is_in_line(&key)
+            && !is_with_forge
+            && line.landing().iter().all(|link| is_in_line(&link.task))
+        {
             return;
         }
         let (changes, holder) = (line.landing_changes(), self.task(&key).ok());
@@ -141,7 +156,7 @@ impl State {
     }
 
     /// Blocks a task whose candidate did not land. Its approval stands.
-    fn stop_merge(&mut self, task: &mut Task, cause: Reason) {
+    pub(crate) fn stop_merge(&mut self, task: &mut Task, cause: Reason) {
         self.block(task, BlockOrigin::Infra, Reason::MergeStopped { cause: cause.into() });
     }
 }

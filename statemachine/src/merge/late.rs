@@ -30,7 +30,7 @@ impl State {
     /// Remembers that an attempt of `pusher` may yet land these changes.
     pub(crate) fn doubt(&mut self, pusher: &Task, changes: Vec<(TaskKey, Revision)>) {
         let Some(((_, first), (_, last))) = changes.first().zip(changes.last()) else { return };
-        if !self.has(Feature::MergeQueue) || pusher.pull_request().is_some() {
+        if !self.has(Feature::MergeQueue) {
             return;
         }
         let config = self.config_of(pusher);
@@ -47,6 +47,13 @@ impl State {
                 self.doubtful_pushes.pop_front();
             }
             self.doubtful_pushes.push_back(push);
+        }
+    }
+
+    /// The same for a task that merges alone. If its pull request is merged late, a poll finds that.
+    pub(crate) fn doubt_own_push(&mut self, task: &Task, landing: Revision) {
+        if task.pull_request().is_none() {
+            self.doubt(task, vec![(task.key.clone(), landing)]);
         }
     }
 

@@ -24,6 +24,11 @@ pub struct MergeLine {
     /// Whether a candidate has failed through no fault of its changes. From then on, a check that
     /// fails in a candidate runs again.
     pub is_careful: bool,
+    /// Whether a forge merges each change by itself. The chain then only gates them ahead of their turns.
+    pub is_one_by_one: bool,
+    /// The commit that the base should be at, which has the files of `start`. It is another only if the
+    /// forge has made it.
+    pub(crate) tip: Option<CommitId>,
 }
 
 /// One change in the chain. Its stage is that of the candidate that ends with it.

@@ -12,6 +12,7 @@ mod commands;
 mod landing;
 pub(crate) mod late;
 pub(crate) mod line;
+mod one_by_one;
 mod results;
 mod roster;
 mod view;
@@ -61,6 +62,8 @@ pub enum Way {
     Suspect,
     /// In a turn of its own, during which nothing else lands.
     Alone,
+    /// Through the forge's own merge queue, which has its pull request.
+    InForgeQueue,
 }
 
 /// The result of a step of the merge line, or of a `rebase` step.
@@ -77,8 +80,8 @@ pub enum MergeResult {
     /// The remote refused the push, for the reason given.
     Refused(String),
     /// The changes were put on `parent`, in order. If there are fewer commits than changes, the next
-    /// change does not apply there.
-    Built { parent: CommitId, commits: Vec<BuiltCommit> },
+    /// change does not apply there. See [`line::MergeLine::is_one_by_one`].
+    Built { parent: CommitId, commits: Vec<BuiltCommit>, is_one_by_one: bool },
     /// The base has left the commit that the candidate stands on, so that can never land.
     BaseMoved,
     /// The base holds this commit, whose push was given up.

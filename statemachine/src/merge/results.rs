@@ -68,8 +68,8 @@ impl State {
         };
         let (mut landed, mut landed_late) = (vec![key.clone()], None);
         match (result, self.lands_candidate(&task)) {
-            (Built { parent, commits }, _) => {
-                self.take_built(&mut task, attempt_id, parent, commits)?
+            (Built { parent, commits, is_one_by_one }, _) => {
+                self.take_built(&mut task, attempt_id, parent, commits, is_one_by_one)?
             }
             (Clash(clash), _) => self.take_clash(&mut task, clash),
             (LandedLate(commit), false) if is_in_doubt(commit.clone()) => {
@@ -120,7 +120,7 @@ impl State {
             && task.has_unanswered_push(landing.attempt_id, Some(attempt_id))
             && guard!("refused-push-stays-in-doubt")
         {
-            self.doubt(task, vec![(task.key.clone(), landing)]);
+            self.doubt_own_push(task, landing);
         }
         // Only a push keeps its landing commit. If a pull request is merged late, a poll finds that.
         let is_push = task.pull_request().is_none();
@@ -145,6 +145,10 @@ impl State {
             Some(_) => TaskEventKind::Rebased { commit, base_commit },
         };
         task.record(self.now, event);
+        if task.step().is_some_and(|step| step.kind == StepKind::Merge) {
+            task.forget_footing();
+            self.follow_base(task, &revision);
+        }
         task.accept(revision, self.config_of(task));
         // An attempt has only one ref. If it used that to pin a branch, the next attempt does the
         // rebase.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use gateraft_guards::guard;
 
 use super::line::MergeLine;
-use crate::{Base, State, StepKind, Task, TaskKey, Way, limits};
+use crate::{Base, ForgeConfig, State, StepKind, Task, TaskKey, Way, limits};
 
 /// What the tasks that are not in the chain can do now.
 #[derive(Default)]
@@ -35,7 +35,7 @@ impl State {
             let way = task.merge.as_ref().map_or(Way::Alone, |merge| merge.way);
             if chained.contains(&task.key) {
                 has_ahead = true;
-            } else if below.iter().any(|key| set_aside.contains(key)) {
+            } else if way == Way::InForgeQueue || below.iter().any(|key| set_aside.contains(key)) {
                 set_aside.insert(&task.key);
             } else if way == Way::Suspect {
                 let waits = task.step().is_some_and(|step| step.kind == StepKind::Merge);
@@ -66,11 +66,16 @@ impl State {
         roster
     }
 
-    /// Whether the task's change can be built into a candidate. A pull request is merged by its forge,
-    /// a landing that is recorded comes first, and only a rebase carries work to another remote.
+    /// Whether the task's change can be built into a candidate. A person's commits stay in a pull
+    /// request, a landing that is recorded comes first, and only a rebase carries work to another remote.
     fn fits_a_candidate(&self, task: &Task) -> bool {
         let config = self.config_of(task);
-        config.github.is_none()
+        let has_own_branch = || {
+            task.pull_request().is_some()
+                && task.kept().is_none()
+                && task.step().is_some_and(|step| step.kind != StepKind::Publish)
+        };
+        (config.forge.is_none() || has_own_branch())
             && task.landing.is_none()
             && task.revision_repo.as_deref() == Some(config.handoff_repo())
     }
@@ -81,6 +86,8 @@ impl State {
         first.key.project == other.key.project
             && (first.config_version == other.config_version
                 || (&a.gates, &a.settings, &a.labels) == (&b.gates, &b.settings, &b.labels)
-                    && (&a.repo, &a.handoff_repo) == (&b.repo, &b.handoff_repo))
+                    && (&a.repo, &a.handoff_repo) == (&b.repo, &b.handoff_repo)
+                    && a.forge.as_ref().map(ForgeConfig::id)
+                        == b.forge.as_ref().map(ForgeConfig::id))
     }
 }

@@ -60,6 +60,9 @@ impl State {
     /// What a task in line waits for, if it is not its turn.
     pub(crate) fn wait_in_line(&self, task: &Task) -> Option<WaitReason> {
         let base = &task.merge.as_ref()?.base;
+        if let Some(found) = task.pull_request().filter(|_| task.is_in_forge_queue()) {
+            return Some(WaitReason::ForgeQueue(found.url.clone()));
+        }
         let turn = self.turn_of(base);
         if turn == Some(&task.key) {
             return None;

@@ -2,13 +2,13 @@
 
 mod rules;
 
-use imbl::{OrdMap, Vector};
+use imbl::{OrdMap, OrdSet, Vector};
 use serde::{Deserialize, Serialize};
 
 use crate::evidence::runs::CheckRuns;
 use crate::{
     Actor, AgentEvent, AgentId, Crashes, DevAgent, FailureKey, FlakyTest, ModuleName, Money,
-    ProjectConfig, StoredConfig, TaskId, Timestamp, limits,
+    ProjectConfig, Repository, StoredConfig, TaskId, Timestamp, limits,
 };
 
 /// A project as the state holds it.
@@ -37,6 +37,9 @@ pub struct Project {
     /// For each failure of the base, the task that is to mend it.
     #[serde(default, skip_serializing_if = "OrdMap::is_empty")]
     pub(crate) menders: OrdMap<FailureKey, TaskId>,
+    /// The numbers of the issues that have had a task. They outlast their tasks, so that none has two.
+    #[serde(default, skip_serializing_if = "OrdMap::is_empty")]
+    pub(crate) taken_issues: OrdMap<Repository, OrdSet<u64>>,
 }
 
 impl Project {
@@ -53,6 +56,7 @@ impl Project {
             runs: CheckRuns::default(),
             flaky: Vector::new(),
             menders: OrdMap::new(),
+            taken_issues: OrdMap::new(),
         }
     }
 

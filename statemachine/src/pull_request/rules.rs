@@ -1,15 +1,18 @@
 //! Taking approved work to a pull request, and following what people do there.
 
+use gateraft_guards::guard;
+
 use crate::{
-    Action, AttemptId, BlockOrigin, CommitId, Decision, Ending, Feature, ObservedPullRequest,
-    Outcome, Phase, PullRequest, PullRequestChange, PullRequestState, Reason, Rejection, Reply,
-    State, StepKind, Task, TaskEventKind, TaskKey, TrackedPullRequest,
+    Action, AttemptId, BlockOrigin, CommitId, Decision, Ending, Feature, GateName,
+    ObservedPullRequest, OtherNews, Outcome, Phase, PullRequest, PullRequestChange,
+    PullRequestState, Reason, Rejection, Reply, State, StepKind, Task, TaskEventKind, TaskKey,
+    TrackedPullRequest,
 };
 
 impl State {
     /// Whether the task's approved work goes to the base by way of a pull request.
     pub fn goes_by_pull_request(&self, task: &Task) -> bool {
-        self.config_of(task).github.is_some() && !task.changes_nothing()
+        self.config_of(task).forge.is_some() && !task.changes_nothing()
     }
 
     pub(crate) fn enqueue_publish(&mut self, task: &mut Task) {
@@ -17,7 +20,7 @@ impl State {
         // meanwhile.
         tracked(task).is_watched |= task.spec.pull_request.is_none();
         self.enqueue(task, Action::Publish, None);
-        // GitHub may be down for hours, and the agent has other tasks.
+        // The forge may be down for hours, and the agent has other tasks.
         self.release_agent(task);
     }
 
@@ -40,19 +43,26 @@ impl State {
         let submitted = task.spec.pull_request.map(|submitted| submitted.number);
         let number = task.pull_request().map(|known| known.number).or(submitted);
         let is_merging = task.step().is_some_and(|step| step.kind == StepKind::Merge);
+        let OtherNews { failed_checks, queue, .. } = &observed.other;
+        let has_no_news = is_as_gated && failed_checks.is_none() && queue.is_none();
         if number.is_some_and(|number| number != seen.number)
-            || is_merging && (is_as_gated || task.pull_request().is_none())
+            || is_merging && (has_no_news || task.pull_request().is_none())
+            || self.lands_candidate(&task)
         {
             let step = if is_merging { StepKind::Merge } else { StepKind::Publish };
             return Err(Rejection::WrongStep { attempt_id, step });
         }
         match seen.state {
             PullRequestState::Merged(_) | PullRequestState::Closed => {
-                self.end_with_pull_request(&mut task, seen)
+                self.end_with_pull_request(&mut task, observed)
             }
             PullRequestState::Open if task.is_unread_pull_request() => {
                 self.adopt_submitted(&mut task, observed)
             }
+            PullRequestState::Open if is_as_gated && is_merging => match failed_checks {
+                Some(failed) => self.take_failed_checks(&mut task, failed),
+                None => self.wait_in_forge_queue(&mut task),
+            },
             PullRequestState::Open if is_as_gated => self.note_published(&mut task, observed),
             PullRequestState::Open => self.restart_gates_after_push(&mut task, seen),
         }
@@ -69,16 +79,29 @@ impl State {
         observed: Option<&ObservedPullRequest>,
     ) -> Outcome {
         let mut task = self.edit(key)?;
-        let observed_change = task
-            .observed_change(as_of, observed)
+        let observed_change = self
+            .observed_change(&task, as_of, observed)
             .ok_or(Rejection::outdated("the poll has no news"))?;
         match (observed_change, observed) {
             (PullRequestChange::Pushed, Some(seen)) => {
                 self.restart_gates_after_push(&mut task, &seen.pull_request)
             }
             (PullRequestChange::Reviewed, Some(seen)) => self.take_reviews(&mut task, seen),
+            (PullRequestChange::Found, Some(seen)) => {
+                self.note_head(&mut task, &seen.pull_request);
+                // The branch may yet be moved to work that the task has already.
+                tracked(&mut task).head_since = 0;
+            }
+            (PullRequestChange::ChecksFailed, Some(seen))
+                if let Some(failed) = &seen.other.failed_checks =>
+            {
+                self.take_failed_checks(&mut task, failed)
+            }
+            (PullRequestChange::Queue, Some(seen)) if let Some(place) = &seen.other.queue => {
+                self.follow_forge_queue(&mut task, place)
+            }
             (_, Some(seen)) if seen.pull_request.state != PullRequestState::Open => {
-                self.end_with_pull_request(&mut task, &seen.pull_request);
+                self.end_with_pull_request(&mut task, seen);
             }
             _ => tracked(&mut task).is_watched = false,
         }
@@ -116,12 +139,16 @@ impl State {
         self.resume(task);
     }
 
-    /// Notes that the pull request is at the approved commit, and acts on any new reviews.
+    /// Notes that the pull request is at the approved commit, and acts on any new reviews or failed checks.
     fn note_published(&mut self, task: &mut Task, observed: &ObservedPullRequest) {
         self.note_head(task, &observed.pull_request);
         tracked(task).answered = task.known_reviews().len();
         if task.has_new_reviews(observed) {
             self.take_reviews(task, observed);
+        } else if task.is_retargeting() {
+            self.move_for_refresh(task);
+        } else if let Some(failed) = &observed.other.failed_checks {
+            self.take_failed_checks(task, failed);
         } else {
             self.await_person(task);
         }
@@ -153,16 +180,21 @@ impl State {
         self.take_head_as_work(task, seen);
         task.pending_correction = request;
         self.distrust_free_failures(task);
-        task.record(self.now, TaskEventKind::Pushed { commit: seen.head.clone() });
+        let commit = seen.head.clone();
+        task.record(self.now, TaskEventKind::Pushed { commit: commit.clone() });
+        if task.is_from_fork() && self.has(Feature::Forges) && guard!("fork-push-needs-consent") {
+            return self.block(task, BlockOrigin::Operator, Reason::ForkPushed { commit });
+        }
         self.resume(task);
     }
 
     /// Makes the pull request's head the task's work, and takes the task out of the merge line. A
-    /// merge that is under way names the old commit, so GitHub will refuse it.
+    /// merge that is under way names the old commit, so the forge will refuse it.
     fn take_head_as_work(&mut self, task: &mut Task, seen: &PullRequest) {
         self.note_head(task, seen);
         (task.revision, task.pending_correction, task.wants_rebase) = (None, None, false);
         (task.approved, task.merge, task.landing) = (None, None, None);
+        task.end_refresh();
         task.source_branch.clone_from(&seen.branch);
         tracked(task).kept = Some(task.accepted.len());
     }
@@ -172,13 +204,15 @@ impl State {
             task.record(self.now, TaskEventKind::PullRequest { url: seen.url.clone() });
         }
         tracked(task).head_since = task.accepted.len();
+        task.writing.iter_mut().for_each(|writing| writing.forge.offered.clear());
         (tracked(task).found, tracked(task).is_watched) = (Some(seen.clone()), true);
     }
 
     /// Whether every gate has approved the commit. The gates run in order, so the last one's
     /// approval stands for all.
     fn has_passed(&self, task: &Task, commit: &CommitId) -> bool {
-        let newest = task.verdicts.iter().rfind(|verdict| verdict.commit == *commit);
+        let mut of_gates = task.verdicts.iter().filter(|verdict| verdict.gate != GateName::forge());
+        let newest = of_gates.rfind(|verdict| verdict.commit == *commit);
         newest.is_some_and(|verdict| {
             verdict.decision == Decision::Approved
                 && self.config_of(task).gate_after(&verdict.gate).is_none()
@@ -187,7 +221,9 @@ impl State {
 
     /// Ends the task because its pull request was merged or closed. A merge makes even a cancelled
     /// task done, since the base holds the change.
-    fn end_with_pull_request(&mut self, task: &mut Task, seen: &PullRequest) {
+    fn end_with_pull_request(&mut self, task: &mut Task, observed: &ObservedPullRequest) {
+        let seen = &observed.pull_request;
+        let has_passed = self.has_passed(task, &seen.head) || task.offered().contains(&seen.head);
         // A finished task keeps the head that it knew, since that decided which of its refs were
         // released.
         let known = task.pull_request().map(|found| &found.head).or(task.commit());
@@ -197,11 +233,12 @@ impl State {
         let number = seen.number;
         match &seen.state {
             PullRequestState::Merged(commit) if task.phase != Phase::Done => {
-                if !self.has_passed(task, &seen.head) {
-                    task.record(
-                        self.now,
-                        TaskEventKind::MergedUngated { commit: seen.head.clone() },
-                    );
+                let ungated = match has_passed {
+                    true => commit.clone().filter(|_| observed.other.is_ungated),
+                    false => Some(seen.head.clone()),
+                };
+                if let Some(commit) = ungated {
+                    task.record(self.now, TaskEventKind::MergedUngated { commit });
                 }
                 task.record(self.now, TaskEventKind::Merged { commit: commit.clone() });
                 self.set_inactive_phase(task, Phase::Done);

@@ -25,6 +25,7 @@ impl State {
         task.record(self.now, TaskEventKind::RedBase { gate: gate.clone() });
         if red.has_moved {
             (task.wants_rebase, task.merge) = (true, None);
+            task.end_refresh();
             return self.resume(task);
         }
         let verdicts = task.verdicts.iter().rev().skip(1);
@@ -32,6 +33,9 @@ impl State {
         let waits = waits.filter(|it| it.evidence.red_base.is_some()).count();
         let [first, longest] = limits::BASE_WAIT_MS;
         let until = Timestamp(self.now.0.saturating_add((first << waits.min(20)).min(longest)));
+        // The status names a gate, which the forge's checks are not.
+        let config = self.config_of(task);
+        let gate = config.gate(&gate).unwrap_or(&config.gates[0]).name.clone();
         self.set_inactive_phase(task, Phase::AwaitingBase(BaseWait { gate, failure, until }));
     }
 

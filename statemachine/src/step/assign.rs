@@ -67,6 +67,7 @@ impl State {
         {
             task.writing().correction = Some(correction.clone());
         }
+        self.note_footing(&mut task, &action);
         self.note_writer(&mut task, attempt_id, fallback);
         set_step_state(&mut task, StepState::Running(attempt_id));
         task.attempts.push(Attempt {

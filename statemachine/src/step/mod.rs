@@ -27,7 +27,7 @@ pub struct Step {
     pub rescues: u32,
     /// How often its agent has crashed.
     pub crashes: u32,
-    /// How often GitHub or an outage has put it off. That never blocks a task.
+    /// How often the forge or an outage has put it off. That never blocks a task.
     #[serde(default)]
     pub postponements: u32,
 }

@@ -6,8 +6,8 @@ use gateraft_guards::{guard, planted};
 
 use crate::outage::provider_of;
 use crate::{
-    Answer, AttemptId, BlockOrigin, Ending, Failure, Outcome, Reason, Rejection, Reply, Revision,
-    Service, State, Step, StepKind, StepState, Task, TaskEventKind, TaskKey, limits,
+    Answer, AttemptId, BlockOrigin, Ending, Failure, Feature, Outcome, Reason, Rejection, Reply,
+    Revision, Service, State, Step, StepKind, StepState, Task, TaskEventKind, TaskKey, limits,
 };
 
 impl State {
@@ -57,6 +57,12 @@ impl State {
         let (mut task, ending) = self.reported_attempt(key, attempt_id, StepKind::is_gate)?;
         if ending.is_some() && guard!("pin-from-owner") {
             return Err(Rejection::StaleAttempt { task: key.clone(), attempt_id });
+        }
+        if task.pull_request().is_some_and(|it| it.branch.is_none() && it.head != revision.commit)
+            && self.has(Feature::Forges)
+            && guard!("fork-runs-what-was-allowed")
+        {
+            return Err(Rejection::WrongCommit { task: key.clone(), commit: revision.commit });
         }
         match &task.revision {
             Some(pinned) if *pinned == revision => {}
@@ -115,7 +121,9 @@ impl State {
     ) -> Outcome {
         let fits = |step: &StepKind| match failure {
             Failure::Infra | Failure::RemoteOutage | Failure::PushRefused => true,
-            Failure::Postponed { .. } => matches!(step, StepKind::Publish | StepKind::Merge),
+            Failure::Postponed { .. } => {
+                matches!(step, StepKind::Publish | StepKind::Merge | StepKind::BuildCandidate)
+            }
             Failure::OverBudget | Failure::ProviderOutage { .. } => {
                 provider_of(step, false).is_some()
             }

@@ -157,14 +157,15 @@ impl State {
         self.store_and_reply(task)
     }
 
-    /// Retries every blocked task of the project, except those that have used up their attempts or
-    /// wait for an answer.
+    /// Retries every blocked task of the project, except those that have used up their attempts, or
+    /// wait for an answer or for a person to read a fork's commit.
     pub(crate) fn retry_blocked(&mut self, project: &ProjectId) -> Outcome {
         self.project(project)?;
         let rows = rows_of(&self.tasks, project, None);
         let blocked = rows.filter(|(_, row)| {
             let phase = row.plain().map(|task| &task.phase);
             matches!(phase, Some(Phase::Blocked(block)) if block.origin != BlockOrigin::Question)
+                && !row.plain().is_some_and(Task::awaits_fork_consent)
         });
         let keys: Vec<TaskKey> = blocked.map(|(key, _)| key.clone()).collect();
         Ok(Reply::Count(keys.iter().filter(|key| self.retry(key, false).is_ok()).count() as u32))
@@ -177,7 +178,7 @@ impl State {
             Phase::Done => return unchanged(&task),
             // After a restore, a task in any step may have been merged since the backup.
             _ if self.paused && !task.is_final() && task.running().is_none() => {}
-            // GitHub may be out of reach for good.
+            // The forge may be out of reach for good.
             Phase::Active(Step {
                 kind: StepKind::Publish | StepKind::Merge,
                 postponements: 1..,

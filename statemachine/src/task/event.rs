@@ -181,6 +181,16 @@ pub enum TaskEventKind {
     CannotStack {
         reason: String,
     },
+    FromIssue {
+        url: String,
+    },
+    IssueWithdrawn {
+        number: u64,
+    },
+    /// The pull request is in the forge's merge queue.
+    Enqueued,
+    /// The work below the pull request has moved or landed, so it is brought up to date.
+    Refreshes,
 }
 
 impl TaskEventKind {
@@ -241,6 +251,10 @@ impl TaskEventKind {
             Self::Clash { .. } => "clash",
             Self::LandedLate => "landed_late",
             Self::AwaitsWorkBelow | Self::CannotStack { .. } => "awaits_dependency",
+            Self::FromIssue { .. } => "from_issue",
+            Self::IssueWithdrawn { .. } => "issue_withdrawn",
+            Self::Enqueued => "enqueued",
+            Self::Refreshes => "base_moved",
         }
     }
 }
@@ -299,7 +313,7 @@ impl fmt::Display for TaskEventKind {
                 write!(f, "{step} is put off for {} s: {reason}", wait_ms / 1000)
             }
             Self::MergedUngated { commit } => {
-                write!(f, "GitHub merged {}, which the gates have NOT approved", commit.short())
+                write!(f, "the forge merged {}, which the gates have NOT approved", commit.short())
             }
             Self::PullRequestClosed { number } => write!(f, "pull request #{number} is closed"),
             Self::Outage { service, reason, until } => {
@@ -348,6 +362,14 @@ impl fmt::Display for TaskEventKind {
             }
             Self::CannotStack { reason } => {
                 write!(f, "it waits until the tasks that it comes after have landed: {reason}")
+            }
+            Self::FromIssue { url } => write!(f, "it is made from the issue {url}"),
+            Self::IssueWithdrawn { number } => {
+                write!(f, "issue #{number} is closed, or has lost its label")
+            }
+            Self::Enqueued => f.write_str("its pull request is in the forge's merge queue"),
+            Self::Refreshes => {
+                f.write_str("the work that it stands on has moved, so it is brought up to date")
             }
             Self::Submitted
             | Self::Unblocked { .. }

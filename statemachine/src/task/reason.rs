@@ -25,7 +25,8 @@ pub enum Reason {
         gate: GateName,
         cap: u32,
     },
-    GitHubRemoved {},
+    #[serde(rename = "GitHubRemoved")]
+    ForgeRemoved {},
     AgentRemoved {},
     AgentKeptCrashing {
         step: StepKind,
@@ -78,6 +79,11 @@ pub enum Reason {
     MergeStopped {
         cause: Box<Reason>,
     },
+    /// A fork has a commit that no person has allowed to run.
+    ForkPushed {
+        commit: CommitId,
+    },
+    LeftForgeQueue {},
     /// The words of a worker or a person, or a sentence that format 1 has stored.
     #[serde(untagged)]
     Text(String),
@@ -111,7 +117,9 @@ impl fmt::Display for Reason {
                 f,
                 "{gate} still asks for changes, and its max_gate_corrections of {cap} is used up"
             ),
-            Self::GitHubRemoved {} => f.write_str("the project no longer has a [github] table"),
+            Self::ForgeRemoved {} => {
+                f.write_str("the project no longer has a [github] or [gitea] table")
+            }
             Self::AgentRemoved {} => {
                 f.write_str("the project no longer has an agent to write this task")
             }
@@ -154,6 +162,16 @@ impl fmt::Display for Reason {
             }
             Self::PushRefused { cause } => write!(f, "the remote refused the push: {cause}"),
             Self::MergeStopped { cause } => cause.fmt(f),
+            Self::ForkPushed { commit } => {
+                write!(
+                    f,
+                    "the fork has a new commit, {}, whose code would run on a worker",
+                    commit.short()
+                )
+            }
+            Self::LeftForgeQueue {} => {
+                f.write_str("the pull request was taken out of the forge's merge queue")
+            }
             Self::Text(text) => f.write_str(text),
         }
     }

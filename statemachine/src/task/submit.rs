@@ -29,7 +29,7 @@ impl State {
             return Err(Rejection::OverQuota(self.settings.quota_bytes));
         }
         let config = project.current();
-        if spec.pull_request.is_some() && config.github.is_none() {
+        if spec.pull_request.is_some() && config.forge.is_none() {
             return Err(Rejection::NoGitHub(key.project));
         }
         if spec.branch.is_none() && spec.pull_request.is_none() && config.agent.is_none() {

@@ -101,6 +101,7 @@ impl State {
         self.release_step(task);
         task.merge.take_if(|_| guard!("rest-leaves-the-line"));
         task.phase = phase;
+        task.end_refresh();
         if task.phase == Phase::Done {
             task.drop_drafts();
         }
@@ -111,7 +112,7 @@ impl State {
         if let Some(landing) =
             task.landing.clone().filter(|_| guard!("blocked-push-stays-in-doubt"))
         {
-            self.doubt(task, vec![(task.key.clone(), landing)]);
+            self.doubt_own_push(task, landing);
         }
         let block = Block { origin, reason: self.reason_to_store(reason) };
         task.record(self.now, TaskEventKind::Blocked(block.clone()));
@@ -122,6 +123,7 @@ impl State {
     /// already.
     pub(crate) fn await_person(&mut self, task: &mut Task) {
         task.close_request();
+        task.end_refresh();
         // A command to merge also covers the same change on a newer base, but no new concern.
         if task.may_merge() || task.merge.is_some() && planted!("new-concern-needs-consent") {
             self.clear_suspect(task);
@@ -147,6 +149,7 @@ impl State {
 
     /// Sends the work back to the agent, or else to a person.
     pub(crate) fn enqueue_correction(&mut self, task: &mut Task, correction: Arc<Correction>) {
+        task.end_refresh();
         if !self.has_agent_for(task) {
             return self.set_inactive_phase(task, Phase::ChangesRequested(correction.gate.clone()));
         }
@@ -180,12 +183,13 @@ impl State {
         // The approval goes now. If the task blocks before its first gate, the old gates must not
         // let it merge.
         task.merge = None;
+        task.end_refresh();
         task.approved.take_if(|_| guard!("restart-drops-approval"));
         self.adopt_config(task);
         if self.unmet_dependencies(task).next().is_some() && guard!("dependencies-first") {
             self.set_inactive_phase(task, Phase::Backlog);
-        } else if task.is_unread_pull_request() && self.config_of(task).github.is_none() {
-            self.block(task, BlockOrigin::Operator, Reason::GitHubRemoved {});
+        } else if task.is_unread_pull_request() && self.config_of(task).forge.is_none() {
+            self.block(task, BlockOrigin::Operator, Reason::ForgeRemoved {});
         } else if task.is_unread_pull_request() {
             task.ceilings.get_or_insert(self.config_of(task).ceilings);
             self.enqueue_publish(task);

@@ -28,7 +28,7 @@ fn stored_configs(story: &Story) -> Vec<(u64, u16)> {
 }
 
 fn with_every_setting() -> ProjectConfig {
-    let mut config = ProjectConfig { github: Some(github()), ..config(&["qa", "secops"]) };
+    let mut config = ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) };
     config.gates[1] = gate_with_every_check("secops");
     config
 }
@@ -176,7 +176,7 @@ fn a_config_that_format_1_cannot_hold_is_stored_only_after_the_barrier() {
         ("a project's key", |it| it.settings.0.extend(NEW_KEY)),
         ("an agent's key", |it| it.agent.as_mut().unwrap().settings.0.extend(NEW_KEY)),
         ("a gate's key", |it| it.gates[0].settings.0.extend(NEW_KEY)),
-        ("a key of [github]", |it| it.github.as_mut().unwrap().settings.0.extend(NEW_KEY)),
+        ("a key of [github]", |it| it.forge.as_mut().unwrap().settings.0.extend(NEW_KEY)),
         ("a capability", |it| it.gates[0].capabilities = capabilities(&["check.newer"])),
         ("a preset", |it| {
             let settings = &mut it.gates[1].settings.0;

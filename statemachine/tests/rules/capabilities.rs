@@ -104,7 +104,7 @@ fn each_step_towards_a_push_goes_only_to_a_worker_that_can_do_it() {
 #[test]
 fn publishing_polling_and_merging_a_pull_request_need_github() {
     let mut story = Story::new();
-    story.apply(ProjectConfig { github: Some(github()), ..config(&["qa", "secops"]) });
+    story.apply(ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) });
     story.finish("t1");
 
     assert_needs(&mut story, "publish", &["github"]);

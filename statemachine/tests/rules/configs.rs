@@ -35,7 +35,7 @@ pub fn config_with(gates: &[&str], edit: impl FnOnce(&mut Value)) -> ProjectConf
 }
 
 /// A `[github]` table for the repository `acme/shop`.
-pub fn github() -> GitHubConfig {
+pub fn github() -> ForgeConfig {
     let table = json!({
         "repository": "acme/shop",
         "api_url": "https://git.example",
@@ -44,7 +44,7 @@ pub fn github() -> GitHubConfig {
         "poll_interval_ms": 1000,
         "labels": [],
     });
-    config_with(&[], |stored| stored["github"] = table).github.unwrap()
+    config_with(&[], |stored| stored["github"] = table).forge.unwrap()
 }
 
 /// A gate whose only check is a reviewer.

@@ -171,9 +171,9 @@ impl Generator {
         config.ceilings.max_gate_corrections = self.rng.random_range(0..3);
         config.daily_budget = self.pick(&[None, None, Some(usd(3))]);
         config.labels = labels(self.pick(&[&["gpu"][..], &[], &[], &[]]));
-        let moved = GitHubConfig { repository: "acme/mall".into(), ..github() };
+        let moved = ForgeConfig { repository: "acme/mall".into(), ..forge() };
         let choices = [None, Some(moved), Some(github()), Some(github()), Some(github())];
-        config.github = self.pick(&choices).filter(|_| self.uses_github);
+        config.forge = self.pick(&choices).filter(|_| self.uses_github);
         config.agent.take_if(|agent| {
             agent.parallel = self.rng.random_range(1..4);
             self.rng.random_bool(0.3)

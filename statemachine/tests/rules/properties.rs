@@ -102,8 +102,7 @@ fn random_commands_keep_the_invariants_and_survive_snapshots() {
         // For a quarter of the seeds, the barrier would come after the last command.
         let barrier = generator.rng.random_range(0..COMMANDS * 4 / 3);
         let mut story = Story::in_format(1);
-        story
-            .apply(ProjectConfig { github: uses_github.then(github), ..config(&["qa", "secops"]) });
+        story.apply(ProjectConfig { forge: uses_github.then(github), ..config(&["qa", "secops"]) });
         // A second replica, which gets each entry as bytes.
         let mut follower = story.state.clone();
         for number in 0..COMMANDS {

@@ -7,7 +7,7 @@ use crate::story::*;
 /// A cluster in which `t1` has pull request 1, and waits for a person.
 fn published() -> Story {
     let mut story = Story::new();
-    story.apply(ProjectConfig { github: Some(github()), ..config(&["qa", "secops"]) });
+    story.apply(ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) });
     story.finish("t1");
     story.publish("t1");
     story
@@ -31,7 +31,7 @@ fn reviewed(head: CommitId) -> ObservedPullRequest {
 #[test]
 fn no_outage_blocks_a_task_or_uses_up_its_attempts() {
     let mut story = Story::new();
-    story.apply(ProjectConfig { github: Some(github()), ..config(&["qa", "secops"]) });
+    story.apply(ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) });
     story.finish("t1");
     let mut waits = Vec::new();
     for retry_after_ms in [0, 0, 90_000].into_iter().chain([0; limits::ATTEMPTS_PER_TASK]) {
@@ -149,7 +149,7 @@ fn a_person_who_has_pushed_what_they_asked_for_is_told_how_to_say_so() {
 /// A cluster in which `t1` has passed the gates, and the attempt that is to open its pull request.
 fn publishing() -> (Story, AttemptId) {
     let mut story = Story::new();
-    story.apply(ProjectConfig { github: Some(github()), ..config(&["qa", "secops"]) });
+    story.apply(ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) });
     story.finish("t1");
     let attempt_id = story.assign("t1");
     (story, attempt_id)
@@ -304,8 +304,8 @@ fn a_late_poll_of_a_done_task_does_not_start_the_next_one_again() {
 fn a_task_forgets_its_pull_request_only_when_the_project_names_another_repository() {
     let is_known_with = |repository: &str| {
         let (mut story, github) =
-            (published(), GitHubConfig { repository: repository.into(), ..github() });
-        story.apply(ProjectConfig { github: Some(github), ..config(&["qa"]) });
+            (published(), ForgeConfig { repository: repository.into(), ..forge() });
+        story.apply(ProjectConfig { forge: Some(github), ..config(&["qa"]) });
         story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
         story.task("t1").pull_request().is_some()
     };

@@ -102,7 +102,7 @@ fn correct(story: &mut Story, times: usize) {
 }
 
 fn submit_pull_request(story: &mut Story) {
-    story.apply(ProjectConfig { github: Some(github()), ..config(&["qa", "secops"]) });
+    story.apply(ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) });
     let pull_request = Some(SubmittedPullRequest { number: 1, allows_fork: false });
     story.submit("t1", TaskSpec { pull_request, ..spec() }).unwrap();
 }
@@ -151,7 +151,7 @@ fn sentence_of_the_release(reason: &Reason) -> &'static str {
         CorrectionsUsedUp { .. } => {
             "qa still asks for changes, and its max_gate_corrections of 2 is used up"
         }
-        GitHubRemoved {} => "the project no longer has a [github] table",
+        ForgeRemoved {} => "the project no longer has a [github] table",
         AgentRemoved {} => "the project no longer has an agent to write this task",
         AgentKeptCrashing { .. } => "write crashed its agent 5 times: no make",
         NoResult { .. } => "run_qa reached no result in 3 tries: no make",

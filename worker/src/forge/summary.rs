@@ -1,16 +1,14 @@
 //! What a pull request says of its task: a section of its body, and a status for each gate.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
 use gateraft_proto::report_limits::SUMMARY_BYTES;
 use gateraft_proto::v1::{Concern, Decision, PullRequestOrder, Summary, TaskRef, Verdict};
 use gateraft_proto::{money, short};
-use regex::Regex;
 
 use super::CommitStatus;
-use crate::output::text::shorten;
-use crate::secrets::mask;
+use super::quote::quote;
+use crate::output::text::shortened;
 
 const START: &str = "<!-- gateraft: this section is rewritten; put your own text outside it -->";
 pub(super) const NOT_JUDGED: &str = "Not judged yet";
@@ -22,8 +20,14 @@ const CORRECTIONS_BYTES: usize = 5 * 1024;
 const NOTES_BYTES: usize = 4 * 1024;
 const CONCERNS_BYTES: usize = 2 * 1024;
 const CHECKS_BYTES: usize = 3 * 1024;
+const STANDS_ON_BYTES: usize = 512;
 /// How many corrections are listed.
 const CORRECTIONS: usize = 20;
+
+/// The name of a gate's commit status.
+pub(crate) fn status_name(gate: &str) -> String {
+    format!("gateraft/{gate}")
+}
 
 pub(super) fn statuses(order: &PullRequestOrder, commit: &str) -> Vec<CommitStatus> {
     let Some(summary) = &order.summary else { return Vec::new() };
@@ -31,14 +35,19 @@ pub(super) fn statuses(order: &PullRequestOrder, commit: &str) -> Vec<CommitStat
         let verdict = verdict_on(summary, gate, commit);
         let concerns = verdict.and(Some(summary.concerns.len())).filter(|count| *count > 0);
         let concerns = concerns.map(|count| format!("; concerns for a person: {count}"));
-        // A protected branch then keeps the forge's own ways to merge from passing over a concern.
-        let is_held =
-            concerns.is_some() && !summary.may_merge && summary.gates.last() == Some(gate);
+        let stacked = verdict.filter(|_| !summary.stands_on.is_empty());
+        // A protected branch then keeps the forge's own ways to merge from passing over a concern, and
+        // from landing the work below along with this.
+        let is_held = (concerns.is_some() && !summary.may_merge || stacked.is_some())
+            && summary.gates.last() == Some(gate);
+        let stacked = stacked.filter(|_| is_held).map(|_| "; waits for the tasks below it");
         let passed = verdict.map(|verdict| verdict.decision() == Decision::Approved);
         CommitStatus {
-            name: format!("gateraft/{gate}"),
+            name: status_name(gate),
             passed: passed.filter(|passed| !(*passed && is_held)),
-            description: describe(verdict) + &concerns.unwrap_or_default(),
+            description: describe(verdict)
+                + &concerns.unwrap_or_default()
+                + stacked.unwrap_or_default(),
         }
     };
     summary.gates.iter().map(status).collect()
@@ -74,6 +83,14 @@ fn section(order: &PullRequestOrder, commit: &str) -> String {
     if matches!(&*summary.status, "blocked" | "changes_requested" | "cancelled") {
         let show = format!("gateraft task show {} {}", task.project, task.id);
         parts.push(format!("**The task is `{}`.** See `{show}`.", summary.status));
+    }
+    // Words such as "closes" would have the forge close the issue before the task is known to be done.
+    parts.extend(summary.issue.map(|number| format!("It is made from issue #{number}.")));
+    if !summary.stands_on.is_empty() {
+        let below = shortened(&summary.stands_on.join("`, `"), STANDS_ON_BYTES);
+        parts.push(format!(
+            "**Do not merge this yet.** It stands on `{below}`, which must land first."
+        ));
     }
     parts.push(quote(&format!("{}\n\n{}", summary.title, summary.prompt), TASK_BYTES));
     if !summary.agents_summary.is_empty() {
@@ -161,22 +178,10 @@ fn folded(title: &str, content: &str) -> String {
     format!("<details><summary>{title}</summary>\n\n{content}\n\n</details>")
 }
 
-/// Quotes a text so that it mentions no one and closes no issue. A code block is not enough: a
-/// squash merge can copy the body into a commit's message, where there are no blocks. So a
-/// zero-width space also breaks each mention, reference and HTML comment, and each run of backticks
-/// that would end the block.
-fn quote(text: &str, max_bytes: usize) -> String {
-    static LIVE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)[@#]\b|\bGH-|/issues/|/pull/|<!|``").expect("it is valid")
-    });
-    let text = mask(text).replace(|c: char| c.is_control() && !"\n\t".contains(c), "");
-    let text = shorten(LIVE.replace_all(text.trim(), "$0\u{200b}").into(), max_bytes);
-    format!("```text\n{text}\n```")
-}
-
 #[cfg(test)]
 mod tests {
     use gateraft_proto::v1::{CheckResult, Finding};
+    use regex::Regex;
 
     use super::*;
 

@@ -5,10 +5,14 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
+use gateraft_guards::{guard, planted};
 use gateraft_proto::report_limits::{NOTE_BYTES, REVIEWS};
-use gateraft_proto::v1::{PollResult, PullRequestOrder, PullRequestState, Sighting, poll_result};
+use gateraft_proto::v1::queue_place::Place;
+use gateraft_proto::v1::{
+    PollResult, PullRequestOrder, PullRequestState, QueuePlace, Sighting, poll_result,
+};
 
-use super::{Draft, Forge, PullRequest, Unavailable, summary};
+use super::{CommitStatus, Draft, Forge, PullRequest, Unavailable, checks, queue, summary};
 use crate::output::text::shorten;
 use crate::secrets::mask;
 
@@ -22,12 +26,7 @@ pub(crate) async fn poll(forge: &dyn Forge, order: &PullRequestOrder) -> Result<
     };
     let result = match look.await {
         Ok(sighting) => sighting.map(poll_result::Result::Sighting),
-        Err(error) => match error.downcast_ref() {
-            Some(Unavailable { reason, retry_after: Some(_) }) => {
-                Some(poll_result::Result::RateLimited(reason.clone()))
-            }
-            _ => return Err(error),
-        },
+        Err(error) => Some(poll_result::Result::RateLimited(Unavailable::rate_limit_in(error)?)),
     };
     Ok(PollResult { result })
 }
@@ -43,10 +42,12 @@ pub(crate) async fn find(
     }
     let is_ours = |each: &PullRequest| {
         each.state == PullRequestState::Open
-            || each.body.contains(&summary::mark(order))
-            || order.commits.contains(&each.head)
+            || guard!("ended-pull-request-is-found")
+                && (each.body.contains(&summary::mark(order)) || order.commits.contains(&each.head))
     };
-    let ours = forge.list_from(order.branch()).await?.into_iter().filter(is_ours);
+    let bases = [&order.base].into_iter().chain(order.branches_below.keys());
+    let bases = Vec::from_iter(bases.map(String::as_str));
+    let ours = forge.list_from(order.branch(), &bases).await?.into_iter().filter(is_ours);
     Ok(ours.min_by_key(|each| (each.state != PullRequestState::Open, each.base != order.base)))
 }
 
@@ -58,7 +59,8 @@ pub(crate) async fn open(
     let title = order.summary.as_ref().map_or("", |summary| &summary.title);
     let title = &crate::secrets::mask(title);
     let body = &summary::body("", order, commit);
-    match forge.open(Draft { branch: order.branch(), base: &order.base, title, body }).await? {
+    let base = order.stacks_on.as_ref().unwrap_or(&order.base);
+    match forge.open(Draft { branch: order.branch(), base, title, body }).await? {
         Some(opened) => Ok(opened),
         None => Ok(find(forge, order)
             .await?
@@ -66,20 +68,28 @@ pub(crate) async fn open(
     }
 }
 
-/// Closes the pull request if the order says so. Otherwise it updates its statuses and its body,
-/// and reads any new reviews.
+/// Ends the pull request if the order says so. Otherwise it updates its base, its statuses and its body,
+/// and reads what people and the forge's checks say.
 pub(crate) async fn align(
     forge: &dyn Forge,
     order: &PullRequestOrder,
-    found: PullRequest,
+    mut found: PullRequest,
 ) -> Result<Sighting> {
+    if let Some(commit) = order.merged_as.as_ref().filter(|_| found.state == PullRequestState::Open)
+    {
+        forge.mark_merged(found.number, commit).await?;
+        found = forge.get(found.number).await?;
+    }
     if found.state != PullRequestState::Open {
         return Ok(sighting(order, found));
     }
-    if order.close {
+    if order.close || order.merged_as.is_some() {
         return Ok(sighting(order, forge.close(found.number).await?));
     }
-    ensure_on_base(order, &found)?;
+    retarget(forge, order, &mut found).await?;
+    if !order.branches_below.contains_key(&found.base) {
+        ensure_on_base(order, &found)?;
+    }
     align_statuses(forge, order, &found.head).await?;
     // An edit in a browser gives the whole body CRLF.
     let body = found.body.replace("\r\n", "\n");
@@ -91,7 +101,42 @@ pub(crate) async fn align(
     if order.wants_reviews {
         read_reviews(forge, order, &mut sighting).await?;
     }
+    let is_approved = order.approved.as_ref().is_some_and(|it| it.commit == sighting.head);
+    if order.wants_all_news && (is_approved || order.queue.is_some()) {
+        return read_checks_and_queue(forge, order, sighting).await;
+    }
     Ok(sighting)
+}
+
+/// Turns the pull request to the base, if it is against the branch of a task that has landed.
+pub(crate) async fn retarget(
+    forge: &dyn Forge,
+    order: &PullRequestOrder,
+    found: &mut PullRequest,
+) -> Result<()> {
+    if order.branches_below.get(&found.base) == Some(&true) {
+        forge.set_base(found.number, &order.base).await?;
+        found.base.clone_from(&order.base);
+    }
+    Ok(())
+}
+
+async fn read_checks_and_queue(
+    forge: &dyn Forge,
+    order: &PullRequestOrder,
+    mut seen: Sighting,
+) -> Result<Sighting> {
+    let rules = forge.rules(&order.base).await?;
+    let place = queue::follow(forge, order, &rules, seen.number).await?;
+    if let Some(Place::Removed(_)) = place {
+        // The queue lets go of a pull request when it merges it, too.
+        seen = sighting(order, forge.get(seen.number).await?);
+    } else if order.queue.is_none() {
+        let standing = checks::standing(forge, order, &rules, &seen.head).await?;
+        seen.has_passed_checks = standing.has_passed();
+        seen.failed_checks = checks::verdict(forge, order, &rules, &standing.failed).await?;
+    }
+    Ok(Sighting { queue: place.map(|place| QueuePlace { place: Some(place) }), ..seen })
 }
 
 pub(crate) async fn align_statuses(
@@ -99,8 +144,17 @@ pub(crate) async fn align_statuses(
     order: &PullRequestOrder,
     commit: &str,
 ) -> Result<()> {
+    write_statuses(forge, commit, summary::statuses(order, commit)).await
+}
+
+/// Sets those of the statuses that the commit does not show.
+pub(super) async fn write_statuses(
+    forge: &dyn Forge,
+    commit: &str,
+    statuses: Vec<CommitStatus>,
+) -> Result<()> {
     let shown = forge.statuses(commit).await?;
-    for wanted in summary::statuses(order, commit) {
+    for wanted in statuses {
         let newest = shown.iter().find(|status| status.name == wanted.name);
         // The order may no longer hold the verdict on an old commit.
         let is_judged = wanted.description != summary::NOT_JUDGED;
@@ -152,11 +206,12 @@ async fn read_reviews(
 ) -> Result<()> {
     let mut writers = BTreeMap::new();
     for review in forge.change_requests(sighting.number).await? {
-        if order.known_reviews.contains(&review.id) {
+        if order.known_reviews.contains(&review.id) && guard!("review-once") {
             continue;
         }
         if !writers.contains_key(&review.author) {
-            writers.insert(review.author.clone(), forge.may_write(&review.author).await?);
+            let may_write = review.is_official || forge.may_write(&review.author).await?;
+            writers.insert(review.author.clone(), may_write || planted!("review-is-a-writers"));
         }
         if !writers[&review.author] {
             continue;

@@ -14,8 +14,8 @@ pub trait Candidates {
     async fn build(&mut self, step: &BuildStep, parent: &str) -> Result<Vec<BuiltCommit>>;
 
     /// Puts these changes on the base's tip. From then on, the workspace takes that for the tip. Returns
-    /// the reason if one does not apply.
-    async fn stack_on(&mut self, below: &[ApprovedChange]) -> Result<Option<String>>;
+    /// the reason if one does not apply. With `keeps`, changes that are on each other stay where they are.
+    async fn stack_on(&mut self, below: &[ApprovedChange], keeps: bool) -> Result<Option<String>>;
 
     /// Deletes each of these branches that is at the commit given for it.
     async fn delete_branches(&mut self, branches: &BTreeMap<String, String>) -> Result<()>;

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use gateraft_proto::v1::{
     Assignment, BaseBranch, DiffSubject, DoubtfulPush, Examination, Examined, GateTrial, GitHub,
-    PullRequestOrder, RecordSpendRequest,
+    RecordSpendRequest,
 };
 use tokio_util::sync::CancellationToken;
 
@@ -70,13 +70,13 @@ pub trait Host: Send + Sync {
     async fn has_landed(&self, push: &DoubtfulPush) -> Result<Option<bool>>;
 
     fn forge(&self, _settings: &GitHub) -> Result<Arc<dyn Forge>> {
-        bail!("this worker cannot reach GitHub")
+        bail!("this worker cannot reach a forge")
     }
 }
 
-/// The forge that holds the order's pull request.
-pub(crate) fn forge_of(host: &dyn Host, order: &PullRequestOrder) -> Result<Arc<dyn Forge>> {
-    host.forge(order.github.as_ref().context("the order names no forge")?)
+/// The forge that an order names.
+pub(crate) fn forge_of(host: &dyn Host, settings: &Option<GitHub>) -> Result<Arc<dyn Forge>> {
+    host.forge(settings.as_ref().context("the order names no forge")?)
 }
 
 /// What stands for the gate in a correction that the check before a push asks for. No gate can have

@@ -112,6 +112,29 @@ pub trait Merge {
     ) -> Result<Option<Revision>>;
     /// Moves the base from the commit's parent to the commit. After an error, it may have moved.
     async fn push_landing(&mut self, landing: &Revision) -> Result<PushResult>;
+
+    /// How the revision's commits lie on its base commit.
+    async fn shape(&mut self, revision: &Revision) -> Result<Shape>;
+    /// Pushes to the attempt's ref a commit that merges the revision into its base commit.
+    async fn make_merge(&mut self, revision: &Revision, title: &str) -> Result<Revision>;
+    /// Pushes to the attempt's ref a new commit with the revision's files.
+    async fn remake(&mut self, revision: &Revision, title: &str) -> Result<Revision>;
+    /// Whether two commits that have been fetched have the same files.
+    async fn have_same_files(&mut self, one: &str, other: &str) -> Result<bool>;
+}
+
+/// How a revision's commits lie on its base commit.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    OneCommit,
+    /// Several commits, of which none is a merge.
+    Line,
+    /// The last is one that [`Merge::make_merge`] makes.
+    Merged,
+    /// Some are merges, and a rebase of the others gives the same files.
+    CleanMerges,
+    /// Some are merges with changes of their own, which a rebase would lose.
+    Tangled,
 }
 
 /// What a dev agent that finished has left in the worktree.

@@ -60,9 +60,14 @@ pub(super) async fn build(
 pub(super) async fn stack_on(
     workspace: &mut LocalWorkspace,
     below: &[ApprovedChange],
+    keeps: bool,
 ) -> Result<Option<String>> {
     let changes = fetch(workspace, below).await?;
-    let tip = workspace.unless_stopped(remote::fetch_tip(workspace)).await?;
+    let is_chain = changes.windows(2).all(|pair| pair[1].2.base_commit == pair[0].2.commit);
+    let tip = match changes.first().filter(|_| keeps && is_chain) {
+        Some((.., lowest)) => lowest.base_commit.clone(),
+        None => workspace.unless_stopped(remote::fetch_tip(workspace)).await?,
+    };
     let (mut last, mut is_as_approved) = (tip.clone(), true);
     for change @ (task, _, approved) in changes {
         if approved.base_commit == last {

@@ -44,20 +44,44 @@ pub(super) async fn revision(
     agents: Vec<Person>,
     summary: Option<&str>,
 ) -> Result<Revision> {
-    let kept = workspace.kept.clone();
-    let mut parents = vec![base];
-    if let Some(kept) = &kept {
-        if !commits::has_commit(&workspace.clone, &kept.commit).await? {
-            remote::fetch_revision(workspace, kept).await?;
-        }
-        parents = commits::parents_after(&workspace.clone, &kept.commit, base).await?;
-    }
+    let parents = match workspace.kept.clone() {
+        Some(kept) => parents_on(workspace, &kept, base, &step.title).await?,
+        None => vec![base.to_owned()],
+    };
+    let parents = Vec::from_iter(parents.iter().map(String::as_str));
     let credit = replaced_credit(workspace).await?;
     let (subject, peoples) = (commits::subject(&step.title), peoples_text(step, &credit));
     let summary = inert(summary.unwrap_or(last_summary(step)));
     let meta = credit.with(agents).into_meta(&workspace.task, &[&subject, &peoples, &summary]);
     let commit = make(workspace, tree, &parents, meta).await?;
     Ok(workspace.revision(commit, base.into()))
+}
+
+/// The parents of a correction on top of a person's commit. A base that has moved is merged in by a commit
+/// of its own, since a forge's rebase drops merge commits. Only a conflict must be resolved in the merge.
+async fn parents_on(
+    workspace: &mut LocalWorkspace,
+    kept: &Revision,
+    base: &str,
+    title: &str,
+) -> Result<Vec<String>> {
+    if !commits::has_commit(&workspace.clone, &kept.commit).await? {
+        remote::fetch_revision(workspace, kept).await?;
+    }
+    let parents = commits::parents_after(&workspace.clone, &kept.commit, base).await?;
+    if parents.len() == 2 {
+        let merged = remote::merge_own_change(workspace, kept, base).await?;
+        if merged.conflict.is_none() {
+            let meta = update_meta(workspace, title);
+            return Ok(vec![make(workspace, &merged.tree, &parents, meta).await?]);
+        }
+    }
+    Ok(parents.into_iter().map(Into::into).collect())
+}
+
+/// The author and message of a commit that merges the base into a pull request.
+pub(super) fn update_meta(workspace: &LocalWorkspace, title: &str) -> CommitMeta {
+    Credit::default().into_meta(&workspace.task, &[&commits::subject(title), "Brought up to date."])
 }
 
 /// The summary in the message of a commit that [`revision`] made for this step.

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use gateraft_proto::short;
-use gateraft_proto::v1::{Examination, GitHub, Health, Observation, Tool};
+use gateraft_proto::v1::{Examination, Health, Observation, Tool};
 use gateraft_sandbox::{Mirrors, Protection, Reach};
 use tokio::time::timeout;
 
 use super::LocalHost;
+use crate::forge::rights;
 use crate::git::clone::ProjectClone;
 use crate::git::failure::GitFailure;
 use crate::output::text::shorten;
@@ -80,16 +81,13 @@ pub(crate) async fn observe(
         },
     ));
     if let Some(settings) = &examination.github {
-        let advice = format!(
-            "give the worker a token for {} in {}",
-            settings.repository,
-            settings.token_env()
-        );
-        observations.push(observation(
-            "GitHub",
-            read_pull_requests(local, settings).await,
-            &advice,
-        ));
+        let (name, repository) = (settings.forge_name(), &settings.repository);
+        let advice =
+            format!("give the worker a token for {repository} in {}", settings.token_env());
+        let observed =
+            async { rights::observe(&*local.forges.forge(settings)?, name, examination).await };
+        let failed = |error| vec![observation(name, Err(error), &advice)];
+        observations.extend(observed.await.unwrap_or_else(failed));
     }
     Ok(observations)
 }
@@ -185,11 +183,6 @@ async fn look_for(
     };
     let health = if *optional { Health::Warning } else { Health::Problem };
     Ok(Observation::new(health, used_by, format!("{program} {fault}"), advice))
-}
-
-async fn read_pull_requests(local: &LocalHost, settings: &GitHub) -> Result<String> {
-    local.forges.forge(settings)?.list_from("gateraft/doctor").await?;
-    Ok("the token can read pull requests; writing is not tried".into())
 }
 
 fn observation(subject: &str, outcome: Result<String>, advice: &str) -> Observation {

@@ -14,14 +14,14 @@ use gateraft_suite::{Change, Restore, TestRun};
 use tokio::task::spawn_blocking;
 
 use super::drafts::LocalDrafts;
-use super::{branches, candidates, develop, merge, resume};
+use super::{branches, candidates, develop, merge, resume, shapes};
 use crate::checks::test_files;
 use crate::git::{commits, diff};
 use crate::workspace::{LocalWorkspace, remote, setup, warm};
 use crate::{
     AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, BaseCommit, Branches, Candidates,
-    Develop, Drafts, FinishedWork, Merge, PushResult, RebaseResult, RunChecks, ToolRun, Trees,
-    Workspace, checks,
+    Develop, Drafts, FinishedWork, Merge, PushResult, RebaseResult, RunChecks, Shape, ToolRun,
+    Trees, Workspace, checks,
 };
 
 #[async_trait]
@@ -238,6 +238,22 @@ impl Merge for LocalWorkspace {
     async fn push_landing(&mut self, landing: &Revision) -> Result<PushResult> {
         merge::push_landing(self, landing).await
     }
+
+    async fn shape(&mut self, revision: &Revision) -> Result<Shape> {
+        shapes::of(self, revision).await
+    }
+
+    async fn make_merge(&mut self, revision: &Revision, title: &str) -> Result<Revision> {
+        shapes::make_merge(self, revision, title).await
+    }
+
+    async fn remake(&mut self, revision: &Revision, title: &str) -> Result<Revision> {
+        shapes::remake(self, revision, title).await
+    }
+
+    async fn have_same_files(&mut self, one: &str, other: &str) -> Result<bool> {
+        commits::trees_of(&self.clone, [one, other]).await.map(|[one, other]| one == other)
+    }
 }
 
 #[async_trait]
@@ -246,8 +262,8 @@ impl Candidates for LocalWorkspace {
         candidates::build(self, step, parent).await
     }
 
-    async fn stack_on(&mut self, below: &[ApprovedChange]) -> Result<Option<String>> {
-        candidates::stack_on(self, below).await
+    async fn stack_on(&mut self, below: &[ApprovedChange], keeps: bool) -> Result<Option<String>> {
+        candidates::stack_on(self, below, keeps).await
     }
 
     async fn delete_branches(&mut self, branches: &BTreeMap<String, String>) -> Result<()> {

@@ -6,7 +6,6 @@ use gateraft_proto::v1::{self as pb, Revision};
 
 use super::{candidates, commit, push};
 use crate::checks::{before_push, findings};
-use crate::git::credit::Credit;
 use crate::git::failure::GitFailure;
 use crate::git::{checkout_update, commits, signing};
 use crate::workspace::{LocalWorkspace, remote};
@@ -44,8 +43,7 @@ pub(crate) async fn rebase(
         return push_revision(workspace, tip.into(), tip).await.map(RebaseResult::Empty);
     }
     let (parents, meta) = if workspace.kept.is_some() {
-        let paragraphs = [&*commits::subject(title), "Brought up to date."];
-        let meta = Credit::default().into_meta(&workspace.task, &paragraphs);
+        let meta = commit::update_meta(workspace, title);
         (commits::parents_after(&workspace.clone, &revision.commit, tip).await?, meta)
     } else {
         (vec![tip], commits::meta_of(&workspace.clone, revision, &workspace.task, title).await?)
@@ -138,7 +136,7 @@ pub(crate) async fn push_landing(
 
 /// Pushes a commit to the attempt's ref. It was made from commits whose large files are on the
 /// remotes already.
-async fn push_revision(
+pub(super) async fn push_revision(
     workspace: &mut LocalWorkspace,
     commit: String,
     base_commit: &str,

@@ -15,6 +15,7 @@ mod merge;
 pub(crate) mod own_thread;
 mod push;
 mod resume;
+mod shapes;
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};

@@ -32,7 +32,14 @@ pub(super) async fn find_unheard(
     // Its last parent is its base, unless that is what a person has pushed to the pull request.
     let parent = commits::parents_of(clone, &commit).await?.pop().context("it has no parent")?;
     let kept = workspace.kept.as_ref().filter(|kept| [&parent, &commit].contains(&&kept.commit));
-    let base_commit = kept.map_or(parent, |kept| kept.base_commit.clone());
+    let mut base_commit = kept.map_or(parent.clone(), |kept| kept.base_commit.clone());
+    // Or it is on a commit that merges the base into that.
+    if let Some(kept) = &workspace.kept
+        && let [first, base] = &commits::parents_of(clone, &parent).await?[..]
+        && *first == kept.commit
+    {
+        base_commit.clone_from(base);
+    }
     let revision = Revision { commit, base_commit, git_ref: git_ref.into(), earlier_repo: None };
     Ok(Some(Draft { revision: Some(revision), from: workspace.start.clone(), finished: true }))
 }

@@ -7,15 +7,13 @@ use anyhow::{Result, anyhow};
 use bytes::Bytes;
 use gateraft_proto::Client;
 use gateraft_proto::v1::session_request::Message as Up;
-use gateraft_proto::v1::{
-    PollResult, PullRequestOrder, PushOutcome, Read, ReadReply, SessionRequest, read, read_reply,
-};
+use gateraft_proto::v1::{PushOutcome, Read, ReadReply, SessionRequest, read, read_reply};
 use prost::Message;
 use tokio::sync::mpsc;
 
 use crate::Host;
 use crate::attempt::ref_cleanup::delete_released_refs;
-use crate::forge::sync;
+use crate::forge::{intake, sync};
 use crate::host::forge_of;
 
 pub(super) async fn answer_read(
@@ -31,14 +29,19 @@ pub(super) async fn answer_read(
             delete_released_refs(&client, &*host, &sweep).await.map(|()| Bytes::new())
         }
         Some(read::Subject::Poll(order)) => {
-            poll(&*host, &order).await.map(|result| result.encode_to_vec().into())
+            encoded(async { sync::poll(&*forge_of(&*host, &order.github)?, &order).await }).await
+        }
+        Some(read::Subject::IssueSearch(search)) => {
+            encoded(async { intake::search(&*forge_of(&*host, &search.forge)?, &search).await })
+                .await
+        }
+        Some(read::Subject::Issue(order)) => {
+            encoded(async { intake::visit(&*forge_of(&*host, &order.forge)?, &order).await }).await
         }
         Some(read::Subject::Examination(examination)) => {
-            host.run_doctor(&examination).await.map(|examined| examined.encode_to_vec().into())
+            encoded(host.run_doctor(&examination)).await
         }
-        Some(read::Subject::GateTrial(trial)) => {
-            host.try_gate(&trial).await.map(|examined| examined.encode_to_vec().into())
-        }
+        Some(read::Subject::GateTrial(trial)) => encoded(host.try_gate(&trial)).await,
         Some(read::Subject::BaseTip(branch)) => host.base_tip(&branch).await.map(Bytes::from),
         Some(read::Subject::DoubtfulPush(push)) => {
             let outcome = host.has_landed(&push).await.map(|has_landed| PushOutcome { has_landed });
@@ -52,6 +55,6 @@ pub(super) async fn answer_read(
     up.send(SessionRequest { message: Some(reply) }).await.ok();
 }
 
-async fn poll(host: &dyn Host, order: &PullRequestOrder) -> Result<PollResult> {
-    sync::poll(&*forge_of(host, order)?, order).await
+async fn encoded(answer: impl Future<Output = Result<impl Message>>) -> Result<Bytes> {
+    Ok(Box::pin(answer).await?.encode_to_vec().into())
 }

@@ -32,7 +32,8 @@ pub async fn run(Args { project }: Args, globals: &Globals) -> Result<()> {
         ["Tasks".into(), Vec::from_iter(counts).join(", ")],
         ["Spent today".into(), money::usd(project.spent_today_micros)],
     ];
-    terminal::table(rows)?;
+    let problem = project.intake_problem.map(|problem| ["Issues not polled".into(), problem]);
+    terminal::table(rows.into_iter().chain(problem))?;
     if project.flaky_tests.is_empty() {
         return Ok(terminal::line("\nNo test has been flaky in the last 30 days.")?);
     }
@@ -62,6 +63,7 @@ fn to_json(project: &ProjectSummary) -> Value {
         "gates": project.gates,
         "tasks": Value::from_iter(project.counts.iter().map(|it| (it.status.clone(), it.count))),
         "spent_today_micros": project.spent_today_micros,
+        "intake_problem": project.intake_problem,
         "flaky_tests": Value::from_iter(project.flaky_tests.iter().map(flaky)),
     })
 }

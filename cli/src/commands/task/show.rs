@@ -60,7 +60,8 @@ fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
             "Pull request",
             pull_request.map(|found| format!("{} ({})", found.url, found.state().word())),
         ),
-        ("Not polled", pull_request.and_then(|found| found.problem.clone())),
+        ("Issue", task.issue.as_ref().map(|issue| issue.url.clone())),
+        ("Not polled", task.poll_problem().map(Into::into)),
         ("Merges", task.merges_when_approved.then(|| "once it is approved with no concern".into())),
         ("Merged as", task.merged_as.clone()),
         (

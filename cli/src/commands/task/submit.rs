@@ -36,7 +36,7 @@ pub struct Args {
     /// Gate this branch of the project's repository, in place of a first draft by the agent
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
-    /// Gate this pull request of the project's GitHub repository
+    /// Gate this pull request of the project's repository
     #[arg(long, value_name = "NUMBER", conflicts_with = "branch")]
     pr: Option<std::num::NonZeroU64>,
     /// Accept a pull request from a fork: its code runs on your workers, after later pushes too

@@ -1,5 +1,6 @@
 //! Reads `gateraft.toml`.
 
+mod forge;
 mod tool;
 
 use std::path::Path;
@@ -12,6 +13,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
+use self::forge::{Forge, Intake};
 use self::tool::{Agent, Check};
 use super::{KeyError, key_error};
 
@@ -66,8 +68,12 @@ struct Project {
     merge: Option<Merge>,
     /// The dev agent. Without it, tasks come as branches.
     agent: Option<Agent>,
-    /// Makes approved work a pull request.
-    github: Option<GitHub>,
+    /// Makes approved work a pull request on GitHub.
+    github: Option<Forge>,
+    /// Makes approved work a pull request on Gitea or Forgejo.
+    gitea: Option<Forge>,
+    /// Makes tasks of the issues that get a label.
+    intake: Option<Intake>,
     /// They run in this order.
     #[serde(default)]
     gate: Vec<Gate>,
@@ -92,26 +98,6 @@ struct Merge {
     /// The most changes that are gated as one. With 1, every commit of the base is gated. Default: 20.
     #[schemars(range(min = 1, max = 1000))]
     batch: Option<u32>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct GitHub {
-    /// OWNER/NAME.
-    repository: String,
-    /// For Enterprise Server, `https://HOST/api/v3`.
-    api_url: Option<String>,
-    /// The worker's variable that holds the token. Default: GITHUB_TOKEN.
-    token_env: Option<String>,
-    /// Default: squash.
-    merge_method: Option<String>,
-    /// Default: 30s.
-    #[serde(default, with = "humantime_serde")]
-    #[schemars(with = "Option<String>")]
-    poll_interval: Option<Duration>,
-    /// What a worker needs to talk to GitHub.
-    #[serde(default)]
-    labels: Vec<String>,
 }
 
 pub fn load(path: &Path) -> Result<pb::Project> {
@@ -163,14 +149,9 @@ impl Project {
             labels: self.labels,
             agent: within("agent", self.agent.map(Agent::into_request).transpose())?,
             gates: gates.collect::<Result<_, KeyError>>()?,
-            github: self.github.map(|github| pb::GitHub {
-                repository: github.repository,
-                api_url: github.api_url,
-                token_env: github.token_env,
-                merge_method: github.merge_method,
-                poll_interval_ms: github.poll_interval.map(milliseconds),
-                labels: github.labels,
-            }),
+            github: self.github.map(Forge::into_request),
+            gitea: self.gitea.map(Forge::into_request),
+            intake: self.intake.map(|Intake { label }| pb::Intake { label }),
         };
         gateraft_node::check_project(project.clone(), gateraft_worker::catalog::check_tools)
             .map(|()| project)

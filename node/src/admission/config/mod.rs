@@ -4,8 +4,8 @@
 //! An error's field is the key's path in `gateraft.toml`, such as `gate.1.check.0.run`.
 
 mod agent;
+mod forge;
 mod gate;
-mod github;
 mod values;
 
 use std::collections::BTreeSet;
@@ -42,7 +42,7 @@ pub(crate) fn admit_project(
     admit_timeout("setup_timeout", &mut project.setup_timeout_ms, DEFAULT_SETUP_TIMEOUT_MS)?;
     admit_access(&mut project.access)?;
     check_list("protected_paths", &project.protected_paths)?;
-    let github = project.github.take().map(|github| github::admit(github, &project));
+    let forge = forge::admit(&mut project);
     let needs = Needs::from_iter(project.setup.as_ref().map(|_| capability::SETUP.into()));
 
     let config = ProjectConfig {
@@ -54,7 +54,7 @@ pub(crate) fn admit_project(
         assumed_cost: project.assumed_cost_micros.take().map(|micros| Money { micros }),
         labels: admit_labels("labels", take(&mut project.labels))?,
         agent: project.agent.take().map(|agent| agent::admit(agent, needs.clone())).transpose()?,
-        github: github.transpose().map_err(|invalid| invalid.within("github"))?,
+        forge: forge?,
         gates: admit_gates(take(&mut project.gates), &project, &needs)?,
         stack: take(&mut project.stack),
         merge_batch: admit_batch(project.merge.take().and_then(|merge| merge.batch))?,

@@ -7,7 +7,7 @@ use prost::Message;
 
 use super::api;
 use super::pipeline::*;
-use crate::{AgentConfig, ApiBytes, GateConfig, GitHubConfig, Money, ProjectConfig, Severity};
+use crate::{AgentConfig, ApiBytes, ForgeConfig, GateConfig, Money, ProjectConfig, Severity};
 
 pub(super) fn pipeline(config: &ProjectConfig) -> Option<Pipeline> {
     let rest: api::Project = decode(&config.settings)?;
@@ -24,7 +24,7 @@ pub(super) fn pipeline(config: &ProjectConfig) -> Option<Pipeline> {
         labels: config.labels.clone(),
         agent: config.agent.as_ref().and_then(agent),
         gates: config.gates.iter().map(gate).collect::<Option<_>>()?,
-        github: config.github.as_ref().and_then(github),
+        github: config.forge.as_ref().and_then(github),
     })
 }
 
@@ -113,7 +113,7 @@ fn scan(given: api::Scan) -> Option<Scan> {
     })
 }
 
-fn github(config: &GitHubConfig) -> Option<GitHub> {
+fn github(config: &ForgeConfig) -> Option<GitHub> {
     let rest: api::GitHub = decode(&config.settings)?;
     Some(GitHub {
         repository: config.repository.clone(),

@@ -12,7 +12,7 @@ pub(crate) fn sentence(reason: Reason) -> String {
         CorrectionsUsedUp { gate, cap } => format!(
             "{gate} still asks for changes, and its max_gate_corrections of {cap} is used up"
         ),
-        GitHubRemoved {} => "the project no longer has a [github] table".into(),
+        ForgeRemoved {} => "the project no longer has a [github] table".into(),
         AgentRemoved {} => "the project no longer has an agent to write this task".into(),
         AgentKeptCrashing { step, crashes, cause } => {
             format!("{} crashed its agent {crashes} times: {cause}", name(step))
@@ -45,6 +45,7 @@ pub(crate) fn sentence(reason: Reason) -> String {
         }
         Findings { findings } => Vec::from_iter(findings.into_iter().map(finding)).join("\n\n"),
         // Format 1 has only the last of these.
+        ForkPushed { .. } | LeftForgeQueue {} => reason.to_string(),
         MergeStopped { cause } => sentence(*cause),
         PushRefused { cause: text } | Text(text) => text,
     }

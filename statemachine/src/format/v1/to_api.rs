@@ -5,7 +5,8 @@ use prost::Message;
 use super::api;
 use super::pipeline::*;
 use crate::{
-    AgentConfig, ApiBytes, Capabilities, GateConfig, GitHubConfig, ProjectConfig, Severity,
+    AgentConfig, ApiBytes, Capabilities, ForgeConfig, ForgeKind, GateConfig, ProjectConfig,
+    Severity,
 };
 
 pub(super) fn config(old: Pipeline) -> ProjectConfig {
@@ -25,7 +26,7 @@ pub(super) fn config(old: Pipeline) -> ProjectConfig {
         labels: old.labels,
         agent: old.agent.map(|old| agent(old, setup)),
         gates: gates.collect(),
-        github: old.github.map(github),
+        forge: old.github.map(github),
         settings: encode(api::Project {
             setup: old.setup,
             setup_timeout_ms: Some(old.setup_timeout_ms),
@@ -135,7 +136,7 @@ fn scan(Scan { scanner, args, rules, severity, counts_all }: Scan) -> api::Scan 
     api::Scan { scanner, args, rules, severity, count_all: counts_all }
 }
 
-fn github(old: GitHub) -> GitHubConfig {
+fn github(old: GitHub) -> ForgeConfig {
     let merge_method = match old.merge_method {
         MergeMethod::Squash => "squash",
         MergeMethod::Merge => "merge",
@@ -147,5 +148,10 @@ fn github(old: GitHub) -> GitHubConfig {
         merge_method: Some(merge_method.into()),
         poll_interval_ms: Some(old.poll_interval_ms),
     });
-    GitHubConfig { repository: old.repository, labels: old.labels, settings }
+    ForgeConfig {
+        kind: ForgeKind::GitHub,
+        repository: old.repository,
+        labels: old.labels,
+        settings,
+    }
 }

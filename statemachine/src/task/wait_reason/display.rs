@@ -144,7 +144,13 @@ impl fmt::Display for WaitReason {
             Self::Retry { step, delay_ms, .. } => {
                 write!(f, "a new try of {step}, {} s after the last", delay_ms / 1000)
             }
-            Self::GitHub(step, reason) => write!(f, "GitHub, to {step}: {reason}"),
+            Self::Forge(step, reason) => write!(f, "the forge, to {step}: {reason}"),
+            Self::ForgeQueue(url) => write!(f, "the forge's merge queue, which holds {url}"),
+            Self::ForkPush(key, url) => write!(
+                f,
+                "a person to read that commit in {url}, and to allow it with {}",
+                command("unblock", key, "")
+            ),
             Self::Review(key, url, false) => write!(
                 f,
                 "a person to review {url}, and to merge it there or with {}",

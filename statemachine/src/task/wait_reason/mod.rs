@@ -86,8 +86,12 @@ pub enum WaitReason {
         at: Timestamp,
         delay_ms: u64,
     },
-    /// GitHub, which has put the step off for this reason.
-    GitHub(StepKind, String),
+    /// The forge, which has put the step off for this reason.
+    Forge(StepKind, String),
+    /// The forge's merge queue, which holds the pull request at this URL.
+    ForgeQueue(String),
+    /// A person, to read what was pushed to the fork of the pull request at this URL.
+    ForkPush(TaskKey, String),
     /// A person, to merge the pull request at this URL. The flag says that a merge has already
     /// failed.
     Review(TaskKey, String, bool),
@@ -156,15 +160,18 @@ impl State {
                 WaitReason::Concerns(key, count)
             }
             Phase::AwaitingUser if task.changes_nothing() => WaitReason::NothingToMerge(key),
-            Phase::AwaitingUser if let Some(url) = url => WaitReason::Review(key, url, false),
-            Phase::ChangesRequested(_) if let Some(url) = url => WaitReason::Push(url),
             Phase::AwaitingUser if let Some(below) = self.dependency_out_of_line(task) => {
                 WaitReason::MergeBelow(below.clone(), task.has_early_merge())
             }
+            Phase::AwaitingUser if let Some(url) = url => WaitReason::Review(key, url, false),
             Phase::AwaitingUser => WaitReason::Merge(key),
+            Phase::ChangesRequested(_) if let Some(url) = url => WaitReason::Push(url),
             Phase::ChangesRequested(gate) => WaitReason::Correction(key, gate.clone()),
             Phase::Blocked(_) if task.landing.is_some() => WaitReason::MergeOutcome(key),
             Phase::Blocked(Block { origin: BlockOrigin::Question, .. }) => WaitReason::Answer(key),
+            Phase::Blocked(_) if task.awaits_fork_consent() => {
+                WaitReason::ForkPush(key, url.unwrap_or_default())
+            }
             Phase::Blocked(_) if task.is_mergeable() => match url {
                 Some(url) => WaitReason::Review(key, url, true),
                 None => WaitReason::AnotherWayIn(key),
@@ -253,7 +260,7 @@ impl State {
                 if let Some(TaskEventKind::Postponed { reason, .. }) =
                     task.events.back().map(|event| &event.kind) =>
             {
-                WaitReason::GitHub(step, reason.clone())
+                WaitReason::Forge(step, reason.clone())
             }
             StepState::Delayed { since, delay_ms, .. } => WaitReason::Retry {
                 step,

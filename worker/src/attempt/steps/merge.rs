@@ -26,6 +26,9 @@ pub(super) async fn rebase(
     }
     let tip = workspace.fetch_base(revision).await?;
     let outcome = match workspace.rebase(revision, &tip, &step.title).await? {
+        RebaseResult::Clean(same) if step.remakes && same.commit == revision.commit => {
+            rebased(workspace.remake(&same, &step.title).await?)
+        }
         RebaseResult::Clean(revision) | RebaseResult::Empty(revision) => rebased(revision),
         RebaseResult::Conflict(diagnosis) => Outcome::Conflict(diagnosis),
         // The gates come next, and ask for the correction.
@@ -128,25 +131,34 @@ pub(super) async fn record_landing(attempt: &Attempt, landing: Revision) -> Resu
 }
 
 /// Moves the change to a base that has moved on since the gates ran.
-pub(super) async fn catch_up(
+async fn catch_up(
     workspace: &mut dyn Workspace,
     gated: &Revision,
     tip: &str,
     step: &MergeStep,
 ) -> Result<AttemptResult> {
-    Ok(AttemptResult::Merge(match workspace.rebase(gated, tip, &step.title).await? {
+    workspace.rebase(gated, tip, &step.title).await.map(caught_up)
+}
+
+/// The result of a merge step that has moved its change.
+pub(super) fn caught_up(moved: RebaseResult) -> AttemptResult {
+    AttemptResult::Merge(match moved {
         RebaseResult::Clean(revision) => rebased(revision),
-        RebaseResult::Empty(_) => return Ok(landed(true)),
+        RebaseResult::Empty(_) => return landed(true),
         RebaseResult::Conflict(diagnosis) => Outcome::Conflict(diagnosis),
         // The gates have approved it on the old base, and would do so again.
         RebaseResult::Secret { findings, .. } => {
             Outcome::Conflict(format!("On the new base, the change adds a secret:\n{findings}"))
         }
-    }))
+    })
 }
 
-fn landed(by_others: bool) -> AttemptResult {
+pub(super) fn landed(by_others: bool) -> AttemptResult {
     AttemptResult::Merge(Outcome::Landed(Landed { by_others }))
+}
+
+pub(super) fn has_landed(result: &AttemptResult) -> bool {
+    matches!(result, AttemptResult::Merge(Outcome::Landed(_)))
 }
 
 fn rebased(Revision { commit, base_commit, .. }: Revision) -> Outcome {

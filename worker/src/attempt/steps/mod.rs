@@ -47,13 +47,17 @@ async fn run_step(
             Some(order) => {
                 Box::pin(pull_request::merge(attempt, workspace, host, step, order)).await
             }
-            None if step.is_candidate => Box::pin(candidate::land(attempt, workspace, step)).await,
+            None if step.is_candidate => {
+                Box::pin(candidate::land(attempt, workspace, host, step)).await
+            }
             None => Box::pin(merge::merge(attempt, workspace, step)).await,
         },
         Some(assignment::Step::Publish(step)) => {
             Box::pin(pull_request::open(attempt, workspace, host, step)).await
         }
-        Some(assignment::Step::Build(step)) => Box::pin(candidate::build(workspace, step)).await,
+        Some(assignment::Step::Build(step)) => {
+            Box::pin(candidate::build(attempt, workspace, host, step)).await
+        }
         Some(assignment::Step::Clash(step)) => {
             Box::pin(gate::find_clash(attempt, workspace, step)).await
         }
@@ -68,6 +72,6 @@ async fn stack(attempt: &Attempt, workspace: &mut dyn Workspace) -> Result<Optio
     if below.is_empty() || !guard!("stack-has-work-below") {
         return Ok(None);
     }
-    let reason = workspace.stack_on(below).await?;
+    let reason = workspace.stack_on(below, attempt.assignment.keeps_below).await?;
     Ok(reason.map(|reason| AttemptResult::Failure(Failure::CannotStack, reason)))
 }

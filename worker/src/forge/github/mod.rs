@@ -1,281 +1,128 @@
-//! GitHub's REST API. Only the fields that are used are read, so that no other can fail a call.
+//! GitHub's pull requests.
 
-mod connection;
-
-use std::sync::Arc;
+mod base;
+mod issues;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use gateraft_proto::v1::PullRequestState;
-use octocrab::{Octocrab, Page};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use gateraft_proto::v1::{Health, Observation};
 use serde_json::{Value, json};
 
-pub(crate) use self::connection::Connections;
-use self::connection::{Connection, Rejected};
-use super::{CommitStatus, Draft, Forge, ForgeMerge, PullRequest, Review, Unavailable};
+use super::api::{Api, Rejected, segment, unless};
+use super::rest::{LineComment, Pull};
+use super::{CommitStatus, Draft, Forge, ForgeMerge, Method, PullRequest, Review, rights};
 
-const TITLE_CHARS: usize = 256;
-const BODY_CHARS: usize = 65_536;
-const PAGE_SIZE: (&str, &str) = ("per_page", "100");
-const PAGES: usize = 30;
-const NOT_IN_A_LOGIN: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-
-struct GitHub {
-    connection: Arc<Connection>,
-    repository: String,
-    merge_method: String,
-}
-
-#[derive(Deserialize)]
-struct Pull {
-    number: u64,
-    html_url: String,
-    state: String,
-    body: Option<String>,
-    merged_at: Option<String>,
-    merge_commit_sha: Option<String>,
-    /// `None` while GitHub works it out.
-    mergeable: Option<bool>,
-    head: Side,
-    base: Side,
-}
-
-#[derive(Deserialize)]
-struct Side {
-    r#ref: String,
-    sha: String,
-    /// Absent if the fork has been deleted.
-    repo: Option<Repository>,
-}
-
-#[derive(Deserialize, PartialEq)]
-struct Repository {
-    id: u64,
-}
-
-#[derive(Deserialize)]
-struct Status {
-    context: String,
-    state: String,
-    description: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct PullReview {
-    id: u64,
-    user: Option<User>,
-    state: String,
-    body: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct User {
-    login: String,
-}
-
-#[derive(Deserialize)]
-struct Comment {
-    path: String,
-    body: String,
-    line: Option<u32>,
-    /// The lines up to the one that is meant. Some servers give only this, and no `line`.
-    diff_hunk: Option<String>,
-}
-
-impl From<Pull> for PullRequest {
-    fn from(pull: Pull) -> Self {
-        let state = match (&*pull.state, &pull.merged_at) {
-            (_, Some(_)) => PullRequestState::Merged,
-            ("open", _) => PullRequestState::Open,
-            _ => PullRequestState::Closed,
-        };
-        let is_own = pull.head.repo.is_some() && pull.head.repo == pull.base.repo;
-        Self {
-            number: pull.number,
-            url: pull.html_url,
-            state,
-            // Until the merge, GitHub gives the commit of a trial merge here.
-            merge_commit: pull.merge_commit_sha.filter(|_| state == PullRequestState::Merged),
-            head: pull.head.sha,
-            branch: is_own.then_some(pull.head.r#ref),
-            base: pull.base.r#ref,
-            body: pull.body.unwrap_or_default(),
-        }
-    }
-}
+pub(super) struct GitHub(pub Api);
 
 impl GitHub {
-    fn route(&self, path: &str) -> String {
-        format!("/repos/{}/{path}", self.repository)
-    }
-
-    async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        let route = &self.route(path);
-        let get = |api: Octocrab| async move { api.get(route, None::<&()>).await };
-        self.connection.call("GET", route, get).await
-    }
-
-    async fn list<T: DeserializeOwned>(
-        &self,
-        path: &str,
-        query: &[(&str, &str)],
-    ) -> Result<Vec<T>> {
-        let (route, query) = (&self.route(path), &[query, &[PAGE_SIZE]].concat());
-        let first = |api: Octocrab| async move { api.get(route, Some(query)).await };
-        let Page { mut items, mut next, .. } = self.connection.call("GET", route, first).await?;
-        for _ in 1..PAGES {
-            let Some(address) = next else { break };
-            let more =
-                |api: Octocrab| async move { api.get(address.to_string(), None::<&()>).await };
-            let page: Page<T> = self.connection.call("GET", route, more).await?;
-            items.extend(page.items);
-            next = page.next;
-        }
-        Ok(items)
-    }
-
-    async fn write<T: DeserializeOwned>(&self, verb: &str, path: &str, body: Value) -> Result<T> {
-        let (route, body) = (&self.route(path), Some(&body));
-        let send = |api: Octocrab| async move {
-            match verb {
-                "POST" => api.post(route, body).await,
-                "PUT" => api.put(route, body).await,
-                _ => api.patch(route, body).await,
-            }
-        };
-        self.connection.call(verb, route, send).await
+    /// What it means that GitHub has not merged, for the reason that it gives.
+    async fn explain_refusal(&self, number: u64, said: &str) -> Result<ForgeMerge> {
+        let has = |words: &[&str]| words.iter().any(|word| said.contains(word));
+        // Just after a push to either branch, GitHub refuses what it takes a moment later.
+        let is_early = has(&["branch was modified", "not up to date", "out of date"])
+            || has(&["status check"]) && has(&["expected", "in progress", "pending", "queued"])
+            || has(&["not mergeable"]) && self.0.pull(number).await?.mergeable.is_none();
+        let reason = format!("GitHub refused to merge pull request #{number}: {said}");
+        Ok(if is_early { ForgeMerge::NotYet(reason) } else { ForgeMerge::Refused(reason) })
     }
 }
 
 #[async_trait]
 impl Forge for GitHub {
     async fn get(&self, number: u64) -> Result<PullRequest> {
-        Ok(self.read::<Pull>(&format!("pulls/{number}")).await?.into())
+        Ok(self.0.pull(number).await?.into())
     }
 
-    async fn list_from(&self, branch: &str) -> Result<Vec<PullRequest>> {
-        let owner = self.repository.split('/').next().unwrap_or_default();
-        let head = format!("{owner}:{branch}");
-        let all = self.list::<Pull>("pulls", &[("head", &head), ("state", "all")]).await?;
+    async fn list_from(&self, branch: &str, _: &[&str]) -> Result<Vec<PullRequest>> {
+        // The search goes by the owner's present name, which a rename or a transfer has changed.
+        let found = self.0.read_if_allowed::<Value>("").await?.unwrap_or_default();
+        let repository = found["full_name"].as_str().unwrap_or(&self.0.repository);
+        let head = format!("{}:{branch}", repository.split('/').next().unwrap_or_default());
+        let all = self.0.list::<Pull>("pulls", &[("head", &head), ("state", "all")]).await?;
         let all = all.into_iter().map(PullRequest::from);
         Ok(all.filter(|each| each.branch.as_deref() == Some(branch)).collect())
     }
 
-    async fn open(
-        &self,
-        Draft { branch, base, title, body }: Draft<'_>,
-    ) -> Result<Option<PullRequest>> {
-        let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
-        let title: String = title.chars().take(TITLE_CHARS).collect();
-        let draft = json!({"title": title, "head": branch, "base": base, "body": body});
-        match self.write::<Pull>("POST", "pulls", draft).await {
-            Ok(pull) => Ok(Some(pull.into())),
-            Err(error) => match error.downcast_ref() {
-                Some(Rejected { status: 422, said, .. }) if said.contains("already exists") => {
-                    Ok(None)
-                }
-                Some(Rejected { status: 422, .. }) => Err(error.context(format!(
-                    "cannot open a pull request from {branch} to {base}; both must be in {}",
-                    self.repository
-                ))),
-                _ => Err(error),
-            },
-        }
-    }
-
-    async fn set_body(&self, number: u64, body: &str) -> Result<()> {
-        if body.chars().count() <= BODY_CHARS {
-            let path = format!("pulls/{number}");
-            self.write::<IgnoredAny>("PATCH", &path, json!({"body": body})).await?;
-        }
-        Ok(())
+    async fn open(&self, draft: Draft<'_>) -> Result<Option<PullRequest>> {
+        Ok(self.0.open_pull(draft).await?.map(Into::into))
     }
 
     async fn close(&self, number: u64) -> Result<PullRequest> {
-        let path = format!("pulls/{number}");
-        Ok(self.write::<Pull>("PATCH", &path, json!({"state": "closed"})).await?.into())
+        Ok(self.0.edit_pull(number, "state", "closed").await?.into())
     }
 
-    async fn merge(&self, number: u64, commit: &str) -> Result<ForgeMerge> {
-        let request = json!({"sha": commit, "merge_method": self.merge_method});
-        let error =
-            match self.write::<Value>("PUT", &format!("pulls/{number}/merge"), request).await {
-                Ok(merged) => return Ok(ForgeMerge::Done(merged["sha"].as_str().map(Into::into))),
-                Err(error) => error,
-            };
-        let Some(Rejected { status: 403 | 405 | 409 | 422, said, .. }) = error.downcast_ref()
-        else {
-            return Err(error);
+    async fn merge(&self, number: u64, commit: &str, method: Method) -> Result<ForgeMerge> {
+        let path = format!("pulls/{number}/merge");
+        let request = json!({"sha": commit, "merge_method": method.name()});
+        let error = match self.0.write(reqwest::Method::PUT, &path, request).await {
+            Ok(answer) => {
+                let merged: Value = self.0.parse(&path, &answer)?;
+                return Ok(ForgeMerge::Done(merged["sha"].as_str().map(Into::into)));
+            }
+            Err(error) => error,
         };
-        // Just after a push to either branch, GitHub refuses what it takes a moment later.
-        let is_early = said.contains("branch was modified")
-            || said.contains("not mergeable")
-                && self.read::<Pull>(&format!("pulls/{number}")).await?.mergeable.is_none();
-        if is_early {
-            return Err(Unavailable::because(error.to_string()).into());
+        match error.downcast_ref() {
+            Some(Rejected { status: 405, said, .. }) if said.contains("merge queue") => {
+                Ok(ForgeMerge::NeedsQueue)
+            }
+            Some(Rejected { status: 403 | 405 | 409 | 422, said, .. }) => {
+                self.explain_refusal(number, said).await
+            }
+            _ => Err(error),
         }
-        Ok(ForgeMerge::Refused(format!("GitHub refused to merge pull request #{number}: {said}")))
     }
 
     async fn statuses(&self, commit: &str) -> Result<Vec<CommitStatus>> {
-        let convert = |Status { context, state, description }| CommitStatus {
-            name: context,
-            passed: (state != "pending").then(|| state == "success"),
-            description: description.unwrap_or_default(),
-        };
-        let all = self.list(&format!("commits/{commit}/statuses"), &[]).await?;
-        Ok(all.into_iter().map(convert).collect())
+        Ok(self.0.statuses(commit).await?.into_iter().map(Into::into).collect())
+    }
+
+    async fn set_body(&self, number: u64, body: &str) -> Result<()> {
+        self.0.set_pull_body(number, body).await
+    }
+
+    async fn set_base(&self, number: u64, base: &str) -> Result<()> {
+        self.0.edit_pull(number, "base", base).await.map(drop)
     }
 
     async fn set_status(&self, commit: &str, status: &CommitStatus) -> Result<()> {
-        let state = status.passed.map_or("pending", |ok| if ok { "success" } else { "failure" });
-        let body =
-            json!({"context": status.name, "state": state, "description": status.description});
-        self.write::<IgnoredAny>("POST", &format!("statuses/{commit}"), body).await.map(drop)
+        self.0.set_status(commit, status).await
     }
 
     async fn change_requests(&self, number: u64) -> Result<Vec<Review>> {
-        let mut standing: Vec<Review> = Vec::new();
-        for review in self.list::<PullReview>(&format!("pulls/{number}/reviews"), &[]).await? {
-            let (id, body) = (review.id, review.body.unwrap_or_default());
-            match (&*review.state, review.user) {
-                ("CHANGES_REQUESTED", Some(user)) => {
-                    standing.push(Review { id, author: user.login, body });
-                }
-                // An approval withdraws its author's earlier requests, even if it has since been
-                // dismissed.
-                ("APPROVED" | "DISMISSED", Some(user)) => {
-                    standing.retain(|each| each.author != user.login)
-                }
-                _ => {}
-            }
-        }
-        Ok(standing)
+        self.0.change_requests(number).await
     }
 
-    async fn may_write(&self, author: &str) -> Result<bool> {
-        let author = utf8_percent_encode(author, NOT_IN_A_LOGIN);
-        match self.read::<Value>(&format!("collaborators/{author}/permission")).await {
-            // The role `maintain` comes as write, and `triage` as read.
-            Ok(answer) => Ok(matches!(answer["permission"].as_str(), Some("admin" | "write"))),
-            Err(error) if matches!(error.downcast_ref(), Some(Rejected { status: 404, .. })) => {
-                Ok(false)
-            }
-            Err(error) => Err(error),
-        }
+    async fn may_write(&self, login: &str) -> Result<bool> {
+        let path = format!("collaborators/{}/permission", segment(login));
+        let answer = unless(&[404], self.0.read::<Value>(&path).await)?.unwrap_or_default();
+        // The role `maintain` comes as write, and `triage` as read.
+        Ok(matches!(answer["permission"].as_str(), Some("admin" | "write")))
     }
 
     async fn remarks(&self, number: u64, review: u64) -> Result<Vec<String>> {
-        let describe = |Comment { path, body, line, diff_hunk }| {
-            let line = line.map(|line| format!(":{line}")).unwrap_or_default();
-            let code = diff_hunk.as_deref().and_then(|hunk| hunk.lines().last()?.get(1..));
-            let code = code.map(|code| format!(", at `{}`", code.trim())).unwrap_or_default();
-            format!("{path}{line}{code}: {body}")
-        };
-        let all = self.list(&format!("pulls/{number}/reviews/{review}/comments"), &[]).await?;
-        Ok(all.into_iter().map(describe).collect())
+        let all = self.0.list(&format!("pulls/{number}/reviews/{review}/comments"), &[]).await?;
+        Ok(all.into_iter().map(LineComment::describe).collect())
+    }
+
+    async fn try_rights(&self, has_intake: bool) -> Result<Vec<Observation>> {
+        let answer = self.0.get(self.0.url("", &[])?).await?;
+        let no_commit = format!("statuses/{}", "0".repeat(40));
+        let writes = [
+            ("Pull requests", "pulls"),
+            ("Commit statuses", &no_commit),
+            ("Contents", "git/refs"),
+            ("Issues", "issues"),
+        ];
+        let writes = &writes[..writes.len() - usize::from(!has_intake)];
+        let mut observations = vec![rights::of_token(&self.0, &answer, writes).await?];
+        // Only a classic token lists its scopes.
+        let mut scopes = answer.header("x-oauth-scopes").split(',').map(str::trim);
+        if answer.has_header("x-oauth-scopes") && scopes.all(|scope| scope != "workflow") {
+            let detail =
+                "the token lacks the scope `workflow`, so a change to .github/workflows is refused";
+            let cure = "add that scope, or put .github/workflows in `protected_paths`";
+            observations.push(Observation::new(Health::Warning, "GitHub", detail, cure));
+        }
+        Ok(observations)
     }
 }

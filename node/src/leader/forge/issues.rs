@@ -1,0 +1,307 @@
+//! Polls a project's issues. Each round lists those that have the label, and visits only the ones that
+//! have changed, or whose tasks have. So a quiet round costs the same however many issues have tasks.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gateraft_proto::v1 as pb;
+use gateraft_proto::v1::issue_order::Shows;
+use gateraft_proto::v1::issue_result::News;
+use gateraft_statemachine::{
+    Command, Feature, ForgeConfig, ForgeKind, Issue, IssueChange, ProjectId, Rejection, State,
+    Task, TaskKey,
+};
+use tokio::time::Instant;
+
+use super::{Polled, Poller, Unanswered};
+use crate::convert;
+
+/// The most visits in one round. At the default interval, those on GitHub make about 3,000 of the 5,000
+/// calls that it allows in an hour.
+const VISITS_ON_GITHUB: usize = 8;
+const VISITS_ON_GITEA: usize = 30;
+/// GitHub allows 500 writes in an hour. The issues may have this many at once, and then one for each
+/// `WRITE_TIME`, which leaves a third to the pull requests.
+const WRITES_AT_ONCE: u32 = 60;
+const WRITE_TIME: Duration = Duration::from_secs(13);
+
+/// What the leader remembers of a project's issues from one round to the next.
+pub(super) struct Visits {
+    /// By the task, or else by the number of an issue that has none.
+    last: BTreeMap<Visited, LastVisit>,
+    rounds: u64,
+    /// When the writes so far will have been paid for, at one in each `WRITE_TIME`.
+    paid_at: Instant,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Visited {
+    Task(TaskKey),
+    Untaken(u64),
+}
+
+/// How likely a visit is to find something to do.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Urgency {
+    Due,
+    Unlikely,
+}
+
+struct LastVisit {
+    round: u64,
+    /// What was seen and shown, if the visit left nothing to do.
+    left: Option<Look>,
+    /// Whether an earlier visit saw the same. A forge's times are whole seconds, so the first look at a
+    /// version may have missed a change in that second.
+    is_confirmed: bool,
+}
+
+/// An issue's version in the list, and what its comment is to show.
+#[derive(Clone, PartialEq)]
+struct Look {
+    version: Option<u64>,
+    task: Option<pb::IssueTask>,
+}
+
+impl Visits {
+    pub fn new() -> Self {
+        Self { last: BTreeMap::new(), rounds: 0, paid_at: Instant::now() }
+    }
+
+    fn may_write(&self) -> bool {
+        self.paid_at < Instant::now() + WRITE_TIME * WRITES_AT_ONCE
+    }
+
+    /// Where the issue stands among those that need a visit, lowest first. `None` if it needs none.
+    fn rank(&self, issue: &Visited, look: &Look) -> Option<(Urgency, u64)> {
+        let is_listed = look.version.is_some();
+        let Some(last) = self.last.get(issue) else {
+            let has_yet_to_start = look.task.as_ref().is_some_and(|task| task.status == "todo");
+            let urgency =
+                if has_yet_to_start && is_listed { Urgency::Unlikely } else { Urgency::Due };
+            return Some((urgency, self.rounds));
+        };
+        match last.left.as_ref() == Some(look) {
+            false => Some((Urgency::Due, last.round)),
+            // Of an issue that is not in the list, nothing else would show a change.
+            true if !is_listed => Some((Urgency::Due, self.rounds)),
+            true => (!last.is_confirmed).then_some((Urgency::Unlikely, last.round)),
+        }
+    }
+
+    fn note(&mut self, issue: Visited, left: Option<Look>) {
+        let is_confirmed = self.last.get(&issue).is_some_and(|last| last.left == left);
+        self.last.insert(issue, LastVisit { round: self.rounds, left, is_confirmed });
+    }
+}
+
+/// The project's forge and the label of its `[intake]`, if it has one.
+pub(super) fn intake_of<'a>(state: &'a State, id: &ProjectId) -> Option<(&'a ForgeConfig, String)> {
+    let config = state.project(id).ok().filter(|_| state.has(Feature::Forges))?.current();
+    Some((config.forge.as_ref()?, convert::intake(config).ok()??.label))
+}
+
+impl Poller<'_> {
+    /// Makes one round. Returns false if it could not begin, since no worker has connected yet.
+    pub(super) async fn poll_issues(
+        &self,
+        project: &ProjectId,
+        visits: &mut Visits,
+        turn: &mut usize,
+    ) -> bool {
+        let state = self.replica.view();
+        if self.is_held(&state, project) {
+            return false;
+        }
+        let (intake, needs) = (intake_of(&state, project), state.needs_of_intake(project));
+        let mut versions = BTreeMap::new();
+        if let Some((forge, label)) = &intake {
+            let has_worker = self.link(&needs, *turn).is_some();
+            let listed = self.list(project, forge, label, *turn).await;
+            let Some(listed) = self.note(Polled::Intake(project.clone()), listed, turn) else {
+                return has_worker;
+            };
+            versions = listed;
+        }
+        visits.rounds += 1;
+        let looks = looks(&self.replica.view(), project, intake.as_ref(), &versions);
+        visits.last.retain(|issue, _| looks.contains_key(issue));
+        let ranked = looks.into_iter().filter_map(|it| Some((visits.rank(&it.0, &it.1)?, it)));
+        let mut due = Vec::from_iter(ranked);
+        due.sort_by_key(|(rank, _)| *rank);
+        let is_gitea = intake.as_ref().is_some_and(|(forge, _)| forge.kind == ForgeKind::Gitea);
+        due.truncate(if is_gitea { VISITS_ON_GITEA } else { VISITS_ON_GITHUB });
+        for (_, (issue, look)) in due {
+            if self.is_held(&self.replica.state.borrow(), project) || !visits.may_write() {
+                break;
+            }
+            let mut has_written = false;
+            let (polled, end) = match (&issue, &intake) {
+                (Visited::Task(key), _) => {
+                    (Polled::Issue(key.clone()), self.visit_task(key, turn, &mut has_written).await)
+                }
+                (Visited::Untaken(number), Some((forge, label))) => {
+                    let order = order(project, forge, label, *number);
+                    let offered = self.offer(project, forge, order, turn, &mut has_written);
+                    (Polled::Intake(project.clone()), offered.await)
+                }
+                (Visited::Untaken(_), None) => continue,
+            };
+            if has_written && !is_gitea {
+                visits.paid_at = visits.paid_at.max(Instant::now()) + WRITE_TIME;
+            }
+            let is_through = self.note(polled, end, turn) == Some(true);
+            visits.note(issue, is_through.then_some(look));
+        }
+        true
+    }
+
+    async fn list(
+        &self,
+        project: &ProjectId,
+        forge: &ForgeConfig,
+        label: &str,
+        turn: usize,
+    ) -> Result<BTreeMap<u64, u64>, Unanswered> {
+        let search = pb::IssueSearch { forge: Some(convert::forge(forge)?), label: label.into() };
+        let subject = pb::read::Subject::IssueSearch(search.into());
+        match self.ask_of_issues(project, subject, turn, &mut false).await? {
+            Some(News::List(list)) => Ok(list.versions),
+            _ => Err(tonic::Status::internal("the worker has sent no list of issues").into()),
+        }
+    }
+
+    /// Makes a task of an issue, if a worker finds that it may be one. Returns whether nothing is left to
+    /// do until the issue changes.
+    async fn offer(
+        &self,
+        project: &ProjectId,
+        forge: &ForgeConfig,
+        order: Result<pb::IssueOrder, tonic::Status>,
+        turn: &mut usize,
+        has_written: &mut bool,
+    ) -> Result<bool, Unanswered> {
+        let order = order?;
+        let subject = pb::read::Subject::Issue(order.clone().into());
+        let Some(News::Offer(offer)) =
+            self.ask_of_issues(project, subject, *turn, has_written).await?
+        else {
+            return Ok(true);
+        };
+        let command = convert::take_issue(project.clone(), forge.id(), &order, offer);
+        let (refusal, is_for_good) = match crate::admission::check_command(&command) {
+            Err(invalid) => (invalid.to_string(), true),
+            Ok(()) => match self.leader.propose(command).await? {
+                Ok(_) => {
+                    let state = self.replica.view();
+                    let mut tasks = state.unsettled_issues(project);
+                    let is_it =
+                        |it: &Issue| it.number == order.number && it.repository == forge.id();
+                    let Some((key, _)) = tasks.find(|(_, it)| is_it(it)) else { return Ok(true) };
+                    return self.visit_task(key, turn, has_written).await;
+                }
+                // Another leader or another project has been quicker.
+                Err(Rejection::Outdated(_) | Rejection::BranchTaken { .. }) => return Ok(true),
+                Err(rejection) => (rejection.to_string(), false),
+            },
+        };
+        let order = pb::IssueOrder { shows: Some(Shows::Refusal(refusal)), ..order };
+        let subject = pb::read::Subject::Issue(order.into());
+        self.ask_of_issues(project, subject, *turn, has_written).await?;
+        Ok(is_for_good)
+    }
+
+    /// Has the task's issue show the task, and acts on what people have done there. Returns whether
+    /// nothing is left to do until one of the two changes.
+    async fn visit_task(
+        &self,
+        key: &TaskKey,
+        turn: &mut usize,
+        has_written: &mut bool,
+    ) -> Result<bool, Unanswered> {
+        let state = self.replica.view();
+        let Ok(task) = state.task(key) else { return Ok(true) };
+        let Some(issue) = task.issue() else { return Ok(true) };
+        let mut news = None;
+        if let Some(forge) = forge_with(&state, &task, issue) {
+            let order = pb::IssueOrder {
+                shows: Some(Shows::Task(convert::issue_task(&task))),
+                ..order(&key.project, forge, &issue.label, issue.number)?
+            };
+            let subject = pb::read::Subject::Issue(order.into());
+            news = self.ask_of_issues(&key.project, subject, *turn, has_written).await?;
+        }
+        let change = match (news, task.question()) {
+            _ if task.has_ended_for_good() => {
+                IssueChange::Settled { as_of: task.last_event_number() }
+            }
+            _ if task.is_final() => return Ok(false),
+            (Some(News::Withdrawn(_)), _) => {
+                // The merge of its pull request may be what has closed it.
+                if self.poll_pull_request(key, turn).await == Some(false) {
+                    return Ok(false);
+                }
+                IssueChange::Withdrawn
+            }
+            (Some(News::Answer(text)), Some((question, _))) => {
+                IssueChange::Answered { question, text: Arc::from(text) }
+            }
+            _ => return Ok(true),
+        };
+        self.leader.propose(Command::NoteIssue { task: key.clone(), change }).await?.ok();
+        Ok(false)
+    }
+
+    async fn ask_of_issues(
+        &self,
+        project: &ProjectId,
+        subject: pb::read::Subject,
+        turn: usize,
+        has_written: &mut bool,
+    ) -> Result<Option<News>, Unanswered> {
+        let needs = self.replica.state.borrow().needs_of_intake(project);
+        let result: pb::IssueResult = self.ask(&needs, turn, subject).await?;
+        *has_written |= result.has_written;
+        match result.news {
+            Some(News::RateLimited(reason)) => Err(Unanswered::RateLimited(reason)),
+            news => Ok(news),
+        }
+    }
+}
+
+/// Each issue that may need a visit, as it stands now.
+fn looks(
+    state: &State,
+    project: &ProjectId,
+    intake: Option<&(&ForgeConfig, String)>,
+    versions: &BTreeMap<u64, u64>,
+) -> BTreeMap<Visited, Look> {
+    let listed = intake.map(|(forge, label)| (forge.id(), label));
+    let of_tasks = state.unsettled_issues(project).filter_map(|(key, issue)| {
+        let is_listed =
+            listed.as_ref().is_some_and(|it| *it == (issue.repository.clone(), &issue.label));
+        let version = versions.get(&issue.number).copied().filter(|_| is_listed);
+        let task = Some(convert::issue_task(&*state.task(key).ok()?));
+        Some((Visited::Task(key.clone()), Look { version, task }))
+    });
+    let is_taken = |number| listed.iter().any(|(it, _)| state.has_taken(project, it, number));
+    let untaken = versions.iter().filter(|(number, _)| !is_taken(**number));
+    let look = |version: &u64| Look { version: Some(*version), task: None };
+    of_tasks.chain(untaken.map(|(number, it)| (Visited::Untaken(*number), look(it)))).collect()
+}
+
+/// The forge that has the task's issue, unless the task has since moved to another repository.
+fn forge_with<'a>(state: &'a State, task: &Task, issue: &Issue) -> Option<&'a ForgeConfig> {
+    state.forge_of(task).filter(|forge| forge.id() == issue.repository)
+}
+
+fn order(
+    project: &ProjectId,
+    forge: &ForgeConfig,
+    label: &str,
+    number: u64,
+) -> Result<pb::IssueOrder, tonic::Status> {
+    let (forge, project) = (Some(convert::forge(forge)?), project.to_string());
+    Ok(pb::IssueOrder { forge, project, label: label.into(), number, shows: None })
+}
