@@ -4,7 +4,7 @@ mod checks;
 mod cli;
 mod cluster;
 mod evidence;
-mod github;
+mod forges;
 #[path = "../harness/mod.rs"]
 mod harness;
 mod neighbours;

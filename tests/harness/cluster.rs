@@ -268,11 +268,12 @@ impl Cluster {
         serde_json::from_str(&self.run(&[args, &["--json"]].concat()).ok()).unwrap()
     }
 
-    /// Applies a project on the test's repository. Each `run` and `setup` may use the script tools.
+    /// Applies a project, on the test's repository unless it names another. Each `run` and `setup`
+    /// may use the script tools.
     pub fn apply(&self, project: &str, config: &str) {
         let mut config: toml::Table = config.parse().unwrap();
         config.insert("project".into(), project.into());
-        config.insert("repo".into(), "shop.git".into());
+        config.entry("repo").or_insert("shop.git".into());
         let mut config = toml::Value::Table(config);
         add_tools(&mut config);
         fs::write(self.path("gateraft.toml"), toml::to_string(&config).unwrap()).unwrap();

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use base64::prelude::*;
 use gateraft_node::NEWEST_FORMAT;
+use gateraft_test_forges::github::Saved;
 use ring::hmac;
 use serde_json::Value;
 
@@ -34,10 +35,10 @@ impl Fixture {
         self.copy("projects", "projects");
         let bundle = self.folder.join("remote.bundle");
         self.testbed.cluster.repo.git(&["fetch", bundle.to_str().unwrap(), "+refs/*:refs/*"]);
-        let pulls = serde_json::from_value(self.lines("pull-requests.jsonl").into()).unwrap();
-        self.testbed.github.server_state().repository.pulls = pulls;
-        self.testbed.github.server_state().repository.statuses =
-            self.lines("commit-statuses.jsonl");
+        self.testbed.github.load(Saved {
+            pulls: self.lines("pull-requests.jsonl"),
+            statuses: self.lines("commit-statuses.jsonl"),
+        });
         self
     }
 

@@ -6,9 +6,10 @@
 //! and git rewrites its remote's URL. The receiver is the replica's HTTP proxy and the stand-in for
 //! GitHub is the worker's, so they get every call, whichever URL is stored.
 
+use gateraft_test_forges::github::{FakeGitHub, TOKEN};
+use gateraft_test_forges::{Forge, Protection};
 use serde_json::Value;
 
-use crate::github::fake_server::{FakeGitHub, TOKEN};
 use crate::harness::*;
 
 /// The `repo` of every project.
@@ -56,6 +57,9 @@ impl Testbed {
         let rewrite = format!("url.{}.insteadOf", cluster.repo.remote.display());
         git(&cluster.path(""), &["config", "--file", "gitconfig", &rewrite, REMOTE]);
         let github = FakeGitHub::start(cluster.repo.remote.clone());
+        // The projects without pull requests push to the same `main`.
+        github.set(|it| it.allows_pushes = true);
+        github.protect(Some(Protection { must_be_up_to_date: false, ..Protection::default() }));
         Self { cluster, github, receiver: Receiver::start() }
     }
 
@@ -75,7 +79,7 @@ impl Testbed {
         let mut command = self.cluster.command(&["worker", "--name", name, "--work-dir", name]);
         command.args(["--slots", slots]).args(labels.iter().flat_map(|label| ["--label", label]));
         command.env("GIT_CONFIG_GLOBAL", self.cluster.path("gitconfig"));
-        command.env("HTTP_PROXY", &self.github.url).env("SHOP_GITHUB_TOKEN", TOKEN);
+        command.env("HTTP_PROXY", self.github.api_url()).env("SHOP_GITHUB_TOKEN", TOKEN);
         self.cluster.spawn_command(name, &mut command);
     }
 

@@ -1,12 +1,6 @@
 //! Has the binary in `GATERAFT_RELEASE` write a fixture into the new folder `GATERAFT_FIXTURE`.
 //! `tests/fixtures/README.md` says what is in one.
 
-#[allow(dead_code)]
-#[path = "../../e2e/github"]
-mod github {
-    mod fake_repository;
-    pub mod fake_server;
-}
 #[allow(dead_code, unused_imports)]
 #[path = "../../harness/mod.rs"]
 mod harness;
@@ -106,12 +100,11 @@ fn save(testbed: &Testbed, fixture: &Path, shown: &[Value], journal: &[Value]) {
     }
     let bundle = fixture.canonicalize().unwrap().join("remote.bundle");
     testbed.cluster.repo.git(&["bundle", "create", bundle.to_str().unwrap(), "--all"]);
-    let github = &testbed.github.server_state().repository;
-    let pulls: Vec<Value> = github.pulls.iter().map(|it| json!(it)).collect();
+    let github = testbed.github.save();
     for (name, values) in [
         ("shown", shown),
         ("journal", journal),
-        ("pull-requests", &pulls),
+        ("pull-requests", &github.pulls),
         ("commit-statuses", &github.statuses),
     ] {
         let lines: String = values.iter().map(|value| format!("{value}\n")).collect();

@@ -3,10 +3,10 @@
 
 use std::fs;
 
+use gateraft_test_forges::{Fault, Forge, Review};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::github::fake_server::Fault;
 use crate::harness::*;
 use crate::testbed::{REMOTE, Testbed};
 
@@ -218,23 +218,18 @@ fn github_config(testbed: &Testbed, labels: &str) -> String {
     format!(
         "agent.run = 'shop-agent'\n[github]\nrepository = 'acme/shop'\napi_url = '{}'\n\
          token_env = 'SHOP_GITHUB_TOKEN'\npoll_interval = '15s'\nlabels = [{labels}]",
-        testbed.github.url
+        testbed.github.api_url()
     )
 }
 
 fn with_pull_requests(testbed: &Testbed, round: u32) -> String {
     let project = Project::new(testbed, "github", round, &github_config(testbed, ""));
-    testbed.github.server_state().faults.push(("POST", "pulls", Fault::BadGateway));
+    testbed.github.api().inject("POST", "pulls", Fault::BadGateway);
     project.submit("reviewed", "");
     project.reaches("reviewed", "awaiting_user");
     let number = project.task("reviewed")["pull_request"]["number"].as_u64().unwrap();
-    testbed.github.server_state().repository.review(
-        number as usize,
-        number,
-        "ada",
-        "CHANGES_REQUESTED",
-        "More.",
-    );
+    let review = Review::request_changes("More.").on_line(&project.id("reviewed"), 1, "Here.");
+    testbed.github.review("ada", number, review);
     project.records("reviewed", "sent_back");
     project.reaches("reviewed", "awaiting_user");
 
@@ -245,8 +240,7 @@ fn with_pull_requests(testbed: &Testbed, round: u32) -> String {
 
     let theirs = project.id("theirs");
     testbed.push_branch(&theirs, "main", "By hand.\n");
-    let number =
-        testbed.github.server_state().repository.open(&format!("refs/heads/{theirs}"), "Mine.");
+    let number = testbed.github.open_pull(&theirs, "By hand", "Mine.");
     project.submit("theirs", &format!("--pr {number}"));
     project.reaches("theirs", "awaiting_user");
     project.name

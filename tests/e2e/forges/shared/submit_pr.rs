@@ -1,6 +1,5 @@
 //! `task submit --pr`.
 
-use super::fake_repository::FORK;
 use super::*;
 
 fn submit(shop: &Shop, id: &str, flags: &[&str]) {
@@ -10,32 +9,23 @@ fn submit(shop: &Shop, id: &str, flags: &[&str]) {
 #[test]
 fn a_persons_pull_request_is_corrected_on_top_and_stays_open_after_a_cancel() {
     let shop = Shop::start();
-    let theirs = shop.push("main", "fix", ("bug", "It is broken."));
-    shop.github.server_state().repository.open("refs/heads/fix", "Mine. Fixes #7");
-    shop.github.server_state().repository.review(
-        1,
-        1,
-        "ada",
-        "CHANGES_REQUESTED",
-        "Long since done.",
-    );
+    let theirs = shop.forge.push("main", "fix", &[("bug", "It is broken.")]);
+    shop.forge.open_pull("fix", "A fix", "Mine. Fixes #7");
+    shop.forge.review("bo", 1, Review::request_changes("Long since done."));
 
     submit(&shop, "t1", &["--pr", "1"]);
 
     let task = shop.cluster.settles_at("t1", "awaiting_user");
     assert_eq!(verdicts(&task), ["qa changes_requested", "qa approved", "secops approved"]);
-    assert!(task["commit"] == shop.cluster.repo.tip("fix") && shop.contains_commit("fix", &theirs));
+    assert!(task["commit"] == shop.forge.tip("fix") && shop.forge.contains("fix", &theirs));
     assert!(shop.pull(1).body.starts_with("Mine. Fixes #7\n\n<!-- gateraft"));
-    assert_eq!(
-        (shop.github.count("POST pulls"), shop.cluster.repo.tip("gateraft/t1")),
-        (0, "".into())
-    );
+    assert_eq!((shop.opening_calls(), shop.forge.tip("gateraft/t1")), (0, "".into()));
     submit(&shop, "twin", &["--pr", "1"]);
     shop.cluster.blocks("twin", "operator", "pull request #1 belongs to task t1");
 
     shop.cluster.run(&["task", "cancel", "shop", "t1"]).ok();
     until("the last word", || shop.pull(1).body.contains("The task is `cancelled`"));
-    assert!(!shop.pull(1).is_closed);
+    assert_eq!(shop.pull(1).state, PullState::Open);
     submit(&shop, "typo", &["--pr", "99"]);
     shop.cluster.blocks("typo", "infra", "pulls/99 with 404");
 }
@@ -43,13 +33,9 @@ fn a_persons_pull_request_is_corrected_on_top_and_stays_open_after_a_cancel() {
 #[test]
 fn a_fork_runs_only_with_the_flag_and_its_author_makes_the_corrections() {
     let shop = Shop::start();
-    let push_to_fork = |start: &str, file| {
-        let commit = shop.push(start, "on-its-way", file);
-        shop.cluster.repo.git(&["update-ref", FORK, &commit]);
-        commit
-    };
-    let flawed = push_to_fork("main", ("bug", "It is broken."));
-    shop.github.server_state().repository.open(FORK, "");
+    let push_to_fork = |file| shop.forge.push_to_fork("main", &[file]);
+    let flawed = push_to_fork(("bug", "It is broken."));
+    shop.forge.open_pull_from_fork("A gift", "");
 
     submit(&shop, "unasked", &["--pr", "1"]);
     let refused = shop.cluster.blocks("unasked", "operator", "--allow-fork");
@@ -61,21 +47,15 @@ fn a_fork_runs_only_with_the_flag_and_its_author_makes_the_corrections() {
     assert!(!shop.pull(1).body.contains("It is broken."), "a command's output is in the body");
     assert!(shop.statuses_of(&flawed).contains(&"gateraft/qa failure".into()));
 
-    let mended = push_to_fork("main", ("fix", ""));
+    let mended = push_to_fork(("fix", ""));
     assert_eq!(shop.await_status("t1", "awaiting_user", 3)["commit"], mended);
 
-    shop.github.server_state().repository.review(
-        1,
-        1,
-        "ada",
-        "CHANGES_REQUESTED",
-        "Name it better.",
-    );
+    shop.forge.review("ada", 1, Review::request_changes("Name it better."));
     shop.await_status("t1", "changes_requested", 3);
     // The answer fails QA, and the push that mends it does not bring the review back.
-    push_to_fork("main", ("bug", "Again."));
+    push_to_fork(("bug", "Again."));
     shop.await_status("t1", "changes_requested", 4);
-    push_to_fork("main", ("better", ""));
+    push_to_fork(("better", ""));
     shop.await_status("t1", "awaiting_user", 6);
     shop.cluster.merge("t1", "done");
     assert!(shop.cluster.notes().is_empty());

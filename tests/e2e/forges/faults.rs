@@ -1,7 +1,11 @@
 //! GitHub and the workers fail, and nothing happens twice.
 
-use super::fake_server::Fault::*;
-use super::*;
+use std::ffi::OsStr;
+
+use gateraft_test_forges::Fault::*;
+use gateraft_test_forges::github::TOKEN;
+
+use super::shop::*;
 
 #[test]
 fn three_dependent_tasks_land_through_lost_replies_an_outage_a_rate_limit_and_killed_processes() {
@@ -9,9 +13,11 @@ fn three_dependent_tasks_land_through_lost_replies_an_outage_a_rate_limit_and_ki
     let flawed = "[ -e c ] || [ $GATERAFT_TASK != c ] || echo 'cc @ada, fixes #7' > bug";
     shop.apply(&AGENT.replace("rm -f bug", &format!("rm -f bug; {flawed}")), "");
     shop.start_worker("w1", TOKEN);
-    let plan = |shop: &Shop, faults: &[_]| shop.github.server_state().faults.extend(faults);
+    let plan = |shop: &Shop, faults: &[_]| {
+        faults.iter().for_each(|&(method, part, fault)| shop.api().inject(method, part, fault));
+    };
     let restart_when_struck = |shop: &mut Shop| {
-        until("the call", || shop.github.server_state().faults.is_empty());
+        shop.api().await_faults();
         shop.cluster.kill("w1");
         shop.start_worker("w1", TOKEN);
     };
@@ -29,7 +35,7 @@ fn three_dependent_tasks_land_through_lost_replies_an_outage_a_rate_limit_and_ki
     assert_eq!(events(&shop.cluster.settles_at("b", "awaiting_user"), "rescued").len(), 1);
     plan(&shop, &[("POST", "pulls", RateLimit)]);
     shop.cluster.kill_leader();
-    shop.github.server_state().repository.merge(2, "merge");
+    shop.forge.merge(2, MergeMethod::Merge);
 
     let waited = events(&shop.await_status("c", "awaiting_user", 3), "postponed");
     assert!(waited[0].contains("put off for 2 s: GitHub's rate limit is reached"), "{waited:?}");
@@ -40,8 +46,9 @@ fn three_dependent_tasks_land_through_lost_replies_an_outage_a_rate_limit_and_ki
 
     for (number, id) in [(1, "a"), (2, "b"), (3, "c")] {
         let (task, pull) = (shop.cluster.task(id), shop.pull(number));
-        assert_eq!(pull.source, format!("refs/heads/gateraft/{id}"));
-        assert_eq!([&task["commit"], &task["merged_as"]], [&pull.head, &pull.merged_as.unwrap()]);
+        assert_eq!(pull.branch, format!("gateraft/{id}"));
+        assert_eq!(task["commit"], pull.head);
+        assert_eq!(pull.state, PullState::Merged(text(&task["merged_as"]).into()));
         assert_eq!(task["pull_request"]["state"], "merged");
         assert_eq!(
             shop.statuses_of(&pull.head),
@@ -49,15 +56,12 @@ fn three_dependent_tasks_land_through_lost_replies_an_outage_a_rate_limit_and_ki
         );
         assert!(events(&task, "merged_ungated").is_empty());
     }
-    let history = shop.cluster.repo.git(&["log", "--first-parent", "--format=%s", "main"]);
+    let history = shop.forge.git(&["log", "--first-parent", "--format=%s", "main"]);
     assert_eq!(
         history,
-        "Pull request 3, by squash\nPull request 2, by merge\nPull request 1, by squash\nChange"
+        "Add a thing (#3)\nMerge pull request #2 from acme/gateraft/b\nAdd a thing (#1)\nChange"
     );
-    assert_eq!(
-        (shop.github.count("POST pulls 201"), shop.github.server_state().early_calls),
-        (3, 0)
-    );
+    assert_eq!((shop.api().count("POST pulls 201"), shop.forge.early_calls()), (3, 0));
     assert_eq!(shop.cluster.notes(), ["agent a", "agent b", "agent c", "agent c"]);
     let body = shop.pull(3).body;
     for part in ["Add c, please", "| `secops` | Approved |", "qa asked for changes", "$0.50"] {
@@ -72,11 +76,9 @@ fn three_dependent_tasks_land_through_lost_replies_an_outage_a_rate_limit_and_ki
 
 #[test]
 fn an_outage_is_shown_and_holds_no_slot_and_no_agent() {
-    let mut shop = Shop::on(Cluster::start(1));
-    shop.apply(AGENT, "");
-    shop.start_worker("w1", TOKEN);
+    let shop = Shop::start();
     shop.publish("old");
-    shop.github.server_state().is_down = true;
+    shop.api().set_down(true);
     let more_than_the_slots = ["t1", "t2", "t3", "t4", "t5"];
 
     more_than_the_slots.iter().for_each(|id| shop.cluster.submit(id, &[]));
@@ -89,7 +91,7 @@ fn an_outage_is_shown_and_holds_no_slot_and_no_agent() {
     }
     let shown = || shop.cluster.run(&["task", "show", "shop", "old"]).ok();
     until("the poll's problem", || shown().contains("GET /repos/acme/shop/pulls/1 with 502"));
-    shop.github.server_state().is_down = false;
+    shop.api().set_down(false);
     more_than_the_slots.iter().for_each(|id| drop(shop.cluster.settles_at(id, "awaiting_user")));
     until("the problem to go", || !shown().contains("Not polled"));
 }
@@ -98,58 +100,57 @@ fn an_outage_is_shown_and_holds_no_slot_and_no_agent() {
 fn a_poll_that_finds_no_change_writes_nothing_and_is_answered_from_the_cache() {
     let shop = Shop::start();
     shop.publish("t1");
-    shop.github.server_state().repository.review(1, 1, "eve", "CHANGES_REQUESTED", "No.");
+    shop.forge.review("eve", 1, Review::request_changes("No."));
     shop.await_poll(1);
     let applied = || shop.cluster.json(&["cluster", "status"])["members"][0]["applied"].take();
     let before = applied();
-    shop.github.server_state().calls.clear();
+    shop.api().forget_calls();
 
     shop.await_poll(1);
 
     assert_eq!(applied(), before);
-    let calls = shop.github.server_state().calls.clone();
+    let calls = shop.api().calls().lines();
     assert!(calls.iter().all(|call| call.ends_with(" 304")), "{calls:?}");
 }
 
 #[test]
 fn a_task_that_is_cancelled_after_a_lost_reply_leaves_no_pull_request_open() {
     let shop = Shop::start();
-    shop.github.server_state().faults.push(("POST", "pulls", Hang));
+    shop.api().inject("POST", "pulls", Hang);
     shop.cluster.submit("t1", &[]);
-    until("the call", || shop.github.server_state().faults.is_empty());
+    shop.api().await_faults();
 
     shop.cluster.run(&["task", "cancel", "shop", "t1"]).ok();
 
     until("the close", || shop.cluster.task("t1")["pull_request"]["state"] == "closed");
-    assert!(shop.pull(1).is_closed);
+    assert_eq!(shop.pull(1).state, PullState::Closed);
 }
 
 #[test]
 fn a_pull_request_that_is_changed_and_merged_before_its_number_is_known_is_the_only_one() {
     let mut shop = Shop::start();
-    shop.github.server_state().faults.push(("POST", "pulls", Hang));
+    shop.api().inject("POST", "pulls", Hang);
     shop.cluster.submit("t1", &[]);
-    until("the call", || shop.github.server_state().faults.is_empty());
+    shop.api().await_faults();
 
-    shop.push("gateraft/t1", "gateraft/t1", ("more", ""));
-    shop.github.server_state().repository.notice_pushes();
-    let commit = shop.github.server_state().repository.merge(1, "squash");
+    shop.push_onto("gateraft/t1", ("more", ""));
+    let commit = shop.forge.merge(1, MergeMethod::Squash);
     shop.cluster.kill("w1");
     shop.start_worker("w1", TOKEN);
 
     assert_eq!(shop.await_status("t1", "done", 2)["merged_as"], commit);
-    assert_eq!(shop.github.count("POST pulls"), 1);
+    assert_eq!(shop.opening_calls(), 1);
 }
 
 #[test]
 fn a_head_that_github_is_slow_to_update_is_not_taken_for_a_push() {
     let shop = Shop::start();
     shop.publish("t1");
-    shop.github.server_state().repository.lags = true;
+    shop.forge.set(|it| it.lags = true);
 
     shop.cluster.run(&["task", "request-changes", "shop", "t1", "--comment", "More."]).ok();
     until("the wait", || !events(&shop.cluster.task("t1"), "postponed").is_empty());
-    shop.github.server_state().repository.lags = false;
+    shop.forge.set(|it| it.lags = false);
 
     let task = shop.cluster.settles_at("t1", "awaiting_user");
     assert!(events(&task, "pushed").is_empty() && task["commit"] == shop.pull(1).head);
@@ -169,7 +170,7 @@ fn the_token_is_in_no_log_message_or_environment_and_a_wrong_one_blocks_with_the
     // This worker has no token, and only the other one has the label.
     shop.cluster.kill("w1");
     shop.cluster.start_worker("w1", 4);
-    shop.cluster.spawn_worker("w2", &["--label", "hub"], &[("SHOP_HUB", OsStr::new(TOKEN))]);
+    shop.cluster.spawn_worker("w2", &["--label", "hub"], &[(TOKEN_ENV, OsStr::new(TOKEN))]);
     shop.apply(AGENT, "labels = ['hub']");
     shop.cluster.run(&["task", "unblock", "shop", "t1"]).ok();
     shop.cluster.settles_at("t1", "awaiting_user");

@@ -1,0 +1,71 @@
+//! Opening a pull request, and what it shows.
+
+use super::*;
+
+#[test]
+fn approved_work_gets_one_pull_request_and_a_status_for_each_gate() {
+    let shop = Shop::start();
+    let main = shop.forge.tip("main");
+
+    let commit = shop.publish("t1");
+
+    let PullRequest { title, body, head, branch, base, state } = shop.pull(1);
+    assert_eq!([title, head, branch, base], ["Add a thing", &commit, "gateraft/t1", "main"]);
+    assert!(state == PullState::Open && body.contains("| `secops` | Approved |"), "{body}");
+    shop.await_poll(1);
+    assert_eq!(shop.statuses_of(&commit), ["gateraft/qa success", "gateraft/secops success"]);
+    assert_eq!((shop.forge.pull_count(), shop.forge.tip("main")), (1, main));
+}
+
+#[test]
+fn work_goes_on_after_the_forge_has_been_restarted_and_nothing_happens_twice() {
+    let shop = Shop::start();
+    shop.publish("t1");
+
+    shop.forge.stop();
+    shop.cluster.submit("t2", &[]);
+    let shown = || shop.cluster.run(&["task", "show", "shop", "t1"]).ok();
+    until("a poll to fail", || shown().contains("Not polled"));
+    shop.cluster.run(&["task", "merge", "shop", "t1"]).ok();
+    shop.forge.start_again();
+
+    shop.cluster.settles_at("t1", "done");
+    shop.cluster.settles_at("t2", "awaiting_user");
+    shop.forge.restart();
+    shop.cluster.merge("t2", "done");
+    assert_eq!(shop.forge.git(&["ls-tree", "--name-only", "main"]), "README\nt1\nt2");
+    assert_eq!(shop.forge.pull_count(), 2);
+    assert_eq!(shop.cluster.notes(), ["agent t1", "agent t2"]);
+}
+
+#[test]
+fn the_pull_request_quotes_a_persons_answer_and_not_the_agents_question() {
+    let shop = Shop::start();
+    let agent = r#"grep -q Answer: "$GATERAFT_PROMPT_FILE" && touch work || echo 'Which key?'"#;
+    shop.apply(agent, "");
+    shop.cluster.submit("t1", &[]);
+    shop.cluster.blocks("t1", "question", "Which key?");
+
+    shop.cluster.run(&["task", "answer", "shop", "t1", "--text", "The blue one."]).ok();
+
+    shop.cluster.settles_at("t1", "awaiting_user");
+    let body = shop.pull(1).body;
+    assert!(body.contains("The blue one.") && !body.contains("Which key?"), "{body}");
+}
+
+#[test]
+fn the_last_status_waits_until_a_person_has_accepted_the_concerns() {
+    let shop = Shop::start();
+    shop.apply("echo '# Nothing' > gateraft.toml", "");
+    let commit = shop.publish("t1");
+    let last_status = || shop.statuses_of(&commit).pop().unwrap();
+    shop.await_poll(1);
+    assert_eq!(last_status(), "gateraft/secops pending");
+    let body = shop.pull(1).body;
+    assert!(body.contains("config: gateraft.toml") && body.contains("qa/tests: passed"), "{body}");
+
+    shop.cluster.run(&["task", "merge", "shop", "t1", "--accept-concerns"]).ok();
+
+    shop.cluster.settles_at("t1", "done");
+    assert!(shop.statuses_of(&commit).contains(&"gateraft/secops success".into()));
+}
