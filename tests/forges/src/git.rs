@@ -77,10 +77,10 @@ impl Checkout {
 
     /// Moves to `start`, which is a name or a hash in `origin`, whose address is `url`.
     pub fn reset(&self, origin: &Git, url: &str, start: &str) {
-        if self.run("nobody", &["cat-file", "-e", start]).is_err() || start.len() != 40 {
-            self.git("nobody", &["fetch", url, "+refs/*:refs/origin/*"]);
-        }
         let commit = origin.resolve(start).unwrap_or(start.into());
+        if self.run("nobody", &["cat-file", "-e", &commit]).is_err() {
+            self.git("nobody", &["fetch", "--prune", url, "+refs/*:refs/origin/*"]);
+        }
         self.git("nobody", &["reset", "--hard", &commit]);
     }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::SystemTime;
 
+use base64::prelude::*;
 use serde_json::{Value, json};
 
 use super::Gitea;
@@ -33,6 +34,7 @@ impl Gitea {
 
     /// Pushes a workflow to `main`. It has one job, for each pull request whose head has the file.
     pub fn add_workflow(&self) {
+        self.start_run_elsewhere();
         self.push_to_main(&[(".gitea/workflows/ci.yml", WORKFLOW)]);
     }
 
@@ -56,6 +58,24 @@ impl Gitea {
         call("UpdateLog", json!({"taskId": id, "rows": rows, "noMore": true}));
         let state = json!({"id": id, "result": result, "stoppedAt": now, "steps": [step]});
         call("UpdateTask", json!({"state": state}));
+    }
+
+    /// Starts a run in another repository, which no runner takes. On a fresh Gitea a run's number,
+    /// its id and its job's id would all be 1, and a client could mix them up.
+    fn start_run_elsewhere(&self) {
+        let call = |method, path: &str, body| self.client.call(OPERATOR, method, path, body);
+        let job = "{runs-on: elsewhere, steps: [{run: make}]}";
+        let workflow = format!("on: push\njobs: {{one: {job}, two: {job}}}\n");
+        let file = json!({"content": BASE64_STANDARD.encode(workflow)});
+        call("POST", "user/repos", json!({"name": "other", "auto_init": true}));
+        let other = format!("repos/{OPERATOR}/other");
+        call("POST", &format!("{other}/contents/.gitea/workflows/ci.yml"), file);
+        retry("the other run", || {
+            match call("GET", &format!("{other}/actions/jobs"), Value::Null) {
+                jobs if jobs["total_count"] == 2 => Ok(()),
+                jobs => Err(jobs.to_string()),
+            }
+        });
     }
 
     fn register_runner(&self) -> Runner {
