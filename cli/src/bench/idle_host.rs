@@ -10,8 +10,8 @@ use gateraft_proto::v1::*;
 use gateraft_suite::{Change, Restore};
 use gateraft_worker::{
     AgentEnd, AgentJob, AgentReporter, AgentRun, AgentWork, BaseCommit, Branches, Candidates,
-    Develop, Drafts, FinishedWork, Host, Merge, PushResult, RebaseResult, RunChecks, ToolRun,
-    Trees, Workspace,
+    Develop, Drafts, FinishedWork, Host, Merge, PushResult, RebaseResult, RunChecks, Shape,
+    ToolRun, Trees, Workspace,
 };
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -224,6 +224,22 @@ impl Merge for IdleWorkspace {
     async fn push_landing(&mut self, _: &Revision) -> Result<PushResult> {
         no_git()
     }
+
+    async fn shape(&mut self, _: &Revision) -> Result<Shape> {
+        no_git()
+    }
+
+    async fn make_merge(&mut self, _: &Revision, _: &str) -> Result<Revision> {
+        no_git()
+    }
+
+    async fn remake(&mut self, _: &Revision, _: &str) -> Result<Revision> {
+        no_git()
+    }
+
+    async fn have_same_files(&mut self, _: &str, _: &str) -> Result<bool> {
+        no_git()
+    }
 }
 
 #[async_trait]
@@ -232,7 +248,7 @@ impl Candidates for IdleWorkspace {
         no_git()
     }
 
-    async fn stack_on(&mut self, _: &[ApprovedChange]) -> Result<Option<String>> {
+    async fn stack_on(&mut self, _: &[ApprovedChange], _: bool) -> Result<Option<String>> {
         no_git()
     }
 

@@ -144,6 +144,10 @@ fn describe(command: &Command) -> String {
             format!("pull request of {task} #{}", attempt_id.sequence)
         }
         Command::NotePullRequest { task, .. } => format!("a change in the pull request of {task}"),
+        Command::TakeIssue { project, issue, .. } => {
+            format!("take issue #{} of {project}", issue.number)
+        }
+        Command::NoteIssue { task, change } => format!("the issue of {task}: {change:?}"),
         Command::Expire => "expire what is old".into(),
         Command::SeedToken(grant) => format!("seed the token {}", grant.name),
         Command::NoteDelivery { webhook, up_to } => format!("{webhook} has all up to {up_to}"),

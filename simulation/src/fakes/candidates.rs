@@ -61,7 +61,7 @@ impl Candidates for SimWorkspace {
         Ok(built)
     }
 
-    async fn stack_on(&mut self, below: &[ApprovedChange]) -> Result<Option<String>> {
+    async fn stack_on(&mut self, below: &[ApprovedChange], _: bool) -> Result<Option<String>> {
         reach_remote().await?;
         let mut last = world().remote.tip();
         for (number, change) in below.iter().enumerate() {

@@ -9,7 +9,7 @@ use gateraft_proto::Client;
 use gateraft_proto::v1::{Assignment, Failure, Revision, assignment};
 use gateraft_statemachine::{AttemptId, Status};
 use gateraft_worker::{
-    AgentEnd, AgentJob, AgentReporter, AgentRun, Branches, Merge, PushResult, RebaseResult,
+    AgentEnd, AgentJob, AgentReporter, AgentRun, Branches, Merge, PushResult, RebaseResult, Shape,
     Workspace,
 };
 use tokio::time::sleep;
@@ -344,5 +344,24 @@ impl Merge for SimWorkspace {
         wait(20..=200).await;
         ensure!(!world().fails_by_chance(0.1), "the remote hung up");
         Ok(PushResult::Accepted)
+    }
+
+    async fn shape(&mut self, _: &Revision) -> Result<Shape> {
+        Ok(Shape::OneCommit)
+    }
+
+    async fn make_merge(&mut self, _: &Revision, _: &str) -> Result<Revision> {
+        bail!("the simulated base has a straight history")
+    }
+
+    async fn remake(&mut self, revision: &Revision, _: &str) -> Result<Revision> {
+        let remade = self.push_commit(2, revision.base_commit.clone()).await?;
+        world().remote.note_move(&revision.commit, &remade, false);
+        Ok(remade)
+    }
+
+    async fn have_same_files(&mut self, one: &str, other: &str) -> Result<bool> {
+        let remote = &world().remote;
+        Ok(remote.tree_of(one) == remote.tree_of(other))
     }
 }

@@ -171,7 +171,7 @@ impl Generator {
         config.ceilings.max_gate_corrections = self.rng.random_range(0..3);
         config.daily_budget = self.pick(&[None, None, Some(usd(3))]);
         config.labels = labels(self.pick(&[&["gpu"][..], &[], &[], &[]]));
-        let moved = ForgeConfig { repository: "acme/mall".into(), ..forge() };
+        let moved = ForgeConfig { repository: "acme/mall".into(), ..github() };
         let choices = [None, Some(moved), Some(github()), Some(github()), Some(github())];
         config.forge = self.pick(&choices).filter(|_| self.uses_github);
         config.agent.take_if(|agent| {
@@ -287,7 +287,7 @@ impl Generator {
                     has_approved_patch: self.rng.random_bool(0.7),
                 });
                 let parent = on.as_ref().map_or(commit(0), |link| link.commit.clone());
-                MergeResult::Built { parent, commits: commits.collect() }
+                MergeResult::Built { parent, commits: commits.collect(), is_one_by_one: false }
             }
             (.., Some(_)) => MergeResult::BaseMoved,
             (.., None) => MergeResult::Clash(Some("It clashes.".into())),

@@ -304,7 +304,7 @@ fn a_late_poll_of_a_done_task_does_not_start_the_next_one_again() {
 fn a_task_forgets_its_pull_request_only_when_the_project_names_another_repository() {
     let is_known_with = |repository: &str| {
         let (mut story, github) =
-            (published(), ForgeConfig { repository: repository.into(), ..forge() });
+            (published(), ForgeConfig { repository: repository.into(), ..github() });
         story.apply(ProjectConfig { forge: Some(github), ..config(&["qa"]) });
         story.request(ClientCommand::Retry { task: key("t1"), fresh: false }).unwrap();
         story.task("t1").pull_request().is_some()

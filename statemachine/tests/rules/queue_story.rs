@@ -60,7 +60,7 @@ impl Story {
         });
         let (mut commits, parent) = (commits.collect(), on.map_or(commit(1), |link| link.commit));
         edit(&mut commits);
-        let result = MergeResult::Built { parent, commits };
+        let result = MergeResult::Built { parent, commits, is_one_by_one: false };
         self.run(Command::RecordMerge { task: tasks[0].clone(), attempt_id, result }).unwrap();
     }
 

@@ -151,6 +151,7 @@ fn sentence_of_the_release(reason: &Reason) -> &'static str {
         CorrectionsUsedUp { .. } => {
             "qa still asks for changes, and its max_gate_corrections of 2 is used up"
         }
+        ForkPushed { .. } | LeftForgeQueue {} => unreachable!("format 1 has no {reason:?}"),
         ForgeRemoved {} => "the project no longer has a [github] table",
         AgentRemoved {} => "the project no longer has an agent to write this task",
         AgentKeptCrashing { .. } => "write crashed its agent 5 times: no make",

@@ -54,7 +54,12 @@ pub fn capabilities(names: &[&str]) -> Capabilities {
 pub fn observed(head: CommitId, state: PullRequestState) -> ObservedPullRequest {
     let (url, branch) = ("https://git.example/pull/1".into(), Some(id("fix")));
     let pull_request = PullRequest { number: 1, url, state, head, branch };
-    ObservedPullRequest { pull_request, reviews: Vec::new(), review_text: "".into() }
+    ObservedPullRequest {
+        pull_request,
+        reviews: Vec::new(),
+        review_text: "".into(),
+        other: Default::default(),
+    }
 }
 
 pub fn spec() -> TaskSpec {

@@ -204,7 +204,7 @@ impl Connection {
                     next = moved
                 }
                 (302, _, Some(_)) if !is_write => return Ok(answer),
-                (200..300, ..) => {
+                (200..=299, ..) => {
                     turn.limits.note_success(is_write);
                     if !is_write {
                         self.cache().keep(url.clone(), &answer);

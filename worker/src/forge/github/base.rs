@@ -88,7 +88,9 @@ impl Protection {
 impl GitHub {
     async fn protection(&self, base: &str) -> Result<Protection> {
         let path = format!("branches/{}", branch_path(base));
-        let Some(branch) = self.0.read_if_allowed(&path).await? else {
+        // A branch that is missing now may be back in a moment, so that is not remembered.
+        let branch = async { unless(&[404], self.0.read(&path).await) };
+        let Some(branch) = self.0.if_allowed(&path, branch).await?.flatten() else {
             return Ok(Protection::default());
         };
         // A private repository on the free plan has no rulesets, and refuses this.
