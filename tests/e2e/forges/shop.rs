@@ -11,7 +11,9 @@ pub use crate::harness::*;
 /// An agent that adds a line to the task's file at each run, and removes a file that QA objects to.
 pub const AGENT: &str = r#"cp "$GATERAFT_PROMPT_FILE" "$TEST_FOLDER/prompt"; note agent $GATERAFT_TASK
 rm -f bug; echo draft >> $GATERAFT_TASK; echo '{"cost_usd": 0.25}' > "$GATERAFT_REPORT""#;
-const QA: &str = "! cat bug";
+/// A check that lists the files of each tree that it sees. It objects to `bug`, and to `left` with `right`.
+const QA: &str = r#"echo $(ls) >> "$TEST_FOLDER/gated"; ! cat bug && ! ls left right"#;
+pub const INTAKE: &str = "[intake]\nlabel = 'gateraft'";
 /// The worker's variable that holds the forge's token.
 pub const TOKEN_ENV: &str = "SHOP_HUB";
 
@@ -41,7 +43,13 @@ impl Shop {
 
     /// Applies the project. `more` follows the keys of the forge's table.
     pub fn apply(&self, agent: &str, more: &str) {
-        self.apply_with_table(agent, &(self.forge.config_table(TOKEN_ENV, "1s") + more));
+        self.apply_with_keys("", agent, more);
+    }
+
+    /// The same, with keys for the top of the config.
+    pub fn apply_with_keys(&self, keys: &str, agent: &str, more: &str) {
+        let table = self.forge.config_table(TOKEN_ENV, "1s");
+        self.apply_with_table(agent, &format!("{keys}\n{table}{more}"));
     }
 
     pub fn apply_with_table(&self, agent: &str, table: &str) {
@@ -121,14 +129,57 @@ impl Shop {
         self.api().calls().0.iter().filter(|it| it.is_write() && it.path.contains("/merge")).count()
     }
 
-    /// The method by which a pull request has landed, as the shape of its commit shows it.
+    /// The files of each tree that QA has run on, oldest first.
+    pub fn gated(&self) -> Vec<String> {
+        let gated = std::fs::read_to_string(self.cluster.path("gated")).unwrap_or_default();
+        gated.lines().map(Into::into).collect()
+    }
+
+    /// The names of a commit's files, as [`Self::gated`] has them.
+    pub fn files_of(&self, commit: &str) -> String {
+        self.forge.git(&["ls-tree", "--name-only", commit]).replace('\n', " ")
+    }
+
+    /// Requires that QA has run on the files of each commit that the base has gained since `start`.
+    #[track_caller]
+    pub fn assert_gated_since(&self, start: &str) {
+        let gained = self.forge.git(&["rev-list", "--first-parent", &format!("{start}..main")]);
+        for files in gained.lines().map(|commit| self.files_of(commit)) {
+            assert!(self.gated().contains(&files), "{files} is not in {:?}", self.gated());
+        }
+    }
+
+    pub fn last_prompt(&self) -> String {
+        std::fs::read_to_string(self.cluster.path("prompt")).unwrap()
+    }
+
+    /// Waits until the issue has a comment of gateraft's with these words, and returns that.
+    #[track_caller]
+    pub fn await_comment(&self, issue: u64, words: &str) -> String {
+        eventually(words, || self.own_comments(issue).into_iter().find(|it| it.contains(words)))
+    }
+
+    pub fn own_comments(&self, issue: u64) -> Vec<String> {
+        let all = self.forge.issue(issue).comments.into_iter();
+        all.filter(|it| it.author == "bot" || it.author.ends_with("[bot]")).map(|it| it.body).collect()
+    }
+
+    /// Waits until the labelled issues have been listed twice more, and so visited once.
+    pub fn await_intake(&self) {
+        let lists = || self.api().calls().0.iter().filter(|it| it.path == "issues" && it.query.ends_with("page=1")).count();
+        let before = lists();
+        until("two rounds of intake", || lists() >= before + 2);
+    }
+
+    /// The method by which a pull request has landed, as the shape of its commit shows it. A fast-forward
+    /// to one commit looks like a rebase.
     #[track_caller]
     pub fn landed_by(&self, number: u64) -> MergeMethod {
         let pull = self.pull(number);
         let PullState::Merged(commit) = &pull.state else { panic!("{pull:?}") };
         assert!(self.forge.contains(&pull.base, commit));
         let read = |format, commit: &str| self.forge.git(&["log", "-1", format, commit]);
-        if read("--format=%P", commit).ends_with(&format!(" {}", pull.head)) {
+        if read("--format=%P", commit).contains(' ') {
             return MergeMethod::Merge;
         }
         if read("--format=%s", commit).ends_with(&format!("(#{number})")) {

@@ -5,6 +5,7 @@ mod bed;
 #[allow(dead_code, unused_imports)]
 #[path = "../../harness/mod.rs"]
 mod harness;
+mod own;
 #[path = "../../e2e/forges/shared/mod.rs"]
 mod shared;
 #[path = "../../e2e/forges/shop.rs"]

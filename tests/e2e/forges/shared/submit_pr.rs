@@ -47,16 +47,49 @@ fn a_fork_runs_only_with_the_flag_and_its_author_makes_the_corrections() {
     assert!(!shop.pull(1).body.contains("It is broken."), "a command's output is in the body");
     assert!(shop.statuses_of(&flawed).contains(&"gateraft/qa failure".into()));
 
-    let mended = push_to_fork(("fix", ""));
+    let push_and_allow = |file| {
+        let (pushed, runs) = (push_to_fork(file), shop.gated().len());
+        until("the block", || shop.cluster.task("t1")["status"] == "blocked");
+        shop.cluster.blocks("t1", "operator", &pushed[..10]);
+        assert_eq!(shop.gated().len(), runs);
+        shop.cluster.run(&["task", "unblock", "shop", "t1"]).ok();
+        pushed
+    };
+    let mended = push_and_allow(("fix", ""));
     assert_eq!(shop.await_status("t1", "awaiting_user", 3)["commit"], mended);
 
     shop.forge.review("ada", 1, Review::request_changes("Name it better."));
     shop.await_status("t1", "changes_requested", 3);
     // The answer fails QA, and the push that mends it does not bring the review back.
-    push_to_fork(("bug", "Again."));
+    push_and_allow(("bug", "Again."));
     shop.await_status("t1", "changes_requested", 4);
-    push_to_fork(("better", ""));
+    push_and_allow(("better", ""));
     shop.await_status("t1", "awaiting_user", 6);
     shop.cluster.merge("t1", "done");
     assert!(shop.cluster.notes().is_empty());
+}
+
+#[test]
+fn consent_to_a_forks_commit_covers_no_later_one_and_a_fork_that_is_behind_is_not_merged() {
+    let shop = Shop::start();
+    shop.forge.push_to_fork("main", &[("gift", "")]);
+    shop.forge.open_pull_from_fork("A gift", "");
+    submit(&shop, "t1", &["--pr", "1", "--allow-fork"]);
+    shop.cluster.settles_at("t1", "awaiting_user");
+    let awaits_consent = |commit: &str| {
+        until("the block", || shop.cluster.task("t1")["blocked"].to_string().contains(&commit[..10]));
+    };
+    awaits_consent(&shop.forge.push_to_fork("main", &[("read", "")]));
+
+    let unread = shop.forge.push_to_fork("main", &[("unread", "")]);
+    shop.await_poll(1);
+    shop.cluster.run(&["task", "unblock", "shop", "t1"]).ok();
+
+    awaits_consent(&unread);
+    assert!(shop.gated().iter().all(|files| !files.contains("unread")), "{:?}", shop.gated());
+    shop.cluster.run(&["task", "unblock", "shop", "t1"]).ok();
+    shop.cluster.settles_at("t1", "awaiting_user");
+    shop.forge.push_to_main(&[("news", "")]);
+    let refused = shop.cluster.merge("t1", "blocked");
+    assert!(text(&refused["blocked"]["reason"]).starts_with("the fork is behind main"), "{refused:#}");
 }
