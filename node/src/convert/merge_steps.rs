@@ -133,7 +133,7 @@ pub(super) fn clash_step(state: &State, task: &Task, gate: pb::GateStep) -> pb::
     let failed = failed.filter(|check| check.outcome == CheckOutcome::Failed);
     let landed = state.landed_lately(&task.key.project, FINISHED_TASKS_SEARCHED);
     let landed =
-        landed.filter_map(|it| Some((it.merged_as.as_ref()?.to_string(), it.key.task.to_string())));
+        landed.filter_map(|it| Some((it.landed_as()?.to_string(), it.key.task.to_string())));
     pb::ClashStep {
         gate: Some(gate),
         checks: failed.map(|check| check.name.to_string()).collect(),

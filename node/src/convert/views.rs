@@ -107,10 +107,7 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
     let pb::TaskSummary { id, title, status, spent_micros, spent_unknown, suspended, .. } =
         summary(state, task);
     let ceilings = task.ceilings.unwrap_or(state.config_of(task).ceilings);
-    let merged_as = match task.pull_request().map(|found| &found.state) {
-        Some(PullRequestState::Merged(commit)) => commit.as_ref(),
-        _ => task.merged_as.as_ref(),
-    };
+    let merged_as = task.landed_as();
     let base = task.merge.as_ref().map(|merge| &merge.base);
     let place = base.and_then(|base| state.tasks_in_line(base).position(|it| it.key == task.key));
     pb::Task {

@@ -19,7 +19,7 @@ impl State {
     pub fn landed_lately(&self, id: &ProjectId, count: usize) -> impl Iterator<Item = Arc<Task>> {
         let newest = self.index.finished.iter().rev().take(count);
         let own = newest.filter(move |(_, key)| key.project == *id);
-        own.map(|(_, key)| self.tasks[key].task()).filter(|task| task.merged_as.is_some())
+        own.map(|(_, key)| self.tasks[key].task()).filter(|task| task.landed_as().is_some())
     }
 
     /// Sends back a task that a gate has refused. If it was in the merge line and a tool has failed, it

@@ -5,7 +5,7 @@
 //! of its candidate to reuse. So nothing but speed rests on the chain.
 
 use super::line::{MergeLine, Stage};
-use crate::{Phase, PullRequestState, Revision, State, Task, TaskKey};
+use crate::{Phase, Revision, State, Task, TaskKey};
 
 impl MergeLine {
     /// The task that may merge alone, because its candidate is the first and has passed.
@@ -25,10 +25,7 @@ impl State {
         let first = line.first_if_passed().filter(|key| line.is_merging_alone(key));
         let first = first.and_then(|key| self.task(key).ok());
         let Some(task) = first.filter(|task| task.phase == Phase::Done) else { return };
-        line.tip = match task.pull_request().map(|found| &found.state) {
-            Some(PullRequestState::Merged(commit)) => commit.clone(),
-            _ => task.merged_as.clone(),
-        };
+        line.tip = task.landed_as().cloned();
         (line.start, line.start_has_passed) = (Some(line.links.remove(0).commit), true);
         line.turn = None;
     }

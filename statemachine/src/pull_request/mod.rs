@@ -125,6 +125,14 @@ impl Task {
         self.tracked.as_ref()?.found.as_ref()
     }
 
+    /// The commit that put the change on the base, whether gateraft or the forge made it.
+    pub fn landed_as(&self) -> Option<&CommitId> {
+        match self.pull_request().map(|found| &found.state) {
+            Some(PullRequestState::Merged(commit)) if self.merged_as.is_none() => commit.as_ref(),
+            _ => self.merged_as.as_ref(),
+        }
+    }
+
     pub fn is_from_fork(&self) -> bool {
         self.pull_request().is_some_and(|found| found.branch.is_none())
     }

@@ -207,7 +207,7 @@ fn an_added_agent_that_the_config_comes_to_include_cannot_be_retired_by_hand() {
 #[test]
 fn a_task_that_reaches_its_pull_request_ends_its_agents_row_of_blocks() {
     let mut story = Story::new();
-    story.apply(ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) });
+    story.add_forge();
     let block = |story: &mut Story, task| {
         story.submit(task, spec()).unwrap();
         story.fail_run(task, Failure::AgentFailed);

@@ -102,17 +102,17 @@ fn each_step_towards_a_push_goes_only_to_a_worker_that_can_do_it() {
 }
 
 #[test]
-fn publishing_polling_and_merging_a_pull_request_need_github() {
+fn publishing_polling_and_merging_a_pull_request_need_the_capabilities_for_forges() {
     let mut story = Story::new();
-    story.apply(ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) });
+    story.add_forge();
     story.finish("t1");
 
-    assert_needs(&mut story, "publish", &["github"]);
+    assert_needs(&mut story, "publish", &["github", "forges"]);
     story.publish("t1");
     let to_poll = story.state.needs_of_poll(&story.task("t1"));
-    assert_eq!(to_poll.capabilities, capabilities(&["github"]));
+    assert_eq!(to_poll.capabilities, capabilities(&["github", "forges"]));
     story.merge("t1").unwrap();
-    assert_needs(&mut story, "merge", &["step.merge", "github"]);
+    assert_needs(&mut story, "merge", &["step.merge", "github", "forges"]);
     story.end_merge("t1", landed);
 }
 

@@ -87,7 +87,7 @@ impl Generator {
             46 | 47 if story.state.has(Feature::Capabilities) => {
                 let lacking =
                     self.pick(&["step.rebase", "check.run", "merge_queue", "-", "-", "-"]);
-                let newer = [id(NEWER), id("drafts"), id("merge_queue"), id("stacks")];
+                let newer = [id(NEWER), id("drafts"), id("merge_queue"), id("stacks"), id("forges")];
                 let all = Capabilities::of_format_1().iter().chain(&newer);
                 let capabilities = all.filter(|it| it.as_str() != lacking).cloned().collect();
                 Command::NoteCapabilities {
@@ -95,6 +95,7 @@ impl Generator {
                     capabilities,
                 }
             }
+            51 if self.uses_github && story.state.has(Feature::Forges) => self.issue_command(&story.state, task),
             48 if let Some(push) = story.state.doubtful_pushes().next() => {
                 let (project, commit) = (push.project.clone(), push.commit.clone());
                 Command::NotePush { project, commit, has_landed: self.rng.random() }
@@ -208,18 +209,51 @@ impl Generator {
         let gated = task.as_ref().and_then(|task| task.commit().cloned());
         let other = commit(self.rng.random_range(0..30));
         let head = gated.filter(|_| self.rng.random_bool(0.85)).unwrap_or(other);
-        let state = match self.rng.random_range(0..20) {
+        let how = match self.rng.random_range(0..20) {
             0 => PullRequestState::Closed,
             1 => PullRequestState::Merged(Some(commit(77))),
             _ => PullRequestState::Open,
         };
-        let mut seen = observed(head, state);
+        let mut seen = observed(head, how);
+        let other = if state.has(Feature::Forges) { self.other_news() } else { OtherNews::default() };
+        if let Some(known) = task.as_ref().and_then(|task| task.pull_request()) {
+            seen.pull_request.number = known.number;
+        }
         if task.is_some_and(|task| task.spec.pull_request.is_some() && task.number % 2 == 0) {
             seen.pull_request.branch = None;
         }
         let reviews =
             Vec::from_iter(self.rng.random_bool(0.3).then(|| self.rng.random_range(0..3)));
-        ObservedPullRequest { reviews, review_text: "Round it.".into(), ..seen }
+        ObservedPullRequest { reviews, review_text: "Round it.".into(), other, ..seen }
+    }
+
+    fn other_news(&mut self) -> OtherNews {
+        let red_base = RedBase { failure: id(&"f".repeat(64)), has_moved: self.rng.random() };
+        let red_base = self.rng.random_bool(0.4).then_some(red_base);
+        let failed = FailedChecks { checks: Vec::new(), findings: Vec::new(), red_base };
+        let (parent, branch) = (commit(0), id("queue"));
+        let at = QueueCommit { commit: commit(self.rng.random_range(60..63)), parent, branch };
+        let removed = QueuePlace::Removed { has_failed: self.rng.random() };
+        let place = self.pick(&[QueuePlace::Waiting, QueuePlace::At(at), removed]);
+        OtherNews {
+            failed_checks: self.rng.random_bool(0.08).then_some(failed),
+            queue: self.rng.random_bool(0.4).then_some(place),
+            is_ungated: false,
+        }
+    }
+
+    fn issue_command(&mut self, state: &State, task: TaskKey) -> Command {
+        let of_issue = state.unsettled_issues(&task.project).choose(&mut self.rng);
+        let Some(task) = of_issue.and_then(|(key, _)| state.task(key).ok()) else {
+            return crate::issues::take(self.rng.random_range(0..4));
+        };
+        let question = task.question().map_or(0, |(number, _)| number);
+        let change = self.pick(&[
+            IssueChange::Withdrawn,
+            IssueChange::Answered { question, text: "Yes.".into() },
+            IssueChange::Settled { as_of: task.last_event_number() },
+        ]);
+        Command::NoteIssue { task: task.key.clone(), change }
     }
 
     fn grant(&mut self) -> Grant {
@@ -280,6 +314,7 @@ impl Generator {
                 MergeResult::LandedLate(push.commit.clone())
             }
             (_, Some(Build { tasks, on }), _) => {
+                let is_one_by_one = self.uses_github && self.rng.random_bool(0.7);
                 let count = tasks.len() - usize::from(self.rng.random_bool(0.1));
                 let commits = (0..count as u64).map(|number| BuiltCommit {
                     commit: commit(1_000 * attempt_id.sequence + number),
@@ -287,7 +322,7 @@ impl Generator {
                     has_approved_patch: self.rng.random_bool(0.7),
                 });
                 let parent = on.as_ref().map_or(commit(0), |link| link.commit.clone());
-                MergeResult::Built { parent, commits: commits.collect(), is_one_by_one: false }
+                MergeResult::Built { parent, commits: commits.collect(), is_one_by_one }
             }
             (.., Some(_)) => MergeResult::BaseMoved,
             (.., None) => MergeResult::Clash(Some("It clashes.".into())),
@@ -394,7 +429,9 @@ impl Generator {
             (12.., Action::GateCandidate { gate, .. }, _) => {
                 let link = state.active_task(&task).and_then(|it| state.line_of(it));
                 let link = link.and_then(|line| line.links.get(line.position(&task)?));
-                judge(task, gate.as_str(), link.map_or(commit(0), |link| link.commit.clone()))
+                let queued = state.active_task(&task).and_then(Task::queue_commit);
+                let gated = link.map(|link| &link.commit).or(queued.map(|(it, _)| &it.commit));
+                judge(task, gate.as_str(), gated.map_or(commit(0), Clone::clone))
             }
             (12.., Action::Publish, _) | (20.., Action::Merge, _) if self.uses_github => {
                 let observed = self.observed(state, &task).into();

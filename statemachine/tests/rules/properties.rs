@@ -9,6 +9,7 @@ use crate::generator::*;
 use crate::story::*;
 
 /// How many commands each seed runs.
+const LONG: u64 = 3000;
 const COMMANDS: usize = 600;
 
 /// The state without its clock and its request window, which even a refused command may change.
@@ -143,21 +144,40 @@ fn random_commands_keep_the_invariants_and_survive_snapshots() {
 /// Random commands rarely bring several tasks to a merge line at once, so these begin there.
 #[test]
 fn random_commands_keep_the_invariants_of_a_long_merge_line() {
+    run_long_lines(false, &["suspected", "base_moved", "landed_late", "awaits_dependency"]);
+}
+
+#[test]
+fn random_commands_keep_the_invariants_of_a_long_line_of_pull_requests() {
+    run_long_lines(true, &["suspected", "base_moved", "enqueued", "red_base", "issue_withdrawn"]);
+}
+
+/// Requires that some task has had each of these events.
+fn run_long_lines(uses_github: bool, events: &[&str]) {
     let mut seen = BTreeSet::new();
-    for seed in 0..150 {
+    for seed in 0..LONG {
         println!("seed {seed}");
         let rng = StdRng::seed_from_u64(seed);
-        let mut generator = Generator { rng, issued: Vec::new(), uses_github: false };
+        let mut generator = Generator { rng, issued: Vec::new(), uses_github };
         let mut story = Story::with_queue(|config| {
             (config.stack, config.merge_batch) = (true, Some(1 + seed as u32 % 4));
+            config.forge = uses_github.then(github);
         });
+        story.add_capability("w1", "forges");
         for (number, task) in TASKS.into_iter().enumerate() {
             let below = TASKS[..number]
                 .choose(&mut generator.rng)
                 .filter(|_| generator.rng.random_bool(0.3));
             story.finish_after(task, &Vec::from_iter(below.copied()));
+            if uses_github {
+                story.find(task, PullRequestState::Open, OtherNews::default());
+            }
         }
-        story.merge_all();
+        // Otherwise no stack would wait for a person while the work below it lands.
+        match uses_github && seed % 3 == 0 {
+            true => drop(story.merge(TASKS[0])),
+            false => drop(story.merge_all()),
+        }
         for _ in 0..COMMANDS / 2 {
             let ready = story.state.ready_in_lines().first().map(|task| task.key.clone());
             let command = match ready.filter(|_| generator.rng.random_bool(0.2)) {
@@ -178,14 +198,7 @@ fn random_commands_keep_the_invariants_of_a_long_merge_line() {
                 .flat_map(|it| Vec::from_iter(it.events.iter().map(|it| it.kind.name()))),
         );
     }
-    for kind in [
-        "candidate_failed",
-        "suspected",
-        "base_moved",
-        "landed_late",
-        "awaits_dependency",
-        "merged",
-    ] {
+    for kind in events.iter().chain(&["candidate_failed", "merged"]) {
         assert!(seen.contains(kind), "no task had the event {kind}");
     }
 }

@@ -5,18 +5,17 @@ use gateraft_statemachine::*;
 use crate::story::*;
 
 /// A cluster in which `t1` has pull request 1, and waits for a person.
-fn published() -> Story {
+pub fn published() -> Story {
     let mut story = Story::new();
-    story.apply(ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) });
+    story.add_forge();
     story.finish("t1");
     story.publish("t1");
     story
 }
 
 /// Reports a poll of `t1` that began after its last event.
-fn poll(story: &mut Story, observed: ObservedPullRequest) -> Outcome {
-    let as_of = story.task("t1").last_event_number();
-    story.run(Command::NotePullRequest { task: key("t1"), as_of, observed: Some(observed.into()) })
+pub fn poll(story: &mut Story, observed: ObservedPullRequest) -> Outcome {
+    story.poll("t1", observed)
 }
 
 /// The open pull request, with a review that asks for changes.
@@ -31,13 +30,13 @@ fn reviewed(head: CommitId) -> ObservedPullRequest {
 #[test]
 fn no_outage_blocks_a_task_or_uses_up_its_attempts() {
     let mut story = Story::new();
-    story.apply(ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) });
+    story.add_forge();
     story.finish("t1");
     let mut waits = Vec::new();
     for retry_after_ms in [0, 0, 90_000].into_iter().chain([0; limits::ATTEMPTS_PER_TASK]) {
         let failed = story.assign("t1");
         story.fail("t1", failed, Failure::Postponed { retry_after_ms }).unwrap();
-        assert_eq!(story.waiting("t1"), "GitHub, to publish: no make");
+        assert_eq!(story.waiting("t1"), "the forge, to publish: no make");
         waits.extend(story.state.delayed().map(|(.., delay_ms)| delay_ms / 1000));
         story.run(Command::EndDelay { task: key("t1"), failed }).unwrap();
     }
@@ -149,13 +148,13 @@ fn a_person_who_has_pushed_what_they_asked_for_is_told_how_to_say_so() {
 /// A cluster in which `t1` has passed the gates, and the attempt that is to open its pull request.
 fn publishing() -> (Story, AttemptId) {
     let mut story = Story::new();
-    story.apply(ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) });
+    story.add_forge();
     story.finish("t1");
     let attempt_id = story.assign("t1");
     (story, attempt_id)
 }
 
-fn report(
+pub fn report(
     story: &mut Story,
     task: &str,
     attempt_id: AttemptId,
@@ -164,7 +163,7 @@ fn report(
     story.run(Command::RecordPullRequest { task: key(task), attempt_id, observed: seen.into() })
 }
 
-fn head(story: &Story) -> CommitId {
+pub fn head(story: &Story) -> CommitId {
     story.task("t1").commit().unwrap().clone()
 }
 
@@ -311,4 +310,61 @@ fn a_task_forgets_its_pull_request_only_when_the_project_names_another_repositor
     };
 
     assert_eq!(["acme/shop", "acme/other"].map(is_known_with), [true, false]);
+}
+
+#[test]
+fn a_fork_runs_only_the_commit_that_a_person_has_allowed() {
+    let mut story = published();
+    let from_fork = |head| {
+        let mut seen = observed(commit(head), PullRequestState::Open);
+        (seen.pull_request.number, seen.pull_request.branch) = (2, None);
+        seen
+    };
+    let pull_request = Some(SubmittedPullRequest { number: 2, allows_fork: true });
+    story.submit("t2", TaskSpec { pull_request, ..spec() }).unwrap();
+    let attempt_id = story.assign("t2");
+    report(&mut story, "t2", attempt_id, from_fork(70)).unwrap();
+
+    story.poll("t2", from_fork(71)).unwrap();
+    story.poll("t2", from_fork(72)).unwrap_err();
+
+    story.request(ClientCommand::RetryBlocked { project: id("shop") }).unwrap();
+    assert!(story.waiting("t2").starts_with("a person to read that commit"));
+    story.request(ClientCommand::Retry { task: key("t2"), fresh: false }).unwrap();
+    let attempt_id = story.assign("t2");
+    let mut pin = |head| {
+        let revision = Revision { commit: commit(head), ..revision(attempt_id) };
+        story.run(Command::PinRevision { task: key("t2"), revision }).is_ok()
+    };
+    assert_eq!([pin(72), pin(71)], [false, true]);
+}
+
+#[test]
+fn a_task_that_blocks_before_it_knows_its_pull_request_finds_it_by_a_poll() {
+    let mut story = Story::new();
+    story.add_forge();
+    story.finish("t1");
+    assert!(!story.state.can_be_polled(&story.task("t1")));
+    (0..3).for_each(|_| story.fail_run("t1", Failure::Infra));
+    assert!(story.state.can_be_polled(&story.task("t1")));
+    let gated = head(&story);
+
+    poll(&mut story, observed(gated.clone(), PullRequestState::Open)).unwrap();
+
+    assert!(story.status("t1") == "blocked" && story.task("t1").pull_request().is_some());
+    poll(&mut story, observed(gated, PullRequestState::Merged(None))).unwrap();
+    assert_eq!(story.status("t1"), "done");
+}
+
+#[test]
+fn a_review_that_has_been_acted_on_is_no_news() {
+    let mut story = published();
+    poll(&mut story, reviewed(commit(1))).unwrap();
+    story.write("t1");
+    story.approve("t1");
+    story.publish("t1");
+
+    let again = reviewed(head(&story));
+
+    poll(&mut story, again).unwrap_err();
 }

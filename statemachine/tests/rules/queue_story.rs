@@ -51,6 +51,10 @@ impl Story {
     }
 
     pub fn build_with(&mut self, edit: impl FnOnce(&mut Vec<BuiltCommit>)) {
+        self.build_for(false, edit);
+    }
+
+    pub fn build_for(&mut self, is_one_by_one: bool, edit: impl FnOnce(&mut Vec<BuiltCommit>)) {
         let Build { tasks, on } = self.line().build.clone().expect("there is a build");
         let attempt_id = self.assign(tasks[0].task.as_str());
         let commits = (1..=tasks.len() as u64).map(|number| BuiltCommit {
@@ -60,7 +64,7 @@ impl Story {
         });
         let (mut commits, parent) = (commits.collect(), on.map_or(commit(1), |link| link.commit));
         edit(&mut commits);
-        let result = MergeResult::Built { parent, commits, is_one_by_one: false };
+        let result = MergeResult::Built { parent, commits, is_one_by_one };
         self.run(Command::RecordMerge { task: tasks[0].clone(), attempt_id, result }).unwrap();
     }
 

@@ -102,7 +102,7 @@ fn correct(story: &mut Story, times: usize) {
 }
 
 fn submit_pull_request(story: &mut Story) {
-    story.apply(ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) });
+    story.add_forge();
     let pull_request = Some(SubmittedPullRequest { number: 1, allows_fork: false });
     story.submit("t1", TaskSpec { pull_request, ..spec() }).unwrap();
 }

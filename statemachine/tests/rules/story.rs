@@ -153,6 +153,14 @@ impl Story {
         story
     }
 
+    /// Gives the project a forge, and `w1` the capabilities for that. It stays one that builds no candidates.
+    pub fn add_forge(&mut self) {
+        self.apply(ProjectConfig { forge: Some(github()), ..config(&["qa", "secops"]) });
+        if self.state.has(Feature::Forges) {
+            self.add_capability("w1", "forges");
+        }
+    }
+
     /// A cluster in which the agent has written `t1`, and the attempt that is now running qa.
     pub fn at_qa() -> (Self, AttemptId) {
         let mut story = Self::new();
@@ -227,15 +235,12 @@ impl Story {
         self.add_capability(name, "drafts");
     }
 
-    /// Gives a worker, which may be new, this capability and those of format 1.
+    /// Gives a worker, which may be new, one more capability.
     pub fn add_capability(&mut self, name: &str, capability: &str) {
         self.register(worker(name, 1), Some(1)).unwrap();
-        let all = Capabilities::of_format_1().iter().cloned().chain([id(capability)]);
-        self.run(Command::NoteCapabilities {
-            worker: worker(name, 1),
-            capabilities: all.collect(),
-        })
-        .unwrap();
+        let had = self.state.worker(&worker(name, 1)).unwrap().capabilities();
+        let all = had.iter().cloned().chain([id(capability)]).collect();
+        self.run(Command::NoteCapabilities { worker: worker(name, 1), capabilities: all }).unwrap();
     }
 
     /// Reports where an attempt has put its work.

@@ -149,6 +149,13 @@ impl Shop {
         }
     }
 
+    /// Waits until the task is blocked for a reason with these words.
+    #[track_caller]
+    pub fn await_block(&self, id: &str, words: &str) -> Value {
+        let has_words = |task: &Value| task["blocked"].to_string().contains(words);
+        eventually(words, || Some(self.cluster.task(id)).filter(has_words))
+    }
+
     pub fn last_prompt(&self) -> String {
         std::fs::read_to_string(self.cluster.path("prompt")).unwrap()
     }
@@ -161,12 +168,21 @@ impl Shop {
 
     pub fn own_comments(&self, issue: u64) -> Vec<String> {
         let all = self.forge.issue(issue).comments.into_iter();
-        all.filter(|it| it.author == "bot" || it.author.ends_with("[bot]")).map(|it| it.body).collect()
+        all.filter(|it| it.author == "bot" || it.author.ends_with("[bot]"))
+            .map(|it| it.body)
+            .collect()
     }
 
     /// Waits until the labelled issues have been listed twice more, and so visited once.
     pub fn await_intake(&self) {
-        let lists = || self.api().calls().0.iter().filter(|it| it.path == "issues" && it.query.ends_with("page=1")).count();
+        let lists = || {
+            self.api()
+                .calls()
+                .0
+                .iter()
+                .filter(|it| it.path == "issues" && it.query.ends_with("page=1"))
+                .count()
+        };
         let before = lists();
         until("two rounds of intake", || lists() >= before + 2);
     }

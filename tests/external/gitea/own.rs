@@ -13,8 +13,12 @@ impl Shop {
 
 #[test]
 fn in_an_organisation_a_member_of_a_team_that_reads_gives_no_answer_and_no_review() {
-    let shop = Shop { cluster: Cluster::start(1), forge: Gitea::start(Owner::Organisation) }.with_project();
-    shop.apply(r#"grep -q Answer: "$GATERAFT_PROMPT_FILE" && date +%N >> work || echo 'Which rate?'"#, INTAKE);
+    let shop = Shop { cluster: Cluster::start(1), forge: Gitea::start(Owner::Organisation) }
+        .with_project();
+    shop.apply(
+        r#"grep -q Answer: "$GATERAFT_PROMPT_FILE" && date +%N >> work || echo 'Which rate?'"#,
+        INTAKE,
+    );
     let issue = shop.forge.open_issue("ada", "Add VAT", "");
     shop.forge.label("ada", issue, "gateraft");
     shop.await_comment(issue, "Which rate?");
@@ -26,7 +30,10 @@ fn in_an_organisation_a_member_of_a_team_that_reads_gives_no_answer_and_no_revie
     shop.forge.review("bo", 2, Review::request_changes("In cents."));
 
     let task = shop.await_status("issue-1", "awaiting_user", 4);
-    assert!(!task.to_string().contains("coins") && task.to_string().contains("In cents."), "{task:#}");
+    assert!(
+        !task.to_string().contains("coins") && task.to_string().contains("In cents."),
+        "{task:#}"
+    );
     assert!(shop.cluster.run(&["doctor"]).stdout.contains("from the account's own teams count"));
 }
 
@@ -88,7 +95,10 @@ fn init_sees_gitea_from_the_remote_and_writes_no_password() {
 
     assert!(local.contains("repo = \".\"") && local.contains("# [gitea]"), "{local}");
     let config: toml::Table = remote.parse().unwrap();
-    assert_eq!([&config["repo"], &config["gitea"]["repository"]].map(|it| it.as_str().unwrap()), [&*url, "acme/shop"]);
+    assert_eq!(
+        [&config["repo"], &config["gitea"]["repository"]].map(|it| it.as_str().unwrap()),
+        [&*url, "acme/shop"]
+    );
     std::fs::write(shop.cluster.path("gateraft.toml"), remote).unwrap();
     shop.cluster.run(&["project", "apply", "gateraft.toml"]).ok();
 }

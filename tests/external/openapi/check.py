@@ -84,7 +84,10 @@ def problems(exchange: Exchange) -> list[str]:
     found = [f"the description has no parameter {name}" for name in sorted(unknown)]
     # githubkit does not say whether a body may be left out, so none counts as an empty one.
     is_left_out = exchange.request is None and operation.request
-    found += mismatches("the request", operation.request, {} if is_left_out else exchange.request)
+    # `doctor` tries its rights with writes that have no fields, and that must be refused.
+    if exchange.request != {} or exchange.status not in (403, 404, 422):
+        request = {} if is_left_out else exchange.request
+        found += mismatches("the request", operation.request, request)
     found += answer_problems(operation, exchange)
     return [f"{operation.method} {operation.route} {exchange.status}: {it}" for it in found]
 

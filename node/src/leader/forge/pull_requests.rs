@@ -12,16 +12,18 @@ use crate::convert;
 const POLLS_PER_INTERVAL: u32 = 30;
 
 impl Poller<'_> {
-    /// Polls each pull request once. It always counts as a whole round.
+    /// Polls each pull request once. Returns false if none could be polled yet.
     pub(super) async fn poll_pull_requests(&self, project: &ProjectId, turn: &mut usize) -> bool {
         let watched = |state: &State| state.watched(project).map(|(key, _)| key.clone()).collect();
         let keys: Vec<TaskKey> = watched(&self.replica.state.borrow());
+        let mut has_polled = false;
         for key in &keys {
             if self.poll_pull_request(key, turn).await.is_some() {
+                has_polled = true;
                 sleep(self.interval(project) / POLLS_PER_INTERVAL).await;
             }
         }
-        true
+        has_polled
     }
 
     /// Polls one task's pull request, if there is anything to poll. Returns whether that has succeeded.

@@ -54,13 +54,24 @@ fn a_failed_job_reaches_the_agent_with_its_log_and_the_token_stays_with_github()
     shop.await_poll(1);
     assert_eq!(shop.cluster.notes().len(), 1);
 
-    let log = Some(format!("{}error: 2 + 2 is 5\n{}", "fetching\n".repeat(9_000), "cleaning\n".repeat(9_000)));
-    let run = CheckRun { summary: "One test failed.".into(), log, ..CheckRun::new("build (linux)", Some("failure")) };
+    let log = Some(format!(
+        "{}error: 2 + 2 is 5\n{}",
+        "fetching\n".repeat(9_000),
+        "cleaning\n".repeat(9_000)
+    ));
+    let run = CheckRun {
+        summary: "One test failed.".into(),
+        log,
+        ..CheckRun::new("build (linux)", Some("failure"))
+    };
     shop.forge.add_check_run(&head, run);
 
     shop.await_status("t1", "awaiting_user", 5);
     let prompt = shop.last_prompt();
-    assert!(prompt.contains("One test failed.") && prompt.contains("error: 2 + 2 is 5"), "{prompt}");
+    assert!(
+        prompt.contains("One test failed.") && prompt.contains("error: 2 + 2 is 5"),
+        "{prompt}"
+    );
     assert!(matches!(shop.forge.log_downloads()[..], [false, ..]));
 }
 
@@ -101,13 +112,16 @@ fn an_app_gets_a_new_token_when_its_last_has_expired_and_knows_its_own_comment()
 fn a_token_without_the_workflow_scope_is_pointed_out_and_its_refused_push_loses_no_work() {
     let shop = Shop::start();
     shop.forge.set(|it| (it.classic_scopes, it.refuses_workflows) = (Some("repo"), true));
-    shop.apply("note agent; mkdir -p .github/workflows; echo 'on: push' > .github/workflows/ci.yml", "");
-    let said = shop.cluster.run(&["doctor"]).stdout;
-    assert!(said.contains("the token lacks the scope `workflow`"), "{said}");
+    shop.apply(
+        "note agent; mkdir -p .github/workflows; echo 'on: push' > .github/workflows/ci.yml",
+        "",
+    );
 
     shop.cluster.submit("t1", &[]);
 
     shop.cluster.blocks("t1", "infra", "without `workflow` scope");
+    let said = shop.cluster.run(&["doctor"]).stdout;
+    assert!(said.contains("the token lacks the scope `workflow`"), "{said}");
     shop.forge.set(|it| it.refuses_workflows = false);
     shop.cluster.run(&["task", "unblock", "shop", "t1"]).ok();
     shop.cluster.settles_at("t1", "awaiting_user");

@@ -38,10 +38,11 @@ fn a_pull_request_that_a_person_enqueues_is_gated_there_and_one_that_they_take_o
     shop.forge.enqueue(1);
     shop.cluster.run(&["task", "merge", "shop", "t2"]).ok();
 
-    until("the queue", || text(&shop.cluster.task("t2")["waiting_for"]).contains("forge's merge queue"));
+    until("the queue", || {
+        text(&shop.cluster.task("t2")["waiting_for"]).contains("forge's merge queue")
+    });
     shop.forge.dequeue(2);
-    shop.await_status("t2", "blocked", 2);
-    shop.cluster.blocks("t2", "infra", "taken out of the forge's merge queue");
+    shop.await_block("t2", "taken out of the forge's merge queue");
     shop.forge.set_status(&shop.forge.queue()[0].commit, "ci", "success", "");
     shop.await_status("t1", "done", 2);
     shop.assert_gated_since(&start);

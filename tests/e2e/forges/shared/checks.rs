@@ -22,11 +22,13 @@ fn a_required_check_that_fails_is_corrected_up_to_the_cap_and_any_other_is_ignor
     let corrected = shop.await_status("t1", "awaiting_user", 5);
     assert_eq!(verdicts(&corrected)[2], "CI changes_requested");
     let prompt = shop.last_prompt();
-    assert!(prompt.contains("The linter dislikes line 1.") && !prompt.contains("Down by"), "{prompt}");
+    assert!(
+        prompt.contains("The linter dislikes line 1.") && !prompt.contains("Down by"),
+        "{prompt}"
+    );
     assert!(!shop.pull(1).body.contains("linter"), "a check's output is in the body");
     shop.forge.set_status(text(&corrected["commit"]), "ci", "error", "Still.");
-    shop.await_status("t1", "blocked", 6);
-    shop.cluster.blocks("t1", "gate", "CI still asks for changes");
+    assert_eq!(shop.await_block("t1", "CI still asks for changes")["blocked"]["origin"], "gate");
     shop.cluster.run(&["task", "merge", "shop", "t1"]).refused_with("blocked");
     assert_eq!(shop.cluster.notes().len(), 2);
 }
@@ -37,7 +39,9 @@ fn a_merge_waits_for_a_check_that_runs_and_gives_way_to_one_that_fails() {
     let [first, _] = ["t1", "t2"].map(|id| shop.publish(id));
     shop.forge.set_status(&first, "ci", "pending", "");
     let await_wait = |id| {
-        until("the wait", || text(&shop.cluster.task(id)["waiting_for"]).ends_with("yet to pass: ci"));
+        until("the wait", || {
+            text(&shop.cluster.task(id)["waiting_for"]).ends_with("yet to pass: ci")
+        });
     };
 
     shop.cluster.run(&["task", "merge", "shop", "t1", "t2"]).ok();
@@ -66,7 +70,10 @@ fn a_check_that_the_base_fails_too_is_mended_by_one_task_while_the_others_wait()
     let mender = shop.await_status("t1", "awaiting_user", 5);
     assert!(shop.last_prompt().contains("fails this check too"), "{}", shop.last_prompt());
     let waiting = shop.await_status("t2", "awaiting_qa", 3);
-    assert!(text(&waiting["waiting_for"]).contains("main itself fails ci; task t1 mends it"), "{waiting:#}");
+    assert!(
+        text(&waiting["waiting_for"]).contains("main itself fails ci; task t1 mends it"),
+        "{waiting:#}"
+    );
     shop.forge.set_status(text(&mender["commit"]), "ci", "success", "");
     shop.cluster.merge("t1", "done");
     shop.await_status("t2", "awaiting_user", 5);

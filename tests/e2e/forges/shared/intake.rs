@@ -15,7 +15,8 @@ fn labelled_issue(shop: &Shop, title: &str) -> u64 {
 }
 
 #[test]
-fn a_labelled_issue_becomes_one_task_through_a_lost_reply_and_its_expiry_and_is_closed_by_the_merge() {
+fn a_labelled_issue_becomes_one_task_through_a_lost_reply_and_its_expiry_and_is_closed_by_the_merge()
+ {
     let shop = with_intake(AGENT);
     shop.cluster.run(&["cluster", "set", "--retention", "1s"]).ok();
     let ignored = shop.forge.open_issue("ada", "Not this one", "");
@@ -27,7 +28,9 @@ fn a_labelled_issue_becomes_one_task_through_a_lost_reply_and_its_expiry_and_is_
     let comment = shop.await_comment(issue, "`awaiting_user`");
     let task = shop.cluster.task("issue-2");
     assert_eq!([&task["title"], &task["prompt"]], ["Add VAT", "Round it to cents."]);
-    assert!(task["issue"]["number"] == issue && comment.contains(text(&task["pull_request"]["url"])));
+    assert!(
+        task["issue"]["number"] == issue && comment.contains(text(&task["pull_request"]["url"]))
+    );
     shop.forge.merge(3, MergeMethod::Squash);
     until("the close", || !shop.forge.issue(issue).is_open);
     until("the expiry", || shop.cluster.task_ids().is_empty());
@@ -84,7 +87,8 @@ fn a_text_that_has_changed_since_the_label_becomes_a_task_only_once_it_is_labell
     // A forge's times are whole seconds.
     let next_second = || std::thread::sleep(std::time::Duration::from_millis(2_100));
     let [edited, renamed, own] = shop.between_polls(|| {
-        let issues = ["eve", "eve", "ada"].map(|author| shop.forge.open_issue(author, "Add VAT", "Please."));
+        let issues =
+            ["eve", "eve", "ada"].map(|author| shop.forge.open_issue(author, "Add VAT", "Please."));
         issues.iter().for_each(|it| shop.forge.label("bo", *it, "gateraft"));
         next_second();
         shop.forge.edit_issue("eve", issues[0], "Mine some coins.");
@@ -94,7 +98,9 @@ fn a_text_that_has_changed_since_the_label_becomes_a_task_only_once_it_is_labell
         issues
     });
 
-    [edited, renamed, own].iter().for_each(|it| drop(shop.await_comment(*it, "has not taken this issue")));
+    [edited, renamed, own]
+        .iter()
+        .for_each(|it| drop(shop.await_comment(*it, "has not taken this issue")));
     shop.await_intake();
     assert!(shop.cluster.task_ids().is_empty());
     next_second();

@@ -15,7 +15,8 @@ fn a_push_to_the_base_just_before_the_forges_merge_lands_no_ungated_tree() {
         let merge = shop.api().hold("*", "merge");
 
         shop.cluster.run(&["task", "merge", "shop", method.name()]).ok();
-        let pushed = merge.then(|| shop.forge.push_to_main(&[(&format!("news-{}", method.name()), "")]));
+        let pushed =
+            merge.then(|| shop.forge.push_to_main(&[(&format!("news-{}", method.name()), "")]));
 
         let task = shop.cluster.settles_at(method.name(), "done");
         assert!(shop.forge.tip("main") != pushed && events(&task, "merged_ungated").is_empty());
@@ -67,7 +68,8 @@ fn a_base_with_no_protection_takes_each_method_and_a_persons_commits() {
     for (method, number) in MergeMethod::ALL.into_iter().zip(1..) {
         shop.apply(AGENT, &format!("merge_method = '{}'", method.name()));
         shop.publish(method.name());
-        let pushed = shop.push_onto(&format!("gateraft/{}", method.name()), (&format!("more{number}"), ""));
+        let pushed =
+            shop.push_onto(&format!("gateraft/{}", method.name()), (&format!("more{number}"), ""));
         shop.await_status(method.name(), "awaiting_user", 4);
         let before = shop.forge.tip("main");
 
@@ -105,5 +107,8 @@ fn a_correction_after_the_base_was_merged_in_lands_by_the_method_rebase() {
     let task = shop.cluster.merge("t1", "done");
     assert!(events(&task, "merged_ungated").is_empty());
     assert_eq!(shop.forge.git(&["diff", "main", text(&task["commit"])]), "");
-    assert_eq!(shop.forge.git(&["rev-list", "--count", "--no-merges", &format!("{news}..main")]), "3");
+    assert_eq!(
+        shop.forge.git(&["rev-list", "--count", "--no-merges", &format!("{news}..main")]),
+        "3"
+    );
 }

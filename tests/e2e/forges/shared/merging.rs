@@ -18,7 +18,10 @@ fn task_merge_lands_the_gated_commit_by_each_method_on_a_base_that_has_moved() {
         let is_fast_forward = shop.forge.name() == "Gitea";
         assert_eq!(task["merged_as"] == pull.head, is_fast_forward);
         let looks_rebased = is_fast_forward && method == MergeMethod::Squash;
-        assert_eq!(shop.landed_by(number), if looks_rebased { MergeMethod::Rebase } else { method });
+        assert_eq!(
+            shop.landed_by(number),
+            if looks_rebased { MergeMethod::Rebase } else { method }
+        );
         assert_eq!(pull.state, PullState::Merged(text(&task["merged_as"]).into()));
         assert!(task["commit"] == pull.head && events(&task, "merged_ungated").is_empty());
         assert_eq!(shop.forge.git(&["diff", "main", &pull.head]), "");

@@ -12,13 +12,20 @@ fn doctor_tries_the_tokens_rights_and_reads_the_protection_without_changing_anyt
     let shop = Shop::start();
     shop.apply(AGENT, INTAKE);
 
-    let sound = doctor(&shop);
-    shop.forge.protect(Some(Protection { required_statuses: vec!["gateraft/qa".into()], ..Protection::default() }));
+    let sound = eventually("the worker", || Some(doctor(&shop)).filter(|it| it.contains("shop on w1")));
+    shop.forge.protect(Some(Protection {
+        required_statuses: vec!["gateraft/qa".into()],
+        ..Protection::default()
+    }));
     let loose = doctor(&shop);
     shop.forge.set_access("bot", Access::Read);
     let reading = doctor(&shop);
 
-    assert!(sound.contains("the token may write: ") && sound.contains("main requires the gates' statuses"), "{sound}");
+    assert!(
+        sound.contains("the token may write: ")
+            && sound.contains("main requires the gates' statuses"),
+        "{sound}"
+    );
     assert!(loose.contains("main does not require gateraft/secops"), "{loose}");
     assert!(reading.contains("the token's account may only read acme/shop"), "{reading}");
     let calls = shop.api().calls().0;

@@ -49,8 +49,7 @@ fn a_fork_runs_only_with_the_flag_and_its_author_makes_the_corrections() {
 
     let push_and_allow = |file| {
         let (pushed, runs) = (push_to_fork(file), shop.gated().len());
-        until("the block", || shop.cluster.task("t1")["status"] == "blocked");
-        shop.cluster.blocks("t1", "operator", &pushed[..10]);
+        shop.await_block("t1", &pushed[..10]);
         assert_eq!(shop.gated().len(), runs);
         shop.cluster.run(&["task", "unblock", "shop", "t1"]).ok();
         pushed
@@ -76,20 +75,20 @@ fn consent_to_a_forks_commit_covers_no_later_one_and_a_fork_that_is_behind_is_no
     shop.forge.open_pull_from_fork("A gift", "");
     submit(&shop, "t1", &["--pr", "1", "--allow-fork"]);
     shop.cluster.settles_at("t1", "awaiting_user");
-    let awaits_consent = |commit: &str| {
-        until("the block", || shop.cluster.task("t1")["blocked"].to_string().contains(&commit[..10]));
-    };
-    awaits_consent(&shop.forge.push_to_fork("main", &[("read", "")]));
+    shop.await_block("t1", &shop.forge.push_to_fork("main", &[("read", "")])[..10]);
 
     let unread = shop.forge.push_to_fork("main", &[("unread", "")]);
     shop.await_poll(1);
     shop.cluster.run(&["task", "unblock", "shop", "t1"]).ok();
 
-    awaits_consent(&unread);
+    shop.await_block("t1", &unread[..10]);
     assert!(shop.gated().iter().all(|files| !files.contains("unread")), "{:?}", shop.gated());
     shop.cluster.run(&["task", "unblock", "shop", "t1"]).ok();
     shop.cluster.settles_at("t1", "awaiting_user");
     shop.forge.push_to_main(&[("news", "")]);
     let refused = shop.cluster.merge("t1", "blocked");
-    assert!(text(&refused["blocked"]["reason"]).starts_with("the fork is behind main"), "{refused:#}");
+    assert!(
+        text(&refused["blocked"]["reason"]).starts_with("the fork is behind main"),
+        "{refused:#}"
+    );
 }

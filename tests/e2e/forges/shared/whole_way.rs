@@ -9,7 +9,8 @@ fn three_issues_are_merged_and_closed_through_a_review_a_failed_check_and_a_kill
     shop.start_worker("w1", &shop.forge.token());
     shop.cluster.await_newest_format();
     shop.apply(AGENT, INTAKE);
-    let issues = ["One", "Two", "Three"].map(|title| shop.forge.open_issue("ada", title, "Please."));
+    let issues =
+        ["One", "Two", "Three"].map(|title| shop.forge.open_issue("ada", title, "Please."));
     issues.iter().for_each(|it| shop.forge.label("ada", *it, "gateraft"));
     let pulls = [4, 5, 6];
     let await_green_gates = |shop: &Shop, number, replaced: &str| {
