@@ -39,7 +39,7 @@ pub struct Args {
     /// Gate this pull request of the project's repository
     #[arg(long, value_name = "NUMBER", conflicts_with = "branch")]
     pr: Option<std::num::NonZeroU64>,
-    /// Accept a pull request from a fork: its code runs on your workers, after later pushes too
+    /// Accept a pull request from a fork: its present commit runs on your workers
     #[arg(long, requires = "pr")]
     allow_fork: bool,
     /// The module whose agent takes the task [default: the project's first]
