@@ -143,7 +143,7 @@ impl State {
             self.store(task.clone());
         }
         let is_held = task.running().is_some() && task.merge.is_none()
-            || task.holds_finished_work()
+            || task.holds_finished_work() && task.phase != Phase::Backlog
             || self.landing_of(&task).is_some()
             || matches!(task.phase, Phase::Blocked(_) | Phase::ChangesRequested(_))
                 && !task.is_mergeable();

@@ -86,6 +86,10 @@ fn admit(change: impl FnOnce(&mut pb::Project)) -> Result<ProjectConfig, Invalid
     admit_project(project, |_| Ok(())).map(|(_, config)| config)
 }
 
+fn intake(label: &str) -> Option<pb::Intake> {
+    Some(pb::Intake { label: label.into() })
+}
+
 fn names(capabilities: &Capabilities) -> String {
     Vec::from_iter(capabilities.iter().map(Capability::as_str)).join(" ")
 }
@@ -115,6 +119,40 @@ fn format_1_has_no_place_for_a_new_preset_or_for_a_config_that_it_would_refuse_a
     // An entry takes 3 bytes beside its text, in the API's encoding as in that of format 1.
     let large = admit(|it| it.protected_paths = vec!["x".repeat(room / 500 - 3); 500]);
     assert!(State::default().config_to_store(large.unwrap()).is_none());
+}
+
+#[test]
+fn format_1_has_no_place_for_gitea_for_intake_or_for_an_app() {
+    let changes: [fn(&mut pb::Project); 3] = [
+        |it| (it.repo, it.gitea) = ("https://git.example/acme/shop".into(), it.github.take()),
+        |it| it.intake = intake("ai"),
+        |it| it.github.as_mut().unwrap().app_id = Some(7),
+    ];
+    for change in changes {
+        assert!(State::default().config_to_store(admit(change).unwrap()).is_none());
+    }
+}
+
+#[test]
+fn the_api_of_gitea_is_found_from_the_repository_or_from_the_address_of_the_site() {
+    for (repo, given, expected) in [
+        ("https://git.example/acme/shop.git", None, "https://git.example/api/v1"),
+        ("https://bot@git.example:8443/Acme/Shop/", None, "https://git.example:8443/api/v1"),
+        ("https://example.org/git/acme/shop", None, "https://example.org/git/api/v1"),
+        (
+            "git@git.example:acme/shop.git",
+            Some("https://web.example/"),
+            "https://web.example/api/v1",
+        ),
+        ("/srv/shop.git", Some("https://web.example/api/v1/"), "https://web.example/api/v1"),
+    ] {
+        let config = admit(|it| {
+            (it.repo, it.gitea) = (repo.into(), it.github.take());
+            it.gitea.as_mut().unwrap().api_url = given.map(Into::into);
+        });
+        let table = crate::convert::forge(&config.unwrap().forge.unwrap()).unwrap();
+        assert_eq!((table.api_url(), table.token_env()), (expected, "GITEA_TOKEN"), "{repo}");
+    }
 }
 
 #[test]
@@ -186,6 +224,18 @@ fn a_wrong_value_in_a_config_is_refused_under_its_key() {
         ("github.token_env", |it| it.access.as_mut().unwrap().pass_env[0] = "GITHUB_TOKEN".into()),
         ("github.merge_method", |it| github(it).merge_method = Some("fast".into())),
         ("github.poll_interval", |it| github(it).poll_interval_ms = Some(999)),
+        ("gitea", |it| it.gitea = it.github.clone()),
+        ("gitea.api_url", |it| it.gitea = it.github.take()),
+        ("gitea.app_id", |it| {
+            github(it).app_id = Some(7);
+            github(it).api_url = Some("https://git.example".into());
+            it.gitea = it.github.take();
+        }),
+        ("intake", |it| (it.intake, it.github) = (intake("ai"), None)),
+        ("intake", |it| (it.intake, it.agent) = (intake("ai"), None)),
+        ("intake.label", |it| it.intake = intake("")),
+        ("intake.label", |it| it.intake = intake("ai,bug")),
+        ("intake.label", |it| it.intake = intake(&"x".repeat(limits::ISSUE_LABEL_BYTES + 1))),
         ("gate", |it| it.gates.clear()),
         ("gate.1.name", |it| it.gates[1].name = "qa".into()),
         ("gate.1", |it| it.gates[1].checks.clear()),

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
     Attempt, AttemptId, Budget, Decision, Ending, GateState, GateStep, PermissionId, Phase,
-    ProjectConfig, PullRequestState, RegistryEntry, Reply, Severity, Skip, State, Suspension,
-    SuspensionCause, Task, TaskEvent, TaskKey, Timestamp, Verdict, WaitReason,
+    ProjectConfig, RegistryEntry, Reply, Severity, Skip, State, Suspension, SuspensionCause, Task,
+    TaskEvent, TaskKey, Timestamp, Verdict, WaitReason,
 };
 use tonic::Status;
 

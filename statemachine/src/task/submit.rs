@@ -16,6 +16,14 @@ use crate::{
 type Backlog = [(TaskId, Arc<TaskSpec>)];
 
 impl State {
+    pub fn check_room_for_task(&self) -> Result<(), Rejection> {
+        Rejection::unless_room(Counted::Tasks, self.tasks.len(), limits::TASKS)?;
+        match self.task_bytes() < self.settings.quota_bytes {
+            true => Ok(()),
+            false => Err(Rejection::OverQuota(self.settings.quota_bytes)),
+        }
+    }
+
     /// Adds a task and starts it. The same submission again changes nothing.
     pub(crate) fn submit(&mut self, key: TaskKey, spec: Arc<TaskSpec>) -> Outcome {
         let project = self.project(&key.project)?;
@@ -24,10 +32,7 @@ impl State {
             Some(_) => return Err(Rejection::TaskExists(key)),
             None => {}
         }
-        Rejection::unless_room(Counted::Tasks, self.tasks.len(), limits::TASKS)?;
-        if self.task_bytes() >= self.settings.quota_bytes {
-            return Err(Rejection::OverQuota(self.settings.quota_bytes));
-        }
+        self.check_room_for_task()?;
         let config = project.current();
         if spec.pull_request.is_some() && config.forge.is_none() {
             return Err(Rejection::NoGitHub(key.project));

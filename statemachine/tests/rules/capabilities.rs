@@ -28,7 +28,9 @@ fn has_ready_step(story: &Story) -> bool {
 /// It leaves `w1` with exactly these.
 fn assert_needs(story: &mut Story, step: &str, needed: &[&str]) {
     for lacking in needed {
-        note(story, worker("w1", 1), all_but(&[lacking])).unwrap();
+        let mut others = Vec::from_iter(all_but(&[lacking]).iter().cloned());
+        others.extend(needed.iter().filter(|it| *it != lacking).map(|it| id(it)));
+        note(story, worker("w1", 1), others.into_iter().collect()).unwrap();
         let refusal = Rejection::Outdated("the worker lacks a capability".into());
         assert_eq!(story.try_assign("t1"), Err(refusal), "{step} without {lacking}");
         assert!(!has_ready_step(story), "{step} without {lacking}");

@@ -14,7 +14,9 @@ fn in_line(ids: &[&str]) -> Story {
 
 /// The first task of a line that goes one by one is moved to this commit of the base, and gated there.
 fn catch_up(story: &mut Story, task: &str, base: u64) {
-    story.end_merge(task, |it| MergeResult::Rebased(Revision { base_commit: commit(base), ..revision(it) }));
+    story.end_merge(task, |it| {
+        MergeResult::Rebased(Revision { base_commit: commit(base), ..revision(it) })
+    });
     story.approve_and_publish(task);
 }
 
@@ -35,7 +37,10 @@ fn one_by_one_each_change_is_gated_on_the_last_at_the_same_time_and_then_merges_
 
     assert_eq!(story.line().links.last().map(|it| &it.commit), Some(&chain[2].commit));
     story.has_forge_merge("b", 81);
-    assert_eq!((story.statuses(), story.ready_in_line()), (["done", "done", "merging"].map(Into::into).into(), vec!["c merge".into()]));
+    assert_eq!(
+        (story.statuses(), story.ready_in_line()),
+        (["done", "done", "merging"].map(Into::into).into(), vec!["c merge".into()])
+    );
 }
 
 #[test]
@@ -82,7 +87,13 @@ impl Story {
         self.poll(task, self.seen(task, Open, in_queue(place)))
     }
 
-    fn judge_queue_commit(&mut self, task: &str, gate: &str, number: u64, decision: Decision) -> Outcome {
+    fn judge_queue_commit(
+        &mut self,
+        task: &str,
+        gate: &str,
+        number: u64,
+        decision: Decision,
+    ) -> Outcome {
         let verdict = verdict(self.assign(task), gate, commit(number), decision);
         self.run(Command::RecordGateVerdict { task: key(task), verdict })
     }
@@ -150,7 +161,14 @@ fn a_stack_is_refreshed_from_the_bottom_and_takes_a_merge_all_the_while() {
 }
 
 fn failed_ci(red_base: Option<RedBase>) -> OtherNews {
-    let findings = verdict(AttemptId { cluster: Incarnation(0), sequence: 0 }, "qa", commit(0), Decision::ChangesRequested).findings.clone();
+    let findings = verdict(
+        AttemptId { cluster: Incarnation(0), sequence: 0 },
+        "qa",
+        commit(0),
+        Decision::ChangesRequested,
+    )
+    .findings
+    .clone();
     let failed_checks = Some(FailedChecks { checks: Vec::new(), findings, red_base });
     OtherNews { failed_checks, ..OtherNews::default() }
 }

@@ -15,11 +15,20 @@ impl Story {
     /// Reports a poll that began after the task's last event.
     pub fn poll(&mut self, task: &str, observed: ObservedPullRequest) -> Outcome {
         let as_of = self.task(task).last_event_number();
-        self.run(Command::NotePullRequest { task: key(task), as_of, observed: Some(observed.into()) })
+        self.run(Command::NotePullRequest {
+            task: key(task),
+            as_of,
+            observed: Some(observed.into()),
+        })
     }
 
     /// The task's pull request at its commit, with the task's number.
-    pub fn seen(&self, task: &str, state: PullRequestState, other: OtherNews) -> ObservedPullRequest {
+    pub fn seen(
+        &self,
+        task: &str,
+        state: PullRequestState,
+        other: OtherNews,
+    ) -> ObservedPullRequest {
         let task = self.task(task);
         let mut seen = observed(task.commit().unwrap().clone(), state);
         seen.pull_request.number = task.number;

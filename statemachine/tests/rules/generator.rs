@@ -87,15 +87,19 @@ impl Generator {
             46 | 47 if story.state.has(Feature::Capabilities) => {
                 let lacking =
                     self.pick(&["step.rebase", "check.run", "merge_queue", "-", "-", "-"]);
-                let newer = [id(NEWER), id("drafts"), id("merge_queue"), id("stacks"), id("forges")];
+                let worker = live_worker.unwrap_or(any_worker);
+                // No process loses a capability. This one gives a spare slot, which may be in use.
+                let is_busy = story.state.owned_by(&worker).next().is_some();
+                let lacking = if is_busy && lacking == "merge_queue" { "-" } else { lacking };
+                let newer =
+                    [id(NEWER), id("drafts"), id("merge_queue"), id("stacks"), id("forges")];
                 let all = Capabilities::of_format_1().iter().chain(&newer);
                 let capabilities = all.filter(|it| it.as_str() != lacking).cloned().collect();
-                Command::NoteCapabilities {
-                    worker: live_worker.unwrap_or(any_worker),
-                    capabilities,
-                }
+                Command::NoteCapabilities { worker, capabilities }
             }
-            51 if self.uses_github && story.state.has(Feature::Forges) => self.issue_command(&story.state, task),
+            51 if self.uses_github && story.state.has(Feature::Forges) => {
+                self.issue_command(&story.state, task)
+            }
             48 if let Some(push) = story.state.doubtful_pushes().next() => {
                 let (project, commit) = (push.project.clone(), push.commit.clone());
                 Command::NotePush { project, commit, has_landed: self.rng.random() }
@@ -215,7 +219,8 @@ impl Generator {
             _ => PullRequestState::Open,
         };
         let mut seen = observed(head, how);
-        let other = if state.has(Feature::Forges) { self.other_news() } else { OtherNews::default() };
+        let other =
+            if state.has(Feature::Forges) { self.other_news() } else { OtherNews::default() };
         if let Some(known) = task.as_ref().and_then(|task| task.pull_request()) {
             seen.pull_request.number = known.number;
         }

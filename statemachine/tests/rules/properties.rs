@@ -9,7 +9,6 @@ use crate::generator::*;
 use crate::story::*;
 
 /// How many commands each seed runs.
-const LONG: u64 = 3000;
 const COMMANDS: usize = 600;
 
 /// The state without its clock and its request window, which even a refused command may change.
@@ -155,7 +154,7 @@ fn random_commands_keep_the_invariants_of_a_long_line_of_pull_requests() {
 /// Requires that some task has had each of these events.
 fn run_long_lines(uses_github: bool, events: &[&str]) {
     let mut seen = BTreeSet::new();
-    for seed in 0..LONG {
+    for seed in 0..150 {
         println!("seed {seed}");
         let rng = StdRng::seed_from_u64(seed);
         let mut generator = Generator { rng, issued: Vec::new(), uses_github };

@@ -159,6 +159,20 @@ fn a_task_whose_lower_work_does_not_go_together_starts_once_that_has_landed() {
 }
 
 #[test]
+fn finished_work_that_a_worker_holds_does_not_keep_such_a_task_in_the_backlog() {
+    let mut story = chain();
+    story.submit("t4", after("t1")).unwrap();
+    let attempt_id = story.assign("t4");
+    let held = SavedWork::Held { revision: revision(attempt_id), is_finished: true };
+    story.save("t4", attempt_id, 1, held).unwrap();
+    story.fail("t4", attempt_id, Failure::CannotStack).unwrap();
+
+    story.request(ClientCommand::MarkDone { task: key("t1") }).unwrap();
+
+    assert!(story.task("t4").step().is_some());
+}
+
+#[test]
 fn a_command_that_is_given_ahead_of_time_waits_for_the_task_below() {
     let mut story = chain();
     story.submit("t4", TaskSpec { merges: true, ..after("t1") }).unwrap();
