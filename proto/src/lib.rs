@@ -47,6 +47,9 @@ pub mod metadata {
     pub const NOT_APPLIED: &str = "gateraft-not-applied";
 }
 
+/// How a worker starts its reason for putting off a merge, if the end of the forge's checks ends that wait.
+pub const AWAITS_CHECKS: &str = "its required checks have yet to pass";
+
 /// The most that a worker may report. The cluster refuses more.
 pub mod report_limits {
     pub const FINDINGS: usize = 200;

@@ -45,6 +45,7 @@ pub(crate) fn pull_request_order(
                 .map(|it| pb::Concern { message: String::new(), ..concern_out(it) }),
         ),
         may_merge: task.may_merge(),
+        mergeable_commit: Some(mergeable_commit(task).unwrap_or_default()),
         stands_on: below.iter().map(|it| it.key.task.to_string()).collect(),
         issue: task.issue().map(|issue| issue.number),
         spent_micros: task.spent().micros,
@@ -82,6 +83,15 @@ pub(crate) fn pull_request_order(
         }),
         merged_as: task.merged_as.as_ref().map(ToString::to_string),
     })
+}
+
+/// The commit that the summary's concerns and stack are about. The pull request may be at an older one, or
+/// hold work from below that has since been replaced.
+fn mergeable_commit(task: &Task) -> Option<String> {
+    use gateraft_statemachine::Status::{AwaitingUser, Merging, Publishing};
+    let is_ready = matches!(task.status(), Publishing | AwaitingUser | Merging)
+        && (!task.was_stacked() || task.may_merge());
+    approved_commit(task).filter(|_| is_ready).map(|approved| approved.commit)
 }
 
 pub(super) fn approved_commit(task: &Task) -> Option<pb::ApprovedCommit> {

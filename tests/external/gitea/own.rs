@@ -38,6 +38,26 @@ fn in_an_organisation_a_member_of_a_team_that_reads_gives_no_answer_and_no_revie
 }
 
 #[test]
+fn an_account_that_is_in_no_team_knows_its_own_comment() {
+    let shop = Shop { cluster: Cluster::start(1), forge: Gitea::start(Owner::Organisation) };
+    let as_owner = |method, path: &str, body| shop.forge.send("operator", method, path, &body);
+    let teams = as_owner("GET", "orgs/acme/teams/search?q=write", json!(null)).json();
+    let member = format!("teams/{}/members/bot", teams["data"][0]["id"]);
+    assert_eq!(as_owner("DELETE", &member, json!(null)).status, 204);
+    let rights = json!({"permission": "write"});
+    assert_eq!(as_owner("PUT", "repos/acme/shop/collaborators/bot", rights).status, 204);
+    let shop = shop.with_project();
+    shop.apply(AGENT, INTAKE);
+    let issue = shop.forge.open_issue("eve", "Add VAT", "");
+
+    shop.forge.label("ada", issue, "gateraft");
+
+    shop.await_comment(issue, "has not taken this issue");
+    shop.await_intake();
+    assert_eq!(shop.api().count("POST issues/1/comments"), 1);
+}
+
+#[test]
 fn a_public_repository_tells_a_comment_from_an_edit_and_gives_a_failed_jobs_log() {
     let shop = Shop::start();
     shop.edit_repository(json!({"private": false}));

@@ -56,8 +56,10 @@ pub enum EventKind {
 pub enum LastEdit {
     Never,
     At(i64),
-    /// The forge does not tell.
+    /// The forge does not tell. Only the issue's author and people with write access can edit it.
     Unknown,
+    /// The forge does not tell, and others can edit it too.
+    ByAnyone,
 }
 
 impl Issue {

@@ -59,6 +59,11 @@ pub trait Forge: Bases + Issues + Send + Sync {
     /// A review's comments on lines, each with its place.
     async fn remarks(&self, number: u64, review: u64) -> Result<Vec<String>>;
 
+    /// Fails, as for a rate limit, if a poll would use up calls that the steps may need.
+    async fn check_reserve(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// What `doctor` is to say of the token's rights. `has_intake` adds those for issues.
     async fn try_rights(&self, _has_intake: bool) -> Result<Vec<pb::Observation>> {
         Ok(Vec::new())

@@ -58,7 +58,8 @@ fn of_base(rules: &MergeRules, Examination { base, gates, .. }: &Examination) ->
     let names = gates.iter().map(|gate| summary::status_name(gate));
     let unasked =
         Vec::from_iter(names.filter(|name| !checks::is_required(&rules.base, name))).join(", ");
-    let up_to_date = format!("have {base}'s protection require that branches be up to date");
+    let up_to_date =
+        format!("have {base}'s protection require of everyone that branches be up to date");
     let is_safe = rules.has_queue || rules.takes_push || rules.fast_forwards;
     let (health, detail, cure) = match rules.needs_up_to_date {
         Some(false) if !is_safe => {

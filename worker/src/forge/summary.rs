@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use gateraft_guards::guard;
 use gateraft_proto::report_limits::SUMMARY_BYTES;
 use gateraft_proto::v1::{Concern, Decision, PullRequestOrder, Summary, TaskRef, Verdict};
 use gateraft_proto::{money, short};
@@ -38,8 +39,13 @@ pub(super) fn statuses(order: &PullRequestOrder, commit: &str) -> Vec<CommitStat
         let stacked = verdict.filter(|_| !summary.stands_on.is_empty());
         // A protected branch then keeps the forge's own ways to merge from passing over a concern, and
         // from landing the work below along with this.
-        let is_held = (concerns.is_some() && !summary.may_merge || stacked.is_some())
-            && summary.gates.last() == Some(gate);
+        let is_last = summary.gates.last() == Some(gate);
+        let is_held = (concerns.is_some() && !summary.may_merge || stacked.is_some()) && is_last;
+        // What held another commit is no longer known, so its status stays as it is.
+        let is_other = summary.mergeable_commit.as_ref().is_some_and(|it| it != commit);
+        let stays = is_last && is_other && !is_held && guard!("outdated-status-stays");
+        let verdict = verdict.filter(|it| !(stays && it.decision() == Decision::Approved));
+        let concerns = concerns.filter(|_| verdict.is_some());
         let stacked = stacked.filter(|_| is_held).map(|_| "; waits for the tasks below it");
         let passed = verdict.map(|verdict| verdict.decision() == Decision::Approved);
         CommitStatus {

@@ -19,6 +19,7 @@ use crate::secrets::mask;
 /// Brings the task's pull request up to date, if it has one, and returns its state.
 pub(crate) async fn poll(forge: &dyn Forge, order: &PullRequestOrder) -> Result<PollResult> {
     let look = async {
+        forge.check_reserve().await?;
         match find(forge, order).await? {
             Some(found) => align(forge, order, found).await.map(Some),
             None => Ok(None),

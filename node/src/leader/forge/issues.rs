@@ -73,19 +73,33 @@ impl Visits {
         self.paid_at < Instant::now() + WRITE_TIME * WRITES_AT_ONCE
     }
 
-    /// Where the issue stands among those that need a visit, lowest first. `None` if it needs none.
+    /// The issues that need a visit, in order. Those with a task and those without take turns, so that
+    /// neither kind keeps the other out.
+    fn due(&self, looks: BTreeMap<Visited, Look>) -> Vec<(Visited, Look)> {
+        let ranked = looks.into_iter().filter_map(|it| Some((self.rank(&it.0, &it.1)?, it)));
+        let (mut due, mut counts) = (Vec::from_iter(ranked), [0, 0]);
+        due.sort_by_key(|(rank, _)| *rank);
+        for ((_, place), (issue, _)) in &mut due {
+            let count = &mut counts[usize::from(matches!(issue, Visited::Task(_)))];
+            (*place, *count) = (*count, *count + 1);
+        }
+        due.sort_by_key(|(rank, _)| *rank);
+        due.into_iter().map(|(_, it)| it).collect()
+    }
+
+    /// Where the issue stands among those of its kind, lowest first. `None` if it needs no visit.
     fn rank(&self, issue: &Visited, look: &Look) -> Option<(Urgency, u64)> {
         let is_listed = look.version.is_some();
         let Some(last) = self.last.get(issue) else {
             let has_yet_to_start = look.task.as_ref().is_some_and(|task| task.status == "todo");
             let urgency =
                 if has_yet_to_start && is_listed { Urgency::Unlikely } else { Urgency::Due };
-            return Some((urgency, self.rounds));
+            return Some((urgency, 0));
         };
         match last.left.as_ref() == Some(look) {
             false => Some((Urgency::Due, last.round)),
             // Of an issue that is not in the list, nothing else would show a change.
-            true if !is_listed => Some((Urgency::Due, self.rounds)),
+            true if !is_listed => Some((Urgency::Due, last.round)),
             true => (!last.is_confirmed).then_some((Urgency::Unlikely, last.round)),
         }
     }
@@ -127,12 +141,10 @@ impl Poller<'_> {
         visits.rounds += 1;
         let looks = looks(&self.replica.view(), project, intake.as_ref(), &versions);
         visits.last.retain(|issue, _| looks.contains_key(issue));
-        let ranked = looks.into_iter().filter_map(|it| Some((visits.rank(&it.0, &it.1)?, it)));
-        let mut due = Vec::from_iter(ranked);
-        due.sort_by_key(|(rank, _)| *rank);
+        let mut due = visits.due(looks);
         let is_gitea = intake.as_ref().is_some_and(|(forge, _)| forge.kind == ForgeKind::Gitea);
         due.truncate(if is_gitea { VISITS_ON_GITEA } else { VISITS_ON_GITHUB });
-        for (_, (issue, look)) in due {
+        for (issue, look) in due {
             if self.is_held(&self.replica.state.borrow(), project) || !visits.may_write() {
                 break;
             }
@@ -190,8 +202,11 @@ impl Poller<'_> {
             return Ok(true);
         };
         let command = convert::take_issue(project.clone(), forge.id(), &order, offer);
+        let room = self.replica.state.borrow().check_room_for_task();
         let (refusal, is_for_good) = match crate::admission::check_command(&command) {
             Err(invalid) => (invalid.to_string(), true),
+            // Otherwise each round would put the prompt in the log again.
+            Ok(()) if let Err(rejection) = room => (rejection.to_string(), false),
             Ok(()) => match self.leader.propose(command).await? {
                 Ok(_) => {
                     let state = self.replica.view();
@@ -239,7 +254,9 @@ impl Poller<'_> {
             _ if task.is_final() => return Ok(false),
             (Some(News::Withdrawn(_)), _) => {
                 // The merge of its pull request may be what has closed it.
-                if self.poll_pull_request(key, turn).await == Some(false) {
+                if self.poll_pull_request(key, turn).await == Some(false)
+                    || state.landing_of(&task).is_some()
+                {
                     return Ok(false);
                 }
                 IssueChange::Withdrawn
@@ -304,4 +321,30 @@ fn order(
 ) -> Result<pb::IssueOrder, tonic::Status> {
     let (forge, project) = (Some(convert::forge(forge)?), project.to_string());
     Ok(pb::IssueOrder { forge, project, label: label.into(), number, shows: None })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn issues_that_are_due_in_every_round_keep_no_other_out() {
+        let task = |number| {
+            let (project, task) = ("shop".parse().unwrap(), format!("t{number}").parse().unwrap());
+            (Visited::Task(TaskKey { project, task }), Look { version: None, task: None })
+        };
+        let untaken = |number| (Visited::Untaken(number), Look { version: Some(1), task: None });
+        let looks = BTreeMap::from_iter((0..12).map(task).chain((0..12).map(untaken)));
+        let mut visits = Visits::new();
+
+        for _ in 0..3 {
+            visits.rounds += 1;
+            for (issue, look) in visits.due(looks.clone()).into_iter().take(VISITS_ON_GITHUB) {
+                let has_failed = matches!(issue, Visited::Untaken(_));
+                visits.note(issue, Some(look).filter(|_| !has_failed));
+            }
+        }
+
+        assert_eq!(visits.last.len(), 24);
+    }
 }

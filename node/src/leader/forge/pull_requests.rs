@@ -1,14 +1,14 @@
 //! Polls the pull requests of a project's tasks.
 
-use gateraft_proto::v1 as pb;
-use gateraft_statemachine::{Command, ProjectId, State, StepKind, StepState, Task, TaskKey};
+use gateraft_proto::{AWAITS_CHECKS, v1 as pb};
+use gateraft_statemachine::{Command, ProjectId, State, StepState, Task, TaskEventKind, TaskKey};
 use tokio::time::sleep;
 
 use super::{Polled, Poller, Unanswered};
 use crate::convert;
 
 /// The most polls that one project makes in each poll interval. At the default interval that is 3,600 an
-/// hour, and GitHub counts only the calls that find a change.
+/// hour. GitHub counts only the calls that find a change, and the worker stops polls short of its limit.
 const POLLS_PER_INTERVAL: u32 = 30;
 
 impl Poller<'_> {
@@ -61,8 +61,10 @@ impl Poller<'_> {
             let change = |now: &Task| state.observed_change(now, as_of, observed.as_ref());
             state.task(&key).is_ok_and(|now| change(&now).is_some())
         };
-        let merge = task.step().filter(|step| step.kind == StepKind::Merge && step.failures == 0);
-        let command = match merge.map(|step| step.state) {
+        let awaits_checks = task.events.back().is_some_and(|event| {
+            matches!(&event.kind, TaskEventKind::Postponed { reason, .. } if reason.starts_with(AWAITS_CHECKS))
+        });
+        let command = match task.step().filter(|_| awaits_checks).map(|step| step.state) {
             _ if is_news => {
                 Command::NotePullRequest { task: key, as_of, observed: observed.map(Into::into) }
             }

@@ -31,6 +31,19 @@ fn a_write_that_came_too_quickly_is_a_rate_limit_and_blocks_nothing() {
 }
 
 #[test]
+fn polls_leave_the_last_calls_of_the_hour_to_merges() {
+    let shop = Shop::start();
+    shop.publish("t1");
+
+    shop.forge.set(|it| it.calls_of_others = 4_600);
+
+    until("the pause", || {
+        shop.cluster.task("t1")["pull_request"]["problem"].to_string().contains("kept for merges")
+    });
+    shop.cluster.merge("t1", "done");
+}
+
+#[test]
 fn a_thousand_open_issues_cost_nothing_while_they_stand_still_and_are_taken_at_a_bounded_rate() {
     let shop = Shop::start();
     shop.forge.set(|it| it.page_size = 100);

@@ -56,11 +56,23 @@ fn a_base_that_takes_no_push_and_merges_outdated_branches_is_refused_with_the_cu
 
     let refused = shop.cluster.merge("t1", "blocked");
 
-    assert!(text(&refused["blocked"]["reason"]).ends_with("require that branches be up to date"));
+    assert!(text(&refused["blocked"]["reason"]).ends_with("that branches be up to date"));
     assert!(shop.cluster.run(&["doctor"]).stdout.contains("`task merge` is refused"));
     assert_eq!(shop.merge_calls(), 0);
     shop.forge.protect(Some(Protection::default()));
     shop.cluster.merge("t1", "done");
+}
+
+#[test]
+fn a_rule_that_does_not_bind_an_administrators_token_counts_as_off() {
+    let shop = Shop::start();
+    shop.forge.set(|it| (it.rules, it.exempts_bot_as_administrator) = (Rules::Classic, true));
+    shop.publish("t1");
+
+    let refused = shop.cluster.merge("t1", "blocked");
+
+    assert!(text(&refused["blocked"]["reason"]).contains("require of everyone"), "{refused}");
+    assert_eq!(shop.merge_calls(), 0);
 }
 
 #[test]

@@ -27,6 +27,22 @@ fn pull_requests_enter_the_queue_together_and_it_merges_only_the_commits_that_pa
 }
 
 #[test]
+fn a_stack_lands_through_the_queue_and_a_conflict_goes_to_the_agent() {
+    let shop = with_queue(Rules::Ruleset);
+    let agent = "note agent; sed -i '/^[<=>]/d' log; echo $GATERAFT_TASK >> log";
+    shop.apply_with_keys("stack = true", agent, "");
+    ["a", "other"].iter().for_each(|id| drop(shop.publish(id)));
+    shop.cluster.submit("b", &["--after", "a"]);
+    shop.cluster.settles_at("b", "awaiting_user");
+
+    shop.cluster.run(&["task", "merge", "shop", "a", "b", "--wait", "--timeout", "120s"]).ok();
+    shop.cluster.run(&["task", "merge", "shop", "other"]).ok();
+
+    assert_eq!(shop.forge.git(&["show", "main:log"]), "a\nb");
+    assert_eq!(events(&shop.await_status("other", "awaiting_user", 4), "conflict").len(), 1);
+}
+
+#[test]
 fn a_pull_request_that_a_person_enqueues_is_gated_there_and_one_that_they_take_out_blocks() {
     let shop = with_queue(Rules::Classic);
     shop.forge.protect(Some(Protection::default().requiring("ci")));

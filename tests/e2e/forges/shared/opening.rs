@@ -54,6 +54,22 @@ fn the_pull_request_quotes_a_persons_answer_and_not_the_agents_question() {
 }
 
 #[test]
+fn a_commit_with_a_concern_stays_pending_while_its_correction_is_at_the_gates() {
+    let shop = Shop::start();
+    let agent =
+        "if [ -e gateraft.toml ]; then rm gateraft.toml; echo >> bug; else touch gateraft.toml; fi";
+    shop.apply_with_keys("max_gate_corrections = 0", agent, "");
+    let commit = shop.publish("t1");
+
+    shop.forge.review("ada", 1, Review::request_changes("Leave the config alone."));
+
+    shop.await_status("t1", "blocked", 3);
+    shop.await_poll(1);
+    assert_eq!(shop.pull(1).head, commit);
+    assert!(!shop.statuses_of(&commit).contains(&"gateraft/secops success".into()));
+}
+
+#[test]
 fn the_last_status_waits_until_a_person_has_accepted_the_concerns() {
     let shop = Shop::start();
     shop.apply("echo '# Nothing' > gateraft.toml", "");

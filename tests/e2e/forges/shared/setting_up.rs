@@ -12,7 +12,8 @@ fn doctor_tries_the_tokens_rights_and_reads_the_protection_without_changing_anyt
     let shop = Shop::start();
     shop.apply(AGENT, INTAKE);
 
-    let sound = eventually("the worker", || Some(doctor(&shop)).filter(|it| it.contains("shop on w1")));
+    let sound =
+        eventually("the worker", || Some(doctor(&shop)).filter(|it| it.contains("shop on w1")));
     shop.forge.protect(Some(Protection {
         required_statuses: vec!["gateraft/qa".into()],
         ..Protection::default()

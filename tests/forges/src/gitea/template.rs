@@ -81,7 +81,11 @@ fn create_account(client: &mut Client, user: &str) {
 fn create_token(client: &mut Client, user: &str) {
     let url = format!("http://{}/api/v1/users/{user}/tokens", client.address);
     let login = BASE64_STANDARD.encode(format!("{user}:{PASSWORD}"));
-    let request = Request::new("POST", &url, &json!({"name": "tests", "scopes": ["all"]}));
+    let scopes = match user {
+        "bot" => &["write:repository", "write:issue", "read:organization", "read:user"][..],
+        _ => &["all"],
+    };
+    let request = Request::new("POST", &url, &json!({"name": "tests", "scopes": scopes}));
     let answer = request.with("authorization", &format!("Basic {login}")).send().unwrap();
     assert_eq!(answer.status, 201, "{answer:?}");
     client.tokens.insert(user.into(), text(&answer.json()["sha1"]).into());

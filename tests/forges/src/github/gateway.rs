@@ -46,7 +46,7 @@ impl Gateway {
             None => self.admit(repository, request),
         };
         self.counted_calls += usize::from(self.limit.is_none() && response.status != 304);
-        self.with_limit_headers(response)
+        self.with_limit_headers(response, repository.settings.calls_of_others)
     }
 
     fn admit(&mut self, repository: &mut Repository, request: &Request) -> Response {
@@ -119,12 +119,12 @@ impl Gateway {
         repository.answer(&Asked { request, body: request.json(), user, largest_page }, below)
     }
 
-    fn with_limit_headers(&self, response: Response) -> Response {
+    fn with_limit_headers(&self, response: Response, calls_of_others: usize) -> Response {
         if !response.header("x-ratelimit-reset").is_empty() {
             return response;
         }
         // This only counts: the limit is reached when a test says so, with a fault.
-        let used = self.counted_calls % HOURLY_LIMIT;
+        let used = (self.counted_calls + calls_of_others) % HOURLY_LIMIT;
         let next_hour = (seconds_up(SystemTime::now()) / 3600 + 1) * 3600;
         with_usage(response, used, next_hour)
     }

@@ -129,7 +129,8 @@ impl Repository {
     }
 
     pub fn show_classic_protection(&self, asked: &Asked, name: &str) -> Response {
-        if !self.has_access(asked.user, Access::Admin) {
+        let is_exempt = self.settings.exempts_bot_as_administrator;
+        if !self.has_access(asked.user, Access::Admin) && !is_exempt {
             return asked.forbidden();
         }
         let Some(protection) = self.protection_by(Rules::Classic, name) else {
@@ -149,7 +150,7 @@ impl Repository {
                 "dismiss_stale_reviews": false,
                 "require_code_owner_reviews": false,
             },
-            "enforce_admins": {"url": format!("{url}/enforce_admins"), "enabled": true},
+            "enforce_admins": {"url": format!("{url}/enforce_admins"), "enabled": !is_exempt},
         }))
     }
 

@@ -61,7 +61,9 @@ impl Repository {
                 self.answer_for_pull(asked, id(number), below)
             }
             // Only `doctor` makes these calls, with no fields, to try its rights.
-            ("POST", ["git", "refs"]) if asked.body == json!({}) => invalid_field("Reference", "ref"),
+            ("POST", ["git", "refs"]) if asked.body == json!({}) => {
+                invalid_field("Reference", "ref")
+            }
             ("POST", ["issues"]) if asked.body == json!({}) => invalid_field("Issue", "title"),
             ("GET", ["issues"]) => self.list_issues(asked),
             ("PATCH", ["issues", "comments", comment]) => self.edit_comment(asked, id(comment)),

@@ -17,6 +17,8 @@ pub struct Settings {
     pub rules: Rules,
     /// Whether a protected `main` takes pushes from everyone, and so binds only pull requests.
     pub allows_pushes: bool,
+    /// Whether `bot` reads a classic rule as an administrator whom that does not bind.
+    pub exempts_bot_as_administrator: bool,
     /// The method of the merge queue, if a protected `main` has one.
     pub merge_queue: Option<MergeMethod>,
     pub allowed_methods: Vec<MergeMethod>,
@@ -39,6 +41,8 @@ pub struct Settings {
     pub page_size: usize,
     /// Whether a page keeps its ETag when it only gains a next page. GitHub documents neither.
     pub etag_ignores_links: bool,
+    /// How many of this hour's calls others have used.
+    pub calls_of_others: usize,
     /// How long a rate limit lasts.
     pub limit_lasts: Duration,
 
@@ -55,6 +59,7 @@ impl Default for Settings {
         Self {
             rules: Rules::Ruleset,
             allows_pushes: false,
+            exempts_bot_as_administrator: false,
             merge_queue: None,
             allowed_methods: MergeMethod::ALL.into(),
             deletes_merged_branches: true,
@@ -67,6 +72,7 @@ impl Default for Settings {
             app_token_life: Duration::from_secs(60 * 60),
             page_size: 2,
             etag_ignores_links: false,
+            calls_of_others: 0,
             limit_lasts: Duration::from_secs(2),
             lags: false,
             is_computing_mergeable: false,

@@ -39,7 +39,7 @@ pub(super) struct Connection {
     pub api_url: String,
     pub forge_name: &'static str,
     pub is_gitea: bool,
-    login: Login,
+    pub login: Login,
     http: Client,
     /// Held for the whole of a call.
     turn: tokio::sync::Mutex<Turn>,
@@ -126,6 +126,10 @@ impl Connection {
         Ok(excerpt.finish())
     }
 
+    pub async fn check_reserve(&self) -> Result<(), Unavailable> {
+        self.turn.lock().await.limits.check_reserve()
+    }
+
     pub fn cache(&self) -> MutexGuard<'_, Cache> {
         self.cache.lock().expect("no holder of the cache panics")
     }
@@ -196,6 +200,7 @@ impl Connection {
                     clean(token, &cause)
                 ))
             })?;
+            turn.limits.note_usage(&answer.headers);
             let moved =
                 next.join(answer.header("location")).ok().filter(|_| answer.has_header("location"));
             match (status, &cached, moved) {

@@ -10,6 +10,8 @@ use crate::forge::Unavailable;
 /// The first wait after a rate limit that names no time. It doubles with each that follows.
 const UNNAMED_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(60 * 60);
+/// Polls leave one in this many of an hour's calls to the steps that open and merge pull requests.
+const RESERVE_SHARE: u64 = 10;
 
 #[derive(Default)]
 pub(super) struct Limits {
@@ -17,6 +19,8 @@ pub(super) struct Limits {
     limited: Option<(String, Instant)>,
     /// How many limits have come in a row, and whether the last was on a write.
     streak: (u32, bool),
+    /// The end of the hour, if only the reserve is left of its calls.
+    reserved_until: Option<Instant>,
     pub last_write: Option<Instant>,
 }
 
@@ -29,6 +33,30 @@ impl Limits {
                 retry_after: Some(*until - Instant::now()),
             }),
             _ => Ok(()),
+        }
+    }
+
+    pub fn check_reserve(&self) -> Result<(), Unavailable> {
+        match self.reserved_until.and_then(|end| end.checked_duration_since(Instant::now())) {
+            Some(left) => Err(Unavailable {
+                reason:
+                    "the rate limit is near, so the rest of this hour's calls is kept for merges"
+                        .into(),
+                retry_after: Some(left),
+            }),
+            None => Ok(()),
+        }
+    }
+
+    pub fn note_usage(&mut self, headers: &HeaderMap) {
+        let value = |name| headers.get(format!("x-ratelimit-{name}"))?.to_str().ok();
+        let numbers = ["limit", "remaining", "reset"].map(|name| value(name)?.parse::<u64>().ok());
+        if let ([Some(limit), Some(left), Some(reset)], None | Some("core")) =
+            (numbers, value("resource"))
+        {
+            let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+            let wait = Duration::from_secs(reset).saturating_sub(since_1970).min(LONGEST_WAIT);
+            self.reserved_until = (left < limit / RESERVE_SHARE).then(|| Instant::now() + wait);
         }
     }
 

@@ -21,7 +21,7 @@ use self::connection::{Connection, Login};
 use super::Unavailable;
 
 /// The most pages of a list that are read.
-const PAGES: usize = 100;
+pub(super) const PAGES: usize = 100;
 const IN_A_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 /// The worker's connections. All steps and polls share them, and so obey one rate limit.
@@ -88,6 +88,15 @@ pub(super) fn unless<T>(statuses: &[u16], result: Result<T>) -> Result<Option<T>
 impl Api {
     pub fn forge_name(&self) -> &'static str {
         self.connection.forge_name
+    }
+
+    pub fn is_app(&self) -> bool {
+        matches!(self.connection.login, Login::App(_))
+    }
+
+    /// Fails, as for a rate limit, if few calls are left.
+    pub async fn check_reserve(&self) -> Result<()> {
+        Ok(self.connection.check_reserve().await?)
     }
 
     /// The address of a path under the repository or, if it starts with `/`, under the API.

@@ -1,13 +1,13 @@
 //! Who has write access to a repository on Gitea.
 //!
-//! Only an administrator may ask that, and the answer leaves out what teams give. Any account can list who
+//! Only an administrator may ask that of another account, and the answer leaves out what teams give. Any account can list who
 //! may be assigned an issue, which is each writer, but also each member of a team that only reads.
 
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::forge::api::{Api, segment, unless};
+use crate::forge::api::{Api, Rejected, segment, unless};
 use crate::forge::rest::User;
 
 #[derive(Deserialize)]
@@ -16,51 +16,68 @@ struct Team {
     units_map: Value,
 }
 
+impl Team {
+    fn writes_code(&self) -> bool {
+        is_write(&self.units_map["repo.code"])
+    }
+}
+
 pub(super) async fn may_write(api: &Api, login: &str) -> Result<bool> {
-    if is_administrator(api).await? {
-        let path = format!("collaborators/{}/permission", segment(login));
-        let answer = unless(&[404], api.read::<Value>(&path).await)?.unwrap_or_default();
-        if is_write(&answer["permission"]) {
-            return Ok(true);
-        }
+    let path = format!("collaborators/{}/permission", segment(login));
+    let answer = unless_hidden(api.read::<Value>(&path).await)?.unwrap_or_default();
+    if is_write(&answer["permission"]) {
+        return Ok(true);
     }
     if !api.read::<Vec<User>>("assignees").await?.iter().any(|user| user.login == login) {
         return Ok(false);
     }
-    let (writing, has_readers) = teams(api).await?;
-    if !has_readers {
+    let teams = teams(api).await?;
+    if teams.iter().all(Team::writes_code) {
         return Ok(true);
     }
-    for team in writing {
+    for Team { id, .. } in teams.into_iter().filter(Team::writes_code) {
         // Only a team's own members may look into it.
-        let member = api.read::<User>(&format!("/teams/{team}/members/{}", segment(login))).await;
-        if unless(&[403, 404], member)?.is_some() {
+        let member = api.read::<User>(&format!("/teams/{id}/members/{}", segment(login))).await;
+        if unless_hidden(member)?.is_some() {
             return Ok(true);
         }
     }
-    let organisation = api.repository.split('/').next().unwrap_or_default();
-    let path = format!("/users/{}/orgs/{organisation}/permissions", segment(login));
-    Ok(unless(&[403, 404], api.read::<Value>(&path).await)?
-        .is_some_and(|it| it["is_owner"] == true))
+    is_owner(api, login).await
 }
 
-/// Whether [`may_write`] is sure to miss no writer.
+/// Whether [`may_write`] is sure to miss no writer. It fails if the token lacks a scope that that needs.
 pub(super) async fn knows_every_writer(api: &Api) -> Result<bool> {
-    Ok(!teams(api).await?.1)
+    if teams(api).await?.iter().all(Team::writes_code) {
+        return Ok(true);
+    }
+    is_owner(api, organisation(api)).await.map(|_| false)
 }
 
-async fn is_administrator(api: &Api) -> Result<bool> {
-    Ok(api.read::<Value>("").await?["permissions"]["admin"] == true)
+/// Whether a team may edit other people's issues, though it may not write code.
+pub(super) async fn has_other_editors(api: &Api) -> Result<bool> {
+    let edits = |team: &Team| is_write(&team.units_map["repo.issues"]) && !team.writes_code();
+    Ok(teams(api).await?.iter().any(edits))
 }
 
-/// The ids of the repository's teams that may write to its code, and whether it has any other.
-async fn teams(api: &Api) -> Result<(Vec<u64>, bool)> {
-    // A repository that a person owns has none.
-    let teams: Vec<Team> = unless(&[405], api.read("teams").await)?.unwrap_or_default();
-    let writing = teams.iter().filter(|team| is_write(&team.units_map["repo.code"]));
-    let writing = Vec::from_iter(writing.map(|team| team.id));
-    let has_readers = writing.len() < teams.len();
-    Ok((writing, has_readers))
+async fn is_owner(api: &Api, login: &str) -> Result<bool> {
+    let path = format!("/users/{}/orgs/{}/permissions", segment(login), organisation(api));
+    Ok(unless_hidden(api.read::<Value>(&path).await)?.is_some_and(|it| it["is_owner"] == true))
+}
+
+fn organisation(api: &Api) -> &str {
+    api.repository.split('/').next().unwrap_or_default()
+}
+
+/// A repository that a person owns has none.
+async fn teams(api: &Api) -> Result<Vec<Team>> {
+    Ok(unless(&[405], api.read("teams").await)?.unwrap_or_default())
+}
+
+/// `None` for what the account may not see. A token that lacks a scope is an error, and no answer.
+fn unless_hidden<T>(result: Result<T>) -> Result<Option<T>> {
+    let refusal = result.as_ref().err().and_then(|error| error.downcast_ref::<Rejected>());
+    let lacks_scope = refusal.is_some_and(|it| it.said.contains("required scope"));
+    unless(if lacks_scope { &[] } else { &[403, 404] }, result)
 }
 
 fn is_write(permission: &Value) -> bool {

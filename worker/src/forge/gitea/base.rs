@@ -82,11 +82,9 @@ impl Bases for Gitea {
     /// The status of a job of Actions leads to the job's page, which is `<the run's page>/jobs/<index>`.
     /// The site gives its log only in a public repository, and the API lists runs only for an owner.
     async fn output(&self, commit: &str, check: &OutsideCheck) -> Result<String> {
-        let page = check.url.as_deref().and_then(|url| url.split_once("/actions/runs/"));
-        let Some((run, _)) = page.and_then(|(_, page)| page.split_once("/jobs/")) else {
+        let Some((run, page)) = check.url.as_deref().and_then(job_page) else {
             return Ok(String::new());
         };
-        let page = page.unwrap_or_default().1;
         let public =
             self.0.log(&format!("/../../{}/actions/runs/{page}/logs", self.0.repository)).await?;
         if !public.is_empty() {
@@ -109,5 +107,23 @@ impl Bases for Gitea {
             Some(job) => self.0.log(&format!("actions/jobs/{}/logs", job["id"])).await,
             None => Ok(String::new()),
         }
+    }
+}
+
+/// The run's number and `<run>/jobs/<index>`. Any writer can set the address, so nothing else of it is followed.
+fn job_page(url: &str) -> Option<(&str, &str)> {
+    let page = url.split_once("/actions/runs/")?.1;
+    let (run, job) = page.split_once("/jobs/")?;
+    [run, job].iter().all(|it| it.parse::<u64>().is_ok()).then_some((run, page))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_status_leads_only_to_the_log_of_a_job() {
+        assert_eq!(job_page("/acme/shop/actions/runs/7/jobs/0"), Some(("7", "7/jobs/0")));
+        assert_eq!(job_page("/acme/shop/actions/runs/7/jobs/../../../../../other/raw/x?"), None);
     }
 }

@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::Gitea;
-use crate::forge::api::unless;
+use super::{Gitea, access};
+use crate::forge::api::{PAGES, unless};
 use crate::forge::rest::{Label, User};
 use crate::forge::{EventKind, Issue, IssueEvent, Issues, LastEdit};
 
@@ -71,10 +71,20 @@ impl Issues for Gitea {
         self.0.labelled(label, &[("type", "issues")]).await
     }
 
-    /// It comes whole unless a page is asked for.
+    /// Asked for no page, some versions give it whole, and others give the first. None says what follows.
     async fn events(&self, number: u64) -> Result<Vec<IssueEvent>> {
-        let all = self.0.read::<Option<Vec<Event>>>(&format!("issues/{number}/timeline")).await;
-        Ok(unless(&[404], all)?.into_iter().flatten().flatten().map(Into::into).collect())
+        let (path, mut all) = (format!("issues/{number}/timeline"), BTreeMap::new());
+        for page in 1..=PAGES {
+            let query = [("page", &*page.to_string())];
+            let url = self.0.url(&path, if page == 1 { &[] } else { &query })?;
+            let Some(answer) = unless(&[404], self.0.get(url).await)? else { break };
+            let (events, known) = (self.0.parse::<Option<Vec<Event>>>(&path, &answer)?, all.len());
+            all.extend(events.into_iter().flatten().map(|event| (event.id, event)));
+            if all.len() == known {
+                break;
+            }
+        }
+        Ok(all.into_values().map(Into::into).collect())
     }
 
     /// The API does not tell. The site does, but takes no token, and so only for a public repository.
@@ -84,7 +94,10 @@ impl Issues for Gitea {
         let answer = self.0.get(self.0.url(&path, &[("comment_id", "0")])?).await;
         let answer = unless(&[303, 401, 403, 404], answer)?;
         let history = answer.and_then(|it| serde_json::from_slice::<History>(&it.body).ok());
-        Ok(history.map_or(LastEdit::Unknown, History::last_edit))
+        Ok(match history.map_or(LastEdit::Unknown, History::last_edit) {
+            LastEdit::Unknown if access::has_other_editors(&self.0).await? => LastEdit::ByAnyone,
+            known => known,
+        })
     }
 
     async fn issue(&self, number: u64) -> Result<Option<Issue>> {

@@ -130,7 +130,7 @@ impl Forge for Gitea {
         let writes = [("repository", "pulls"), ("issue", "issues")];
         let writes = &writes[..writes.len() - usize::from(!has_intake)];
         let mut observations = vec![rights::of_token(&self.0, &answer, writes).await?];
-        if has_intake && !access::knows_every_writer(&self.0).await? {
+        if !access::knows_every_writer(&self.0).await? && has_intake {
             let detail = "Gitea does not tell writers from the members of a team that only reads, so only \
                 labels and replies from the account's own teams count";
             let cure = "put the account in each team whose members are to give labels";

@@ -123,10 +123,11 @@ impl Bases for GitHub {
         let needs_up_to_date = if protection.parameters("required_status_checks").any(is_strict) {
             Some(true)
         } else if protection.classic_checks().next().is_some() {
-            // Only an administrator may read this.
+            // Only an administrator or an App may read this, and by default no rule binds the former.
             let path = format!("branches/{}/protection", segment(base));
             let classic = self.0.read_if_allowed::<Value>(&path).await?;
-            classic.map(|it| it["required_status_checks"]["strict"] == true)
+            let binds = |it: &Value| it["enforce_admins"]["enabled"] == true || self.0.is_app();
+            classic.map(|it| it["required_status_checks"]["strict"] == true && binds(&it))
         } else {
             (!protection.branch.is_null()).then_some(false)
         };

@@ -104,6 +104,10 @@ impl Forge for GitHub {
         Ok(all.into_iter().map(LineComment::describe).collect())
     }
 
+    async fn check_reserve(&self) -> Result<()> {
+        self.0.check_reserve().await
+    }
+
     async fn try_rights(&self, has_intake: bool) -> Result<Vec<Observation>> {
         let answer = self.0.get(self.0.url("", &[])?).await?;
         let no_commit = format!("statuses/{}", "0".repeat(40));

@@ -33,8 +33,11 @@ struct Own {
 }
 
 pub(crate) async fn search(forge: &dyn Forge, search: &IssueSearch) -> Result<IssueResult> {
-    let listed = forge.labelled(&search.label).await;
-    result(listed.map(|versions| Some(News::List(List { versions }))), false)
+    let listed = async {
+        forge.check_reserve().await?;
+        forge.labelled(&search.label).await
+    };
+    result(listed.await.map(|versions| Some(News::List(List { versions }))), false)
 }
 
 pub(crate) async fn visit(forge: &dyn Forge, order: &IssueOrder) -> Result<IssueResult> {

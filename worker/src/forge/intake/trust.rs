@@ -28,17 +28,22 @@ pub(super) async fn distrust(
     if !forge.may_write(&given.by).await? {
         return Ok(Some(Distrust::NotByWriter));
     }
-    if since.iter().any(|event| matches!(event.kind, EventKind::Renamed)) {
+    // The title was read after `events`, and so may have been changed in between.
+    let newer = forge.events(issue.number).await?;
+    let renames =
+        |all: &[IssueEvent]| all.iter().filter(|it| matches!(it.kind, EventKind::Renamed)).count();
+    if renames(since) > 0 || renames(&newer) > renames(events) {
         return Ok(Some(Distrust::Edited));
     }
     Ok(match forge.last_edit(issue).await? {
         LastEdit::Never => None,
         // An edit in the label's own second may have come after it.
         LastEdit::At(time) => (time >= given.at).then_some(Distrust::Edited),
-        LastEdit::Unknown if issue.updated <= given.at => None,
+        LastEdit::Unknown | LastEdit::ByAnyone if issue.updated <= given.at => None,
+        LastEdit::ByAnyone => Some(Distrust::MayBeEdited),
         LastEdit::Unknown => {
-            // Only its author and writers can edit it. An event may mark it as updated a second late,
-            // and a refusal of ours must not come to explain the edit that it was for.
+            // An event may mark it as updated a second late, and a refusal of ours must not come to
+            // explain the edit that it was for.
             let is_explained = since.iter().any(|event| issue.updated <= event.at + 1)
                 && super::comments(since).all(|(_, body, _)| Mark::read(body).is_none());
             let is_safe = is_explained && forge.may_write(&issue.author).await?;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use gateraft_guards::guard;
+use gateraft_proto::AWAITS_CHECKS;
 use gateraft_proto::v1::queue_place::{Place, Waiting};
 use gateraft_proto::v1::record_merge_request::Outcome;
 use gateraft_proto::v1::{
@@ -69,7 +70,8 @@ impl Merging<'_> {
         let rules = attempt.unless_stopped(forge.merge_rules(&order.base)).await?;
         let (tip, is_fork) = (self.fetch_base().await?, found.branch.is_none());
         let is_behind = gated.base_commit != tip && guard!("pull-request-is-up-to-date");
-        if found.head != gated.commit || is_behind && !rules.has_queue {
+        // A queue brings a change up to date itself, unless the branch holds old commits of the work below.
+        if found.head != gated.commit || is_behind && (!rules.has_queue || step.was_stacked) {
             // What has moved the base may be this very merge, by an earlier attempt.
             or_end!(self.look());
             if is_fork {
@@ -98,7 +100,8 @@ impl Merging<'_> {
             _ if rules.has_queue => ForgeMerge::NeedsQueue,
             Way::Forge(method) => {
                 if step.landing.is_none() {
-                    record_landing(attempt, Revision { base_commit: tip, ..gated.clone() }).await?;
+                    record_landing(attempt, Revision { base_commit: tip.clone(), ..gated.clone() })
+                        .await?;
                 }
                 attempt.confirm().await?;
                 self.workspace.note(&format!("merging {} at {}", found.url, gated.commit));
@@ -107,11 +110,16 @@ impl Merging<'_> {
             Way::Push(method) => return self.push(method, &rules, tip).await,
             Way::MergeCommitFirst | Way::NoneIsSafe => ForgeMerge::Refused(format!(
                 "{0} could move just before the merge, and a tree would land that no gate has seen; \
-                 have the protection of {0} require that branches be up to date",
+                 have the protection of {0} require of everyone that branches be up to date",
                 order.base
             )),
         };
-        self.conclude(found, &rules, merged).await
+        let result = self.conclude(found, &rules, merged).await?;
+        // The queue may have refused it for a conflict, which the agent can resolve.
+        if is_behind && !is_fork && matches!(result, AttemptResult::Merge(Outcome::Refused(_))) {
+            return self.catch_up(&rules, &tip).await;
+        }
+        Ok(result)
     }
 
     /// Reads the pull request, and goes on only if it is open against the base at a commit of ours.
@@ -178,8 +186,7 @@ impl Merging<'_> {
                 AttemptResult::Sighting(Sighting { failed_checks: Some(verdict), ..seen })
             }
             Some(_) => refused(format!("a required check has failed: {}", standing.awaited())),
-            None => self
-                .not_yet(format!("its required checks have yet to pass: {}", standing.awaited())),
+            None => self.not_yet(format!("{AWAITS_CHECKS}: {}", standing.awaited())),
         }))
     }
 
