@@ -9,6 +9,7 @@ use gateraft_statemachine::StepKind;
 use rand::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::fakes::forge::ForgeParams;
 use crate::faults::barrier_points::BarrierCrash;
 use crate::faults::upgrade::UpgradePlan;
 use crate::scenarios::{self, Scenario};
@@ -21,6 +22,8 @@ pub const LABEL: &str = "scanner";
 const LABELLED_PROJECT: &str = "admin";
 
 const MOST_REPLICAS: usize = 5;
+/// The last of every so many seeds has a forge.
+const SEEDS_PER_FORGE: u64 = 4;
 
 /// One run of the simulation.
 #[derive(Clone)]
@@ -79,6 +82,8 @@ pub struct Params {
     pub has_operator: bool,
     /// How long finished tasks and events are kept, if a person sets that.
     pub retention: Option<u64>,
+    /// With this, the projects have a forge, and their tasks have no model.
+    pub forge: Option<ForgeParams>,
     /// How many tasks each client submits.
     pub tasks: usize,
     pub faults_for: u64,
@@ -101,7 +106,13 @@ impl Case {
 
     pub fn params(&self, rng: &mut StdRng) -> Params {
         let random = Params::random(rng);
-        self.scenario().map_or(random.clone(), |scenario| scenario.params(random))
+        match self {
+            Self::Scenario(scenario) => scenario.params(random),
+            Self::Seed(seed) if seed % SEEDS_PER_FORGE == SEEDS_PER_FORGE - 1 => {
+                random.with_forge(rng)
+            }
+            Self::Seed(_) => random,
+        }
     }
 }
 
@@ -163,8 +174,28 @@ impl Params {
             has_webhook: rng.random_bool(0.3),
             has_operator: rng.random_bool(0.3),
             retention: rng.random_bool(0.25).then(|| rng.random_range(1_000..=8_000)),
+            forge: None,
             tasks: rng.random_range(3..=7),
             faults_for: rng.random_range(12_000..=28_000),
+        }
+    }
+
+    /// These, for a seed with a forge. It has fewer tasks, and more of them get as far as a pull request.
+    fn with_forge(self, rng: &mut StdRng) -> Self {
+        Self {
+            forge: Some(ForgeParams::random(rng)),
+            upgrade: None,
+            barrier_crash: None,
+            has_fallback: false,
+            daily_budget_micros: None,
+            agent_failure_rates: [0.03, 0.03],
+            permission_rate: self.permission_rate / 4.0,
+            mistake_rate: self.mistake_rate / 3.0,
+            budget_micros: 2 * self.budget_micros,
+            slots: self.slots + 1,
+            parallel: self.parallel + 1,
+            tasks: rng.random_range(2..=3),
+            ..self
         }
     }
 

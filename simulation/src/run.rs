@@ -89,7 +89,8 @@ pub fn step(cluster: &mut Cluster) -> Result<u64, String> {
     cluster.step();
     barrier_points::trigger(cluster);
     orders::carry_out(cluster);
-    let world = world();
+    let mut world = world();
+    world.advance_forge();
     world.violation.clone().map_or(Ok(world.now), Err)
 }
 
@@ -212,7 +213,8 @@ fn heal(
             }
         };
         // An upgrade's restarts add no entry, and there are only so many of them.
-        if now > last_progress.max(upgrade.restarted_at) + STALL_MS || *healing_ms > HEALING_MS {
+        let stall = STALL_MS + world.longest_postponement();
+        if now > last_progress.max(upgrade.restarted_at) + stall || *healing_ms > HEALING_MS {
             return Err(format!("the cluster did not heal: {unsettled}"));
         }
     }

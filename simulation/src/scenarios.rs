@@ -2,12 +2,15 @@
 
 use gateraft_statemachine::{Decision, Status, TaskEvent, TaskEventKind};
 
+use crate::fakes::forge::{ForgeKind, ForgeParams};
 use crate::faults::barrier_points::BarrierCrash;
 use crate::faults::candidate_points::CandidatePoint;
 use crate::faults::crash_points::{CrashPoint, Disruption, Point};
 use crate::faults::disturbances::Disturbance;
+use crate::faults::forge_points::ForgePoint;
 use crate::faults::upgrade::UpgradePlan;
 use crate::params::Params;
+use crate::workload::Story;
 use crate::world::World;
 
 /// A project whose one long task keeps the only slot busy.
@@ -18,7 +21,8 @@ pub const QUEUED_TASKS: usize = 4;
 
 /// What a scenario is about: the step that qa's first verdict leads to, the merge of one task after all
 /// gates, that of a batch in which two changes clash, that of a stack whose first push is refused, a push
-/// that lands after it was given up, or a person's answer to the dev agent or to qa's reviewer.
+/// that lands after it was given up, a person's answer to the dev agent or to qa's reviewer, or a story
+/// on a forge.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Subject {
     RunSecops,
@@ -28,6 +32,7 @@ pub enum Subject {
     Stack,
     LatePush { is_cancelled: bool },
     Answer { in_gate: bool },
+    Forge(ForgeKind, Story),
 }
 
 #[derive(Clone)]
@@ -142,6 +147,7 @@ pub fn all() -> Vec<Scenario> {
         .chain([forming])
         .chain(disturbances)
         .chain(upgrades())
+        .chain(forges())
         .collect()
 }
 
@@ -160,6 +166,52 @@ fn upgrades() -> impl Iterator<Item = Scenario> {
     ]
     .into_iter()
     .chain(crashes.map(move |crash| scenario(&crash.name(), plain, Some(crash))))
+}
+
+fn forges() -> Vec<Scenario> {
+    use ForgeKind::*;
+    let scenario = |name: &str, kind: ForgeKind, story, crash_points| Scenario {
+        name: format!("forge/{}/{name}", kind.name()),
+        subject: Subject::Forge(kind, story),
+        script: Script::CrashPoints(crash_points),
+    };
+    let mut all = Vec::new();
+    for (name, story, kinds) in [
+        ("issue", Story::Issue, &ForgeKind::ALL[..]),
+        ("line", Story::Line, &ForgeKind::ALL),
+        ("stack", Story::Stack, &ForgeKind::ALL),
+        ("clash", Story::Clash, &[UpToDate, Queue]),
+        ("race", Story::Race, &[FastForward, UpToDate]),
+        ("people", Story::People, &[FastForward, Queue]),
+        ("questions", Story::Questions, &[UpToDate]),
+        ("failing-check", Story::FailingCheck, &[UpToDate]),
+        ("late-comment", Story::LateComment, &[FastForward]),
+        ("expiry", Story::Expiry, &[TakesPushes]),
+        ("closed-unheard", Story::ClosedUnheard, &[TakesPushes]),
+        ("merged-unheard", Story::MergedUnheard, &[TakesPushes]),
+    ] {
+        all.extend(kinds.iter().map(|kind| scenario(name, *kind, story, Vec::new())));
+    }
+    for point in ForgePoint::ALL {
+        let (kind, story) = match point {
+            ForgePoint::Offered | ForgePoint::Commented => (TakesPushes, Story::Issue),
+            ForgePoint::Opened => (FastForward, Story::Issue),
+            ForgePoint::Merged => (UpToDate, Story::Issue),
+            ForgePoint::Enqueued => (Queue, Story::Issue),
+            ForgePoint::BranchMoved => (TakesPushes, Story::Line),
+        };
+        for disruption in [Disruption::CrashLeader, Disruption::CrashWorker, Disruption::CrashBoth]
+        {
+            let name = format!("{}/{}", point.name(), disruption.name());
+            all.push(scenario(
+                &name,
+                kind,
+                story,
+                vec![CrashPoint::new(Point::Forge(point), disruption)],
+            ));
+        }
+    }
+    all
 }
 
 impl Scenario {
@@ -217,6 +269,21 @@ impl Scenario {
             faults_for: 0,
             ..random
         };
+        if let Subject::Forge(kind, story) = self.subject {
+            let has_ci = kind.is_protected();
+            let forge =
+                ForgeParams { kind, has_ci, trusts_us: true, has_intake: true, trouble_rate: 0.0 };
+            // No point of these lies between two writes to a disk, so longer ticks will do.
+            return Params {
+                forge: Some(forge),
+                tick: 8,
+                has_fallback: false,
+                stacks: story == Story::Stack,
+                parallel: 3,
+                budget_micros: 50_000_000,
+                ..usual
+            };
+        }
         self.disturbance().map_or(usual.clone(), |disturbance| disturbance.params(usual))
     }
 
@@ -227,6 +294,8 @@ impl Scenario {
             Subject::RunSecops | Subject::Answer { .. } => (0, 3, Status::AwaitingUser),
             Subject::Correct => (1, 5, Status::AwaitingUser),
             Subject::Merge => (0, 4, Status::Done),
+            // A story checks its own outcome.
+            Subject::Forge(..) => return Ok(()),
             Subject::Queue => return check_batch(world),
             Subject::Stack => {
                 return check_all_landed(

@@ -14,6 +14,7 @@ use rand::prelude::*;
 
 use crate::checker::{History, Observations};
 use crate::coverage::Coverage;
+use crate::fakes::forge::ForgeState;
 use crate::fakes::{DiskState, Remote};
 use crate::faults::barrier_points::BarrierCrash;
 use crate::faults::crash_points::CrashPoint;
@@ -64,6 +65,7 @@ pub struct World {
     /// While this is set, qa's check does not end.
     pub holds_qa: bool,
     pub remote: Remote,
+    pub forge: ForgeState,
     pub history: History,
     pub observed: Observations,
     /// The crash point that waits to be reached.
@@ -87,6 +89,7 @@ impl World {
                 .into_iter()
                 .map(|name| (name, DiskState::default()))
                 .collect(),
+            remote: Remote::new(params.forge.is_some()),
             params,
             scenario: case.scenario().cloned(),
             rng,
@@ -102,7 +105,7 @@ impl World {
             restoring: None,
             restored_as: None,
             skews: BTreeMap::new(),
-            remote: Remote::new(),
+            forge: ForgeState::default(),
             history: History::default(),
             observed: Observations::default(),
             crash_point: None,

@@ -61,9 +61,13 @@ impl World {
     pub(super) fn check_agent_models(&mut self, transition: &Transition) -> Result<(), String> {
         for (project, _) in transition.after.projects() {
             let mut model = self.history.agent_models.remove(project).unwrap_or_default();
-            let result = self
-                .check_holds(&mut model, project, transition)
-                .and_then(|()| self.check_agents(&mut model, project, transition));
+            let result =
+                self.check_holds(&mut model, project, transition).and_then(|()| {
+                    match self.has_forge() {
+                        true => Ok(()),
+                        false => self.check_agents(&mut model, project, transition),
+                    }
+                });
             self.history.agent_models.insert(project.clone(), model);
             result?;
         }
@@ -89,7 +93,9 @@ impl World {
                 let task = transition.after.task(key).map_err(|error| error.to_string())?;
                 // Finished work is pushed whatever has become of the work below it.
                 require!(
-                    !self.history.has_open_dependency(key) || self.holds_finished_work(key),
+                    self.has_forge()
+                        || !self.history.has_open_dependency(key)
+                        || self.holds_finished_work(key),
                     "{key} starts before its dependencies are done"
                 );
                 let spent = model.spent_by_day.get(&day).copied().unwrap_or(0);

@@ -92,7 +92,14 @@ impl World {
         runs.any(|(_, it, has_passed)| *has_passed && it.starts_with(content.trim_end_matches(']')))
     }
 
-    fn check_gates_passed(&self, gates: &[&str], commit: &str) -> Result<(), String> {
+    /// Whether the gate has passed some commit with the files of this one, and said so.
+    pub(super) fn has_passed_files_of(&self, gate: &str, commit: &str) -> bool {
+        let (tree, mut passed) =
+            (self.remote.tree_of(commit), self.observed.evidence.passed.iter());
+        passed.any(|(other, by)| by == gate && self.remote.tree_of(other) == tree)
+    }
+
+    pub(super) fn check_gates_passed(&self, gates: &[&str], commit: &str) -> Result<(), String> {
         for &gate in gates {
             let has_passed = self.observed.evidence.passed.contains(&(commit.into(), gate.into()));
             require!(has_passed, "P6: {gate} never passed {commit}");

@@ -16,7 +16,7 @@ impl History {
     }
 
     pub(super) fn has_expired(&self, task: &TaskKey) -> bool {
-        self.task_models.get(task).is_some_and(|task_model| task_model.expired.is_some())
+        self.expired.contains_key(task)
     }
 
     fn may_expire(&self, task: &TaskKey) -> bool {
@@ -40,7 +40,7 @@ impl World {
             if has_expired {
                 self.coverage.count("expiry: a task expired");
                 self.history.work_models.remove(&key);
-                self.history.task_models.entry(key).and_modify(|it| it.expired = Some(task));
+                self.history.expired.insert(key, task);
             }
         }
         Ok(())

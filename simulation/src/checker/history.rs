@@ -34,6 +34,10 @@ pub struct History {
     pub(super) ran_at_barrier: BTreeSet<AttemptId>,
     pub attempts: BTreeMap<AttemptId, Attempt>,
     pub(super) task_models: BTreeMap<TaskKey, TaskModel>,
+    /// The tasks that have expired, as they were then.
+    pub(super) expired: BTreeMap<TaskKey, Arc<Task>>,
+    /// What each attempt has reported as its cost, if its task has no model.
+    pub(super) bare_costs: BTreeMap<AttemptId, u64>,
     pub(super) agent_models: BTreeMap<ProjectId, AgentModel>,
     pub(super) work_models: BTreeMap<TaskKey, WorkModel>,
     /// The refs of all drafts that the log has named.
@@ -97,13 +101,13 @@ impl History {
 
     /// The task as it is now, or as it was when it expired.
     pub(super) fn task(&self, key: &TaskKey) -> Result<Arc<Task>, String> {
-        let expired = self.task_models.get(key).and_then(|task_model| task_model.expired.clone());
+        let expired = self.expired.get(key).cloned();
         expired.map_or_else(|| self.state.task(key).map_err(|error| error.to_string()), Ok)
     }
 
     /// Every task that was submitted, the expired ones too.
     pub(super) fn tasks(&self) -> impl Iterator<Item = Arc<Task>> {
-        self.state.all_tasks().chain(self.task_models.values().filter_map(|it| it.expired.clone()))
+        self.state.all_tasks().chain(self.expired.values().cloned())
     }
 
     /// The last entry after which the cluster had this state.
@@ -222,6 +226,9 @@ impl World {
                 self.check_work_models(&transition)?;
                 self.check_evidence(&transition, reply)?;
                 self.check_red_base(&transition)?;
+                if self.has_forge() {
+                    self.check_forge(&transition)?;
+                }
             }
             self.compare_task_models(term, command)?;
             self.history.note_events(&after);

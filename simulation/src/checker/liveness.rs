@@ -1,5 +1,7 @@
 //! Checks of what must come true once the faults have stopped.
 
+use gateraft_statemachine::StepState;
+
 use crate::world::World;
 
 impl World {
@@ -37,9 +39,22 @@ impl World {
             require!(applied == Some(&last), "{name} has applied {applied:?} of {last} entries");
         }
         self.check_landings()?;
+        self.check_forge_settled()?;
         self.check_upgraded()?;
         self.check_all_received()?;
         self.check_swept()
+    }
+
+    /// The longest time for which a step now waits before it asks the forge again.
+    pub fn longest_postponement(&self) -> u64 {
+        if !self.has_forge() {
+            return 0;
+        }
+        let delays = self.history.state().all_tasks().filter_map(|task| match task.step()?.state {
+            StepState::Delayed { delay_ms, .. } => Some(delay_ms),
+            _ => None,
+        });
+        delays.max().unwrap_or(0)
     }
 
     /// Requires that each approved commit has passed every gate and is on its branch.
@@ -50,8 +65,12 @@ impl World {
                 task.revision.as_ref().ok_or("an approved task has no commit")?.commit.to_string();
             self.check_passed(&commit)?;
             let tip = self.remote.refs.get(&task.key.task.branch());
+            // A landing that has failed leaves a pull request at its commit of the candidate.
+            let is_offered = |tip: &String| {
+                self.has_forge() && self.remote.change_of(tip) == self.remote.change_of(&commit)
+            };
             require!(
-                tip == Some(&commit),
+                tip == Some(&commit) || tip.is_some_and(is_offered),
                 "P6: {} is approved at {commit}, and its branch is at {tip:?}",
                 task.key
             );

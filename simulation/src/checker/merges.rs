@@ -11,7 +11,10 @@ impl World {
             "moves the base by {:?}",
             Vec::from_iter(commits.iter().map(|it| &it[..10]))
         ));
-        let result = self.check_base_move(commits);
+        let result = match self.has_forge() {
+            true => self.check_push_past_forge(commits),
+            false => self.check_base_move(commits),
+        };
         self.check(result);
     }
 
@@ -29,7 +32,10 @@ impl World {
             let is_open = !matches!(task.phase, Phase::Done | Phase::Cancelled);
             let on_branch = self.remote.refs.get(&task.key.task.branch());
             let is_elsewhere = |commit: &str| {
-                task.merged_as.is_some() || !is_open && on_branch.is_some_and(|tip| tip == commit)
+                // A forge keeps the head of a pull request, whatever becomes of its branch.
+                let on_forge = task.pull_request().is_some_and(|it| it.head.as_str() == commit);
+                task.merged_as.is_some()
+                    || !is_open && (on_forge || on_branch.is_some_and(|tip| tip == commit))
             };
             let work = task.revision.iter().filter(|work| !is_elsewhere(work.commit.as_str()));
             let mut attempt_ids =

@@ -17,6 +17,7 @@ mod clients;
 mod evidence;
 mod expiry;
 mod failures;
+mod forge;
 mod formats;
 mod history;
 mod leaders;
@@ -59,6 +60,7 @@ pub struct Observations {
     drained: BTreeSet<u64>,
     /// The incarnations of workers that lack a capability.
     limited: BTreeSet<u64>,
+    forge: forge::ForgeObservations,
     formats: formats::FormatObservations,
     pub work: work::WorkObservations,
     /// Attempts whose worker reports a failure of its own.

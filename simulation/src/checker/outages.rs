@@ -78,7 +78,11 @@ impl World {
     ) -> Result<(), String> {
         let is_out = |service| self.history.awaited.contains(&(task.project.clone(), service));
         let is_last = self.history.attempts[&attempt_id].step == StepKind::Correct
-            && self.history.task_models[task].course.is_at_last_correction();
+            && self
+                .history
+                .task_models
+                .get(task)
+                .is_some_and(|it| it.course.is_at_last_correction());
         match provider {
             Some(Service::Fallback) if is_last => {
                 self.coverage.count("fallback: the last correction")

@@ -55,7 +55,9 @@ impl World {
                 }
                 TaskEventKind::BaseWaitOver => {
                     self.coverage.count("red base: a task went on by itself");
-                    self.history.course(key)?.leave_red_base();
+                    if !self.has_forge() {
+                        self.history.course(key)?.leave_red_base();
+                    }
                 }
                 TaskEventKind::MendsBase => {
                     self.coverage.count("red base: a task was sent to mend it");
@@ -78,7 +80,9 @@ impl World {
                         earlier.is_none() || is_by_person || !is_red,
                         "{key} and {earlier:?} are both paid to mend the base"
                     );
-                    self.history.course(key)?.send_back(&verdict.gate);
+                    if !self.has_forge() {
+                        self.history.course(key)?.send_back(&verdict.gate);
+                    }
                 }
                 _ => {}
             }

@@ -183,7 +183,11 @@ impl World {
         branch: &str,
         commit: &str,
     ) -> Result<(), String> {
-        let key = &self.history.attempts.get(&attempt_id).ok_or("no such attempt")?.task;
+        let attempt = self.history.attempts.get(&attempt_id).ok_or("no such attempt")?;
+        if attempt.step == StepKind::Merge && self.has_forge() {
+            return self.check_offer(attempt_id, branch, commit);
+        }
+        let key = &attempt.task;
         require!(branch == key.task.branch(), "P8: {key} moves the branch {branch}");
         let task = self.history.task(key)?;
         let is_accepted = task.accepted.iter().any(|accepted| accepted.commit.as_str() == commit);

@@ -92,7 +92,8 @@ async fn worker(
         let all = Capabilities::of_format_1()
             .iter()
             .map(ToString::to_string)
-            .chain(NEWER_CAPABILITIES.map(Into::into));
+            .chain(NEWER_CAPABILITIES.map(Into::into))
+            .chain(world.has_forge().then(|| capability::FORGES.into()));
         let all = all.filter(|it| world.params.has_candidates || it != capability::MERGE_QUEUE);
         let capabilities = all.filter(|it| !is_old && Some(it.as_str()) != lacked).collect();
         let (slots, labels) = (world.params.slots, Params::labels_of(&name));

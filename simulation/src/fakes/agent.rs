@@ -9,6 +9,7 @@ use tokio::time::sleep;
 
 use super::workspace::SimWorkspace;
 use crate::scenarios::Subject;
+use crate::workload::Story;
 use crate::world::world;
 
 /// The most rate limits that one attempt meets. More would take longer than a healing cluster may
@@ -59,7 +60,7 @@ pub(super) async fn run_fake_agent(
     if let Some(outage) = outage_by_chance(workspace) {
         return Ok(AgentEnd::Outage(outage));
     }
-    let AgentJob::Review(step, _) = job else { return Ok(end_of_dev_run()) };
+    let AgentJob::Review(step, _) = job else { return Ok(end_of_dev_run(workspace)) };
     let reply = match workspace.reviewer_approves(step.gate.as_ref().map_or("", |gate| &gate.name))
     {
         Ok(true) => r#"{"verdict": "approved", "findings": []}"#,
@@ -104,15 +105,25 @@ fn wants_permission(workspace: &SimWorkspace, job: AgentJob) -> bool {
     }
 }
 
-fn end_of_dev_run() -> AgentEnd {
+fn end_of_dev_run(workspace: &SimWorkspace) -> AgentEnd {
     let mut world = world();
+    let (number, task) = (workspace.attempt_id.sequence, workspace.assignment.task.as_ref());
+    let asks_on_issue = match world.scenario.as_ref().map(|scenario| scenario.subject) {
+        Some(subject) => matches!(subject, Subject::Forge(_, Story::Questions)) && number <= 2,
+        None => task.is_some_and(|it| it.id.starts_with("issue-")) && world.chance(0.35),
+    };
     let [crashes, gives_up] = world.params.agent_failure_rates;
     if world.fails_by_chance(crashes) {
         AgentEnd::Crashed("the agent was killed".into())
     } else if world.fails_by_chance(gives_up) {
         AgentEnd::Failed("the agent gave up".into())
-    } else if world.fails_by_chance(0.06) {
-        AgentEnd::Asked("Which rate?".into())
+    } else if asks_on_issue || world.fails_by_chance(0.06) {
+        // On a forge, the checker tells questions apart by their text.
+        AgentEnd::Asked(if world.has_forge() {
+            format!("Which rate in run {number}?")
+        } else {
+            "Which rate?".into()
+        })
     } else {
         AgentEnd::Finished("I added it.".into())
     }

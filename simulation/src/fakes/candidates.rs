@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use gateraft_proto::v1::{ApprovedChange, BuildStep, BuiltCommit, Revision};
 use gateraft_statemachine::TaskKey;
-use gateraft_worker::{BaseCommit, Candidates};
+use gateraft_worker::{BaseCommit, Candidates, Merge};
 
 use super::workspace::{SimWorkspace, reach_remote};
 use crate::world::world;
@@ -49,7 +49,7 @@ impl Candidates for SimWorkspace {
             let alters = world().fails_by_chance(0.15);
             let Some(commit) = self.place(number, approved, &last, alters) else { break };
             world().remote.tasks.insert(commit.clone(), task);
-            let has_approved_tree = commit == approved.commit;
+            let has_approved_tree = self.have_same_files(&commit, &approved.commit).await?;
             let has_approved_patch = has_approved_tree || step.compares_patches && !alters;
             last.clone_from(&commit);
             built.push(BuiltCommit { commit, has_approved_tree, has_approved_patch });
@@ -61,14 +61,17 @@ impl Candidates for SimWorkspace {
         Ok(built)
     }
 
-    async fn stack_on(&mut self, below: &[ApprovedChange], _: bool) -> Result<Option<String>> {
+    async fn stack_on(&mut self, below: &[ApprovedChange], keeps: bool) -> Result<Option<String>> {
         reach_remote().await?;
-        let mut last = world().remote.tip();
+        let revisions = Vec::from_iter(below.iter().filter_map(|it| it.revision.as_ref()));
+        let is_chain = revisions.windows(2).all(|pair| pair[1].base_commit == pair[0].commit);
+        let lowest = revisions.first().filter(|_| keeps && is_chain);
+        let mut last = lowest.map_or_else(|| world().remote.tip(), |it| it.base_commit.clone());
         for (number, change) in below.iter().enumerate() {
             let (task, approved) = parts(change)?;
             // A task that has ended since the assignment lets go of its ref.
             ensure!(world().remote.refs.contains_key(&approved.git_ref), "no such ref");
-            if !world().observed.landed.contains_key(&task) {
+            if lowest.is_some() || !world().observed.landed.contains_key(&task) {
                 let placed = self.place(number, approved, &last, false);
                 let Some(commit) = placed else { return Ok(Some("they conflict".into())) };
                 last = commit;

@@ -14,7 +14,7 @@ use crate::scenarios::Subject;
 use crate::world::{World, world};
 
 /// A number below 100 that is fixed for these words.
-fn lot(words: [&str; 2]) -> u64 {
+pub(super) fn lot(words: [&str; 2]) -> u64 {
     let mut hasher = DefaultHasher::new();
     words.hash(&mut hasher);
     hasher.finish() % 100
@@ -25,9 +25,10 @@ pub fn weakens_tests(world: &World, commit: &str) -> bool {
     world.scenario.is_none() && lot([world.remote.change_of(commit), "weakens"]) < share(world, 25)
 }
 
-/// The share of changes, in per cent, that have a fault which `usual` have unless the lines are to be long.
+/// The share of changes, in per cent, that have a fault which `usual` have unless the lines are to be long, or a
+/// forge is to see them.
 fn share(world: &World, usual: u64) -> u64 {
-    if world.params.has_long_lines { usual / 4 } else { usual }
+    if world.params.has_long_lines || world.has_forge() { usual / 4 } else { usual }
 }
 
 /// Whether two changes fail a check together. `commits` are those since the last push by hand.

@@ -1,14 +1,18 @@
 //! A worker's fake machine: it opens workspaces, and does the jobs that belong to no attempt.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use bytes::Bytes;
 use gateraft_proto::Client;
 use gateraft_proto::v1::{self, Assignment, DiffSubject, RecordSpendRequest};
 use gateraft_statemachine::{AttemptId, Incarnation};
+use gateraft_worker::forge::Forge;
 use gateraft_worker::{Host, Workspace};
 use tokio_util::sync::CancellationToken;
 
+use super::forge::SimForge;
 use super::workspace::{SimWorkspace, reach_remote, wait};
 use crate::workload::attempt_ref;
 use crate::world::world;
@@ -73,6 +77,10 @@ impl Host for SimHost {
     async fn has_landed(&self, push: &v1::DoubtfulPush) -> Result<Option<bool>> {
         let tip = self.base_tip(push.branch.as_ref().context("it names no branch")?).await?;
         Ok((tip != push.parent).then(|| world().remote.base.contains(&push.commit)))
+    }
+
+    fn forge(&self, _: &v1::GitHub) -> Result<Arc<dyn Forge>> {
+        Ok(Arc::new(SimForge::new()))
     }
 
     async fn list_refs(&self, project: &str, _: &str, pattern: &str) -> Result<Vec<String>> {

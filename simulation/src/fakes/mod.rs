@@ -1,10 +1,11 @@
-//! The stand-ins for what lies outside gateraft: disks, git, commands, agents and a webhook's receiver.
+//! The stand-ins for what lies outside gateraft: disks, git, commands, agents, a forge and a webhook's receiver.
 
 mod agent;
 mod candidates;
 mod checks;
 mod develop;
 mod disk;
+pub mod forge;
 mod host;
 mod mistakes;
 mod remote;

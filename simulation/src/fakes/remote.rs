@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gateraft_proto::v1::Revision;
 use gateraft_statemachine::TaskKey;
+use xxhash_rust::xxh3::xxh3_64;
 
 /// What is added to a patch when a move alters the lines around it.
 const ALTERED: &str = "'";
@@ -33,6 +34,8 @@ pub struct Remote {
     pub stalled: Option<StalledPush>,
     /// In a scenario, what goes wrong with the next push to the base.
     pub next_push: Option<PushFate>,
+    /// Whether a tree depends only on the changes in it, and not on their commits. A forge's squash needs that.
+    has_exact_trees: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -57,7 +60,7 @@ pub(super) enum RemoteError {
 }
 
 impl Remote {
-    pub fn new() -> Self {
+    pub fn new(has_exact_trees: bool) -> Self {
         let mut remote = Self {
             refs: BTreeMap::new(),
             late_refs: BTreeSet::new(),
@@ -71,6 +74,7 @@ impl Remote {
             away_until: 0,
             stalled: None,
             next_push: None,
+            has_exact_trees,
         };
         remote.push_by_hand();
         remote
@@ -93,6 +97,10 @@ impl Remote {
     /// What stands for the files of a commit.
     pub fn tree_of(&self, commit: &str) -> String {
         match self.parents.get(commit) {
+            Some(_) if self.has_exact_trees => {
+                let patches = Vec::from_iter(self.history(commit).map(|it| self.patch_of(it)));
+                format!("{:016x}", xxh3_64(patches.join(" on ").as_bytes()))
+            }
             Some(parent) => format!("{} on {parent}", self.patch_of(commit)),
             None => commit.into(),
         }

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::agent::run_fake_agent;
 use super::mistakes;
 use super::remote::{PushFate, RemoteError, StalledPush};
+use crate::faults::forge_points::ForgePoint;
 use crate::scenarios::BLOCKER_PROJECT;
 use crate::world::{World, world};
 
@@ -176,17 +177,32 @@ impl SimWorkspace {
         Ok(revision)
     }
 
+    /// Pushes a commit that exists to the attempt's ref.
+    async fn push_as_it_is(&self, commit: String) -> Result<Revision> {
+        reach_remote().await?;
+        let mut world = world();
+        world.push_to_ref(self.attempt_id, self.assignment.attempt_ref.clone(), commit.clone());
+        let base_commit = world.remote.parents[&commit].clone();
+        Ok(Revision { commit, ..self.revision(0, base_commit) })
+    }
+
+    fn is_merge(&self) -> bool {
+        matches!(self.assignment.step, Some(assignment::Step::Merge(_)))
+    }
+
     fn tip(&self) -> String {
         self.stack_top.clone().unwrap_or_else(|| world().remote.tip())
     }
 
-    /// Fetches a revision. Its ref may be gone only if this attempt has lost its step.
+    /// Fetches a revision. Its ref may be gone only if this attempt has lost its step, or if it is
+    /// a branch of the forge's queue.
     pub(super) async fn fetch(&self, Revision { commit, git_ref, .. }: &Revision) -> Result<()> {
         reach_remote().await?;
         let mut world = world();
         let tip = world.remote.refs.get(git_ref);
         let is_there = tip.is_some_and(|tip| world.remote.history(tip).any(|it| it == commit));
-        if !is_there && world.history.state().running(self.attempt_id).is_some() {
+        let is_ours = !git_ref.starts_with("refs/heads/gh-readonly-queue/");
+        if !is_there && is_ours && world.history.state().running(self.attempt_id).is_some() {
             world.fail(format!("the remote does not hold {commit} at {git_ref}"));
         }
         is_there.then_some(()).context("no such ref")
@@ -240,7 +256,11 @@ impl Workspace for SimWorkspace {
 
 #[async_trait]
 impl Branches for SimWorkspace {
-    async fn pin(&mut self, _: &str, _: &[String]) -> Result<Revision> {
+    async fn pin(&mut self, branch: &str, _: &[String]) -> Result<Revision> {
+        let of_pull_request = world().remote.refs.get(branch).cloned();
+        if let Some(commit) = of_pull_request {
+            return self.push_as_it_is(commit).await;
+        }
         let tip = world().remote.tip();
         let pinned = self.push_commit(0, tip).await?;
         // People submit one of a few changes, so that tasks meet each other's results.
@@ -253,7 +273,10 @@ impl Branches for SimWorkspace {
 
     async fn branch_tip(&mut self, branch: &str) -> Result<Option<String>> {
         reach_remote().await?;
-        world().observed.confirmed.remove(&self.attempt_id);
+        // A landing moves a branch from the head that the forge showed before the confirmation.
+        if !self.is_merge() {
+            world().observed.confirmed.remove(&self.attempt_id);
+        }
         Ok(world().remote.refs.get(branch).cloned())
     }
 
@@ -265,6 +288,10 @@ impl Branches for SimWorkspace {
         ensure!(world.remote.refs.get(branch).map(String::as_str) == from, "the branch has moved");
         world.remote.refs.insert(branch.into(), to.into());
         world.saw_branch_move(self.attempt_id, branch, to);
+        from.iter().for_each(|from| world.saw_commit_replaced(branch, from));
+        if self.is_merge() {
+            world.reach_forge_point(ForgePoint::BranchMoved);
+        }
         // The push can take effect and its answer be lost.
         ensure!(!world.fails_by_chance(0.03), "the remote hung up");
         Ok(())
@@ -293,6 +320,10 @@ impl Merge for SimWorkspace {
     async fn rebase(&mut self, revision: &Revision, tip: &str, _: &str) -> Result<RebaseResult> {
         if revision.base_commit != tip && world().fails_by_chance(0.2) {
             return Ok(RebaseResult::Conflict("it fails".into()));
+        }
+        // A forge runs its checks only for a new commit, so there it matters that git keeps this one.
+        if revision.base_commit == tip && world().has_forge() {
+            return self.push_as_it_is(revision.commit.clone()).await.map(RebaseResult::Clean);
         }
         let rebased = self.push_commit(0, tip.into()).await?;
         world().remote.note_move(&revision.commit, &rebased, false);
@@ -323,7 +354,8 @@ impl Merge for SimWorkspace {
             ensure!(!world.fails_by_chance(0.1), "the remote hung up");
             world.end_stalled_push();
             // A remote that refuses a commit refuses it from every attempt.
-            let is_refused = world.scenario.is_none() && landing.commit[..10].ends_with('3');
+            let is_refused = world.scenario.is_none() && landing.commit[..10].ends_with('3')
+                || world.params.forge.is_some_and(|forge| forge.kind.is_protected());
             // Format 1 watches no such push.
             let may_stall = self.assignment.keeps_work && !world.faults_have_ended;
             let refused = Ok(PushResult::Refused("the branch is protected".into()));

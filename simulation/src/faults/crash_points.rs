@@ -10,6 +10,7 @@ use crate::cluster::{Cluster, Crash};
 use crate::fakes::DiskState;
 use crate::faults;
 use crate::faults::candidate_points::CandidatePoint;
+use crate::faults::forge_points::ForgePoint;
 use crate::world::{World, world};
 
 /// A moment at which a fault can be injected.
@@ -43,6 +44,8 @@ pub enum Point {
     Pushed,
     /// A moment in the life of a candidate.
     Candidate(CandidatePoint),
+    /// A moment of a worker's dealings with the forge.
+    Forge(ForgePoint),
     /// An agent's request for a permission is in the log.
     Asked,
     /// A person's answer is in the log, and the agent has not been told.
@@ -98,6 +101,7 @@ impl Point {
             Self::LandingRecorded => "landing-recorded",
             Self::Pushed => "pushed",
             Self::Candidate(point) => point.name(),
+            Self::Forge(point) => point.name(),
             Self::Asked => "asked",
             Self::Answered => "answered",
         }
@@ -128,6 +132,8 @@ pub struct CrashPoint {
     pub point: Point,
     pub disruption: Disruption,
     target: Option<Target>,
+    /// The worker that has reached a point on the forge, which follows no attempt.
+    pub(super) reached_by: Option<String>,
 }
 
 /// The attempt that a crash point follows, and what has been seen of it.
@@ -148,7 +154,7 @@ struct Target {
 
 impl CrashPoint {
     pub fn new(point: Point, disruption: Disruption) -> Self {
-        Self { point, disruption, target: None }
+        Self { point, disruption, target: None, reached_by: None }
     }
 
     pub fn random(world: &mut World) -> Self {
@@ -161,6 +167,7 @@ impl CrashPoint {
             Disruption::CrashBoth,
         ]);
         let points = match world.params.has_long_lines && world.chance(0.5) {
+            _ if world.has_forge() && world.chance(0.7) => ForgePoint::ALL.map(Point::Forge).into(),
             true => CandidatePoint::ALL.map(Point::Candidate).into(),
             false => [&Point::WINDOW[..], &Point::MERGE].concat(),
         };
@@ -327,6 +334,7 @@ impl World {
             }
             Point::Pushed => !is_applied && self.observed.landed.contains_key(&target.task),
             Point::Candidate(point) => point.is_reached(self, target.attempt_id, is_held),
+            Point::Forge(_) => false,
             Point::Asked => state.permission_requests().next().is_some(),
             Point::Answered => {
                 let wait =
@@ -342,6 +350,22 @@ impl World {
             }
         }
     }
+
+    /// The leader and the worker to disrupt, if the crash point is reached.
+    fn victims(&self, crash_point: &CrashPoint) -> Option<(String, String)> {
+        if let Some(worker) = &crash_point.reached_by {
+            return Some((self.leader()?, worker.clone()));
+        }
+        let point = crash_point.point;
+        let target = crash_point.target.as_ref().filter(|it| self.is_reached(point, it))?;
+        let next = self
+            .next_attempt(target)
+            .filter(|_| matches!(point, Point::Undelivered | Point::Unacknowledged));
+        let worker = next.map_or(target.worker.clone(), |next| {
+            self.history.attempts[&next].worker.name.to_string()
+        });
+        Some((target.leader.clone(), worker))
+    }
 }
 
 fn is_verdict_of(attempt_id: AttemptId, command: &Command) -> bool {
@@ -352,21 +376,9 @@ fn is_verdict_of(attempt_id: AttemptId, command: &Command) -> bool {
 pub fn trigger(cluster: &mut Cluster) -> bool {
     let (disruption, leader, worker) = {
         let mut world = world();
-        let Some(crash_point @ CrashPoint { point, target: Some(target), .. }) = &world.crash_point
-        else {
-            return false;
-        };
-        if !world.is_reached(*point, target) {
-            return false;
-        }
-        let next = world
-            .next_attempt(target)
-            .filter(|_| matches!(point, Point::Undelivered | Point::Unacknowledged));
-        let worker = next.map_or(target.worker.clone(), |next| {
-            world.history.attempts[&next].worker.name.to_string()
-        });
-        let (row, triggered) =
-            (crash_point.row(), (crash_point.disruption, target.leader.clone(), worker));
+        let Some(crash_point) = &world.crash_point else { return false };
+        let Some((leader, worker)) = world.victims(crash_point) else { return false };
+        let (row, triggered) = (crash_point.row(), (crash_point.disruption, leader, worker));
         world.log(format_args!("FAULT at {row}"));
         world.coverage.count(row);
         world.crash_point = None;

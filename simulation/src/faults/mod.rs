@@ -4,6 +4,7 @@ pub mod barrier_points;
 pub mod candidate_points;
 pub mod crash_points;
 pub mod disturbances;
+pub mod forge_points;
 pub mod orders;
 pub mod upgrade;
 

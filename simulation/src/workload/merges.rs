@@ -68,7 +68,7 @@ impl Person<'_> {
         self.merge_all().await;
     }
 
-    async fn merge_all(&mut self) {
+    pub(super) async fn merge_all(&mut self) {
         let project = PROJECTS[0].into();
         write_once!(self.merge_tasks(MergeTasksRequest { project, tasks: Vec::new(), all: true }));
     }

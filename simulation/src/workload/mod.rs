@@ -11,6 +11,7 @@ macro_rules! write_once {
     }};
 }
 
+mod forge;
 mod merges;
 mod operator;
 mod requests;
@@ -23,12 +24,14 @@ use gateraft_statemachine::{StepKind, TaskKey};
 use tokio::time::{sleep, timeout};
 use tonic::Code;
 
+pub use self::forge::Story;
 use crate::cluster::CLIENTS;
 use crate::fakes::Mistake;
+use crate::fakes::forge::{self as fake_forge, ForgeKind};
 use crate::faults::disturbances::Disturbance;
 use crate::params::LABEL;
 use crate::scenarios::{BLOCKER_PROJECT, Scenario, Subject};
-use crate::world::world;
+use crate::world::{World, world};
 
 const PROJECTS: [&str; 2] = ["shop", "admin"];
 
@@ -52,7 +55,7 @@ pub async fn run(name: &str, client: Client) {
     let scenario = world().scenario.clone();
     match scenario {
         _ if name == CLIENTS[2] => {
-            tokio::join!(biased; person.keep_reading(), person.operate());
+            tokio::join!(biased; person.keep_reading(), person.operate(), forge::people::act_at_random());
             while person.resume_if_restored().await {}
         }
         Some(scenario) if name == CLIENTS[0] => person.follow_scenario(&scenario).await,
@@ -77,6 +80,9 @@ struct Person<'a> {
 
 impl Person<'_> {
     async fn follow_scenario(&mut self, scenario: &Scenario) {
+        if let Subject::Forge(_, story) = scenario.subject {
+            return self.tell(story).await;
+        }
         self.apply(PROJECTS[0]).await;
         self.submit(PROJECTS[0], false, Vec::new()).await;
         if scenario.has_blocker() {
@@ -95,7 +101,8 @@ impl Person<'_> {
             Subject::Queue => self.merge_a_batch_with_a_clash().await,
             Subject::Stack => self.merge_a_stack_after_a_refusal().await,
             Subject::LatePush { is_cancelled } => self.give_up_a_push(is_cancelled).await,
-            Subject::RunSecops | Subject::Correct | Subject::Answer { .. } => {}
+            Subject::RunSecops | Subject::Correct | Subject::Answer { .. } | Subject::Forge(..) => {
+            }
         }
     }
 
@@ -137,8 +144,10 @@ impl Person<'_> {
             requests::push_by_hand();
         }
         // A new cluster takes the newer keys of a config only after its first moments.
-        while world().params.upgrade.is_none() && !has_newest_format() && !world().faults_have_ended
-        {
+        let waits = |world: &World| {
+            world.has_forge() || world.params.upgrade.is_none() && !world.faults_have_ended
+        };
+        while !has_newest_format() && waits(&world()) {
             sleep(Duration::from_millis(100)).await;
         }
         for project in PROJECTS {
@@ -147,7 +156,11 @@ impl Person<'_> {
         let (tasks, time) = {
             let params = &world().params;
             // For a long line, the tasks must be approved well before the faults end.
-            (params.tasks, params.faults_for / if params.has_long_lines { 3 } else { 1 })
+            (
+                params.tasks,
+                params.faults_for
+                    / if params.has_long_lines || params.forge.is_some() { 3 } else { 1 },
+            )
         };
         while !world().faults_have_ended {
             let is_due = world().now >= time * self.tasks.len() as u64 / (tasks as u64 + 1);
@@ -161,7 +174,7 @@ impl Person<'_> {
             let pause = world().between(10..=400);
             sleep(Duration::from_millis(pause)).await;
         }
-        if world().params.has_long_lines {
+        if world().params.has_long_lines || world().has_forge() {
             self.merge_many(PROJECTS[0].into()).await;
         }
     }
@@ -263,7 +276,17 @@ impl Person<'_> {
         };
         let has_fallback = params.has_fallback && has_newest_format();
         // At times a person turns stacks off for a while.
-        let stack = params.stacks && has_newest_format() && world().chance(0.9);
+        let is_scripted = params.forge.is_some() && world().scenario.is_some();
+        let stack = params.stacks && has_newest_format() && (is_scripted || world().chance(0.9));
+        let settings = GitHub {
+            repository: "acme/shop".into(),
+            api_url: Some("https://forge.example".into()),
+            poll_interval_ms: Some(1_000),
+            ..Default::default()
+        };
+        let is_gitea = params.forge.map(|forge| forge.kind == ForgeKind::FastForward);
+        let has_intake =
+            params.forge.is_some_and(|it| it.has_intake) && (is_scripted || name == PROJECTS[0]);
         let fallback =
             has_fallback.then(|| Agent { tool: Some(tool.clone()), ..Default::default() }.into());
         let project = Some(Project {
@@ -283,6 +306,9 @@ impl Person<'_> {
             }),
             gates: params.gates.iter().map(gate).collect(),
             stack,
+            github: (is_gitea == Some(false)).then(|| settings.clone()),
+            gitea: (is_gitea == Some(true)).then_some(settings),
+            intake: has_intake.then(|| Intake { label: fake_forge::LABEL.into() }),
             merge: Some(MergeSettings { batch: params.batch.filter(|_| has_newest_format()) }),
             ..Default::default()
         });

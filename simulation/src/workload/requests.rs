@@ -8,14 +8,21 @@ use gateraft_statemachine::{StepKind, WaitReason};
 use tokio::time::sleep;
 
 use super::{PROJECTS, Person, call_until_answered, has_newest_format, task_ref};
-use crate::world::{DAY_MS, world};
+use crate::world::{DAY_MS, World, world};
 
 /// A person ends a longer wait for a service, which would look like a cluster that stands still.
 const LONGEST_OUTAGE_WAIT_MS: u64 = 15_000;
 
 impl Person<'_> {
     pub(super) async fn request_at_random(&mut self) {
-        let own = world().pick(&self.tasks);
+        let of_issues = world()
+            .history
+            .state()
+            .all_tasks()
+            .filter(|it| it.issue().is_some())
+            .map(|it| task_ref(&it.key))
+            .collect();
+        let own = world().pick(&[self.tasks.clone(), of_issues].concat());
         let roll = world().between(0..=99);
         let (task, project) = (Some(own.clone()), own.project.clone());
         let has_stalled_push = world().remote.stalled.is_some();
@@ -200,7 +207,17 @@ impl Person<'_> {
             let state = world().history.state().clone();
             let active: Vec<_> = state.all_tasks().filter(|task| task.step().is_some()).collect();
             let may_go_on = world().check_waits_for_base();
-            if active.is_empty() && may_go_on.is_ok() && world().check_landings().is_ok() {
+            // The forge of a paused project is not polled.
+            let paused = state.projects().find(|(_, it)| it.is_paused() && world().has_forge());
+            if let Some(project) = paused.map(|(id, _)| id.to_string()) {
+                write_once!(
+                    self.set_project_paused(SetProjectPausedRequest { project, paused: false })
+                );
+                continue;
+            }
+            let is_agreed =
+                |world: &World| world.check_landings().and_then(|()| world.check_forge_settled());
+            if active.is_empty() && may_go_on.is_ok() && is_agreed(&world()).is_ok() {
                 return;
             }
             for task in &active {

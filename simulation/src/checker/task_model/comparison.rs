@@ -45,6 +45,9 @@ impl World {
         term: u64,
         command: &Command,
     ) -> Result<(), String> {
+        if self.has_forge() {
+            return Ok(());
+        }
         let (state, age) = (self.history.state().clone(), self.history.age);
         let reported = command.attempt();
         self.model_budgets();
@@ -59,7 +62,7 @@ impl World {
             self.model_budgets();
         }
         let may_differ = |(key, task_model): &(&TaskKey, &TaskModel)| {
-            task_model.expired.is_none()
+            !self.history.has_expired(key)
                 && (task_model.course.step().is_some()
                     || task_model.course.progress != task_model.last_progress.0
                     || state.last_event_number(key) != Some(task_model.events_seen)

@@ -2,17 +2,16 @@
 //! code with the state machine, and works out each next step by itself, so a wrong rule there cannot
 //! hide here.
 
+mod bare;
 mod comparison;
 mod course;
 mod line;
 mod requests;
 mod stack;
 
-use std::sync::Arc;
-
 use gateraft_statemachine::{
     Answer, AttemptId, Budget, Command, Decision, Failure, MergeResult, Outcome, Rejection, Reply,
-    RescueCause, State, StepKind, Task, TaskKey, Verdict, WorkerId,
+    RescueCause, State, StepKind, TaskKey, Verdict, WorkerId,
 };
 
 pub(super) use self::course::Rest;
@@ -38,8 +37,6 @@ pub(super) struct TaskModel {
     events_seen: u64,
     /// The cluster's age when it became done or cancelled.
     pub finished_at: Option<u64>,
-    /// The task as it was when it expired.
-    pub expired: Option<Arc<Task>>,
 }
 
 impl History {
@@ -50,10 +47,16 @@ impl History {
     }
 
     pub(super) fn cost(&self, attempt_id: AttemptId) -> Option<u64> {
-        self.task_models.get(&self.attempts.get(&attempt_id)?.task)?.spend.reported(attempt_id)
+        match self.task_models.get(&self.attempts.get(&attempt_id)?.task) {
+            Some(task_model) => task_model.spend.reported(attempt_id),
+            None => self.bare_costs.get(&attempt_id).copied(),
+        }
     }
 
     pub(super) fn owns_its_step(&self, attempt_id: AttemptId) -> bool {
+        if self.task_models.is_empty() {
+            return self.state().running(attempt_id).is_some();
+        }
         self.task_models.values().any(|task_model| task_model.course.owner() == Some(attempt_id))
     }
 
@@ -97,6 +100,9 @@ impl World {
     ) -> Result<(), String> {
         if let Command::Client { id, request, .. } = command {
             return self.model_request(id, request, outcome, before);
+        }
+        if self.has_forge() {
+            return self.follow_without_models(command, outcome, before);
         }
         match (command, outcome) {
             (_, Err(rejection)) => self.check_refusal(command, rejection)?,
@@ -150,9 +156,8 @@ impl World {
         Ok(())
     }
 
-    fn model_assignment(
-        &mut self,
-        term: u64,
+    fn check_may_assign(
+        &self,
         task: &TaskKey,
         worker: &WorkerId,
         attempt_id: AttemptId,
@@ -165,6 +170,17 @@ impl World {
         require!(!self.history.is_paused, "a step of {task} starts while the cluster is paused");
         let is_draining = self.history.state().worker(worker).is_some_and(|row| row.draining);
         require!(!is_draining, "{} gets a step while it drains", worker.name);
+        Ok(())
+    }
+
+    fn model_assignment(
+        &mut self,
+        term: u64,
+        task: &TaskKey,
+        worker: &WorkerId,
+        attempt_id: AttemptId,
+    ) -> Result<(), String> {
+        self.check_may_assign(task, worker, attempt_id)?;
         let is_merging = |other: &TaskModel| {
             matches!(other.course.progress, Progress::Running(StepKind::Merge, _))
         };
@@ -181,6 +197,17 @@ impl World {
             self.coverage.count("rescue: dispatch_pending left by an earlier leader");
         }
         require!(step != StepKind::Merge || !is_base_busy, "{task} merges beside another task");
+        self.note_attempt(task, worker, attempt_id, step)?;
+        self.model_turn(task, attempt_id)
+    }
+
+    fn note_attempt(
+        &mut self,
+        task: &TaskKey,
+        worker: &WorkerId,
+        attempt_id: AttemptId,
+        step: StepKind,
+    ) -> Result<(), String> {
         require!(
             self.params.suits(worker.name.as_str(), &step),
             "{} lacks a label for {step}",
@@ -189,7 +216,24 @@ impl World {
         self.check_capabilities(worker, &step)?;
         let attempt = Attempt { task: task.clone(), step, worker: worker.clone(), result: None };
         self.history.attempts.insert(attempt_id, attempt);
-        self.model_turn(task, attempt_id)
+        Ok(())
+    }
+
+    /// Whether the attempt has had a result already. If so, it must get the same answer.
+    fn is_repeat(&mut self, attempt_id: AttemptId, answer: &Answer) -> Result<bool, String> {
+        let Some(first) = self.history.answer(attempt_id) else { return Ok(false) };
+        require!(
+            first == answer,
+            "P3: #{} got {first:?}, and its repeat {answer:?}",
+            attempt_id.sequence
+        );
+        self.coverage.count("repeat: a result got its first answer");
+        Ok(true)
+    }
+
+    fn note_result(&mut self, attempt_id: AttemptId, command: &Command, answer: &Answer) {
+        let result = Some((command.clone(), answer.clone()));
+        self.history.attempts.entry(attempt_id).and_modify(|it| it.result = result);
     }
 
     /// Ends an attempt with its result, unless that is a repeat.
@@ -200,13 +244,7 @@ impl World {
         before: &State,
     ) -> Result<(), String> {
         let (task, attempt_id) = command.attempt().ok_or("an answer to no attempt")?;
-        if let Some(first) = self.history.answer(attempt_id) {
-            require!(
-                first == answer,
-                "P3: #{} got {first:?}, and its repeat {answer:?}",
-                attempt_id.sequence
-            );
-            self.coverage.count("repeat: a result got its first answer");
+        if self.is_repeat(attempt_id, answer)? {
             return Ok(());
         }
         let course = self.owned_course(task, attempt_id, "the result")?;
@@ -228,12 +266,9 @@ impl World {
                 }
                 self.check_failure(attempt_id)?;
             }
-            _ => return Err("no simulated task has a pull request".into()),
+            _ => return Err("a task without a forge has a pull request".into()),
         }
-        self.history
-            .attempts
-            .entry(attempt_id)
-            .and_modify(|it| it.result = Some((command.clone(), answer.clone())));
+        self.note_result(attempt_id, command, answer);
         if self.history.ran_at_barrier.contains(&attempt_id) {
             self.coverage.count("upgrade: a step ran on through the barrier");
         }

@@ -27,7 +27,10 @@ impl World {
             Ok(Reply::Task { changed: false, .. }) => {}
             Ok(_) => {
                 self.model_persons_change(request, before);
-                self.model_accepted(request, before)?;
+                self.model_request_on_cluster(request, before)?;
+                if !self.has_forge() {
+                    self.model_accepted(request, before)?;
+                }
             }
         }
         Ok(())
@@ -96,9 +99,6 @@ impl World {
                 let keys = self.history.task_models.keys().filter(|key| key.project == *project);
                 self.merge_in_bulk(keys.cloned().collect(), false, before)?
             }
-            ClientCommand::ApplyProject { project, config } => {
-                self.history.configs.insert(project.clone(), config.get().clone());
-            }
             ClientCommand::RequestChanges { task, .. } => {
                 self.coverage.count("merge: a person sent the work back");
                 self.changed_course(task)?.owe(Asker::Person);
@@ -108,6 +108,21 @@ impl World {
             ClientCommand::MarkDone { task } => {
                 self.history.course(task)?.finish();
                 self.history.start_dependents()?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Follows an accepted request that changes no task's model.
+    fn model_request_on_cluster(
+        &mut self,
+        request: &ClientCommand,
+        before: &State,
+    ) -> Result<(), String> {
+        match request {
+            ClientCommand::ApplyProject { project, config } => {
+                self.history.configs.insert(project.clone(), config.get().clone());
             }
             ClientCommand::AnswerApproval { id, allowed } => self.model_answer(*id, *allowed)?,
             ClientCommand::Drain { worker } => {
@@ -206,7 +221,6 @@ impl World {
             restarts: 0,
             events_seen: 0,
             finished_at: None,
-            expired: None,
         };
         self.history.task_models.insert(task.clone(), task_model);
     }

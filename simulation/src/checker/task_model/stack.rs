@@ -52,8 +52,8 @@ impl World {
 
     /// Brings each task in step with those that it comes after, until none changes any more.
     pub(super) fn follow_stacks(&mut self) -> Result<(), String> {
-        let open = self.history.task_models.iter().filter(|(_, it)| it.expired.is_none());
-        let keys = Vec::from_iter(open.map(|(key, _)| key.clone()));
+        let open = self.history.task_models.keys().filter(|key| !self.history.has_expired(key));
+        let keys = Vec::from_iter(open.cloned());
         let mut has_changed = self.history.state().format() > OLD;
         while std::mem::take(&mut has_changed) {
             for key in &keys {
