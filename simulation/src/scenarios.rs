@@ -271,8 +271,14 @@ impl Scenario {
         };
         if let Subject::Forge(kind, story) = self.subject {
             let has_ci = kind.is_protected();
-            let forge =
-                ForgeParams { kind, has_ci, trusts_us: true, has_intake: true, trouble_rate: 0.0 };
+            let forge = ForgeParams {
+                kind,
+                has_ci,
+                trusts_us: true,
+                has_intake: true,
+                tells_edits: true,
+                trouble_rate: 0.0,
+            };
             // No point of these lies between two writes to a disk, so longer ticks will do.
             return Params {
                 forge: Some(forge),

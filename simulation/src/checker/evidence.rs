@@ -200,7 +200,7 @@ impl World {
             return Ok(());
         }
         let (gate, commit) = (verdict.gate.as_str(), verdict.commit.as_str());
-        let notes = Vec::from_iter(task.notes.iter().map(|note| &**note)).join(", ");
+        let notes = briefing(&task.spec.prompt, task.notes.iter().map(|note| &**note));
         let (content, is_approved) =
             (self.content_for(gate, commit, &notes), verdict.decision == Decision::Approved);
         let model = &self.observed.evidence;
@@ -243,6 +243,11 @@ impl World {
         self.observed.evidence.passed.extend(is_approved.then(|| (commit.into(), gate.into())));
         Ok(())
     }
+}
+
+/// What a reviewer is told of a task. Only a task from an issue has a prompt.
+pub fn briefing<'a>(prompt: &str, notes: impl Iterator<Item = &'a str>) -> String {
+    format!("{prompt}{}", Vec::from_iter(notes).join(", "))
 }
 
 /// The events that a command has added to the task.

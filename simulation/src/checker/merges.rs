@@ -32,8 +32,9 @@ impl World {
             let is_open = !matches!(task.phase, Phase::Done | Phase::Cancelled);
             let on_branch = self.remote.refs.get(&task.key.task.branch());
             let is_elsewhere = |commit: &str| {
-                // A forge keeps the head of a pull request, whatever becomes of its branch.
-                let on_forge = task.pull_request().is_some_and(|it| it.head.as_str() == commit);
+                // A forge keeps the head of a pull request, and a person may throw a commit away.
+                let on_forge = task.pull_request().is_some_and(|it| it.head.as_str() == commit)
+                    || self.is_replaced_by_person(commit);
                 task.merged_as.is_some()
                     || !is_open && (on_forge || on_branch.is_some_and(|tip| tip == commit))
             };

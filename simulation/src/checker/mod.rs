@@ -35,6 +35,7 @@ mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use evidence::briefing;
 use gateraft_statemachine::{AttemptId, Command, FailureKey, ProjectId, TaskKey};
 pub use history::History;
 pub use leaders::RECOVERY_MS;

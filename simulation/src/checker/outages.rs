@@ -56,7 +56,8 @@ impl World {
                 let step = &self.history.attempts[attempt_id].step;
                 let runs_agent = self.is_paid(task, step);
                 let provider = self.provider_of(task, *attempt_id).filter(|_| runs_agent);
-                for service in provider.iter().chain([&Service::Remote]) {
+                let remote = (*step != StepKind::Publish).then_some(&Service::Remote);
+                for service in provider.iter().chain(remote) {
                     let is_out =
                         self.history.awaited.contains(&(task.project.clone(), service.clone()));
                     require!(!is_out, "{step} of {task} starts while {service} is waited for");

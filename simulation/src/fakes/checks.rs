@@ -10,6 +10,7 @@ use gateraft_suite::{Change, ChangedFile, Content, Outcome, Restore, Test, TestR
 use gateraft_worker::{RunChecks, ToolRun, Trees};
 
 use super::workspace::{SimWorkspace, reach_remote};
+use crate::checker::briefing;
 use crate::scenarios::Subject;
 use crate::world::{World, world};
 
@@ -76,7 +77,9 @@ impl SimWorkspace {
         let failures =
             Vec::from_iter(all.into_iter().filter(|(fails, _)| *fails).map(|(_, name)| name));
         let notes = match &self.assignment.step {
-            Some(assignment::Step::Gate(step)) => step.notes.join(", "),
+            Some(assignment::Step::Gate(step)) => {
+                briefing(&step.prompt, step.notes.iter().map(String::as_str))
+            }
             _ => String::new(),
         };
         let content = world.content_for(gate, &self.commit, &notes);

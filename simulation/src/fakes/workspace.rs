@@ -130,6 +130,9 @@ impl SimWorkspace {
             if world.scenario.is_none() && world.faults_have_ended {
                 // With no fault left to meet, a longer one would only cost time.
                 20..=250
+            } else if world.has_forge() && world.fails_by_chance(0.7) {
+                // A task has further to go here, and must get there while the faults last.
+                20..=200
             } else if is_blocker || world.fails_by_chance(0.06) {
                 lease..=lease * 3
             } else {

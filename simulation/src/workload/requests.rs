@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use gateraft_proto::v1::*;
-use gateraft_statemachine::{StepKind, WaitReason};
+use gateraft_statemachine::{Status, StepKind, Task as Row, WaitReason};
 use tokio::time::sleep;
 
 use super::{PROJECTS, Person, call_until_answered, has_newest_format, task_ref};
@@ -26,6 +26,9 @@ impl Person<'_> {
         let roll = world().between(0..=99);
         let (task, project) = (Some(own.clone()), own.project.clone());
         let has_stalled_push = world().remote.stalled.is_some();
+        if world().has_forge() && world().chance(0.3) {
+            return self.help_a_task_on().await;
+        }
         match roll {
             30..90 if has_stalled_push => self.change_a_task_that_others_need().await,
             0..4 => write_once!(self.update_task(UpdateTaskRequest { task, branch: "fix".into() })),
@@ -66,6 +69,30 @@ impl Person<'_> {
             ..Default::default()
         };
         write_once!(self.unblock_task(UnblockTaskRequest { task: Some(task), ..request }));
+    }
+
+    /// Merges a task that waits for that, or unblocks one that has no question.
+    async fn help_a_task_on(&mut self) {
+        let state = world().history.state().clone();
+        let is_stuck = |it: &Row| it.status() == Status::Blocked && it.question().is_none();
+        let waiting =
+            Vec::from_iter(state.all_tasks().filter(|it| it.is_mergeable() || is_stuck(it)));
+        if waiting.is_empty() {
+            return;
+        }
+        let chosen = world().pick(&waiting);
+        let task = task_ref(&chosen.key);
+        if !chosen.is_mergeable() {
+            self.unblock(task).await
+        } else if world().params.has_long_lines && waiting.len() > 2 {
+            self.merge_many(task.project).await
+        } else if !world().params.has_long_lines {
+            write_once!(self.merge_task(MergeTaskRequest {
+                task: Some(task),
+                commit: None,
+                accept_concerns: true
+            }))
+        }
     }
 
     async fn answer_a_question(&mut self) {
@@ -263,7 +290,8 @@ impl Person<'_> {
 pub(super) fn push_by_hand() {
     let mut world = world();
     world.remote.push_by_hand();
-    let red = world.chance(0.3).then(|| world.remote.tip());
+    let likelihood = if world.has_forge() { 0.1 } else { 0.3 };
+    let red = world.chance(likelihood).then(|| world.remote.tip());
     world.remote.red.extend(red);
 }
 

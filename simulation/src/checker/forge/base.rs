@@ -14,7 +14,8 @@ impl World {
         let result = self.task_of_branch(&self.forge.pulls[&number].branch).and_then(|task| {
             if by == Actor::Person {
                 self.coverage.count("pull request: a person merged one");
-                return self.note_landed(&task, commit);
+                self.observed.landed.entry(task.key.clone()).or_insert(commit.into());
+                return Ok(());
             }
             self.coverage
                 .count(format!("pull request: merged by {}", self.forge_params().kind.name()));
@@ -115,12 +116,8 @@ impl World {
                 "P8: {key} lands before a task below it"
             );
         }
-        self.note_landed(task, commit)
-    }
-
-    fn note_landed(&mut self, task: &Task, commit: &str) -> Result<(), String> {
-        let earlier = self.observed.landed.insert(task.key.clone(), commit.into());
-        require!(earlier.is_none(), "{} lands twice", task.key);
+        let earlier = self.observed.landed.insert(key.clone(), commit.into());
+        require!(earlier.is_none(), "{key} lands twice");
         Ok(())
     }
 }

@@ -53,6 +53,17 @@ impl World {
         record.vouched.extend((by == WRITER).then_some((issue.title, issue.body)));
     }
 
+    /// Where the forge does not tell of edits, a writer's own text counts once the issue has a writer's label.
+    pub fn saw_issue_edited(&mut self, number: u64) {
+        let issue = self.forge.issues[&number].shown.clone();
+        if !self.forge_params().tells_edits
+            && issue.author == WRITER
+            && self.record(number).vouched_at.is_some()
+        {
+            self.record(number).vouched.push((issue.title, issue.body));
+        }
+    }
+
     pub fn saw_reply(&mut self, number: u64, by: &str, text: &str) {
         let record = self.record(number);
         let after_shown = record.shown.len();
@@ -137,7 +148,9 @@ impl World {
             let issue = &self.forge.issues[number];
             match &record.task {
                 Some(key) => check_taken(issue, record, &*self.history.task(key)?)?,
-                None if issue.is_labelled_and_open() => check_untaken(issue, record)?,
+                None if issue.is_labelled_and_open() => {
+                    check_untaken(issue, record, self.forge_params().tells_edits)?
+                }
                 None => {}
             }
         }
@@ -173,10 +186,12 @@ fn check_taken(issue: &SimIssue, record: &Record, task: &Task) -> Result<(), Str
     Ok(())
 }
 
-fn check_untaken(issue: &SimIssue, record: &Record) -> Result<(), String> {
+fn check_untaken(issue: &SimIssue, record: &Record, tells_edits: bool) -> Result<(), String> {
     let (number, text) =
         (issue.shown.number, (issue.shown.title.clone(), issue.shown.body.clone()));
-    let is_trusted = record.vouched_at > issue.edited_at && record.vouched.last() == Some(&text);
+    let is_trusted = record.vouched_at > issue.edited_at
+        && record.vouched.last() == Some(&text)
+        && (tells_edits || record.vouched_at == Some(issue.shown.updated));
     require!(!is_trusted, "issue {number} has a writer's label, and no task");
     let comments = issue.our_comments().len();
     require!(comments == 1, "issue {number} has {comments} comments of ours");

@@ -19,6 +19,8 @@ pub(super) struct PullObservations {
     /// The pull requests whose opening was overtaken by a later look, and that no look has had since.
     unseen: BTreeSet<u64>,
     persons_commits: BTreeSet<String>,
+    /// The commits that a person has taken off a branch.
+    replaced: BTreeSet<String>,
     reviews_acted_on: BTreeSet<u64>,
     /// The commits that each task's agent has had to correct for CI since a person last unblocked it.
     corrected: BTreeMap<TaskKey, BTreeSet<CommitId>>,
@@ -61,8 +63,14 @@ impl World {
         }
     }
 
-    pub fn saw_persons_push(&mut self, commit: &str) {
+    pub fn saw_persons_push(&mut self, old: &str, commit: &str) {
+        self.observed.forge.pulls.replaced.insert(old.into());
         self.observed.forge.pulls.persons_commits.insert(commit.into());
+    }
+
+    /// Whether the commit has been on a pull request's branch, until a person took it off.
+    pub(in crate::checker) fn is_replaced_by_person(&self, commit: &str) -> bool {
+        self.observed.forge.pulls.replaced.contains(commit)
     }
 
     /// Checks a landing that gives a pull request its commit of the candidate.

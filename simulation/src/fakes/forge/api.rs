@@ -185,7 +185,8 @@ impl Issues for SimForge {
         let edited_at =
             self.read("last_edit", |world| world.forge.issues[&issue.number].edited_at).await?;
         world().reach_forge_point(ForgePoint::Offered);
-        Ok(edited_at.map_or(LastEdit::Never, LastEdit::At))
+        let told = edited_at.map_or(LastEdit::Never, LastEdit::At);
+        Ok(if world().forge_params().tells_edits { told } else { LastEdit::Unknown })
     }
 
     async fn add_comment(&self, number: u64, body: &str) -> Result<()> {

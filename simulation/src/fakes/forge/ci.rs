@@ -46,7 +46,7 @@ impl World {
         let salt = self.params.budget_micros.to_string();
         let mut changes =
             Vec::from_iter(self.remote.history(commit).map(|it| self.remote.change_of(it)));
-        let is_red = changes.pop().is_some_and(|by_hand| lot([by_hand, &salt]) < 10);
+        let is_red = changes.pop().is_some_and(|by_hand| lot([by_hand, &salt]) < 5);
         let mends = changes.iter().any(|it| lot([it, "mends"]) < 50);
         (!is_red || mends) && changes.iter().all(|it| lot([it, &salt]) >= 20)
     }

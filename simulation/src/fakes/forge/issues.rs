@@ -64,11 +64,22 @@ impl World {
         self.add_event(number, by, EventKind::Other).shown.labels.clear();
     }
 
+    /// Has its author edit its text. Where the forge does not tell of edits, nothing could show one in the
+    /// second of a label, so there is none.
     pub fn edit_issue(&mut self, number: u64) {
+        let is_new_label = |it: &IssueEvent| {
+            matches!(it.kind, EventKind::Labelled(_)) && it.at == self.forge_time()
+        };
+        if !self.forge_params().tells_edits
+            && self.forge.issues[&number].events.iter().any(is_new_label)
+        {
+            return;
+        }
         self.log(format_args!("issue {number} is edited"));
         let (id, now) = (self.forge.new_id(), self.forge_time());
         let issue = self.touch(number);
         (issue.shown.body, issue.edited_at) = (format!("Text {id}"), Some(now));
+        self.saw_issue_edited(number);
     }
 
     pub fn rename_issue(&mut self, number: u64, by: &str) {

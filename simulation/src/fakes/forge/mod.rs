@@ -49,6 +49,8 @@ pub struct ForgeParams {
     /// Whether the forge lets our token merge past that check, as it does an administrator's.
     pub trusts_us: bool,
     pub has_intake: bool,
+    /// Whether it tells when an issue was edited. A private Gitea does not.
+    pub tells_edits: bool,
     /// How likely a call is to go wrong.
     pub trouble_rate: f64,
 }
@@ -93,6 +95,7 @@ impl ForgeParams {
             has_ci: rng.random_bool(0.6) && kind.is_protected(),
             trusts_us: rng.random_bool(0.5),
             has_intake: rng.random_bool(0.6),
+            tells_edits: rng.random_bool(0.7),
             trouble_rate: [0.0, 0.02, 0.05][rng.random_range(0..3)],
         }
     }

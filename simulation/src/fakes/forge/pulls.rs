@@ -109,7 +109,7 @@ impl World {
         self.log(format_args!("a person pushes {} to pull request {number}", &commit[..10]));
         let parent = self.remote.parents[&self.tip_of_pull(number)].clone();
         self.remote.parents.insert(commit.clone(), parent);
-        self.saw_persons_push(&commit);
+        self.saw_persons_push(&self.tip_of_pull(number), &commit);
         let branch = self.pull(number).branch.clone();
         self.remote.refs.insert(branch, commit);
     }

@@ -40,6 +40,14 @@ impl World {
             let number = self.open_issue(author);
             return self.label_issue(number, by);
         }
+        let asking = self
+            .history
+            .state()
+            .all_tasks()
+            .find_map(|it| it.question().and(it.issue()).map(|it| it.number));
+        if let Some(number) = asking.filter(|_| self.chance(0.6)) {
+            return self.reply_to_issue(number, by);
+        }
         let number = self.pick(&numbers);
         match self.between(0..=39) {
             0 => self.close_issue(number, WRITER),
@@ -58,12 +66,12 @@ impl World {
             return;
         }
         let number = self.pick(&open);
-        match self.between(0..=29) {
+        match self.between(0..=39) {
             0 => self.close_pull(number, Actor::Person),
             1 | 2 => self.push_to_pull(number),
             3 | 4 => self.review_pull(number, WRITER),
             5..8 => self.review_pull(number, STRANGER),
-            8..12 => self.merge_on_the_forge(number),
+            8..11 => self.merge_on_the_forge(number),
             _ => {}
         }
     }
