@@ -7,8 +7,8 @@ use gateraft_guards::guard;
 use crate::pull_request::rules::tracked;
 use crate::state::rows_of;
 use crate::{
-    Block, BlockOrigin, BranchName, Budget, Counted, Outcome, Phase, ProjectId, Reason, Rejection,
-    Reply, State, Step, StepKind, Task, TaskEventKind, TaskKey, Wanted, limits,
+    Block, BlockOrigin, BranchName, Budget, Counted, Feature, Outcome, Phase, ProjectId, Reason,
+    Rejection, Reply, State, Step, StepKind, Task, TaskEventKind, TaskKey, Wanted, limits,
 };
 
 impl State {
@@ -115,6 +115,9 @@ impl State {
         (task.revision, task.pending_correction, task.wants_rebase) = (None, None, false);
         task.drop_drafts();
         task.close_request();
+        if self.has(Feature::Forges) && guard!("update-answers-reviews") {
+            task.tracked.iter_mut().for_each(|tracked| tracked.answered = tracked.reviews.len());
+        }
         task.withdraw_early_merge();
         task.source_branch = Some(branch.clone());
         task.record(self.now, TaskEventKind::Updated { branch });
