@@ -50,6 +50,12 @@ impl Task {
         (!tracked.is_settled).then_some(&tracked.issue)
     }
 
+    /// Has the issue polled again, since the task has ended otherwise than it shows.
+    pub(crate) fn unsettle_issue(&mut self) {
+        let tracked = self.writing.iter_mut().flat_map(|writing| &mut writing.issue);
+        tracked.for_each(|it| it.is_settled &= !guard!("late-push-reaches-the-issue"));
+    }
+
     /// The question that the task is blocked by, with the number of the event that asked it.
     pub fn question(&self) -> Option<(u64, &str)> {
         let Phase::Blocked(Block { origin: BlockOrigin::Question, reason: Reason::Text(text) }) =

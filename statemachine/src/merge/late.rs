@@ -72,6 +72,7 @@ impl State {
             if let Some(mut task) = self.edit(&key).ok().filter(|task| task.merged_as.is_none()) {
                 task.record(self.now, TaskEventKind::LandedLate);
                 self.land(&mut task, revision);
+                task.unsettle_issue();
                 self.store(task);
                 self.start_dependents(&key);
             }
