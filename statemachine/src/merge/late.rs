@@ -2,11 +2,12 @@
 //! remote's hook for any time, and succeeds as long as the base is still at its parent. So it is
 //! remembered until the base has moved, and if it has landed, its tasks are done whatever they were.
 
+use gateraft_guards::guard;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    BranchName, CommitId, Feature, Outcome, ProjectId, Rejection, Reply, Revision, State, Task,
-    TaskEventKind, TaskKey, limits,
+    BranchName, CommitId, Feature, Outcome, ProjectId, PullRequest, PullRequestState, Rejection,
+    Reply, Revision, State, Task, TaskEventKind, TaskKey, limits,
 };
 
 /// A push to the base whose outcome nobody knows.
@@ -20,6 +21,14 @@ pub struct DoubtfulPush {
     pub parent: CommitId,
     /// Each task that it would land, with its commit.
     pub changes: Vec<(TaskKey, Revision)>,
+}
+
+impl Task {
+    /// Whether a push or a forge is known to have put the task's change on the base.
+    fn has_landed(&self) -> bool {
+        let is_merged = |it: &PullRequest| matches!(it.state, PullRequestState::Merged(_));
+        self.merged_as.is_some() || self.pull_request().is_some_and(is_merged)
+    }
 }
 
 impl State {
@@ -50,10 +59,20 @@ impl State {
         }
     }
 
-    /// The same for a task that merges alone. If its pull request is merged late, a poll finds that.
+    /// The same for a task that merges alone. A pull request may land by a push too, and no poll finds
+    /// that once it is closed or has another head.
     pub(crate) fn doubt_own_push(&mut self, task: &Task, landing: Revision) {
-        if task.pull_request().is_none() {
+        if task.pull_request().is_none() || guard!("pull-requests-push-stays-in-doubt") {
             self.doubt(task, vec![(task.key.clone(), landing)]);
+        }
+    }
+
+    /// Drops the task's landing commit, which an earlier attempt may still be pushing.
+    pub(crate) fn abandon_landing(&mut self, task: &mut Task) {
+        if let Some(landing) = task.landing.take()
+            && task.has_unanswered_push(landing.attempt_id, task.running())
+        {
+            self.doubt_own_push(task, landing);
         }
     }
 
@@ -69,7 +88,7 @@ impl State {
         let position = position.ok_or(Rejection::outdated("the push is settled"))?;
         let push = self.doubtful_pushes.remove(position);
         for (key, revision) in push.changes.into_iter().filter(|_| has_landed) {
-            if let Some(mut task) = self.edit(&key).ok().filter(|task| task.merged_as.is_none()) {
+            if let Some(mut task) = self.edit(&key).ok().filter(|task| !task.has_landed()) {
                 task.record(self.now, TaskEventKind::LandedLate);
                 self.land(&mut task, revision);
                 task.unsettle_issue();

@@ -193,7 +193,8 @@ impl State {
     fn take_head_as_work(&mut self, task: &mut Task, seen: &PullRequest) {
         self.note_head(task, seen);
         (task.revision, task.pending_correction, task.wants_rebase) = (None, None, false);
-        (task.approved, task.merge, task.landing) = (None, None, None);
+        self.abandon_landing(task);
+        (task.approved, task.merge) = (None, None);
         task.end_refresh();
         task.source_branch.clone_from(&seen.branch);
         tracked(task).kept = Some(task.accepted.len());
@@ -229,6 +230,9 @@ impl State {
         let known = task.pull_request().map(|found| &found.head).or(task.commit());
         let head = known.filter(|_| task.is_final()).unwrap_or(&seen.head).clone();
         self.note_head(task, &PullRequest { head, ..seen.clone() });
+        if seen.state == PullRequestState::Closed {
+            self.abandon_landing(task);
+        }
         (tracked(task).is_watched, task.landing) = (false, None);
         let number = seen.number;
         match &seen.state {

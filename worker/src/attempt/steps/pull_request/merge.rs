@@ -68,6 +68,11 @@ impl Merging<'_> {
         let found = or_end!(self.look());
         let rules = attempt.unless_stopped(forge.merge_rules(&order.base)).await?;
         let (tip, is_fork) = (self.fetch_base().await?, found.branch.is_none());
+        if let Some(late) =
+            by_push::landed_late(self.workspace, &tip, &step.doubtful_commits).await?
+        {
+            return Ok(late);
+        }
         let is_behind = gated.base_commit != tip && guard!("pull-request-is-up-to-date");
         if found.head != gated.commit || is_behind && !rules.has_queue {
             // What has moved the base may be this very merge, by an earlier attempt.
