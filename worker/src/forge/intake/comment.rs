@@ -13,23 +13,21 @@ const QUOTED_BYTES: usize = 8 * 1024;
 pub(super) struct Mark {
     pub project: String,
     pub task: Option<String>,
-    /// The number of the question that it shows, and the id of the newest comment from before that.
-    pub question: Option<(u64, u64)>,
+    /// The number of the question that it shows.
+    pub question: Option<u64>,
 }
 
 impl Mark {
     pub fn read(body: &str) -> Option<Self> {
         let mut words = body.strip_prefix(START)?.split_once(" -->")?.0.split(' ');
         let (project, task) = (words.next()?.into(), words.next().map(Into::into));
-        let mut numbers = words.map_while(|word| word.parse().ok());
-        Some(Self { project, task, question: numbers.next().zip(numbers.next()) })
+        Some(Self { project, task, question: words.next().and_then(|word| word.parse().ok()) })
     }
 }
 
-/// `after` is the id of the newest comment that does not count as an answer.
-pub(super) fn of_task(project: &str, task: &IssueTask, after: u64) -> String {
+pub(super) fn of_task(project: &str, task: &IssueTask) -> String {
     let IssueTask { id, status, question_number, .. } = task;
-    let asked = task.question.as_ref().map(|_| format!(" {question_number} {after}"));
+    let asked = task.question.as_ref().map(|_| format!(" {question_number}"));
     let mut parts = vec![format!(
         "{START}{project} {id}{} -->\ngateraft has this issue as the task `{project}/{id}`, which is `{status}`.",
         asked.unwrap_or_default()
@@ -78,10 +76,9 @@ mod tests {
         let question = Some("Which key, @ada? <!-- gateraft mall -->".into());
         let task =
             IssueTask { id: "issue-7".into(), question, question_number: 9, ..Default::default() };
-        let body = of_task("shop", &task, 41);
+        let body = of_task("shop", &task);
 
-        let mark =
-            Mark { project: "shop".into(), task: Some("issue-7".into()), question: Some((9, 41)) };
+        let mark = Mark { project: "shop".into(), task: Some("issue-7".into()), question: Some(9) };
         assert_eq!(Mark::read(&body), Some(mark));
         assert!(!body.contains("@ada") && body.matches(START).count() == 1, "{body}");
         assert_eq!(Mark::read(&format!("> {body}")), None);

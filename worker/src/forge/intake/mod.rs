@@ -76,7 +76,7 @@ impl Visit<'_> {
                 }
             },
         };
-        self.show(&own, &body).await.map(|()| None)
+        self.show(own.first(), &own, &body).await.map(|()| None)
     }
 
     async fn show_task(
@@ -86,12 +86,11 @@ impl Visit<'_> {
         own: &[Own],
     ) -> Result<Option<News>> {
         let is_wanted = issue.is_open && issue.has_label(&self.order.label);
-        // A reply counts only if it came after the question was shown.
-        let shown = own.first().and_then(|it| it.mark.question);
-        let shown = shown.filter(|(question, _)| *question == task.question_number);
-        let newest = comments(&self.events).map(|(id, ..)| id).max().unwrap_or(0);
-        let after = shown.map_or(newest, |(_, after)| after);
-        self.show(own, &comment::of_task(&self.order.project, task, after)).await?;
+        // A question gets a new comment, since only the order of comments tells exactly what came after it.
+        let fits =
+            |it: &&Own| task.question.is_none() || it.mark.question == Some(task.question_number);
+        let kept = own.iter().find(fits);
+        self.show(kept, own, &comment::of_task(&self.order.project, task)).await?;
         if task.close && issue.is_open {
             self.has_written = true;
             self.forge.close_issue(issue.number).await?;
@@ -101,7 +100,9 @@ impl Visit<'_> {
         }
         let mut replies = Vec::new();
         for (id, body, event) in comments(&self.events).filter(|_| task.question.is_some()) {
-            let is_reply = id > after && Mark::read(body).is_none() && !event.is_by_app;
+            let is_later =
+                kept.is_some_and(|asked| id > asked.id) || planted!("reply-follows-its-question");
+            let is_reply = is_later && Mark::read(body).is_none() && !event.is_by_app;
             if is_reply
                 && (self.forge.may_write(&event.by).await? || planted!("answer-is-a-writers"))
             {
@@ -112,22 +113,21 @@ impl Visit<'_> {
         Ok((!answer.is_empty()).then_some(News::Answer(answer)))
     }
 
-    /// Makes the issue have one comment of this project, with this text. A second comes only from a write
-    /// that was given up and got through late.
-    async fn show(&mut self, own: &[Own], body: &str) -> Result<()> {
-        let is_shown =
-            matches!(own, [only] if only.body.replace("\r\n", "\n").trim() == body.trim());
-        self.has_written |= !is_shown;
-        match own {
-            _ if is_shown => Ok(()),
-            [] => self.forge.add_comment(self.order.number, body).await,
-            [first, later @ ..] => {
-                for extra in later.iter().filter(|_| guard!("one-comment")) {
-                    self.forge.delete_comment(extra.id).await?;
-                }
-                self.forge.edit_comment(first.id, body).await
-            }
+    /// Makes the issue have one comment of this project, with this text: `kept`, or else a new one. Others
+    /// are from before a question, or from a write that was given up and got through late.
+    async fn show(&mut self, kept: Option<&Own>, own: &[Own], body: &str) -> Result<()> {
+        let is_shown = kept.is_some_and(|it| it.body.replace("\r\n", "\n").trim() == body.trim());
+        self.has_written |= !is_shown || own.len() > 1;
+        match kept {
+            _ if is_shown => {}
+            Some(kept) => self.forge.edit_comment(kept.id, body).await?,
+            None => self.forge.add_comment(self.order.number, body).await?,
         }
+        let others = own.iter().filter(|it| kept.is_none_or(|kept| kept.id != it.id));
+        for other in others.filter(|_| guard!("one-comment")) {
+            self.forge.delete_comment(other.id).await?;
+        }
+        Ok(())
     }
 
     /// Anyone can write a mark, so it counts only in the comment of an App or of a writer.
