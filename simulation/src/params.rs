@@ -187,6 +187,7 @@ impl Params {
             upgrade: None,
             barrier_crash: None,
             has_fallback: false,
+            has_long_lines: rng.random_bool(0.4),
             daily_budget_micros: None,
             agent_failure_rates: [0.03, 0.03],
             permission_rate: self.permission_rate / 4.0,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gateraft_proto::v1::Revision;
 use gateraft_statemachine::{
-    AttemptId, ClientCommand, Command, Decision, Failure, SavedWork, State, TaskKey,
+    AttemptId, ClientCommand, Command, Decision, Failure, SavedWork, State, Status, TaskKey,
 };
 
 use super::agent_model::Transition;
@@ -170,6 +170,12 @@ impl World {
             if is_taken && running.action.kind().is_dev() && after.running(*attempt_id).is_none() {
                 self.work_model(&running.task).lost = Some(*attempt_id);
             }
+        }
+        if let Command::NotePullRequest { task, .. } | Command::RecordPullRequest { task, .. } =
+            command
+            && after.task(task).is_ok_and(|it| it.status() == Status::Done)
+        {
+            *self.work_model(task) = WorkModel::default();
         }
         let is_owner = command.attempt().is_some_and(|(_, it)| before.running(it).is_some());
         match command {

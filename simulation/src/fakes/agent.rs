@@ -109,7 +109,8 @@ fn end_of_dev_run(workspace: &SimWorkspace) -> AgentEnd {
     let mut world = world();
     let (number, task) = (workspace.attempt_id.sequence, workspace.assignment.task.as_ref());
     let asks_on_issue = match world.scenario.as_ref().map(|scenario| scenario.subject) {
-        Some(subject) => matches!(subject, Subject::Forge(_, Story::Questions)) && number <= 2,
+        Some(Subject::Forge(_, Story::Questions | Story::EarlyRemark)) => number <= 2,
+        Some(_) => false,
         None => task.is_some_and(|it| it.id.starts_with("issue-")) && world.chance(0.35),
     };
     let [crashes, gives_up] = world.params.agent_failure_rates;

@@ -19,7 +19,7 @@ use super::agent::run_fake_agent;
 use super::mistakes;
 use super::remote::{PushFate, RemoteError, StalledPush};
 use crate::faults::forge_points::ForgePoint;
-use crate::scenarios::BLOCKER_PROJECT;
+use crate::scenarios::{BLOCKER_PROJECT, Subject};
 use crate::world::{World, world};
 
 pub(super) struct SimWorkspace {
@@ -52,7 +52,8 @@ impl World {
         let state = self.history.state();
         let in_doubt = state.doubtful_pushes().flat_map(|push| &push.changes);
         let is_cancelled = |key| state.task(key).is_ok_and(|it| it.status() == Status::Cancelled);
-        let is_late = in_doubt.map(|(key, _)| key).any(is_cancelled)
+        // With a forge it takes its time, so that the polls can come first.
+        let is_late = in_doubt.map(|(key, _)| key).any(is_cancelled) && !self.has_forge()
             || self.faults_have_ended && self.scenario.is_none();
         let now = self.now;
         if let Some(push) = self.remote.stalled.take_if(|push| push.until <= now || is_late)
@@ -130,6 +131,13 @@ impl SimWorkspace {
             if world.scenario.is_none() && world.faults_have_ended {
                 // With no fault left to meet, a longer one would only cost time.
                 20..=250
+            } else if matches!(
+                world.scenario.as_ref().map(|it| it.subject),
+                Some(Subject::Forge(..))
+            ) && self.is_dev()
+            {
+                // A poll then sees each task at work.
+                1_500..=1_500
             } else if world.has_forge() && world.fails_by_chance(0.7) {
                 // A task has further to go here, and must get there while the faults last.
                 20..=200
@@ -187,6 +195,10 @@ impl SimWorkspace {
         world.push_to_ref(self.attempt_id, self.assignment.attempt_ref.clone(), commit.clone());
         let base_commit = world.remote.parents[&commit].clone();
         Ok(Revision { commit, ..self.revision(0, base_commit) })
+    }
+
+    fn is_dev(&self) -> bool {
+        matches!(self.assignment.step, Some(assignment::Step::Dev(_)))
     }
 
     fn is_merge(&self) -> bool {

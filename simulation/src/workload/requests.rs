@@ -84,7 +84,7 @@ impl Person<'_> {
         let task = task_ref(&chosen.key);
         if !chosen.is_mergeable() {
             self.unblock(task).await
-        } else if world().params.has_long_lines && waiting.len() > 2 {
+        } else if world().params.has_long_lines && waiting.len() > 1 {
             self.merge_many(task.project).await
         } else if !world().params.has_long_lines {
             write_once!(self.merge_task(MergeTaskRequest {

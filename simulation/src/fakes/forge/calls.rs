@@ -24,7 +24,7 @@ pub struct Calls {
     pub refuses_until: u64,
     /// In a scenario, what goes wrong with the next write of this name.
     pub next: Option<(&'static str, Fate)>,
-    /// In a scenario, the name of the calls that wait until this is taken away.
+    /// In a scenario, how the names of the calls end that wait until this is taken away.
     pub held: Option<&'static str>,
     /// The writes that were given up, each with the time at which it gets through.
     late: Vec<(u64, Write)>,
@@ -133,7 +133,7 @@ impl SimForge {
 
 async fn arrive(name: &str) -> Result<()> {
     travel().await;
-    while world().forge.calls.held == Some(name) {
+    while world().forge.calls.held.is_some_and(|end| name.ends_with(end)) {
         wait(100..=100).await;
     }
     world().admit_call()

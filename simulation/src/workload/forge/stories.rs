@@ -6,6 +6,7 @@ use std::time::Duration;
 use gateraft_proto::v1::*;
 use tokio::time::sleep;
 
+use crate::fakes::PushFate;
 use crate::fakes::forge::{Actor, Fate, STRANGER, WRITER};
 use crate::workload::{PROJECTS, Person, call_until_answered, task_ref};
 use crate::world::{World, world};
@@ -38,6 +39,13 @@ pub enum Story {
     LateComment,
     /// A task is cancelled while the forge is away, and expires. Another project then looks at its issue.
     Expiry,
+    /// A push to the base gets through once its task is cancelled, and the forge shows that. The task
+    /// merges alone if a person has pushed to its pull request.
+    LatePush { is_alone: bool },
+    /// A person writes on the issue just before the agent's question is shown there.
+    EarlyRemark,
+    /// A person gives a task another branch while its agent answers a review, and another pushes to it.
+    ReviewAndUpdate,
     /// A person closes a pull request that the cluster has not heard of.
     ClosedUnheard,
     /// A person merges such a pull request, whose task is blocked.
@@ -116,6 +124,9 @@ impl Person<'_> {
                 until_status(&until_taken(labelled_issue(WRITER)).await, "blocked").await;
             }
             Story::LateComment => withdraw_after_a_late_comment().await,
+            Story::LatePush { is_alone } => self.cancel_before_a_late_push(is_alone).await,
+            Story::EarlyRemark => remark_before_a_question().await,
+            Story::ReviewAndUpdate => self.update_after_a_review().await,
             Story::Expiry => self.let_a_task_expire().await,
             Story::ClosedUnheard | Story::MergedUnheard => {
                 end_unheard(story == Story::MergedUnheard).await
@@ -201,6 +212,37 @@ impl Person<'_> {
         until_status(&task, "awaiting_user").await;
     }
 
+    async fn cancel_before_a_late_push(&mut self, is_alone: bool) {
+        let issue = labelled_issue(WRITER);
+        let (task, pull) = (until_taken(issue).await, until_opened().await);
+        if is_alone {
+            world().push_to_pull(pull);
+        }
+        until_task(&task, "is approved", |it| it.is_mergeable() && it.kept().is_some() == is_alone)
+            .await;
+        world().remote.next_push = Some(PushFate::Stalled);
+        self.merge_all().await;
+        until_status(&task, "blocked").await;
+        write_once!(self.cancel_task(CancelTaskRequest { task: Some(task.clone()) }));
+        until_shown(issue, "`cancelled`").await;
+        sleep(SOME_POLLS).await;
+        world().remote.stalled.iter_mut().for_each(|push| push.until = 0);
+        world().end_stalled_push();
+        until_status(&task, "done").await;
+    }
+
+    async fn update_after_a_review(&mut self) {
+        self.have_approved(1, false).await;
+        let (task, pull) = (self.tasks[0].clone(), until_opened().await);
+        world().review_pull(pull, WRITER);
+        until_status(&task, "working").await;
+        write_once!(
+            self.update_task(UpdateTaskRequest { task: Some(task.clone()), branch: "fix".into() })
+        );
+        world().push_to_pull(pull);
+        until_task(&task, "has the push", |it| it.is_mergeable() && it.kept().is_some()).await;
+    }
+
     async fn let_a_task_expire(&mut self) {
         write_once!(self.configure_cluster(ConfigureClusterRequest {
             retention_ms: Some(1_000),
@@ -240,6 +282,19 @@ async fn meet_people() {
     approved(Some(&second)).await;
     world().merge_on_the_forge(pull);
     until_status(&task, "done").await;
+}
+
+async fn remark_before_a_question() {
+    let issue = labelled_issue(WRITER);
+    let task = until_taken(issue).await;
+    until_shown(issue, "`working`").await;
+    world().forge.calls.held = Some("comment");
+    until_status(&task, "blocked").await;
+    sleep(SOME_POLLS).await;
+    world().reply_to_issue(issue, WRITER);
+    world().forge.calls.held = None;
+    until_shown(issue, "The agent asks").await;
+    sleep(SOME_POLLS).await;
 }
 
 async fn withdraw_after_a_late_comment() {
