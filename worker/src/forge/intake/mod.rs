@@ -76,7 +76,7 @@ impl Visit<'_> {
                 }
             },
         };
-        self.show(own.first(), &own, &body).await.map(|()| None)
+        self.show(newest(&own), &own, &body).await.map(|()| None)
     }
 
     async fn show_task(
@@ -87,9 +87,10 @@ impl Visit<'_> {
     ) -> Result<Option<News>> {
         let is_wanted = issue.is_open && issue.has_label(&self.order.label);
         // A question gets a new comment, since only the order of comments tells exactly what came after it.
-        let fits =
-            |it: &&Own| task.question.is_none() || it.mark.question == Some(task.question_number);
-        let kept = own.iter().find(fits);
+        let kept = match task.question {
+            Some(_) => own.iter().find(|it| it.mark.question == Some(task.question_number)),
+            None => newest(own),
+        };
         self.show(kept, own, &comment::of_task(&self.order.project, task)).await?;
         if task.close && issue.is_open {
             self.has_written = true;
@@ -142,6 +143,11 @@ impl Visit<'_> {
         }
         Ok(own)
     }
+}
+
+/// The comment to keep. The deletion of one from before a question may still be on its way.
+fn newest(own: &[Own]) -> Option<&Own> {
+    own.iter().max_by_key(|it| it.mark.question)
 }
 
 fn comments(events: &[IssueEvent]) -> impl Iterator<Item = (u64, &str, &IssueEvent)> + Send {
