@@ -22,8 +22,10 @@ pub(super) struct PullObservations {
     /// The commits that a person has taken off a branch.
     replaced: BTreeSet<String>,
     reviews_acted_on: BTreeSet<u64>,
-    /// The commits that each task's agent has had to correct for CI since a person last unblocked it.
-    corrected: BTreeMap<TaskKey, BTreeSet<CommitId>>,
+    /// The commits that an agent has had to correct for CI.
+    corrected: BTreeSet<CommitId>,
+    /// How many of those each task has had since a person last unblocked it.
+    corrections: BTreeMap<TaskKey, u32>,
     /// The caps that people have given.
     caps: BTreeMap<TaskKey, u32>,
 }
@@ -141,7 +143,7 @@ impl World {
                 ..
             } => {
                 let seen = &mut self.observed.forge.pulls;
-                seen.corrected.remove(task);
+                seen.corrections.remove(task);
                 seen.caps.extend(max_gate_corrections.map(|cap| (task.clone(), cap)));
             }
             Command::Assign { task: key, .. } => {
@@ -161,12 +163,9 @@ impl World {
                 self.coverage.count("pull request: a failed check sent the work back");
                 let seen = &mut self.observed.forge.pulls;
                 let cap = seen.caps.get(key).copied().unwrap_or(self.params.max_gate_corrections);
-                let corrected = seen.corrected.entry(key.clone()).or_default();
-                corrected.insert(failed.clone());
-                require!(
-                    corrected.len() <= cap as usize,
-                    "P7: {key} is corrected for CI past its cap"
-                );
+                let count = seen.corrections.entry(key.clone()).or_default();
+                *count += u32::from(seen.corrected.insert(failed.clone()));
+                require!(*count <= cap, "P7: {key} is corrected for CI past its cap");
             }
             _ => {}
         }
