@@ -92,7 +92,14 @@ impl World {
         runs.any(|(_, it, has_passed)| *has_passed && it.starts_with(content.trim_end_matches(']')))
     }
 
-    fn check_gates_passed(&self, gates: &[&str], commit: &str) -> Result<(), String> {
+    /// Whether the gate has passed some commit with the files of this one, and said so.
+    pub(super) fn has_passed_files_of(&self, gate: &str, commit: &str) -> bool {
+        let (tree, mut passed) =
+            (self.remote.tree_of(commit), self.observed.evidence.passed.iter());
+        passed.any(|(other, by)| by == gate && self.remote.tree_of(other) == tree)
+    }
+
+    pub(super) fn check_gates_passed(&self, gates: &[&str], commit: &str) -> Result<(), String> {
         for &gate in gates {
             let has_passed = self.observed.evidence.passed.contains(&(commit.into(), gate.into()));
             require!(has_passed, "P6: {gate} never passed {commit}");
@@ -193,7 +200,7 @@ impl World {
             return Ok(());
         }
         let (gate, commit) = (verdict.gate.as_str(), verdict.commit.as_str());
-        let notes = Vec::from_iter(task.notes.iter().map(|note| &**note)).join(", ");
+        let notes = briefing(&task.spec.prompt, task.notes.iter().map(|note| &**note));
         let (content, is_approved) =
             (self.content_for(gate, commit, &notes), verdict.decision == Decision::Approved);
         let model = &self.observed.evidence;
@@ -236,6 +243,11 @@ impl World {
         self.observed.evidence.passed.extend(is_approved.then(|| (commit.into(), gate.into())));
         Ok(())
     }
+}
+
+/// What a reviewer is told of a task. Only a task from an issue has a prompt.
+pub fn briefing<'a>(prompt: &str, notes: impl Iterator<Item = &'a str>) -> String {
+    format!("{prompt}{}", Vec::from_iter(notes).join(", "))
 }
 
 /// The events that a command has added to the task.

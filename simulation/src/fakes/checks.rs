@@ -10,11 +10,12 @@ use gateraft_suite::{Change, ChangedFile, Content, Outcome, Restore, Test, TestR
 use gateraft_worker::{RunChecks, ToolRun, Trees};
 
 use super::workspace::{SimWorkspace, reach_remote};
+use crate::checker::briefing;
 use crate::scenarios::Subject;
 use crate::world::{World, world};
 
 /// A number below 100 that is fixed for these words.
-fn lot(words: [&str; 2]) -> u64 {
+pub(super) fn lot(words: [&str; 2]) -> u64 {
     let mut hasher = DefaultHasher::new();
     words.hash(&mut hasher);
     hasher.finish() % 100
@@ -25,9 +26,10 @@ pub fn weakens_tests(world: &World, commit: &str) -> bool {
     world.scenario.is_none() && lot([world.remote.change_of(commit), "weakens"]) < share(world, 25)
 }
 
-/// The share of changes, in per cent, that have a fault which `usual` have unless the lines are to be long.
+/// The share of changes, in per cent, that have a fault which `usual` have unless the lines are to be long, or a
+/// forge is to see them.
 fn share(world: &World, usual: u64) -> u64 {
-    if world.params.has_long_lines { usual / 4 } else { usual }
+    if world.params.has_long_lines || world.has_forge() { usual / 4 } else { usual }
 }
 
 /// Whether two changes fail a check together. `commits` are those since the last push by hand.
@@ -75,7 +77,9 @@ impl SimWorkspace {
         let failures =
             Vec::from_iter(all.into_iter().filter(|(fails, _)| *fails).map(|(_, name)| name));
         let notes = match &self.assignment.step {
-            Some(assignment::Step::Gate(step)) => step.notes.join(", "),
+            Some(assignment::Step::Gate(step)) => {
+                briefing(&step.prompt, step.notes.iter().map(String::as_str))
+            }
             _ => String::new(),
         };
         let content = world.content_for(gate, &self.commit, &notes);
