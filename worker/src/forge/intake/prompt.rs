@@ -87,7 +87,8 @@ fn lines_outside(text: &str, mut shown: Vec<Range<usize>>) -> Vec<Range<usize>> 
         while let Some(range) = shown.next_if(|range| range.start < place.end) {
             shown_end = shown_end.max(range.end);
         }
-        (shown_end <= place.start && line.contains(char::is_alphabetic)).then_some(place)
+        let has_words = line.contains(|c: char| c.is_alphabetic() || c == '[');
+        (shown_end <= place.start && has_words).then_some(place)
     };
     text.split_inclusive('\n').filter_map(is_outside).collect()
 }
