@@ -90,6 +90,16 @@ impl Shop {
         all.iter().map(|status| format!("{} {}", status.name, status.state)).collect()
     }
 
+    /// Waits until the newest statuses of the two gates are these. A poll and a step may both write them.
+    #[track_caller]
+    pub fn await_statuses(&self, commit: &str, states: [&str; 2]) {
+        until("the gates' statuses", || {
+            let all = self.forge.statuses(commit);
+            let newest = |name| all.iter().rfind(|it| it.name == name).map(|it| &*it.state);
+            ["gateraft/qa", "gateraft/secops"].map(newest) == states.map(Some)
+        });
+    }
+
     /// Pushes a person's commit on top of the branch.
     pub fn push_onto(&self, branch: &str, file: (&str, &str)) -> String {
         self.forge.push(branch, branch, &[file])

@@ -56,7 +56,7 @@ fn of_two_that_clash_the_later_goes_back_to_its_agent_and_the_rest_land() {
     shop.cluster.settles_at("third", "done");
     until("the correction", || shop.cluster.notes().len() == 4);
     shop.cluster.settles_at("right", "awaiting_user");
-    assert!(shop.last_prompt().contains("of task left"), "{}", shop.last_prompt());
+    assert!(shop.last_prompt().contains("of task shop/left"), "{}", shop.last_prompt());
     shop.assert_gated_since(&start);
 }
 

@@ -27,11 +27,7 @@ fn a_review_that_asks_for_changes_reaches_the_agent_once_if_its_author_may_write
     let pull = shop.pull(1);
     assert!(second["commit"] == pull.head && pull.head != first);
     assert!(pull.body.starts_with("Fixes #7") && pull.body.contains(&pull.head[..10]), "{pull:?}");
-    // A poll may come between the last gate's push and its verdict, and show that gate as pending.
-    let mut statuses = shop.statuses_of(&pull.head);
-    assert_eq!(statuses.pop().unwrap(), "gateraft/secops success");
-    statuses.retain(|status| status != "gateraft/secops pending");
-    assert_eq!(statuses, ["gateraft/qa success"]);
+    shop.await_statuses(&pull.head, ["success", "success"]);
 
     shop.forge.review("bo", 1, Review::request_changes("One more thing."));
     shop.await_status("t1", "awaiting_user", 6);

@@ -26,7 +26,7 @@ fn each_pull_request_of_a_stack_shows_its_own_change_and_all_land_on_one_command
     let shop = stack();
     assert_eq!([1, 2, 3].map(|it| shop.pull(it).base), ["main", "gateraft/a", "gateraft/b"]);
     assert_eq!([1, 2, 3].map(|it| shown_by(&shop, it)), ["a log", "b log", "c log"]);
-    assert_eq!(shop.statuses_of(&shop.pull(2).head).pop().unwrap(), "gateraft/secops pending");
+    shop.await_statuses(&shop.pull(2).head, ["success", "pending"]);
     let start = shop.forge.tip("main");
 
     shop.cluster.run(&["task", "merge", "shop", "--all", "--wait", "--timeout", "180s"]).ok();
@@ -49,7 +49,7 @@ fn when_the_lowest_lands_the_others_follow_it_and_can_be_merged_at_once() {
     shop.await_status("c", "awaiting_user", 4);
     assert_eq!([2, 3].map(|it| shop.pull(it).base), ["main", "gateraft/b"]);
     assert_eq!([2, 3].map(|it| shown_by(&shop, it)), ["b log", "c log"]);
-    assert_eq!(shop.statuses_of(&shop.pull(2).head).pop().unwrap(), "gateraft/secops success");
+    shop.await_statuses(&shop.pull(2).head, ["success", "success"]);
     // The second command comes while c is being brought up to date.
     for id in ["b", "c"] {
         shop.cluster.run(&["task", "merge", "shop", id, "--wait", "--timeout", "90s"]).ok();
