@@ -28,7 +28,7 @@ pub(super) enum AttemptResult {
     Verdict(Verdict),
     Merge(Outcome),
     /// The state of the task's pull request.
-    Sighting(Sighting),
+    Sighting(Box<Sighting>),
     /// The forge is unavailable, so the step is to be tried again later.
     Postponed(Unavailable),
     ProviderOutage(ProviderOutage),
@@ -163,7 +163,7 @@ async fn send(attempt: &Attempt, result: AttemptResult) -> Result<Option<Answer>
                 .answer
         }
         AttemptResult::Sighting(sighting) => {
-            let request = RecordPullRequestRequest { attempt, sighting: Some(sighting) };
+            let request = RecordPullRequestRequest { attempt, sighting: Some(*sighting) };
             client.record_pull_request(request).await?.answer
         }
         AttemptResult::Postponed(Unavailable { reason, retry_after }) => {

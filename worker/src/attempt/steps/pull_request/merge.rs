@@ -188,7 +188,7 @@ impl Merging<'_> {
         Ok(Break(match attempt.unless_stopped(verdict).await? {
             Some(verdict) if order.wants_all_news => {
                 let seen = sync::sighting(order, found.clone());
-                AttemptResult::Sighting(Sighting { failed_checks: Some(verdict), ..seen })
+                AttemptResult::Sighting(Box::new(Sighting { failed_checks: Some(verdict), ..seen }))
             }
             Some(_) => refused(format!("a required check has failed: {}", standing.awaited())),
             None => self.not_yet(format!("{AWAITS_CHECKS}: {}", standing.awaited())),
@@ -259,10 +259,10 @@ impl Merging<'_> {
             }
             ForgeMerge::Enqueued => {
                 let queue = Some(QueuePlace { place: Some(Place::Waiting(Waiting {})) });
-                return Ok(AttemptResult::Sighting(Sighting {
+                return Ok(AttemptResult::Sighting(Box::new(Sighting {
                     queue,
                     ..sync::sighting(order, found)
-                }));
+                })));
             }
             ForgeMerge::NeedsQueue => refused(format!(
                 "the merge queue of {} would not wait for the gates; have it require their statuses",
@@ -286,7 +286,7 @@ impl Merging<'_> {
         {
             seen.is_ungated = !self.workspace.have_same_files(&commit, &seen.head).await?;
         }
-        Ok(AttemptResult::Sighting(seen))
+        Ok(AttemptResult::Sighting(Box::new(seen)))
     }
 
     fn not_yet(&self, reason: String) -> AttemptResult {

@@ -34,12 +34,14 @@ pub(super) async fn open(
     };
     workspace.note(&format!("the pull request is {}", found.url));
     if step.first_look {
-        return Ok(AttemptResult::Sighting(
+        return Ok(AttemptResult::Sighting(Box::new(
             attempt.unless_stopped(sync::first_look(forge, order, found)).await?,
-        ));
+        )));
     }
     ensure_current(workspace, &found, commit).await?;
-    Ok(AttemptResult::Sighting(attempt.unless_stopped(sync::align(forge, order, found)).await?))
+    Ok(AttemptResult::Sighting(Box::new(
+        attempt.unless_stopped(sync::align(forge, order, found)).await?,
+    )))
 }
 
 /// Fails unless the pull request shows its branch's real tip. The API learns of a push a moment
