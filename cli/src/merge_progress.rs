@@ -91,15 +91,22 @@ impl Follower<'_> {
 
     /// Says what is new of the candidates, and of tasks that are gated by themselves.
     fn describe(&mut self, line: &MergeLine) {
-        let apart = line.tasks.iter().enumerate().filter(|(place, it)| {
-            it.status != "merging" || *place == 0 && line.candidates.is_empty()
-        });
+        // The first task merges by itself if no candidate is before it, or if a forge is to merge it.
+        let is_first_alone = line.candidates.first().is_none_or(|it| it.stage == "passed");
+        let apart = line.tasks.iter().enumerate();
+        let apart =
+            apart.filter(|(place, it)| it.status != "merging" || *place == 0 && is_first_alone);
         let apart = apart.filter_map(|(_, it)| {
-            Some(format!("{} waits for {}", it.task.as_ref()?, it.waiting_for))
+            let text = format!("{} waits for {}", it.task.as_ref()?, it.waiting_for);
+            Some((text.clone(), text))
         });
-        let now = Vec::from_iter(line.candidates.iter().map(describe_candidate).chain(apart));
-        now.iter().filter(|it| !self.said.contains(*it)).for_each(|it| self.say(it));
-        self.said = now.into_iter().collect();
+        // A candidate's contents shrink as those before it land, which is no news.
+        let candidates = line.candidates.iter().map(|it| {
+            (format!("{} {} {}", it.commit, it.stage, it.waiting_for()), describe_candidate(it))
+        });
+        let now = Vec::from_iter(candidates.chain(apart));
+        now.iter().filter(|(key, _)| !self.said.contains(key)).for_each(|(_, text)| self.say(text));
+        self.said = now.into_iter().map(|(key, _)| key).collect();
     }
 
     /// Errors in printing are ignored: the exit status must tell the outcome even if the pipe is closed.

@@ -30,6 +30,7 @@ pub async fn run(args: Args, _: &Globals) -> Result<()> {
     let (base, plan) = (base_branch(&top)?, Plan::of(&Checkout::read(&top)?)?);
     let origin = git::run(&top, &["config", "remote.origin.url"]).unwrap_or_default();
     let (target, forge) = match (Forge::of(&origin).await, args.pull_requests) {
+        (None, true) if origin.is_empty() => bail!("this checkout has no remote `origin`"),
         (None, true) => {
             bail!("the remote `origin` is not on GitHub, Gitea or Forgejo, or does not answer")
         }

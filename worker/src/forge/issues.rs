@@ -9,6 +9,10 @@ use async_trait::async_trait;
 pub trait Issues {
     /// The open issues that have the label. With each number comes a value that changes when the issue does.
     async fn labelled(&self, label: &str) -> Result<BTreeMap<u64, u64>>;
+    /// Whether an issue can be given the label.
+    async fn knows_label(&self, _label: &str) -> Result<bool> {
+        Ok(true)
+    }
     /// `None` if it has been deleted, or moved to another repository.
     async fn issue(&self, number: u64) -> Result<Option<Issue>>;
     /// What has happened to the issue, oldest first. An edit of its text is not among that.

@@ -1,7 +1,7 @@
 //! What `doctor` says of a project's forge: the token's rights, and the protection of the base.
 
 use anyhow::Result;
-use gateraft_proto::v1::{Examination, Health, Observation};
+use gateraft_proto::v1::{Examination, Health, Intake, Observation};
 use serde_json::Value;
 
 use super::api::{Answer, Api};
@@ -13,13 +13,41 @@ pub(crate) async fn observe(
     examination: &Examination,
 ) -> Result<Vec<Observation>> {
     let mut observations = forge.try_rights(examination.intake.is_some()).await?;
+    if observations.iter().any(|it| it.health() == Health::Problem) {
+        return Ok(observations);
+    }
+    observations.extend(of_names(examination));
     observations.push(of_base(&forge.merge_rules(&examination.base).await?, examination));
-    if let Some(intake) = &examination.intake {
-        let count = forge.labelled(&intake.label).await?.len();
-        let detail = format!("open issues with the label {} on {name}: {count}", intake.label);
-        observations.push(Observation::ok("intake", detail));
+    if let Some(Intake { label }) = &examination.intake {
+        let count = forge.labelled(label).await?.len();
+        observations.push(match count > 0 || forge.knows_label(label).await? {
+            true => Observation::ok(
+                "intake",
+                format!("open issues with the label {label} on {name}: {count}"),
+            ),
+            false => {
+                let cure = "make that label, or correct `intake.label`";
+                Observation::new(
+                    Health::Warning,
+                    "intake",
+                    format!("{name} has no label {label}"),
+                    cure,
+                )
+            }
+        });
     }
     Ok(observations)
+}
+
+/// A warning if `repo` is the address of another repository. It is no more, since one name may be an old one.
+fn of_names(Examination { repo, github, .. }: &Examination) -> Option<Observation> {
+    let repository = &github.as_ref()?.repository;
+    let address = repo.trim_end_matches('/').trim_end_matches(".git").to_lowercase();
+    let owner_at = address.strip_suffix(&repository.to_lowercase());
+    let is_fit = repo.starts_with('/') || owner_at.is_some_and(|it| it.ends_with(['/', ':']));
+    let detail = format!("`repo` is not the address of {repository}, so no pull request may open");
+    let cure = "have `repo` and `repository` name the same repository";
+    (!is_fit).then(|| Observation::new(Health::Warning, "repository", detail, cure))
 }
 
 /// Tries each of the writes, which come with the name of their right. `repository` is the answer to a read
@@ -83,9 +111,33 @@ fn of_base(rules: &MergeRules, Examination { base, gates, .. }: &Examination) ->
         }
         None if !is_safe => {
             let detail = format!("the token may not read whether {base} merges outdated branches");
-            (Health::Warning, detail, up_to_date)
+            let cure = "see for yourself that it does not; this warning ends only if you use a \
+                        ruleset on GitHub, or allow \"Fast-forward only\" merges on Gitea";
+            (Health::Warning, detail, cure.into())
         }
         _ => return Observation::ok("protection", format!("{base} requires the gates' statuses")),
     };
     Observation::new(health, "protection", detail, cure)
+}
+
+#[cfg(test)]
+mod tests {
+    use gateraft_proto::v1::GitHub;
+
+    use super::*;
+
+    #[test]
+    fn an_address_must_end_with_the_name_of_the_repository() {
+        for (repo, is_fit) in [
+            ("git@git.example:Acme/shop.git", true),
+            ("https://git.example/acme/shop/", true),
+            ("/srv/mirror.git", true),
+            ("https://git.example/acme/other.git", false),
+            ("https://git.example/not-acme/shop.git", false),
+        ] {
+            let github = Some(GitHub { repository: "acme/Shop".into(), ..Default::default() });
+            let examination = Examination { repo: repo.into(), github, ..Default::default() };
+            assert_eq!(of_names(&examination).is_none(), is_fit, "{repo}");
+        }
+    }
 }

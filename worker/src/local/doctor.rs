@@ -82,8 +82,10 @@ pub(crate) async fn observe(
     ));
     if let Some(settings) = &examination.github {
         let (name, repository) = (settings.forge_name(), &settings.repository);
-        let advice =
-            format!("give the worker a token for {repository} in {}", settings.token_env());
+        let advice = format!(
+            "check `repository` and `api_url`, and give the worker a token that may write to {repository} in {}",
+            settings.token_env()
+        );
         let observed =
             async { rights::observe(&*local.forges.forge(settings)?, name, examination).await };
         let failed = |error| vec![observation(name, Err(error), &advice)];

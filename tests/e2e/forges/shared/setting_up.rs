@@ -14,6 +14,7 @@ fn doctor_tries_the_tokens_rights_and_reads_the_protection_without_changing_anyt
 
     let sound =
         eventually("the worker", || Some(doctor(&shop)).filter(|it| it.contains("shop on w1")));
+    shop.forge.create_label("gateraft");
     shop.forge.protect(Some(Protection {
         required_statuses: vec!["gateraft/qa".into()],
         ..Protection::default()
@@ -27,6 +28,7 @@ fn doctor_tries_the_tokens_rights_and_reads_the_protection_without_changing_anyt
             && sound.contains("main requires the gates' statuses"),
         "{sound}"
     );
+    assert!(sound.contains("has no label gateraft") && !loose.contains("has no label"), "{loose}");
     assert!(loose.contains("main does not require gateraft/secops"), "{loose}");
     assert!(reading.contains("the token's account may only read acme/shop"), "{reading}");
     let calls = shop.api().calls().0;

@@ -64,7 +64,7 @@ async fn is_owner(api: &Api, login: &str) -> Result<bool> {
     Ok(unless_hidden(api.read::<Value>(&path).await)?.is_some_and(|it| it["is_owner"] == true))
 }
 
-fn organisation(api: &Api) -> &str {
+pub(super) fn organisation(api: &Api) -> &str {
     api.repository.split('/').next().unwrap_or_default()
 }
 

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::{Gitea, access};
 use crate::forge::api::{PAGES, unless};
+use crate::forge::issues::is_same_label;
 use crate::forge::rest::{Label, User};
 use crate::forge::{EventKind, Issue, IssueEvent, Issues, LastEdit};
 
@@ -69,6 +70,14 @@ impl History {
 impl Issues for Gitea {
     async fn labelled(&self, label: &str) -> Result<BTreeMap<u64, u64>> {
         self.0.labelled(label, &[("type", "issues")]).await
+    }
+
+    async fn knows_label(&self, label: &str) -> Result<bool> {
+        let mut all = self.0.list::<Label>("labels", &[]).await?;
+        let shared =
+            self.0.list(&format!("/orgs/{}/labels", access::organisation(&self.0)), &[]).await;
+        all.extend(unless(&[403, 404], shared)?.unwrap_or_default());
+        Ok(all.iter().any(|it| is_same_label(&it.name, label)))
     }
 
     /// Asked for no page, some versions give it whole, and others give the first. None says what follows.

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::GitHub;
-use crate::forge::api::unless;
+use crate::forge::api::{segment, unless};
 use crate::forge::rest::{Label, User};
 use crate::forge::{EventKind, Issue, IssueEvent, Issues, LastEdit};
 
@@ -52,6 +52,11 @@ impl Issues for GitHub {
     }
 
     /// The REST API does not tell.
+    async fn knows_label(&self, label: &str) -> Result<bool> {
+        let found = self.0.read::<Label>(&format!("labels/{}", segment(label))).await;
+        Ok(unless(&[404], found)?.is_some())
+    }
+
     async fn last_edit(&self, issue: &Issue) -> Result<LastEdit> {
         let query = "query($owner: String!, $name: String!, $number: Int!) { \
             repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } } }";
