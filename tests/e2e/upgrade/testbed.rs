@@ -6,7 +6,7 @@
 //! and git rewrites its remote's URL. The receiver is the replica's HTTP proxy and the stand-in for
 //! GitHub is the worker's, so they get every call, whichever URL is stored.
 
-use gateraft_test_forges::github::{FakeGitHub, TOKEN};
+use gateraft_test_forges::github::{FakeGitHub, Rules, TOKEN};
 use gateraft_test_forges::{Forge, Protection};
 use serde_json::Value;
 
@@ -57,8 +57,9 @@ impl Testbed {
         let rewrite = format!("url.{}.insteadOf", cluster.repo.remote.display());
         git(&cluster.path(""), &["config", "--file", "gitconfig", &rewrite, REMOTE]);
         let github = FakeGitHub::start(cluster.repo.remote.clone());
-        // The projects without pull requests push to the same `main`.
-        github.set(|it| it.allows_pushes = true);
+        // The projects without pull requests push to the same `main`, and the release would block a task
+        // that this makes outdated. So the rule for that is off, and the token cannot read it.
+        github.set(|it| (it.allows_pushes, it.rules) = (true, Rules::Classic));
         github.protect(Some(Protection { must_be_up_to_date: false, ..Protection::default() }));
         Self { cluster, github, receiver: Receiver::start() }
     }
