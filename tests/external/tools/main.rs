@@ -38,7 +38,9 @@ fn python() -> PathBuf {
 
 /// An example as it stands, but for the project's name and its repository.
 fn example(name: &str) -> String {
-    read(&format!("examples/{name}.toml"))
+    let config = read(&format!("examples/{name}.toml"));
+    // Without its `repo`, a project is on the test's repository.
+    config.split_inclusive('\n').filter(|line| !line.starts_with("repo =")).collect()
 }
 
 impl Cluster {
