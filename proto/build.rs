@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use protox::prost::Message;
 
-const PUBLIC: [&str; 13] = [
+const PUBLIC: [&str; 14] = [
     "gateraft/v1/access.proto",
     "gateraft/v1/admin.proto",
     "gateraft/v1/agent.proto",
@@ -16,6 +16,7 @@ const PUBLIC: [&str; 13] = [
     "gateraft/v1/issue.proto",
     "gateraft/v1/project.proto",
     "gateraft/v1/pull_request.proto",
+    "gateraft/v1/report.proto",
     "gateraft/v1/task.proto",
     "gateraft/v1/worker.proto",
 ];

@@ -8,7 +8,6 @@ use gateraft_worker::{Host, HostSettings, LocalHost, Sandbox};
 
 use crate::api::workers::{examine, takes_steps};
 use crate::files::config;
-use crate::git;
 use crate::output::terminal::{self, Format};
 
 /// Each observation, with the project and the machine that it is about.
@@ -50,8 +49,7 @@ pub async fn on_workers(
 
 /// The config of the checkout that the user is in, if they are in one that has a config.
 pub fn own_config() -> Result<Option<Project>> {
-    let file = git::checkout().ok().map(|top| top.join(config::FILE_NAME));
-    file.filter(|file| file.exists()).map(|file| config::load(&file)).transpose()
+    config::own_file().map(|file| config::load(&file)).transpose()
 }
 
 pub async fn here(project: Project, sandbox: Option<Sandbox>, format: Format) -> Result<Report> {

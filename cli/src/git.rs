@@ -15,5 +15,5 @@ pub fn run(folder: &Path, args: &[&str]) -> Result<String> {
 /// The top folder of the checkout that we are in.
 pub fn checkout() -> Result<PathBuf> {
     let top = run(Path::new("."), &["rev-parse", "--show-toplevel"]);
-    Ok(top.context("run this inside a git checkout")?.into())
+    Ok(top.context("run this inside a git checkout; `git init` makes one")?.into())
 }

@@ -6,3 +6,8 @@ pub fn name_from(text: &str, otherwise: &str) -> String {
     let slug: String = slug::slugify(gateraft_secrets::mask(text)).chars().take(40).collect();
     Some(slug.trim_end_matches('-')).filter(|slug| !slug.is_empty()).unwrap_or(otherwise).into()
 }
+
+/// An id that is made from a title, and that no other task has.
+pub fn new_task_id(title: &str) -> String {
+    format!("{}-{:06x}", name_from(title, "task"), rand::random::<u32>() >> 8)
+}

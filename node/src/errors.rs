@@ -32,6 +32,8 @@ fn code(rejection: &Rejection) -> Code {
         NoGitHub(_) | FollowsPullRequest(_) => Code::FailedPrecondition,
         MovedOn { .. } | Landing { .. } | Concerns { .. } => Code::FailedPrecondition,
         MergeBelowFirst { .. } | NothingToMerge(_) => Code::FailedPrecondition,
+        UnderWay { .. } | PullRequestStandsOn { .. } => Code::FailedPrecondition,
+        ProjectBusy { .. } | SharedMerge(_) => Code::FailedPrecondition,
         StaleAttempt { .. } | WrongStep { .. } | WrongCommit { .. } => Code::FailedPrecondition,
         NoSuchToken(_) | NoSuchWebhook(_) => Code::NotFound,
         TokenExists(_) => Code::AlreadyExists,

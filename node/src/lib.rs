@@ -3,7 +3,7 @@
 //! It runs no git and no command. The disk, the network and the wall clock come in as an [`Environment`].
 //!
 //! Each module may use only those before it in this list, which `tests/layers.rs` checks:
-//! `errors`, `convert`, `admission`, `replica`, `backup`, `auth`, `leader`, `services`,
+//! `errors`, `convert`, `report`, `admission`, `replica`, `backup`, `auth`, `leader`, `services`,
 //! `monitoring`, `server`.
 
 /// Tells the simulation that the leader has reached a point in its code. Without the `probes`
@@ -25,6 +25,7 @@ mod errors;
 mod leader;
 mod monitoring;
 mod replica;
+mod report;
 mod server;
 mod services;
 

@@ -29,3 +29,18 @@ pub fn time(unix_ms: u64) -> String {
     let at = std::time::UNIX_EPOCH + std::time::Duration::from_millis(unix_ms.min(END_OF_9999_MS));
     humantime::format_rfc3339_seconds(at).to_string()
 }
+
+/// A length of time in its two largest units, such as `2.1 s` or `3 h 20 min`.
+pub fn duration(ms: u64) -> String {
+    match ms / 1000 {
+        0..60 => format!("{:.1} s", ms as f64 / 1000.0),
+        seconds @ 60..3_600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds @ 3_600..172_800 => format!("{} h {} min", seconds / 3_600, seconds / 60 % 60),
+        seconds => format!("{} d {} h", seconds / 86_400, seconds / 3_600 % 24),
+    }
+}
+
+/// A part of a whole in percent, rounded. It is 0 if the whole is.
+pub fn percent(part: u64, whole: u64) -> u64 {
+    (part as f64 * 100.0 / whole.max(1) as f64).round() as u64
+}

@@ -15,7 +15,7 @@ pub mod private_folder;
 mod upgrade;
 
 pub use client::{Client, ClientError, RetryFor, is_transient};
-pub use display::{short, time, tone};
+pub use display::{duration, percent, short, time, tone};
 pub use net::{Connection, Network, Tcp, channel, never_connected, root_cause, server};
 pub use upgrade::Upgrade;
 

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::v1::*;
 
-impl crate::v1::Task {
+impl Task {
     /// Why the last poll of its pull request or its issue failed, if one did.
     pub fn poll_problem(&self) -> Option<&str> {
         let of_issue = || self.issue.as_ref()?.problem.as_deref();
@@ -12,7 +12,7 @@ impl crate::v1::Task {
     }
 }
 
-impl crate::v1::GitHub {
+impl GitHub {
     /// The forge's name, for messages.
     pub fn forge_name(&self) -> &'static str {
         if self.is_gitea { "Gitea" } else { "GitHub" }
@@ -77,8 +77,10 @@ impl CheckResult {
         let has_run = !matches!(self.outcome(), CheckOutcome::Skipped | CheckOutcome::NotRun);
         let parts = [
             self.reused.then(|| "reused".into()),
-            has_run.then(|| format!("{:.1} s", self.duration_ms as f64 / 1000.0)),
+            has_run.then(|| crate::duration(self.duration_ms)),
             self.tests.map(|tests| format!("tests: {tests}")),
+            self.test_changes
+                .map(|TestChanges { added, removed }| format!("{added} added, {removed} removed")),
             self.cost_micros.map(crate::money::usd),
         ];
         Vec::from_iter(parts.into_iter().flatten()).join("; ")
@@ -146,6 +148,14 @@ impl Task {
         self.blocked.as_ref()?.question()
     }
 
+    /// The last attempt whose log is worth reading. Publishing and merging print little, unless they fail.
+    pub fn last_attempt_with_output(&self) -> Option<&Attempt> {
+        self.attempts.iter().rfind(|attempt| {
+            attempt.outcome == "failed"
+                || !matches!(&*attempt.step, "publish" | "merge" | "build_candidate")
+        })
+    }
+
     /// The attempts in which an agent gave the task a commit, oldest first.
     pub fn revisions(&self) -> impl DoubleEndedIterator<Item = &Attempt> {
         self.attempts.iter().filter(|attempt| attempt.is_dev() && attempt.commit.is_some())
@@ -153,6 +163,11 @@ impl Task {
 }
 
 impl Attempt {
+    /// The number by which people name it.
+    pub fn number(&self) -> u64 {
+        self.token.unwrap_or_default().sequence
+    }
+
     /// Whether it is of a step that runs the dev agent.
     pub fn is_dev(&self) -> bool {
         matches!(&*self.step, "write" | "correct")
@@ -214,6 +229,20 @@ impl MergeCandidate {
         match self.changes {
             1 => last.into(),
             changes => format!("{changes} changes, up to {last}"),
+        }
+    }
+}
+
+impl StageTime {
+    pub fn in_words(&self) -> String {
+        match &*self.stage {
+            "backlog" => "Waiting to start".into(),
+            "queued" => "Waiting between steps".into(),
+            "agent" => "The agent".into(),
+            "gate" => format!("The gate {}", self.gate()),
+            "merge" => "Rebases and merges".into(),
+            "person" => "Waiting for a person".into(),
+            other => other.into(),
         }
     }
 }

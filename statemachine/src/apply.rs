@@ -120,11 +120,25 @@ impl State {
         {
             return first;
         }
-        let outcome = match request {
+        let outcome = self.apply_request(request);
+        self.requests.remember(id, subject, outcome.clone());
+        outcome
+    }
+
+    /// What a client's command would get for an answer now.
+    pub fn preview(&self, request: ClientCommand) -> Outcome {
+        self.clone().apply_request(request)
+    }
+
+    fn apply_request(&mut self, request: ClientCommand) -> Outcome {
+        match request {
             ClientCommand::ApplyProject { project, config } => self.apply_project(project, config),
             ClientCommand::Submit { task, spec } => self.submit(task, spec),
             ClientCommand::Cancel { task } => self.cancel(&task),
-            ClientCommand::Import { project, tasks } => self.import(&project, &tasks),
+            ClientCommand::Import { project, tasks, mode } => self.import(&project, &tasks, mode),
+            ClientCommand::Edit { task, edit } => self.edit_task(&task, &edit),
+            ClientCommand::Reopen { task } => self.reopen(&task),
+            ClientCommand::RemoveProject { project, force } => self.remove_project(&project, force),
             ClientCommand::Unblock { task, budget, max_gate_corrections, note, fresh } => {
                 self.unblock(&task, budget, max_gate_corrections, note, fresh)
             }
@@ -136,7 +150,9 @@ impl State {
             ClientCommand::Merge { task, commit, accepts_concerns } => {
                 self.merge(&task, commit.as_deref(), accepts_concerns)
             }
-            ClientCommand::MergeNamed { project, tasks } => self.merge_named(&project, &tasks),
+            ClientCommand::MergeNamed { project, tasks, seen } => {
+                self.merge_named(&project, &tasks, &seen)
+            }
             ClientCommand::MergeAll { project } => self.merge_all(&project),
             ClientCommand::RequestChanges { task, comment } => self.request_changes(&task, comment),
             ClientCommand::SetPaused { project, paused } => self.set_paused(&project, paused),
@@ -157,8 +173,6 @@ impl State {
                 Ok(Reply::Done)
             }
             ClientCommand::AnswerApproval { id, allowed } => self.answer_permission(id, allowed),
-        };
-        self.requests.remember(id, subject, outcome.clone());
-        outcome
+        }
     }
 }

@@ -30,7 +30,7 @@ impl State {
             for id in self.index.dependents.get(&new.key).into_iter().flatten() {
                 let above = new.key.sibling(id);
                 let has_lost_footing = new.standing() == Standing::Unapproved
-                    && self.task(&above).is_ok_and(|it| it.number > new.number);
+                    && self.task(&above).is_ok_and(|it| it.can_name(new.number));
                 *self.touched.tasks.entry(above).or_insert(false) |= has_lost_footing;
             }
         }

@@ -14,6 +14,7 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct QueueKey {
     pub need: Need,
+    pub priority: i32,
     /// The kind of step. Together with `config_version`, it decides what a worker must have.
     step: StepKind,
     /// The version of the tasks' config, or `None` if they will adopt the current one.
@@ -230,7 +231,14 @@ fn queue_key_of(task: &Task) -> Option<QueueKey> {
         is_last_correction: task.is_at_last_correction(),
     });
     let has_dependencies = !task.spec.after.is_empty();
-    Some(QueueKey { need, step: step.kind.clone(), config_version, has_dependencies, dev })
+    Some(QueueKey {
+        need,
+        priority: task.queued_priority(),
+        step: step.kind.clone(),
+        config_version,
+        has_dependencies,
+        dev,
+    })
 }
 
 /// Counts up or down, and removes a count that reaches zero.

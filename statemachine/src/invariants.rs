@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::state::rows_of;
 use crate::{
-    AgentId, AgentOrigin, Base, Capabilities, Decision, Ending, GateName, GateStep, Link,
+    AgentId, AgentOrigin, Base, Capabilities, Decision, Ending, Feature, GateName, GateStep, Link,
     MergeLine, Phase, Project, ProjectId, Stage, State, Step, StepKind, StepState, Task,
     TaskEventKind, TaskKey, WaitReason, Way, limits,
 };
@@ -25,6 +26,12 @@ impl State {
         }
         for (id, project) in &self.projects {
             self.check_agents(id, project).map_err(|broken| format!("project {id}: {broken}"))?;
+        }
+        for id in self.projects.keys() {
+            let ids =
+                Vec::from_iter(rows_of(&self.tasks, id, None).map(|(key, _)| key.task.clone()));
+            let is_acyclic = !self.has(Feature::Editing) || self.with_all_below(id, &ids).is_ok();
+            ensure!(is_acyclic, "P2: tasks of {id} wait for each other");
         }
         for key in self.gate_states.keys() {
             ensure!(self.tasks.contains_key(key), "gate_states has a row of no task: {key}");

@@ -56,6 +56,14 @@ impl Task {
         tracked.for_each(|it| it.is_settled &= !guard!("late-push-reaches-the-issue"));
     }
 
+    /// Has a reopened task follow its issue again, unless it was the issue that cancelled it.
+    pub(crate) fn follow_issue_again(&mut self) {
+        let is_withdrawn =
+            self.all_events().any(|it| matches!(it.kind, TaskEventKind::IssueWithdrawn { .. }));
+        let tracked = self.writing.iter_mut().flat_map(|writing| &mut writing.issue);
+        tracked.for_each(|it| it.is_settled = is_withdrawn);
+    }
+
     /// The question that the task is blocked by, with the number of the event that asked it.
     pub fn question(&self) -> Option<(u64, &str)> {
         let Phase::Blocked(Block { origin: BlockOrigin::Question, reason: Reason::Text(text) }) =

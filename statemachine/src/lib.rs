@@ -49,7 +49,7 @@ pub use config::{
 pub use draft::{Draft, HeldDraft, SavedWork};
 pub use evidence::flaky::FlakyTest;
 pub use evidence::runs::{CheckRun, KeptRun};
-pub use evidence::{CheckOutcome, CheckResult, Concern, Evidence, TestCounts};
+pub use evidence::{CheckOutcome, CheckResult, Concern, Evidence, TestChanges, TestCounts};
 pub use format::upgrade::Feature;
 pub use gate::states::{Action, Correction, GateState, GateStep, RegistryEntry};
 pub use gate::verdict::{Decision, Finding, Severity, Skip, Verdict};
@@ -79,8 +79,12 @@ pub use step::suspension::{
     LastSuspension, PermissionId, Suspension, SuspensionCause, SuspensionStage,
 };
 pub use step::{Answer, Attempt, Ending, Step, StepKind, StepState};
+pub use task::edit::TaskEdit;
 pub use task::event::{TaskEvent, TaskEventKind};
+pub use task::import::{ImportMode, Imported};
 pub use task::reason::Reason;
+pub use task::review::ReviewKind;
 pub use task::search::{Matches, Search};
+pub use task::spec::{TaskField, TaskOptions, TaskSpec};
 pub use task::wait_reason::WaitReason;
-pub use task::{Block, BlockOrigin, Phase, Revision, Status, Task, TaskSpec};
+pub use task::{Block, BlockOrigin, Phase, Revision, Status, Task};

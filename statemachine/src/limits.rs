@@ -57,6 +57,8 @@ pub const CRASHES_PER_STEP: u32 = 5;
 pub const CRASHES_IN_A_ROW: u32 = 3;
 /// How many blocked tasks in a row halt an agent.
 pub const BLOCKS_IN_A_ROW: usize = 3;
+/// How many newer tasks may start ahead of the oldest one that waits, for their priority.
+pub const TIMES_PASSED: u32 = 10;
 /// How often one command to merge brings the change up to date and gates it again.
 pub const UPDATES_PER_MERGE: u32 = 3;
 /// The conflict at which a command to merge that came ahead of time stops covering the task.

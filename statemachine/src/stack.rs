@@ -1,14 +1,13 @@
 //! Stacks: with `stack = true`, a task starts on the approved work of those that it comes after. When
 //! that work changes, the task is moved to the new work or waits for it, and no agent is paid for that.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use gateraft_guards::guard;
 use serde::{Deserialize, Serialize};
 
 use crate::format::packed_task::TaskRow;
-use crate::{CommitId, Feature, Phase, State, Status, Task, TaskEventKind, TaskId, TaskKey};
+use crate::{CommitId, Phase, State, Status, Task, TaskEventKind, TaskId, TaskKey};
 
 /// What a task knows of the work that it stands on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,20 +54,6 @@ impl TaskRow {
 }
 
 impl State {
-    /// The task's dependencies that are not done.
-    pub(crate) fn unlanded_dependencies(
-        &self,
-        task: &Task,
-    ) -> impl Iterator<Item = (&TaskKey, &TaskRow)> {
-        let named = task.spec.after.iter().map(|id| task.key.sibling(id));
-        let all = named.filter_map(|key| self.tasks.get_key_value(&key));
-        let (number, has_stacks) = (task.number, self.has(Feature::MergeQueue));
-        // A newer task has only taken the id of one that had landed and expired.
-        all.filter(move |(_, row)| {
-            row.status() != Status::Done && (!has_stacks || row.task().number < number)
-        })
-    }
-
     /// The dependencies that keep the task from starting.
     pub(crate) fn unmet_dependencies(
         &self,
@@ -91,24 +76,11 @@ impl State {
         self.projects[&task.key.project].current().stack && !task.footing().awaits_landing
     }
 
-    /// The tasks whose work this one stands on, directly or not, each after those below it.
-    pub fn tasks_below(&self, task: &Task) -> Vec<Arc<Task>> {
-        let (mut found, mut unvisited) = (BTreeMap::new(), Vec::new());
-        unvisited.extend(self.unlanded_dependencies(task).map(|(_, row)| row.task()));
-        while let Some(next) = unvisited.pop() {
-            // A task can name only older tasks.
-            if found.insert(next.number, next.clone()).is_none() {
-                unvisited.extend(self.unlanded_dependencies(&next).map(|(_, row)| row.task()));
-            }
-        }
-        found.into_values().collect()
-    }
-
     /// The task of a stack whose published branch this one was given as its work.
     pub(crate) fn stacked_source(&self, task: &Task) -> Option<Arc<Task>> {
         let id = TaskId::of_branch(task.source_branch.as_ref()?.as_str())?;
         let source = self.task(&task.key.sibling(&id)).ok()?;
-        (self.config_of(&source).stack && !source.spec.after.is_empty()).then_some(source)
+        (self.config_of(&source).stack && source.has_had_dependencies()).then_some(source)
     }
 
     /// Commits that the task's branch may hold, and that are the work of tasks below it. Its own change
@@ -119,7 +91,7 @@ impl State {
             Vec::from_iter(earlier.flat_map(|it| it.accepted.clone()).map(|it| it.commit));
         // The work below was put together anew for each revision.
         let source = self.stacked_source(task).filter(|_| guard!("stacked-branch-is-cut"));
-        let own = task.accepted.iter().filter(|_| !task.spec.after.is_empty());
+        let own = task.accepted.iter().filter(|_| task.has_had_dependencies());
         let revisions = own.chain(source.iter().flat_map(|source| &source.accepted));
         commits.extend(revisions.map(|revision| revision.base_commit.clone()));
         commits
@@ -137,7 +109,7 @@ impl State {
     /// its approval. A run that is under way finishes first.
     pub(crate) fn follow_dependencies(&mut self, key: &TaskKey, is_stale: bool) {
         let Some(mut task) = self.edit(key).ok().filter(|task| !task.is_final()) else { return };
-        let has_begun = !task.attempts.is_empty();
+        let has_begun = task.has_started();
         if is_stale && has_begun && !task.footing().is_stale && guard!("stack-follows-its-base") {
             task.writing().stack.is_stale = true;
             self.store(task.clone());
@@ -177,7 +149,7 @@ impl State {
 
     /// Puts a task that has started back in the backlog. A gate's correction that has not run is
     /// dropped, since the gates ask for it again if the new work below leaves it needed.
-    fn await_dependencies(&mut self, task: &mut Task) {
+    pub(crate) fn await_dependencies(&mut self, task: &mut Task) {
         self.go_on_with_correction(task);
         if task.pending_correction.is_none() {
             self.refund_correction(task);

@@ -125,14 +125,17 @@ impl State {
         self.tasks.values().map(TaskRow::task)
     }
 
-    /// A project's tasks in the order of their ids, from just past `after`.
-    pub fn tasks<'a>(
+    /// A project's tasks in the order of their ids, from just past `after`. `is_wanted` chooses among
+    /// them by their status and the time of their last event.
+    pub fn tasks<'a, F: Fn(&Status, Timestamp) -> bool + 'a>(
         &'a self,
         project: &ProjectId,
         after: Option<TaskId>,
-    ) -> Result<impl Iterator<Item = Arc<Task>> + use<'a>, Rejection> {
+        is_wanted: F,
+    ) -> Result<impl Iterator<Item = Arc<Task>> + use<'a, F>, Rejection> {
         self.project(project)?;
-        Ok(rows_of(&self.tasks, project, after).map(|(_, row)| row.task()))
+        let rows = rows_of(&self.tasks, project, after).map(|(_, row)| row);
+        Ok(rows.filter(move |row| is_wanted(&row.status(), row.updated())).map(TaskRow::task))
     }
 
     /// A project's rows of `gate_states` in the order of their task ids, from just past `after`.

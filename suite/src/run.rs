@@ -1,6 +1,6 @@
 //! What a run of tests shows, and the names in a test's id.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -69,6 +69,27 @@ impl TestRun {
 
     pub fn failed(&self) -> impl Iterator<Item = &str> {
         self.tests.iter().filter(|(_, it)| it.outcome == Outcome::Failed).map(|(id, _)| &**id)
+    }
+
+    /// How many tests ran here and not on the base, and how many the other way round. `None` unless both
+    /// runs show a test runner.
+    pub fn added_and_removed(&self, base: &Self) -> Option<[u32; 2]> {
+        let (own, theirs) = (self.counts?.ran(), base.counts?.ran());
+        let (own_ids, their_ids) = (self.ids_that_ran(), base.ids_that_ran());
+        // With some tests unnamed, only the totals can be compared.
+        Some(match own_ids.len() == own as usize && their_ids.len() == theirs as usize {
+            true => [own_ids.difference(&their_ids), their_ids.difference(&own_ids)]
+                .map(|it| it.count() as u32),
+            false => [own.saturating_sub(theirs), theirs.saturating_sub(own)],
+        })
+    }
+
+    fn ids_that_ran(&self) -> BTreeSet<&str> {
+        self.tests
+            .iter()
+            .filter(|(_, it)| it.outcome != Outcome::Skipped)
+            .map(|(id, _)| &**id)
+            .collect()
     }
 
     pub(crate) fn count(&mut self, outcome: Outcome, number: u32) {

@@ -51,7 +51,12 @@ pub(crate) async fn show(
     let (task, mut bytes) = (TaskRef { project, id }, Vec::new());
     while bytes.len() <= MOST_BYTES_READ {
         let (task, commit, offset) = (Some(task.clone()), commit.clone(), bytes.len() as u64);
-        match visitor.client.read_diff(ReadDiffRequest { task, commit, offset }).await?.data {
+        match visitor
+            .client
+            .read_diff(ReadDiffRequest { task, commit, offset, since: None })
+            .await?
+            .data
+        {
             piece if piece.is_empty() => break,
             piece => bytes.extend_from_slice(&piece),
         }

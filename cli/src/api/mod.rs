@@ -1,5 +1,6 @@
 //! Calls to a cluster that several commands share.
 
+pub mod backlog;
 pub mod connect;
 pub mod errors;
 pub mod events;

@@ -1,6 +1,7 @@
 //! The frame around the commands: the flags that all of them take, and how they are registered.
 
 mod examples;
+mod project;
 mod register;
 pub mod values;
 
@@ -11,10 +12,12 @@ use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches};
 use gateraft_proto::Client;
 
+pub use self::project::{ProjectArg, TasksArg};
 pub(crate) use self::register::{group, subcommands};
 use self::values::address;
 use crate::api::connect;
 use crate::commands::Subcommand;
+use crate::dev::running::{self, RunningDev};
 use crate::output::terminal::Format;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
@@ -31,9 +34,9 @@ pub struct CommandLine {
 }
 
 /// The flags that every command takes.
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub struct Globals {
-    /// Replicas to talk to
+    /// Replicas to talk to. By default, a `gateraft dev` for this repository or project is found on any port
     #[arg(long, global = true, env = "GATERAFT_ENDPOINTS", default_value = DEFAULT_ADDRESS)]
     #[arg(value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = address, display_order = 100)]
     pub endpoints: Vec<String>,
@@ -52,12 +55,30 @@ pub struct Globals {
     /// Whether `--endpoints` is on the command line, and not only in the environment.
     #[arg(skip)]
     pub names_endpoints: bool,
+    /// Whether `--endpoints` is in neither place.
+    #[arg(skip)]
+    has_default_endpoints: bool,
 }
 
 impl Globals {
     /// A client of the cluster at `--endpoints`, with the user's credentials.
     pub fn client(&self) -> Result<Client> {
-        connect::as_user(&self.endpoints, self.credentials.as_deref())
+        self.client_for(None)
+    }
+
+    /// The same for a command about a project, which one of the account's `gateraft dev`s may serve.
+    pub fn client_for(&self, project: Option<&str>) -> Result<Client> {
+        let dev = running::choose(self.devs(), project).map(|dev| vec![dev.address.to_string()]);
+        connect::as_user(dev.as_ref().unwrap_or(&self.endpoints), self.credentials.as_deref())
+    }
+
+    /// The running `gateraft dev`s, unless the user has named a cluster.
+    pub fn devs(&self) -> Vec<RunningDev> {
+        if self.has_default_endpoints && self.credentials.is_none() {
+            running::all()
+        } else {
+            Vec::new()
+        }
     }
 
     pub fn format(&self) -> Format {
@@ -74,7 +95,13 @@ pub fn definition() -> clap::Command {
 pub fn parse() -> CommandLine {
     let matches = definition().get_matches();
     let mut line = CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    line.globals.names_endpoints =
-        matches.value_source("endpoints") == Some(ValueSource::CommandLine);
+    let source = matches.value_source("endpoints");
+    line.globals.names_endpoints = source == Some(ValueSource::CommandLine);
+    line.globals.has_default_endpoints = source == Some(ValueSource::DefaultValue);
     line
+}
+
+/// Exits as for any other mistake in the arguments.
+pub fn wrong_usage(message: &str) -> ! {
+    clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, format!("{message}\n")).exit()
 }

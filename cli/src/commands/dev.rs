@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use gateraft_node::Access;
 use gateraft_proto::private_folder::make_private;
@@ -16,6 +16,9 @@ use crate::api::connect;
 use crate::command_line::DEFAULT_ADDRESS;
 use crate::command_line::Globals;
 use crate::command_line::values::address;
+use crate::dev::config_watch::ConfigWatch;
+use crate::dev::first_commands;
+use crate::dev::running::{self, Record};
 use crate::files::config;
 use crate::git;
 use crate::listener::Listener;
@@ -28,15 +31,17 @@ const NAME: &str = "dev";
 const PAGE_ADDRESS: &str = "127.0.0.1:7430";
 
 /// Run one replica and one worker for the repository that you are in
+///
+/// It applies gateraft.toml, and each edit that you make to it. Another repository can have a `dev` of its own at the same time.
 #[derive(clap::Args)]
 #[command(after_help = "gateraft dev --slots 2")]
 pub struct Args {
     /// Where to keep tasks, clones and logs [default: in your user's data folder]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
-    /// A loopback address to listen on
-    #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS, value_parser = address)]
-    listen: String,
+    /// A loopback address to listen on [default: 127.0.0.1:7420, or any port if that is taken]
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    listen: Option<String>,
     /// A loopback address for the page [default: 127.0.0.1:7430, or any port if that is taken]
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     http: Option<String>,
@@ -48,17 +53,21 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
     let top = git::checkout()?;
     let file = top.join(config::FILE_NAME);
     ensure!(file.exists(), "there is no {}; `gateraft init` writes one", file.display());
+    if let Some(other) = running::all().iter().find(|dev| dev.checkout == top) {
+        bail!(
+            "`gateraft dev` runs for this repository already, on {}; see `gateraft project show`",
+            other.address
+        );
+    }
+    let watch = ConfigWatch::start(&top);
     let project = config::load(&file)?;
+    let name = project.name.clone();
     let data_dir = args.data_dir.map_or_else(|| default_data_dir(&top), Ok)?;
     let private = [Some(data_dir.join("replica")), globals.credentials.clone()];
     let sandbox = args.machine.sandbox.open(private.iter().flatten().map(PathBuf::as_path))?;
-    let listener = Listener::open("--listen", &args.listen, true).await?;
-    let address = listener.address.to_string();
-    let http = args.http.as_deref().unwrap_or(PAGE_ADDRESS);
-    let http = match Listener::open("--http", http, true).await {
-        Err(_) if args.http.is_none() => Listener::open("--http", "127.0.0.1:0", true).await?,
-        bound => bound?,
-    };
+    let listener = listen("--listen", args.listen.as_deref(), DEFAULT_ADDRESS).await?;
+    let (socket, address) = (listener.address, listener.address.to_string());
+    let http = listen("--http", args.http.as_deref(), PAGE_ADDRESS).await?;
     let page = http.page_address();
     let client = connect::as_account(std::slice::from_ref(&address))?;
     make_private(&data_dir, &["replica", "worker"])
@@ -84,16 +93,29 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
     let (limits, stop) = (ConnectionLimits::beside_a_worker(), worker_ended.cancelled());
     let replica = run_replica(serve, Access::Local, None, listener, Some(http), limits, stop);
     let worker = async {
-        let name = project.name.clone();
+        let has_agent = project.agent.is_some();
         client
             .apply_project(ApplyProjectRequest {
                 request_id: String::new(),
                 project: Some(project),
             })
             .await?;
-        terminal::line(&greeting(&name, &address, &page, &data_dir))?;
+        // Commands are told an address that the user has chosen.
+        let record =
+            args.listen.is_none().then(|| Record::write(socket, &top, &name)).transpose()?;
+        let export = record.is_none() && address != DEFAULT_ADDRESS;
+        terminal::line(&format!(
+            "Serving the project {name} on {address}, with its data in {}. Ctrl-C stops.\n\
+             The page is at {page}\nIn another terminal, in this repository:\n{}{}",
+            data_dir.display(),
+            if export { format!("  export GATERAFT_ENDPOINTS={address}\n") } else { String::new() },
+            first_commands(has_agent)
+        ))?;
         let worker = WorkerArgs { name: NAME.into(), work_dir: data_dir.join("worker") };
-        run_worker(worker, args.machine, sandbox, &client, shutdown).await?;
+        tokio::select! {
+            ended = run_worker(worker, args.machine, sandbox, &client, shutdown) => ended?,
+            never = watch.run(&client, &name) => match never {},
+        }
         worker_ended.cancel();
         Ok(())
     };
@@ -109,17 +131,10 @@ fn default_data_dir(top: &Path) -> Result<PathBuf> {
     Ok(home.join("gateraft").join(format!("{name}-{path_hash:08x}")))
 }
 
-fn greeting(project: &str, address: &str, page: &str, data_dir: &Path) -> String {
-    let export = match address {
-        DEFAULT_ADDRESS => String::new(),
-        _ => format!("  export GATERAFT_ENDPOINTS={address}\n"),
-    };
-    format!(
-        "Serving the project {project} on {address}, with its data in {}. Ctrl-C stops.\n\
-         The page is at {page}\n\
-         In another terminal:\n{export}  \
-         gateraft task submit {project} --id first --title \"My change\" --branch BRANCH\n  \
-         gateraft task wait {project} first --timeout 30m",
-        data_dir.display()
-    )
+/// Listens on the given address, or else on the usual one, or else on any port.
+async fn listen(flag: &str, given: Option<&str>, usual: &str) -> Result<Listener> {
+    match Listener::open(flag, given.unwrap_or(usual), true).await {
+        Err(_) if given.is_none() => Listener::open(flag, "127.0.0.1:0", true).await,
+        bound => bound,
+    }
 }

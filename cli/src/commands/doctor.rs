@@ -14,6 +14,7 @@ use tonic::Code;
 use super::worker::SandboxArgs;
 use crate::api::workers::{examine, takes_steps};
 use crate::command_line::Globals;
+use crate::files::config;
 use crate::gate_trials;
 use crate::output::terminal::{self, Format, indent};
 
@@ -39,18 +40,31 @@ pub struct Args {
 }
 
 pub async fn run(Args { project, gates, sandbox }: Args, globals: &Globals) -> Result<ExitCode> {
-    let (client, format) = (&globals.client()?, globals.format());
+    let (client, format) = (&globals.client_for(project.as_deref())?, globals.format());
     let mut report = Observations::new();
-    match client.cluster_status().await {
-        Ok(status) if gates && status.leader.is_some() => {
-            report = gate_trials::on_workers(client, &status, project, format).await?;
+    let status = client.cluster_status().await;
+    let is_served = match &status {
+        // The cluster may be another repository's.
+        Ok(_)
+            if gates
+                && project.is_none()
+                && let Ok(Some(own)) = config::own_project() =>
+        {
+            !client.projects().await.is_ok_and(|all| all.iter().all(|it| it.name != own))
         }
-        Err(ClientError::Unavailable { .. })
-            if gates && let Some(config) = gate_trials::own_config()? =>
+        other => !matches!(other, Err(ClientError::Unavailable { .. })),
+    };
+    match status {
+        _ if gates
+            && !is_served
+            && let Some(config) = gate_trials::own_config()? =>
         {
             report =
                 gate_trials::here(config, sandbox.open(globals.credentials.as_deref())?, format)
                     .await?;
+        }
+        Ok(status) if gates && status.leader.is_some() => {
+            report = gate_trials::on_workers(client, &status, project, format).await?;
         }
         Ok(status) => {
             report.extend(cluster(&status).into_iter().map(|seen| (CLUSTER.into(), seen)));
@@ -60,7 +74,9 @@ pub async fn run(Args { project, gates, sandbox }: Args, globals: &Globals) -> R
         }
         Err(error) => {
             let cure = match error {
-                ClientError::Unavailable { .. } => "start a replica, or correct --endpoints",
+                ClientError::Unavailable { .. } => {
+                    "run `gateraft dev` or start a replica, or correct --endpoints"
+                }
                 ClientError::Refused(_) => "give an operator's --credentials, or GATERAFT_TOKEN",
             };
             report.push((CLUSTER.into(), Observation::new(Problem, "connection", error, cure)));

@@ -7,9 +7,10 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::command_line::Globals;
+use crate::dev::first_commands;
 use crate::files::config::FILE_NAME;
 use crate::git;
-use crate::init::{Checkout, Forge, Plan, Target, render};
+use crate::init::{Agent, Checkout, Forge, Plan, Target, render};
 use crate::names::name_from;
 use crate::output::terminal;
 
@@ -20,6 +21,9 @@ pub struct Args {
     /// Send approved work to the remote `origin` as pull requests, in place of merging it here
     #[arg(long)]
     pull_requests: bool,
+    /// The agent that is to write changes [default: the first of these that is installed]
+    #[arg(long, value_name = "NAME")]
+    agent: Option<Agent>,
 }
 
 pub async fn run(args: Args, _: &Globals) -> Result<()> {
@@ -48,7 +52,9 @@ pub async fn run(args: Args, _: &Globals) -> Result<()> {
             (Target::Checkout(Some(forge)), said)
         }
     };
-    let text = render(&project, &base, &plan, &target);
+    let installed = Agent::installed();
+    let agent = args.agent.or(installed.first().copied()).unwrap_or(Agent::None);
+    let text = render(&project, &base, &plan, &target, agent);
     let written = File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes()));
     written.with_context(|| format!("cannot write {}", path.display()))?;
 
@@ -56,10 +62,13 @@ pub async fn run(args: Args, _: &Globals) -> Result<()> {
         true => "No test command was recognised: put yours in the gate qa.".into(),
         false => format!("QA runs {}, and SecOps looks for secrets.", plan.summaries.join(" and ")),
     };
+    let others = Vec::from_iter(installed.iter().filter(|it| **it != agent).map(|it| it.name()))
+        .join(" and ");
+    let others = if others.is_empty() { others } else { format!(" Also installed: {others}.") };
+    let (advice, commands) = (agent.advice(), first_commands(agent != Agent::None));
     Ok(terminal::line(&format!(
-        "Wrote {}. {qa}\nChanges are judged against the branch {base}; if that is not what you merge into, change `base`.\n{forge}\n\
-         Next:\n  gateraft doctor --gates    # do the checks pass now, and can they fail?\n  gateraft dev\n  gateraft task submit {project} --title \"My change\" --branch BRANCH\n\n\
-         To have an agent write and correct changes, fill in [agent].",
+        "Wrote {}. {qa}\nChanges are judged against the branch {base}; if that is not what you merge into, change `base`.\n{advice}{others}\n{forge}\n\
+         Next:\n  gateraft doctor --gates    # do the checks pass now, and can they fail?\n  gateraft dev               # leave it running\n{commands}",
         path.display()
     ))?)
 }

@@ -16,6 +16,7 @@ subcommands! {
     approval,
     gate,
     watch,
+    mcp,
     cluster,
     token,
     webhook,

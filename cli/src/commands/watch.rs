@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { project, cursor }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
+    let (client, format) = (&globals.client_for(project.as_deref())?, globals.format());
     let request = WatchRequest { project, cursor: cursor.unwrap_or_default(), types: Vec::new() };
     let mut events = events::follow(client, request).await?;
     while let Some(events) = events.try_next().await? {

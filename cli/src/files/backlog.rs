@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use gateraft_node::IMPORT_BYTES;
-use gateraft_proto::v1::{ImportTasksRequest, NewTask};
+use gateraft_proto::v1::{ImportMode, ImportTasksRequest, NewTask};
 use serde::Deserialize;
 
-use super::{KeyError, key_error, read_text};
+use super::{KeyError, budget, key_error, read_text};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,34 +30,49 @@ struct Task {
     after: Vec<String>,
     #[serde(default)]
     merge: bool,
+    #[serde(default)]
+    priority: i32,
+    budget_usd: Option<toml::Value>,
 }
 
-/// Reads a backlog. `project` is the project that the command line names, if it names one.
-pub fn load(path: &Path, project: Option<String>) -> Result<ImportTasksRequest> {
-    super::load(path, |backlog: Backlog, folder| backlog.into_request(project, folder))
+/// Reads a backlog. `given` is the project that the command line names. `fallback` is asked for one if
+/// neither that nor the file does.
+pub fn load(
+    path: &Path,
+    given: Option<String>,
+    fallback: impl FnOnce() -> Result<String>,
+) -> Result<ImportTasksRequest> {
+    super::load(path, |backlog: Backlog, folder| {
+        let project = match (given, backlog.project.clone()) {
+            (Some(given), Some(own)) if given != own => {
+                key_error("project", format!("is {own:?}, and the command names {given:?}"))
+            }
+            (Some(project), _) | (_, Some(project)) => Ok(project),
+            (None, None) => {
+                fallback().or_else(|why| key_error("project", format!("is missing; {why:#}")))
+            }
+        }?;
+        backlog.into_request(project, folder)
+    })
 }
 
 impl Backlog {
-    fn into_request(
-        self,
-        given: Option<String>,
-        folder: &Path,
-    ) -> Result<ImportTasksRequest, KeyError> {
-        let project = match (given, self.project) {
-            (Some(given), Some(own)) if given != own => {
-                return key_error(
-                    "project",
-                    format!("is {own:?}, and the command names {given:?}"),
-                );
-            }
-            (Some(project), _) | (_, Some(project)) => project,
-            (None, None) => {
-                return key_error("project", "is missing; name it here, or before the file");
-            }
-        };
+    fn into_request(self, project: String, folder: &Path) -> Result<ImportTasksRequest, KeyError> {
         let mut prompt_bytes = 0;
         let tasks = self.task.into_iter().enumerate().map(|(index, task)| {
-            let Task { id, title, prompt, prompt_file, branch, module, after, merge } = task;
+            let Task {
+                id,
+                title,
+                prompt,
+                prompt_file,
+                branch,
+                module,
+                after,
+                merge,
+                priority,
+                budget_usd,
+            } = task;
+            let budget = budget(&format!("task.{index}.budget_usd"), budget_usd)?;
             let key = format!("task.{index}.prompt_file");
             let prompt = match (prompt, prompt_file) {
                 (Some(_), Some(_)) => key_error(key, "cannot stand beside `prompt`"),
@@ -72,10 +87,15 @@ impl Backlog {
                     format!("takes the backlog's text over the limit of {IMPORT_BYTES} bytes");
                 return key_error(format!("task.{index}"), cause);
             }
-            Ok(NewTask { id, title, prompt, branch, module, after, merge })
+            Ok(NewTask { id, title, prompt, branch, module, after, merge, priority, budget })
         });
         let tasks = tasks.collect::<Result<_, KeyError>>()?;
-        let request = ImportTasksRequest { request_id: String::new(), project, tasks };
+        let request = ImportTasksRequest {
+            request_id: String::new(),
+            project,
+            tasks,
+            mode: ImportMode::Update.into(),
+        };
         gateraft_node::check_backlog(request.clone()).map(|()| request)
     }
 }
@@ -102,7 +122,7 @@ after = ["a"]
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("a.md"), prompt).unwrap();
         std::fs::write(folder.path().join("backlog.toml"), text).unwrap();
-        load(&folder.path().join("backlog.toml"), None)
+        load(&folder.path().join("backlog.toml"), None, || anyhow::bail!("name it"))
     }
 
     #[test]
@@ -135,6 +155,9 @@ after = ["a"]
             ("id = \"b\"", "id = \"b c\"", "line 7: task.id: \"b c\" must start"),
             ("\"Second\"", "\" \"", "line 8: task.title: must not be empty"),
             ("[\"a\"]", "\"a\"", "line 12: invalid type: string \"a\", expected a sequence, such"),
+            ("after = [\"a\"]", "priority = 1001", "line 12: task.priority: must be from -1000"),
+            ("after = [\"a\"]", "priority = 'high'", "line 12: invalid type: string \"high\""),
+            ("after = [\"a\"]", "budget_usd = 0", "line 12: task.budget_usd: expected an amount"),
             ("after", "needs", "line 12: unknown field `needs`"),
         ] {
             let error = load_text(&BACKLOG.replace(right, wrong), "").unwrap_err().to_string();

@@ -6,9 +6,11 @@ pub mod write;
 
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use gateraft_proto::money::parse_budget;
+use gateraft_proto::v1::Budget;
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
 
@@ -19,6 +21,12 @@ type KeyError = (String, String);
 
 fn key_error<T>(path: impl Into<String>, cause: impl Into<String>) -> Result<T, KeyError> {
     Err((path.into(), cause.into()))
+}
+
+/// Reads a budget, which is a number of dollars or "unlimited".
+fn budget(key: &str, value: Option<toml::Value>) -> Result<Option<Budget>, KeyError> {
+    let text = value.map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
+    text.map(|text| parse_budget(&text).or_else(|cause| key_error(key, cause))).transpose()
 }
 
 /// Reads a text file in UTF-8, or in UTF-16 with a byte-order mark, and turns CRLF into LF. `-` is
@@ -33,6 +41,11 @@ pub fn read_text(path: &Path) -> Result<String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
     ensure!(!malformed, "{} is not UTF-8; save it as that", path.display());
     Ok(text.replace("\r\n", "\n"))
+}
+
+/// The text of a flag such as `--prompt`, or else of the file that its `--prompt-file` names.
+pub fn text_or_file(text: Option<String>, file: Option<PathBuf>) -> Result<Option<String>> {
+    file.map_or(Ok(text), |file| read_text(&file).map(Some))
 }
 
 /// Reads a TOML file. `convert` takes the parsed file, and the folder that its relative paths start
@@ -67,6 +80,7 @@ fn parse<F: DeserializeOwned, T>(
 fn with_hint(message: &str) -> String {
     let hints = [
         ("expected a duration", ", such as \"10m\""),
+        ("expected i32", ": a whole number"),
         ("expected u32", ": a whole number, 0 or more"),
         (
             "map, expected a sequence",

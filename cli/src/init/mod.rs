@@ -3,6 +3,7 @@
 //! `plan.rs` finds the checkout's projects, and each toolchain has a module that writes its checks.
 //! `tests/external/toolchains` runs those checks with the real tools.
 
+mod agent;
 mod cargo;
 mod checkout;
 mod forge;
@@ -15,6 +16,7 @@ mod script;
 #[cfg(test)]
 mod tests;
 
+pub use self::agent::Agent;
 pub use self::checkout::Checkout;
 pub use self::forge::Forge;
 use self::plan::Check;
@@ -66,8 +68,8 @@ fn render_target(target: &Target) -> (String, String) {
     }
 }
 
-pub fn render(project: &str, base: &str, plan: &Plan, target: &Target) -> String {
-    let (repo, forge) = render_target(target);
+pub fn render(project: &str, base: &str, plan: &Plan, target: &Target, agent: Agent) -> String {
+    let ((repo, forge), agent) = (render_target(target), agent.table());
     let setup = match &plan.setup {
         Some(setup) => format!("setup = {}\nsetup_network = true", quoted(setup)),
         None => "# setup = \"make deps\"".into(),
@@ -93,11 +95,7 @@ stack = true
 # Runs in each new worktree, before the agent or the checks.
 {setup}
 
-# The agent edits the files in its current folder, as the file $GATERAFT_PROMPT_FILE asks.
-# Without one, you submit branches and make the corrections yourself.
-# [agent]
-# run = 'my-agent < "$GATERAFT_PROMPT_FILE"'
-
+{agent}
 {forge}[[gate]]
 name = "qa"
 

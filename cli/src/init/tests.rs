@@ -24,8 +24,11 @@ fn plan_for(files: &[(&str, &str)]) -> Result<Plan> {
 fn checks_for(files: &[(&str, &str)]) -> Vec<(String, String)> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join(FILE_NAME);
-    fs::write(&path, render("shop", "a\"b", &plan_for(files).unwrap(), &Target::Checkout(None)))
-        .unwrap();
+    fs::write(
+        &path,
+        render("shop", "a\"b", &plan_for(files).unwrap(), &Target::Checkout(None), Agent::None),
+    )
+    .unwrap();
     let mut project = crate::files::config::load(&path).unwrap();
     assert_eq!(project.base(), "a\"b");
     let checks = project.gates.remove(0).checks.into_iter();

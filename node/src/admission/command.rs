@@ -5,7 +5,8 @@ use std::sync::Arc;
 use gateraft_statemachine::limits::NAME_BYTES;
 use gateraft_statemachine::{
     BranchName, Budget, ClientCommand, Command, Evidence, Finding, Invalid, IssueChange,
-    MergeResult, ModuleName, ObservedPullRequest, OperatorAction, TaskId, TaskSpec, Verdict,
+    MergeResult, ModuleName, ObservedPullRequest, OperatorAction, TaskEdit, TaskId, TaskOptions,
+    TaskSpec, Verdict,
 };
 
 use super::{check_labels, check_unique, limits};
@@ -61,14 +62,24 @@ pub(crate) fn check_command(command: &Command) -> Result<(), Invalid> {
     }
 }
 
-pub(super) fn check_client_command(command: &ClientCommand) -> Result<(), Invalid> {
+pub(crate) fn check_client_command(command: &ClientCommand) -> Result<(), Invalid> {
     match command {
         ClientCommand::Submit { spec, .. } => check_task(spec),
         ClientCommand::Import { tasks, .. } => check_import(tasks),
+        ClientCommand::Edit { edit, .. } => {
+            let TaskEdit { title, prompt, after, priority, budget, .. } = TaskEdit::clone(edit);
+            let options = TaskOptions { merges: false, priority: priority.unwrap_or(0), budget };
+            let (title, prompt) = (title.unwrap_or("kept".into()), prompt.unwrap_or_default());
+            check_task(&TaskSpec {
+                title,
+                prompt,
+                after: after.unwrap_or_default(),
+                options,
+                ..Default::default()
+            })
+        }
         ClientCommand::Unblock { budget, max_gate_corrections, note, .. } => {
-            if budget.is_some_and(Budget::is_zero) {
-                return Err(Invalid::new("budget", "must be above zero"));
-            }
+            check_budget(*budget)?;
             let corrections = max_gate_corrections.unwrap_or_default();
             Invalid::unless_in("max_gate_corrections", corrections, 0..=limits::GATE_CORRECTIONS)?;
             note.iter().try_for_each(|it| Invalid::unless_filled("note", it, limits::NOTE_BYTES))
@@ -80,7 +91,9 @@ pub(super) fn check_client_command(command: &ClientCommand) -> Result<(), Invali
             Invalid::unless_filled("comment", comment, limits::NOTE_BYTES)
         }
         ClientCommand::Merge { commit: Some(commit), .. } => check_start_of_commit(commit),
-        ClientCommand::MergeNamed { tasks, .. } => {
+        ClientCommand::MergeNamed { tasks, seen, .. } => {
+            Invalid::unless_counted("commits", seen.len(), "commits", 0..=tasks.len())?;
+            seen.values().try_for_each(|commit| check_start_of_commit(commit))?;
             Invalid::unless_counted("tasks", tasks.len(), "tasks", 1..=limits::MERGED_AT_ONCE)
         }
         ClientCommand::Retire { agent, .. } | ClientCommand::Rearm { agent: Some(agent), .. } => {
@@ -107,7 +120,21 @@ fn check_task(spec: &TaskSpec) -> Result<(), Invalid> {
     if spec.pull_request.is_some() && spec.branch.is_some() {
         return Err(Invalid::new("branch", "does not go with a pull request"));
     }
+    if spec.options.priority.unsigned_abs() > limits::PRIORITY {
+        return Err(Invalid::new(
+            "priority",
+            format!("must be from -{0} to {0}", limits::PRIORITY),
+        ));
+    }
+    check_budget(spec.options.budget)?;
     Invalid::unless_counted("after", spec.after.len(), "tasks", 0..=limits::DEPENDENCIES)
+}
+
+fn check_budget(budget: Option<Budget>) -> Result<(), Invalid> {
+    match budget.is_some_and(Budget::is_zero) {
+        true => Err(Invalid::new("budget", "must be above zero")),
+        false => Ok(()),
+    }
 }
 
 /// Checks the tasks of a backlog. An error's field is the key's path in the backlog file, such as

@@ -11,6 +11,9 @@ pub const TITLE_BYTES: usize = 1024;
 pub const PROMPT_BYTES: usize = 256 * 1024;
 /// The most tasks that one task may depend on.
 pub const DEPENDENCIES: usize = 100;
+/// The highest priority. The lowest is as far below zero.
+pub const PRIORITY: u32 = 1_000;
+pub const REPORT_DAYS: u32 = 3_650;
 pub const IMPORTED_TASKS: usize = 10_000;
 /// The size of all the text in one import, which must fit in one message between replicas.
 pub const IMPORT_BYTES: usize = 2 * 1024 * 1024;

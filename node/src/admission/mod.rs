@@ -15,7 +15,7 @@ use std::fmt::Display;
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{Invalid, Labels};
 
-pub(crate) use self::command::check_command;
+pub(crate) use self::command::{check_client_command, check_command};
 pub(crate) use self::config::admit_project;
 use crate::convert;
 
@@ -34,7 +34,7 @@ pub fn check_project(project: pb::Project, check_tools: CheckTools) -> Result<()
 
 /// Checks a backlog file as the leader would, apart from checks that depend on the cluster's state.
 pub fn check_backlog(request: pb::ImportTasksRequest) -> Result<(), KeyError> {
-    let import = convert::import(&request.project, request.tasks);
+    let import = convert::import(request);
     let checked = import.and_then(|import| command::check_client_command(&import));
     checked.map_err(|Invalid { field, cause }| (field, cause))
 }

@@ -49,9 +49,9 @@ fn roles_for(path: &str) -> &'static [Role] {
             | ("AgentService", "ListAgents")
             | ("ApprovalService", "ListApprovals")
             | ("EventService", "Watch")
-            | ("ProjectService", "ListProjects")
+            | ("ProjectService", "ListProjects" | "GetProjectReport")
             | ("TaskService", "GetTask" | "ListTasks" | "SearchTasks" | "ListGateStates")
-            | ("TaskService", "GetMergeLine")
+            | ("TaskService", "GetMergeLine" | "GetReviewQueue")
             | ("TaskService", "ReadLog" | "ReadDiff"),
         ) => &[Role::Viewer, Role::Operator],
         _ => &[Role::Operator],

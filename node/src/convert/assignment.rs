@@ -106,6 +106,7 @@ pub(crate) fn diff_subject(
     state: &State,
     task: &Task,
     commit: &CommitId,
+    since: Option<&Revision>,
 ) -> Option<pb::read::Subject> {
     let config = state.config_of(task);
     let (mut remote, mut revision) = (config.handoff_repo(), revision(task, config));
@@ -128,7 +129,13 @@ pub(crate) fn diff_subject(
         remote = &config.repo;
     }
     let project = task.key.project.to_string();
-    Some(pb::read::Subject::Diff(pb::DiffSubject { project, remote: remote.into(), revision }))
+    let since = since.map(|earlier| at_its_ref(task, config, earlier));
+    Some(pb::read::Subject::Diff(pb::DiffSubject {
+        project,
+        remote: remote.into(),
+        revision,
+        since,
+    }))
 }
 
 /// The names of the variables that hold a forge's token, which no command may get. Both the

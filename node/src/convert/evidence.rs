@@ -3,7 +3,7 @@
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
     ApiBytes, AttemptId, CheckOutcome, CheckResult, CheckRun, Concern, Evidence, FlakyTest, Money,
-    RedBase, TestCounts,
+    RedBase, TestChanges, TestCounts,
 };
 use prost::Message;
 use tonic::Status;
@@ -48,6 +48,9 @@ fn check_result(result: &pb::CheckResult) -> Result<CheckResult, Status> {
         }),
         cost: result.cost_micros.map(|micros| Money { micros }),
         key: result.key.as_deref().map(parse).transpose()?,
+        test_changes: result
+            .test_changes
+            .map(|pb::TestChanges { added, removed }| TestChanges { added, removed }),
     })
 }
 
@@ -80,6 +83,9 @@ pub(super) fn check_result_out(result: &CheckResult) -> pb::CheckResult {
         }),
         cost_micros: result.cost.map(|cost| cost.micros),
         key: result.key.as_ref().map(ToString::to_string),
+        test_changes: result
+            .test_changes
+            .map(|TestChanges { added, removed }| pb::TestChanges { added, removed }),
     }
 }
 
@@ -91,7 +97,7 @@ pub(super) fn red_base_out(red: &RedBase) -> pb::RedBase {
     pb::RedBase { failure: red.failure.to_string(), has_moved: red.has_moved }
 }
 
-pub(super) fn flaky_test_out(flaky: &FlakyTest) -> pb::FlakyTest {
+pub(crate) fn flaky_test_out(flaky: &FlakyTest) -> pb::FlakyTest {
     pb::FlakyTest {
         check: flaky.check.to_string(),
         test: flaky.test.clone(),

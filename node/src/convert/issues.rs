@@ -23,8 +23,7 @@ pub(crate) fn take_issue(
     order: &pb::IssueOrder,
     pb::issue_result::Offer { title, prompt, url }: pb::issue_result::Offer,
 ) -> Command {
-    let (branch, module, after, pull_request, merges) = Default::default();
-    let spec = TaskSpec { title, prompt, branch, module, after, pull_request, merges }.into();
+    let spec = TaskSpec { title, prompt, ..TaskSpec::default() }.into();
     let issue = Issue { repository, number: order.number, url, label: order.label.clone() };
     Command::TakeIssue { project, issue, spec }
 }

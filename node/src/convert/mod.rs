@@ -2,6 +2,7 @@
 
 mod agents;
 mod assignment;
+mod backlog;
 mod briefing;
 mod doctor;
 mod events;
@@ -17,17 +18,18 @@ mod views;
 
 pub(crate) use agents::agents;
 pub(crate) use assignment::{assignment, diff_subject};
+pub(crate) use backlog::{edit, import, imported, spec};
 pub(crate) use doctor::{examination, gate_trial, gate_trials};
 pub(crate) use events::{cluster_event, set_webhook, webhook};
-pub(crate) use evidence::check_run;
+pub(crate) use evidence::{check_run, flaky_test_out};
 pub(crate) use issues::{issue_task, take_issue};
 pub(crate) use merge_line::{merge_line, merges};
 pub(crate) use pull_requests::{observed_pull_request, pull_request_order};
 pub(crate) use requests::{
-    attempt, attempt_id, budget, capabilities, failure, import, labels, merge_many, merge_result,
-    parse, parse_at, revision, saved_work, spec, task_key, verdict, worker,
+    attempt, attempt_id, budget, capabilities, failure, labels, merge_many, merge_result, parse,
+    parse_at, revision, saved_work, task_key, verdict, worker,
 };
-pub(crate) use search::{search, task_group};
+pub(crate) use search::{review_queue, search, task_group};
 pub(crate) use settings::{forge, intake, passed_env};
 pub(crate) use views::{
     answer, approval, attempt_id_out, change, count, gate_state, gate_state_count,

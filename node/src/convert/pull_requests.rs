@@ -69,6 +69,7 @@ pub(crate) fn pull_request_order(
         number: task.pull_request().map(|found| found.number).or(submitted.map(|s| s.number)),
         branch: submitted.is_none().then(|| task.key.task.branch()),
         commits: task.accepted.iter().map(|revision| revision.commit.to_string()).collect(),
+        closed_number: task.closed_pull_request().unwrap_or(0),
         close: task.is_final() && submitted.is_none(),
         wants_reviews: task.takes_reviews(),
         known_reviews: task.known_reviews().into(),

@@ -6,7 +6,7 @@ use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
     AttemptId, Budget, BuiltCommit, Capabilities, ClientCommand, Decision, Failure, Finding,
     Incarnation, Invalid, Labels, MergeResult, Money, Revision, SavedWork, Severity, Skip, TaskKey,
-    TaskSpec, Verdict, WorkerId,
+    Verdict, WorkerId,
 };
 use tonic::Status;
 
@@ -45,37 +45,19 @@ pub(crate) fn worker(worker: Option<pb::WorkerId>) -> Result<WorkerId, Status> {
     Ok(WorkerId { name: parse(&worker.name)?, incarnation: Incarnation(worker.incarnation) })
 }
 
-pub(crate) fn spec(task: pb::NewTask) -> Result<TaskSpec, Invalid> {
-    let after = task.after.iter().map(|id| parse_at(id, "after"));
-    let mut after = after.collect::<Result<Vec<_>, _>>()?;
-    after.sort();
-    after.dedup();
-    Ok(TaskSpec {
-        title: task.title,
-        prompt: task.prompt,
-        branch: task.branch.as_deref().map(str::parse).transpose()?,
-        module: task.module.as_deref().map(str::parse).transpose()?,
-        after,
-        pull_request: None,
-        merges: task.merge,
-    })
-}
-
-pub(crate) fn import(project: &str, tasks: Vec<pb::NewTask>) -> Result<ClientCommand, Invalid> {
-    let one = |task: pb::NewTask| Ok((parse_at(&task.id, "id")?, spec(task)?.into()));
-    let tasks = tasks.into_iter().enumerate().map(|(index, task)| {
-        one(task).map_err(|invalid: Invalid| invalid.within(&format!("task.{index}")))
-    });
-    Ok(ClientCommand::Import { project: project.parse()?, tasks: tasks.collect::<Result<_, _>>()? })
-}
-
 pub(crate) fn merge_many(request: &pb::MergeTasksRequest) -> Result<ClientCommand, Invalid> {
     let project = request.project.parse()?;
     let tasks = request.tasks.iter().map(|id| parse_at(id, "tasks"));
+    let seen = request.commits.iter();
+    let seen = seen.map(|(id, commit)| Ok((parse_at(id, "commits")?, commit.to_ascii_lowercase())));
     match request.all {
         true if request.tasks.is_empty() => Ok(ClientCommand::MergeAll { project }),
         true => Err(Invalid::new("all", "does not go with `tasks`")),
-        false => Ok(ClientCommand::MergeNamed { project, tasks: tasks.collect::<Result<_, _>>()? }),
+        false => Ok(ClientCommand::MergeNamed {
+            project,
+            tasks: tasks.collect::<Result<_, _>>()?,
+            seen: seen.collect::<Result<_, Invalid>>()?,
+        }),
     }
 }
 

@@ -1,11 +1,13 @@
-//! Converts a search for tasks from the API's request, and its results to the API's response.
+//! Converts a search for tasks from the API's request, and its results and the review queue to the API's messages.
 
 use gateraft_proto::v1 as pb;
-use gateraft_statemachine::{Invalid, Matches, Search, State, Timestamp};
+use gateraft_statemachine::{Invalid, Matches, ReviewKind, Search, State, Task, Timestamp};
 
+use super::evidence::concern_out;
 use super::views::{block, summary, waiting_for};
 
 const LONGEST_TEXT_BYTES: usize = 1000;
+const REVIEW_ITEMS: usize = 200;
 
 pub(crate) fn search(request: pb::SearchTasksRequest, most: usize) -> Result<Search, Invalid> {
     let pb::SearchTasksRequest { text, status, page_size, page_token, project: _ } = request;
@@ -23,12 +25,7 @@ pub(crate) fn search(request: pb::SearchTasksRequest, most: usize) -> Result<Sea
 }
 
 pub(crate) fn task_group(state: &State, matches: Matches) -> pb::TaskGroup {
-    let tasks = matches.page.iter().map(|task| pb::FoundTask {
-        task: Some(summary(state, task)),
-        updated_unix_ms: task.updated().0,
-        waiting_for: waiting_for(state, task),
-        blocked: block(task),
-    });
+    let tasks = matches.page.iter().map(|task| found(state, task));
     let last = matches.page.last().filter(|_| matches.has_more);
     pb::TaskGroup {
         status: matches.status.to_string(),
@@ -38,4 +35,31 @@ pub(crate) fn task_group(state: &State, matches: Matches) -> pb::TaskGroup {
             .map(|task| format!("{}:{}", task.updated().0, task.key.task))
             .unwrap_or_default(),
     }
+}
+
+fn found(state: &State, task: &Task) -> pb::FoundTask {
+    pb::FoundTask {
+        task: Some(summary(state, task)),
+        updated_unix_ms: task.updated().0,
+        waiting_for: waiting_for(state, task),
+        blocked: block(task),
+    }
+}
+
+pub(crate) fn review_queue(state: &State) -> pb::GetReviewQueueResponse {
+    let (first, count) = state.review_queue(REVIEW_ITEMS);
+    let items = first.iter().map(|(kind, task)| pb::ReviewItem {
+        project: task.key.project.to_string(),
+        kind: String::from(match kind {
+            ReviewKind::Question => "question",
+            ReviewKind::Concerns => "concerns",
+            ReviewKind::Ready => "ready",
+            ReviewKind::Stopped => "stopped",
+        }),
+        found: Some(found(state, task)),
+        commit: task.commit().map(ToString::to_string),
+        summary: task.summary().map(Into::into),
+        concern: task.concerns().first().copied().map(concern_out),
+    });
+    pb::GetReviewQueueResponse { items: items.collect(), count }
 }

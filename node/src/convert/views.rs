@@ -62,6 +62,9 @@ pub(crate) fn summary(state: &State, task: &Task) -> pb::TaskSummary {
         spent_unknown: task.spent_unknown(),
         suspended: suspension(state, task),
         concerns: task.concerns().len() as u32,
+        after: task.spec.after.iter().map(ToString::to_string).collect(),
+        awaited_tasks: state.awaited_tasks(task).iter().map(ToString::to_string).collect(),
+        priority: task.spec.options.priority,
     }
 }
 
@@ -104,9 +107,18 @@ pub(super) fn task_ref(key: &TaskKey) -> pb::TaskRef {
 }
 
 pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
-    let pb::TaskSummary { id, title, status, spent_micros, spent_unknown, suspended, .. } =
-        summary(state, task);
-    let ceilings = task.ceilings.unwrap_or(state.config_of(task).ceilings);
+    let pb::TaskSummary {
+        id,
+        title,
+        status,
+        spent_micros,
+        spent_unknown,
+        suspended,
+        after,
+        priority,
+        ..
+    } = summary(state, task);
+    let ceilings = task.ceilings_or(state.config_of(task).ceilings);
     let merged_as = task.landed_as();
     let base = task.merge.as_ref().map(|merge| &merge.base);
     let place = base.and_then(|base| state.tasks_in_line(base).position(|it| it.key == task.key));
@@ -121,7 +133,8 @@ pub(crate) fn task(state: &State, task: &Task) -> pb::Task {
         branch: task.branch(),
         source_branch: task.source_branch.as_ref().map(ToString::to_string),
         module: task.module.to_string(),
-        after: task.spec.after.iter().map(ToString::to_string).collect(),
+        after,
+        priority,
         spent_micros,
         spent_unknown,
         budget: Some(budget_out(ceilings.budget)),

@@ -133,15 +133,7 @@ mod tests {
             let (project, config) = crate::admission::admit_project(config, |_| Ok(())).unwrap();
             let config = State::default().config_to_store(config).unwrap();
             let branch = Some("fix".parse().unwrap());
-            let spec = TaskSpec {
-                title: "t".into(),
-                prompt: String::new(),
-                branch,
-                module: None,
-                after: vec![],
-                pull_request: None,
-                merges: false,
-            };
+            let spec = TaskSpec { title: "t".into(), branch, ..TaskSpec::default() };
             let task = TaskKey { project: project.clone(), task: task.parse().unwrap() };
             for request in [
                 ClientCommand::ApplyProject { project, config },

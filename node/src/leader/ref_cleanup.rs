@@ -1,7 +1,7 @@
 //! Has workers delete the git refs that tasks no longer need. One such job, for one project, is a sweep.
 //!
 //! A sweep is safe to repeat or to lose, so it is not a step and leaves nothing in the log. A new
-//! leader sweeps every project once.
+//! leader sweeps every project once. A project that is removed gets a last sweep.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
@@ -26,6 +26,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(15);
 const QUICK_RETRIES: u32 = 8;
 const TIME_LIMIT: Duration = Duration::from_secs(10 * 60);
 const SWEEPS_IN_FLIGHT: usize = 8;
+/// What stands for the count of releases of a project that has been removed, and so needs no ref.
+const REMOVED: u64 = u64::MAX;
 
 #[derive(Clone, Copy, Default)]
 struct Progress {
@@ -39,6 +41,8 @@ struct Progress {
 pub(super) async fn run(replica: &Replica, leader: &Leader) -> Infallible {
     let mut projects: BTreeMap<ProjectId, Progress> = BTreeMap::new();
     let mut sweeps = FuturesUnordered::new();
+    // The projects as they were last seen. One that has been removed stays until it has been swept.
+    let mut seen: BTreeMap<ProjectId, Project> = BTreeMap::new();
     let mut next_round = Instant::now() + INTERVAL;
     loop {
         tokio::select! {
@@ -49,10 +53,14 @@ pub(super) async fn run(replica: &Replica, leader: &Leader) -> Infallible {
                 next_round = now + INTERVAL;
                 let Some(cluster) = state.incarnation() else { continue };
                 let room = SWEEPS_IN_FLIGHT - sweeps.len();
-                for (id, project) in due(&state, &projects, now).into_iter().take(room) {
+                seen.extend(state.projects().map(|(id, project)| (id.clone(), project.clone())));
+                let is_cleared = |it: &Progress| it.swept == REMOVED || it.failures > QUICK_RETRIES;
+                seen.retain(|id, _| state.project(id).is_ok() || !projects.get(id).is_some_and(is_cleared));
+                projects.retain(|id, _| seen.contains_key(id));
+                for (id, project) in due(&state, &seen, &projects, now).into_iter().take(room) {
                     let progress = projects.entry(id.clone()).or_default();
                     progress.not_before = Some(now + TIME_LIMIT + INTERVAL);
-                    let (order, releases) = (order(cluster, id, project), project.releases());
+                    let (order, releases) = (order(cluster, id, project), releases(&state, id));
                     let labels = project.current().labels.iter().filter(|_| guard!("sweep-with-labels")).cloned().collect();
                     let able = leader.workers_with(&state, &Abilities { labels, ..Default::default() });
                     sweeps.push(sweep(leader, able, id.clone(), order, releases, progress.failures));
@@ -65,17 +73,22 @@ pub(super) async fn run(replica: &Replica, leader: &Leader) -> Infallible {
 /// The projects that are due for a sweep. The one that has waited longest comes first, so that busy
 /// projects cannot keep out the rest.
 fn due<'a>(
-    state: &'a State,
+    state: &State,
+    seen: &'a BTreeMap<ProjectId, Project>,
     known: &BTreeMap<ProjectId, Progress>,
     now: Instant,
 ) -> Vec<(&'a ProjectId, &'a Project)> {
     let progress = |id| known.get(id).copied().unwrap_or_default();
-    let is_due = |(id, project): &(&'a ProjectId, &Project)| {
-        progress(*id).swept != project.releases() && progress(*id).not_before <= Some(now)
+    let is_due = |(id, _): &(&'a ProjectId, &Project)| {
+        progress(*id).swept != releases(state, id) && progress(*id).not_before <= Some(now)
     };
-    let mut due: Vec<_> = state.projects().filter(is_due).collect();
+    let mut due: Vec<_> = seen.iter().filter(is_due).collect();
     due.sort_by_key(|(id, _)| progress(*id).not_before);
     due
+}
+
+fn releases(state: &State, id: &ProjectId) -> u64 {
+    state.project(id).map_or(REMOVED, Project::releases)
 }
 
 fn order(cluster: Incarnation, id: &ProjectId, project: &Project) -> pb::Sweep {
@@ -100,7 +113,7 @@ async fn sweep(
     failures: u32,
 ) -> (ProjectId, Progress) {
     let began = Instant::now();
-    let turn = releases as usize + failures as usize;
+    let turn = (releases as usize).wrapping_add(failures as usize);
     let worker = turn.checked_rem(workers.len()).map(|index| &workers[index]);
     let Some(link) = worker.and_then(|worker| leader.link(&worker.name)) else {
         return (id, Progress { failures, ..Progress::default() });

@@ -7,6 +7,7 @@ mod agents;
 mod approvals;
 mod check_runs;
 mod cluster;
+mod diffs;
 mod events;
 mod projects;
 mod tasks;
@@ -98,6 +99,9 @@ fn room_for(request: &ClientCommand) -> u32 {
     let room = match request {
         ClientCommand::Submit { spec, .. } => of_task(spec),
         ClientCommand::Import { tasks, .. } => tasks.iter().map(|(_, spec)| of_task(spec)).sum(),
+        ClientCommand::Edit { edit, .. } => {
+            edit.prompt.as_ref().map_or(0, String::len) / SUBMISSION_BYTES
+        }
         _ => 0,
     };
     room.min(WAITING_SUBMISSIONS / 2) as u32

@@ -1,14 +1,17 @@
-//! `ProjectService`: applies a project's config, lists projects, and pauses or resumes one.
+//! `ProjectService`: applies a project's config, lists projects, reports on one, and pauses or removes one.
 
 use gateraft_proto::v1::project_service_server::ProjectService;
 use gateraft_proto::v1::*;
-use gateraft_statemachine::{ClientCommand, Reply};
+use gateraft_raft::run_blocking;
+use gateraft_statemachine::{ClientCommand, Invalid, Reply};
 use tonic::Request;
 
 use super::{Answer, Api, ROWS_PER_PAGE, next_page};
-use crate::admission::admit_project;
+use crate::admission::{admit_project, limits};
 use crate::leader::Polled;
-use crate::{convert, errors};
+use crate::{convert, errors, report};
+
+const USUAL_REPORT_DAYS: u32 = 30;
 
 #[async_trait::async_trait]
 impl ProjectService for Api {
@@ -32,6 +35,40 @@ impl ProjectService for Api {
             }
             other => Err(errors::unexpected(other)),
         }
+    }
+
+    async fn compare_project(
+        &self,
+        request: Request<CompareProjectRequest>,
+    ) -> Answer<CompareProjectResponse> {
+        let given = request.into_inner().project.unwrap_or_default();
+        let (id, config) =
+            admit_project(given, self.replica.config.check_tools).map_err(errors::invalid)?;
+        let state = self.replica.read().await?;
+        let differs = *state.project(&id).map_err(errors::rejected)?.current() != config;
+        Ok(CompareProjectResponse { differs }.into())
+    }
+
+    async fn remove_project(
+        &self,
+        request: Request<RemoveProjectRequest>,
+    ) -> Answer<RemoveProjectResponse> {
+        let RemoveProjectRequest { request_id, project, force } = request.into_inner();
+        let write = ClientCommand::RemoveProject { project: convert::parse(&project)?, force };
+        let tasks = convert::count(self.write_once(&request_id, write).await?)?;
+        Ok(RemoveProjectResponse { tasks }.into())
+    }
+
+    async fn get_project_report(
+        &self,
+        request: Request<GetProjectReportRequest>,
+    ) -> Answer<GetProjectReportResponse> {
+        let GetProjectReportRequest { project, days } = request.into_inner();
+        let (id, days) = (convert::parse(&project)?, days.unwrap_or(USUAL_REPORT_DAYS));
+        Invalid::unless_in("days", days, 1..=limits::REPORT_DAYS).map_err(errors::invalid)?;
+        let (state, now) = (self.replica.read().await?, self.replica.now());
+        let report = run_blocking(move || report::of_project(&state, &id, days, now));
+        Ok(GetProjectReportResponse { report: Some(report.map_err(errors::rejected)?) }.into())
     }
 
     async fn list_projects(

@@ -4,17 +4,17 @@ use gateraft_proto::v1::task_service_server::TaskService;
 use gateraft_proto::v1::*;
 use gateraft_raft::run_blocking;
 use gateraft_statemachine::{
-    Abilities, ClientCommand, GateName, Invalid, Labels, Rejection, State, SubmittedPullRequest,
-    TaskId, TaskKey, TaskSpec,
+    ClientCommand, Feature, GateName, Invalid, State, SubmittedPullRequest, TaskId, TaskKey,
+    TaskSpec,
 };
 use tokio::time::timeout;
-use tonic::{Code, Request, Status};
+use tonic::{Request, Status};
 
 use super::{Answer, Api, LONG_POLL, ROWS_PER_PAGE, next_page};
+use crate::admission::check_client_command;
 use crate::leader::Polled;
 use crate::{convert, errors};
 
-const WORKERS_ASKED_FOR_A_DIFF: usize = 3;
 const FIXED_STATUSES: [&str; 9] = [
     "todo",
     "working",
@@ -56,8 +56,20 @@ impl TaskService for Api {
             pull_request,
             allow_fork,
             merge,
+            priority,
+            budget,
         } = request.into_inner();
-        let new = NewTask { id: String::new(), title, prompt, branch, module, after, merge };
+        let new = NewTask {
+            id: String::new(),
+            title,
+            prompt,
+            branch,
+            module,
+            after,
+            merge,
+            priority,
+            budget,
+        };
         let pull_request =
             pull_request.map(|number| SubmittedPullRequest { number, allows_fork: allow_fork });
         let spec = TaskSpec { pull_request, ..convert::spec(new).map_err(errors::invalid)? }.into();
@@ -69,10 +81,42 @@ impl TaskService for Api {
         &self,
         request: Request<ImportTasksRequest>,
     ) -> Answer<ImportTasksResponse> {
-        let ImportTasksRequest { request_id, project, tasks } = request.into_inner();
-        let write = convert::import(&project, tasks).map_err(errors::invalid)?;
-        let added = convert::count(self.write_once(&request_id, write).await?)?;
-        Ok(ImportTasksResponse { added }.into())
+        let mut request = request.into_inner();
+        // Until the upgrade is finished, an import can still add tasks.
+        if request.mode() != ImportMode::Unspecified && !self.replica.has(Feature::Editing).await? {
+            request.set_mode(ImportMode::Unspecified);
+        }
+        let request_id = std::mem::take(&mut request.request_id);
+        let write = convert::import(request).map_err(errors::invalid)?;
+        Ok(convert::imported(self.write_once(&request_id, write).await?)?.into())
+    }
+
+    async fn preview_import(
+        &self,
+        request: Request<PreviewImportRequest>,
+    ) -> Answer<PreviewImportResponse> {
+        let import = convert::import(request.into_inner().import.unwrap_or_default());
+        let import = import
+            .and_then(|it| check_client_command(&it).map(|()| it))
+            .map_err(errors::invalid)?;
+        if !self.replica.has(Feature::Editing).await? {
+            return Err(errors::needs_upgrade("a dry run"));
+        }
+        let state = self.replica.read().await?;
+        let reply = run_blocking(move || state.preview(import)).map_err(errors::rejected)?;
+        Ok(PreviewImportResponse { import: Some(convert::imported(reply)?) }.into())
+    }
+
+    async fn edit_task(&self, request: Request<EditTaskRequest>) -> Answer<EditTaskResponse> {
+        let request_id = request.get_ref().request_id.clone();
+        let write = convert::edit(request.into_inner())?;
+        Ok(EditTaskResponse { change: self.change(&request_id, write).await? }.into())
+    }
+
+    async fn reopen_task(&self, request: Request<ReopenTaskRequest>) -> Answer<ReopenTaskResponse> {
+        let ReopenTaskRequest { request_id, task } = request.into_inner();
+        let write = ClientCommand::Reopen { task: convert::task_key(task)? };
+        Ok(ReopenTaskResponse { change: self.change(&request_id, write).await? }.into())
     }
 
     async fn cancel_task(&self, request: Request<CancelTaskRequest>) -> Answer<CancelTaskResponse> {
@@ -187,14 +231,21 @@ impl TaskService for Api {
     }
 
     async fn list_tasks(&self, request: Request<ListTasksRequest>) -> Answer<ListTasksResponse> {
-        let ListTasksRequest { project, status, page_token } = request.into_inner();
+        let ListTasksRequest { project, status, page_token, only_open } = request.into_inner();
         status.as_deref().map(check_status).transpose().map_err(errors::invalid)?;
+        let (project, after) = (convert::parse(&project)?, page_start(&page_token)?);
         let state = self.replica.read().await?;
-        let all = state.tasks(&convert::parse(&project)?, page_start(&page_token)?);
-        let page = all.map_err(errors::rejected)?.take(ROWS_PER_PAGE);
-        let mut tasks: Vec<_> = page.map(|task| convert::summary(&state, &task)).collect();
+        let tasks = run_blocking(move || {
+            let page = state.tasks(&project, after, |its, _| {
+                !(only_open && its.is_final())
+                    && status.as_ref().is_none_or(|it| *it == its.to_string())
+            });
+            page.map(|all| {
+                Vec::from_iter(all.take(ROWS_PER_PAGE).map(|it| convert::summary(&state, &it)))
+            })
+        });
+        let tasks = tasks.map_err(errors::rejected)?;
         let next_page_token = next_page(&tasks, |last| last.id.clone());
-        tasks.retain(|task| status.as_ref().is_none_or(|wanted| task.status == *wanted));
         Ok(ListTasksResponse { tasks, next_page_token }.into())
     }
 
@@ -213,6 +264,14 @@ impl TaskService for Api {
             found.map(|all| all.into_iter().map(|each| convert::task_group(&state, each)).collect())
         })?;
         Ok(SearchTasksResponse { groups }.into())
+    }
+
+    async fn get_review_queue(
+        &self,
+        _: Request<GetReviewQueueRequest>,
+    ) -> Answer<GetReviewQueueResponse> {
+        let state = self.replica.read().await?;
+        Ok(run_blocking(move || convert::review_queue(&state)).into())
     }
 
     async fn list_gate_states(
@@ -247,48 +306,8 @@ impl TaskService for Api {
     }
 
     async fn read_diff(&self, request: Request<ReadDiffRequest>) -> Answer<ReadDiffResponse> {
-        let ReadDiffRequest { task, commit, offset } = request.into_inner();
-        let (key, commit) = (convert::task_key(task)?, convert::parse(&commit)?);
-        let state = self.replica.read().await?;
-        let task = state.task(&key).map_err(errors::rejected)?;
-        let Some(subject) = convert::diff_subject(&state, &task, &commit) else {
-            return Err(errors::rejected(Rejection::WrongCommit { task: key, commit }));
-        };
-        // The worker of the last attempt is likely to have the commit already.
-        let holder = task.held_draft().map(|held| &held.worker);
-        let last = holder.or(task.attempts.last().map(|attempt| &attempt.worker));
-        let (leader, mut tried) = (self.leading()?, Vec::new());
-        let needed = Abilities { labels: labels_for_diff(&state, &task)?, ..Default::default() };
-        let able = || leader.workers_with(&state, &needed);
-        let flags: String = needed.labels.iter().map(|label| format!(" --label {label}")).collect();
-        let which = if flags.is_empty() { flags } else { format!(" with `{}`", flags.trim()) };
-        let mut failure = Status::failed_precondition(format!(
-            "a diff is made by a worker{which}, and none is connected"
-        ));
-        // Try several workers, since one may be unable to fetch from this remote, or may not make diffs.
-        while tried.len() < WORKERS_ASKED_FOR_A_DIFF.min(able().len().max(1)) {
-            let choose = |_| {
-                let names = able().into_iter().map(|worker| worker.name);
-                names.filter(|name| !tried.contains(name)).min_by_key(|name| Some(name) != last)
-            };
-            let Some(link) = leader.find_link(choose).await else { break };
-            match link.read(subject.clone(), offset).await {
-                Err(refusal) if refusal.code() == Code::FailedPrecondition => failure = refusal,
-                answer => return Ok(ReadDiffResponse { data: answer? }.into()),
-            }
-            tried.push(link.worker.name.clone());
-        }
-        Err(failure)
+        Ok(ReadDiffResponse { data: self.piece_of_diff(request.into_inner()).await? }.into())
     }
-}
-
-/// The labels that a worker needs to make this task's diff, for which it fetches the source. The
-/// project's present labels say who may have the source. If the project has since moved to another
-/// repository, the labels of the task's own config are needed too.
-fn labels_for_diff(state: &State, task: &gateraft_statemachine::Task) -> Result<Labels, Status> {
-    let present = state.project(&task.key.project).map_err(errors::rejected)?.current();
-    let earlier = Some(state.config_of(task)).filter(|own| own.repo != present.repo);
-    Ok(present.labels.iter().chain(earlier.iter().flat_map(|own| &own.labels)).cloned().collect())
 }
 
 fn page_start(page_token: &str) -> Result<Option<TaskId>, Status> {

@@ -138,6 +138,23 @@ impl Client {
         Ok(Self { authorization: Some(value), ..self.clone() })
     }
 
+    /// A diff from the request's offset on, until it ends or has passed `most_bytes`.
+    pub async fn diff(
+        &self,
+        request: ReadDiffRequest,
+        most_bytes: usize,
+    ) -> Result<Vec<u8>, ClientError> {
+        let mut diff = Vec::new();
+        while diff.len() <= most_bytes {
+            let offset = request.offset + diff.len() as u64;
+            match self.read_diff(ReadDiffRequest { offset, ..request.clone() }).await?.data {
+                piece if piece.is_empty() => break,
+                piece => diff.extend_from_slice(&piece),
+            }
+        }
+        Ok(diff)
+    }
+
     /// All projects, from every page of the list.
     pub async fn projects(&self) -> Result<Vec<ProjectSummary>, ClientError> {
         let (mut all, mut page_token) = (Vec::new(), String::new());
@@ -179,6 +196,9 @@ impl Client {
             apply_project(ApplyProjectRequest with request_id) -> ApplyProjectResponse;
             set_project_paused(SetProjectPausedRequest with request_id) -> SetProjectPausedResponse;
             list_projects(ListProjectsRequest) -> ListProjectsResponse;
+            compare_project(CompareProjectRequest) -> CompareProjectResponse;
+            remove_project(RemoveProjectRequest with request_id) -> RemoveProjectResponse;
+            get_project_report(GetProjectReportRequest) -> GetProjectReportResponse;
         }
         AgentServiceClient {
             list_agents(ListAgentsRequest) -> ListAgentsResponse;
@@ -204,6 +224,10 @@ impl Client {
             answer_task(AnswerTaskRequest with request_id) -> AnswerTaskResponse;
             request_changes(RequestChangesRequest with request_id) -> RequestChangesResponse;
             mark_task_done(MarkTaskDoneRequest with request_id) -> MarkTaskDoneResponse;
+            preview_import(PreviewImportRequest) -> PreviewImportResponse;
+            edit_task(EditTaskRequest with request_id) -> EditTaskResponse;
+            reopen_task(ReopenTaskRequest with request_id) -> ReopenTaskResponse;
+            get_review_queue(GetReviewQueueRequest) -> GetReviewQueueResponse;
             get_task(GetTaskRequest) -> GetTaskResponse;
             list_tasks(ListTasksRequest) -> ListTasksResponse;
             search_tasks(SearchTasksRequest) -> SearchTasksResponse;

@@ -70,7 +70,11 @@ impl Person<'_> {
 
     pub(super) async fn merge_all(&mut self) {
         let project = PROJECTS[0].into();
-        write_once!(self.merge_tasks(MergeTasksRequest { project, tasks: Vec::new(), all: true }));
+        write_once!(self.merge_tasks(MergeTasksRequest {
+            project,
+            all: true,
+            ..Default::default()
+        }));
     }
 
     /// Returns the task's commit.

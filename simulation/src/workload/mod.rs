@@ -209,7 +209,7 @@ impl Person<'_> {
     async fn read_with_diff(&self, name: TaskRef) {
         let commit = self.read(name.clone()).await.commit;
         if let Some(commit) = commit.filter(|_| world().params.is_labelled(&name.project)) {
-            let request = ReadDiffRequest { task: Some(name), commit, offset: 0 };
+            let request = ReadDiffRequest { task: Some(name), commit, ..Default::default() };
             self.client.read_diff(request).await.ok();
         }
     }
@@ -327,7 +327,11 @@ impl Person<'_> {
         let [first, second] = [(); 2].map(|()| self.name_a_task(project).id);
         let new = |id, after| NewTask { id, title: "A task".into(), after, ..Default::default() };
         let tasks = vec![new(first, vec![second.clone()]), new(second, Vec::new())];
-        write_once!(self.import_tasks(ImportTasksRequest { project: project.into(), tasks }));
+        write_once!(self.import_tasks(ImportTasksRequest {
+            project: project.into(),
+            tasks,
+            mode: 0
+        }));
     }
 
     async fn submit(&mut self, project: &str, from_branch: bool, after: Vec<String>) {

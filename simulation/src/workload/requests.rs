@@ -115,7 +115,12 @@ impl Person<'_> {
         let all = named.is_empty() || world().chance(0.7);
         let tasks = if all { Vec::new() } else { named.into_iter().rev().collect() };
         if has_newest_format() {
-            write_once!(self.merge_tasks(MergeTasksRequest { project, tasks, all }));
+            write_once!(self.merge_tasks(MergeTasksRequest {
+                project,
+                tasks,
+                all,
+                ..Default::default()
+            }));
         }
     }
 

@@ -114,7 +114,7 @@ impl State {
         let idle = self.first_idle_agent(&id, &task.module).filter(|_| task.agent.is_none());
         let Some(agent) = idle else { return };
         let row = self.projects[&id].agents[&agent].clone();
-        task.ceilings.get_or_insert(row.ceilings);
+        task.fix_ceilings(row.ceilings);
         self.put_agent(&id, &agent, Some(DevAgent { task: Some(task.key.task.clone()), ..row }));
         task.record(self.now, TaskEventKind::Claimed { agent: agent.clone() });
         task.agent = Some(agent);

@@ -1,12 +1,14 @@
 //! What a person can ask for.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Actor, BranchName, Budget, Grant, ModuleName, OperatorAction, PermissionId, ProjectId,
-    StoredConfig, TaskId, TaskKey, TaskSpec, WebhookName, WebhookTarget, WorkerName,
+    Actor, BranchName, Budget, Grant, ImportMode, ModuleName, OperatorAction, PermissionId,
+    ProjectId, StoredConfig, TaskEdit, TaskId, TaskKey, TaskSpec, WebhookName, WebhookTarget,
+    WorkerName,
 };
 
 /// A write that a person asks for, through the command line, the page or the API.
@@ -28,6 +30,21 @@ pub enum ClientCommand {
     Import {
         project: ProjectId,
         tasks: Arc<[(TaskId, Arc<TaskSpec>)]>,
+        #[serde(default, skip_serializing_if = "ImportMode::only_adds")]
+        mode: ImportMode,
+    },
+    Edit {
+        task: TaskKey,
+        edit: Arc<TaskEdit>,
+    },
+    /// Starts a cancelled task again.
+    Reopen {
+        task: TaskKey,
+    },
+    /// Deletes a project with its tasks. Only with `force` may some of those be unfinished.
+    RemoveProject {
+        project: ProjectId,
+        force: bool,
     },
     Unblock {
         task: TaskKey,
@@ -72,6 +89,9 @@ pub enum ClientCommand {
     MergeNamed {
         project: ProjectId,
         tasks: Arc<[TaskId]>,
+        /// The commits that the person saw, as in `Merge`.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        seen: BTreeMap<TaskId, String>,
     },
     /// Merges every approved task of the project that has no concern.
     MergeAll {
@@ -143,12 +163,17 @@ impl ClientCommand {
             Self::Unblock { task, .. } => format!("unblock {task}"),
             Self::Update { task, branch } => format!("update {task} {branch}"),
             Self::MarkDone { task } => format!("done {task}"),
-            Self::Import { project, tasks } => format!("import {} into {project}", tasks.len()),
+            Self::Edit { task, .. } => format!("edit {task}"),
+            Self::Reopen { task } => format!("reopen {task}"),
+            Self::RemoveProject { project, .. } => format!("remove the project {project}"),
+            Self::Import { project, tasks, .. } => format!("import {} into {project}", tasks.len()),
             Self::Retry { task, .. } => format!("retry {task}"),
             Self::Answer { task, .. } => format!("answer {task}"),
             Self::RetryBlocked { project } => format!("retry the blocked of {project}"),
             Self::Merge { task, .. } => format!("merge {task}"),
-            Self::MergeNamed { project, tasks } => format!("merge {} of {project}", tasks.len()),
+            Self::MergeNamed { project, tasks, .. } => {
+                format!("merge {} of {project}", tasks.len())
+            }
             Self::MergeAll { project } => format!("merge all of {project}"),
             Self::RequestChanges { task, .. } => format!("request changes to {task}"),
             Self::SetPaused { project, paused: true } => format!("pause {project}"),

@@ -11,9 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Actor, AgentId, Answer, AttemptId, Capabilities, CheckName, CheckRun, ClientCommand, CommitId,
-    Grant, Incarnation, Issue, IssueChange, Labels, MergeResult, Money, ObservedPullRequest,
-    ProjectId, Rejection, RequestId, Revision, SavedWork, Service, Status, SuspensionCause, TaskId,
-    TaskKey, TaskSpec, Timestamp, Verdict, WebhookName, WorkerId,
+    Grant, Imported, Incarnation, Issue, IssueChange, Labels, MergeResult, Money,
+    ObservedPullRequest, ProjectId, Rejection, RequestId, Revision, SavedWork, Service, Status,
+    SuspensionCause, TaskId, TaskKey, TaskSpec, Timestamp, Verdict, WebhookName, WorkerId,
 };
 
 /// One log entry. Its commands succeed or fail one by one.
@@ -231,6 +231,8 @@ pub enum Reply {
         merged: Vec<(TaskId, Reply)>,
         left: Vec<(TaskId, Rejection)>,
     },
+    /// The tasks of a backlog that the project did not have as they are.
+    Imported(Vec<(TaskId, Imported)>),
 }
 
 /// The result of one command.

@@ -22,15 +22,17 @@ pub enum Rejection {
     #[error("request id \"{0}\" was used for another request; give each request its own id")]
     RequestIdReused(RequestId),
 
-    #[error("there is no project \"{0}\"; create it with `gateraft project apply`")]
+    #[error(
+        "there is no project \"{0}\"; create it with `gateraft project apply`, or see `gateraft project list`"
+    )]
     UnknownProject(ProjectId),
-    #[error("project \"{}\" has no task \"{}\"", .0.project, .0.task)]
+    #[error("project \"{}\" has no task \"{}\"; see `gateraft task list {}`", .0.project, .0.task, .0.project)]
     UnknownTask(TaskKey),
     #[error("module: \"{module}\" is not one of the project's: {}", list(known))]
     UnknownModule { module: ModuleName, known: Vec<ModuleName> },
     #[error("project \"{0}\" needs at least one gate")]
     NoGates(ProjectId),
-    #[error("task {0} exists with other content; choose another id")]
+    #[error("task {0} exists with other content; choose another id, or change it with `gateraft task edit {p} {t}`", p = .0.project, t = .0.task)]
     TaskExists(TaskKey),
     #[error(
         "project \"{other}\" has a task \"{task}\" on the same repository, \
@@ -80,6 +82,26 @@ pub enum Rejection {
     MergeBelowFirst { task: TaskKey, below: TaskId },
     #[error("task {0} changes nothing; see `gateraft task show {p} {t}`", p = .0.project, t = .0.task)]
     NothingToMerge(TaskKey),
+    #[error(
+        "task {task} is {status}, and its work is for its present text and dependencies; to stop it \
+         and have that work changed, give the same command with --restart"
+    )]
+    UnderWay { task: TaskKey, status: Status },
+    #[error(
+        "the pull request of task {task} may stand on task \"{below}\"; run `gateraft task cancel {} \
+         {}`, and then edit and reopen it",
+        task.project, task.task
+    )]
+    PullRequestStandsOn { task: TaskKey, below: TaskId },
+    #[error(
+        "project \"{project}\" is still busy with {tasks} of its tasks; see `gateraft task list \
+         {project}`, or end them with `gateraft project remove {project} --force`"
+    )]
+    ProjectBusy { project: ProjectId, tasks: usize },
+    #[error(
+        "a merge of project \"{0}\" holds another project's change too; try again once that has landed"
+    )]
+    SharedMerge(ProjectId),
     #[error("project \"{project}\" has no agent \"{name}\"; see `gateraft agent list {project}`")]
     UnknownAgent { project: ProjectId, name: String },
     #[error(
@@ -177,6 +199,9 @@ pub enum Wanted {
     #[serde(rename = "sent back")]
     RequestChanges,
     Answer,
+    Edit,
+    Reopen,
+    ReopenBeforePoll,
 }
 
 impl fmt::Display for Counted {
@@ -197,6 +222,11 @@ impl fmt::Display for Wanted {
             Self::MarkDoneWithoutCommit => {
                 "marked done without a commit; if the base has the work, `task update --branch` \
                  with the base gives it one"
+            }
+            Self::Edit => "edited",
+            Self::Reopen => "reopened",
+            Self::ReopenBeforePoll => {
+                "reopened until the next poll has dealt with its pull request"
             }
             Self::Merge => "merged",
             Self::RequestChanges => "sent back",

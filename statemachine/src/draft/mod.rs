@@ -70,6 +70,12 @@ pub(crate) struct Writing {
     pub conflicts: u32,
     pub forge: ForgeNotes,
     pub issue: Option<TrackedIssue>,
+    /// The number of the cluster's newest task when `after` was last edited.
+    pub after_edited_at: Option<u64>,
+    /// How many newer tasks have started ahead of this one for their priority.
+    pub times_passed: u32,
+    /// The attempts of the revisions whose refs the task let go of while it was cancelled.
+    pub released: Vec<AttemptId>,
 }
 
 impl Draft {
@@ -127,6 +133,12 @@ impl Task {
     /// Whether a run has finished, and only the push of its work is missing.
     pub(crate) fn holds_finished_work(&self) -> bool {
         self.held_draft().is_some_and(|held| held.draft.is_finished)
+    }
+
+    /// The revisions that the task's drafts were begun on.
+    pub(crate) fn starts_of_drafts(&self) -> impl Iterator<Item = &Revision> {
+        let drafts = self.pushed_draft().into_iter().chain(self.held_draft().map(|it| &it.draft));
+        drafts.flat_map(|draft| &draft.from)
     }
 
     /// The attempt whose ref for drafts is needed.

@@ -26,6 +26,8 @@ pub struct CheckResult {
     pub tests: Option<TestCounts>,
     pub cost: Option<Money>,
     pub key: Option<CheckKey>,
+    #[serde(default)]
+    pub test_changes: Option<TestChanges>,
 }
 
 /// `check.proto` says what each means.
@@ -45,6 +47,13 @@ pub struct TestCounts {
     pub passed: u32,
     pub failed: u32,
     pub skipped: u32,
+}
+
+/// How many tests run only on the change, and how many only on the base.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TestChanges {
+    pub added: u32,
+    pub removed: u32,
 }
 
 /// Something in a change that only a person can judge. It fails no gate, and the task merges only if

@@ -28,6 +28,8 @@ pub(crate) enum TaskRow {
 #[derive(Debug, PartialEq)]
 pub(crate) struct Packed {
     status: Status,
+    has_concerns: bool,
+    number: u64,
     last_event_number: u64,
     updated: Timestamp,
     /// Where `bytes` has the title.
@@ -58,6 +60,20 @@ impl TaskRow {
         match self {
             Self::Plain(task) => task.status(),
             Self::Packed(packed) => packed.status.clone(),
+        }
+    }
+
+    pub fn number(&self) -> u64 {
+        match self {
+            Self::Plain(task) => task.number,
+            Self::Packed(packed) => packed.number,
+        }
+    }
+
+    pub fn has_concerns(&self) -> bool {
+        match self {
+            Self::Plain(task) => !task.concerns().is_empty(),
+            Self::Packed(packed) => packed.has_concerns,
         }
     }
 
@@ -131,6 +147,8 @@ impl Packed {
         let start = memchr::memmem::find(&bytes, title).expect("text is packed as it is");
         Self {
             status: task.status(),
+            has_concerns: !task.concerns().is_empty(),
+            number: task.number,
             last_event_number: task.last_event_number(),
             updated: task.updated(),
             title: start as u32..(start + title.len()) as u32,

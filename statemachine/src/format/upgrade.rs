@@ -45,6 +45,9 @@ pub enum Feature {
     /// Issues become tasks, a forge's checks and its merge queue count, pull requests join candidates
     /// and stacks, and each push to a fork waits for a person.
     Forges,
+    /// A task can be edited and reopened, and can have a priority and a budget of its own. An import
+    /// can update tasks, and a project can be removed.
+    Editing,
 }
 
 impl Feature {
@@ -63,7 +66,8 @@ impl Feature {
             | Self::LandedTasks
             | Self::Evidence
             | Self::MergeQueue
-            | Self::Forges => 2,
+            | Self::Forges
+            | Self::Editing => 2,
         }
     }
 }
@@ -72,7 +76,10 @@ impl Command {
     /// The feature without which the command must not enter the log, since a replica of an older
     /// format could not read all of it.
     pub fn feature(&self) -> Option<Feature> {
-        use ClientCommand::{Answer, Import, Merge, MergeAll, MergeNamed, Retry, Submit, Unblock};
+        use ClientCommand::{
+            Answer, Edit, Import, Merge, MergeAll, MergeNamed, RemoveProject, Reopen, Retry,
+            Submit, Unblock,
+        };
         use MergeResult::{BaseMoved, Built, Clash, LandedLate};
         match self {
             Self::RecordDraft { .. }
@@ -109,11 +116,15 @@ impl Command {
             | Self::NotePullRequest { observed: Some(observed), .. } => {
                 (!observed.other.is_empty()).then_some(Feature::Forges)
             }
+            Self::Client {
+                request: Edit { .. } | Reopen { .. } | RemoveProject { .. }, ..
+            } => Some(Feature::Editing),
             Self::Client { request: Submit { spec, .. }, .. } => {
-                spec.merges.then_some(Feature::MergeQueue)
+                (!spec.options.is_default()).then_some(Feature::Editing)
             }
-            Self::Client { request: Import { tasks, .. }, .. } => {
-                tasks.iter().any(|(_, spec)| spec.merges).then_some(Feature::MergeQueue)
+            Self::Client { request: Import { tasks, mode, .. }, .. } => {
+                let has_options = tasks.iter().any(|(_, spec)| !spec.options.is_default());
+                (has_options || !mode.only_adds()).then_some(Feature::Editing)
             }
             _ => None,
         }

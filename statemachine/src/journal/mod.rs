@@ -47,6 +47,7 @@ pub enum ClusterEventKind {
     Agent(ProjectId, AgentEvent),
     ProjectApplied(ProjectId, u64),
     ProjectPaused(ProjectId, bool),
+    ProjectRemoved(ProjectId),
     WorkerRegistered(WorkerName),
     WorkerDraining(WorkerName),
     WorkerLeft(WorkerName),
@@ -138,6 +139,7 @@ impl ClusterEventKind {
             Self::Agent(_, event) => ("agent", event.name()),
             Self::ProjectApplied(..) => ("project", "applied"),
             Self::ProjectPaused(_, paused) => ("project", pause(paused)),
+            Self::ProjectRemoved(_) => ("project", "removed"),
             Self::WorkerRegistered(_) => ("worker", "registered"),
             Self::WorkerDraining(_) => ("worker", "draining"),
             Self::WorkerLeft(_) => ("worker", "left"),
@@ -162,6 +164,7 @@ impl ClusterEventKind {
             Self::Task { key: TaskKey { project, .. }, .. }
             | Self::Agent(project, _)
             | Self::ProjectApplied(project, _)
+            | Self::ProjectRemoved(project)
             | Self::ProjectPaused(project, _) => Some(project),
             _ => None,
         }
@@ -202,7 +205,10 @@ impl fmt::Display for ClusterEventKind {
             Self::WebhookSet(name) | Self::WebhookRemoved(name) => {
                 write!(f, "webhook {name} {verb}")
             }
-            Self::ProjectPaused(..) | Self::ClusterPaused(_) | Self::Restored => {
+            Self::ProjectPaused(..)
+            | Self::ProjectRemoved(_)
+            | Self::ClusterPaused(_)
+            | Self::Restored => {
                 write!(f, "{noun} {verb}")
             }
             Self::Upgraded(format) => write!(f, "cluster upgraded to format {format}"),

@@ -1,6 +1,6 @@
 //! A person's commands on approved work: to merge it, or to send it back.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gateraft_guards::{guard, planted};
@@ -9,7 +9,7 @@ use crate::state::rows_of;
 use crate::task::commands::{unchanged, wrong_status};
 use crate::{
     Action, Correction, Counted, Feature, GateName, Outcome, Phase, ProjectId, QueuedMerge, Reason,
-    Rejection, Reply, State, Status, Task, TaskEventKind, TaskId, TaskKey, Wanted, Way, limits,
+    Rejection, Reply, State, Task, TaskEventKind, TaskId, TaskKey, Wanted, Way, limits,
 };
 
 impl State {
@@ -61,22 +61,28 @@ impl State {
     }
 
     /// Puts all of these tasks in line or none, each after those of them that it comes after.
-    pub(crate) fn merge_named(&mut self, project: &ProjectId, ids: &[TaskId]) -> Outcome {
+    /// `seen` has the commits that the person means, for those of the tasks that they have looked at.
+    pub(crate) fn merge_named(
+        &mut self,
+        project: &ProjectId,
+        ids: &[TaskId],
+        seen: &BTreeMap<TaskId, String>,
+    ) -> Outcome {
         self.project(project)?;
-        let (mut copy, mut unplaced) = (self.clone(), BTreeSet::from_iter(ids.iter().cloned()));
-        let (mut path, mut merged) = (Vec::from_iter(ids.iter().rev().cloned()), Vec::new());
-        while let Some(id) = path.pop() {
-            let key = TaskKey { project: project.clone(), task: id.clone() };
-            let task = self.task(&key)?;
-            let mut below = self.unlanded_dependencies(&task).map(|(key, _)| key.task.clone());
-            match below.find(|it| unplaced.contains(it)) {
-                Some(below) => path.extend([id, below]),
-                None if unplaced.remove(&id) => merged.push((id, copy.merge(&key, None, false)?)),
-                None => {}
-            }
+        let (mut copy, mut merged) = (self.clone(), Vec::new());
+        for key in self.lowest_first(project, ids)? {
+            let reply = copy.merge(&key, seen.get(&key.task).map(String::as_str), false)?;
+            merged.push((key.task, reply));
         }
         *self = copy;
         Ok(Reply::Merges { merged, left: Vec::new() })
+    }
+
+    /// These tasks, each after those of them that it comes after.
+    fn lowest_first(&self, project: &ProjectId, ids: &[TaskId]) -> Result<Vec<TaskKey>, Rejection> {
+        let named = BTreeSet::from_iter(ids);
+        let sorted = self.with_all_below(project, ids)?.into_iter().filter(|id| named.contains(id));
+        Ok(sorted.map(|task| TaskKey { project: project.clone(), task }).collect())
     }
 
     /// Puts each task of the project that waits for a merge in line, oldest first. The reply also has
@@ -84,11 +90,13 @@ impl State {
     pub(crate) fn merge_all(&mut self, project: &ProjectId) -> Outcome {
         self.project(project)?;
         let rows = rows_of(&self.tasks, project, None).map(|(_, row)| row);
-        let open = rows.filter(|row| !matches!(row.status(), Status::Done | Status::Cancelled));
+        let open = rows.filter(|row| !row.status().is_final());
         let ready = open.map(|row| row.task()).filter(|it| it.takes_merge() || it.merge.is_some());
         let (mut ready, mut merged, mut left) = (Vec::from_iter(ready), Vec::new(), Vec::new());
         ready.sort_by_key(|task| task.number);
-        for task in ready {
+        let ids = Vec::from_iter(ready.iter().map(|task| task.key.task.clone()));
+        for key in self.lowest_first(project, &ids)? {
+            let task = self.tasks[&key].task();
             let outcome = match task.merge.is_none() && task.changes_nothing() {
                 true => Err(Rejection::NothingToMerge(task.key.clone())),
                 false => self.merge(&task.key, None, planted!("bulk-merge-has-no-concern")),
@@ -193,7 +201,7 @@ impl Task {
 
     /// Whether a command to merge came with the submission, and still stands.
     pub fn has_early_merge(&self) -> bool {
-        self.spec.merges && self.writing.as_ref().is_none_or(|it| !it.is_merge_withdrawn)
+        self.spec.options.merges && self.writing.as_ref().is_none_or(|it| !it.is_merge_withdrawn)
     }
 
     /// Counts a conflict against a command to merge that came with the submission. Tasks that all
@@ -209,7 +217,7 @@ impl Task {
 
     /// Takes back a command to merge that came with the submission, since a person has stepped in.
     pub(crate) fn withdraw_early_merge(&mut self) {
-        if self.spec.merges {
+        if self.spec.options.merges {
             self.writing().is_merge_withdrawn = true;
         }
     }

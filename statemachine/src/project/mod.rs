@@ -1,5 +1,6 @@
 //! A project's row: its configs, its agents, its pause and its spend.
 
+mod remove;
 mod rules;
 
 use imbl::{OrdMap, OrdSet, Vector};

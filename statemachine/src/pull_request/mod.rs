@@ -52,6 +52,8 @@ pub(crate) struct ForgeNotes {
     /// The approved commits of the unmerged tasks that its work was put on.
     stood_on: Vec<CommitId>,
     refresh: Option<Refresh>,
+    /// The number of the pull request that was closed before the task was reopened.
+    pub closed: Option<u64>,
 }
 
 /// A pull request on a forge.
@@ -154,6 +156,11 @@ impl Task {
     /// The commits of candidates that a landing may have put on the branch.
     pub fn offered(&self) -> &[CommitId] {
         self.forge_notes().map_or(&[], |notes| &notes.offered)
+    }
+
+    /// The number of the pull request that was closed before the task was reopened.
+    pub fn closed_pull_request(&self) -> Option<u64> {
+        self.forge_notes()?.closed
     }
 
     /// Whether the task is blocked until a person allows a fork's new commit to run.

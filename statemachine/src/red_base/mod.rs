@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::rows_of;
 use crate::{
-    CheckOutcome, CommitId, FailureKey, GateName, Phase, ProjectId, State, Status, Task, TaskKey,
+    CheckOutcome, CommitId, FailureKey, GateName, Phase, ProjectId, State, Task, TaskKey,
     Timestamp, Verdict, WaitReason,
 };
 
@@ -100,11 +100,11 @@ impl State {
 
     /// The task that is to mend this failure, or has done so. One that has blocked keeps the job, or
     /// else each task in turn would spend its corrections on it.
-    fn mender(&self, id: &ProjectId, failure: &FailureKey) -> Option<TaskKey> {
+    pub(crate) fn mender(&self, id: &ProjectId, failure: &FailureKey) -> Option<TaskKey> {
         let task = self.projects[id].menders.get(failure)?.clone();
         let key = TaskKey { project: id.clone(), task };
         let status = self.tasks.get(&key)?.status();
-        (!matches!(status, Status::Done | Status::Cancelled)).then_some(key)
+        (!status.is_final()).then_some(key)
     }
 
     /// Whether the failure has no mender, and no older task waits for it or may yet meet it.
@@ -129,8 +129,7 @@ impl State {
     /// A task that has already passed what the base has failed for this one.
     fn mended_for(&self, task: &Task) -> Option<TaskKey> {
         let rows = rows_of(&self.tasks, &task.key.project, None);
-        let mut open =
-            rows.filter(|(_, row)| !matches!(row.status(), Status::Done | Status::Cancelled));
+        let mut open = rows.filter(|(_, row)| !row.status().is_final());
         let found = open.find(|(key, row)| {
             let other = row.task();
             **key != task.key && other.verdicts.iter().any(|it| other.mends_for(it, task))

@@ -43,6 +43,9 @@ impl State {
         {
             return Err(Rejection::outdated("another worker holds the work"));
         }
+        if !task.has_started() {
+            self.count_passing(&task);
+        }
         let fallback = self.fallback_cause(&task);
         let adopts = task.adopts_when_claimed();
         if task.needs_agent() {

@@ -134,6 +134,21 @@ impl StepKind {
         }
     }
 
+    /// The step as a noun, such as "the gate qa".
+    pub(crate) fn in_words(&self) -> String {
+        match self {
+            Self::Write => "the agent".into(),
+            Self::Correct => "the agent's correction".into(),
+            Self::Gate(gate) => format!("the gate {gate}"),
+            Self::Publish => "the update of its pull request".into(),
+            Self::Rebase => "the move to a newer base".into(),
+            Self::Merge => "the merge".into(),
+            Self::BuildCandidate => "the build of a candidate".into(),
+            Self::GateCandidate { gate, .. } => format!("the gate {gate} on a candidate"),
+            Self::FindClash { .. } => "the search for what it clashes with".into(),
+        }
+    }
+
     /// Whether the step builds or gates a candidate.
     pub fn is_for_candidate(&self) -> bool {
         matches!(self, Self::BuildCandidate | Self::GateCandidate { .. })

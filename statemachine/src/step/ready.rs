@@ -1,6 +1,7 @@
 //! Which queued steps can start. The dispatcher chooses by these rules, and `Assign` checks them
 //! again.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use gateraft_guards::guard;
@@ -39,7 +40,7 @@ impl State {
         ready
     }
 
-    /// Up to `count` tasks of a project whose steps could all start now, oldest first. Those in a merge
+    /// Up to `count` tasks of a project whose steps could all start now, by priority and then oldest first. Those in a merge
     /// line are left to [`Self::ready_in_lines`].
     pub fn ready_tasks(
         &self,
@@ -52,7 +53,7 @@ impl State {
             return Vec::new();
         };
         let may_pay = !project.has_spent_its_day(self.now);
-        let mut ready: Vec<(u64, &TaskId, &Need)> = Vec::new();
+        let mut ready = Vec::new();
         for (queue, steps) in self.index.queued.get(id).into_iter().flatten() {
             let key =
                 |(_, task): &(u64, TaskId)| TaskKey { project: id.clone(), task: task.clone() };
@@ -68,8 +69,12 @@ impl State {
                 }
                 Need::Money | Need::Agent(_) | Need::MergeLine | Need::MergeTurn => 0,
             };
-            ready
-                .extend(steps.iter().take(room).map(|(number, task)| (*number, task, &queue.need)));
+            ready.extend(
+                steps
+                    .iter()
+                    .take(room)
+                    .map(|(number, task)| ((Reverse(queue.priority), *number), task, &queue.need)),
+            );
         }
         ready.sort();
         // Several queues may need the agents of one module, so the total is limited again.

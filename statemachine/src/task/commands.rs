@@ -42,8 +42,7 @@ impl State {
         };
         Rejection::unless_room(Counted::Attempts, task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
         if budget.is_some() || max_gate_corrections.is_some() {
-            let ceilings =
-                task.ceilings.get_or_insert(self.projects[&key.project].current().ceilings);
+            let ceilings = task.fix_ceilings(self.projects[&key.project].current().ceilings);
             ceilings.budget = budget.unwrap_or(ceilings.budget);
             ceilings.max_gate_corrections =
                 max_gate_corrections.unwrap_or(ceilings.max_gate_corrections);

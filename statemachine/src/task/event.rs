@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::evidence::concerns;
 use crate::{
     Actor, AgentId, AttemptId, Block, BranchName, CommitId, FallbackCause, GateName, PermissionId,
-    Reason, RescueCause, Service, Skip, StepKind, Timestamp, WorkerName,
+    Reason, RescueCause, Service, Skip, StepKind, TaskField, Timestamp, WorkerName,
 };
 
 /// One entry of a task's history.
@@ -191,6 +191,10 @@ pub enum TaskEventKind {
     Enqueued,
     /// The work below the pull request has moved or landed, so it is brought up to date.
     Refreshes,
+    Edited {
+        fields: Vec<TaskField>,
+    },
+    Reopened,
 }
 
 impl TaskEventKind {
@@ -255,6 +259,8 @@ impl TaskEventKind {
             Self::IssueWithdrawn { .. } => "issue_withdrawn",
             Self::Enqueued => "enqueued",
             Self::Refreshes => "base_moved",
+            Self::Edited { .. } => "edited",
+            Self::Reopened => "reopened",
         }
     }
 }
@@ -371,7 +377,15 @@ impl fmt::Display for TaskEventKind {
             Self::Refreshes => {
                 f.write_str("the work that it stands on has moved, so it is brought up to date")
             }
+            Self::Edited { fields } => {
+                write!(
+                    f,
+                    "edited: {}",
+                    Vec::from_iter(fields.iter().map(TaskField::to_string)).join(", ")
+                )
+            }
             Self::Submitted
+            | Self::Reopened
             | Self::Unblocked { .. }
             | Self::Retried
             | Self::Cancelled

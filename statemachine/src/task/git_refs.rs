@@ -6,7 +6,8 @@ use std::sync::Arc;
 use gateraft_guards::{guard, planted};
 
 use crate::{
-    AttemptId, Incarnation, MergeLine, Phase, ProjectId, State, StepKind, Task, TaskKey, draft,
+    AttemptId, CommitId, Incarnation, MergeLine, Phase, ProjectId, Revision, State, StepKind, Task,
+    TaskKey, draft,
 };
 
 impl AttemptId {
@@ -27,7 +28,10 @@ impl Task {
     /// The attempts whose refs the task needs, or that may be about to push one, in rising order.
     pub(crate) fn held_refs(&self) -> Vec<AttemptId> {
         let mut held = self.refs_of_revisions();
-        if self.writing.is_some() {
+        if let Some(writing) = &self.writing {
+            held.retain(|attempt_id| !writing.released.contains(attempt_id));
+            // A cancelled task may be reopened, and then goes on from its draft.
+            held.extend(self.starts_of_drafts().map(|revision| revision.attempt_id));
             let finished = self.pushed_draft().filter(|draft| draft.is_finished);
             held.extend(finished.map(|draft| draft.revision.attempt_id));
             held.extend(self.unheard_attempts());
@@ -63,6 +67,12 @@ impl Task {
         // If a person has moved the pull request's branch, the last gate did not push to it.
         let is_on_pull_request = self.pull_request().is_none_or(|found| Some(&found.head) == last);
         self.approved.is_some() && self.approved.as_ref() == last && is_on_pull_request
+    }
+
+    /// An earlier revision of the task, if its ref is still there.
+    pub fn kept_revision(&self, commit: &CommitId) -> Option<&Revision> {
+        let held = self.held_refs();
+        self.accepted.iter().rfind(|it| it.commit == *commit && held.contains(&it.attempt_id))
     }
 
     /// Whether the commit must be fetched from the task's branch, because its attempt's ref is

@@ -62,15 +62,7 @@ mod tests {
             project: "shop".parse().unwrap(),
             task: number.to_string().parse().unwrap(),
         };
-        let spec = TaskSpec {
-            title: "Add".into(),
-            prompt: String::new(),
-            branch: None,
-            module: None,
-            after: Vec::new(),
-            pull_request: None,
-            merges: false,
-        };
+        let spec = TaskSpec { title: "Add".into(), ..TaskSpec::default() };
         let mut landed = LandedTasks::default();
         (0..=limits::LANDED_TASKS).for_each(|number| landed.remember(&key(number), &spec));
         assert_eq!([landed.specs.len(), landed.oldest_first.len()], [limits::LANDED_TASKS; 2]);

@@ -1,11 +1,18 @@
 //! A task and its history.
 
 pub(crate) mod commands;
+pub(crate) mod dependencies;
+pub(crate) mod edit;
 pub(crate) mod event;
 mod git_refs;
+pub(crate) mod import;
 pub(crate) mod landed;
+mod priority;
 pub(crate) mod reason;
+mod reopen;
+pub(crate) mod review;
 pub(crate) mod search;
+pub(crate) mod spec;
 pub(crate) mod submit;
 mod transitions;
 pub(crate) mod wait_reason;
@@ -14,33 +21,15 @@ use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 
+use gateraft_guards::guard;
 use serde::{Deserialize, Serialize};
 
 use crate::draft::Writing;
 use crate::{
     Age, AgentId, Attempt, AttemptId, BaseWait, BranchName, Ceilings, CommitId, Correction,
     GateName, ModuleName, Money, ProjectConfig, QueuedMerge, Reason, Step, StepKind, StepState,
-    SubmittedPullRequest, TaskEvent, TaskEventKind, TaskId, TaskKey, Timestamp, TrackedPullRequest,
-    Verdict, limits,
+    TaskEvent, TaskEventKind, TaskKey, TaskSpec, Timestamp, TrackedPullRequest, Verdict, limits,
 };
-
-/// What a person submitted as a task. It never changes, so that a repeated submission can be
-/// recognised.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TaskSpec {
-    pub title: String,
-    pub prompt: String,
-    /// A branch to gate, in place of work that an agent writes.
-    pub branch: Option<BranchName>,
-    pub module: Option<ModuleName>,
-    /// The task's dependencies, which must be done before it starts, or approved in a stack.
-    pub after: Vec<TaskId>,
-    #[serde(default)]
-    pub pull_request: Option<SubmittedPullRequest>,
-    /// Whether the submission is also the person's command to merge. Format 1 has no such field.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub merges: bool,
-}
 
 /// One change to a project, with all that has happened to it.
 ///
@@ -49,7 +38,7 @@ pub struct TaskSpec {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub key: TaskKey,
-    /// The task's place among all submissions. Steps of older tasks are dispatched first.
+    /// The task's place among all submissions. Of two tasks with the same priority, the older goes first.
     pub number: u64,
     pub spec: Arc<TaskSpec>,
     pub module: ModuleName,
@@ -326,6 +315,23 @@ impl Task {
         self.revision.is_some() || self.source_branch.is_some() || self.is_from_fork()
     }
 
+    /// The task's ceilings or, until it has them, those that it would get in place of `usual`.
+    pub fn ceilings_or(&self, usual: Ceilings) -> Ceilings {
+        let own = self.spec.options.budget.filter(|_| guard!("own-budget"));
+        self.ceilings.unwrap_or(Ceilings { budget: own.unwrap_or(usual.budget), ..usual })
+    }
+
+    /// Gives the task its ceilings, unless it has them.
+    pub(crate) fn fix_ceilings(&mut self, usual: Ceilings) -> &mut Ceilings {
+        let ceilings = self.ceilings_or(usual);
+        self.ceilings.insert(ceilings)
+    }
+
+    /// Whether a worker has been given a step of the task.
+    pub fn has_started(&self) -> bool {
+        !self.attempts.is_empty()
+    }
+
     pub(crate) fn budget_is_spent(&self) -> bool {
         self.ceilings.is_some_and(|ceilings| ceilings.budget.left_after(self.spent()).is_zero())
     }
@@ -361,6 +367,12 @@ impl Task {
 
     pub(crate) fn all_events(&self) -> impl DoubleEndedIterator<Item = &TaskEvent> {
         self.events.iter().chain(&self.new_events)
+    }
+}
+
+impl Status {
+    pub fn is_final(&self) -> bool {
+        matches!(self, Self::Done | Self::Cancelled)
     }
 }
 

@@ -191,10 +191,10 @@ impl State {
         } else if task.is_unread_pull_request() && self.config_of(task).forge.is_none() {
             self.block(task, BlockOrigin::Operator, Reason::ForgeRemoved {});
         } else if task.is_unread_pull_request() {
-            task.ceilings.get_or_insert(self.config_of(task).ceilings);
+            task.fix_ceilings(self.config_of(task).ceilings);
             self.enqueue_publish(task);
         } else if task.has_work() {
-            task.ceilings.get_or_insert(self.config_of(task).ceilings);
+            task.fix_ceilings(self.config_of(task).ceilings);
             task.move_off_stale_work();
             // A branch may be older than the tasks that it comes after.
             task.wants_rebase |= task.revision.is_none()

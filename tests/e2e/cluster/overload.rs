@@ -132,7 +132,7 @@ async fn requests_of_too_many_bytes_or_entries_are_refused_before_they_fill_memo
         [Code::OutOfRange; 2],
         "{too_long:?}, {too_many:?}"
     );
-    assert!(too_many.message().contains("20000 entries"), "{too_many}");
+    assert!(too_many.message().contains("21000 entries"), "{too_many}");
     let codes: Vec<_> = at_once.iter().map(tonic::Status::code).collect();
     assert!(codes.contains(&Code::ResourceExhausted), "{codes:?}");
     // The 50 requests are 200 MB together.

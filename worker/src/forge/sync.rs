@@ -44,6 +44,7 @@ pub(crate) async fn find(
     let is_ours = |each: &PullRequest| {
         each.state == PullRequestState::Open
             || guard!("ended-pull-request-is-found")
+                && each.number > order.closed_number
                 && (each.body.contains(&summary::mark(order)) || order.commits.contains(&each.head))
     };
     let bases = [&order.base].into_iter().chain(order.branches_below.keys());

@@ -217,7 +217,9 @@ impl Host for LocalHost {
     async fn read_diff(&self, subject: DiffSubject, offset: u64) -> Result<Bytes> {
         let revision = subject.revision.as_ref().context("the task has no commit")?;
         let clone = self.clone_of(&subject.project)?;
-        self.diffs.read(&subject, offset, clone.diff(&subject.remote, revision)).await
+        self.diffs
+            .read(&subject, offset, clone.diff(&subject.remote, revision, subject.since.as_ref()))
+            .await
     }
 
     async fn list_refs(&self, project: &str, remote: &str, pattern: &str) -> Result<Vec<String>> {

@@ -6,22 +6,23 @@ use gateraft_proto::v1::{AgentEvent, DevAgent, ListAgentsRequest, ListAgentsResp
 use serde_json::json;
 
 use crate::api::pages::all_pages;
-use crate::command_line::Globals;
-use crate::output::task::event_json;
+use crate::command_line::{Globals, ProjectArg};
+use crate::output::task_json::event_json;
 use crate::output::terminal::{self, Format, print_list};
 
 /// List a project's dev agents, and say what holds them back or where more would help
 #[derive(clap::Args)]
 #[command(after_help = "gateraft agent list shop")]
 pub struct Args {
-    project: String,
+    #[command(flatten)]
+    project: ProjectArg,
     /// List what has happened to them instead
     #[arg(long)]
     events: bool,
 }
 
 pub async fn run(Args { project, events }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
+    let ((client, project), format) = (project.open(globals)?, globals.format());
     let mut list = ListAgentsResponse::default();
     let agents = all_pages(async |page_token| {
         list =

@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { project }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
+    let (client, format) = (&globals.client_for(project.as_deref())?, globals.format());
     let all = all_pages(async |page_token| {
         let request = ListApprovalsRequest { project: project.clone(), page_token };
         client.list_approvals(request).await.map(|page| (page.approvals, page.next_page_token))

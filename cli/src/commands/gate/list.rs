@@ -5,18 +5,19 @@ use gateraft_proto::v1::{GateState, ListGateStatesRequest};
 use serde_json::json;
 
 use crate::api::pages::all_pages;
-use crate::command_line::Globals;
+use crate::command_line::{Globals, ProjectArg};
 use crate::output::terminal::{self, print_list};
 
 /// List a project's gate cycles that are running or wait for dispatch
 #[derive(clap::Args)]
 #[command(after_help = "gateraft gate list shop")]
 pub struct Args {
-    project: String,
+    #[command(flatten)]
+    project: ProjectArg,
 }
 
 pub async fn run(Args { project }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
+    let ((client, project), format) = (project.open(globals)?, globals.format());
     let rows = all_pages(async |page_token| {
         let request = ListGateStatesRequest { project: project.clone(), page_token };
         client.list_gate_states(request).await.map(|page| (page.gate_states, page.next_page_token))

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use gateraft_proto::v1::{ApplyProjectRequest, ApplyProjectResponse};
 use serde_json::json;
 
@@ -14,13 +14,17 @@ use crate::files::config;
 #[derive(clap::Args)]
 #[command(after_help = "gateraft project apply gateraft.toml")]
 pub struct Args {
-    file: PathBuf,
+    /// [default: the gateraft.toml of the repository that you are in]
+    file: Option<PathBuf>,
 }
 
 pub async fn run(Args { file }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
+    let file = file
+        .or_else(config::own_file)
+        .context("there is no gateraft.toml here; `gateraft init` writes one")?;
     let project = config::load(&file)?;
     let name = project.name.clone();
+    let (client, format) = (globals.client_for(Some(&name))?, globals.format());
     let request = ApplyProjectRequest { project: Some(project), ..Default::default() };
     let answer = client.apply_project(request).await;
     let ApplyProjectResponse { version, changed } =

@@ -5,19 +5,21 @@ use gateraft_proto::v1::SetProjectPausedRequest;
 use serde_json::json;
 
 use crate::api::errors::explain_repeatable;
-use crate::command_line::Globals;
-use crate::command_line::group;
+use crate::command_line::{Globals, ProjectArg, group};
 
 group! {
-    /// Set up projects
+    /// Set up projects, and see how they do
     apply,
+    list,
     show,
+    report,
     pause,
     resume,
+    remove,
 }
 
-async fn set_paused(name: String, paused: bool, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
+async fn set_paused(project: ProjectArg, paused: bool, globals: &Globals) -> Result<()> {
+    let ((client, name), format) = (project.open(globals)?, globals.format());
     let request = SetProjectPausedRequest { project: name.clone(), paused, ..Default::default() };
     let changed = client.set_project_paused(request).await.map_err(explain_repeatable)?.changed;
     let what = match (paused, changed) {

@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 
-use crate::command_line::Globals;
+use crate::command_line::{Globals, ProjectArg};
 
 /// Start none of a project's steps until it is resumed; those that run finish
 #[derive(clap::Args)]
 #[command(after_help = "gateraft project pause shop")]
 pub struct Args {
-    project: String,
+    #[command(flatten)]
+    project: ProjectArg,
 }
 
 pub async fn run(Args { project }: Args, globals: &Globals) -> Result<()> {

@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 
-use crate::command_line::Globals;
+use crate::command_line::{Globals, ProjectArg};
 
 /// Let a paused project's steps start again
 #[derive(clap::Args)]
 #[command(after_help = "gateraft project resume shop")]
 pub struct Args {
-    project: String,
+    #[command(flatten)]
+    project: ProjectArg,
 }
 
 pub async fn run(Args { project }: Args, globals: &Globals) -> Result<()> {

@@ -1,10 +1,11 @@
 //! `gateraft task answer`.
 
 use anyhow::Result;
-use gateraft_proto::v1::{AnswerTaskRequest, TaskRef};
+use gateraft_proto::v1::AnswerTaskRequest;
 
 use super::{TaskArgs, print_change, warn_of_holds};
 use crate::command_line::Globals;
+use crate::dev::config_check;
 
 /// Answer the agent's question, and let it go on from its draft
 #[derive(clap::Args)]
@@ -18,9 +19,9 @@ pub struct Args {
 }
 
 pub async fn run(Args { task, text }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
-    let task = TaskRef::from(task);
+    let ((client, task), format) = (task.open(globals)?, globals.format());
+    config_check::warn_unless_applied(&client, &task.project, globals).await;
     let request = AnswerTaskRequest { task: Some(task.clone()), text, ..Default::default() };
     print_change(&task, client.answer_task(request).await.map(|answer| answer.change), format)?;
-    warn_of_holds(client, task.project).await
+    warn_of_holds(&client, task.project).await
 }

@@ -1,21 +1,17 @@
 //! `gateraft task diff`. A worker makes the diff, and the leader relays it.
 
 use std::io::{self, IsTerminal, Write};
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use gateraft_proto::RetryFor;
-use gateraft_proto::v1::{ReadDiffRequest, TaskRef};
+use gateraft_proto::v1::ReadDiffRequest;
 use serde_json::json;
 
 use super::TaskArgs;
-use crate::api::tasks::get;
+use crate::api::tasks::{DIFF_RETRY_TIME, ShownWork, get};
 use crate::command_line::Globals;
 use crate::output::task::describe_concerns;
 use crate::output::terminal::{self, Format};
-
-/// How long to retry a read of the diff. The worker may have to fetch the repository first.
-const DIFF_RETRY_TIME: Duration = Duration::from_secs(120);
 
 /// Print the change that the task makes to its base commit
 ///
@@ -31,35 +27,18 @@ pub struct Args {
 }
 
 pub async fn run(Args { task, no_draft }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
-    let name = TaskRef::from(task);
-    let task = get(client, &name, None).await?;
+    let ((client, name), format) = (task.open(globals)?, globals.format());
+    let task = get(&client, &name, None).await?;
     if format == Format::Text && !task.concerns.is_empty() {
         terminal::warn(describe_concerns(&task).trim_end());
     }
-    let draft = task.draft.filter(|_| !no_draft);
-    let is_draft = draft.is_some();
-    let (commit, base_commit) = draft
-        .map(|draft| (draft.commit, draft.base_commit))
-        .or(task.commit.zip(task.base_commit))
-        .with_context(|| format!("task {name} has no commit yet; it is {}", task.status))?;
+    let ShownWork { commit, base_commit, is_draft } = ShownWork::of(&task, !no_draft)?;
     if is_draft && format == Format::Text {
         terminal::warn("this is the agent's draft, which no gate has judged");
     }
-    let client = client.retrying(RetryFor::Time(DIFF_RETRY_TIME));
-    let mut diff = Vec::new();
-    loop {
-        let request = ReadDiffRequest {
-            task: Some(name.clone()),
-            commit: commit.clone(),
-            offset: diff.len() as u64,
-        };
-        let data = client.read_diff(request).await?.data;
-        if data.is_empty() {
-            break;
-        }
-        diff.extend(data);
-    }
+    let request =
+        ReadDiffRequest { task: Some(name), commit: commit.clone(), ..Default::default() };
+    let diff = client.retrying(RetryFor::Time(DIFF_RETRY_TIME)).diff(request, usize::MAX).await?;
     let text = String::from_utf8_lossy(&diff);
     Ok(match format {
         Format::Json => terminal::json(

@@ -1,7 +1,7 @@
 //! `gateraft task done`.
 
 use anyhow::Result;
-use gateraft_proto::v1::{MarkTaskDoneRequest, TaskRef};
+use gateraft_proto::v1::MarkTaskDoneRequest;
 
 use super::{TaskArgs, print_change};
 use crate::command_line::Globals;
@@ -15,8 +15,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { task }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
-    let task = TaskRef::from(task);
+    let ((client, task), format) = (task.open(globals)?, globals.format());
     let request = MarkTaskDoneRequest { task: Some(task.clone()), ..Default::default() };
     print_change(&task, client.mark_task_done(request).await.map(|answer| answer.change), format)
 }

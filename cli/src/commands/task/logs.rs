@@ -31,11 +31,10 @@ pub struct Args {
 }
 
 pub async fn run(Args { task, follow, attempt: only }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
-    let name = TaskRef::from(task);
-    let mut task = get(client, &name, None).await?;
-    let client = &if follow { client.retrying(RetryFor::Ever) } else { client.clone() };
-    let is_wanted = |attempt: &Attempt| only.is_none_or(|only| number(attempt) == only);
+    let ((client, name), format) = (task.open(globals)?, globals.format());
+    let mut task = get(&client, &name, None).await?;
+    let client = &if follow { client.retrying(RetryFor::Ever) } else { client };
+    let is_wanted = |attempt: &Attempt| only.is_none_or(|only| attempt.number() == only);
     ensure!(
         only.is_none() || task.attempts.iter().any(is_wanted),
         "task {name} has no such attempt"
@@ -49,7 +48,7 @@ pub async fn run(Args { task, follow, attempt: only }: Args, globals: &Globals) 
             Some(attempt) => match copy_log(client, &name, &attempt, &mut printer).await? {
                 Ok(()) => read += 1,
                 Err(why) => {
-                    terminal::warn(&format!("attempt {}: {why}", number(&attempt)));
+                    terminal::warn(&format!("attempt {}: {why}", attempt.number()));
                     missing += 1;
                 }
             },
@@ -64,10 +63,6 @@ pub async fn run(Args { task, follow, attempt: only }: Args, globals: &Globals) 
         terminal::warn(&format!("task {name} has run no step"));
     }
     Ok(printer.finish()?)
-}
-
-fn number(attempt: &Attempt) -> u64 {
-    attempt.token.unwrap_or_default().sequence
 }
 
 /// Prints one attempt's log. The inner error says why the worker cannot give it, and the outer one
@@ -121,7 +116,7 @@ impl Printer {
         match self.format {
             Format::Text => terminal::line(&format!(
                 "== attempt {}: {} on {} ==",
-                number(attempt),
+                attempt.number(),
                 attempt.step,
                 attempt.worker
             )),
@@ -151,5 +146,5 @@ impl Printer {
 }
 
 fn to_json(attempt: &Attempt, output: &str) -> Value {
-    json!({"attempt": number(attempt), "step": attempt.step, "worker": attempt.worker, "output": output})
+    json!({"attempt": attempt.number(), "step": attempt.step, "worker": attempt.worker, "output": output})
 }

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use gateraft_proto::v1::{ListAgentsRequest, TaskChange, TaskRef};
 use gateraft_proto::{Client, ClientError};
-use serde_json::json;
 
 use crate::api::errors::explain;
-use crate::command_line::group;
+use crate::command_line::{Globals, ProjectArg, group};
+use crate::output::task_json::change_json;
 use crate::output::terminal::{self, Format};
 
 group! {
@@ -18,6 +18,7 @@ group! {
     logs,
     diff,
     list,
+    edit,
     update,
     answer,
     unblock,
@@ -25,20 +26,25 @@ group! {
     merge,
     request_changes,
     cancel,
+    reopen,
     done,
 }
 
 /// The two arguments that name a task.
 #[derive(clap::Args)]
+#[command(allow_missing_positional = true)]
 struct TaskArgs {
-    project: String,
+    #[command(flatten)]
+    project: ProjectArg,
     /// The task's id
     id: String,
 }
 
-impl From<TaskArgs> for TaskRef {
-    fn from(TaskArgs { project, id }: TaskArgs) -> Self {
-        Self { project, id }
+impl TaskArgs {
+    /// The task's name, and a client of the cluster that has it.
+    fn open(self, globals: &Globals) -> Result<(Client, TaskRef)> {
+        let (client, project) = self.project.open(globals)?;
+        Ok((client, TaskRef { project, id: self.id }))
     }
 }
 
@@ -50,7 +56,7 @@ fn print_change(
 ) -> Result<()> {
     let next = format!("check with `gateraft task show {} {}`", task.project, task.id);
     let change = answer.map_err(|error| explain(error, &next))?.unwrap_or_default();
-    let value = json!({"id": task.id, "status": change.status, "changed": change.changed});
+    let value = change_json(&task.id, &change);
     Ok(format.print(&describe_change(task, &change), value)?)
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use gateraft_proto::v1::{RequestChangesRequest, TaskRef};
+use gateraft_proto::v1::RequestChangesRequest;
 
 use super::{TaskArgs, print_change};
 use crate::command_line::Globals;
@@ -25,10 +25,8 @@ pub struct Args {
 }
 
 pub async fn run(Args { task, comment, comment_file }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
-    let comment =
-        comment_file.map_or(Ok(comment.unwrap_or_default()), |file| files::read_text(&file))?;
-    let task = TaskRef::from(task);
+    let ((client, task), format) = (task.open(globals)?, globals.format());
+    let comment = files::text_or_file(comment, comment_file)?.unwrap_or_default();
     let request = RequestChangesRequest { task: Some(task.clone()), comment, ..Default::default() };
     print_change(&task, client.request_changes(request).await.map(|answer| answer.change), format)
 }

@@ -7,27 +7,34 @@ use serde_json::json;
 
 use super::{print_change, warn_of_holds};
 use crate::api::errors::explain_repeatable;
-use crate::command_line::Globals;
+use crate::command_line::{Globals, ProjectArg, wrong_usage};
+use crate::dev::config_check;
 use crate::output::terminal::Format;
 
 /// Gate a task's work again on the present base and settings, without spending a correction
 #[derive(clap::Args)]
+#[command(override_usage = "gateraft task retry [OPTIONS] [PROJECT] <ID|--all-blocked>")]
 #[command(after_help = "gateraft task retry shop --all-blocked")]
 pub struct Args {
-    project: String,
-    /// The task's id
-    #[arg(required_unless_present = "all_blocked")]
-    id: Option<String>,
+    /// The project, and then the task's id. The project can be left out in a repository that has a gateraft.toml
+    #[arg(value_name = "PROJECT|ID", num_args = 1..=2, required_unless_present = "all_blocked")]
+    words: Vec<String>,
     /// Every blocked task of the project, except those that wait for an answer
-    #[arg(long, conflicts_with = "id")]
+    #[arg(long)]
     all_blocked: bool,
     /// Drop the agent's draft, so that it starts without it
     #[arg(long, conflicts_with = "all_blocked")]
     fresh: bool,
 }
 
-pub async fn run(Args { project, id, fresh, .. }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
+pub async fn run(Args { mut words, all_blocked, fresh }: Args, globals: &Globals) -> Result<()> {
+    let (id, project) = (words.pop_if(|_| !all_blocked), words.pop());
+    if !words.is_empty() {
+        wrong_usage("--all-blocked does not go with a task's id");
+    }
+    let ((client, project), format) = (ProjectArg { project }.open(globals)?, globals.format());
+    let client = &client;
+    config_check::warn_unless_applied(client, &project, globals).await;
     match id {
         Some(id) => retry_one(client, TaskRef { project, id }, fresh, format).await,
         None => retry_blocked(client, project, format).await,

@@ -12,8 +12,9 @@ use crate::api::tasks;
 use crate::command_line::Globals;
 use crate::output::task::{
     decision, describe_candidate, describe_checks, describe_concerns, describe_event,
-    describe_findings, task_json,
+    describe_findings,
 };
+use crate::output::task_json::task_json;
 use crate::output::terminal::{self, Format, indent};
 
 /// Show a task, what it waits for, its verdicts and its history
@@ -25,9 +26,8 @@ pub struct Args {
 }
 
 pub async fn run(Args { task }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
-    let name = TaskRef::from(task);
-    let task = tasks::get(client, &name, None).await?;
+    let ((client, name), format) = (task.open(globals)?, globals.format());
+    let task = tasks::get(&client, &name, None).await?;
     Ok(match format {
         Format::Json => terminal::json(&task_json(&task)),
         Format::Text => print(&name, &task),
@@ -52,6 +52,7 @@ fn print(name: &TaskRef, task: &Task) -> io::Result<()> {
         ("Suspended at", task.suspended.as_ref().map(|suspension| suspension.detail.clone())),
         ("Agent", task.agent.clone()),
         ("After", Some(task.after.join(", ")).filter(|after| !after.is_empty())),
+        ("Priority", (task.priority != 0).then(|| task.priority.to_string())),
         ("Submitted as", task.source_branch.clone()),
         ("Commit", task.commit.as_ref().map(on_base)),
         ("Draft", task.draft.as_ref().map(describe_draft)),

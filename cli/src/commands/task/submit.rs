@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use gateraft_proto::v1::{SubmitTaskRequest, TaskChange, TaskRef};
+use gateraft_proto::v1::{Budget, SubmitTaskRequest, TaskChange, TaskRef};
 
 use super::print_change;
-use crate::api::errors::explain;
-use crate::command_line::Globals;
+use crate::api::errors::{ensure_upgraded, explain};
+use crate::command_line::{Globals, ProjectArg};
+use crate::dev::config_check;
 use crate::files;
-use crate::names::name_from;
+use crate::names::new_task_id;
 use crate::output::terminal::{self, Format};
 
 /// Give a task to the agent, or a branch or pull request to the gates, and print its id
@@ -19,7 +20,8 @@ use crate::output::terminal::{self, Format};
     gateraft task submit shop --id vat --title 'Add VAT' --branch my-change"
 )]
 pub struct Args {
-    project: String,
+    #[command(flatten)]
+    project: ProjectArg,
     /// Submitting the same id with the same content again changes nothing [default: from the title]
     #[arg(long)]
     id: Option<String>,
@@ -51,10 +53,15 @@ pub struct Args {
     /// Merge it as soon as every gate has approved, unless it has a concern
     #[arg(long)]
     merge: bool,
+    /// A task with a higher one gets an agent and its gates first
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+    /// A budget for this task, or "unlimited" [default: the project's]
+    #[arg(long, value_name = "USD", value_parser = gateraft_proto::money::parse_budget)]
+    budget_usd: Option<Budget>,
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
     let Args {
         project,
         id,
@@ -67,13 +74,18 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
         module,
         after,
         merge,
+        priority,
+        budget_usd: budget,
     } = args;
+    let ((client, project), format) = (project.open(globals)?, globals.format());
+    config_check::warn_unless_applied(&client, &project, globals).await;
+    if budget.is_some() {
+        ensure_upgraded(&client, "--budget-usd").await?;
+    }
     let pull_request = pr.map(u64::from);
     let title = title.unwrap_or_else(|| format!("Pull request {}", pull_request.unwrap_or(0)));
-    let prompt =
-        prompt_file.map_or(Ok(prompt.unwrap_or_default()), |file| files::read_text(&file))?;
-    let new_id = || format!("{}-{:06x}", name_from(&title, "task"), rand::random::<u32>() >> 8);
-    let task = TaskRef { project, id: id.unwrap_or_else(new_id) };
+    let prompt = files::text_or_file(prompt, prompt_file)?.unwrap_or_default();
+    let task = TaskRef { project, id: id.unwrap_or_else(|| new_task_id(&title)) };
     let request = SubmitTaskRequest {
         request_id: String::new(),
         task: Some(task.clone()),
@@ -85,6 +97,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
         pull_request,
         allow_fork,
         merge,
+        priority,
+        budget,
     };
     let next = format!("submit it again with `--id {}`, which cannot make a second task", task.id);
     let change = client.submit_task(request).await.map_err(|error| explain(error, &next))?.change;

@@ -1,10 +1,11 @@
 //! `gateraft task unblock`.
 
 use anyhow::Result;
-use gateraft_proto::v1::{Budget, TaskRef, UnblockTaskRequest};
+use gateraft_proto::v1::{Budget, UnblockTaskRequest};
 
 use super::{TaskArgs, print_change, warn_of_holds};
 use crate::command_line::Globals;
+use crate::dev::config_check;
 
 /// Start a blocked task again, on the project's current settings and with fresh corrections
 #[derive(clap::Args)]
@@ -29,8 +30,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
-    let task = TaskRef::from(args.task);
+    let ((client, task), format) = (args.task.open(globals)?, globals.format());
+    config_check::warn_unless_applied(&client, &task.project, globals).await;
     let request = UnblockTaskRequest {
         request_id: String::new(),
         task: Some(task.clone()),
@@ -40,5 +41,5 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
         fresh: args.fresh,
     };
     print_change(&task, client.unblock_task(request).await.map(|answer| answer.change), format)?;
-    warn_of_holds(client, task.project).await
+    warn_of_holds(&client, task.project).await
 }

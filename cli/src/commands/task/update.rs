@@ -1,7 +1,7 @@
 //! `gateraft task update`.
 
 use anyhow::Result;
-use gateraft_proto::v1::{TaskRef, UpdateTaskRequest};
+use gateraft_proto::v1::UpdateTaskRequest;
 
 use super::{TaskArgs, print_change};
 use crate::command_line::Globals;
@@ -17,8 +17,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { task, branch }: Args, globals: &Globals) -> Result<()> {
-    let (client, format) = (&globals.client()?, globals.format());
-    let task = TaskRef::from(task);
+    let ((client, task), format) = (task.open(globals)?, globals.format());
     let request = UpdateTaskRequest { task: Some(task.clone()), branch, ..Default::default() };
     print_change(&task, client.update_task(request).await.map(|answer| answer.change), format)
 }

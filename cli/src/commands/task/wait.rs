@@ -4,34 +4,70 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use gateraft_proto::ClientError;
 use gateraft_proto::v1::TaskRef;
+use gateraft_proto::{Client, ClientError};
 use tokio::time::{Instant, timeout_at};
 
-use super::TaskArgs;
 use crate::api::tasks::{Settled, get, last_event};
-use crate::command_line::Globals;
 use crate::command_line::values::{DAY, duration_in};
-use crate::output::task::{conclusion, describe_event, task_json};
+use crate::command_line::{Globals, TasksArg, wrong_usage};
+use crate::output::task::{conclusion, describe_event};
+use crate::output::task_json::task_json;
 use crate::output::terminal::{self, Format};
+use crate::progress::Clock;
+use crate::progress::backlog::{self, Standing};
 
-/// Show a task's progress until it needs a person
+const TIMEOUT_FOR_ONE: Duration = Duration::from_secs(60);
+
+/// Show the progress of tasks until none of them can go on without a person
 ///
-/// Exits with 0 at awaiting_user or done, 3 at blocked, changes_requested or cancelled, and 4 at
-/// the time-out.
+/// Without an id, it follows all of the project's open tasks. It exits with 3 if a task is blocked,
+/// changes_requested or cancelled, or is held up by such a one, with 4 at the time-out, and else with 0.
 #[derive(clap::Args)]
-#[command(after_help = "gateraft task wait shop vat --timeout 30m")]
+#[command(override_usage = "gateraft task wait [OPTIONS] [PROJECT] [ID]...")]
+#[command(after_help = "gateraft task wait shop vat --timeout 30m\ngateraft task wait shop")]
 pub struct Args {
     #[command(flatten)]
-    task: TaskArgs,
-    #[arg(long, value_name = "TIME", default_value = "60s")]
-    #[arg(value_parser = duration_in(Duration::ZERO..=365 * DAY))]
-    timeout: Duration,
+    tasks: TasksArg,
+    /// All of the project's open tasks, as without an id
+    #[arg(long)]
+    all: bool,
+    /// Stop following after this time; the tasks go on [default: 60s for one task, and else never]
+    #[arg(long, value_name = "TIME", value_parser = duration_in(Duration::ZERO..=365 * DAY))]
+    timeout: Option<Duration>,
 }
 
-pub async fn run(Args { task, timeout }: Args, globals: &Globals) -> Result<ExitCode> {
-    let (client, format) = (&globals.client()?, globals.format());
-    let name = TaskRef::from(task);
+pub async fn run(Args { tasks, all, timeout }: Args, globals: &Globals) -> Result<ExitCode> {
+    let ((client, project, ids), format) = (tasks.open(all, globals).await?, globals.format());
+    if all && !ids.is_empty() {
+        wrong_usage("--all does not go with a task's id");
+    }
+    if let [id] = &ids[..] {
+        let name = TaskRef { project, id: id.clone() };
+        return follow_one(&client, name, timeout.unwrap_or(TIMEOUT_FOR_ONE), format).await;
+    }
+    let tasks = backlog::follow(&client, &project, &ids, Clock::start(timeout, format)).await?;
+    match format {
+        Format::Json => drop(terminal::json(&tasks.to_json())),
+        Format::Text => drop(terminal::print(&tasks.conclusion())),
+    }
+    Ok(match tasks.count(Standing::Moving) {
+        0 if tasks.has_stopped_task() => 3.into(),
+        0 => ExitCode::SUCCESS,
+        moving => {
+            terminal::warn(&format!("timed out with {moving} under way; the tasks go on"));
+            4.into()
+        }
+    })
+}
+
+/// Prints one task's events.
+async fn follow_one(
+    client: &Client,
+    name: TaskRef,
+    timeout: Duration,
+    format: Format,
+) -> Result<ExitCode> {
     let deadline = Instant::now() + timeout;
     // Errors in printing are ignored: the exit status must tell the task's state even if the pipe
     // is closed.
@@ -69,7 +105,7 @@ pub async fn run(Args { task, timeout }: Args, globals: &Globals) -> Result<Exit
         Some(Settled::Stopped) => 3.into(),
         None => {
             terminal::warn(&format!(
-                "timed out after {}; the task goes on",
+                "timed out after {}; the task goes on, and a longer --timeout follows it further",
                 humantime::format_duration(timeout)
             ));
             4.into()

@@ -3,11 +3,10 @@
 mod forge;
 mod tool;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use gateraft_proto::money::parse_budget;
 use gateraft_proto::v1 as pb;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -15,7 +14,7 @@ use serde::Deserialize;
 
 use self::forge::{Forge, Intake};
 use self::tool::{Agent, Check};
-use super::{KeyError, key_error};
+use super::{KeyError, budget, key_error};
 
 pub const FILE_NAME: &str = "gateraft.toml";
 
@@ -104,6 +103,25 @@ pub fn load(path: &Path) -> Result<pb::Project> {
     super::load(path, Project::into_request)
 }
 
+/// The config of the checkout that this process is in, or else of its folder, if there is one.
+pub fn own_file() -> Option<PathBuf> {
+    let here = std::env::current_dir().ok()?;
+    let depth = here.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+    here.ancestors()
+        .take(depth + 1)
+        .map(|folder| folder.join(FILE_NAME))
+        .find(|file| file.is_file())
+}
+
+/// The name of the project in [`own_file`], whatever mistakes its other keys have.
+pub fn own_project() -> Result<Option<String>> {
+    #[derive(Deserialize)]
+    struct Named {
+        project: String,
+    }
+    own_file().map(|file| super::load(&file, |named: Named, _| Ok(named.project))).transpose()
+}
+
 /// The JSON Schema of the file's keys and their types. Only `project apply` checks which keys go
 /// together.
 pub fn schema() -> serde_json::Value {
@@ -167,11 +185,6 @@ fn patterns(key: &str, patterns: Vec<String>) -> Result<Vec<String>, KeyError> {
         Ok(_) => Ok(patterns),
         Err(error) => key_error(key, format!("{error:#}")),
     }
-}
-
-fn budget(key: &str, value: Option<toml::Value>) -> Result<Option<pb::Budget>, KeyError> {
-    let text = value.map(|value| value.as_str().map_or_else(|| value.to_string(), Into::into));
-    text.map(|text| parse_budget(&text).or_else(|cause| key_error(key, cause))).transpose()
 }
 
 fn assumed_cost(usd: f64) -> Result<u64, KeyError> {
@@ -367,7 +380,7 @@ builtin = "secrets"
         let windows = format!("\u{feff}{}", CONFIG.replace('\n', "\r\n"));
         let utf16: Vec<u8> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
 
-        assert_eq!(clean.task_budget, parse_budget("5.0").ok());
+        assert_eq!(clean.task_budget, gateraft_proto::money::parse_budget("5.0").ok());
         assert_eq!(load_bytes(windows.as_bytes()).unwrap(), clean);
         assert_eq!(load_bytes(&utf16).unwrap(), clean);
         let latin1 = load_bytes(&encoding_rs::WINDOWS_1252.encode(CONFIG).0);

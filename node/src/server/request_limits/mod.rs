@@ -27,7 +27,7 @@ pub(crate) const ROOM_BYTES: usize = 32 * 1024 * 1024;
 const UPLOAD_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most protobuf messages that one request may hold, nested ones included. An empty message
 /// takes two bytes on the wire, but can take hundreds in memory.
-const MESSAGES_IN_A_REQUEST: usize = 20_000;
+const MESSAGES_IN_A_REQUEST: usize = 21_000;
 
 /// Reads a request's first message and checks it against the limits. A large request is returned
 /// with its share of `room`, which the caller holds until it has answered.

@@ -42,7 +42,7 @@ impl World {
                 self.add_task_model(task, spec);
                 self.history.start(task)?;
             }
-            ClientCommand::Import { project, tasks } => {
+            ClientCommand::Import { project, tasks, .. } => {
                 for (id, spec) in tasks.iter() {
                     self.add_task_model(
                         &TaskKey { project: project.clone(), task: id.clone() },
@@ -90,7 +90,7 @@ impl World {
                     .try_for_each(|key| self.retry(key))?;
             }
             ClientCommand::Merge { task, .. } => self.ask_to_merge(task)?,
-            ClientCommand::MergeNamed { project, tasks } => {
+            ClientCommand::MergeNamed { project, tasks, .. } => {
                 let keys =
                     tasks.iter().map(|id| TaskKey { project: project.clone(), task: id.clone() });
                 self.merge_in_bulk(keys.collect(), true, before)?
@@ -206,7 +206,7 @@ impl World {
         let work = if spec.branch.is_some() { Work::Branch } else { Work::Unwritten };
         let (gates, cap) = (self.params.gates, self.params.max_gate_corrections);
         let mut course = Course::new(gates, cap, work, !spec.after.is_empty());
-        course.merges_unasked = spec.merges;
+        course.merges_unasked = spec.options.merges;
         let task_model = TaskModel {
             last_progress: (course.progress.clone(), 0),
             course,

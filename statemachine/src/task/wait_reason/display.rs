@@ -18,9 +18,10 @@ impl fmt::Display for WaitReason {
         match self {
             Self::Dependency { on, status: Status::Cancelled, .. } => write!(
                 f,
-                "task {}, which was cancelled; cancel this task, and submit it under a new id \
-                 without that one",
-                on.task
+                "task {}, which was cancelled; start that again with {}, or drop it from `after` \
+                 with `gateraft task edit`",
+                on.task,
+                command("reopen", on, "")
             ),
             Self::Dependency {
                 on,
@@ -82,25 +83,32 @@ impl fmt::Display for WaitReason {
             }
             Self::CandidateBuild(waits) => write!(f, "the next candidate, which waits for {waits}"),
             Self::FreeWorker(step, labels) if labels.is_empty() => {
-                write!(f, "a worker with a free slot, to {step}")
+                write!(f, "a worker with a free slot, for {}", step.in_words())
             }
             Self::FreeWorker(step, labels) => {
-                write!(f, "a worker with a free slot and `{}`, to {step}", flags(labels))
+                write!(
+                    f,
+                    "a worker with a free slot and `{}`, for {}",
+                    flags(labels),
+                    step.in_words()
+                )
             }
             Self::AbleWorker(key, step, labels) => write!(
                 f,
-                "a worker started with `{}`, to {step}: there is none; if the project's labels \
+                "a worker started with `{}`, for {}: there is none; if the project's labels \
                  are wrong, apply it again and run {}",
                 flags(labels),
+                step.in_words(),
                 command("retry", key, "")
             ),
             Self::CapableWorker(step, lacking) => {
                 let names: Vec<_> = lacking.iter().map(Capability::as_str).collect();
                 write!(
                     f,
-                    "a worker with the capability {}, to {step}: there is none; start a worker \
+                    "a worker with the capability {}, for {}: there is none; start a worker \
                      of this version of gateraft",
-                    names.join(" and ")
+                    names.join(" and "),
+                    step.in_words()
                 )
             }
             Self::Approval(id, check) => {
@@ -112,7 +120,12 @@ impl fmt::Display for WaitReason {
                 )
             }
             Self::RateLimit { step, wait_ms } => {
-                write!(f, "the model's rate limit; {step} goes on after {} s", wait_ms / 1000)
+                write!(
+                    f,
+                    "the model's rate limit; {} goes on after {} s",
+                    step.in_words(),
+                    wait_ms / 1000
+                )
             }
             Self::Outage { service, reason, until } => {
                 write!(f, "{service}, which is out and is tried again at {until}: {reason}")
@@ -142,7 +155,7 @@ impl fmt::Display for WaitReason {
                 command("answer", key, " --text TEXT")
             ),
             Self::Retry { step, delay_ms, .. } => {
-                write!(f, "a new try of {step}, {} s after the last", delay_ms / 1000)
+                write!(f, "a new try of {}, {} s after the last", step.in_words(), delay_ms / 1000)
             }
             Self::Forge(step, reason) => write!(f, "the forge, to {step}: {reason}"),
             Self::ForgeQueue(url) => write!(f, "the forge's merge queue, which holds {url}"),
@@ -170,7 +183,7 @@ impl fmt::Display for WaitReason {
                 command("retry", key, "")
             ),
             Self::Result { step, worker, check, outage } => {
-                write!(f, "{step} on worker {worker}")?;
+                write!(f, "{}, running on {worker}", step.in_words())?;
                 match (check, outage) {
                     (Some(check), _) => write!(f, ", in the check {check}"),
                     (None, Some(reason)) => {

@@ -41,7 +41,7 @@ pub(super) fn of_task(project: &str, task: &IssueTask) -> String {
         (None, "blocked" | "changes_requested") => {
             parts.push(format!("It needs a person: see `gateraft task show {project} {id}`."))
         }
-        (None, "cancelled") => parts.push("An issue gets one task. For another, open a new issue.".into()),
+        (None, "cancelled") => parts.push("An issue gets one task. To go on with this one, run `gateraft task reopen`.".into()),
         _ => {}
     }
     parts.join("\n\n")

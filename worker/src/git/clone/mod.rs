@@ -186,7 +186,12 @@ impl ProjectClone {
         Ok(tips.find(|(_, listed)| *listed == name).map(|(commit, _)| commit.into()))
     }
 
-    pub async fn diff(&self, remote: &str, revision: &Revision) -> Result<Bytes> {
+    pub async fn diff(
+        &self,
+        remote: &str,
+        revision: &Revision,
+        since: Option<&Revision>,
+    ) -> Result<Bytes> {
         match revision.git_ref.strip_prefix("refs/heads/") {
             _ if super::commits::has_commit(self, &revision.commit).await? => {}
             _ if revision.git_ref.starts_with("refs/gateraft/") => {
@@ -195,14 +200,34 @@ impl ProjectClone {
             Some(branch) => drop(self.fetch_branch(remote, branch).await?),
             None => drop(self.fetch_ref(remote, &revision.git_ref).await?),
         }
+        let start = match since {
+            Some(earlier) => self.files_on_base_of(remote, earlier, revision).await?,
+            None => revision.base_commit.clone(),
+        };
         let diff = self.git("diff-tree").await?.args(["--patch", "--find-renames"]);
-        match diff.args([&revision.base_commit, &revision.commit]).bytes().await {
+        match diff.args([&start, &revision.commit]).bytes().await {
             Err(error) if error.is::<TooMuchOutput>() => Err(error.context(format!(
                 "the diff is too large to send, so fetch {} and use git",
                 revision.git_ref
             ))),
             made => Ok(made?.into()),
         }
+    }
+
+    /// The files that an earlier revision would have on the base of a later one. Where it conflicts with
+    /// that base they have markers, so that a diff from them shows how the conflict was resolved.
+    async fn files_on_base_of(
+        &self,
+        remote: &str,
+        earlier: &Revision,
+        later: &Revision,
+    ) -> Result<String> {
+        self.fetch_revision(remote, earlier).await?;
+        if earlier.base_commit == later.base_commit {
+            return Ok(earlier.commit.clone());
+        }
+        let change = [&*earlier.base_commit, &earlier.commit];
+        Ok(super::commits::merge_change(self, change, &later.base_commit).await?.tree)
     }
 
     pub async fn resolve(&self, name: &str) -> Result<String> {

@@ -142,7 +142,7 @@ async fn run_tools<'a>(
     if runs.iter().any(|(_, run)| !run.findings.is_empty()) {
         results.red_base = Box::pin(blame::for_failures(runner, &mut runs)).await?;
     } else if results.undecided.is_empty() && runner.keys.exist() {
-        results.concerns = Box::pin(concerns::raise(runner, &runs)).await?;
+        results.concerns = Box::pin(concerns::raise(runner, &mut runs)).await?;
     }
     if has_warmed && runner.has_left_files() {
         // The runs have shown that there is a build to keep.

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 use gateraft_proto::report_limits::{CONCERN_BYTES, CONCERNS};
-use gateraft_proto::v1::{Check, CheckRun, Concern};
+use gateraft_proto::v1::{Check, CheckRun, Concern, TestChanges};
 use gateraft_suite::{Change, TestRun};
 use regex::Regex;
 
@@ -17,10 +17,10 @@ use super::runner::{Runner, Tree};
 use crate::ToolRun;
 use crate::output::text::{shorten, without_controls};
 
-/// The concerns of a change that has passed these checks.
+/// The concerns of a change that has passed these checks. Each run is told how its tests differ from the base's.
 pub(super) async fn raise<'a>(
     runner: &mut Runner<'a>,
-    runs: &[(&'a Check, CheckRun)],
+    runs: &mut [(&'a Check, CheckRun)],
 ) -> Result<Vec<Concern>> {
     let mut concerns = Vec::new();
     if runner.step.is_first {
@@ -29,15 +29,17 @@ pub(super) async fn raise<'a>(
     }
     let has_counts = |run: &CheckRun| run.result.as_ref().is_some_and(|it| it.tests.is_some());
     let is_any_known = runs.iter().any(|(_, run)| has_counts(run));
-    for (check, run) in runs.iter().filter(|(check, _)| check.command().is_some()) {
+    for (check, run) in runs.iter_mut().filter(|(check, _)| check.command().is_some()) {
         (runner.attempt.on_check)(Some(&check.name));
         let mut key = runner.keys.of(Tree::BaseTests, check);
         if let Some(kept) = runner.find(check, key.as_deref(), false).await?.run {
+            run.result.get_or_insert_default().test_changes =
+                kept.result.and_then(|it| it.test_changes);
             concerns.extend(kept.concerns);
             continue;
         }
         let may_test = has_counts(run) || may_run_tests(check, is_any_known);
-        let found = compare(runner, check, has_counts(run), may_test).await?;
+        let (found, test_changes) = compare(runner, check, has_counts(run), may_test).await?;
         let mut found = for_cluster(runner, found);
         if has_counts(run) && has_no_base(runner, check).await? {
             let message = format!(
@@ -51,6 +53,9 @@ pub(super) async fn raise<'a>(
         }
         let mut comparison = outline(check, key, &ToolRun::default(), Default::default());
         comparison.concerns = fit(found);
+        for run in [run, &mut comparison] {
+            run.result.get_or_insert_default().test_changes = test_changes;
+        }
         concerns.extend(runner.record(comparison, Vec::new()).await?.concerns);
     }
     for Concern { kind, file, message } in &concerns {
@@ -77,7 +82,7 @@ async fn compare<'a>(
     check: &'a Check,
     has_counts: bool,
     may_test: bool,
-) -> Result<Vec<gateraft_suite::Concern>> {
+) -> Result<(Vec<gateraft_suite::Concern>, Option<TestChanges>)> {
     let change = runner.change().await?;
     let own = if has_counts { tests_of(runner, Tree::Change, check).await? } else { None };
     // A run that shows no tests is compared too, since the change may have silenced the runner.
@@ -91,7 +96,8 @@ async fn compare<'a>(
         let is_base_green = is_green(runner, check, base.as_ref()).await?;
         concerns.extend(run_base_tests(runner, check, &change, &own, is_base_green).await?);
     }
-    Ok(concerns)
+    let changes = base.and_then(|base| own.added_and_removed(&base));
+    Ok((concerns, changes.map(|[added, removed]| TestChanges { added, removed })))
 }
 
 /// Whether the command starts a program whose tests can be counted.

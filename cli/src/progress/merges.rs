@@ -8,15 +8,12 @@ use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use gateraft_proto::v1::{Decision, GetMergeLineRequest, MergeLine, Task, TaskRef};
 use gateraft_proto::{Client, ClientError, short};
-use tokio::time::{Instant, sleep};
 
+use super::Clock;
 use crate::api::tasks;
 use crate::output::task::{conclusion, describe_candidate, describe_findings};
 use crate::output::terminal::{self, Format};
 
-/// The pause between two looks at the line is this share of the time so far, within these bounds.
-const PAUSE_PER_WAIT: u32 = 100;
-const PAUSE: [Duration; 2] = [Duration::from_millis(50), Duration::from_secs(1)];
 const READS_AT_ONCE: usize = 8;
 
 struct Follower<'a> {
@@ -28,8 +25,7 @@ struct Follower<'a> {
     waiting: BTreeSet<usize>,
     /// What has been said of the line as it was at the last look.
     said: BTreeSet<String>,
-    began: Instant,
-    format: Format,
+    clock: Clock,
 }
 
 /// Follows the tasks until none is in line. Returns them as they are then, with the exit status.
@@ -40,10 +36,10 @@ pub async fn follow(
     format: Format,
 ) -> Result<(Vec<Task>, ExitCode)> {
     let (tasks, waiting) = (vec![Task::default(); names.len()], (0..names.len()).collect());
-    let (said, began) = (BTreeSet::new(), Instant::now());
-    let mut follower = Follower { client, names, tasks, waiting, said, began, format };
+    let (said, clock) = (BTreeSet::new(), Clock::start(timeout, format));
+    let mut follower = Follower { client, names, tasks, waiting, said, clock };
     loop {
-        let is_over = timeout.is_some_and(|timeout| began.elapsed() >= timeout);
+        let is_over = follower.clock.is_over();
         match follower.look(is_over).await {
             Err(error @ ClientError::Unavailable { .. }) if !is_over => {
                 terminal::warn(&format!("still trying: {error}"))
@@ -54,7 +50,7 @@ pub async fn follow(
             let code = follower.conclude();
             return Ok((follower.tasks, code));
         }
-        sleep((began.elapsed() / PAUSE_PER_WAIT).clamp(PAUSE[0], PAUSE[1])).await;
+        follower.clock.pause().await;
     }
 }
 
@@ -74,7 +70,7 @@ impl Follower<'_> {
             let is_in_line = task.merge_line.is_some();
             if !is_in_line {
                 self.waiting.remove(&at);
-                self.say(&match &task.merged_as {
+                self.clock.say(&match &task.merged_as {
                     Some(commit) => format!("{} has landed as {}", names[at], short(commit)),
                     None => format!("{} has left the line, and is {}", names[at], task.status),
                 });
@@ -105,16 +101,10 @@ impl Follower<'_> {
             (format!("{} {} {}", it.commit, it.stage, it.waiting_for()), describe_candidate(it))
         });
         let now = Vec::from_iter(candidates.chain(apart));
-        now.iter().filter(|(key, _)| !self.said.contains(key)).for_each(|(_, text)| self.say(text));
+        now.iter()
+            .filter(|(key, _)| !self.said.contains(key))
+            .for_each(|(_, text)| self.clock.say(text));
         self.said = now.into_iter().map(|(key, _)| key).collect();
-    }
-
-    /// Errors in printing are ignored: the exit status must tell the outcome even if the pipe is closed.
-    fn say(&self, text: &str) {
-        if self.format == Format::Text {
-            let time = terminal::age(self.began.elapsed().as_millis() as u64);
-            terminal::line(&format!("{time:>8}  {}", terminal::one_line(text))).ok();
-        }
     }
 
     fn conclude(&self) -> ExitCode {
@@ -123,7 +113,7 @@ impl Follower<'_> {
             left.filter(|(at, (_, task))| task.status != "done" && !self.waiting.contains(at));
         let left = Vec::from_iter(left.map(|(_, (name, task))| describe_leaver(name, task)));
         let (all, waiting) = (self.names.len(), self.waiting.len());
-        if self.format == Format::Text {
+        if self.clock.format == Format::Text {
             let landed = all - waiting - left.len();
             terminal::print(&format!("{}\n{landed} of {all} landed.\n", left.concat())).ok();
         }

@@ -1,0 +1,40 @@
+//! Points out a config that differs from the project's settings, before a task starts on the old ones.
+
+use std::time::Duration;
+
+use gateraft_proto::Client;
+use gateraft_proto::v1::CompareProjectRequest;
+use tokio::time::sleep;
+
+use super::config_watch::LOOK_PAUSE;
+use crate::command_line::Globals;
+use crate::files::config;
+use crate::output::terminal;
+
+/// How often to look again, while this checkout's `gateraft dev` may be about to apply an edit.
+const LOOKS_FOR_DEV: u32 = 10;
+
+/// It says nothing unless this repository's config is that of the project, and the cluster can tell.
+pub async fn warn_unless_applied(client: &Client, project: &str, globals: &Globals) {
+    let is_own = config::own_project().is_ok_and(|own| own.as_deref() == Some(project));
+    let Some(file) = config::own_file().filter(|_| is_own) else { return };
+    let settings = match config::load(&file) {
+        Ok(settings) => settings,
+        Err(error) => {
+            return terminal::warn(&format!("{error:#}\nThe project keeps its earlier settings."));
+        }
+    };
+    let client = client.retrying(gateraft_proto::RetryFor::Time(Duration::ZERO));
+    let request = CompareProjectRequest { project: Some(settings) };
+    let has_dev = globals.devs().iter().any(|dev| dev.is_here());
+    for look in 0..=if has_dev { LOOKS_FOR_DEV } else { 0 } {
+        sleep(LOOK_PAUSE * look.min(1)).await;
+        if !client.compare_project(request.clone()).await.is_ok_and(|answer| answer.differs) {
+            return;
+        }
+    }
+    terminal::warn(&format!(
+        "{} differs from the settings of {project}, which tasks go by; to use the file, run `gateraft project apply`",
+        file.display()
+    ));
+}
