@@ -102,7 +102,7 @@ class User:
 
     def init(self) -> None:
         self.config.unlink(missing_ok=True)
-        self.gateraft("init")
+        self.gateraft("init", "--agent", "none")
 
     def qa_commands(self) -> list[str]:
         checks = tomllib.loads(self.config.read_text())["gate"][0]["check"]

@@ -6,8 +6,8 @@ use gateraft_proto::v1::check::Kind;
 use gateraft_proto::v1::scan::Scanner;
 use gateraft_statemachine::{
     AttemptId, Budget, Capabilities, Capability, ClientCommand, Command, Decision, Failure,
-    Finding, Incarnation, Money, ProjectConfig, State, StoredConfig, SubmittedPullRequest, TaskKey,
-    TaskSpec, Verdict, WorkerId,
+    Finding, ImportMode, Incarnation, Money, ProjectConfig, State, StoredConfig,
+    SubmittedPullRequest, TaskEdit, TaskKey, TaskSpec, Verdict, WorkerId,
 };
 
 use super::*;
@@ -264,10 +264,7 @@ fn a_command_is_admitted_up_to_each_limit_and_not_beyond() {
         title: "x".repeat(title),
         prompt: "x".repeat(prompt),
         after: ids(after).collect(),
-        branch: None,
-        module: None,
-        pull_request: None,
-        merges: false,
+        ..TaskSpec::default()
     };
     let submit = |spec: TaskSpec| client(ClientCommand::Submit { task: task(), spec: spec.into() });
     let verdict = |findings, bytes| {
@@ -292,7 +289,7 @@ fn a_command_is_admitted_up_to_each_limit_and_not_beyond() {
         ("after", limits::DEPENDENCIES, &|n| submit(spec(1, 0, n))),
         ("the backlog", limits::IMPORTED_TASKS, &|n| {
             let tasks = ids(n).map(|id| (id, spec(1, 0, 0).into())).collect();
-            client(ClientCommand::Import { project: task().project, tasks })
+            client(ClientCommand::Import { project: task().project, tasks, mode: ImportMode::Add })
         }),
         ("comment", limits::NOTE_BYTES, &|n| {
             client(ClientCommand::RequestChanges { task: task(), comment: "x".repeat(n).into() })
@@ -336,7 +333,12 @@ fn a_command_that_makes_no_sense_is_refused() {
         check_command(&command).unwrap_err().field
     };
     let new = pb::NewTask { id: "t".into(), title: "A".into(), ..Default::default() };
-    assert_eq!(field(convert::import("shop", vec![new.clone(); 2]).unwrap()), "task.1.id");
+    let twice = pb::ImportTasksRequest {
+        project: "shop".into(),
+        tasks: vec![new.clone(); 2],
+        ..Default::default()
+    };
+    assert_eq!(field(convert::import(twice).unwrap()), "task.1.id");
 
     let spec = TaskSpec {
         branch: Some("fix".parse().unwrap()),
@@ -354,4 +356,9 @@ fn a_command_that_makes_no_sense_is_refused() {
         fresh: false,
     };
     assert_eq!(field(unblock), "budget");
+
+    let edit = |edit: TaskEdit| field(ClientCommand::Edit { task: task(), edit: edit.into() });
+    assert_eq!(edit(TaskEdit { budget, ..TaskEdit::default() }), "budget");
+    assert_eq!(edit(TaskEdit { title: Some(" ".into()), ..TaskEdit::default() }), "title");
+    assert_eq!(edit(TaskEdit { priority: Some(i32::MIN), ..TaskEdit::default() }), "priority");
 }

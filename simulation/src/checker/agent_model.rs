@@ -126,6 +126,9 @@ impl World {
             Command::RecordFailure {
                 failure: Failure::Question | Failure::PushRefused, ..
             } => true,
+            Command::Client { request: ClientCommand::Edit { edit, .. }, .. } => {
+                edit.budget.is_none()
+            }
             Command::RecordFailure {
                 failure: Failure::RemoteOutage | Failure::ProviderOutage { .. },
                 attempt_id,

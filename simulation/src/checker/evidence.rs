@@ -21,6 +21,8 @@ pub(super) struct EvidenceModel {
     recorded: Vec<(ProjectId, CheckKey, AttemptId)>,
     /// How many had been accepted when a person last retried each task.
     retried_at: BTreeMap<TaskKey, usize>,
+    /// The same, when each project was last removed.
+    forgotten: BTreeMap<ProjectId, usize>,
     /// The same, when each attempt was assigned.
     assigned_at: BTreeMap<AttemptId, usize>,
     /// Each commit and gate whose approval rests on a run that passed.
@@ -34,9 +36,14 @@ pub(super) struct EvidenceModel {
 impl EvidenceModel {
     /// The accepted results of the task's project that it may reuse, among the first `end`.
     fn reusable(&self, task: &TaskKey, end: usize) -> impl Iterator<Item = (&CheckKey, AttemptId)> {
-        let recorded =
-            self.recorded.iter().take(end).skip(self.retried_at.get(task).copied().unwrap_or(0));
+        let first = self.retried_at.get(task).max(self.forgotten.get(&task.project));
+        let recorded = self.recorded.iter().take(end).skip(first.copied().unwrap_or(0));
         recorded.filter(|(project, ..)| *project == task.project).map(|(_, key, by)| (key, *by))
+    }
+
+    /// A project that is removed takes its results with it.
+    pub fn forget(&mut self, project: &ProjectId) {
+        self.forgotten.insert(project.clone(), self.recorded.len());
     }
 
     fn has_run(&self, by: AttemptId, content: &str, has_passed: bool) -> bool {

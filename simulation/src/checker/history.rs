@@ -36,6 +36,8 @@ pub struct History {
     pub(super) task_models: BTreeMap<TaskKey, TaskModel>,
     /// The tasks that have expired, as they were then.
     pub(super) expired: BTreeMap<TaskKey, Arc<Task>>,
+    /// The projects that have been removed at some time.
+    pub(super) removed: BTreeSet<ProjectId>,
     /// What each attempt has reported as its cost, if its task has no model.
     pub(super) bare_costs: BTreeMap<AttemptId, u64>,
     pub(super) agent_models: BTreeMap<ProjectId, AgentModel>,
@@ -132,6 +134,15 @@ impl History {
 }
 
 impl World {
+    /// Drops what is known of a project that has been removed.
+    pub(super) fn forget_project(&mut self, project: &ProjectId) {
+        self.history.agent_models.remove(project);
+        self.history.awaited.retain(|(id, _)| id != project);
+        self.history.removed.insert(project.clone());
+        self.observed.menders.retain(|(id, _), _| id != project);
+        self.observed.evidence.forget(project);
+    }
+
     pub fn saw_replica_start(&mut self, binary: u16) {
         self.saw_binary_start(binary);
         self.observed.applied.remove(&self.current);

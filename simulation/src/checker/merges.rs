@@ -157,7 +157,10 @@ impl World {
     /// the last of a task that never landed. A ref that was pushed late, by a worker that then died,
     /// stays until the next sweep.
     pub(super) fn check_swept(&self) -> Result<(), String> {
-        for task in self.history.tasks() {
+        // Only the leader that saw a project go knows where its refs are.
+        for task in
+            self.history.tasks().filter(|it| !self.history.removed.contains(&it.key.project))
+        {
             let landed_late = task.events.iter().any(|it| it.kind == TaskEventKind::LandedLate);
             let kept = match task.phase {
                 _ if task.merged_as.is_some() && !landed_late => 0,
@@ -165,6 +168,8 @@ impl World {
                 _ => usize::MAX,
             };
             let kept = task.accepted.iter().rev().take(kept).chain(&task.landing);
+            let kept = kept
+                .chain(task.draft().into_iter().chain(task.pushed_draft()).flat_map(|it| &it.from));
             let kept = kept.map(|revision| &revision.attempt_id).chain(task.unheard_attempts());
             let kept = kept.filter(|_| !self.history.has_expired(&task.key));
             let kept: Vec<String> = kept.map(|attempt_id| attempt_id.git_ref(&task.key)).collect();

@@ -245,6 +245,19 @@ impl World {
             Unblock { task, note: Some(_), .. } => {
                 self.work_model(task).held.iter_mut().for_each(|held| held.is_finished = false);
             }
+            Edit { task, edit } => {
+                let running = before
+                    .active_task(task)
+                    .filter(|_| is_dev_step(before, task))
+                    .and_then(|it| it.running());
+                if let Some(stopped) = running.filter(|it| after.running(*it).is_none()) {
+                    self.work_model(task).lost = Some(stopped);
+                }
+                if self.has_forge() && edit.prompt.is_some() {
+                    self.model_new_text(task);
+                }
+            }
+            Reopen { task } => self.observed.menders.retain(|_, mender| mender != task),
             MarkDone { task } => *self.work_model(task) = WorkModel::default(),
             // A person may give up on a worker that cannot take the step that waits for it.
             Retry { task, .. } if is_dev_step(before, task) => {
@@ -253,6 +266,13 @@ impl World {
             }
             _ => {}
         }
+    }
+
+    /// Work that was finished for the task's old text needs another run.
+    pub(super) fn model_new_text(&mut self, task: &TaskKey) {
+        let model = self.work_model(task);
+        model.held.iter_mut().for_each(|held| held.is_finished = false);
+        model.lost = None;
     }
 
     /// Requires that a worker which reports a failure has first said where its agent's files are.

@@ -11,6 +11,7 @@ macro_rules! write_once {
     }};
 }
 
+mod edits;
 mod forge;
 mod merges;
 mod operator;
@@ -337,8 +338,12 @@ impl Person<'_> {
     async fn submit(&mut self, project: &str, from_branch: bool, after: Vec<String>) {
         let task = self.name_a_task(project);
         let merge = has_newest_format() && world().scenario.is_none() && world().chance(0.15);
+        let is_special = has_newest_format() && world().scenario.is_none() && world().chance(0.3);
+        let priority = if is_special { world().between(0..=4) as i32 - 2 } else { 0 };
         write_once!(self.submit_task(SubmitTaskRequest {
             merge,
+            priority,
+            budget: is_special.then(edits::some_budget),
             task: Some(task),
             title: "A task".into(),
             branch: from_branch.then(|| "change".into()),

@@ -29,6 +29,9 @@ impl Person<'_> {
         if world().has_forge() && world().chance(0.3) {
             return self.help_a_task_on().await;
         }
+        if world().chance(0.06) {
+            return self.change_the_plan(own).await;
+        }
         match roll {
             30..90 if has_stalled_push => self.change_a_task_that_others_need().await,
             0..4 => write_once!(self.update_task(UpdateTaskRequest { task, branch: "fix".into() })),

@@ -11,7 +11,7 @@ fn import(story: &mut Story, tasks: &[impl AsRef<str>]) -> Outcome {
         (ids.next().unwrap(), TaskSpec { after: ids.collect(), ..spec() }.into())
     };
     let tasks = tasks.iter().map(|words| task(words.as_ref())).collect();
-    story.request(ClientCommand::Import { project: id("shop"), tasks })
+    story.request(ClientCommand::Import { project: id("shop"), tasks, mode: ImportMode::Add })
 }
 
 #[test]
@@ -37,7 +37,10 @@ fn one_bad_task_refuses_the_whole_backlog() {
     for (tasks, cause) in [
         (&["ok", "x a", "a b", "b c", "c a"][..], "for ever: a after b after c after a"),
         (&["ok", "a a"], "for ever: a after a"),
-        (&["ok", "a typo"], "because of task \"a\": project \"shop\" has no task \"typo\""),
+        (
+            &["ok", "a typo"],
+            "because of task \"a\": project \"shop\" has no task \"typo\"; see `gateraft task list shop`",
+        ),
     ] {
         let refusal = import(&mut story, tasks).unwrap_err().to_string();
         assert!(refusal.ends_with(cause), "{refusal}");
@@ -55,7 +58,7 @@ fn a_chain_of_ten_thousand_tasks_is_sorted() {
         (id(&format!("t{n}")), TaskSpec { after: Vec::from_iter(after), ..spec() }.into())
     };
     let tasks = (0..LENGTH).map(link).collect();
-    let request = ClientCommand::Import { project: id("shop"), tasks };
+    let request = ClientCommand::Import { project: id("shop"), tasks, mode: ImportMode::Add };
     let import = Command::Client { by: None, id: id("import"), request };
 
     assert_eq!(

@@ -150,7 +150,7 @@ fn the_wait_reason_names_what_the_closest_worker_lacks() {
     lacks(&story, "preset.newer");
 
     note(&mut story, worker("w1", 1), capabilities(&["step.dev", "preset.newer"])).unwrap();
-    assert_eq!(story.waiting("t1"), "a worker with a free slot, to write");
+    assert_eq!(story.waiting("t1"), "a worker with a free slot, for the agent");
     story.request(ClientCommand::Drain { worker: id("w1") }).unwrap();
     lacks(&story, "preset.newer");
 }

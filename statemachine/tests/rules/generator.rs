@@ -116,6 +116,10 @@ impl Generator {
             24..27 if state.has(Feature::Drafts) => {
                 ClientCommand::Answer { task, text: "Yes.".into() }
             }
+            27..30 if state.has(Feature::Editing) => ClientCommand::Reopen { task },
+            30..34 if state.has(Feature::Editing) => {
+                ClientCommand::Edit { task, edit: self.edit().into() }
+            }
             0..3 => ClientCommand::ApplyProject { project, config: self.config(state) },
             3 => ClientCommand::Cancel { task },
             4..7 => ClientCommand::Update { task, branch: id("fix") },
@@ -136,6 +140,7 @@ impl Generator {
             44 if state.has(Feature::MergeQueue) => ClientCommand::MergeNamed {
                 project,
                 tasks: [task.task, id(self.pick(&TASKS))].into(),
+                seen: Default::default(),
             },
             40..52 => ClientCommand::Merge { task, commit: None, accepts_concerns: fresh },
             52..54 => ClientCommand::RequestChanges { task, comment: "again".into() },
@@ -152,7 +157,12 @@ impl Generator {
                 let other = id(others.choose(&mut self.rng).unwrap());
                 let first = TaskSpec { after: vec![id(self.pick(&TASKS))], ..spec() };
                 let tasks = [(task.task, first.into()), (other, spec().into())].into();
-                ClientCommand::Import { project, tasks }
+                let mode = if state.has(Feature::Editing) {
+                    self.pick(&[ImportMode::Add, ImportMode::Update])
+                } else {
+                    ImportMode::Add
+                };
+                ClientCommand::Import { project, tasks, mode }
             }
             _ => {
                 let branch = self.pick(&[None, None, Some(id("fix"))]);
@@ -162,15 +172,28 @@ impl Generator {
                     (self.uses_github && self.rng.random_bool(0.3)).then_some(submitted);
                 let branch = branch.filter(|_| pull_request.is_none());
                 let after = Vec::from_iter(after);
+                let options = TaskOptions { merges: fresh, priority: fresh.into(), budget: None };
                 ClientCommand::Submit {
                     task,
-                    spec: TaskSpec { branch, after, pull_request, merges: fresh, ..spec() }.into(),
+                    spec: TaskSpec { branch, after, pull_request, options, ..spec() }.into(),
                 }
             }
         }
     }
 
     /// A config as the leader admits it, which may have been just before the barrier.
+    fn edit(&mut self) -> TaskEdit {
+        let other = id(self.pick(&TASKS));
+        TaskEdit {
+            prompt: self.pick(&[None, Some("One".into()), Some("Two".into())]),
+            after: self.pick(&[None, None, Some(Vec::new()), Some(vec![other])]),
+            priority: self.pick(&[None, Some(-1), Some(1)]),
+            budget: self.pick(&[None, None, Some(usd(1)), Some(usd(9))]).map(Budget::Limited),
+            restarts: self.rng.random(),
+            ..TaskEdit::default()
+        }
+    }
+
     fn config(&mut self, state: &State) -> StoredConfig {
         let mut config = config(self.pick(&[&["qa", "secops"][..], &["secops"]]));
         config.ceilings.max_gate_corrections = self.rng.random_range(0..3);

@@ -28,7 +28,9 @@ fn a_step_needs_the_labels_of_its_project_and_its_gate_and_says_when_no_worker_h
     relabel(&mut story, &["linux"]);
     story.write("t1");
     assert!(story.try_assign("t1").is_err());
-    assert!(story.waiting("t1").contains("`--label gpu --label linux`, to run_qa: there is none"));
+    assert!(
+        story.waiting("t1").contains("`--label gpu --label linux`, for the gate qa: there is none")
+    );
 
     relabel(&mut story, &["gpu", "linux", "large"]);
     assert!(story.waiting("t1").starts_with("a worker with a free slot"));

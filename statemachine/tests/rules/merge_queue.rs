@@ -83,6 +83,7 @@ fn a_failed_batch_is_split_over_the_free_slots_and_all_but_the_culprit_land() {
         name,
         outcome,
         is_reused: false,
+        test_changes: None,
         duration_ms: 1,
         tests: None,
         cost: None,
@@ -185,7 +186,7 @@ fn a_candidate_fails_for_a_concern_that_nobody_has_accepted() {
 fn a_task_with_a_concern_merges_neither_in_bulk_nor_ahead_of_time() {
     let mut story = Story::with_queue(|_| {});
     for (task, evidence) in [("t1", concern_in("a.toml")), ("t2", Evidence::default())] {
-        story.submit(task, TaskSpec { merges: true, ..spec() }).unwrap();
+        story.submit(task, TaskSpec { options: MERGES, ..spec() }).unwrap();
         story.write(task);
         story.gate_with(task, "qa", Approved, evidence);
         story.gate(task, "secops", Approved);
@@ -196,6 +197,7 @@ fn a_task_with_a_concern_merges_neither_in_bulk_nor_ahead_of_time() {
     let named = story.request(ClientCommand::MergeNamed {
         project: id("shop"),
         tasks: [id("t3"), id("t1")].into(),
+        seen: [].into(),
     });
     assert!(
         matches!(named, Err(Rejection::Concerns { .. })) && story.status("t3") == "awaiting_user"
@@ -206,7 +208,7 @@ fn a_task_with_a_concern_merges_neither_in_bulk_nor_ahead_of_time() {
 #[test]
 fn a_person_who_steps_in_takes_back_a_command_that_was_given_ahead_of_time() {
     let mut story = Story::with_queue(|_| {});
-    story.submit("t1", TaskSpec { merges: true, ..spec() }).unwrap();
+    story.submit("t1", TaskSpec { options: MERGES, ..spec() }).unwrap();
     story.request(ClientCommand::Update { task: key("t1"), branch: id("fix") }).unwrap();
     let attempt_id = story.assign("t1");
     story.run(Command::PinRevision { task: key("t1"), revision: revision(attempt_id) }).unwrap();
@@ -218,7 +220,7 @@ fn a_person_who_steps_in_takes_back_a_command_that_was_given_ahead_of_time() {
 #[test]
 fn a_command_that_was_given_ahead_of_time_ends_at_the_third_conflict() {
     let mut story = Story::with_queue(|_| {});
-    story.submit("t1", TaskSpec { merges: true, ..spec() }).unwrap();
+    story.submit("t1", TaskSpec { options: MERGES, ..spec() }).unwrap();
     let pass = |story: &mut Story| {
         story.write("t1");
         ["qa", "secops"].into_iter().for_each(|gate| story.gate("t1", gate, Approved));

@@ -64,12 +64,12 @@ fn a_step_that_tries_the_remote_again_names_the_outage_until_one_gets_through() 
     let attempt_id = story.assign("t1");
 
     let waiting = story.waiting("t1");
-    assert!(waiting.starts_with("write on worker w1; the git remote was out"), "{waiting}");
+    assert!(waiting.starts_with("the agent, running on w1; the git remote was out"), "{waiting}");
     story.fail("t1", attempt_id, Failure::RemoteOutage).unwrap();
     end_wait(&mut story);
     story.write("t1");
     story.assign("t1");
-    assert_eq!(story.waiting("t1"), "run_qa on worker w1");
+    assert_eq!(story.waiting("t1"), "the gate qa, running on w1");
 }
 
 #[test]

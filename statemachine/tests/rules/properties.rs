@@ -54,7 +54,12 @@ fn check_step(story: &mut Story, command: Command) -> Outcome {
         if old.ceilings.is_some() && new.ceilings != old.ceilings {
             assert!(matches!(
                 command,
-                Command::Client { request: ClientCommand::Unblock { .. }, .. }
+                Command::Client {
+                    request: ClientCommand::Unblock { .. }
+                        | ClientCommand::Edit { .. }
+                        | ClientCommand::Import { .. },
+                    ..
+                }
             ));
         }
         let attempts = old.attempts.iter().map(|attempt| attempt.attempt_id);

@@ -11,6 +11,7 @@ fn result(outcome: CheckOutcome) -> Vec<CheckResult> {
         is_reused: false,
         duration_ms: 1,
         tests: None,
+        test_changes: None,
         cost: None,
         key: None,
     }]

@@ -102,7 +102,8 @@ fn an_import_leaves_out_what_has_landed_and_expired_unless_it_asks_for_something
         ("next", TaskSpec { after: vec![id("same")], ..spec() }),
     ];
     let tasks = tasks.map(|(task, spec)| (id(task), spec.into())).into();
-    let added = story.request(ClientCommand::Import { project: id("shop"), tasks });
+    let added =
+        story.request(ClientCommand::Import { project: id("shop"), tasks, mode: ImportMode::Add });
 
     assert_eq!(added, Ok(Reply::Count(3)));
     assert!(story.state.task(&key("same")).is_err() && story.task("next").step().is_some());
@@ -134,7 +135,9 @@ fn a_task_that_takes_the_id_of_an_expired_one_is_below_no_older_task() {
     story.finish_after("a", &["x"]);
 
     let tasks = [id("a"), id("x")].into();
-    story.request(ClientCommand::MergeNamed { project: id("shop"), tasks }).unwrap();
+    story
+        .request(ClientCommand::MergeNamed { project: id("shop"), tasks, seen: [].into() })
+        .unwrap();
 
     assert_eq!(story.statuses(), ["merging", "merging"]);
 }

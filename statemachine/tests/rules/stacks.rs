@@ -54,7 +54,9 @@ fn a_stack_joins_the_line_from_its_bottom_in_whatever_order_it_is_named() {
     assert!(matches!(story.merge("t2"), Err(Rejection::MergeBelowFirst { .. })));
 
     let tasks = ["t3", "t1", "t2"].map(id).into();
-    story.request(ClientCommand::MergeNamed { project: id("shop"), tasks }).unwrap();
+    story
+        .request(ClientCommand::MergeNamed { project: id("shop"), tasks, seen: [].into() })
+        .unwrap();
     story.build_with(|built| built.iter_mut().for_each(|it| it.has_approved_tree = true));
 
     assert_eq!(
@@ -175,7 +177,7 @@ fn finished_work_that_a_worker_holds_does_not_keep_such_a_task_in_the_backlog() 
 #[test]
 fn a_command_that_is_given_ahead_of_time_waits_for_the_task_below() {
     let mut story = chain();
-    story.submit("t4", TaskSpec { merges: true, ..after("t1") }).unwrap();
+    story.submit("t4", TaskSpec { options: MERGES, ..after("t1") }).unwrap();
     story.write("t4");
     ["qa", "secops"].into_iter().for_each(|gate| story.gate("t4", gate, Approved));
     assert_eq!(

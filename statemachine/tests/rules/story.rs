@@ -63,16 +63,11 @@ pub fn observed(head: CommitId, state: PullRequestState) -> ObservedPullRequest 
 }
 
 pub fn spec() -> TaskSpec {
-    TaskSpec {
-        title: "Add".into(),
-        prompt: String::new(),
-        branch: None,
-        module: None,
-        after: vec![],
-        pull_request: None,
-        merges: false,
-    }
+    TaskSpec { title: "Add".into(), ..TaskSpec::default() }
 }
+
+/// The options of a task that is submitted with `--merge`.
+pub const MERGES: TaskOptions = TaskOptions { merges: true, priority: 0, budget: None };
 
 /// A verdict, with one finding if it asks for changes.
 pub fn verdict(
@@ -261,6 +256,19 @@ impl Story {
 
     pub fn submit(&mut self, task: &str, spec: TaskSpec) -> Outcome {
         self.request(ClientCommand::Submit { task: key(task), spec: spec.into() })
+    }
+
+    pub fn edit(&mut self, task: &str, edit: TaskEdit) -> Outcome {
+        self.request(ClientCommand::Edit { task: key(task), edit: edit.into() })
+    }
+
+    pub fn cancel(&mut self, task: &str) {
+        self.request(ClientCommand::Cancel { task: key(task) }).unwrap();
+    }
+
+    /// The kind of the task's step, such as `run_qa`.
+    pub fn step_of(&self, task: &str) -> String {
+        self.task(task).step().map_or("none".into(), |step| step.kind.to_string())
     }
 
     pub fn unblock(&mut self, task: &str, budget: Option<Budget>) -> Outcome {

@@ -89,7 +89,7 @@ fn init_and_dev_gate_a_branch_of_an_ordinary_checkout_and_leave_its_files_alone(
     };
 
     run(&["dev"]).refused_with("gateraft init");
-    assert!(run(&["init"]).ok().contains("QA runs `make test`"));
+    assert!(run(&["init", "--agent", "none"]).ok().contains("QA runs `make test`"));
     run(&["init"]).refused_with("exists already");
     // make itself need not be installed.
     let config = fs::read_to_string(top.join("gateraft.toml")).unwrap();

@@ -132,7 +132,7 @@ fn a_stopped_workers_agent_resumes_on_another_and_a_drained_one_finishes_first()
     assert_eq!(cluster.json(&["worker", "drain", "w2"])["running"], 1);
     cluster.release("agent");
     assert_eq!(cluster.processes.get_mut("w2").unwrap().exit_code(), Some(0));
-    assert_eq!(cluster.task("t1")["waiting_for"], "a worker with a free slot, to run_qa");
+    assert_eq!(cluster.task("t1")["waiting_for"], "a worker with a free slot, for the gate qa");
     assert_eq!(cluster.json(&["agent", "list", "shop", "--events"]).as_array().unwrap().len(), 1);
 }
 

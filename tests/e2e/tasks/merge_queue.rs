@@ -188,7 +188,7 @@ fn a_merge_does_not_wait_for_agents_and_shows_what_it_waits_for() {
         [&Value::from(1); 3]
     );
     assert!(
-        shown.contains("(b) is gating, and waits for gate_candidate_qa on worker w1"),
+        shown.contains("(b) is gating, and waits for the gate qa on a candidate, running on w1"),
         "{shown}"
     );
     cluster.release("gate");

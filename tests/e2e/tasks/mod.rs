@@ -4,6 +4,7 @@ mod agents;
 mod backlog_under_crashes;
 mod branch_on_branch;
 mod checkouts;
+mod editing;
 mod gates;
 mod merge_queue;
 mod merging;

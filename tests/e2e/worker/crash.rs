@@ -66,7 +66,7 @@ fn a_worker_that_is_stopped_hands_its_step_back_without_a_rescue() {
         event_kinds(&task),
         ["submitted", "claimed", "assigned", "revised", "assigned", "handed_back"]
     );
-    assert_eq!(task["waiting_for"], "a worker with a free slot, to run_qa");
+    assert_eq!(task["waiting_for"], "a worker with a free slot, for the gate qa");
 }
 
 #[test]

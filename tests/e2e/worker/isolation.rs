@@ -67,7 +67,7 @@ fn a_step_goes_to_a_worker_with_its_labels_and_says_so_if_there_is_none() {
     cluster.submit("t1", &[]);
     let show = |cluster: &Cluster| cluster.run(&["task", "show", "shop", "t1"]).ok();
     until("the task to say so", || {
-        show(&cluster).contains("`--label gpu`, to run_qa: there is none")
+        show(&cluster).contains("`--label gpu`, for the gate qa: there is none")
     });
 
     cluster.spawn_worker("w2", &["--label", "gpu", "--label", "big"], &[]);

@@ -120,7 +120,7 @@ impl User {
         };
         let run = |args: &[&str]| Output::of(&mut gateraft(args));
         let before = self.own_files();
-        run(&["init"]).ok();
+        run(&["init", "--agent", "none"]).ok();
         let file = self.checkout().join("gateraft.toml");
         let mut config: toml::Table = fs::read_to_string(&file).unwrap().parse().unwrap();
         if let Some(command) = self.own_check {

@@ -61,6 +61,7 @@ impl World {
             self.model_ended_attempts();
             self.model_budgets();
         }
+        state.projects().try_for_each(|(project, _)| self.check_starting_order(project))?;
         let may_differ = |(key, task_model): &(&TaskKey, &TaskModel)| {
             !self.history.has_expired(key)
                 && (task_model.course.step().is_some()

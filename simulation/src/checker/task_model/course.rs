@@ -92,6 +92,8 @@ pub(in crate::checker) struct Course {
     /// Whether it waits until the tasks that it comes after are done, even in a stack.
     pub(super) awaits_landing: bool,
     pub(super) has_begun: bool,
+    has_run_agent: bool,
+    has_had_commit: bool,
 }
 
 impl Course {
@@ -117,6 +119,8 @@ impl Course {
             is_stale: false,
             awaits_landing: false,
             has_begun: false,
+            has_run_agent: false,
+            has_had_commit: false,
         }
     }
 
@@ -185,12 +189,13 @@ impl Course {
         if step == StepKind::Correct && keeps_work {
             self.begun.clone_from(&self.asker);
         }
+        self.has_run_agent |= step.is_dev();
         (self.progress, self.has_begun) = (Progress::Running(step.clone(), attempt_id), true);
         Some(step)
     }
 
     pub(super) fn pin(&mut self) {
-        (self.work, self.wants_rebase) = (Work::Commit, false);
+        (self.work, self.wants_rebase, self.has_had_commit) = (Work::Commit, false, true);
     }
 
     pub(super) fn revise(&mut self) {
@@ -350,7 +355,7 @@ impl Course {
                 }
                 // One attempt only fixes a branch's commit, and the next moves it.
                 self.wants_rebase = self.work == Work::Branch && self.owed.is_none();
-                self.work = Work::Commit;
+                (self.work, self.has_had_commit) = (Work::Commit, true);
                 self.go_on();
             }
         }
@@ -363,6 +368,34 @@ impl Course {
 
     pub(super) fn use_branch(&mut self) {
         (self.work, self.wants_rebase, self.owed, self.begun) = (Work::Branch, false, None, None);
+    }
+
+    /// Leaves the change to the agent, in place of the branch that was submitted.
+    pub(super) fn drop_branch(&mut self) {
+        (self.work, self.wants_rebase) = (Work::Unwritten, false);
+    }
+
+    pub(super) fn move_after_others(&mut self, has_dependencies: bool) {
+        (self.has_dependencies, self.is_stale, self.awaits_landing) =
+            (has_dependencies, self.has_begun, false);
+    }
+
+    /// Sends what an agent has written for the old text back to it, at the next start.
+    pub(super) fn reword(&mut self) {
+        if self.has_run_agent && self.has_had_commit {
+            self.owed = Some(Asker::Person);
+        }
+    }
+
+    pub(super) fn reopen(&mut self, is_from_its_branch: bool, has_draft: bool) {
+        if is_from_its_branch {
+            (self.work, self.wants_rebase) = (Work::Branch, false);
+        }
+        self.is_stale |= self.has_begun && self.has_dependencies;
+        self.merges_unasked = false;
+        if has_draft {
+            self.keep_begun_correction(true);
+        }
     }
 
     pub(super) fn forget_rejections(&mut self) {

@@ -5,7 +5,9 @@
 mod bare;
 mod comparison;
 mod course;
+mod edits;
 mod line;
+mod order;
 mod requests;
 mod stack;
 
@@ -26,6 +28,9 @@ pub(super) struct TaskModel {
     pub course: Course,
     pub after: Vec<TaskKey>,
     budget: Budget,
+    priority: i32,
+    /// How many attempts the cluster had made when it was submitted.
+    attempts_before: usize,
     spend: SpendModel,
     /// Where its step stood after the command before this one, and since which term.
     last_progress: (Progress, u64),

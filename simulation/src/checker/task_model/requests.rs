@@ -1,7 +1,7 @@
 //! What people's requests do to the models of tasks.
 
 use gateraft_statemachine::{
-    Budget, ClientCommand, Money, Outcome, Reply, RequestId, State, TaskKey, TaskSpec,
+    Budget, ClientCommand, Money, Outcome, Reply, RequestId, State, TaskId, TaskKey, TaskSpec,
 };
 
 use super::course::{Asker, Course, Work};
@@ -43,13 +43,21 @@ impl World {
                 self.history.start(task)?;
             }
             ClientCommand::Import { project, tasks, .. } => {
-                for (id, spec) in tasks.iter() {
-                    self.add_task_model(
-                        &TaskKey { project: project.clone(), task: id.clone() },
-                        spec,
-                    );
+                let key = |id: &TaskId| TaskKey { project: project.clone(), task: id.clone() };
+                let (known, new): (Vec<_>, Vec<_>) =
+                    tasks.iter().partition(|(id, _)| before.task(&key(id)).is_ok());
+                for (id, spec) in new {
+                    self.add_task_model(&key(id), spec);
+                }
+                for (id, spec) in known {
+                    self.model_reimport(&key(id), spec, before)?;
                 }
                 self.history.start_dependents()?;
+            }
+            ClientCommand::Edit { task, edit } => self.model_edit(task, edit, before)?,
+            ClientCommand::Reopen { task } => self.model_reopening(task, before)?,
+            ClientCommand::RemoveProject { project, force } => {
+                self.model_removal(project, *force, before)?
             }
             ClientCommand::Update { task, .. } => {
                 self.changed_course(task)?.use_branch();
@@ -173,7 +181,7 @@ impl World {
     }
 
     /// The course of a task that a person changes.
-    fn changed_course(&mut self, task: &TaskKey) -> Result<&mut Course, String> {
+    pub(super) fn changed_course(&mut self, task: &TaskKey) -> Result<&mut Course, String> {
         let is_landing = self.history.landing_together.contains(task);
         let course = self.history.course(task)?;
         require!(
@@ -202,6 +210,10 @@ impl World {
         self.history.start(task)
     }
 
+    pub(super) fn usual_budget(&self) -> Budget {
+        Budget::Limited(Money { micros: self.params.budget_micros })
+    }
+
     fn add_task_model(&mut self, task: &TaskKey, spec: &TaskSpec) {
         let work = if spec.branch.is_some() { Work::Branch } else { Work::Unwritten };
         let (gates, cap) = (self.params.gates, self.params.max_gate_corrections);
@@ -215,13 +227,16 @@ impl World {
                 .iter()
                 .map(|id| TaskKey { project: task.project.clone(), task: id.clone() })
                 .collect(),
-            budget: Budget::Limited(Money { micros: self.params.budget_micros }),
+            budget: spec.options.budget.unwrap_or(self.usual_budget()),
+            priority: spec.options.priority,
+            attempts_before: self.history.attempts.len(),
             spend: Default::default(),
             was_approved: false,
             restarts: 0,
             events_seen: 0,
             finished_at: None,
         };
+        self.history.expired.remove(task);
         self.history.task_models.insert(task.clone(), task_model);
     }
 }

@@ -1,0 +1,131 @@
+//! `gateraft dev` beside another one, and under edits of its config.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::harness::*;
+
+/// A repository in an account's home folder.
+struct Checkout {
+    home: PathBuf,
+    top: PathBuf,
+}
+
+impl Checkout {
+    fn create(home: &Path, name: &str) -> Self {
+        git(home, &["init", "--initial-branch=main", name]);
+        let checkout = Self { home: home.into(), top: home.join(name) };
+        git(&checkout.top, &["commit", "--allow-empty", "--message", "Start"]);
+        checkout
+    }
+
+    fn command(&self, args: &[&str]) -> std::process::Command {
+        let mut command = gateraft(&self.home);
+        command.args(args).current_dir(&self.top);
+        command
+    }
+
+    fn run(&self, args: &[&str]) -> Output {
+        Output::of(&mut self.command(args))
+    }
+
+    fn json(&self, args: &[&str]) -> Value {
+        serde_json::from_str(&self.run(&[args, &["--json"]].concat()).ok()).unwrap()
+    }
+
+    fn write_config(&self, project: &str, gate: &str) {
+        let gate =
+            format!("[[gate]]\nname = '{gate}'\ncheck = [{{ name = 'tests', run = 'true' }}]");
+        let config =
+            format!("project = '{project}'\nrepo = '.'\nagent.run = 'touch work'\n{gate}\n");
+        fs::write(self.top.join("gateraft.toml"), config).unwrap();
+    }
+
+    fn start_dev(&self) -> Process {
+        let dev = Process::spawn(
+            &mut self.command(&["dev", "--sandbox", "none"]),
+            self.top.with_extension("log"),
+        );
+        until("dev to be ready", || dev.log().contains("Serving the project"));
+        dev
+    }
+}
+
+#[test]
+fn each_repository_finds_its_own_dev_and_none_takes_anothers_for_its_own() {
+    let home = tempfile::tempdir().unwrap();
+    let [shop, blog, copy] =
+        ["shop", "blog", "copy"].map(|name| Checkout::create(home.path(), name));
+    [(&shop, "shop"), (&blog, "blog"), (&copy, "shop")]
+        .iter()
+        .for_each(|(it, name)| it.write_config(name, "qa"));
+    let _devs = [shop.start_dev(), blog.start_dev()];
+
+    for (checkout, id) in [(&shop, "cart"), (&blog, "post")] {
+        checkout.run(&["task", "submit", "--id", id, "--title", "Add it"]).ok();
+        checkout.run(&["task", "wait", "--timeout", "90s"]).ok();
+        checkout.run(&["task", "merge", id, "--wait", "--timeout", "90s"]).ok();
+        assert!(checkout.top.join("work").exists());
+    }
+
+    assert_eq!(shop.json(&["task", "list", "blog"])[0]["id"], "post");
+    shop.run(&["dev"]).refused_with("runs for this repository already");
+    copy.run(&["task", "list"]).refused_with("run `gateraft dev` here");
+}
+
+#[test]
+fn a_persons_edit_is_applied_and_a_mistake_or_a_branchs_config_is_pointed_out() {
+    let home = tempfile::tempdir().unwrap();
+    let shop = Checkout::create(home.path(), "shop");
+    let commit = |gate| {
+        shop.write_config("shop", gate);
+        git(&shop.top, &["add", "."]);
+        git(&shop.top, &["commit", "--message", "Set the gates"]);
+    };
+    git(&shop.top, &["switch", "--create", "agents"]);
+    commit("lax");
+    git(&shop.top, &["switch", "main"]);
+    commit("qa");
+    let dev = shop.start_dev();
+    let gate = || shop.json(&["project", "show"])["gates"][0].take();
+    let says = |words: &str| until(words, || dev.log().contains(words));
+
+    shop.write_config("shop", "strict");
+    says("is applied, as version 2");
+    assert_eq!(gate(), "strict");
+    shop.write_config("shop", "no spaces");
+    says("NOT applied: ");
+    assert!(dev.log().contains("gateraft.toml, line 5"), "{}", dev.log());
+
+    git(&shop.top, &["switch", "--force", "agents"]);
+    says("git has brought another version");
+    assert_eq!(gate(), "strict");
+    let submitted = shop.run(&["task", "submit", "--title", "Add it"]);
+    assert!(submitted.stderr.contains("run `gateraft project apply`"), "{submitted:?}");
+    shop.run(&["project", "apply"]).ok();
+    assert_eq!(gate(), "lax");
+}
+
+#[test]
+fn init_writes_a_table_that_holds_for_the_agent_that_is_installed_and_never_runs_it() {
+    let home = tempfile::tempdir().unwrap();
+    let git_program = shell(home.path(), "command -v git");
+    install(&home.path().join("bin/git"), &format!("exec '{}' \"$@\"", git_program.trim()));
+    for name in ["none", "aider", "codex", "claude"] {
+        install(&home.path().join("bin").join(name), "echo > \"$HOME/has-run\"");
+        let checkout = Checkout::create(home.path(), &format!("for-{name}"));
+
+        Output::of(checkout.command(&["init"]).env("PATH", home.path().join("bin"))).ok();
+
+        let config: toml::Table =
+            fs::read_to_string(checkout.top.join("gateraft.toml")).unwrap().parse().unwrap();
+        assert_eq!(
+            config.get("agent").map_or(Some("none"), |it| it["preset"].as_str()),
+            Some(name)
+        );
+        let _dev = checkout.start_dev();
+    }
+    assert!(!home.path().join("has-run").exists());
+}
