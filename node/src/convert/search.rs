@@ -1,9 +1,11 @@
 //! Converts a search for tasks from the API's request, and its results and the review queue to the API's messages.
 
+use std::collections::BTreeSet;
+
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{Invalid, Matches, ReviewKind, Search, State, Task, Timestamp};
 
-use super::evidence::concern_out;
+use super::evidence::{check_result_out, concern_out};
 use super::views::{block, summary, waiting_for};
 
 const LONGEST_TEXT_BYTES: usize = 1000;
@@ -60,6 +62,16 @@ pub(crate) fn review_queue(state: &State) -> pb::GetReviewQueueResponse {
         commit: task.commit().map(ToString::to_string),
         summary: task.summary().map(Into::into),
         concern: task.concerns().first().copied().map(concern_out),
+        checks: newest_checks(task),
+        changes_nothing: task.changes_nothing(),
     });
     pb::GetReviewQueueResponse { items: items.collect(), count }
+}
+
+/// The results in each gate's newest verdict on the task's commit.
+fn newest_checks(task: &Task) -> Vec<pb::CheckResult> {
+    let on_commit = task.verdicts.iter().rev().take_while(|it| Some(&it.commit) == task.commit());
+    let mut gates = BTreeSet::new();
+    let newest = Vec::from_iter(on_commit.filter(|verdict| gates.insert(verdict.gate.clone())));
+    newest.iter().rev().flat_map(|it| it.evidence.checks.iter()).map(check_result_out).collect()
 }
