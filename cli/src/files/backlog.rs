@@ -2,12 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use gateraft_node::IMPORT_BYTES;
 use gateraft_proto::v1::{ImportMode, ImportTasksRequest, NewTask};
 use serde::Deserialize;
 
 use super::{KeyError, budget, key_error, read_text};
+
+/// How to write a backlog, for someone who has none yet.
+const FORM: &str = "write a table like this for each task:\n\
+    [[task]]\nid = \"vat\"\ntitle = \"Add VAT\"\nprompt = \"The rate is 20%.\"";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -42,7 +46,12 @@ pub fn load(
     given: Option<String>,
     fallback: impl FnOnce() -> Result<String>,
 ) -> Result<ImportTasksRequest> {
+    let is_missing = path != Path::new("-") && matches!(path.try_exists(), Ok(false));
+    ensure!(!is_missing, "there is no file {}; to make a backlog, {FORM}", path.display());
     super::load(path, |backlog: Backlog, folder| {
+        if backlog.task.is_empty() {
+            return key_error("task", format!("is missing; {FORM}"));
+        }
         let project = match (given, backlog.project.clone()) {
             (Some(given), Some(own)) if given != own => {
                 key_error("project", format!("is {own:?}, and the command names {given:?}"))
@@ -144,6 +153,16 @@ after = ["a"]
             error.contains("line 42: task: takes the backlog's text over the limit"),
             "{error}"
         );
+    }
+
+    #[test]
+    fn a_missing_or_empty_backlog_gets_an_example_that_works() {
+        let missing = load(Path::new("no-such-backlog.toml"), None, || anyhow::bail!("name it"));
+
+        for error in [missing, load_text("", "")].map(|it| it.unwrap_err().to_string()) {
+            let (_, example) = error.split_once("for each task:\n").expect(&error);
+            assert_eq!(load_text(&format!("project = 'a'\n{example}"), "").unwrap().tasks.len(), 1);
+        }
     }
 
     #[test]
