@@ -137,10 +137,13 @@ pub struct Edit {
     pub project: Option<String>,
     /// The task's id.
     pub id: String,
+    /// One line, which becomes the commit's subject unless that is written already.
     pub title: Option<String>,
+    /// The whole new prompt.
     pub prompt: Option<String>,
     /// All the tasks that it comes after, in place of the present ones.
     pub after: Option<Vec<String>>,
+    /// From -1000 to 1000. A task with a higher one goes first.
     pub priority: Option<i32>,
     /// Stop a task that is under way or approved, and have its work changed to fit. That costs a run of the agent.
     #[serde(default)]

@@ -131,10 +131,11 @@ impl Server {
             let (client, name) = self.open_task(given.project, given.id)?;
             let task = tasks::get(&client, &name, None).await?;
             let attempt = match given.attempt {
-                Some(number) => task.attempts.iter().find(|attempt| attempt.number() == number),
-                None => task.last_attempt_with_output(),
-            };
-            let attempt = attempt.with_context(|| format!("task {name} has no such attempt; get_task lists them"))?;
+                Some(number) => task.attempts.iter().find(|attempt| attempt.number() == number)
+                    .with_context(|| format!("task {name} has no attempt {number}; get_task lists its attempts")),
+                None => task.last_attempt_with_output()
+                    .with_context(|| format!("task {name} has no log yet; it is {}, and wait_for_tasks follows it", task.status)),
+            }?;
             let request = ReadLogRequest { task: Some(name), attempt: attempt.token, offset: given.offset };
             let (log, next_offset) = piece(&client.read_log(request).await?.data, given.offset);
             Ok(json!({"attempt": attempt.number(), "step": attempt.step, "log": log, "next_offset": next_offset}))

@@ -1,5 +1,6 @@
 //! The tools that add and change tasks.
 
+use anyhow::ensure;
 use gateraft_proto::ClientError;
 use gateraft_proto::v1::edit_task_request::Dependencies;
 use gateraft_proto::v1::{
@@ -77,11 +78,16 @@ impl Server {
     async fn edit_task(&self, Parameters(given): Parameters<arguments::Edit>) -> CallToolResult {
         answer(async {
             let arguments::Edit { project, id, title, prompt, after, priority, restart } = given;
+            let changes_work = title.is_some() || prompt.is_some() || after.is_some();
+            ensure!(
+                changes_work || priority.is_some(),
+                "there is nothing to change; give a title, a prompt, after or a priority"
+            );
             let (client, name) = self.open_task(project, id)?;
             let request = EditTaskRequest {
                 request_id: String::new(),
                 task: Some(name.clone()),
-                withdraw_merge: title.is_some() || prompt.is_some() || after.is_some(),
+                withdraw_merge: changes_work,
                 title,
                 prompt,
                 after: after.map(|ids| Dependencies { ids }),
