@@ -7,7 +7,6 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Parser;
 use gateraft_node::Access;
 use gateraft_proto::private_folder::make_private;
-use gateraft_proto::v1::ApplyProjectRequest;
 use tokio_util::sync::CancellationToken;
 
 use super::serve::{self, Timers, run_replica};
@@ -59,9 +58,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
             other.address
         );
     }
-    let watch = ConfigWatch::start(&top);
-    let project = config::load(&file)?;
-    let name = project.name.clone();
+    let (mut watch, project) = ConfigWatch::open(&top)?;
     let data_dir = args.data_dir.map_or_else(|| default_data_dir(&top), Ok)?;
     let private = [Some(data_dir.join("replica")), globals.credentials.clone()];
     let sandbox = args.machine.sandbox.open(private.iter().flatten().map(PathBuf::as_path))?;
@@ -94,12 +91,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
     let replica = run_replica(serve, Access::Local, None, listener, Some(http), limits, stop);
     let worker = async {
         let has_agent = project.agent.is_some();
-        client
-            .apply_project(ApplyProjectRequest {
-                request_id: String::new(),
-                project: Some(project),
-            })
-            .await?;
+        let name = watch.apply_at_start(&client).await?;
         // Commands are told an address that the user has chosen.
         let record =
             args.listen.is_none().then(|| Record::write(socket, &top, &name)).transpose()?;

@@ -34,7 +34,7 @@ pub async fn warn_unless_applied(client: &Client, project: &str, globals: &Globa
         }
     }
     terminal::warn(&format!(
-        "{} differs from the settings of {project}, which tasks go by; to use the file, run `gateraft project apply`",
+        "{} differs from the settings of {project}, which tasks go by; git may have brought it, so read it, and to use it run `gateraft project apply`",
         file.display()
     ));
 }

@@ -3,6 +3,7 @@
 pub mod config_check;
 pub mod config_watch;
 pub mod running;
+mod task_changes;
 
 /// What to type once `gateraft dev` runs.
 pub fn first_commands(has_agent: bool) -> String {

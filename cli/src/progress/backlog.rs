@@ -124,7 +124,8 @@ impl Backlog {
 
     pub fn to_json(&self) -> Value {
         let tasks = self.tasks.values().map(|(task, _)| summary_json(task.clone()));
-        json!({"tasks": Value::from_iter(tasks), "still_moving": self.count(Standing::Moving)})
+        let still_moving = self.count(Standing::Moving);
+        json!({"tasks": Value::from_iter(tasks), "still_moving": still_moving, "holds": self.holds})
     }
 
     /// The tasks by where they stand, each group with the command that comes next.

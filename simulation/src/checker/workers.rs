@@ -161,7 +161,10 @@ impl World {
             }
             Some(assignment::Step::Dev(step)) => match &step.correction {
                 Some(correction) => {
-                    correction.diagnosis.contains("it fails").then_some(StepKind::Correct)
+                    let says_why = ["it fails", "text has changed"]
+                        .iter()
+                        .any(|it| correction.diagnosis.contains(it));
+                    says_why.then_some(StepKind::Correct)
                 }
                 None => Some(StepKind::Write),
             },

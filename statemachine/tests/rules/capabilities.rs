@@ -35,7 +35,7 @@ fn assert_needs(story: &mut Story, step: &str, needed: &[&str]) {
         assert_eq!(story.try_assign("t1"), Err(refusal), "{step} without {lacking}");
         assert!(!has_ready_step(story), "{step} without {lacking}");
         let waiting = story.waiting("t1");
-        assert!(waiting.contains(&format!("capability {lacking}, to {step}:")), "{waiting}");
+        assert!(waiting.contains(&format!("capability {lacking}, for ")), "{waiting}");
     }
     note(story, worker("w1", 1), capabilities(needed)).unwrap();
     assert!(has_ready_step(story), "{step} needs more than {needed:?}");
@@ -142,7 +142,7 @@ fn the_wait_reason_names_what_the_closest_worker_lacks() {
     note(&mut story, worker("w1", 1), capabilities(&[])).unwrap();
     let lacks = |story: &Story, names| {
         let waiting = story.waiting("t1");
-        assert!(waiting.contains(&format!("capability {names}, to write")), "{waiting}");
+        assert!(waiting.contains(&format!("capability {names}, for the agent")), "{waiting}");
     };
     lacks(&story, "preset.newer and step.dev");
 

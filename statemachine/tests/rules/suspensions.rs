@@ -74,7 +74,7 @@ fn a_rate_limit_shows_and_is_not_for_a_person_to_answer() {
     story
         .run(Command::Suspend { task: key("t1"), attempt_id, number: 1, check: None, cause })
         .unwrap();
-    assert_eq!(story.waiting("t1"), "the model's rate limit; run_qa goes on after 5 s");
+    assert_eq!(story.waiting("t1"), "the model's rate limit; the gate qa goes on after 5 s");
     assert!(
         story.state.permission_requests().next().is_none()
             && answer(&mut story, attempt_id, 1, true).is_err()

@@ -109,6 +109,48 @@ fn a_persons_edit_is_applied_and_a_mistake_or_a_branchs_config_is_pointed_out() 
 }
 
 #[test]
+fn a_tasks_change_to_the_config_is_applied_by_nobody_but_the_person() {
+    let home = tempfile::tempdir().unwrap();
+    let shop = Checkout::create(home.path(), "shop");
+    let commit = |project, gate| {
+        shop.write_config(project, gate);
+        git(&shop.top, &["add", "."]);
+        git(&shop.top, &["commit", "--message", "Set the gates"]);
+    };
+    commit("shop", "qa");
+    for (branch, project) in [("gateraft/lax", "shop"), ("gateraft/renames", "other")] {
+        git(&shop.top, &["switch", "--create", branch, "main"]);
+        commit(project, "lax");
+    }
+    git(&shop.top, &["switch", "main"]);
+    let gate = || shop.json(&["project", "show", "shop"])["gates"][0].take();
+    let refuses = |dev: &Process| until("a warning", || dev.log().contains("a task has made"));
+
+    let mut dev = shop.start_dev();
+    git(&shop.top, &["restore", "--source", "gateraft/lax", "gateraft.toml"]);
+    refuses(&dev);
+    assert_eq!(gate(), "qa");
+    for branch in ["gateraft/renames", "gateraft/lax"] {
+        drop(dev);
+        fs::remove_file(shop.top.with_extension("log")).unwrap();
+        git(&shop.top, &["switch", "--force", branch]);
+        dev = shop.start_dev();
+        refuses(&dev);
+        assert_eq!(
+            (gate(), shop.json(&["project", "list"]).as_array().unwrap().len()),
+            ("qa".into(), 1)
+        );
+    }
+
+    shop.run(&["project", "apply"]).ok();
+    let file = shop.top.join("gateraft.toml");
+    fs::write(&file, format!("stack = true\n{}", fs::read_to_string(&file).unwrap())).unwrap();
+    until("the person's edit", || dev.log().contains("is applied, as version 3"));
+    assert_eq!(gate(), "lax");
+    assert!(shop.run(&["agent", "rearm", "dev-main"]).ok().contains("nothing to rearm"));
+}
+
+#[test]
 fn init_writes_a_table_that_holds_for_the_agent_that_is_installed_and_never_runs_it() {
     let home = tempfile::tempdir().unwrap();
     let git_program = shell(home.path(), "command -v git");

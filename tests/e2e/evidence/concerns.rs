@@ -62,4 +62,6 @@ fn the_bases_tests_the_list_of_tests_and_the_config_each_give_evidence_and_hones
         &[("tests/test_more.sh", VAT_TEST), ("shop.sh", &format!("# VAT\n{SHOP}"))],
     );
     assert_eq!(concerns(&honest), [""; 0]);
+    let changes = &honest["verdicts"][0]["checks"][0]["test_changes"];
+    assert_eq!([&changes["added"], &changes["removed"]], [1, 0]);
 }

@@ -13,7 +13,7 @@ fn each_check_shows_its_result_time_tests_and_cost_and_no_reviewer_reads_what_ha
     assert_eq!((&review["cost_micros"], &tests["tests"]["passed"]), (&250_000.into(), &1.into()));
     assert!(tests["duration_ms"].as_u64().unwrap() > 0);
     let shown = cluster.run(&["task", "show", "shop", "good"]).ok();
-    assert!(shown.contains(" s; tests: 1 passed)") && shown.contains(" s; $0.25)"), "{shown}");
+    assert!(shown.contains(" s; tests: 1 passed") && shown.contains(" s; $0.25)"), "{shown}");
 
     cluster.sends_back("bad", &[("shop.sh", WRONG_SHOP)]);
     assert_eq!(checks(&cluster.task("bad")), ["check not_run", "tests failed"]);

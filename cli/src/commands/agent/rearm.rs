@@ -1,11 +1,11 @@
 //! `gateraft agent rearm`.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use gateraft_proto::v1::RearmAgentsRequest;
 use serde_json::json;
 
 use crate::api::errors::explain_repeatable;
-use crate::command_line::{Globals, ProjectArg};
+use crate::command_line::{Globals, ProjectArg, TasksArg};
 
 /// Let halted agents work again, and replace those that kept crashing
 #[derive(clap::Args)]
@@ -18,7 +18,12 @@ pub struct Args {
 }
 
 pub async fn run(Args { project, agent }: Args, globals: &Globals) -> Result<()> {
-    let ((client, project), format) = (project.open(globals)?, globals.format());
+    let words = Vec::from_iter(project.project.into_iter().chain(agent));
+    let (client, project, mut rest) = TasksArg { words }.open(false, globals).await?;
+    if rest.len() > 1 {
+        bail!("there is no project {}; `gateraft project list` shows them", rest[0]);
+    }
+    let (agent, format) = (rest.pop(), globals.format());
     let request = RearmAgentsRequest { project, agent, ..Default::default() };
     let agents = client.rearm_agents(request).await.map_err(explain_repeatable)?.agents;
     let text = match agents.is_empty() {

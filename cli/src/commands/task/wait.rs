@@ -19,9 +19,10 @@ use crate::progress::backlog::{self, Standing};
 
 const TIMEOUT_FOR_ONE: Duration = Duration::from_secs(60);
 
-/// Show the progress of tasks until none of them can go on without a person
+/// Show the progress of tasks until each is approved, done or stopped
 ///
-/// Without an id, it follows all of the project's open tasks. It exits with 3 if a task is blocked,
+/// Without an id, it follows all of the project's open tasks. At a permission request or a pause, it says
+/// what to type and goes on waiting. It exits with 3 if a task is blocked,
 /// changes_requested or cancelled, or is held up by such a one, with 4 at the time-out, and else with 0.
 #[derive(clap::Args)]
 #[command(override_usage = "gateraft task wait [OPTIONS] [PROJECT] [ID]...")]

@@ -18,6 +18,8 @@ pub(super) struct PullObservations {
     listed_by: BTreeMap<String, u64>,
     /// The pull requests whose opening was overtaken by a later look, and that no look has had since.
     unseen: BTreeSet<u64>,
+    /// The pull requests that were closed when their tasks were reopened.
+    given_up: BTreeSet<u64>,
     persons_commits: BTreeSet<String>,
     /// The commits that a person has taken off a branch.
     replaced: BTreeSet<String>,
@@ -44,7 +46,7 @@ impl World {
             BASE => "pull request: opened",
             _ => "pull request: opened on the branch below",
         });
-        let earlier = self.forge.pulls.values().find(|it| it.branch == branch).map(|it| it.number);
+        let earlier = self.pulls_that_count().find(|it| it.branch == branch).map(|it| it.number);
         if earlier.is_some_and(|earlier| earlier < visit) {
             self.fail(format!("{branch} gets a second pull request"));
         }
@@ -52,6 +54,18 @@ impl World {
         if earlier.is_some() || seen.listed_by.get(branch) > Some(&visit) {
             seen.unseen.insert(number);
         }
+    }
+
+    /// A reopened task may get another pull request.
+    pub(in crate::checker) fn give_up_closed_pulls(&mut self, branch: &str) {
+        let own = self.forge.pulls.values().filter(|it| it.branch == branch);
+        let closed = own.filter(|it| it.state == PullRequestState::Closed);
+        self.observed.forge.pulls.given_up.extend(closed.map(|it| it.number));
+    }
+
+    fn pulls_that_count(&self) -> impl Iterator<Item = &Pull> {
+        let given_up = &self.observed.forge.pulls.given_up;
+        self.forge.pulls.values().filter(|it| !given_up.contains(&it.number))
     }
 
     pub fn saw_pull_closed(&mut self, number: u64, by: Actor) {
@@ -173,7 +187,7 @@ impl World {
     }
 
     pub(super) fn check_pulls_settled(&self) -> Result<(), String> {
-        for pull in self.forge.pulls.values() {
+        for pull in self.pulls_that_count() {
             let task = self.task_of_branch(&pull.branch)?;
             let (key, status) = (&task.key, task.status());
             match pull.state {

@@ -70,6 +70,10 @@ pub(in crate::checker) struct Course {
     work: Work,
     has_dependencies: bool,
     wants_rebase: bool,
+    /// Whether an edit has changed the tasks that it comes after.
+    was_moved: bool,
+    /// Whether its branch may hold the work of tasks that it no longer comes after.
+    has_stacked_branch: bool,
     setbacks: Setbacks,
     rejections: BTreeMap<GateName, u32>,
     /// Who has asked for the present step, if that is a correction.
@@ -105,6 +109,8 @@ impl Course {
             work,
             has_dependencies,
             wants_rebase: false,
+            was_moved: false,
+            has_stacked_branch: false,
             setbacks: Setbacks::default(),
             rejections: BTreeMap::new(),
             asker: None,
@@ -177,7 +183,8 @@ impl Course {
             Work::Unwritten => self.queue(StepKind::Write),
             Work::Branch | Work::Commit => {
                 self.wants_rebase |= std::mem::take(&mut self.is_stale);
-                self.wants_rebase |= self.work == Work::Branch && self.has_dependencies;
+                self.wants_rebase |=
+                    self.work == Work::Branch && (self.has_dependencies || self.has_stacked_branch);
                 self.go_on();
             }
         }
@@ -367,6 +374,7 @@ impl Course {
     }
 
     pub(super) fn use_branch(&mut self) {
+        self.has_stacked_branch = false;
         (self.work, self.wants_rebase, self.owed, self.begun) = (Work::Branch, false, None, None);
     }
 
@@ -376,6 +384,7 @@ impl Course {
     }
 
     pub(super) fn move_after_others(&mut self, has_dependencies: bool) {
+        self.was_moved = true;
         (self.has_dependencies, self.is_stale, self.awaits_landing) =
             (has_dependencies, self.has_begun, false);
     }
@@ -387,8 +396,9 @@ impl Course {
         }
     }
 
-    pub(super) fn reopen(&mut self, is_from_its_branch: bool, has_draft: bool) {
+    pub(super) fn reopen(&mut self, is_from_its_branch: bool, stacks: bool, has_draft: bool) {
         if is_from_its_branch {
+            self.has_stacked_branch = stacks && self.was_moved;
             (self.work, self.wants_rebase) = (Work::Branch, false);
         }
         self.is_stale |= self.has_begun && self.has_dependencies;

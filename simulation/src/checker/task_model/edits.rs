@@ -80,10 +80,13 @@ impl World {
         let has_lost_commit = before.task(key).is_ok_and(|it| it.commit().is_some())
             && self.history.task(key)?.commit().is_none();
         let has_draft = self.has_work_to_go_on_from(key) || self.holds_finished_work(key);
+        let task = self.history.task(key)?;
+        let stacks = self.history.state().config_of(&task).stack;
+        self.give_up_closed_pulls(&task.branch());
         let model = self.history.task_model(key)?;
         require!(model.course.rests(Rest::Cancelled), "{key} is reopened, and was not cancelled");
         model.finished_at = None;
-        model.course.reopen(has_lost_commit, has_draft);
+        model.course.reopen(has_lost_commit, stacks, has_draft);
         self.history.start(key)
     }
 

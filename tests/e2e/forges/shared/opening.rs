@@ -39,6 +39,22 @@ fn work_goes_on_after_the_forge_has_been_restarted_and_nothing_happens_twice() {
 }
 
 #[test]
+fn a_reopened_task_gets_a_new_pull_request_and_the_closed_one_does_not_cancel_it_again() {
+    let shop = Shop::start();
+    shop.publish("t1");
+    shop.cluster.run(&["task", "cancel", "shop", "t1"]).ok();
+    until("the pull request to close", || shop.pull(1).state == PullState::Closed);
+
+    shop.cluster.run(&["task", "reopen", "shop", "t1"]).ok();
+
+    shop.cluster.settles_at("t1", "awaiting_user");
+    shop.await_poll(2);
+    assert!(shop.pull(1).state == PullState::Closed && shop.pull(2).state == PullState::Open);
+    shop.cluster.merge("t1", "done");
+    assert_eq!(shop.forge.git(&["ls-tree", "--name-only", "main"]), "README\nt1");
+}
+
+#[test]
 fn the_pull_request_quotes_a_persons_answer_and_not_the_agents_question() {
     let shop = Shop::start();
     let agent = r#"grep -q Answer: "$GATERAFT_PROMPT_FILE" && touch work || echo 'Which key?'"#;
