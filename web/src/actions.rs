@@ -1,4 +1,6 @@
-//! What the page's forms do. Each is one call of the API, which checks the input and the role.
+//! What the page's forms do. Each calls the API, which checks the input and the role.
+
+use std::collections::BTreeMap;
 
 use axum::Form;
 use axum::extract::Path;
@@ -28,6 +30,19 @@ pub(crate) struct SubmitForm {
     branch: String,
     module: String,
     after: String,
+    priority: String,
+    budget: String,
+}
+
+/// The fields that a person has changed. The others are absent.
+#[derive(Deserialize)]
+pub(crate) struct EditForm {
+    title: Option<String>,
+    prompt: Option<String>,
+    after: Option<String>,
+    priority: Option<String>,
+    budget: Option<String>,
+    restart: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -37,8 +52,10 @@ pub(crate) enum TaskAction {
     RequestChanges { comment: String },
     Answer { text: String },
     Unblock { budget: String, note: String, fresh: Option<String> },
+    Edit(EditForm),
     Retry,
     Cancel,
+    Reopen,
 }
 
 #[derive(Deserialize)]
@@ -52,7 +69,7 @@ pub(crate) struct NameForm {
 }
 
 pub(crate) async fn submit(
-    Visitor { client }: Visitor,
+    Visitor { client, .. }: Visitor,
     Path(project): Path<String>,
     Form(form): Form<SubmitForm>,
 ) -> ActionResult {
@@ -69,7 +86,9 @@ pub(crate) async fn submit(
         prompt: non_empty(&form.prompt).unwrap_or_default(),
         branch: non_empty(&form.branch),
         module: non_empty(&form.module),
-        after: form.after.split([',', ' ']).filter_map(non_empty).collect(),
+        after: ids(&form.after),
+        priority: priority(&form.priority)?,
+        budget: budget(&form.budget)?,
         ..Default::default()
     };
     client.submit_task(request).await?;
@@ -77,7 +96,7 @@ pub(crate) async fn submit(
 }
 
 pub(crate) async fn change(
-    Visitor { client }: Visitor,
+    Visitor { client, .. }: Visitor,
     Path((project, id)): Path<(String, String)>,
     Form(change): Form<TaskAction>,
 ) -> ActionResult {
@@ -100,11 +119,8 @@ pub(crate) async fn change(
             let text = non_empty(&text).unwrap_or_default();
             client.answer_task(AnswerTaskRequest { request_id: NO_ID, task, text }).await?;
         }
-        TaskAction::Unblock { budget, note, fresh } => {
-            let invalid =
-                |cause| ErrorPage::new(StatusCode::BAD_REQUEST, format!("budget: {cause}"));
-            let budget = non_empty(&budget).map(|text| money::parse_budget(&text));
-            let (budget, note) = (budget.transpose().map_err(invalid)?, non_empty(&note));
+        TaskAction::Unblock { budget: amount, note, fresh } => {
+            let (budget, note) = (budget(&amount)?, non_empty(&note));
             client
                 .unblock_task(UnblockTaskRequest {
                     task,
@@ -114,6 +130,12 @@ pub(crate) async fn change(
                     ..Default::default()
                 })
                 .await?;
+        }
+        TaskAction::Edit(form) => {
+            client.edit_task(EditTaskRequest { task, ..form.into_request()? }).await?;
+        }
+        TaskAction::Reopen => {
+            client.reopen_task(ReopenTaskRequest { request_id: NO_ID, task }).await?;
         }
         TaskAction::Retry => {
             client.retry_task(RetryTaskRequest { request_id: NO_ID, task, fresh: false }).await?;
@@ -125,8 +147,52 @@ pub(crate) async fn change(
     Ok(Redirect::to(&task::url(&name)))
 }
 
+impl EditForm {
+    fn into_request(self) -> Result<EditTaskRequest, ErrorPage> {
+        let text = |field: Option<String>| field.map(|it| non_empty(&it).unwrap_or_default());
+        Ok(EditTaskRequest {
+            title: text(self.title),
+            prompt: text(self.prompt),
+            after: self.after.map(|field| edit_task_request::Dependencies { ids: ids(&field) }),
+            priority: self.priority.as_deref().map(priority).transpose()?,
+            budget: budget(&self.budget.unwrap_or_default())?,
+            restart: self.restart.is_some(),
+            ..Default::default()
+        })
+    }
+}
+
+/// Merges many tasks. Each field is named `project/id`, and holds the commit that the person saw.
+/// A project's tasks all join the line, or none does.
+pub(crate) async fn merge_many(
+    Visitor { client, .. }: Visitor,
+    Form(fields): Form<Vec<(String, String)>>,
+) -> ActionResult {
+    let mut requests = BTreeMap::<_, MergeTasksRequest>::new();
+    for (name, commit) in &fields {
+        let (project, id) = name.split_once('/').ok_or_else(|| invalid(name, "is no task"))?;
+        let request = requests.entry(project).or_default();
+        request.tasks.push(id.into());
+        request.commits.insert(id.into(), commit.clone());
+    }
+    let (mut merged, mut refusal) = (Vec::new(), None);
+    for (project, request) in requests {
+        match client.merge_tasks(MergeTasksRequest { project: project.into(), ..request }).await {
+            Ok(_) => merged.push(project),
+            Err(error) => refusal = refusal.or(Some(ErrorPage::from(error))),
+        }
+    }
+    match refusal {
+        None => Ok(Redirect::to("/")),
+        Some(refusal) if merged.is_empty() => Err(refusal),
+        Some(refusal) => {
+            Err(refusal.after(&format!("the tasks of {} are in line, but", merged.join(" and "))))
+        }
+    }
+}
+
 pub(crate) async fn answer(
-    Visitor { client }: Visitor,
+    Visitor { client, .. }: Visitor,
     Path(id): Path<String>,
     Form(ApprovalForm { allow }): Form<ApprovalForm>,
 ) -> ActionResult {
@@ -135,7 +201,7 @@ pub(crate) async fn answer(
 }
 
 pub(crate) async fn parallelize(
-    Visitor { client }: Visitor,
+    Visitor { client, .. }: Visitor,
     Path(project): Path<String>,
     Form(NameForm { name: module }): Form<NameForm>,
 ) -> ActionResult {
@@ -147,7 +213,7 @@ pub(crate) async fn parallelize(
 }
 
 pub(crate) async fn rearm(
-    Visitor { client }: Visitor,
+    Visitor { client, .. }: Visitor,
     Path(project): Path<String>,
     Form(NameForm { name }): Form<NameForm>,
 ) -> ActionResult {
@@ -156,6 +222,24 @@ pub(crate) async fn rearm(
         .rearm_agents(RearmAgentsRequest { request_id: NO_ID, project, agent: Some(name) })
         .await?;
     Ok(Redirect::to(&board))
+}
+
+fn ids(field: &str) -> Vec<String> {
+    field.split([',', ' ']).filter_map(non_empty).collect()
+}
+
+fn priority(field: &str) -> Result<i32, ErrorPage> {
+    let number = non_empty(field).map_or(Ok(0), |text| text.parse());
+    number.map_err(|_| invalid("priority", "expected a whole number, such as 10"))
+}
+
+fn budget(field: &str) -> Result<Option<Budget>, ErrorPage> {
+    let budget = non_empty(field).map(|text| money::parse_budget(text.trim_start_matches('$')));
+    budget.transpose().map_err(|cause| invalid("budget", cause))
+}
+
+fn invalid(field: &str, cause: &str) -> ErrorPage {
+    ErrorPage::new(StatusCode::BAD_REQUEST, format!("{field}: {cause}"))
 }
 
 /// A field's trimmed text, if it has any. A browser sends empty fields too, and ends lines with

@@ -1,8 +1,7 @@
-//! The list of projects, and each project's board.
+//! A project's board.
 
 use askama::Template;
 use axum::extract::{Path, Query};
-use axum::response::{IntoResponse, Redirect, Response};
 use futures::try_join;
 use gateraft_proto::v1::*;
 use serde::Deserialize;
@@ -14,12 +13,6 @@ use crate::visitor::Visitor;
 
 const CARDS_PER_STATUS: u32 = 6;
 const ROWS_PER_PAGE: u32 = 50;
-
-#[derive(Template)]
-#[template(path = "projects.html")]
-struct Projects {
-    layout: Layout,
-}
 
 #[derive(Template)]
 #[template(path = "board.html")]
@@ -47,14 +40,6 @@ pub(crate) struct Filter {
 struct Column {
     name: String,
     groups: Vec<TaskGroup>,
-}
-
-pub(crate) async fn projects(visitor: Visitor) -> Result<Response, ErrorPage> {
-    let layout = visitor.layout(None).await?;
-    Ok(match &layout.projects[..] {
-        [only] => Redirect::to(&format!("/projects/{}", only.name)).into_response(),
-        _ => render(&Projects { layout }).into_response(),
-    })
 }
 
 pub(crate) async fn show(

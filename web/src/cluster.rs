@@ -40,7 +40,7 @@ pub(crate) async fn show(visitor: Visitor) -> PageResult {
     Ok(render(&Cluster { layout, status, work }))
 }
 
-async fn work(Visitor { client }: &Visitor, name: &str) -> Result<ProjectWork, ErrorPage> {
+async fn work(Visitor { client, .. }: &Visitor, name: &str) -> Result<ProjectWork, ErrorPage> {
     let (rows, agents) = try_join!(
         client
             .list_gate_states(ListGateStatesRequest { project: name.into(), ..Default::default() }),

@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-pub(crate) use gateraft_proto::{short, tone};
+pub(crate) use gateraft_proto::{duration, short, tone};
 
 pub(crate) fn gate(name: &str) -> &str {
     match name {
@@ -18,7 +18,7 @@ pub(crate) fn status(status: &str) -> String {
         ("todo", _) => "Queued".into(),
         ("awaiting_user", _) => "Ready to merge".into(),
         (_, Some(name)) => format!("In {}", gate(name)),
-        _ => sentence(&status.replace('_', " ")),
+        _ => words(status),
     }
 }
 
@@ -26,8 +26,13 @@ pub(crate) fn step(step: &str) -> String {
     match (step.strip_prefix("run_"), step.strip_prefix("gate_candidate_")) {
         (Some(name), _) => gate(name).into(),
         (_, Some(name)) => format!("{} on a candidate", gate(name)),
-        _ => sentence(&step.replace('_', " ")),
+        _ => words(step),
     }
+}
+
+/// A name such as `test_removed`, in words.
+pub(crate) fn words(name: &str) -> String {
+    sentence(&name.replace('_', " "))
 }
 
 pub(crate) fn sentence(text: &str) -> String {

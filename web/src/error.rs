@@ -32,6 +32,11 @@ impl ErrorPage {
         Self::new(StatusCode::NOT_FOUND, cause)
     }
 
+    /// The same error, with these words before its cause.
+    pub fn after(self, words: &str) -> Self {
+        Self { cause: format!("{words} {}", self.cause), ..self }
+    }
+
     fn needs_token(&self) -> bool {
         self.status == StatusCode::UNAUTHORIZED
     }

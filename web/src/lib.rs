@@ -3,23 +3,28 @@
 
 mod account;
 mod actions;
+mod assets;
 mod board;
 mod cluster;
 mod diff;
 mod display;
 mod error;
+mod evidence;
+mod graph;
 mod guard;
 mod layout;
 mod peer;
 mod progress;
+mod queue;
+mod report;
+mod review;
 mod task;
 mod visitor;
 
 use std::io;
 use std::sync::Arc;
 
-use axum::http::header::CONTENT_TYPE;
-use axum::routing::{MethodRouter, get, post};
+use axum::routing::{get, post};
 use axum::{Router, middleware};
 use gateraft_proto::port::Port;
 
@@ -44,29 +49,23 @@ pub async fn serve(
 fn router(clients: Clients, hosts: Vec<String>) -> Router {
     let task = "/projects/{project}/tasks/{id}";
     Router::new()
-        .route("/", get(board::projects))
+        .route("/", get(review::show))
+        .route("/merge", post(actions::merge_many))
         .route("/cluster", get(cluster::show))
         .route("/sign-in", get(visitor::sign_in_by_address).post(visitor::sign_in))
         .route("/sign-out", post(visitor::sign_out))
         .route("/approvals/{id}", post(actions::answer))
         .route("/projects/{project}", get(board::show))
+        .route("/projects/{project}/graph", get(graph::show))
+        .route("/projects/{project}/report", get(report::show))
         .route("/projects/{project}/parallelize", post(actions::parallelize))
         .route("/projects/{project}/rearm", post(actions::rearm))
         .route("/projects/{project}/tasks", post(actions::submit))
         .route(task, get(task::show).post(actions::change))
         .route(&format!("{task}/diff/{{commit}}"), get(diff::show))
         .route(&format!("{task}/log/{{cluster}}/{{sequence}}"), get(task::log))
-        .route("/page.css", asset("text/css; charset=utf-8", include_str!("../assets/page.css")))
-        .route(
-            "/page.js",
-            asset("text/javascript; charset=utf-8", include_str!("../assets/page.js")),
-        )
-        .route("/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
+        .merge(assets::router())
         .fallback(async || error::ErrorPage::not_found("there is no page at this address"))
         .layer(middleware::from_fn_with_state(Arc::from(hosts), guard::check))
         .with_state(clients)
-}
-
-fn asset(media_type: &'static str, text: &'static str) -> MethodRouter<Clients> {
-    get(([(CONTENT_TYPE, media_type)], text))
 }

@@ -10,8 +10,10 @@ use serde::Deserialize;
 
 use crate::display;
 use crate::error::{ErrorPage, PageResult, render};
+use crate::evidence::{self, Evidence};
 use crate::layout::Layout;
 use crate::progress::{self, Milestone};
+use crate::queue::{Entry, Place, Queue};
 use crate::visitor::Visitor;
 
 #[derive(Template)]
@@ -23,7 +25,12 @@ struct TaskPage<'a> {
     url: String,
     task: &'a Task,
     milestones: Vec<Milestone>,
+    evidence: Evidence<'a>,
     approvals: Vec<Approval>,
+    place: Place<'a>,
+    queue_length: usize,
+    /// Whether the visitor is going through the review queue.
+    is_from_queue: bool,
     /// The attempt whose log is open.
     shown: Option<&'a Attempt>,
 }
@@ -31,6 +38,8 @@ struct TaskPage<'a> {
 #[derive(Deserialize)]
 pub(crate) struct ShowQuery {
     attempt: Option<u64>,
+    #[serde(default)]
+    queue: bool,
 }
 
 #[derive(Deserialize)]
@@ -59,20 +68,25 @@ pub(crate) async fn show(
         approvals = visitor.client.list_approvals(request).await?.approvals;
         approvals.retain(|approval| approval.task.as_ref() == Some(&name));
     }
-    let chosen = task.attempts.iter().find(|attempt| Some(sequence(attempt)) == query.attempt);
-    // Publishing and merging print little, so the log that opens is an agent's or a gate's.
-    let last_with_output = task.attempts.iter().rfind(|attempt| {
-        attempt.outcome == "failed"
-            || !matches!(&*attempt.step, "publish" | "merge" | "build_candidate")
-    });
+    let chosen = task.attempts.iter().find(|attempt| Some(attempt.number()) == query.attempt);
+    // Reading the queue takes a look at every task, so it is left out where it is of no use.
+    let waits = matches!(&*task.status, "awaiting_user" | "blocked" | "changes_requested");
+    let queue = match waits || query.queue {
+        true => Queue::read(&visitor.client).await?,
+        false => Queue::default(),
+    };
     Ok(render(&TaskPage {
         layout,
         url: url(&name),
+        place: queue.place_of(&name),
+        queue_length: queue.entries.len(),
+        is_from_queue: query.queue,
         project: name.project,
         task: &task,
         milestones: progress::of(&task),
+        evidence: Evidence::of(&task),
         approvals,
-        shown: chosen.or(last_with_output),
+        shown: chosen.or(task.last_attempt_with_output()),
     }))
 }
 
@@ -87,10 +101,6 @@ pub(crate) async fn log(
     Ok(([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], piece.data))
 }
 
-fn sequence(attempt: &Attempt) -> u64 {
-    attempt.token.unwrap_or_default().sequence
-}
-
 /// An attempt's outcome, with `finished` for `accepted`. A request for changes is an accepted
 /// result too, and must not look like a pass.
 fn outcome(attempt: &Attempt) -> &str {
@@ -102,9 +112,35 @@ impl TaskPage<'_> {
         !matches!(&*self.task.status, "done" | "cancelled")
     }
 
+    /// Whether a new prompt or new dependencies would stop the task, and have its work changed.
+    fn edit_may_restart(&self) -> bool {
+        let is_stopped =
+            matches!(&*self.task.status, "blocked" | "changes_requested" | "cancelled");
+        !self.task.attempts.is_empty() && (self.task.mergeable || !is_stopped)
+    }
+
+    /// Where a decision on the task leads. Empty if the visitor stays on this page.
+    fn after_decision(&self) -> String {
+        match self.is_from_queue {
+            true => self.place.next.map_or("/".into(), Entry::review_url),
+            false => String::new(),
+        }
+    }
+
+    /// Whether the diff shows a commit that waits for a person, who is then taken to have seen it.
+    fn is_under_review(&self) -> bool {
+        self.place.number.is_some() && self.task.draft.is_none()
+    }
+
     /// The commit whose diff is shown, which is the draft if there is one.
-    fn shown_commit(&self) -> Option<&String> {
-        self.task.draft.as_ref().map(|draft| &draft.commit).or(self.task.commit.as_ref())
+    fn shown_commit(&self) -> Option<&str> {
+        self.task.draft.as_ref().map(|draft| &*draft.commit).or(self.task.commit.as_deref())
+    }
+
+    /// How many findings and concerns there are for the diff to show.
+    fn remark_count(&self) -> usize {
+        let verdicts = self.evidence.on(self.shown_commit().unwrap_or_default());
+        verdicts.map(|verdict| verdict.findings.len() + verdict.concerns.len()).sum()
     }
 
     fn is_shown(&self, attempt: &Attempt) -> bool {
@@ -117,6 +153,11 @@ impl TaskPage<'_> {
 
     fn limit(&self) -> Option<u64> {
         money::limit_micros(self.task.budget)
+    }
+
+    /// The budget as a person would type it.
+    fn typed_limit(&self) -> String {
+        self.limit().map_or("unlimited".into(), money::plain_usd)
     }
 
     fn pull_request(&self) -> Option<&PullRequest> {

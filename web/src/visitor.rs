@@ -28,6 +28,8 @@ pub struct Clients {
 /// Whoever asked for a page, with a client that carries their token.
 pub(crate) struct Visitor {
     pub client: Client,
+    /// The path of the address that they asked for.
+    path: String,
 }
 
 #[derive(Deserialize)]
@@ -44,44 +46,47 @@ impl Clients {
     fn account_for(&self, token: &str) -> Option<&AccountClient> {
         self.account.as_ref().filter(|account| account.has_token(token))
     }
+
+    fn for_token(&self, token: &str) -> Result<Client, ErrorPage> {
+        if let Some(account) = self.account_for(token) {
+            return Ok(account.client.clone());
+        }
+        let client = self.anonymous.with_token(token);
+        client.map_err(|error| ErrorPage::new(StatusCode::UNAUTHORIZED, error))
+    }
+
+    async fn for_request(&self, request: &Parts) -> Result<Client, ErrorPage> {
+        let given =
+            request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+        let cookies = CookieJar::from_headers(&request.headers);
+        let bearer = given.and_then(|text| text.strip_prefix("Bearer "));
+        if let (None, Some(account)) = (bearer, &self.account)
+            && let Some(ConnectInfo(peer)) = request.extensions.get()
+            && account.is_signed_in(&cookies, peer).await
+        {
+            return Ok(account.client.clone());
+        }
+        match bearer.or(cookies.get(COOKIE).map(Cookie::value)) {
+            Some(token) => self.for_token(token),
+            None => Ok(self.anonymous.clone()),
+        }
+    }
 }
 
 impl FromRequestParts<Clients> for Visitor {
     type Rejection = ErrorPage;
 
     async fn from_request_parts(request: &mut Parts, clients: &Clients) -> Result<Self, ErrorPage> {
-        let given =
-            request.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let cookies = CookieJar::from_headers(&request.headers);
-        let bearer = given.and_then(|text| text.strip_prefix("Bearer "));
-        if let (None, Some(account)) = (bearer, &clients.account)
-            && let Some(ConnectInfo(peer)) = request.extensions.get()
-            && account.is_signed_in(&cookies, peer).await
-        {
-            return Ok(Self { client: account.client.clone() });
-        }
-        match bearer.or(cookies.get(COOKIE).map(Cookie::value)) {
-            Some(token) => Self::with_token(clients, token),
-            None => Ok(Self { client: clients.anonymous.clone() }),
-        }
+        Ok(Self { client: clients.for_request(request).await?, path: request.uri.path().into() })
     }
 }
 
 impl Visitor {
-    fn with_token(clients: &Clients, token: &str) -> Result<Self, ErrorPage> {
-        if let Some(account) = clients.account_for(token) {
-            return Ok(Self { client: account.client.clone() });
-        }
-        let client = clients.anonymous.with_token(token);
-        client
-            .map(|client| Self { client })
-            .map_err(|error| ErrorPage::new(StatusCode::UNAUTHORIZED, error))
-    }
-
     /// The layout with no list of projects, which can be had without a quorum.
     pub async fn layout_without_projects(&self) -> Result<Layout, ErrorPage> {
         let caller = self.client.who_am_i(WhoAmIRequest {}).await?;
         Ok(Layout {
+            path: self.path.clone(),
             token_name: caller.name,
             may_act: caller.role == "operator",
             ..Layout::default()
@@ -102,7 +107,7 @@ pub(crate) async fn sign_in(
     Form(SignIn { token }): Form<SignIn>,
 ) -> Result<(CookieJar, Redirect), ErrorPage> {
     let token = token.trim().to_owned();
-    Visitor::with_token(&clients, &token)?.layout_without_projects().await?;
+    clients.for_token(&token)?.who_am_i(WhoAmIRequest {}).await?;
     let origin = headers.get(header::ORIGIN);
     let is_https = origin.is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     let cookie = match clients.account_for(&token) {

@@ -3,12 +3,14 @@
 import hashlib
 import json
 import os
+import shutil
 import socket
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[3]
 BINARY = os.environ.get("GATERAFT_BINARY", ROOT / "target/debug/gateraft")
@@ -19,6 +21,30 @@ ENVIRONMENT = {
     **{f"GIT_{who}_NAME": "test" for who in ["AUTHOR", "COMMITTER"]},
     **{f"GIT_{who}_EMAIL": "test@gateraft.invalid" for who in ["AUTHOR", "COMMITTER"]},
 }
+
+HOSTILE = """<img src=x onerror="document.title='owned'"> & 'café'"""
+# A task's id says what its agent does.
+AGENT = """
+echo "working on $GATERAFT_TASK"; head -n 1 "$GATERAFT_PROMPT_FILE"
+while test -e "$TEST_FOLDER/hold"; do sleep 0.1; done
+echo "released"; echo '{"cost_usd": 0.75}' > "$GATERAFT_REPORT"
+cat "$GATERAFT_PROMPT_FILE" > "$GATERAFT_TASK.md"; date +%N >> "$GATERAFT_TASK.md"
+"""
+GATES = """
+[[gate]]
+name = 'qa'
+check = [{ name = 'tests', run = '! cat flawed.md' }]
+[[gate]]
+name = 'secops'
+check = [{ name = 'secrets', builtin = 'secrets' }]
+"""
+CONFIG = f"max_gate_corrections = 1\nagent.run = '''{AGENT}'''\n{GATES}"
+
+expect.set_options(timeout=60_000)
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
 
 
 def eventually(look):
@@ -143,3 +169,39 @@ def cluster(tmp_path):
     for name in cluster.processes:
         cluster.kill(name)
         print(f"--- {name}\n{(tmp_path / f'{name}.log').read_text()[-2000:]}")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        program = shutil.which("chromium")
+        assert program, "these tests need chromium"
+        # No host name resolves to anything but this machine.
+        names = "--host-resolver-rules=MAP rebound.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        yield playwright.chromium.launch(executable_path=program, args=[names])
+
+
+@pytest.fixture
+def page(browser):
+    context = browser.new_context(viewport={"width": 1280, "height": 860})
+    page, complaints = context.new_page(), []
+    page.on("pageerror", lambda error: complaints.append(error))
+    page.on(
+        "console", lambda said: "Content Security" in said.text and complaints.append(said.text)
+    )
+    yield page
+    context.close()
+    assert complaints == []
+
+
+@pytest.fixture
+def shop(cluster, page):
+    cluster.start()
+    for name in NAMES:
+        page.goto(cluster.sign_in_address(name))
+        expect(page.locator("h1")).not_to_have_text("Sign in")
+    cluster.apply(CONFIG)
+    cluster.start_worker()
+    cluster.url = f"http://{cluster.http[cluster.follower()]}"
+    cluster.board = f"{cluster.url}/projects/shop"
+    return cluster

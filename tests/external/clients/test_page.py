@@ -3,7 +3,6 @@
 import http.server
 import json
 import re
-import shutil
 import sys
 import threading
 import urllib.error
@@ -11,67 +10,8 @@ import urllib.parse
 import urllib.request
 
 import pytest
-from conftest import NAMES, ROOT
-from playwright.sync_api import expect, sync_playwright
-
-HOSTILE = """<img src=x onerror="document.title='owned'"> & 'café'"""
-# A task's id says what its agent does.
-AGENT = """
-echo "working on $GATERAFT_TASK"; head -n 1 "$GATERAFT_PROMPT_FILE"
-while test -e "$TEST_FOLDER/hold"; do sleep 0.1; done
-echo "released"; echo '{"cost_usd": 0.75}' > "$GATERAFT_REPORT"
-cat "$GATERAFT_PROMPT_FILE" > "$GATERAFT_TASK.md"; date +%N >> "$GATERAFT_TASK.md"
-"""
-GATES = """
-[[gate]]
-name = 'qa'
-check = [{ name = 'tests', run = '! cat flawed.md' }]
-[[gate]]
-name = 'secops'
-check = [{ name = 'secrets', builtin = 'secrets' }]
-"""
-CONFIG = f"max_gate_corrections = 1\nagent.run = '''{AGENT}'''\n{GATES}"
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        program = shutil.which("chromium")
-        assert program, "these tests need chromium"
-        # No host name resolves to anything but this machine.
-        names = "--host-resolver-rules=MAP rebound.example 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield playwright.chromium.launch(executable_path=program, args=[names])
-
-
-@pytest.fixture
-def page(browser):
-    context = browser.new_context(viewport={"width": 1280, "height": 860})
-    page, complaints = context.new_page(), []
-    page.on("pageerror", lambda error: complaints.append(error))
-    page.on(
-        "console", lambda said: "Content Security" in said.text and complaints.append(said.text)
-    )
-    yield page
-    context.close()
-    assert complaints == []
-
-
-@pytest.fixture
-def shop(cluster, page):
-    cluster.start()
-    for name in NAMES:
-        page.goto(cluster.sign_in_address(name))
-        expect(page.locator("h1")).not_to_have_text("Sign in")
-    cluster.apply(CONFIG)
-    cluster.start_worker()
-    cluster.url = f"http://{cluster.http[cluster.follower()]}"
-    return cluster
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+from conftest import CONFIG, GATES, HOSTILE, NAMES, ROOT, press
+from playwright.sync_api import expect
 
 
 def tab_to(page, name):
@@ -91,7 +31,7 @@ def status_of(url, headers, body=None):
 
 def test_a_task_goes_from_the_form_to_main_by_keyboard_through_a_change_of_leader(shop, page):
     (shop.folder / "hold").touch()
-    page.goto(shop.url)
+    page.goto(shop.board)
     tab_to(page, "New task")
     page.keyboard.type("Add VAT to the café")
     page.keyboard.press("Tab")
@@ -120,7 +60,7 @@ def test_a_task_goes_from_the_form_to_main_by_keyboard_through_a_change_of_leade
 def test_typing_survives_updates_and_refusals_and_each_action_reaches_the_cluster(shop, page):
     shop.submit("vat")
     shop.await_status("vat", "awaiting_user")
-    page.goto(shop.url)
+    page.goto(shop.board)
     press(page, "New task")
     page.get_by_label("Title", exact=True).fill("Another")
     page.get_by_label("Id", exact=True).fill("no spaces")
@@ -153,9 +93,9 @@ def test_typing_survives_updates_and_refusals_and_each_action_reaches_the_cluste
     shop.await_status("flawed", "cancelled")
 
     page.goto(f"{shop.url}/projects/shop/tasks/vat")
-    press(page, "Request changes")
-    page.get_by_label("What should change").fill("Use cents.")
     press(page, "Send back")
+    page.get_by_label("What should change").fill("Use cents.")
+    press(page, "Send to the agent")
     expect(page.locator("#changes")).to_contain_text("Use cents.")
 
 
@@ -167,7 +107,7 @@ def test_the_merge_line_shows_its_candidate_until_that_has_landed(shop, page):
         shop.await_status(task, "awaiting_user")
     shop.push("main", "other", "")
     (shop.folder / "hold").touch()
-    page.goto(shop.url)
+    page.goto(shop.board)
     line = page.locator("#merge-line")
     expect(line).to_be_empty()
 
@@ -190,7 +130,7 @@ def test_a_module_whose_agents_crashed_says_so_and_is_rearmed(shop, page):
     agent = 'if test -e "$TEST_FOLDER/mended"; then touch work; else kill -KILL $$; fi'
     shop.apply(f"agent.run = '{agent}'\n{GATES}")
     shop.submit("vat")
-    page.goto(shop.url)
+    page.goto(shop.board)
     expect(page.locator("#holds")).to_contain_text("crashed 3 times in a row")
 
     (shop.folder / "mended").touch()
@@ -209,7 +149,7 @@ def test_a_question_is_shown_with_its_draft_and_the_answer_leads_to_a_summary(sh
         (shop.folder / key).write_text(json.dumps({key: f"The {key}: {HOSTILE}"}))
     shop.apply(f"agent.run = '''{agent}'''\n{GATES}")
     shop.submit("vat", "Add VAT")
-    page.goto(shop.url)
+    page.goto(shop.board)
     expect(page.locator("#needs-you .pill")).to_have_text("Question")
     page.get_by_role("link", name="Add VAT").click()
     expect(page.locator("#question")).to_contain_text(f"The question: {HOSTILE}")
@@ -228,7 +168,7 @@ def test_a_question_is_shown_with_its_draft_and_the_answer_leads_to_a_summary(sh
 def test_a_concern_stands_first_and_the_merge_needs_its_box_ticked(shop, page):
     shop.apply(f"agent.run = 'echo > gateraft.toml'\n{GATES}")
     shop.submit("vat", "Add VAT")
-    page.goto(shop.url)
+    page.goto(shop.board)
     expect(page.locator("#needs-you .pill")).to_have_text("Concerns")
     page.get_by_role("link", name="Add VAT").click()
     expect(page.locator("#concerns")).to_contain_text("gateraft.toml")
@@ -251,7 +191,7 @@ def test_a_request_is_denied_and_the_next_allowed(shop, page):
     steps = [f"ask:execute:{HOSTILE}", note, "ask:execute:make deploy", note]
     shop.apply(f"[agent]\nacp = {json.dumps(agent)}\nargs = {json.dumps(steps)}\n{GATES}")
     shop.submit("deploy")
-    page.goto(shop.url)
+    page.goto(shop.board)
 
     expect(page.locator("#needs-you .request")).to_contain_text(HOSTILE)
     press(page, "Deny")
@@ -271,16 +211,16 @@ def test_text_stays_text_and_every_page_fits_a_phone_in_light_and_dark(shop, pag
     shop.await_status("leak", "blocked")
     task = f"{shop.url}/projects/shop/tasks"
     page.goto(f"{task}/flawed")
-    for place in ["h1", "#verdicts", "#changes", ".log"]:
+    for place in ["h1", "#evidence", "#changes", ".log"]:
         expect(page.locator(place)).to_contain_text(HOSTILE)
     page.goto(f"{task}/leak")
     expect(page.locator("#changes")).to_contain_text("keys.sh")
     page.get_by_role("link", name="keys.sh:2").click()
     expect(page.locator(":target")).to_contain_text("KEY=")
 
-    board = f"{shop.url}/projects/shop"
-    pages = {"board": board, "task": f"{task}/flawed", "cluster": f"{shop.url}/cluster"}
-    pages["search"] = f"{board}?status=blocked&q={urllib.parse.quote(HOSTILE)}"
+    pages = {"review": shop.url, "board": shop.board, "task": f"{task}/flawed"}
+    pages["cluster"] = f"{shop.url}/cluster"
+    pages["search"] = f"{shop.board}?status=blocked&q={urllib.parse.quote(HOSTILE)}"
     backgrounds = set()
     for scheme, width in [("light", 1280), ("dark", 360), ("light", 390)]:
         page.emulate_media(color_scheme=scheme)
@@ -304,7 +244,7 @@ def test_search_and_paging_show_each_match_once(shop, page):
     tasks = [f"[[task]]\nid = 't{n}'\ntitle = '{kinds[n % 2]} number {n}'\n" for n in range(240)]
     (shop.folder / "backlog.toml").write_text("".join(tasks))
     shop.run("task", "import", "shop", "backlog.toml")
-    page.goto(shop.url)
+    page.goto(shop.board)
 
     page.get_by_role("searchbox").fill("NUMBER CAFÉ")
     page.keyboard.press("Enter")
@@ -325,7 +265,7 @@ def test_search_and_paging_show_each_match_once(shop, page):
 def test_the_cluster_page_follows_the_leader_and_outlasts_the_quorum(shop, page):
     serving, first = shop.follower(), shop.leader()
     board = page.context.new_page()
-    board.goto(f"http://{shop.http[serving]}")
+    board.goto(f"http://{shop.http[serving]}/projects/shop")
     page.goto(f"http://{shop.http[serving]}/cluster")
     expect(page.locator("#leader")).to_have_text(first)
     expect(page.locator("#workers")).to_contain_text("w1")
@@ -411,27 +351,15 @@ def test_another_site_can_neither_act_nor_read(shop, page):
     expect(page.locator("body")).to_contain_text("--http-host")
 
 
-def test_a_redirected_refresh_does_not_overrule_a_click_on_a_link(cluster, page):
-    cluster.start()
-    url, held = f"http://{cluster.http[NAMES[0]]}", []
-    page.goto(cluster.sign_in_address(NAMES[0]))
-    page.route(f"{url}/cluster", lambda route: held.append(route), times=1)
-    with page.expect_request(f"{url}/cluster"):
-        page.locator("a[href='/cluster']").first.click(no_wait_after=True)
-
-    # With a project, the first page leads to its board, and the script then asks for that.
-    board = f"{url}/projects/shop"
-    with page.expect_request(lambda asked: asked.url == board and not asked.redirected_from):
-        cluster.apply(CONFIG)
-    held[0].continue_()
-    expect(page).to_have_url(f"{url}/cluster")
-
-
-def test_the_first_page_turns_into_the_board_of_the_first_project(cluster, page):
+def test_the_first_page_lists_a_new_project_which_has_three_views(cluster, page):
     cluster.start()
     page.goto(cluster.sign_in_address(NAMES[0]))
+    expect(page.locator("#queue")).to_contain_text("gateraft init")
     cluster.apply(CONFIG)
-    expect(page.locator("h1")).to_have_text("shop")
-    expect(page).to_have_url(f"http://{cluster.http[NAMES[0]]}/projects/shop")
-    page.get_by_role("button", name="New task").click()
-    expect(page.get_by_role("dialog")).to_be_visible()
+    expect(page.locator("#queue")).to_contain_text("Nothing waits for you")
+
+    page.locator("#projects").get_by_role("link", name="shop").click()
+    views = page.get_by_role("navigation", name="Views of the project")
+    for name in ["Graph", "Report", "Board"]:
+        views.get_by_role("link", name=name).click()
+        expect(views.locator("[aria-current]")).to_have_text(name)
