@@ -94,8 +94,8 @@ impl Server {
         .await
     }
 
-    /// Wait until none of these tasks can go on without a person. If `still_moving` is above 0, the time
-    /// was up first, so call it again.
+    /// Wait until each of these tasks is approved, done or stopped. If `still_moving` is above 0, the time was
+    /// up first: tell the user of any `holds` or a `suspended` task's approval, or else call it again.
     #[tool(annotations(read_only_hint = true))]
     async fn wait_for_tasks(
         &self,
