@@ -10,7 +10,8 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::command::{DURABLE, Git, local_path};
+use super::command::{Git, local_path};
+use super::settings::DURABLE;
 
 /// What starts each line in which the hook says why it has refused.
 const MARK: &str = "gateraft-checkout: ";

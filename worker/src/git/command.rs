@@ -3,24 +3,21 @@
 //! Only a git that reaches a remote reads the account's settings, for its credentials. Dozens of
 //! settings alter what a checkout, a merge or a commit holds, so every other git reads none.
 
-use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use regex::Regex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use super::failure::GitFailure;
+use super::failure::{GitFailure, error_text};
+use super::settings::{DURABLE, FILE_SETTINGS, LFS_FILTER, SETTINGS};
 use super::stall::{Progress, StallLimit};
 use crate::process::environment::GIT_REPOSITORY_VARIABLES;
 use crate::process::supervisor::{Mode, supervised};
-use crate::secrets::mask;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 /// How long a remote may send nothing at all. A git server that is at work sends a sign of life.
@@ -42,44 +39,6 @@ const REMOTE_VERBS: [&str; 5] = ["fetch", "push", "ls-remote", "submodule", "lfs
 /// their step is stopped or the worker is killed, it ends them with a signal that lets git remove
 /// its locks.
 const SUPERVISED_VERBS: [&str; 6] = ["fetch", "push", "ls-remote", "submodule", "lfs", "gc"];
-/// The setting that has git sync objects and refs. Without it, a power loss could take a commit
-/// that the cluster's log names.
-pub(crate) const DURABLE: &str = "core.fsync=objects,reference";
-
-/// What `git lfs install` sets. It acts only on files whose attributes ask for it.
-pub(crate) const LFS_FILTER: [&str; 4] = [
-    "filter.lfs.clean=git-lfs clean -- %f",
-    "filter.lfs.smudge=git-lfs smudge -- %f",
-    "filter.lfs.process=git-lfs filter-process",
-    "filter.lfs.required=true",
-];
-
-/// What decides the bytes and modes of checked-out files, and which of them git sees. A worktree's
-/// own config has these too, so that a command's git agrees with the worker's.
-pub(crate) const FILE_SETTINGS: [&str; 8] = [
-    "core.autocrlf=false",
-    "core.eol=lf",
-    "core.safecrlf=false",
-    "core.fileMode=true",
-    "core.symlinks=true",
-    "core.ignoreStat=false",
-    "core.attributesFile=/dev/null",
-    "core.excludesFile=/dev/null",
-];
-
-const SETTINGS: [&str; 9] = [
-    "core.splitIndex=false",
-    "core.hooksPath=/dev/null",
-    "core.fsmonitor=false",
-    "lfs.fetchinclude=",
-    "lfs.fetchexclude=",
-    // The secret check looks for large files in the clone.
-    "lfs.storage=lfs",
-    "core.quotePath=false",
-    // A collection in the background could drop objects that a step has not yet given a ref.
-    "gc.auto=0",
-    "maintenance.auto=false",
-];
 
 /// A path as git gives it, from the top of a checkout.
 pub(crate) type GitPath = Vec<u8>;
@@ -266,8 +225,7 @@ impl Git {
         };
         let (output, ended) = (output?, ended?);
         ensure!(output.len() as u64 <= OUTPUT_BYTES, TooMuchOutput(verb));
-        let said =
-            without_credentials(without_progress(&String::from_utf8_lossy(&ended.stderr)).trim());
+        let said = error_text(&ended.stderr);
         match ended.status.code() {
             Some(status) if status <= highest_status => Ok((status == 0, output)),
             Some(_) => bail!(GitFailure { verb, what: format!("failed: {said}") }),
@@ -284,38 +242,4 @@ pub(crate) fn local_path(remote: &str) -> Option<&Path> {
 pub(crate) fn records(output: &[u8]) -> Vec<Vec<u8>> {
     let ended = output.split_inclusive(|byte| *byte == 0);
     ended.map(|record| record.strip_suffix(&[0]).unwrap_or(record).into()).collect()
-}
-
-fn without_progress(message: &str) -> Cow<'_, str> {
-    static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"remote: (?:Enumerating|Counting|Finding|Compressing|Total) [^\r\n]*[\r\n]")
-            .expect("it is valid")
-    });
-    PROGRESS.replace_all(message, "")
-}
-
-/// The message without the login and the query of any URL, since both can hold a secret. A password
-/// may even have a slash in it.
-fn without_credentials(message: &str) -> String {
-    static URL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"://(?:[^/\s:]*:\S*@|[^/\s]+@)?([^\s?'"]*)(?:\?[^\s'"]*)?"#)
-            .expect("it is valid")
-    });
-    mask(&URL.replace_all(message, "://$1"))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_login_and_the_query_of_a_url_are_left_out_of_messages() {
-        for url in [
-            "https://bot:p@ss@git.example/shop.git/",
-            "https://bot:p/ss@git.example/shop.git/",
-            "https://token@git.example/shop.git/",
-            "https://git.example/shop.git/?access=word&x=1",
-        ] {
-            let message = super::without_credentials(&format!("cannot reach '{url}': why?"));
-            assert_eq!(message, "cannot reach 'https://git.example/shop.git/': why?");
-        }
-    }
 }

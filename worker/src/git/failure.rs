@@ -1,9 +1,12 @@
 //! The error of a git that has failed, and what its words say of a remote.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::Regex;
+
+use crate::secrets::mask;
 
 /// The error of a git that failed by itself, as opposed to one that could not start or was killed.
 #[derive(Debug, thiserror::Error)]
@@ -67,5 +70,44 @@ impl GitFailure {
             )
         });
         DOWN.is_match(&self.what)
+    }
+}
+
+/// What git has printed on its standard error, fit for a message.
+pub(super) fn error_text(stderr: &[u8]) -> String {
+    without_credentials(without_progress(&String::from_utf8_lossy(stderr)).trim())
+}
+
+fn without_progress(message: &str) -> Cow<'_, str> {
+    static PROGRESS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"remote: (?:Enumerating|Counting|Finding|Compressing|Total) [^\r\n]*[\r\n]")
+            .expect("it is valid")
+    });
+    PROGRESS.replace_all(message, "")
+}
+
+/// The message without the login and the query of any URL, since both can hold a secret. A password
+/// may even have a slash in it.
+fn without_credentials(message: &str) -> String {
+    static URL: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"://(?:[^/\s:]*:\S*@|[^/\s]+@)?([^\s?'"]*)(?:\?[^\s'"]*)?"#)
+            .expect("it is valid")
+    });
+    mask(&URL.replace_all(message, "://$1"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_login_and_the_query_of_a_url_are_left_out_of_messages() {
+        for url in [
+            "https://bot:p@ss@git.example/shop.git/",
+            "https://bot:p/ss@git.example/shop.git/",
+            "https://token@git.example/shop.git/",
+            "https://git.example/shop.git/?access=word&x=1",
+        ] {
+            let message = super::without_credentials(&format!("cannot reach '{url}': why?"));
+            assert_eq!(message, "cannot reach 'https://git.example/shop.git/': why?");
+        }
     }
 }

@@ -10,10 +10,11 @@ use anyhow::Result;
 use gateraft_proto::v1::Revision;
 
 use super::clone::ProjectClone;
-use super::commits::{self, CommitMeta, MergedTree};
+use super::commits::{self, CommitMeta};
+use super::merges::{self, MergedTree};
 use super::traced::{self, Traced, Work};
 
-/// As [`commits::merge_onto`], but for the part of the revision that has reached `tip` already. The
+/// As [`merges::merge_onto`], but for the part of the revision that has reached `tip` already. The
 /// commits that the revision has replaced are looked for on `remotes`.
 pub(crate) async fn merge_own_change(
     clone: &ProjectClone,
@@ -22,7 +23,7 @@ pub(crate) async fn merge_own_change(
     tip: &str,
 ) -> Result<MergedTree> {
     let (whole, landed) = tokio::try_join!(
-        commits::merge_onto(clone, revision, tip),
+        merges::merge_onto(clone, revision, tip),
         landed_part(clone, remotes, revision, tip)
     )?;
     let Some(landed) = landed else { return Ok(whole) };
@@ -31,7 +32,7 @@ pub(crate) async fn merge_own_change(
     if landed_tree == tree && whole.conflict.is_some() {
         return Ok(whole);
     }
-    commits::merge_change(clone, [&landed, &revision.commit], tip).await
+    merges::merge_change(clone, [&landed, &revision.commit], tip).await
 }
 
 /// A commit with the revision's base, and with the work of the revision that `tip` has gained. `None`
@@ -67,7 +68,7 @@ async fn landed_part(
     let holds_any = async |commit: &str| {
         let files = commits::files_on(clone, commit, &[&landed]).await?;
         // With `merge=union`, a deletion next to another change would be dropped.
-        let undone = commits::merge(clone, [&files, &undoing], None).await?;
+        let undone = merges::merge(clone, [&files, &undoing], None).await?;
         anyhow::Ok(
             undone.conflict.is_some() || undone.tree != commits::tree_of(clone, commit).await?,
         )
@@ -89,7 +90,7 @@ async fn add_to(clone: &ProjectClone, base: &str, part: &[&Traced]) -> Result<St
     let outside = Vec::from_iter(&(&parents - &ids) | &BTreeSet::from([base]));
     let mut sum = commits::files_on(clone, base, &outside).await?;
     for newest in &ids - &parents {
-        let merged = commits::merge(clone, [&sum, newest], Some(base)).await?;
+        let merged = merges::merge(clone, [&sum, newest], Some(base)).await?;
         let parents = [&*sum, newest];
         sum = commits::commit_tree(clone, &merged.tree, &parents, CommitMeta::scratch()).await?;
     }

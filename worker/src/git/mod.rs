@@ -11,6 +11,8 @@ pub(crate) mod failure;
 pub(crate) mod global_config;
 pub(crate) mod landed;
 pub(crate) mod lfs;
+pub(crate) mod merges;
+pub(crate) mod settings;
 pub(crate) mod signing;
 pub(crate) mod stall;
 mod traced;

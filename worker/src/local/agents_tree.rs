@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result, anyhow};
 
-use crate::git::commits::{self, Conflict};
 use crate::git::diff::SUBMODULE_MODE;
+use crate::git::merges::{self, Conflict};
 use crate::workspace::setup::SetupEffects;
 use crate::workspace::{LocalWorkspace, filter_commands};
 use crate::worktree::edits::{self, Edit, in_submodules, unfinished};
@@ -23,10 +23,10 @@ pub(super) async fn finished_tree(workspace: &mut LocalWorkspace) -> Result<Stri
 
     let mut marked = Vec::new();
     if let Some(conflict) = conflict_in(workspace) {
-        marked = commits::unresolved(&workspace.clone, &tree, conflict).await?;
+        marked = merges::unresolved(&workspace.clone, &tree, conflict).await?;
     }
     if marked.is_empty() && workspace.resumed.is_some() {
-        marked = commits::with_own_markers(&workspace.clone, &tree, &worktree.base_commit).await?;
+        marked = merges::with_own_markers(&workspace.clone, &tree, &worktree.base_commit).await?;
     }
     let files = Some(marked.join("\n")).filter(|files| !files.is_empty());
     refuse(files.map(|files| format!("the agent left conflict markers in these files:\n{files}")))?;

@@ -13,7 +13,7 @@ use crate::BaseCommit;
 use crate::checks::{before_push, findings, review};
 use crate::git::commits::{self, CommitMeta};
 use crate::git::credit::TASK;
-use crate::git::signing;
+use crate::git::{merges, signing};
 use crate::workspace::{LocalWorkspace, remote};
 
 /// How long the report of a landing waits for its branches to be deleted.
@@ -196,7 +196,7 @@ pub(super) async fn merge_for_trial(
     // In a stack, this brings along the work below that `base` does not have yet.
     let base_commit = clone.git("merge-base").await?.args([&approved.commit, base]).text().await?;
     let merged =
-        commits::merge_onto(clone, &Revision { base_commit, ..approved.clone() }, base).await?;
+        merges::merge_onto(clone, &Revision { base_commit, ..approved.clone() }, base).await?;
     if merged.conflict.is_some() {
         return Ok(None);
     }

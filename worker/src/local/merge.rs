@@ -7,7 +7,7 @@ use gateraft_proto::v1::{self as pb, Revision};
 use super::{candidates, commit, push};
 use crate::checks::{before_push, findings};
 use crate::git::failure::GitFailure;
-use crate::git::{checkout_update, commits, signing};
+use crate::git::{checkout_update, commits, merges, signing};
 use crate::workspace::{LocalWorkspace, remote};
 use crate::{PushResult, RebaseResult};
 
@@ -55,7 +55,7 @@ pub(crate) async fn rebase(
 /// git's description of a conflict, with the newest commits of the base that touch its files.
 async fn describe_conflict(
     workspace: &LocalWorkspace,
-    conflict: commits::Conflict,
+    conflict: merges::Conflict,
     revision: &Revision,
     tip: &str,
 ) -> Result<String> {

@@ -9,8 +9,9 @@ use super::develop::secrets_in;
 use crate::FinishedWork;
 use crate::agents::reply;
 use crate::checks::before_push;
-use crate::git::commits::{self, CommitMeta, MergedTree};
+use crate::git::commits::{self, CommitMeta};
 use crate::git::credit::Credit;
+use crate::git::merges::{self, MergedTree};
 use crate::workspace::{LocalWorkspace, Resumed, remote, setup};
 
 pub(super) async fn has_held(workspace: &mut LocalWorkspace, held: &Draft) -> bool {
@@ -126,5 +127,5 @@ async fn merge(
     if commits::is_ancestor(clone, &saved.commit, start).await? {
         return Ok(MergedTree { tree: commits::tree_of(clone, start).await?, conflict: None });
     }
-    commits::merge_change(clone, [from, &saved.commit], start).await
+    merges::merge_change(clone, [from, &saved.commit], start).await
 }

@@ -7,8 +7,8 @@ use gateraft_proto::v1::Revision;
 use super::commit;
 use super::merge::push_revision;
 use crate::Shape;
-use crate::git::commits;
 use crate::git::credit::Credit;
+use crate::git::{commits, merges};
 use crate::workspace::LocalWorkspace;
 
 /// The most commits that are rebased on trial. GitHub rebases no more.
@@ -31,7 +31,7 @@ pub(super) async fn of(workspace: &LocalWorkspace, revision: &Revision) -> Resul
     }
     let mut rebased = base_commit.clone();
     for ids in plain {
-        let merged = commits::merge_change(clone, [ids[1], ids[0]], &rebased).await?;
+        let merged = merges::merge_change(clone, [ids[1], ids[0]], &rebased).await?;
         if merged.conflict.is_some() {
             return Ok(Shape::Tangled);
         }

@@ -8,9 +8,9 @@ use gateraft_proto::v1::{self as pb, Failure, Revision};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::LocalWorkspace;
-use crate::git::commits::MergedTree;
 use crate::git::failure::GitFailure;
 use crate::git::landed;
+use crate::git::merges::MergedTree;
 
 const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 /// How long a remote may take to answer before it counts as away.

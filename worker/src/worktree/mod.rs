@@ -22,7 +22,7 @@ use tokio::task::spawn_blocking;
 use self::checkout::{Checkout, Launcher};
 use crate::cache::Place;
 use crate::git::clone::files::{ObjectFormat, start_of_config};
-use crate::git::command::{FILE_SETTINGS, LFS_FILTER};
+use crate::git::settings::{FILE_SETTINGS, LFS_FILTER};
 use crate::process::sandbox::{Confinement, SandboxAccess};
 use crate::process::script::Script;
 

@@ -6,7 +6,7 @@ use gateraft_proto::v1::Revision;
 
 use super::ProjectClone;
 use crate::git::command::TooMuchOutput;
-use crate::git::commits;
+use crate::git::{commits, merges};
 
 impl ProjectClone {
     pub async fn diff(
@@ -50,6 +50,6 @@ impl ProjectClone {
             return Ok(earlier.commit.clone());
         }
         let change = [&*earlier.base_commit, &earlier.commit];
-        Ok(commits::merge_change(self, change, &later.base_commit).await?.tree)
+        Ok(merges::merge_change(self, change, &later.base_commit).await?.tree)
     }
 }

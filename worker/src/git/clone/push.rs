@@ -9,7 +9,7 @@ use gateraft_proto::v1::Revision;
 use super::ProjectClone;
 use super::files::ObjectFormat;
 use crate::git::checkout_update::CheckoutUpdate;
-use crate::git::command::DURABLE;
+use crate::git::settings::DURABLE;
 
 const PUSH_OPTIONS: [&str; 4] =
     ["--quiet", "--no-follow-tags", "--no-signed", "--recurse-submodules=no"];
