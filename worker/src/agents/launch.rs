@@ -1,4 +1,4 @@
-//! Starting an agent of any kind, and working out how it ended.
+//! Starting an agent of any kind, and following it to its end.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,8 +8,6 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, bail};
 use futures::{SinkExt, Stream, StreamExt, TryStreamExt};
-use gateraft_proto::money::plain_usd;
-use gateraft_proto::report_limits::REASON_BYTES;
 use gateraft_proto::v1::agent_tool::Program;
 use gateraft_proto::v1::{Access, AgentTool};
 use tokio::process::ChildStdout;
@@ -18,23 +16,21 @@ use tokio::time::sleep;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite, LinesCodec};
 
 use super::clouds::Cloud;
-use super::monitor::{Monitor, StopCause};
+use super::ending::{final_result, read_agents_report};
+use super::monitor::Monitor;
 use super::presets::{self, LaunchInput, Transcript};
 use super::prompt::SCHEMA;
-use super::{
-    EventSender, RunEvent, acp, lending, never_started, out_of_iterations, own_checks, reply,
-};
-use crate::checks::passed_values;
+use super::{EventSender, RunEvent, acp, lending, never_started, own_checks, reply};
 use crate::files::removal::remove_folder;
 use crate::output::capture::Capture;
-use crate::process::child::{CommandResult, Exit};
+use crate::process::child::Exit;
 use crate::process::environment;
 use crate::process::sandbox::Sandbox;
 use crate::process::script::Script;
 use crate::process::supervisor::Mode;
-use crate::workspace::attempt_folder::{AGENT_REPORT_BYTES, AgentReport, SharedFolder};
+use crate::workspace::attempt_folder::SharedFolder;
 use crate::workspace::{LocalWorkspace, commands};
-use crate::{AgentEnd, AgentJob, AgentReporter, AgentRun, ProviderOutage};
+use crate::{AgentEnd, AgentJob, AgentReporter, AgentRun};
 
 /// The longest line of an agent's output. One line may hold a whole file, or an image.
 const LINE_BYTES: usize = 64 * 1024 * 1024;
@@ -165,96 +161,6 @@ pub(crate) async fn run(
     Ok(run)
 }
 
-/// How a `run` agent ended and what it cost, from its exit status and its report.
-fn read_agents_report(
-    workspace: &mut LocalWorkspace,
-    shared: &SharedFolder,
-    job: AgentJob,
-    ran: &CommandResult,
-    reporter: &dyn AgentReporter,
-) -> Option<AgentRun> {
-    let cost = shared.cost_micros().unwrap_or_else(|error| {
-        workspace.note(&format!("the cost is unknown, since the report cannot be used: {error:#}"));
-        None
-    });
-    cost.inspect(|micros| reporter.note_cost(*micros));
-    let AgentReport { summary, question, outage, retry_after_seconds } =
-        shared.agent_report().unwrap_or_else(|error| {
-            workspace.note(&format!("the report's texts cannot be used: {error:#}"));
-            AgentReport::default()
-        });
-    let [question, outage] = [question, outage].map(|text| text.filter(|it| !it.trim().is_empty()));
-    let end = match (ran.exit, job) {
-        (Exit::Status(_), _) if let Some(reason) = outage => {
-            let retry_after =
-                retry_after_seconds.and_then(|it| Duration::try_from_secs_f64(it).ok());
-            AgentEnd::Outage(ProviderOutage { reason, retry_after })
-        }
-        (Exit::Status(_), AgentJob::Develop(_)) if let Some(question) = question => {
-            AgentEnd::Asked(question)
-        }
-        (Exit::Status(0), AgentJob::Develop(_))
-            if summary.is_none()
-                && let Some(question) = reply::closing_question(&ran.excerpt) =>
-        {
-            AgentEnd::Asked(question.into())
-        }
-        (Exit::Status(0), AgentJob::Develop(_)) => AgentEnd::Finished(summary.unwrap_or_default()),
-        (Exit::Status(0), AgentJob::Review(..)) => match shared.read_up_to(AGENT_REPORT_BYTES) {
-            Ok(Some(verdict)) => AgentEnd::Finished(verdict),
-            Ok(None) => {
-                AgentEnd::Failed("the reviewer wrote no verdict at $GATERAFT_REPORT".into())
-            }
-            Err(error) => AgentEnd::Failed(format!("the reviewer's report: {error:#}")),
-        },
-        _ => by_exit(ran, ""),
-    };
-    // To assume a cost for each try would let an outage use up the budget.
-    let cost_is_known = cost.is_some() || matches!(end, AgentEnd::Outage(_));
-    Some(AgentRun { end, cost_is_known })
-}
-
-/// Combines what the agent said with why the worker stopped it, if it did, and logs the outcome.
-fn final_result(
-    workspace: &mut LocalWorkspace,
-    conclusion: Option<AgentRun>,
-    stop_cause: Option<StopCause>,
-    ran: &CommandResult,
-    is_plain: bool,
-) -> AgentRun {
-    // The cost that a `run` agent has reported counts, even if the agent was stopped.
-    let is_whole = is_plain || stop_cause.is_none();
-    let cost_is_known = conclusion.as_ref().is_some_and(|run| run.cost_is_known && is_whole);
-    let end = match (stop_cause, conclusion) {
-        (Some(StopCause::Budget), _) => AgentEnd::OverBudget,
-        (Some(StopCause::Iterations(cap)), _) => out_of_iterations(cap),
-        (None, Some(run)) => run.end,
-        (Some(StopCause::Exit(_)), _) | (None, None) => by_exit(ran, ", which gave no result,"),
-    };
-    workspace.note(&match &end {
-        AgentEnd::Finished(_) => "the agent has finished".into(),
-        AgentEnd::OverBudget => "the agent was stopped at the task's budget".into(),
-        AgentEnd::Asked(_) => "the agent has asked a question".into(),
-        AgentEnd::Outage(ProviderOutage { reason: why, .. })
-        | AgentEnd::Failed(why)
-        | AgentEnd::Crashed(why) => why.lines().next().unwrap_or_default().to_owned(),
-    });
-    let end = match end {
-        AgentEnd::Finished(reply) => AgentEnd::Finished(reply),
-        AgentEnd::OverBudget => AgentEnd::OverBudget,
-        AgentEnd::Asked(question) => {
-            AgentEnd::Asked(passed_values::fit_to_show(workspace, &question, REASON_BYTES))
-        }
-        AgentEnd::Outage(outage) => AgentEnd::Outage(ProviderOutage {
-            reason: workspace.secrets.mask(outage.reason.trim()),
-            ..outage
-        }),
-        AgentEnd::Failed(why) => AgentEnd::Failed(workspace.secrets.mask(&why)),
-        AgentEnd::Crashed(why) => AgentEnd::Crashed(workspace.secrets.mask(&why)),
-    };
-    AgentRun { end, cost_is_known }
-}
-
 /// Writes the prompt, and fills in the script's command for this kind of agent.
 fn complete_script(
     invocation: &mut AgentInvocation,
@@ -320,17 +226,6 @@ fn complete_script(
     };
     script.args.extend(tool.args.iter().map(Into::into));
     Ok(source)
-}
-
-/// The end of a run of which only the exit is known.
-fn by_exit(ran: &CommandResult, remark: &str) -> AgentEnd {
-    match ran.exit {
-        Exit::Status(126 | 127 | 129..=192) | Exit::Stopped => {
-            AgentEnd::Crashed(ran.describe("the agent"))
-        }
-        Exit::TimedOut(_) => AgentEnd::Failed(ran.describe("the agent")),
-        Exit::Status(_) => AgentEnd::Failed(ran.describe(&format!("the agent{remark}"))),
-    }
 }
 
 /// The lines of an agent's output. The first sets `has_spoken`.

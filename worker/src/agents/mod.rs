@@ -1,8 +1,10 @@
 //! Running an agent, whether it develops or reviews. `launch` starts it, `monitor` holds it to its
-//! limits, and `presets/` and `acp/` know how to talk to each kind. This file has what they share.
+//! limits, `ending` says how it ended, and `presets/` and `acp/` know how to talk to each kind. This
+//! file has what they share.
 
 mod acp;
 mod clouds;
+mod ending;
 pub(crate) mod launch;
 pub(crate) mod lending;
 pub(crate) mod logins;

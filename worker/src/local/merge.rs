@@ -4,6 +4,7 @@
 use anyhow::Result;
 use gateraft_proto::v1::{self as pb, Revision};
 
+use super::push::push_revision;
 use super::{candidates, commit, push};
 use crate::checks::{before_push, findings};
 use crate::git::failure::GitFailure;
@@ -132,16 +133,4 @@ pub(crate) async fn push_landing(
         }
         Err(error) => Err(error),
     }
-}
-
-/// Pushes a commit to the attempt's ref. It was made from commits whose large files are on the
-/// remotes already.
-pub(super) async fn push_revision(
-    workspace: &mut LocalWorkspace,
-    commit: String,
-    base_commit: &str,
-) -> Result<Revision> {
-    let revision = workspace.revision(commit, base_commit.into());
-    push::hand_off_commit(workspace, &revision).await?;
-    Ok(revision)
 }

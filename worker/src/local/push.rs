@@ -82,3 +82,15 @@ async fn to_own_ref(workspace: &mut LocalWorkspace, revision: &Revision) -> Resu
     workspace.note(&format!("pushed {} to {}", revision.commit, revision.git_ref));
     Ok(())
 }
+
+/// Pushes a commit to the attempt's ref. It was made from commits whose large files are on the
+/// remotes already.
+pub(super) async fn push_revision(
+    workspace: &mut LocalWorkspace,
+    commit: String,
+    base_commit: &str,
+) -> Result<Revision> {
+    let revision = workspace.revision(commit, base_commit.into());
+    hand_off_commit(workspace, &revision).await?;
+    Ok(revision)
+}

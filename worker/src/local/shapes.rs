@@ -5,7 +5,7 @@ use anyhow::Result;
 use gateraft_proto::v1::Revision;
 
 use super::commit;
-use super::merge::push_revision;
+use super::push::push_revision;
 use crate::Shape;
 use crate::git::credit::Credit;
 use crate::git::{commits, merges};

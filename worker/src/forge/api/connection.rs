@@ -17,18 +17,16 @@ use tokio::time::{Instant, sleep_until};
 use super::app::{App, AppToken};
 use super::cache::Cache;
 use super::limits::{Limits, Refusal};
+use super::rejected::{Rejected, fit_for_message};
 use crate::forge::Unavailable;
 use crate::output::excerpt::Excerpt;
-use crate::output::text::{shorten, without_controls};
-use crate::secrets::KnownSecrets;
+use crate::output::text::without_controls;
 
 const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// The time that GitHub asks for between two writes.
 const WRITE_PAUSE: Duration = Duration::from_secs(1);
 const REDIRECTS: usize = 5;
 const ANSWER_BYTES: usize = 64 << 20;
-/// The most that is kept of an error's message. In an outage, that is a whole web page.
-const MESSAGE_BYTES: usize = 600;
 
 pub(super) enum Login {
     Token(String),
@@ -56,17 +54,6 @@ struct Turn {
 pub(in crate::forge) struct Answer {
     headers: HeaderMap,
     pub body: Bytes,
-}
-
-/// The forge has answered, and would give the same answer again.
-#[derive(Debug, thiserror::Error)]
-#[error("{call} with {status}: {said}{}", hint(*status, said))]
-pub(in crate::forge) struct Rejected {
-    call: String,
-    pub status: u16,
-    pub said: String,
-    /// The whole answer, if it is JSON.
-    pub body: Value,
 }
 
 impl Answer {
@@ -197,7 +184,7 @@ impl Connection {
                 Unavailable::because(format!(
                     "{call} failed at {}: {}",
                     self.api_url,
-                    clean(token, &cause)
+                    fit_for_message(token, &cause)
                 ))
             })?;
             turn.limits.note_usage(&answer.headers);
@@ -218,7 +205,7 @@ impl Connection {
                 }
                 _ => {
                     let call = format!("{} answered {call}", self.forge_name);
-                    let rejected = Rejected::new(call, status, &answer, token);
+                    let rejected = Rejected::new(call, status, &answer.body, token);
                     let (forge, headers, said) =
                         (self.forge_name, &answer.headers, &*rejected.said);
                     turn.limits.note_refusal(&Refusal { forge, status, headers, said }, is_write);
@@ -241,47 +228,4 @@ async fn receive(request: reqwest::RequestBuilder) -> Result<(u16, Answer), AnyE
 
 async fn read_body(response: Response) -> Result<Bytes, AnyError> {
     Ok(Limited::new(reqwest::Body::from(response), ANSWER_BYTES).collect().await?.to_bytes())
-}
-
-impl Rejected {
-    fn new(call: String, status: u16, answer: &Answer, token: &str) -> Self {
-        let body: Value = serde_json::from_slice(&answer.body).unwrap_or_default();
-        let details = body["errors"].as_array().into_iter().flatten().map(|detail| {
-            detail["message"]
-                .as_str()
-                .map_or(format!("; {detail}"), |message| format!("; {message}"))
-        });
-        let said = match body["message"].as_str() {
-            Some(message) => message.to_owned() + &String::from_iter(details),
-            None => String::from_utf8_lossy(&answer.body).into(),
-        };
-        Self { call, status, said: clean(token, &said), body }
-    }
-
-    fn or_unavailable(self) -> anyhow::Error {
-        match self.status {
-            408 | 500.. => {
-                Unavailable::because(format!("{} with {}", self.call, self.status)).into()
-            }
-            _ => self.into(),
-        }
-    }
-}
-
-fn clean(token: &str, text: &str) -> String {
-    let text = KnownSecrets::new(vec![token.into()]).mask(text);
-    shorten(text.split_whitespace().collect::<Vec<_>>().join(" "), MESSAGE_BYTES)
-}
-
-fn hint(status: u16, said: &str) -> &'static str {
-    match status {
-        300..=399 => "; correct `api_url`",
-        401 => "; the worker's token is wrong or has expired",
-        403 if said.contains("workflow") => {
-            "; the worker's token needs the right to change workflows"
-        }
-        403 => "; the worker's token may lack a permission",
-        404 => "; either it does not exist, or the worker's token may not see it",
-        _ => "",
-    }
 }

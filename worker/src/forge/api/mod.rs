@@ -4,6 +4,7 @@ mod app;
 mod cache;
 mod connection;
 mod limits;
+mod rejected;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -16,8 +17,9 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::app::App;
-pub(super) use self::connection::{Answer, Rejected};
+pub(super) use self::connection::Answer;
 use self::connection::{Connection, Login};
+pub(super) use self::rejected::Rejected;
 use super::Unavailable;
 
 /// The most pages of a list that are read.
