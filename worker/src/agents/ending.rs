@@ -3,7 +3,6 @@
 
 use std::time::Duration;
 
-use futures::StreamExt;
 use gateraft_proto::report_limits::REASON_BYTES;
 
 use super::monitor::StopCause;

@@ -14,6 +14,7 @@ use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite, LinesCodec};
+use gateraft_proto::money::plain_usd;
 
 use super::clouds::Cloud;
 use super::ending::{final_result, read_agents_report};

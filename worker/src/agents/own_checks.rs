@@ -5,8 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use gateraft_proto::v1::check::Kind;
-use gateraft_proto::v1::{Check, DevStep};
+use gateraft_proto::v1::DevStep;
 
 /// `check GATE NAME COMMAND` runs one check, unless the script's argument names neither it
 /// nor its gate. With `--tidy` in its place, the files that the checks leave are removed, unless git
@@ -32,19 +31,12 @@ fi
 exit "${status:-2}"
 "#;
 
-/// The check's shell command, if it is one whose exit status decides.
-pub(super) fn command_of(check: &Check) -> Option<&str> {
-    match &check.kind {
-        Some(Kind::Run(command) | Kind::Junit(command)) => Some(command),
-        _ => None,
-    }
-}
 
 /// Where the script is, in the folder that the agent shares with the worker. `None` if no check is
 /// a command.
 pub(crate) fn path(step: &DevStep, shared: &Path) -> Option<PathBuf> {
     let mut checks = step.briefing.iter().flat_map(|it| &it.gates).flat_map(|gate| &gate.checks);
-    checks.any(|check| command_of(check).is_some()).then(|| shared.join("checks"))
+    checks.any(|check| check.command().is_some()).then(|| shared.join("checks"))
 }
 
 /// The script's path as one word of a shell.
@@ -56,7 +48,7 @@ pub(super) fn command_line(path: &Path) -> String {
 pub(super) fn write(step: &DevStep, path: &Path, checkout: &Path) -> Result<()> {
     let mut text = format!("#!/bin/sh\ncd {} || exit\n{START}", command_line(checkout));
     for gate in step.briefing.iter().flat_map(|briefing| &briefing.gates) {
-        for (check, command) in gate.checks.iter().filter_map(|it| Some((it, command_of(it)?))) {
+        for (check, command) in gate.checks.iter().filter_map(|it| Some((it, it.command()?))) {
             text += &(shlex::try_join(["check", &gate.name, &check.name, command])? + "\n");
         }
     }

@@ -114,6 +114,10 @@ impl Attempt {
         }
     }
 
+    fn project(&self) -> &str {
+        self.assignment.task.as_ref().map_or("", |task| &task.project)
+    }
+
     fn attempt_ref(&self) -> Option<AttemptRef> {
         Some(AttemptRef { task: self.assignment.task.clone(), token: self.assignment.token })
     }

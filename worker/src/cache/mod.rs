@@ -18,6 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 pub(crate) use self::place::{Place, Start};
 use self::record::Saved;
+use crate::files::listing::paths_in;
 use crate::files::removal::remove_folder;
 
 /// What a place's folder may hold besides its saved build, in this version or in version 0.1.0.
@@ -50,14 +51,13 @@ impl Slot {
 impl Caches {
     /// Finds the builds that an earlier worker has saved, and clears what its steps have left.
     pub fn open(folder: PathBuf, limit_bytes: u64) -> Self {
-        let inside = |folder: &Path| {
-            fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path())
-        };
         let is_place = |path: &PathBuf| {
             path.file_name().and_then(|it| it.to_str()?.parse::<u32>().ok()).is_some()
         };
         let caches = Self { folder, limit_bytes, places: Arc::default() };
-        for place in inside(&caches.folder).flat_map(|project| inside(&project)).filter(is_place) {
+        for place in
+            paths_in(&caches.folder).flat_map(|project| paths_in(&project)).filter(is_place)
+        {
             PASSING.iter().for_each(|name| drop(move_into(&caches.bin(), &place.join(name))));
             let saved = Saved::load(&place);
             if saved.is_none() {
@@ -98,8 +98,7 @@ impl Caches {
                 total -= places.remove(&path).map_or(0, |slot| slot.bytes());
             }
         }
-        let bin = fs::read_dir(self.bin()).into_iter().flatten().flatten();
-        let discarded = Vec::from_iter(bin.map(|entry| entry.path()));
+        let discarded = Vec::from_iter(paths_in(&self.bin()));
         if !discarded.is_empty() {
             std::thread::spawn(move || discarded.iter().for_each(|it| remove_folder(it)));
         }

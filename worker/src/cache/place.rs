@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use tokio::task::spawn_blocking;
 use walkdir::WalkDir;
 
-use super::mirror::{Mirror, set_modified};
+use super::mirror::{Mirror, Stamps, set_modified};
 use super::record::{self, Lessons, Origin, Record, Saved};
 use super::staleness::{self, Drift};
 use super::{Caches, Slot, move_into};
@@ -99,12 +99,7 @@ impl Place {
                 None => path.starts_with(DOWNLOADS) || Path::new(DOWNLOADS).starts_with(path),
             };
             place.discard_changes(saved, &wanted)?;
-            let mut mirror = Mirror {
-                live: &place.path,
-                saved: &folder,
-                bin: &place.bin,
-                stamps: &mut saved.stamps,
-            };
+            let mut mirror = place.mirror(&folder, &mut saved.stamps);
             if let Err(error) = mirror.fill(&[TREE, CACHE], &wanted) {
                 // Half a build misleads tools, and one that cannot be copied would fail every step.
                 place.drop_saved(saved)?;
@@ -154,12 +149,7 @@ impl Place {
             };
             let folder = record::folder_of(&place.path);
             Saved::withdraw(&place.path)?;
-            let mut mirror = Mirror {
-                live: &place.path,
-                saved: &folder,
-                bin: &place.bin,
-                stamps: &mut saved.stamps,
-            };
+            let mut mirror = place.mirror(&folder, &mut saved.stamps);
             let result = mirror.save(&paths, &wanted, place.caches.limit_bytes / 2);
             let result = result.map_err(anyhow::Error::from).and_then(|bytes| {
                 let is_empty =
@@ -249,25 +239,27 @@ impl Place {
 
     /// Brings back the files that were set aside for a copy, if any were.
     pub async fn restore_for_worktree(self: &Arc<Self>) -> Result<()> {
-        self.work(|place, _| {
-            if place.path.join(SET_ASIDE).exists() {
-                move_into(&place.bin, &place.cache_folder())?;
-                fs::rename(place.path.join(SET_ASIDE), place.cache_folder())?;
-            }
-            Ok(())
-        })
-        .await
+        self.work(|place, _| place.bring_back_cache()).await
+    }
+
+    fn bring_back_cache(&self) -> Result<()> {
+        let aside = self.path.join(SET_ASIDE);
+        if aside.exists() {
+            move_into(&self.bin, &self.cache_folder())?;
+            fs::rename(aside, self.cache_folder())?;
+        }
+        Ok(())
     }
 
     fn discard_changes(&self, saved: &mut Saved, wanted: &dyn Fn(&Path) -> bool) -> Result<()> {
-        if self.path.join(SET_ASIDE).exists() {
-            move_into(&self.bin, &self.cache_folder())?;
-            fs::rename(self.path.join(SET_ASIDE), self.cache_folder())?;
-        }
+        self.bring_back_cache()?;
         let folder = record::folder_of(&self.path);
-        let mut mirror =
-            Mirror { live: &self.path, saved: &folder, bin: &self.bin, stamps: &mut saved.stamps };
+        let mut mirror = self.mirror(&folder, &mut saved.stamps);
         Ok(mirror.discard_changes(&[TREE, CACHE, "own", "private"], wanted)?)
+    }
+
+    fn mirror<'a>(&'a self, saved: &'a Path, stamps: &'a mut Stamps) -> Mirror<'a> {
+        Mirror { live: &self.path, saved, bin: &self.bin, stamps }
     }
 
     fn drop_saved(&self, saved: &mut Saved) -> Result<()> {

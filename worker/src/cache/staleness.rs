@@ -4,12 +4,12 @@
 //! no installer removes a package that the project no longer asks for.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use crate::PathPatterns;
 use crate::files::by_name::names;
+use crate::files::listing::paths_in;
 use crate::files::plain_file;
 
 /// The files that decide what is in `node_modules`.
@@ -142,8 +142,6 @@ pub(super) fn is_tool_cache(path: &Path) -> bool {
 /// Whether an ignored path may serve another commit. A virtual environment may not if it holds a copy
 /// of a local package, which would be tested in place of the change.
 pub(super) fn may_be_saved(path: &Path) -> bool {
-    let inside =
-        |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path());
     let is_copy = |package: PathBuf| {
         let text =
             plain_file::read(&package.join("direct_url.json"), SETTINGS_BYTES).ok().flatten();
@@ -152,8 +150,8 @@ pub(super) fn may_be_saved(path: &Path) -> bool {
         origin["dir_info"].is_object() && origin["dir_info"]["editable"] != true
     };
     Kind::of(path) != Kind::VirtualEnvironment
-        || !inside(path.join("lib"))
-            .flat_map(|python| inside(python.join("site-packages")))
+        || !paths_in(&path.join("lib"))
+            .flat_map(|python| paths_in(&python.join("site-packages")))
             .any(is_copy)
 }
 

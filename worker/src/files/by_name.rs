@@ -6,7 +6,7 @@ use std::{fs, io};
 use anyhow::Result;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::{AttemptId, PathPatterns};
+use crate::PathPatterns;
 
 /// Patterns from a list of names with spaces between them.
 pub(crate) fn names(list: &str) -> Result<PathPatterns> {
@@ -36,14 +36,4 @@ pub(crate) fn set_aside(path: &Path) -> io::Result<()> {
         aside.as_mut_os_string().push("-set-aside");
     }
     fs::rename(path, aside)
-}
-
-/// The attempt that a file or folder is named after.
-pub(crate) fn attempt_id_of(path: &Path) -> Option<AttemptId> {
-    let (cluster, sequence) =
-        path.file_name()?.to_str()?.split_once('-').filter(|(hex, _)| hex.len() == 16)?;
-    Some(AttemptId {
-        cluster: u64::from_str_radix(cluster, 16).ok()?,
-        sequence: sequence.parse().ok()?,
-    })
 }

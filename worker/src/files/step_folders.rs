@@ -15,6 +15,7 @@ use anyhow::{Result, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
 
+use super::listing::paths_in;
 use super::removal::remove_folder;
 
 const ELSEWHERE: &str = "/var/tmp";
@@ -154,11 +155,11 @@ fn has_settings(folder: &Path) -> bool {
 /// Removes the moved folders whose work folder has been deleted. One in use is kept, since its worker
 /// may see other folders than this one does.
 fn remove_abandoned() {
-    for entry in fs::read_dir(accounts_folder()).into_iter().flatten().flatten() {
-        let owner = entry.path().join(OWNER);
+    for folder in paths_in(&accounts_folder()) {
+        let owner = folder.join(OWNER);
         let is_abandoned = owner.is_symlink() && owner.try_exists().is_ok_and(|exists| !exists);
-        if is_abandoned && let Ok(_lock) = lock(&entry.path()) {
-            remove_folder(&entry.path());
+        if is_abandoned && let Ok(_lock) = lock(&folder) {
+            remove_folder(&folder);
         }
     }
 }

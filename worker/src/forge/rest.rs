@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::api::{Api, Rejected, unless};
 use super::{CommitStatus, Draft, Issue, OutsideCheck, PullRequest, Review};
+use crate::output::text::one_line;
 
 const TITLE_CHARS: usize = 255;
 const BODY_CHARS: usize = 65_536;
@@ -182,8 +183,7 @@ impl Api {
         &self,
         Draft { branch, base, title, body }: Draft<'_>,
     ) -> Result<Option<Pull>> {
-        let title = title.split_whitespace().collect::<Vec<_>>().join(" ");
-        let title: String = title.chars().take(TITLE_CHARS).collect();
+        let title: String = one_line(title).chars().take(TITLE_CHARS).collect();
         let draft = json!({"title": title, "head": branch, "base": base, "body": body});
         let error = match self.write(Method::POST, "pulls", draft).await {
             Ok(answer) => return self.parse("pulls", &answer).map(Some),

@@ -6,6 +6,7 @@ use gateraft_proto::v1::{Revision, TaskRef};
 use super::clone::ProjectClone;
 use super::command::Git;
 use super::credit::{Credit, Person};
+use crate::output::text::one_line;
 use crate::process::script::Variables;
 use crate::secrets::mask;
 
@@ -27,15 +28,10 @@ pub(crate) fn identity(author: &Person, committer: &Person) -> Variables {
 
 /// A task's title as the first line of a message.
 pub(crate) fn subject(title: &str) -> String {
-    mask(title).split_whitespace().collect::<Vec<_>>().join(" ")
+    one_line(&mask(title))
 }
 
 impl CommitMeta {
-    /// The author and message of a temporary commit, which is never pushed.
-    pub fn scratch() -> Self {
-        Self { author: Person::bot("gateraft"), message: "Work in progress\n".into() }
-    }
-
     /// Runs a `commit-tree` with this author and message.
     pub(super) async fn commit(
         &self,
@@ -59,13 +55,23 @@ pub(crate) async fn commit_tree(
     meta.commit(git, &Person::bot("gateraft"), tree, parents).await
 }
 
+/// Makes a temporary commit, which is never pushed.
+pub(crate) async fn scratch_commit(
+    clone: &ProjectClone,
+    tree: &str,
+    parents: &[&str],
+) -> Result<String> {
+    let meta = CommitMeta { author: Person::bot("gateraft"), message: "Work in progress\n".into() };
+    commit_tree(clone, tree, parents, meta).await
+}
+
 /// A temporary commit with the files of `commit`, and with these parents.
 pub(super) async fn files_on(
     clone: &ProjectClone,
     commit: &str,
     parents: &[&str],
 ) -> Result<String> {
-    commit_tree(clone, &format!("{commit}^{{tree}}"), parents, CommitMeta::scratch()).await
+    scratch_commit(clone, &format!("{commit}^{{tree}}"), parents).await
 }
 
 /// The parents of a commit on top of `parent`. `base` is the second, unless `parent` holds it already.

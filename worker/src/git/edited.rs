@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::clone::ProjectClone;
-use super::commits::{CommitMeta, commit_tree};
+use super::commits::scratch_commit;
 
 /// What is to be at a path. The mode [`super::diff::REMOVED`] removes it.
 pub(crate) struct Edit {
@@ -61,5 +61,5 @@ pub(crate) async fn commit_edits(
     git("read-tree").await?.args([parent]).bytes().await?;
     git("update-index").await?.args(["-z", "--index-info"]).input(entries).bytes().await?;
     let tree = git("write-tree").await?.text().await?;
-    commit_tree(clone, tree.trim(), &[parent], CommitMeta::scratch()).await
+    scratch_commit(clone, tree.trim(), &[parent]).await
 }

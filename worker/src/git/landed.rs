@@ -10,7 +10,7 @@ use anyhow::Result;
 use gateraft_proto::v1::Revision;
 
 use super::clone::ProjectClone;
-use super::commits::{self, CommitMeta};
+use super::commits;
 use super::merges::{self, MergedTree};
 use super::traced::{self, Traced, Work};
 
@@ -92,7 +92,7 @@ async fn add_to(clone: &ProjectClone, base: &str, part: &[&Traced]) -> Result<St
     for newest in &ids - &parents {
         let merged = merges::merge(clone, [&sum, newest], Some(base)).await?;
         let parents = [&*sum, newest];
-        sum = commits::commit_tree(clone, &merged.tree, &parents, CommitMeta::scratch()).await?;
+        sum = commits::scratch_commit(clone, &merged.tree, &parents).await?;
     }
     Ok(sum)
 }

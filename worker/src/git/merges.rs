@@ -98,11 +98,8 @@ pub(crate) async fn unresolved(
     conflict: &Conflict,
 ) -> Result<Vec<String>> {
     let [base, task] = &conflict.sides;
-    let options = ["--files-with-matches", "--no-color", "--no-recurse-submodules", "-F"];
-    let markers = ["-e", &format!("< {base}"), "-e", &format!("> {task}"), tree];
-    let marked = clone.git("grep").await?.args(options).args(markers).yes_or_no().await?.1;
-    let marked = String::from_utf8_lossy(&marked).replace(&format!("{tree}:"), "");
-    let mut files: Vec<String> = marked.lines().map(Into::into).collect();
+    let markers = ["-F", "-e", &format!("< {base}"), "-e", &format!("> {task}")];
+    let mut files = files_matching(clone, tree, &markers).await?;
     for file in conflict.files.iter().filter(|file| file.ends_with(base) || file.ends_with(task)) {
         if clone.resolve(&format!("{tree}:{file}")).await.is_ok() {
             files.push(file.clone());
@@ -118,17 +115,20 @@ pub(crate) async fn with_own_markers(
     tree: &str,
     base: &str,
 ) -> Result<Vec<String>> {
-    let marked_in = async |tree: &str| {
-        let options = ["--files-with-matches", "--no-color", "--no-recurse-submodules", "-E"];
-        let grep = clone.git("grep").await?.args(options);
-        let marked = grep.args(["-e", "^(<{7}|>{7}) [0-9a-f]{40}", tree]).yes_or_no().await?.1;
-        let marked = String::from_utf8_lossy(&marked).replace(&format!("{tree}:"), "");
-        anyhow::Ok(Vec::from_iter(marked.lines().map(String::from)))
-    };
-    let mut files = marked_in(tree).await?;
+    let marker = ["-E", "-e", "^(<{7}|>{7}) [0-9a-f]{40}"];
+    let mut files = files_matching(clone, tree, &marker).await?;
     if !files.is_empty() {
-        let before = marked_in(base).await?;
+        let before = files_matching(clone, base, &marker).await?;
         files.retain(|file| !before.contains(file));
     }
     Ok(files)
+}
+
+/// The files of the tree in which `git grep` finds something with these options.
+async fn files_matching(clone: &ProjectClone, tree: &str, search: &[&str]) -> Result<Vec<String>> {
+    let options = ["--files-with-matches", "--no-color", "--no-recurse-submodules"];
+    let grep = clone.git("grep").await?.args(options).args(search).args([tree]);
+    let found = grep.yes_or_no().await?.1;
+    let found = String::from_utf8_lossy(&found).replace(&format!("{tree}:"), "");
+    Ok(found.lines().map(Into::into).collect())
 }

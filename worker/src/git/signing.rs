@@ -41,5 +41,5 @@ pub(crate) async fn commit_tree(
 }
 
 async fn setting(clone: &ProjectClone, query: &[&str]) -> Option<String> {
-    Git::as_account(&clone.path, &[], "config").args(query).text().await.ok()
+    clone.account_config().args(query).text().await.ok()
 }

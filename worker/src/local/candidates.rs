@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use super::{commit, push};
 use crate::BaseCommit;
 use crate::checks::{before_push, findings, review};
-use crate::git::commits::{self, CommitMeta};
+use crate::git::commits;
 use crate::git::credit::TASK;
 use crate::git::{merges, signing};
 use crate::workspace::{LocalWorkspace, remote};
@@ -200,6 +200,6 @@ pub(super) async fn merge_for_trial(
     if merged.conflict.is_some() {
         return Ok(None);
     }
-    let commit = commits::commit_tree(clone, &merged.tree, &[base], CommitMeta::scratch()).await?;
+    let commit = commits::scratch_commit(clone, &merged.tree, &[base]).await?;
     Ok(Some(workspace.revision(commit, base.into())))
 }

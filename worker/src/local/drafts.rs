@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 use gateraft_proto::v1::{DevStep, Revision};
+use async_trait::async_trait;
 
 use super::agents_tree::draft_edits;
 use super::commit;
@@ -13,7 +13,7 @@ use super::develop::secrets_in;
 use crate::Drafts;
 use crate::agents::lending;
 use crate::checks::findings;
-use crate::git::commits::{self, CommitMeta};
+use crate::git::commits;
 use crate::git::credit::{Credit, Person};
 use crate::git::failure::GitFailure;
 use crate::workspace::LocalWorkspace;
@@ -113,9 +113,7 @@ impl LocalDrafts {
         let (worktree, _) = workspace.shared_worktree()?;
         let base = &worktree.base_commit;
         for round in 0.. {
-            let alone =
-                commits::commit_tree(&workspace.clone, &tree, &[base], CommitMeta::scratch())
-                    .await?;
+            let alone = commits::scratch_commit(&workspace.clone, &tree, &[base]).await?;
             let alone = workspace.revision(alone, base.clone());
             let found = secrets_in(workspace, &alone).await?;
             if found.is_empty() {

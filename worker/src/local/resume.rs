@@ -9,7 +9,7 @@ use super::develop::secrets_in;
 use crate::FinishedWork;
 use crate::agents::reply;
 use crate::checks::before_push;
-use crate::git::commits::{self, CommitMeta};
+use crate::git::commits;
 use crate::git::credit::Credit;
 use crate::git::merges::{self, MergedTree};
 use crate::workspace::{LocalWorkspace, Resumed, remote, setup};
@@ -90,7 +90,7 @@ pub(super) async fn resume(
         }
     }
     workspace.note(&format!("checking out the draft {}, on {base}", saved.commit));
-    let commit = commits::commit_tree(&clone, &merged.tree, &[base], CommitMeta::scratch()).await?;
+    let commit = commits::scratch_commit(&clone, &merged.tree, &[base]).await?;
     let mut files = workspace.revision(commit, base.clone());
     if merged.conflict.is_none() && step.correction.as_ref().is_some_and(|it| it.rebase) {
         let tip = workspace.unless_stopped(remote::fetch_tip(workspace)).await?;

@@ -35,8 +35,7 @@ pub(super) async fn of(workspace: &LocalWorkspace, revision: &Revision) -> Resul
         if merged.conflict.is_some() {
             return Ok(Shape::Tangled);
         }
-        let meta = commits::CommitMeta::scratch();
-        rebased = commits::commit_tree(clone, &merged.tree, &[&rebased], meta).await?;
+        rebased = commits::scratch_commit(clone, &merged.tree, &[&rebased]).await?;
     }
     let [gated, rebased] = commits::trees_of(clone, [commit, &rebased]).await?;
     Ok(if gated == rebased { Shape::CleanMerges } else { Shape::Tangled })

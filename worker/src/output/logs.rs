@@ -12,7 +12,7 @@ use bytes::Bytes;
 use gateraft_proto::report_limits::READ_BYTES;
 
 use crate::AttemptId;
-use crate::files::by_name::attempt_id_of;
+use crate::files::listing::attempt_id_of;
 
 /// The most output that a log takes. Beyond that, it takes only the excerpt of each command.
 const OUTPUT_BYTES: usize = 16 * 1024 * 1024;

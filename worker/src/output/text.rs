@@ -39,6 +39,11 @@ pub(crate) fn shortened(text: &str, max_bytes: usize) -> String {
     [text[..start].trim_end_matches(in_word), CUT, text[end..].trim_start_matches(in_word)].concat()
 }
 
+/// The text with one space in place of each run of white space, and none at its ends.
+pub(crate) fn one_line(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

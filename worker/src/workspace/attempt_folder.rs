@@ -8,7 +8,7 @@ use gateraft_proto::money::micros;
 use gateraft_proto::v1::{AttemptRef, RecordSpendRequest, TaskRef};
 
 use crate::AttemptId;
-use crate::files::by_name::attempt_id_of;
+use crate::files::listing::{attempt_id_of, paths_in};
 use crate::files::plain_file;
 use crate::files::removal::remove_folder;
 use crate::git::global_config;
@@ -142,10 +142,10 @@ impl SharedFolder {
 /// cluster knows of that, and its spend is returned.
 pub(crate) fn clear_leftovers(steps: &Path) -> Vec<RecordSpendRequest> {
     let mut spend = Vec::new();
-    for entry in fs::read_dir(steps).into_iter().flatten().flatten() {
+    for path in paths_in(steps) {
         // Only what is named as an attempt is removed, in case the folder has other uses.
-        if let Some(attempt_id) = attempt_id_of(&entry.path()) {
-            let folder = AttemptFolder(entry.path());
+        if let Some(attempt_id) = attempt_id_of(&path) {
+            let folder = AttemptFolder(path);
             match folder.spend(attempt_id) {
                 Some(unreported) => spend.push(unreported),
                 None => folder.remove(),

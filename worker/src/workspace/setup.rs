@@ -10,7 +10,7 @@ use gateraft_proto::v1::{self as pb, Revision};
 
 use super::{LocalWorkspace, commands, filter_commands, remote, restore, warm};
 use crate::SetupFailure;
-use crate::git::commits::{self, CommitMeta};
+use crate::git::commits;
 use crate::git::failure::GitFailure;
 use crate::process::child::{CommandResult, Exit};
 use crate::worktree::edits::in_submodules::{self, SubmoduleEdits};
@@ -75,13 +75,8 @@ pub(crate) async fn merged_onto(
     base_commit: String,
 ) -> Result<Revision> {
     let merged_tree = remote::merge_own_change(workspace, revision, &base_commit).await?;
-    let commit = commits::commit_tree(
-        &workspace.clone,
-        &merged_tree.tree,
-        &[&base_commit],
-        CommitMeta::scratch(),
-    )
-    .await?;
+    let commit =
+        commits::scratch_commit(&workspace.clone, &merged_tree.tree, &[&base_commit]).await?;
     workspace.merged_tree = Some(merged_tree);
     Ok(Revision { commit, base_commit, ..revision.clone() })
 }

@@ -25,7 +25,7 @@ pub(crate) struct Filters(BTreeMap<String, BTreeMap<String, String>>);
 
 impl Filters {
     pub async fn of_account(clone: &ProjectClone) -> Result<Self> {
-        Self::read(Git::as_account(&clone.path, &[], "config")).await
+        Self::read(clone.account_config()).await
     }
 
     pub async fn read(config: Git) -> Result<Self> {

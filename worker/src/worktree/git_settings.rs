@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::git::clone::ProjectClone;
-use crate::git::command::{Git, records};
+use crate::git::command::records;
 use crate::process::environment::password_forms;
 
 /// Its name in the command's home.
@@ -24,7 +24,7 @@ pub(crate) struct GitSettings {
 }
 
 pub(crate) async fn for_confined_commands(clone: &ProjectClone) -> Result<GitSettings> {
-    let config = Git::as_account(&clone.path, &[], "config").args(["-z", "--get-regexp", KEPT]);
+    let config = clone.account_config().args(["-z", "--get-regexp", KEPT]);
     let quoted = |text: &str| {
         format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n"))
     };
@@ -36,8 +36,7 @@ pub(crate) async fn for_confined_commands(clone: &ProjectClone) -> Result<GitSet
         let mut value = value.to_owned();
         if section.starts_with("http") && name == "sslcainfo" {
             // A command has another home.
-            let path =
-                Git::as_account(&clone.path, &[], "config").args(["--type=path", "--get", key]);
+            let path = clone.account_config().args(["--type=path", "--get", key]);
             value = path.text().await?;
             authorities.extend(Some(PathBuf::from(&value)).filter(|path| path.is_absolute()));
         }
@@ -52,6 +51,6 @@ pub(crate) async fn for_confined_commands(clone: &ProjectClone) -> Result<GitSet
 
 /// The password in the address of the account's proxy for git, which commands get with that address.
 pub(crate) async fn proxy_password(clone: &ProjectClone) -> Vec<String> {
-    let proxy = Git::as_account(&clone.path, &[], "config").args(["--get", "http.proxy"]).text();
+    let proxy = clone.account_config().args(["--get", "http.proxy"]).text();
     proxy.await.map(|address| password_forms(&address)).unwrap_or_default()
 }

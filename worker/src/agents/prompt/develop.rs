@@ -136,7 +136,7 @@ fn earlier_rounds(briefing: &Briefing) -> Vec<String> {
 /// A finding's message without the command that it starts with, which the prompt has elsewhere.
 fn without_command<'a>(briefing: &Briefing, check: &str, message: &'a str) -> &'a str {
     let checks = briefing.gates.iter().flat_map(|gate| &gate.checks).filter(|it| it.name == check);
-    let mut commands = checks.filter_map(own_checks::command_of);
+    let mut commands = checks.filter_map(Check::command);
     commands.find_map(|command| message.strip_prefix(&format!("`{command}` "))).unwrap_or(message)
 }
 
@@ -175,7 +175,7 @@ fn checks(briefing: &Briefing, script: Option<&Path>) -> Vec<String> {
 }
 
 fn what_it_does(check: &Check) -> String {
-    let deed = match (own_checks::command_of(check), &check.kind) {
+    let deed = match (check.command(), &check.kind) {
         (Some(command), _) => {
             let command = shortened(command.trim(), COMMAND_BYTES);
             format!("runs:\n\n    {}", command.replace('\n', "\n    "))

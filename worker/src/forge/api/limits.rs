@@ -36,6 +36,7 @@ impl Limits {
         }
     }
 
+    /// Fails while only the calls that are kept for merges are left.
     pub fn check_reserve(&self) -> Result<(), Unavailable> {
         match self.reserved_until.and_then(|end| end.checked_duration_since(Instant::now())) {
             Some(left) => Err(Unavailable {
@@ -49,13 +50,13 @@ impl Limits {
     }
 
     pub fn note_usage(&mut self, headers: &HeaderMap) {
-        let value = |name| headers.get(format!("x-ratelimit-{name}"))?.to_str().ok();
-        let numbers = ["limit", "remaining", "reset"].map(|name| value(name)?.parse::<u64>().ok());
-        if let ([Some(limit), Some(left), Some(reset)], None | Some("core")) =
-            (numbers, value("resource"))
+        let resource = headers.get("x-ratelimit-resource").and_then(|value| value.to_str().ok());
+        if resource.is_none_or(|resource| resource == "core")
+            && let Some(limit) = number(headers, "x-ratelimit-limit")
+            && let Some(left) = number(headers, "x-ratelimit-remaining")
+            && let Some(reset) = time_to_reset(headers, SystemTime::now())
         {
-            let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-            let wait = Duration::from_secs(reset).saturating_sub(since_1970).min(LONGEST_WAIT);
+            let wait = reset.min(LONGEST_WAIT);
             self.reserved_until = (left < limit / RESERVE_SHARE).then(|| Instant::now() + wait);
         }
     }
@@ -69,7 +70,7 @@ impl Limits {
         }
     }
 
-    /// A read that succeeds says nothing of a limit on writes.
+    /// Ends a run of limits. A read that succeeds says nothing of a limit on writes.
     pub fn note_success(&mut self, is_write: bool) {
         if is_write || !self.streak.1 {
             self.streak = (0, false);
@@ -85,15 +86,13 @@ pub(super) struct Refusal<'a> {
 }
 
 impl Refusal<'_> {
+    /// How long to wait. `None` if this is no rate limit.
     fn wait(&self, earlier_limits: u32, now: SystemTime) -> Option<Duration> {
-        let seconds =
-            |name| Some(Duration::from_secs(self.headers.get(name)?.to_str().ok()?.parse().ok()?));
-        let is_used_up = seconds("x-ratelimit-remaining") == Some(Duration::ZERO);
-        let since_1970 = now.duration_since(UNIX_EPOCH).unwrap_or_default();
-        let reset = seconds("x-ratelimit-reset").filter(|_| is_used_up);
+        let is_used_up = number(self.headers, "x-ratelimit-remaining") == Some(0);
+        let reset = time_to_reset(self.headers, now).filter(|_| is_used_up);
         // A clock that is ahead must not make the wait nothing.
-        let reset = reset.map(|at| at.saturating_sub(since_1970).max(Duration::from_secs(1)));
-        let named = seconds("retry-after").or(reset);
+        let reset = reset.map(|time| time.max(Duration::from_secs(1)));
+        let named = number(self.headers, "retry-after").map(Duration::from_secs).or(reset);
         let is_limit = match self.status {
             403 => named.is_some() || is_used_up || self.said.contains("rate limit"),
             422 => self.said.contains("submitted too quickly"),
@@ -102,6 +101,16 @@ impl Refusal<'_> {
         let unnamed = UNNAMED_WAIT * (1 << earlier_limits.min(10));
         is_limit.then(|| named.unwrap_or(unnamed).min(LONGEST_WAIT))
     }
+}
+
+fn number(headers: &HeaderMap, name: &str) -> Option<u64> {
+    headers.get(name)?.to_str().ok()?.parse().ok()
+}
+
+/// The time from `now` until the forge starts to count calls anew, if it says when that is.
+fn time_to_reset(headers: &HeaderMap, now: SystemTime) -> Option<Duration> {
+    let reset = Duration::from_secs(number(headers, "x-ratelimit-reset")?);
+    Some(reset.saturating_sub(now.duration_since(UNIX_EPOCH).unwrap_or_default()))
 }
 
 #[cfg(test)]

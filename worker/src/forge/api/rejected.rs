@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::forge::Unavailable;
-use crate::output::text::shorten;
+use crate::output::text::{one_line, shorten};
 use crate::secrets::KnownSecrets;
 
 /// The most that is kept of an error's message. In an outage, that is a whole web page.
@@ -48,7 +48,7 @@ impl Rejected {
 /// The text on one short line, with the token and other secrets masked.
 pub(super) fn fit_for_message(token: &str, text: &str) -> String {
     let text = KnownSecrets::new(vec![token.into()]).mask(text);
-    shorten(text.split_whitespace().collect::<Vec<_>>().join(" "), MESSAGE_BYTES)
+    shorten(one_line(&text), MESSAGE_BYTES)
 }
 
 fn hint(status: u16, said: &str) -> &'static str {

@@ -65,6 +65,11 @@ impl ProjectClone {
         Ok(Git::with_settings(&self.path, settings, verb))
     }
 
+    /// A `git config` that reads the settings of the worker's account.
+    pub fn account_config(&self) -> Git {
+        Git::as_account(&self.path, &[], "config")
+    }
+
     /// Runs a git that writes refs. If it fails and `repairs` is set, it runs once more after a repair.
     async fn write_refs(&self, verb: &'static str, args: &[&str], repairs: bool) -> Result<()> {
         let run = async || {

@@ -1,6 +1,6 @@
 //! The diff of a revision, as a person is shown it.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use bytes::Bytes;
 use gateraft_proto::v1::Revision;
 

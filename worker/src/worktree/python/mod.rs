@@ -3,15 +3,14 @@
 //! After `pip install -e .`, an environment names the checkout's folders. Commands inherit that
 //! environment through `PATH`, so they would test code that the change has not touched.
 
-use std::env;
-use std::fs;
-use std::io;
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+use std::os::unix::ffi::OsStringExt;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+use crate::files::listing::paths_in;
 use crate::git::command::local_path;
 
 /// Prepares a new worktree, and returns what its commands must have first on `PYTHONPATH`. That is
@@ -41,9 +40,9 @@ fn folders_in(top: &Path) -> Vec<PathBuf> {
     let prefixes = env::split_paths(&programs).filter_map(|bin| Some(bin.parent()?.to_owned()));
     let pythons = prefixes.flat_map(|prefix| {
         // Only Python's are listed further, since a system's `lib` is large.
-        entries(&prefix.join("lib")).filter(|it| name(it).starts_with("python3"))
+        paths_in(&prefix.join("lib")).filter(|it| name(it).starts_with("python3"))
     });
-    let installed = pythons.flat_map(|python| entries(&python.join("site-packages")));
+    let installed = pythons.flat_map(|python| paths_in(&python.join("site-packages")));
     let mut folders = Vec::new();
     for source in installed.flat_map(|entry| sources(&entry)) {
         let inside =
@@ -65,10 +64,6 @@ fn sources(entry: &Path) -> Vec<PathBuf> {
     let url = record["url"].as_str().and_then(|url| url.strip_prefix("file://"));
     let project = url.map(|url| PathBuf::from(&*percent_decode_str(url).decode_utf8_lossy()));
     project.into_iter().flat_map(|project| [project.join("src"), project]).collect()
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn name(path: &Path) -> &str {

@@ -42,10 +42,7 @@ pub(super) async fn run_on_base<'a>(
     check: &'a Check,
     is_alone: bool,
 ) -> Result<Option<CheckRun>> {
-    let mut run = runner.run(Tree::Base, check, is_alone).await;
-    if let Some(first) = run.as_ref().ok().filter(|run| run.is_doubtful()) {
-        run = runner.rerun(Tree::Base, check, first).await;
-    }
+    let run = runner.run_without_doubt(Tree::Base, check, is_alone).await;
     let Some(Run { tool, time, .. }) = runner.or_no_verdict(run)? else { return Ok(None) };
     let result = outline(check, runner.keys.of(Tree::Base, check), &tool, time);
     runner.record(result, Vec::new()).await.map(Some)

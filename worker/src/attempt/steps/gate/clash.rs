@@ -39,7 +39,7 @@ pub(in crate::attempt::steps) async fn find_clash(
     }
     let text = match suspects.pop().filter(|_| suspects.is_empty()) {
         Some(mut found) => {
-            let project = attempt.assignment.task.as_ref().map_or("", |task| &task.project);
+            let project = attempt.project();
             found.task =
                 step.landed.get(&found.id).map(|id| format!("{project}/{id}")).or(found.task);
             format!(
@@ -65,11 +65,7 @@ async fn passes_on<'a>(
         return Ok(false);
     };
     runner.use_trial(trial);
-    let mut run = runner.run(Tree::Trial, check, false).await;
-    if let Some(first) = run.as_ref().ok().filter(|run| run.is_doubtful()) {
-        run = runner.rerun(Tree::Trial, check, first).await;
-    }
-    match run {
+    match runner.run_without_doubt(Tree::Trial, check, false).await {
         Err(error) if error.is::<SetupFailure>() => Ok(false),
         run => Ok(run?.tool.has_passed()),
     }

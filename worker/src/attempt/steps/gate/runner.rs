@@ -186,6 +186,17 @@ impl<'a> Runner<'a> {
         Ok(run)
     }
 
+    /// As [`Self::run`], and once more if the run [is doubtful](Run::is_doubtful).
+    pub async fn run_without_doubt(
+        &mut self,
+        tree: Tree,
+        check: &'a Check,
+        is_alone: bool,
+    ) -> Result<Run> {
+        let run = self.run(tree, check, is_alone).await?;
+        if run.is_doubtful() { self.rerun(tree, check, &run).await } else { Ok(run) }
+    }
+
     /// Runs a check again that has failed, alone, and from nothing if the base's build may be the cause.
     pub async fn rerun(&mut self, tree: Tree, check: &'a Check, last: &Run) -> Result<Run> {
         self.workspace.note(&format!(
@@ -207,8 +218,7 @@ impl<'a> Runner<'a> {
     }
 
     async fn run_here(&mut self, check: &'a Check, is_alone: bool) -> Result<Run> {
-        let project = self.attempt.assignment.task.as_ref().map_or("", |task| &task.project);
-        let turn = self.attempt.turns.take(project, &check.name, is_alone);
+        let turn = self.attempt.turns.take(self.attempt.project(), &check.name, is_alone);
         let turn = self.attempt.stop.run_until_cancelled(turn).await.context("stopped")?;
         self.entered.iter_mut().for_each(|(_, run)| run.extend([&*check.name]));
         let began = Instant::now();
