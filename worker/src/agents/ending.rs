@@ -68,10 +68,10 @@ pub(super) fn final_result(
     conclusion: Option<AgentRun>,
     stop_cause: Option<StopCause>,
     ran: &CommandResult,
-    is_plain: bool,
+    is_run_agent: bool,
 ) -> AgentRun {
     // The cost that a `run` agent has reported counts, even if the agent was stopped.
-    let is_whole = is_plain || stop_cause.is_none();
+    let is_whole = is_run_agent || stop_cause.is_none();
     let cost_is_known = conclusion.as_ref().is_some_and(|run| run.cost_is_known && is_whole);
     let end = match (stop_cause, conclusion) {
         (Some(StopCause::Budget), _) => AgentEnd::OverBudget,

@@ -8,13 +8,13 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, bail};
 use futures::{SinkExt, Stream, StreamExt, TryStreamExt};
+use gateraft_proto::money::plain_usd;
 use gateraft_proto::v1::agent_tool::Program;
 use gateraft_proto::v1::{Access, AgentTool};
 use tokio::process::ChildStdout;
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::codec::{AnyDelimiterCodec, FramedRead, FramedWrite, LinesCodec};
-use gateraft_proto::money::plain_usd;
 
 use super::clouds::Cloud;
 use super::ending::{final_result, read_agents_report};
@@ -83,10 +83,10 @@ pub(crate) async fn run(
     let AgentInvocation { tool, prompt, checkout, script, time_limit, .. } = invocation;
     let label = job.check().map_or("the agent".into(), |check| format!("check {}", check.name));
     let mode = if matches!(source, Source::Acp) { Mode::Dialogue } else { Mode::Command };
-    let is_plain = matches!(source, Source::Report);
+    let is_run_agent = matches!(source, Source::Report);
     let given = commands::inherited(workspace, &script.pass_env).into_iter().collect();
     let command = script.text.clone();
-    let mut process = commands::start(workspace, &label, script, &shared, mode, !is_plain)?;
+    let mut process = commands::start(workspace, &label, script, &shared, mode, !is_run_agent)?;
 
     let (sender, receiver) = mpsc::unbounded_channel();
     let (events, has_spoken) = (EventSender(sender), Arc::new(AtomicBool::new(false)));
@@ -122,13 +122,13 @@ pub(crate) async fn run(
     let capture = Capture::new(&mut workspace.log, workspace.secrets.clone());
     let (folder, secrets, stop) = (&workspace.folder, &*workspace.secrets, &workspace.stop);
     let cap = tool.max_iterations;
-    let monitor = Monitor { job, reporter, folder, secrets, stop, cap, time_limit, is_plain };
+    let monitor = Monitor { job, reporter, folder, secrets, stop, cap, time_limit, is_run_agent };
     let reach = process.reach.take();
     let (stop_cause, mut ran) = monitor.watch(process, capture, listening, receiver).await;
     lending::take_back(workspace, loan).await;
     // A program that never started has cost nothing. One that did may end with the same status.
     let is_free = matches!(ran.exit, Exit::Status(126 | 127))
-        && match is_plain {
+        && match is_run_agent {
             true => never_started::is_shown_by(&command, &ran.excerpt),
             false => !has_spoken.load(Ordering::Relaxed),
         };
@@ -147,16 +147,16 @@ pub(crate) async fn run(
     };
     let conclusion = conclusion.map(|run| match (&run.end, job) {
         (AgentEnd::Finished(last), AgentJob::Develop(_))
-            if !is_plain && let Some(question) = reply::marked_question(last) =>
+            if !is_run_agent && let Some(question) = reply::marked_question(last) =>
         {
             AgentRun { end: AgentEnd::Asked(question.into()), ..run }
         }
         _ => run,
     });
-    workspace.last_output = if is_plain { ran.excerpt.clone() } else { String::new() };
-    let mut run = final_result(workspace, conclusion, stop_cause, &ran, is_plain);
+    workspace.last_output = if is_run_agent { ran.excerpt.clone() } else { String::new() };
+    let mut run = final_result(workspace, conclusion, stop_cause, &ran, is_run_agent);
     run.cost_is_known |= is_free;
-    if !run.cost_is_known && !is_plain && tool.price.is_none() {
+    if !run.cost_is_known && !is_run_agent && tool.price.is_none() {
         workspace.note("an agent that reports only tokens needs a `price`");
     }
     Ok(run)
@@ -198,7 +198,7 @@ fn complete_script(
             };
             let reviews = job.check().is_some();
             let network = access.and_then(|access| access.network);
-            let environment = &environment::workers().collect();
+            let environment = &environment::of_worker().collect();
             let input = LaunchInput {
                 tool,
                 environment,

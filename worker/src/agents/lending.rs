@@ -34,7 +34,7 @@ pub(super) async fn lend(
     };
     let logins = match &tool.program {
         Some(Program::Preset(name)) if let Some(preset) = presets::find(name) => {
-            let clouds = (preset.clouds)(tool, &environment::workers().collect());
+            let clouds = (preset.clouds)(tool, &environment::of_worker().collect());
             clouds.into_iter().map(Cloud::login).chain([preset.login]).collect()
         }
         Some(Program::Run(command) | Program::Acp(command)) => logins::named_in(command),

@@ -33,7 +33,7 @@ pub(crate) struct Monitor<'a> {
     pub cap: Option<u32>,
     pub time_limit: Duration,
     /// Whether it is a `run` agent, which has no transcript to read after its exit.
-    pub is_plain: bool,
+    pub is_run_agent: bool,
 }
 
 /// Why the worker ended an agent.
@@ -105,7 +105,7 @@ impl Monitor<'_> {
                     capture.log.note("the agent is done but has not exited, so it is ended");
                     break None;
                 }
-                _ = process.exit(&mut capture), if exited_at.is_none() => match self.is_plain {
+                _ = process.exit(&mut capture), if exited_at.is_none() => match self.is_run_agent {
                     true => break None,
                     false => exited_at = Some(Instant::now()),
                 },

@@ -11,7 +11,7 @@ use crate::{AgentEnd, ProviderOutage};
 
 /// The end of a run whose model's API has failed: an outage if waiting may help, or else a failure.
 pub(super) fn api_failure(message: String) -> AgentEnd {
-    static PASSING: LazyLock<Regex> = LazyLock::new(|| {
+    static TEMPORARY: LazyLock<Regex> = LazyLock::new(|| {
         let words = [
             "rate.?limit|too many requests|usage limit|resource.exhausted",
             "overloaded|at capacity|high demand",
@@ -23,11 +23,11 @@ pub(super) fn api_failure(message: String) -> AgentEnd {
         ];
         Regex::new(&format!("(?i){}", words.join("|"))).expect("it is valid")
     });
-    static LASTING: LazyLock<Regex> = LazyLock::new(|| {
+    static PERMANENT: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)insufficient.quota|exceeded your current quota|credit balance|spend.limit|request too large")
             .expect("it is valid")
     });
-    if PASSING.is_match(&message) && !LASTING.is_match(&message) {
+    if TEMPORARY.is_match(&message) && !PERMANENT.is_match(&message) {
         let retry_after =
             named_length(&message).or_else(|| named_end(&message, &ZonedDateTime::now()));
         return AgentEnd::Outage(ProviderOutage { reason: message, retry_after });

@@ -6,16 +6,16 @@ use std::path::Path;
 
 /// A set of environment variables.
 #[derive(Default)]
-pub(crate) struct Variables(HashMap<String, OsString>);
+pub(crate) struct Environment(HashMap<String, OsString>);
 
-impl FromIterator<(String, OsString)> for Variables {
+impl FromIterator<(String, OsString)> for Environment {
     /// An empty variable counts as not set.
     fn from_iter<T: IntoIterator<Item = (String, OsString)>>(variables: T) -> Self {
         Self(variables.into_iter().filter(|(_, value)| !value.is_empty()).collect())
     }
 }
 
-impl Variables {
+impl Environment {
     pub(super) fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name)?.to_str()
     }

@@ -16,13 +16,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-pub(crate) use self::place::{Place, Start};
+pub(crate) use self::place::{Place, WarmStart};
 use self::record::Saved;
 use crate::files::listing::paths_in;
 use crate::files::removal::remove_folder;
 
 /// What a place's folder may hold besides its saved build, in this version or in version 0.1.0.
-const PASSING: [&str; 7] =
+const TEMPORARY: [&str; 7] =
     ["tree", "in-use", "own", "private", "set-aside", "from-base", "discarded"];
 
 /// The places of all projects.
@@ -58,7 +58,7 @@ impl Caches {
         for place in
             paths_in(&caches.folder).flat_map(|project| paths_in(&project)).filter(is_place)
         {
-            PASSING.iter().for_each(|name| drop(move_into(&caches.bin(), &place.join(name))));
+            TEMPORARY.iter().for_each(|name| drop(move_into(&caches.bin(), &place.join(name))));
             let saved = Saved::load(&place);
             if saved.is_none() {
                 move_into(&caches.bin(), &record::folder_of(&place)).ok();

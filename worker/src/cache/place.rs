@@ -35,7 +35,7 @@ pub(crate) struct Place {
 
 /// What a worktree has got of the saved build.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Start {
+pub(crate) struct WarmStart {
     /// Whether it has more than downloads.
     pub is_warm: bool,
     /// Whether some of the build was left out.
@@ -84,7 +84,11 @@ impl Place {
 
     /// Clears the last worktree, and fills the place from its saved build. `drift` is how the commit
     /// to be checked out differs from the build's. Without it, only the downloads are taken.
-    pub async fn restore(self: &Arc<Self>, project: &str, drift: Option<Drift>) -> Result<Start> {
+    pub async fn restore(
+        self: &Arc<Self>,
+        project: &str,
+        drift: Option<Drift>,
+    ) -> Result<WarmStart> {
         let top = Path::new(TREE).join(project);
         self.work(move |place, saved| {
             saved.note_use(&place.path);
@@ -110,7 +114,7 @@ impl Place {
             let is_warm =
                 stale.len() < paths.len() || cached.any(|it| !it.path().ends_with(DOWNLOADS));
             wait_for_later_times(saved.record.second, saved.record.bytes > 0);
-            Ok(Start { is_warm, is_partial: drift.is_none() || !stale.is_empty() })
+            Ok(WarmStart { is_warm, is_partial: drift.is_none() || !stale.is_empty() })
         })
         .await
     }

@@ -18,7 +18,7 @@ const ENOUGH_FINDINGS: usize = 10_000;
 
 /// The difference between two commits.
 #[derive(Clone, Copy)]
-pub(crate) struct Change<'a> {
+pub(crate) struct CommitRange<'a> {
     pub clone: &'a ProjectClone,
     pub base_commit: &'a str,
     pub commit: &'a str,
@@ -30,12 +30,12 @@ pub(crate) type Search = Arc<dyn Fn(&[u8], &[u8]) -> Vec<(u32, String)> + Send +
 /// Searches the name and the content of each file that the change adds or alters. Without
 /// `exceptions`, through which a project could exempt it, a file over the limit is passed over.
 pub(crate) async fn find(
-    change: Change<'_>,
+    change: CommitRange<'_>,
     check: &str,
     exceptions: Option<&Exceptions<'_>>,
     search: Search,
 ) -> Result<Vec<Finding>> {
-    let Change { clone, base_commit, commit } = change;
+    let CommitRange { clone, base_commit, commit } = change;
     let diff =
         clone.git("diff-tree").await?.args(["-r", "-z", "--find-renames", base_commit, commit]);
     let changes = diff.bytes().await?;

@@ -10,7 +10,7 @@ use gateraft_proto::v1::check::Kind;
 use gateraft_proto::v1::scan::Scanner;
 use gateraft_proto::v1::{Check, Finding, Gate, Revision, Scan};
 
-use super::additions::Change;
+use super::additions::CommitRange;
 use super::builtin::Builtin;
 use super::findings;
 use crate::PathPatterns;
@@ -189,7 +189,7 @@ async fn run(
     check: &Check,
 ) -> Result<Vec<Finding>> {
     if let Some(Kind::Builtin(name)) = &check.kind {
-        let change = Change { clone: &workspace.clone, base_commit, commit };
+        let change = CommitRange { clone: &workspace.clone, base_commit, commit };
         return Builtin(name).run_on(check, change).await;
     }
     // A scanner reads the workspace's worktree, so one of this commit takes its place for a while.

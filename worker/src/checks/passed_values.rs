@@ -11,7 +11,7 @@ use gateraft_proto::v1::{Finding, Revision};
 use memchr::memmem;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::additions::{self, Change};
+use super::additions::{self, CommitRange};
 use crate::output::text::plain;
 use crate::process::environment;
 use crate::workspace::LocalWorkspace;
@@ -47,7 +47,7 @@ struct Form {
 /// The places at which the revision adds such a value. One that the base has somewhere does not count.
 pub(crate) async fn find(workspace: &LocalWorkspace, revision: &Revision) -> Result<Vec<Finding>> {
     let Revision { commit, base_commit, .. } = revision;
-    let change = Change { clone: &workspace.clone, base_commit, commit };
+    let change = CommitRange { clone: &workspace.clone, base_commit, commit };
     let forms = forms_in(workspace);
     if find_forms(change, forms.clone()).await?.is_empty() {
         return Ok(Vec::new());
@@ -81,7 +81,7 @@ pub(crate) fn fit_to_show(workspace: &LocalWorkspace, words: &str, max_bytes: us
 
 fn forms_in(workspace: &LocalWorkspace) -> Vec<Form> {
     let variables =
-        environment::workers().map(|(name, value)| (name, value.to_string_lossy().into()));
+        environment::of_worker().map(|(name, value)| (name, value.to_string_lossy().into()));
     forms(workspace.secrets.values(), &Vec::from_iter(variables))
 }
 
@@ -120,7 +120,7 @@ fn encodings(value: &str) -> Vec<String> {
     forms
 }
 
-async fn find_forms(change: Change<'_>, forms: Vec<Form>) -> Result<Vec<Finding>> {
+async fn find_forms(change: CommitRange<'_>, forms: Vec<Form>) -> Result<Vec<Finding>> {
     if forms.is_empty() {
         return Ok(Vec::new());
     }

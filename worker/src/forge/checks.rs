@@ -20,7 +20,7 @@ const NAME_BYTES: usize = 64;
 
 /// How the required checks stand on a commit.
 #[derive(Default)]
-pub(crate) struct Standing {
+pub(crate) struct RequiredChecks {
     pub failed: Vec<OutsideCheck>,
     pub running: Vec<String>,
     /// The patterns that no check matches yet.
@@ -29,7 +29,7 @@ pub(crate) struct Standing {
     pub is_partial: bool,
 }
 
-impl Standing {
+impl RequiredChecks {
     pub fn has_passed(&self) -> bool {
         self.failed.is_empty() && self.running.is_empty() && self.missing.is_empty()
     }
@@ -63,18 +63,18 @@ pub(crate) async fn standing(
     order: &PullRequestOrder,
     rules: &BaseRules,
     commit: &str,
-) -> Result<Standing> {
+) -> Result<RequiredChecks> {
     let gates = order.summary.iter().flat_map(|summary| &summary.gates);
     let own = Vec::from_iter(gates.map(|gate| summary::status_name(gate)));
     if rules.required.iter().all(|pattern| own.contains(pattern)) {
-        return Ok(Standing::default());
+        return Ok(RequiredChecks::default());
     }
     let OutsideChecks { seen: mut checks, is_whole } = forge.checks(commit).await?;
     checks.retain(|check| !own.contains(&check.name) && is_required(rules, &check.name));
     let names = || checks.iter().map(|check| &check.name).chain(&own);
     let missing = rules.required.iter().filter(|it| names().all(|name| !matches(it, name)));
     let running = checks.iter().filter(|check| check.passed.is_none());
-    Ok(Standing {
+    Ok(RequiredChecks {
         is_partial: !is_whole,
         missing: missing.cloned().collect(),
         running: running.map(|check| check.name.clone()).collect(),

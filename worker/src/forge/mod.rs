@@ -36,7 +36,7 @@ pub trait Forge: Bases + Issues + Send + Sync {
     /// those that are against none of `bases`, and closed ones that have long been left alone.
     async fn list_from(&self, branch: &str, bases: &[&str]) -> Result<Vec<PullRequest>>;
     /// Opens a pull request. `None` if the branch has one open already.
-    async fn open(&self, draft: Draft<'_>) -> Result<Option<PullRequest>>;
+    async fn open(&self, draft: NewPullRequest<'_>) -> Result<Option<PullRequest>>;
     /// Replaces the body. It does nothing if the text is too long for the forge.
     async fn set_body(&self, number: u64, body: &str) -> Result<()>;
     async fn set_base(&self, number: u64, base: &str) -> Result<()>;
@@ -93,7 +93,7 @@ pub struct PullRequest {
     pub body: String,
 }
 
-pub struct Draft<'a> {
+pub struct NewPullRequest<'a> {
     pub branch: &'a str,
     pub base: &'a str,
     pub title: &'a str,

@@ -12,7 +12,7 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::api::{Api, Rejected, unless};
-use super::{CommitStatus, Draft, Issue, OutsideCheck, PullRequest, Review};
+use super::{CommitStatus, Issue, NewPullRequest, OutsideCheck, PullRequest, Review};
 use crate::output::text::one_line;
 
 const TITLE_CHARS: usize = 255;
@@ -181,7 +181,7 @@ impl Api {
     /// `None` if the branch has one open already.
     pub async fn open_pull(
         &self,
-        Draft { branch, base, title, body }: Draft<'_>,
+        NewPullRequest { branch, base, title, body }: NewPullRequest<'_>,
     ) -> Result<Option<Pull>> {
         let title: String = one_line(title).chars().take(TITLE_CHARS).collect();
         let draft = json!({"title": title, "head": branch, "base": base, "body": body});

@@ -12,7 +12,9 @@ use gateraft_proto::v1::{
     PollResult, PullRequestOrder, PullRequestState, QueuePlace, Sighting, poll_result,
 };
 
-use super::{CommitStatus, Draft, Forge, PullRequest, Unavailable, checks, queue, summary};
+use super::{
+    CommitStatus, Forge, NewPullRequest, PullRequest, Unavailable, checks, queue, summary,
+};
 use crate::output::text::shorten;
 use crate::secrets::mask;
 
@@ -62,7 +64,7 @@ pub(crate) async fn open(
     let title = &crate::secrets::mask(title);
     let body = &summary::body("", order, commit);
     let base = order.stacks_on.as_ref().unwrap_or(&order.base);
-    match forge.open(Draft { branch: order.branch(), base, title, body }).await? {
+    match forge.open(NewPullRequest { branch: order.branch(), base, title, body }).await? {
         Some(opened) => Ok(opened),
         None => Ok(find(forge, order)
             .await?

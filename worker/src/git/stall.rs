@@ -27,7 +27,7 @@ pub(crate) struct StallLimit {
 
 /// What the gits below one process have done so far.
 #[derive(Clone, Copy, Default)]
-struct Work {
+struct Activity {
     bytes: u64,
     ticks: u64,
 }
@@ -54,11 +54,11 @@ impl Progress {
 impl StallLimit {
     /// Completes when the gits below this process have made no progress for the whole time.
     pub async fn reached_by(&self, process: u32) {
-        let mut before = Work::default();
+        let mut before = Activity::default();
         self.progress.note();
         while self.progress.silence() < self.time {
             sleep(LOOK_EVERY).await;
-            let Some(now) = work_below(process) else {
+            let Some(now) = activity_below(process) else {
                 self.progress.note();
                 continue;
             };
@@ -74,10 +74,10 @@ impl StallLimit {
 
 /// `None` if the system does not tell. Other programs are left out, since `ssh` has traffic of its own.
 #[cfg(target_os = "linux")]
-fn work_below(root: u32) -> Option<Work> {
+fn activity_below(root: u32) -> Option<Activity> {
     let all = procfs::process::all_processes().ok()?.flatten();
     let all = Vec::from_iter(all.filter_map(|process| process.stat().ok()));
-    let (mut work, mut parents) = (Work::default(), vec![i32::try_from(root).ok()?]);
+    let (mut activity, mut parents) = (Activity::default(), vec![i32::try_from(root).ok()?]);
     procfs::process::Process::new(parents[0]).and_then(|root| root.io()).ok()?;
     while let Some(parent) = parents.pop() {
         for stat in all.iter().filter(|stat| stat.ppid == parent) {
@@ -85,15 +85,15 @@ fn work_below(root: u32) -> Option<Work> {
             let Ok(process) = procfs::process::Process::new(stat.pid) else { continue };
             let program = process.exe().unwrap_or_default();
             if program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"git")) {
-                work.bytes += process.io().map_or(0, |io| io.rchar + io.wchar);
-                work.ticks += stat.utime + stat.stime;
+                activity.bytes += process.io().map_or(0, |io| io.rchar + io.wchar);
+                activity.ticks += stat.utime + stat.stime;
             }
         }
     }
-    Some(work)
+    Some(activity)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn work_below(_: u32) -> Option<Work> {
+fn activity_below(_: u32) -> Option<Activity> {
     None
 }

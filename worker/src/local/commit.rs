@@ -50,9 +50,9 @@ pub(super) async fn revision(
     };
     let parents = Vec::from_iter(parents.iter().map(String::as_str));
     let credit = replaced_credit(workspace).await?;
-    let (subject, peoples) = (commits::subject(&step.title), peoples_text(step, &credit));
+    let (subject, by_people) = (commits::subject(&step.title), text_by_people(step, &credit));
     let summary = inert(summary.unwrap_or(last_summary(step)));
-    let meta = credit.with(agents).into_meta(&workspace.task, &[&subject, &peoples, &summary]);
+    let meta = credit.with(agents).into_meta(&workspace.task, &[&subject, &by_people, &summary]);
     let commit = make(workspace, tree, &parents, meta).await?;
     Ok(workspace.revision(commit, base.into()))
 }
@@ -90,10 +90,10 @@ pub(super) async fn summary_in(
     step: &DevStep,
     commit: &str,
 ) -> Result<String> {
-    let peoples = peoples_text(step, &replaced_credit(workspace).await?);
+    let by_people = text_by_people(step, &replaced_credit(workspace).await?);
     let credit = Credit::of(&workspace.clone, &format!("{commit}^"), commit).await?;
     let text = credit.texts.last().and_then(|text| text.split_once("\n\n")).unwrap_or_default().1;
-    Ok(text.strip_prefix(&peoples).unwrap_or(text).trim().replace(BREAK, ""))
+    Ok(text.strip_prefix(&by_people).unwrap_or(text).trim().replace(ZERO_WIDTH_SPACE, ""))
 }
 
 /// The credit of the commits that the next revision replaces.
@@ -107,7 +107,7 @@ async fn replaced_credit(workspace: &LocalWorkspace) -> Result<Credit> {
 }
 
 /// What people wrote in those commits' messages, which is all but the title and the last summary.
-fn peoples_text(step: &DevStep, credit: &Credit) -> String {
+fn text_by_people(step: &DevStep, credit: &Credit) -> String {
     let text = credit.texts.join("\n\n");
     let (subject, summary) = (commits::subject(&step.title), inert(last_summary(step)));
     let rest = text.strip_prefix(&subject).filter(|rest| rest.is_empty() || rest.starts_with('\n'));
@@ -119,8 +119,8 @@ fn last_summary(step: &DevStep) -> &str {
     step.briefing.as_ref().map_or("", |briefing| &briefing.summary)
 }
 
-/// A space of no width.
-const BREAK: &str = "\u{200b}";
+/// What is put inside a word so that a forge does not act on it.
+const ZERO_WIDTH_SPACE: &str = "\u{200b}";
 
 /// An agent's words, made unable to close an issue, turn off a forge's CI or pass for a trailer.
 fn inert(summary: &str) -> String {
@@ -132,7 +132,7 @@ fn inert(summary: &str) -> String {
     });
     let broken = LIVE.replace_all(summary, |found: &regex::Captures| {
         let rest = found.iter().skip(1).flatten().next().map_or("", |rest| rest.as_str());
-        format!("{}{BREAK}{rest}", &found[0][..found[0].len() - rest.len()])
+        format!("{}{ZERO_WIDTH_SPACE}{rest}", &found[0][..found[0].len() - rest.len()])
     });
     broken.into()
 }
@@ -152,7 +152,7 @@ mod tests {
             ),
             ("Fixes the sum in @total, as in #12.", "Fixes the sum in @total, as in #12."),
         ] {
-            assert_eq!(inert(summary).replace(BREAK, "|"), expected);
+            assert_eq!(inert(summary).replace(ZERO_WIDTH_SPACE, "|"), expected);
         }
     }
 }

@@ -170,7 +170,7 @@ impl RunChecks for LocalWorkspace {
     }
 
     fn start_cold(&mut self) {
-        self.warmth.wants_cold = Some(warm::Doubt::Check);
+        self.warmth.wants_cold = Some(warm::FailedCommand::Check);
     }
 
     async fn remember_tests(&mut self, key: &str, tests: &TestRun) {

@@ -86,7 +86,7 @@ const SHORTEST_SECRET: usize = 4;
 pub(crate) fn inherited<'a>(passed: impl Iterator<Item = &'a str>) -> Vec<(String, OsString)> {
     let mut patterns: Vec<&str> = passed.collect();
     patterns.extend(for_every_command());
-    workers()
+    of_worker()
         .filter(|(name, _)| {
             is_named(&patterns, name) && !GIT_REPOSITORY_VARIABLES.contains(&&**name)
         })
@@ -101,7 +101,7 @@ pub(crate) fn secrets<'a>(
 ) -> Vec<String> {
     let passed: Vec<&str> = passed.collect();
     let (common, mut secrets) = (for_every_command(), Vec::new());
-    for (name, value) in workers() {
+    for (name, value) in of_worker() {
         let value = value.to_string_lossy();
         let [is_common, is_passed, is_of_preset] =
             [&common[..], &passed, of_presets].map(|patterns| is_named(patterns, &name));
@@ -157,12 +157,12 @@ pub(crate) fn loads_code(name: &str) -> bool {
 }
 
 pub(crate) fn is_set(pattern: &str) -> bool {
-    workers().any(|(name, _)| is_named(&[pattern], &name))
+    of_worker().any(|(name, _)| is_named(&[pattern], &name))
 }
 
 /// The worker's variables, without its own `GATERAFT_` settings, which say how to reach the
 /// cluster.
-pub(crate) fn workers() -> impl Iterator<Item = (String, OsString)> {
+pub(crate) fn of_worker() -> impl Iterator<Item = (String, OsString)> {
     let all =
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value)));
     all.filter(|(name, _)| !name.starts_with("GATERAFT_"))

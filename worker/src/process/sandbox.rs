@@ -58,13 +58,13 @@ impl Sandbox {
 
     /// Fails unless bubblewrap can confine a command on this machine.
     pub fn bubblewrap() -> Result<Self> {
-        Bubblewrap::detect(&environment::workers().collect())
+        Bubblewrap::detect(&environment::of_worker().collect())
             .map(Enforcer::Bubblewrap)
             .map(Self::with)
     }
 
     fn with(enforcer: Enforcer) -> Self {
-        let account = environment::workers().collect();
+        let account = environment::of_worker().collect();
         Self { enforcer, account, read: Vec::new(), write: Vec::new(), private: Vec::new() }
     }
 

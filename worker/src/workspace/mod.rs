@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::attempt_folder::AttemptFolder;
 use self::setup::SetupEffects;
-use self::warm::Warmth;
+use self::warm::WarmState;
 use crate::cache::{Caches, Place};
 use crate::git::clone::ProjectClone;
 use crate::git::credit::Person;
@@ -50,7 +50,7 @@ pub(crate) struct LocalWorkspace {
     pub host: Arc<HostSettings>,
     pub secrets: Arc<KnownSecrets>,
     pub caches: Caches,
-    pub warmth: Warmth,
+    pub warmth: WarmState,
     pub clone: Arc<ProjectClone>,
     pub task: TaskRef,
     /// The project's repository, base and `setup`.
@@ -123,7 +123,7 @@ impl LocalWorkspace {
             host: self.host.clone(),
             secrets: self.secrets.clone(),
             caches: self.caches.clone(),
-            warmth: Warmth::default(),
+            warmth: WarmState::default(),
             clone: self.clone.clone(),
             task: self.task.clone(),
             settings: self.settings.clone(),

@@ -147,7 +147,7 @@ async fn set_up(workspace: &mut LocalWorkspace, mut worktree: Worktree) -> Resul
             let start =
                 workspace.revision(worktree.top.commit.clone(), worktree.base_commit.clone());
             drop(worktree);
-            workspace.warmth.wants_cold = Some(warm::Doubt::Setup);
+            workspace.warmth.wants_cold = Some(warm::FailedCommand::Setup);
             return Box::pin(check_out_commit(workspace, &start)).await;
         }
         Some(ran) => {

@@ -17,7 +17,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::LocalWorkspace;
 use crate::cache::record::{BuiltCheck, Origin};
 use crate::cache::staleness::Drift;
-use crate::cache::{Place, Start};
+use crate::cache::{Place, WarmStart};
 use crate::files::removal::remove_folder;
 use crate::git::commits;
 use crate::git::diff::{LINK_MODE, REMOVED, changes, diff_entries};
@@ -26,15 +26,15 @@ use crate::worktree::Worktree;
 
 /// What an attempt has to do with saved builds.
 #[derive(Default)]
-pub(crate) struct Warmth {
+pub(crate) struct WarmState {
     /// The place of its worktrees, once it has one.
     place: Option<Arc<Place>>,
     /// What the present worktree started from.
-    pub start: Start,
+    pub start: WarmStart,
     /// Why the next worktree is to start without the build.
-    pub wants_cold: Option<Doubt>,
+    pub wants_cold: Option<FailedCommand>,
     /// The same for the present one.
-    doubt: Option<Doubt>,
+    cold_because: Option<FailedCommand>,
     /// Whether this attempt was the first to meet a newer base than the build's.
     has_met_newer_base: bool,
     /// The values that only its checks were given. The agent starts from the same build, and lacks them.
@@ -43,7 +43,7 @@ pub(crate) struct Warmth {
 
 /// What has failed when it started from the build.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Doubt {
+pub(crate) enum FailedCommand {
     Setup,
     Check,
 }
@@ -67,14 +67,14 @@ pub(super) async fn make_worktree(
     workspace: &mut LocalWorkspace,
     start: &Revision,
 ) -> Result<Worktree> {
-    let (place, doubt) = (place(workspace), workspace.warmth.wants_cold.take());
-    let origin = usable_origin(workspace, &place).await?.filter(|_| doubt.is_none());
+    let (place, cold_because) = (place(workspace), workspace.warmth.wants_cold.take());
+    let origin = usable_origin(workspace, &place).await?.filter(|_| cold_because.is_none());
     let mut drift = None;
     if let Some(origin) = &origin {
         drift = Some(drift_between(workspace, &origin.commit, &start.commit).await?);
     }
     let began = place.restore(&workspace.task.project, drift.clone()).await?;
-    (workspace.warmth.start, workspace.warmth.doubt) = (began, doubt);
+    (workspace.warmth.start, workspace.warmth.cold_because) = (began, cold_because);
     let (commit, base) = (&start.commit, &start.base_commit);
     let worktree = workspace.create_worktree(place.path(), commit, base, place.clone()).await?;
     let (Some(origin), Some(drift), top) = (origin, drift, &worktree.top) else {
@@ -189,12 +189,12 @@ async fn is_trusted(workspace: &LocalWorkspace, commit: &str) -> bool {
 }
 
 pub(super) async fn note_setup_passed(workspace: &mut LocalWorkspace) -> Result<()> {
-    note_passed(workspace, Doubt::Setup).await
+    note_passed(workspace, FailedCommand::Setup).await
 }
 
 /// Stops using the build, if the same command has just failed with it.
-async fn note_passed(workspace: &mut LocalWorkspace, what: Doubt) -> Result<()> {
-    if workspace.warmth.doubt.take_if(|doubt| *doubt == what).is_some() {
+async fn note_passed(workspace: &mut LocalWorkspace, what: FailedCommand) -> Result<()> {
+    if workspace.warmth.cold_because.take_if(|cold_because| *cold_because == what).is_some() {
         workspace.note("it passes only without the base's build, so later steps start without it");
         let place = place(workspace);
         place.forget().await?;
@@ -224,7 +224,7 @@ pub(crate) async fn note_check(
         }
         None => return Ok(false),
         Some(true) if is_warm => place.prove(name.clone()).await?,
-        Some(true) => note_passed(workspace, Doubt::Check).await?,
+        Some(true) => note_passed(workspace, FailedCommand::Check).await?,
         Some(false) => {}
     }
     save_if_base(workspace, &worktree, Some((name, check))).await;

@@ -6,8 +6,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 use gateraft_proto::v1::queue_place::At;
 use gateraft_worker::forge::{
-    BaseRules, Bases, CommitStatus, Draft, Forge, ForgeMerge, Issue, IssueEvent, Issues, LastEdit,
-    MergeRules, Method, OutsideCheck, OutsideChecks, PullRequest, Review,
+    BaseRules, Bases, CommitStatus, Forge, ForgeMerge, Issue, IssueEvent, Issues, LastEdit,
+    MergeRules, Method, NewPullRequest, OutsideCheck, OutsideChecks, PullRequest, Review,
 };
 
 use super::{Actor, ForgeKind, OURS, Pull, SimForge, WRITER};
@@ -28,7 +28,7 @@ impl Forge for SimForge {
         .await
     }
 
-    async fn open(&self, draft: Draft<'_>) -> Result<Option<PullRequest>> {
+    async fn open(&self, draft: NewPullRequest<'_>) -> Result<Option<PullRequest>> {
         let (visit, parts) = (self.visit, [draft.branch, draft.base, draft.body].map(String::from));
         self.write("open", move |world| world.open_pull(visit, parts)).await
     }

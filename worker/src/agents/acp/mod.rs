@@ -25,7 +25,7 @@ use gateraft_proto::v1::AgentTool;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout;
 
-use super::settings::Variables;
+use super::settings::Environment;
 use super::{EXIT_WAIT, EventSender, RunEvent, api_failure};
 use crate::{AgentEnd, AgentRun};
 
@@ -64,7 +64,7 @@ pub(crate) async fn converse(
     tool: AgentTool,
     checkout: PathBuf,
     prompt: String,
-    environment: Variables,
+    environment: Environment,
     events: EventSender,
 ) -> Option<AgentRun> {
     let conversation = Arc::new(Conversation {
@@ -126,7 +126,7 @@ impl Conversation {
         &self,
         agent: &ConnectionTo<Agent>,
         prompt: String,
-        environment: &Variables,
+        environment: &Environment,
     ) -> Result<PromptResponse> {
         let opened =
             opening::open(agent, &self.checkout, self.tool.model.as_deref(), environment).await?;

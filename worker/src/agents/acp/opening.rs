@@ -8,7 +8,7 @@ use agent_client_protocol::v1::schema::*;
 use agent_client_protocol::{Agent, Error, ErrorCode, Result, UntypedMessage};
 use serde_json::{Value, json};
 
-use crate::agents::settings::Variables;
+use crate::agents::settings::Environment;
 
 const AUTH_REQUIRED: i32 = -32000;
 
@@ -23,7 +23,7 @@ pub(super) async fn open(
     agent: &ConnectionTo<Agent>,
     checkout: &Path,
     model: Option<&str>,
-    environment: &Variables,
+    environment: &Environment,
 ) -> Result<Opened> {
     let hello =
         agent.send_request(InitializeRequest::new(ProtocolVersion::V1)).block_task().await?;
@@ -63,7 +63,7 @@ pub(super) async fn open(
 
 /// The request that signs the agent in with a key from its variables. Any other way to sign in
 /// needs a person.
-fn sign_in(methods: &[AuthMethod], is_codex: bool, environment: &Variables) -> Option<Value> {
+fn sign_in(methods: &[AuthMethod], is_codex: bool, environment: &Environment) -> Option<Value> {
     let key = environment.get("CODEX_API_KEY").or(environment.get("OPENAI_API_KEY"));
     if let (true, Some(key), Some(address)) = (is_codex, key, environment.get("OPENAI_BASE_URL")) {
         // With the usual method, Codex would send the gateway's key to its default address.

@@ -15,7 +15,7 @@ use super::{AgentPreset, Launch, LaunchInput, Transcript, words};
 use crate::agents::clouds::Cloud;
 use crate::agents::logins::Login;
 use crate::agents::prompt::SCHEMA;
-use crate::agents::settings::Variables;
+use crate::agents::settings::Environment;
 use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure, out_of_iterations};
 use crate::output::text::shorten;
 use crate::register::{ConfigError, require};
@@ -77,7 +77,7 @@ fn validate(tool: &AgentTool) -> Result<(), ConfigError> {
 
 /// The clouds that Claude Code is set to use. A variable selects each, and the `env` of the
 /// account's settings overrides the worker's variables.
-fn clouds(_: &AgentTool, environment: &Variables) -> Vec<Cloud> {
+fn clouds(_: &AgentTool, environment: &Environment) -> Vec<Cloud> {
     let settings = environment.settings("CLAUDE_CONFIG_DIR", ".claude", "settings.json");
     let settings: Value = serde_json::from_str(&settings).unwrap_or_default();
     let is_on = |name: &str| {

@@ -15,7 +15,7 @@ use gateraft_sandbox::Home;
 
 use super::clouds::Cloud;
 use super::logins::Login;
-use super::settings::Variables;
+use super::settings::Environment;
 use super::{EventSender, programs_in};
 use crate::AgentRun;
 use crate::register::{ConfigError, register, require};
@@ -39,7 +39,7 @@ pub(crate) struct AgentPreset {
     /// Where it keeps its login and its settings.
     pub login: Login,
     /// Returns the clouds that it is set to use.
-    pub clouds: fn(&AgentTool, &Variables) -> Vec<Cloud>,
+    pub clouds: fn(&AgentTool, &Environment) -> Vec<Cloud>,
     /// The folders that it makes in a worktree for itself. They are removed after each run.
     pub scratch_paths: &'static [&'static str],
     /// The names of the files that it reads for instructions or settings, with spaces between them.
@@ -55,7 +55,7 @@ pub(crate) struct AgentPreset {
 pub(crate) struct LaunchInput<'a> {
     pub tool: &'a AgentTool,
     /// The worker's own variables.
-    pub environment: &'a Variables,
+    pub environment: &'a Environment,
     /// Whether it runs as a reviewer.
     pub reviews: bool,
     /// The command with which a dev agent runs the gates' commands, if there are any.

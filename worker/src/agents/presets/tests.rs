@@ -23,7 +23,7 @@ fn reader(preset: &str, price: Option<Price>) -> Box<dyn Transcript> {
     let path = folder.path();
     let input = LaunchInput {
         tool,
-        environment: &Variables::default(),
+        environment: &Environment::default(),
         reviews: false,
         asks_for_network: false,
         home: None,

@@ -175,7 +175,7 @@ fn checks(briefing: &Briefing, script: Option<&Path>) -> Vec<String> {
 }
 
 fn what_it_does(check: &Check) -> String {
-    let deed = match (check.command(), &check.kind) {
+    let action = match (check.command(), &check.kind) {
         (Some(command), _) => {
             let command = shortened(command.trim(), COMMAND_BYTES);
             format!("runs:\n\n    {}", command.replace('\n', "\n    "))
@@ -185,8 +185,10 @@ fn what_it_does(check: &Check) -> String {
         _ => "is a scanner.".into(),
     };
     match &check.paths[..] {
-        [] => deed,
-        paths => format!("(if you change {}) {deed}", shortened(&paths.join(", "), COMMAND_BYTES)),
+        [] => action,
+        paths => {
+            format!("(if you change {}) {action}", shortened(&paths.join(", "), COMMAND_BYTES))
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use gateraft_guards::{guard, planted};
 use gateraft_proto::v1::{Correction, DevStep, Draft, DraftPlace, Failure, Revision};
 
-use super::drafts::Saver;
+use super::drafts::DraftSaver;
 use crate::attempt::Attempt;
 use crate::attempt::agent_runs::AgentRuns;
 use crate::attempt::result::AttemptResult;
@@ -22,7 +22,8 @@ pub(super) async fn run(
     workspace: &mut dyn Workspace,
     step: &DevStep,
 ) -> Result<AttemptResult> {
-    let (agent_runs, mut saver) = (AgentRuns::new(attempt, step.budget_left), Saver::new(attempt));
+    let (agent_runs, mut saver) =
+        (AgentRuns::new(attempt, step.budget_left), DraftSaver::new(attempt));
     let result = develop(attempt, workspace, step, &agent_runs, &mut saver).await;
     let keep_work = async {
         let (mut result, place) = match result {
@@ -47,7 +48,7 @@ pub(super) async fn run(
 async fn deliver(
     attempt: &Attempt,
     workspace: &mut dyn Workspace,
-    saver: &mut Saver<'_>,
+    saver: &mut DraftSaver<'_>,
     work: FinishedWork,
 ) -> (Result<AttemptResult>, Option<String>) {
     let patience = attempt.assignment.keeps_work.then_some(PUSH_PATIENCE);
@@ -68,7 +69,7 @@ async fn develop(
     workspace: &mut dyn Workspace,
     step: &DevStep,
     agent_runs: &AgentRuns<'_>,
-    saver: &mut Saver<'_>,
+    saver: &mut DraftSaver<'_>,
 ) -> Result<AttemptResult> {
     // Finished work is pushed as it is, and moved later.
     if !step.only_pushes
@@ -136,7 +137,7 @@ async fn develop(
 async fn newest_draft(
     workspace: &mut dyn Workspace,
     step: &DevStep,
-    saver: &mut Saver<'_>,
+    saver: &mut DraftSaver<'_>,
 ) -> Result<Option<Draft>> {
     for git_ref in step.unheard_refs.iter().filter(|_| guard!("look-for-unheard-work")) {
         if let Some(finished) = workspace.find_unheard(git_ref).await? {

@@ -17,7 +17,7 @@ use crate::{Drafts, Workspace};
 const SOONER_AFTER_FAILURE: u32 = 5;
 
 /// The drafts of one attempt.
-pub(super) struct Saver<'a> {
+pub(super) struct DraftSaver<'a> {
     attempt: &'a Attempt,
     /// It is absent until the agent has its worktree.
     drafts: Option<Box<dyn Drafts>>,
@@ -27,7 +27,7 @@ pub(super) struct Saver<'a> {
     unrecorded: Option<Revision>,
 }
 
-impl<'a> Saver<'a> {
+impl<'a> DraftSaver<'a> {
     pub fn new(attempt: &'a Attempt) -> Self {
         Self { attempt, drafts: None, number: 0, unrecorded: None }
     }

@@ -10,7 +10,7 @@ use gateraft_proto::v1::{Check, Finding, Revision};
 use tokio::time::timeout;
 
 use super::CheckTool;
-use super::additions::Change;
+use super::additions::CommitRange;
 use super::findings::Exceptions;
 use crate::ToolRun;
 use crate::process::child::Exit;
@@ -26,7 +26,7 @@ pub(crate) struct BuiltinCheck {
     /// What a config calls it.
     pub name: &'static str,
     /// Finds what is wrong with the change. The caller applies the check's `timeout` and `ignore`.
-    run: for<'a> fn(&'a Check, Change<'a>) -> BoxFuture<'a, Result<Vec<Finding>>>,
+    run: for<'a> fn(&'a Check, CommitRange<'a>) -> BoxFuture<'a, Result<Vec<Finding>>>,
 }
 
 /// The built-in check of this name.
@@ -34,7 +34,7 @@ pub(super) struct Builtin<'a>(pub &'a str);
 
 impl Builtin<'_> {
     /// Runs the check on a change of the clone, for which it needs no worktree.
-    pub async fn run_on(&self, check: &Check, change: Change<'_>) -> Result<Vec<Finding>> {
+    pub async fn run_on(&self, check: &Check, change: CommitRange<'_>) -> Result<Vec<Finding>> {
         let run = find(self.0).context("this worker is too old for the check")?.run;
         let time_limit = Duration::from_millis(check.timeout_ms());
         let timed = timeout(time_limit, run(check, change)).await;
@@ -62,7 +62,7 @@ impl CheckTool for Builtin<'_> {
         let files = workspace.large_files(revision);
         workspace.unless_stopped(files.fetch(&workspace.settings.handoff_repo)).await?;
         let Revision { commit, base_commit, .. } = revision;
-        let change = Change { clone: &workspace.clone, base_commit, commit };
+        let change = CommitRange { clone: &workspace.clone, base_commit, commit };
         let findings = workspace.unless_stopped(self.run_on(check, change)).await?;
         workspace.note(&format!("{} found: {}", self.0, findings.len()));
         Ok(findings.into())

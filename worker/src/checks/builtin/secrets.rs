@@ -6,14 +6,14 @@ use anyhow::Result;
 use gateraft_proto::v1::{Check, Finding};
 
 use super::BuiltinCheck;
-use crate::checks::additions::{self, Change};
+use crate::checks::additions::{self, CommitRange};
 use crate::checks::findings::Exceptions;
 use crate::secrets::scan_change;
 
 pub(super) const CHECK: BuiltinCheck =
     BuiltinCheck { name: "secrets", run: |check, change| Box::pin(run(check, change)) };
 
-async fn run(check: &Check, change: Change<'_>) -> Result<Vec<Finding>> {
+async fn run(check: &Check, change: CommitRange<'_>) -> Result<Vec<Finding>> {
     let describe = |(line, kind)| {
         let advice =
             "remove it (from the history too, if you committed it), and revoke it if it is real";

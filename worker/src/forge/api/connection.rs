@@ -40,12 +40,12 @@ pub(super) struct Connection {
     pub login: Login,
     http: Client,
     /// Held for the whole of a call.
-    turn: tokio::sync::Mutex<Turn>,
+    state: tokio::sync::Mutex<CallState>,
     cache: Mutex<Cache>,
 }
 
 #[derive(Default)]
-struct Turn {
+struct CallState {
     limits: Limits,
     app_token: Option<AppToken>,
 }
@@ -78,20 +78,20 @@ impl Connection {
             is_gitea: settings.is_gitea,
             login,
             http: http.user_agent("gateraft").build().context("cannot set up HTTPS")?,
-            turn: Default::default(),
+            state: Default::default(),
             cache: Mutex::default(),
         })
     }
 
     pub async fn call(&self, method: Method, url: Url, body: Option<&Value>) -> Result<Answer> {
-        let turn = &mut *self.turn.lock().await;
-        let had_app_token = turn.app_token.is_some();
-        let token = self.token(turn).await?;
-        match self.exchange(turn, &token, (&method, &url, body)).await {
+        let state = &mut *self.state.lock().await;
+        let had_app_token = state.app_token.is_some();
+        let token = self.token(state).await?;
+        match self.exchange(state, &token, (&method, &url, body)).await {
             Err(error) if had_app_token && super::status_of(&error) == Some(401) => {
-                turn.app_token = None;
-                let token = self.token(turn).await?;
-                self.exchange(turn, &token, (&method, &url, body)).await
+                state.app_token = None;
+                let token = self.token(state).await?;
+                self.exchange(state, &token, (&method, &url, body)).await
             }
             answer => answer,
         }
@@ -114,25 +114,25 @@ impl Connection {
     }
 
     pub async fn check_reserve(&self) -> Result<(), Unavailable> {
-        self.turn.lock().await.limits.check_reserve()
+        self.state.lock().await.limits.check_reserve()
     }
 
     pub fn cache(&self) -> MutexGuard<'_, Cache> {
         self.cache.lock().expect("no holder of the cache panics")
     }
 
-    async fn token(&self, turn: &mut Turn) -> Result<String> {
+    async fn token(&self, state: &mut CallState) -> Result<String> {
         let app = match &self.login {
             Login::Token(token) => return Ok(token.clone()),
             Login::App(app) => app,
         };
-        if let Some(token) = turn.app_token.as_ref().filter(|token| !token.is_old()) {
+        if let Some(token) = state.app_token.as_ref().filter(|token| !token.is_old()) {
             return Ok(token.text.clone());
         }
         let proof = app.proof()?;
         let mut ask = async |method, path: String| {
             let url = format!("{}/{path}", self.api_url).parse()?;
-            let answer = self.exchange(turn, &proof, (&method, &url, None)).await?;
+            let answer = self.exchange(state, &proof, (&method, &url, None)).await?;
             anyhow::Ok(serde_json::from_slice::<Value>(&answer.body)?)
         };
         let installation = ask(Method::GET, format!("repos/{}/installation", app.repository)).await;
@@ -140,7 +140,7 @@ impl Connection {
         let made =
             ask(Method::POST, format!("app/installations/{installation}/access_tokens")).await?;
         let token = made["token"].as_str().context("GitHub has given the App no token")?;
-        turn.app_token = Some(AppToken::new(token.into()));
+        state.app_token = Some(AppToken::new(token.into()));
         Ok(token.into())
     }
 
@@ -148,11 +148,11 @@ impl Connection {
     /// the answer to a read, and the token never goes there.
     async fn exchange(
         &self,
-        turn: &mut Turn,
+        state: &mut CallState,
         token: &str,
         (method, url, body): (&Method, &Url, Option<&Value>),
     ) -> Result<Answer> {
-        turn.limits.check()?;
+        state.limits.check()?;
         let route = url.as_str().strip_prefix(&self.api_url).unwrap_or(url.path());
         let call = format!("{method} {}", route.split('?').next().unwrap_or_default());
         let is_write = *method != Method::GET;
@@ -163,7 +163,7 @@ impl Connection {
             if !self.is_gitea {
                 request = request.header("accept", "application/vnd.github+json");
                 request = request.header("x-github-api-version", "2022-11-28");
-                if let Some(last) = turn.limits.last_write.filter(|_| is_write) {
+                if let Some(last) = state.limits.last_write.filter(|_| is_write) {
                     sleep_until(last + WRITE_PAUSE).await;
                 }
             }
@@ -174,8 +174,9 @@ impl Connection {
                 request = request.header("content-type", "application/json").body(body.to_string());
             }
             // It is noted before too, since the call may be dropped once it has been sent.
-            let mut note_write =
-                || turn.limits.last_write = is_write.then(Instant::now).or(turn.limits.last_write);
+            let mut note_write = || {
+                state.limits.last_write = is_write.then(Instant::now).or(state.limits.last_write)
+            };
             note_write();
             let received = receive(request).await;
             note_write();
@@ -187,7 +188,7 @@ impl Connection {
                     fit_for_message(token, &cause)
                 ))
             })?;
-            turn.limits.note_usage(&answer.headers);
+            state.limits.note_usage(&answer.headers);
             let moved =
                 next.join(answer.header("location")).ok().filter(|_| answer.has_header("location"));
             match (status, &cached, moved) {
@@ -197,7 +198,7 @@ impl Connection {
                 }
                 (302, _, Some(_)) if !is_write => return Ok(answer),
                 (200..=299, ..) => {
-                    turn.limits.note_success(is_write);
+                    state.limits.note_success(is_write);
                     if !is_write {
                         self.cache().keep(url.clone(), &answer);
                     }
@@ -208,8 +209,8 @@ impl Connection {
                     let rejected = Rejected::new(call, status, &answer.body, token);
                     let (forge, headers, said) =
                         (self.forge_name, &answer.headers, &*rejected.said);
-                    turn.limits.note_refusal(&Refusal { forge, status, headers, said }, is_write);
-                    turn.limits.check()?;
+                    state.limits.note_refusal(&Refusal { forge, status, headers, said }, is_write);
+                    state.limits.check()?;
                     return Err(rejected.or_unavailable());
                 }
             }

@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::api::{Api, Rejected, branch_path, segment, unless};
 use super::rest::{LineComment, Pull, Status};
-use super::{CommitStatus, Draft, Forge, ForgeMerge, Method, PullRequest, Review, rights};
+use super::{CommitStatus, Forge, ForgeMerge, Method, NewPullRequest, PullRequest, Review, rights};
 
 /// How many pages of closed pull requests are searched for a branch's, the latest first.
 const CLOSED_PAGES: usize = 2;
@@ -60,7 +60,7 @@ impl Forge for Gitea {
         Ok(all)
     }
 
-    async fn open(&self, draft: Draft<'_>) -> Result<Option<PullRequest>> {
+    async fn open(&self, draft: NewPullRequest<'_>) -> Result<Option<PullRequest>> {
         Ok(self.0.open_pull(draft).await?.map(pull_request))
     }
 

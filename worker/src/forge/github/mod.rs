@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Rejected, segment, unless};
 use super::rest::{LineComment, Pull};
-use super::{CommitStatus, Draft, Forge, ForgeMerge, Method, PullRequest, Review, rights};
+use super::{CommitStatus, Forge, ForgeMerge, Method, NewPullRequest, PullRequest, Review, rights};
 
 pub(super) struct GitHub(pub Api);
 
@@ -43,7 +43,7 @@ impl Forge for GitHub {
         Ok(all.filter(|each| each.branch.as_deref() == Some(branch)).collect())
     }
 
-    async fn open(&self, draft: Draft<'_>) -> Result<Option<PullRequest>> {
+    async fn open(&self, draft: NewPullRequest<'_>) -> Result<Option<PullRequest>> {
         Ok(self.0.open_pull(draft).await?.map(Into::into))
     }
 

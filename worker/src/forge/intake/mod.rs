@@ -26,7 +26,7 @@ struct Visit<'a> {
 }
 
 /// A comment that gateraft has written.
-struct Own {
+struct OwnComment {
     id: u64,
     body: String,
     mark: Mark,
@@ -86,7 +86,7 @@ impl Visit<'_> {
         &mut self,
         task: &IssueTask,
         issue: &Issue,
-        own: &[Own],
+        own: &[OwnComment],
     ) -> Result<Option<News>> {
         let is_wanted = issue.is_open && issue.has_label(&self.order.label);
         // A question gets a new comment, since only the order of comments tells exactly what came after it.
@@ -119,7 +119,12 @@ impl Visit<'_> {
 
     /// Makes the issue have one comment of this project, with this text: `kept`, or else a new one. Others
     /// are from before a question, or from a write that was given up and got through late.
-    async fn show(&mut self, kept: Option<&Own>, own: &[Own], body: &str) -> Result<()> {
+    async fn show(
+        &mut self,
+        kept: Option<&OwnComment>,
+        own: &[OwnComment],
+        body: &str,
+    ) -> Result<()> {
         let is_shown = kept.is_some_and(|it| it.body.replace("\r\n", "\n").trim() == body.trim());
         self.has_written |= !is_shown || own.len() > 1;
         match kept {
@@ -135,13 +140,13 @@ impl Visit<'_> {
     }
 
     /// Anyone can write a mark, so it counts only in the comment of an App or of a writer.
-    async fn own_comments(&self) -> Result<Vec<Own>> {
+    async fn own_comments(&self) -> Result<Vec<OwnComment>> {
         let mut own = Vec::new();
         for (id, body, event) in comments(&self.events) {
             if let Some(mark) = Mark::read(body)
                 && (event.is_by_app || self.forge.may_write(&event.by).await?)
             {
-                own.push(Own { id, body: body.into(), mark });
+                own.push(OwnComment { id, body: body.into(), mark });
             }
         }
         Ok(own)
@@ -149,7 +154,7 @@ impl Visit<'_> {
 }
 
 /// The comment to keep. The deletion of one from before a question may still be on its way.
-fn newest(own: &[Own]) -> Option<&Own> {
+fn newest(own: &[OwnComment]) -> Option<&OwnComment> {
     own.iter().max_by_key(|it| it.mark.question)
 }
 

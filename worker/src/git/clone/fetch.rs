@@ -203,7 +203,7 @@ impl ProjectClone {
         let fetch = async || run(self.git_with(settings, "fetch").await?, remote, refspecs).await;
         let fetched = match fetch().await {
             Err(error) if GitFailure::is_stall(&error) => return Err(error),
-            Err(_) if turn.has_had_company() => fetch().await,
+            Err(_) if turn.has_overlapped() => fetch().await,
             Err(_) if may_be_damaged.await && self.repair().await? => fetch().await,
             fetched => fetched,
         };

@@ -121,7 +121,7 @@ impl RemoteTurns {
 
 impl Turn<'_> {
     /// Whether a later git has passed this one, or this one an earlier. Both may have written a ref.
-    pub fn has_had_company(&self) -> bool {
+    pub fn has_overlapped(&self) -> bool {
         let gits = self.turns.gits();
         gits.begun > self.number || gits.running.len() > 1
     }
@@ -183,7 +183,7 @@ mod tests {
 
         let ((second, waited), ()) = tokio::join!(timed(turns.take()), download);
 
-        assert!(waited == 103 && first.has_had_company());
+        assert!(waited == 103 && first.has_overlapped());
         drop(second);
         assert_eq!(timed(turns.take()).await.1, 0);
     }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::{AgentPreset, Launch, LaunchInput, Transcript, refuse_allowed_tools, words};
 use crate::agents::clouds::Cloud;
 use crate::agents::logins::Login;
-use crate::agents::settings::Variables;
+use crate::agents::settings::Environment;
 use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure, reply};
 use crate::process::environment::is_named;
 use crate::{AgentEnd, AgentRun};
@@ -66,7 +66,7 @@ fn own_variables(text: &str) -> String {
 
 /// The models that the config, the worker or the account names. The repository's own settings do not
 /// count, since a change could then ask for a cloud's credentials.
-fn models(tool: &AgentTool, environment: &Variables) -> Vec<String> {
+fn models(tool: &AgentTool, environment: &Environment) -> Vec<String> {
     let is_key = |key: &str| ["model", "weak-model", "editor-model"].contains(&key);
     let settings = environment.settings("HOME", "", ".aider.conf.yml");
     let in_settings = settings.lines().filter_map(|line| line.split_once(':'));
@@ -84,7 +84,7 @@ fn models(tool: &AgentTool, environment: &Variables) -> Vec<String> {
 }
 
 /// The clouds that aider is set to use. The start of a model's name selects its cloud.
-fn clouds(tool: &AgentTool, environment: &Variables) -> Vec<Cloud> {
+fn clouds(tool: &AgentTool, environment: &Environment) -> Vec<Cloud> {
     let cloud_of = |model: &str| match model.split_once('/').map(|(provider, _)| provider) {
         Some("bedrock" | "bedrock_converse" | "sagemaker") => Some(Cloud::Aws),
         Some("vertex_ai" | "vertex_ai_beta") => Some(Cloud::Google),

@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use serde_json::Value;
 
-use crate::agents::settings::Variables;
+use crate::agents::settings::Environment;
 
 pub(super) const LIST: &str = ".aider/caches/model_prices_and_context_window.json";
 /// The list that aider came with, inside its Python environment.
@@ -19,7 +19,7 @@ const SHIPPED_LIST: &str = "site-packages/litellm/model_prices_and_context_windo
 pub(super) const EMPTY_LIST: &str = r#"{"none": {}}"#;
 
 /// Whether the list that aider came with has all these models.
-pub(super) fn are_shipped(models: &[String], environment: &Variables) -> bool {
+pub(super) fn are_shipped(models: &[String], environment: &Environment) -> bool {
     let list = shipped_list(environment).unwrap_or_default();
     models.iter().all(|model| {
         let (provider, name) = model.split_once('/').unwrap_or_default();
@@ -27,7 +27,7 @@ pub(super) fn are_shipped(models: &[String], environment: &Variables) -> bool {
     })
 }
 
-fn shipped_list(environment: &Variables) -> Option<Value> {
+fn shipped_list(environment: &Environment) -> Option<Value> {
     let mut folders = std::env::split_paths(environment.path("PATH")?);
     let program = folders.find_map(|folder| folder.join("aider").canonicalize().ok())?;
     let mut pythons = fs::read_dir(program.ancestors().nth(2)?.join("lib")).ok()?.flatten();
@@ -37,12 +37,12 @@ fn shipped_list(environment: &Variables) -> Option<Value> {
 
 /// Makes the home folder for one run. `home` must not exist. Nothing is written in the account's
 /// own home.
-pub(super) fn make_home(home: &Path, accounts: Option<&Path>) -> io::Result<()> {
+pub(super) fn make_home(home: &Path, account_home: Option<&Path>) -> io::Result<()> {
     fs::create_dir_all(home.join(".aider/caches"))?;
     fs::write(home.join(LIST), EMPTY_LIST)?;
-    let Some(accounts) = accounts else { return Ok(()) };
+    let Some(account_home) = account_home else { return Ok(()) };
     for folder in ["", ".aider"] {
-        for entry in fs::read_dir(accounts.join(folder)).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(account_home.join(folder)).into_iter().flatten().flatten() {
             let link = home.join(folder).join(entry.file_name());
             if !link.exists() {
                 symlink(entry.path(), link)?;

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::agents::clouds::Cloud;
 use crate::agents::logins::Login;
-use crate::agents::settings::Variables;
+use crate::agents::settings::Environment;
 use crate::agents::{EventSender, RunEvent, TokenUsage, api_failure};
 use crate::{AgentEnd, AgentRun};
 
@@ -58,7 +58,7 @@ exec codex exec ${gateway:+"$gateway"} $alone --add-dir "$GATERAFT_CACHE_DIR" "$
 
 /// The clouds that Codex is set to use. It has only Bedrock built in, and the last choice of a
 /// provider counts.
-fn clouds(tool: &AgentTool, environment: &Variables) -> Vec<Cloud> {
+fn clouds(tool: &AgentTool, environment: &Environment) -> Vec<Cloud> {
     let settings = environment.settings("CODEX_HOME", ".codex", "config.toml");
     let outside_tables = settings.lines().take_while(|line| !line.trim_start().starts_with('['));
     let args = tool.args.iter().map(|arg| arg.trim_start_matches("--config="));

@@ -7,7 +7,7 @@ use anyhow::{Error, Result};
 use gateraft_proto::short;
 use gateraft_proto::v1::{Check, CheckOutcome, CheckRun, Finding, GateStep, RedBase};
 
-use super::failures::{listed, outline};
+use super::failures::{listed, to_check_run};
 use super::keys::hash;
 use super::runner::{Run, Runner, Tree};
 use crate::SetupFailure;
@@ -44,7 +44,7 @@ pub(super) async fn run_on_base<'a>(
 ) -> Result<Option<CheckRun>> {
     let run = runner.run_without_doubt(Tree::Base, check, is_alone).await;
     let Some(Run { tool, time, .. }) = runner.or_no_verdict(run)? else { return Ok(None) };
-    let result = outline(check, runner.keys.of(Tree::Base, check), &tool, time);
+    let result = to_check_run(check, runner.keys.of(Tree::Base, check), &tool, time);
     runner.record(result, Vec::new()).await.map(Some)
 }
 
@@ -87,7 +87,7 @@ pub(super) async fn for_failures<'a>(
             })
         } else {
             run.result.get_or_insert_default().set_outcome(CheckOutcome::FailsOnBase);
-            has_own |= is_its_job(runner.step, &runner.keys.settings.base, &base);
+            has_own |= is_task_to_mend(runner.step, &runner.keys.settings.base, &base);
             of_base.push(hash([&check.name].into_iter().chain(&base.failures)));
             Some(format!(
                 "The base commit {commit} fails this check in the same way, so this change is not \
@@ -119,7 +119,11 @@ fn fails_alike(own: &CheckRun, base: &CheckRun, flaky: &[String]) -> bool {
 }
 
 /// Whether the task's text says that it is to mend this failure of the base.
-fn is_its_job(GateStep { title, prompt, .. }: &GateStep, branch: &str, base: &CheckRun) -> bool {
+fn is_task_to_mend(
+    GateStep { title, prompt, .. }: &GateStep,
+    branch: &str,
+    base: &CheckRun,
+) -> bool {
     // A name that is one plain word may be in the text by chance.
     let is_telling = |name: &&str| name.len() > 5 && name.contains(|c: char| !c.is_lowercase());
     let names = base.failures.iter().filter(|_| base.names_tests);
@@ -161,7 +165,7 @@ mod tests {
         ] {
             let step =
                 GateStep { title: title.into(), prompt: prompt.into(), ..GateStep::default() };
-            assert_eq!(is_its_job(&step, "trunk", &base), expected, "{title}");
+            assert_eq!(is_task_to_mend(&step, "trunk", &base), expected, "{title}");
         }
     }
 }

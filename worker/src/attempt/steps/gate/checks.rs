@@ -42,7 +42,7 @@ pub(super) enum Kinds {
 }
 
 /// The result of a check that gave none.
-pub(super) fn bare(check: &Check, outcome: CheckOutcome) -> CheckResult {
+pub(super) fn empty_result(check: &Check, outcome: CheckOutcome) -> CheckResult {
     CheckResult { name: check.name.clone(), outcome: outcome.into(), ..CheckResult::default() }
 }
 
@@ -57,7 +57,7 @@ impl GateResults {
         runner.workspace.note(&format!("skipping the check {}: {reason}", check.name));
         let reason = shorten(runner.workspace.mask(&reason), SKIP_REASON_BYTES);
         self.skipped.push(Skip { check: check.name.clone(), reason });
-        self.checks.insert(check.name.clone(), bare(check, CheckOutcome::Skipped));
+        self.checks.insert(check.name.clone(), empty_result(check, CheckOutcome::Skipped));
     }
 
     /// Notes that the check has no verdict, unless the error ends the whole gate.
@@ -68,7 +68,7 @@ impl GateResults {
             self.skip(runner, check, format!("it is optional, and reached no verdict: {error:#}"));
         } else {
             self.undecided.push(runner.workspace.mask(&format!("check {}: {error:#}", check.name)));
-            self.checks.insert(check.name.clone(), bare(check, CheckOutcome::NoVerdict));
+            self.checks.insert(check.name.clone(), empty_result(check, CheckOutcome::NoVerdict));
         }
         Ok(())
     }
@@ -142,7 +142,7 @@ async fn run_tools<'a>(
     if runs.iter().any(|(_, run)| !run.findings.is_empty()) {
         results.red_base = Box::pin(blame::for_failures(runner, &mut runs)).await?;
     } else if results.undecided.is_empty() && runner.keys.exist() {
-        results.concerns = Box::pin(concerns::raise(runner, &mut runs)).await?;
+        results.concerns = Box::pin(concerns::find(runner, &mut runs)).await?;
     }
     if has_warmed && runner.has_left_files() {
         // The runs have shown that there is a build to keep.

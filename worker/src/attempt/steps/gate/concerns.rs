@@ -12,13 +12,13 @@ use gateraft_suite::{Change, TestRun};
 use regex::Regex;
 
 use super::blame;
-use super::failures::outline;
+use super::failures::to_check_run;
 use super::runner::{Runner, Tree};
 use crate::ToolRun;
 use crate::output::text::{shorten, without_controls};
 
 /// The concerns of a change that has passed these checks. Each run is told how its tests differ from the base's.
-pub(super) async fn raise<'a>(
+pub(super) async fn find<'a>(
     runner: &mut Runner<'a>,
     runs: &mut [(&'a Check, CheckRun)],
 ) -> Result<Vec<Concern>> {
@@ -51,7 +51,7 @@ pub(super) async fn raise<'a>(
             // Another try may have a base to compare with.
             key = None;
         }
-        let mut comparison = outline(check, key, &ToolRun::default(), Default::default());
+        let mut comparison = to_check_run(check, key, &ToolRun::default(), Default::default());
         comparison.concerns = fit(found);
         for run in [run, &mut comparison] {
             run.result.get_or_insert_default().test_changes = test_changes;

@@ -13,7 +13,7 @@ use super::keys::hash;
 use crate::ToolRun;
 use crate::output::excerpt::tells_of_trouble;
 
-pub(super) fn outline(
+pub(super) fn to_check_run(
     check: &Check,
     key: Option<String>,
     run: &ToolRun,
@@ -27,7 +27,8 @@ pub(super) fn outline(
         first.message.insert_str(0, &format!("Failed: {}\n", listed(&failures)));
     }
     if !names_tests && !run.has_passed() {
-        failures = run.output.lines().filter(|line| tells_of_trouble(line)).map(steady).collect();
+        failures =
+            run.output.lines().filter(|line| tells_of_trouble(line)).map(normalize_line).collect();
         failures.insert(format!("status {}", run.status));
     }
     let counts = |Counts { passed, failed, skipped }| TestCounts { passed, failed, skipped };
@@ -64,11 +65,11 @@ pub(super) fn kept_id(id: &str) -> String {
 }
 
 /// A line without what differs from run to run: numbers, and the folders of paths.
-fn steady(line: &str) -> String {
-    static PASSING: LazyLock<Regex> = LazyLock::new(|| {
+fn normalize_line(line: &str) -> String {
+    static VARYING: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?-u:\b[0-9a-f]*[0-9][0-9a-fx.]*)|/[^\s:]*/").expect("it is valid")
     });
-    kept_id(PASSING.replace_all(line, "").trim())
+    kept_id(VARYING.replace_all(line, "").trim())
 }
 
 /// Cuts the list to the limit. The last entry then stands for all the rest.
@@ -98,9 +99,15 @@ mod tests {
 
     #[test]
     fn lines_of_one_failure_are_the_same_in_any_folder_and_at_any_time() {
-        let one = steady("error: /var/tmp/1/tree/src/vat.c:12: no rate at 0x7f3a (0.31 s)");
-        assert_eq!(one, steady("error: /var/tmp/2/tree/src/vat.c:14: no rate at 0x81bc (1.5 s)"));
-        assert_ne!(one, steady("error: /var/tmp/1/tree/src/tip.c:12: no rate at 0x7f3a (0.31 s)"));
+        let one = normalize_line("error: /var/tmp/1/tree/src/vat.c:12: no rate at 0x7f3a (0.31 s)");
+        assert_eq!(
+            one,
+            normalize_line("error: /var/tmp/2/tree/src/vat.c:14: no rate at 0x81bc (1.5 s)")
+        );
+        assert_ne!(
+            one,
+            normalize_line("error: /var/tmp/1/tree/src/tip.c:12: no rate at 0x7f3a (0.31 s)")
+        );
     }
 
     #[test]

@@ -80,7 +80,9 @@ pub(super) async fn run(
     };
     if step.keeps_evidence {
         let result = |check: &Check| {
-            checks.remove(&check.name).unwrap_or_else(|| checks::bare(check, CheckOutcome::NotRun))
+            checks
+                .remove(&check.name)
+                .unwrap_or_else(|| checks::empty_result(check, CheckOutcome::NotRun))
         };
         verdict.checks = gate.checks.iter().map(result).collect();
         (verdict.concerns, verdict.red_base) = (

@@ -9,7 +9,7 @@ use gateraft_proto::report_limits::FAILURES;
 use gateraft_proto::v1::{Check, CheckOutcome, CheckRun, Concern};
 use gateraft_suite::{Outcome, Test};
 
-use super::failures::{failed_tests, kept_id, listed, outline};
+use super::failures::{failed_tests, kept_id, listed, to_check_run};
 use super::runner::{Run, Runner, Tree};
 use crate::ToolRun;
 use crate::checks::findings;
@@ -35,7 +35,7 @@ pub(super) async fn judge<'a>(
 ) -> Result<CheckRun> {
     let key = runner.keys.of(Tree::Change, check);
     // A candidate that fails is split, and the change that it fails for is judged by itself.
-    let is_hasty = runner.step.candidate.as_ref().is_some_and(|candidate| !candidate.reruns);
+    let skips_reruns = runner.step.candidate.as_ref().is_some_and(|candidate| !candidate.reruns);
     let mut run = runner.run(Tree::Change, check, false).await?;
     let (mut time, mut reruns, mut last_failure) = (run.time, 0, None);
     let (mut ever_failed, mut always_failed) = (BTreeSet::new(), None::<BTreeSet<_>>);
@@ -48,7 +48,7 @@ pub(super) async fn judge<'a>(
             Some(_) if always.iter().all(|test| known_flaky.contains(test)) => {
                 check.retries.max(1) + RUNS_FOR_FLAKY_TESTS
             }
-            Some(_) if is_hasty && !run.tool.may_be_stale => check.retries,
+            Some(_) if skips_reruns && !run.tool.may_be_stale => check.retries,
             Some(_) => check.retries.max(1),
         };
         if reruns >= allowed {
@@ -62,9 +62,10 @@ pub(super) async fn judge<'a>(
             last_failure = Some(last);
         }
     }
-    let key =
-        key.filter(|_| run.tool.has_passed() || !is_hasty || planted!("hasty-failure-is-not-kept"));
-    let mut result = outline(check, key.clone(), &run.tool, time);
+    let key = key.filter(|_| {
+        run.tool.has_passed() || !skips_reruns || planted!("hasty-failure-is-not-kept")
+    });
+    let mut result = to_check_run(check, key.clone(), &run.tool, time);
     let Some(failure) = last_failure.filter(|_| run.tool.has_passed() && runner.keys.exist())
     else {
         return runner.record(result, Vec::new()).await;
@@ -77,7 +78,7 @@ pub(super) async fn judge<'a>(
         }
         Cause::Unsure(concern) => result.concerns = super::concerns::fit(vec![concern]),
         Cause::TheChange => {
-            result = outline(check, key, &failure.tool, time);
+            result = to_check_run(check, key, &failure.tool, time);
             let message = format!(
                 "{} failed in one run and passed in another. The base is not flaky in that way, so \
                  this change has brought it in. Make it pass every time.",

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use gateraft_proto::v1::{Check, CheckRun};
 use tokio::time::Instant;
 
-use super::failures::outline;
+use super::failures::to_check_run;
 use super::runner::{Runner, Tree};
 use crate::attempt::agent_runs::AgentRuns;
 use crate::checks::reports::review;
@@ -44,7 +44,7 @@ pub(super) async fn review<'a>(
             bail!(reason)
         }
     };
-    let mut run = outline(check, key, &ToolRun::from(findings), began.elapsed());
+    let mut run = to_check_run(check, key, &ToolRun::from(findings), began.elapsed());
     run.result.get_or_insert_default().cost_micros = Some(agent_runs.spent() - spent_before);
     Ok(Reviewed::Judged(runner.record(run, Vec::new()).await?.into()))
 }

@@ -18,7 +18,7 @@ use super::{batch, ensure_current};
 use crate::attempt::Attempt;
 use crate::attempt::result::AttemptResult;
 use crate::attempt::steps::merge::{self as by_push, Pushed, record_landing};
-use crate::forge::checks::{self, Standing};
+use crate::forge::checks::{self, RequiredChecks};
 use crate::forge::{
     Forge, ForgeMerge, MergeRules, Method, PullRequest, Unavailable, summary, sync,
 };
@@ -178,7 +178,7 @@ impl Merging<'_> {
         &mut self,
         found: &PullRequest,
         rules: &MergeRules,
-        standing: Standing,
+        standing: RequiredChecks,
     ) -> Next<()> {
         let Self { attempt, forge, order, .. } = *self;
         if standing.may_have_passed() || !guard!("merge-awaits-checks") {
