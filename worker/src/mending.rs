@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// `branch` is the name of the base branch.
+/// Whether the title asks to mend the base. `branch` is the name of the base branch.
 pub(crate) fn is_to_mend_base(title: &str, branch: &str) -> bool {
     static MENDS: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(

@@ -11,6 +11,7 @@ use regex::Regex;
 use super::clouds::Cloud;
 use super::{presets, programs_in};
 
+/// The files and variables with which one tool logs in.
 #[derive(Clone, Copy)]
 pub(crate) struct Login {
     /// The names of the programs that use it, for an agent that is no preset.

@@ -38,6 +38,7 @@ pub(super) struct AgentRuns<'a> {
     is_waiting: AtomicBool,
 }
 
+/// What an attempt's agents have cost, in millionths of a dollar.
 #[derive(Clone, Copy, Default)]
 struct Spend {
     earlier_runs: u64,

@@ -15,6 +15,7 @@ const LARGEST_CALL_BYTES: usize = 4 * 1024;
 /// How long an answer is awaited. That is longer than a leader works on any call.
 const ANSWER_WAIT: Duration = Duration::from_secs(4);
 
+/// The way to make calls on the session's stream, while there is one.
 #[derive(Clone, Default)]
 pub(crate) struct StreamCalls(Arc<Mutex<Option<Connection>>>);
 

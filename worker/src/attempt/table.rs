@@ -22,6 +22,7 @@ use crate::Host;
 
 type Table = BTreeMap<(u64, u64), Held>;
 
+/// An attempt that this worker holds.
 pub(crate) struct Held {
     stop: CancellationToken,
     /// The check that is running.

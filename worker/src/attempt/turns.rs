@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// More runs than a worker has slots. A run that is alone takes them all.
+/// The number of permits for one check's runs, which is more than a worker has slots. A run takes
+/// one, or all of them to be alone.
 const RUNS: u32 = 1 << 16;
 
 /// The runs of each project's checks, by the names of both.

@@ -17,6 +17,7 @@ use super::move_into;
 /// Says which paths take part. It is asked about a folder before its entries.
 pub(super) type Filter<'a> = &'a dyn Fn(&Path) -> bool;
 
+/// What shows that a file or a folder is as it was when it was copied.
 #[derive(Clone, Copy, PartialEq)]
 enum Stamp {
     Folder,
@@ -27,7 +28,7 @@ enum Stamp {
 #[derive(Default)]
 pub(super) struct Stamps(HashMap<PathBuf, Stamp>);
 
-/// The two folders.
+/// A live folder and its saved copy. What is thrown away goes into `bin`.
 pub(super) struct Mirror<'a> {
     pub live: &'a Path,
     pub saved: &'a Path,
@@ -36,7 +37,8 @@ pub(super) struct Mirror<'a> {
 }
 
 impl Stamp {
-    /// `None` on a file system whose times are in whole seconds, where a change may not show.
+    /// The stamp of a file or a folder. `None` on a file system whose times are in whole seconds,
+    /// where a change may not show.
     fn of(found: &Metadata) -> Option<Self> {
         if found.is_dir() {
             return Some(Self::Folder);

@@ -33,6 +33,7 @@ pub(crate) struct Caches {
     places: Arc<Mutex<BTreeMap<PathBuf, Slot>>>,
 }
 
+/// Whether a place is in use.
 enum Slot {
     Free(Option<Box<Saved>>),
     /// A step has the place, whose saved build takes up this much.
@@ -105,7 +106,7 @@ impl Caches {
         total <= self.limit_bytes
     }
 
-    /// No project has a name that starts with a dot.
+    /// The folder for builds that are to be removed. No project has a name that starts with a dot.
     fn bin(&self) -> PathBuf {
         self.folder.join(".discarded")
     }

@@ -57,11 +57,12 @@ impl Place {
         self.path.join(CACHE)
     }
 
-    /// `None` if nothing is saved.
+    /// Where the saved build comes from. `None` if nothing is saved.
     pub fn origin(&self) -> Option<Origin> {
         Some(self.saved().record.origin.clone()).filter(|origin| !origin.commit.is_empty())
     }
 
+    /// Reads or changes the place's lessons.
     pub fn learn<T>(&self, change: impl FnOnce(&mut Lessons) -> T) -> T {
         change(&mut self.saved().lessons)
     }

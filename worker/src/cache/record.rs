@@ -24,6 +24,7 @@ pub(crate) struct Origin {
     pub checks: BTreeMap<String, BuiltCheck>,
 }
 
+/// A check whose files a saved build holds.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct BuiltCheck {
     /// A hash of the check's settings.
@@ -33,6 +34,7 @@ pub(crate) struct BuiltCheck {
     pub is_proven: bool,
 }
 
+/// What is stored about a saved build.
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Record {
     pub origin: Origin,
@@ -46,6 +48,7 @@ pub(super) struct Record {
     boot: String,
 }
 
+/// A place's saved build, as the worker has it in memory.
 pub(super) struct Saved {
     pub record: Record,
     pub stamps: Stamps,
@@ -54,6 +57,7 @@ pub(super) struct Saved {
     pub lessons: Lessons,
 }
 
+/// What steps have found out about using a place's build.
 #[derive(Clone, Default)]
 pub(crate) struct Lessons {
     /// A command has failed with the build and passed without it. From then on, only what `setup` puts
@@ -83,8 +87,9 @@ impl Saved {
         Self { record, stamps, lessons, last_used: SystemTime::now() }
     }
 
-    /// Nothing is synced. So a build from before the machine's last start counts only if the machine
-    /// is known to have run on for long enough to write it.
+    /// Reads the record of a place's build, if that is whole. Nothing is synced. So a build from
+    /// before the machine's last start counts only if the machine is known to have run on for long
+    /// enough to write it.
     pub fn load(place: &Path) -> Option<Self> {
         let record: Record = serde_json::from_slice(&fs::read(file_of(place)).ok()?).ok()?;
         let last_used = file_of(place).metadata().and_then(|it| it.modified()).ok()?;
@@ -111,7 +116,8 @@ impl Saved {
         File::open(file_of(place)).and_then(|file| file.set_modified(self.last_used)).ok();
     }
 
-    /// The place holds the saved files, and a copy for its next step.
+    /// The room that the build takes. The place holds the saved files, and a copy for its next
+    /// step.
     pub fn bytes_on_disk(&self) -> u64 {
         2 * self.record.bytes
     }

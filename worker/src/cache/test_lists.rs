@@ -31,7 +31,7 @@ impl Caches {
         Ok(())
     }
 
-    /// `None` also for a list that was not written whole.
+    /// The list that is kept under this key. `None` also for a list that was not written whole.
     pub fn recall_tests(&self, project: &str, key: &str) -> Option<TestRun> {
         serde_json::from_slice(&fs::read(self.list(project, key)).ok()?).ok()
     }

@@ -28,6 +28,7 @@ const HARMLESS: [&str; 5] = [".autorelabel", ".bash", ".dockerenv", ".profile", 
 /// The link in a moved folder that leads to its work folder.
 const OWNER: &str = "work-folder";
 
+/// The folder that holds a worker's `steps` and `caches`.
 pub(crate) enum StepFolders {
     InWorkFolder(PathBuf),
     /// The lock is on the moved folder, and shows other workers that it is in use.

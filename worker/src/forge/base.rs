@@ -32,6 +32,7 @@ pub trait Bases {
     }
 }
 
+/// A branch's protection.
 #[derive(Clone, Default)]
 pub struct BaseRules {
     /// The commit that the branch is at. `None` if the branch cannot be read.
@@ -41,6 +42,7 @@ pub struct BaseRules {
     pub required: Vec<String>,
 }
 
+/// The ways in which a forge lets a change get to a branch.
 #[derive(Clone, Default)]
 pub struct MergeRules {
     pub base: BaseRules,
@@ -55,6 +57,7 @@ pub struct MergeRules {
     pub fast_forwards: bool,
 }
 
+/// The checks that a forge shows on a commit.
 pub struct OutsideChecks {
     pub seen: Vec<OutsideCheck>,
     /// Whether the token may read every kind of check.

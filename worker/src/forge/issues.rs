@@ -13,7 +13,7 @@ pub trait Issues {
     async fn knows_label(&self, _label: &str) -> Result<bool> {
         Ok(true)
     }
-    /// `None` if it has been deleted, or moved to another repository.
+    /// Reads an issue. `None` if it has been deleted, or moved to another repository.
     async fn issue(&self, number: u64) -> Result<Option<Issue>>;
     /// What has happened to the issue, oldest first. An edit of its text is not among that.
     async fn events(&self, number: u64) -> Result<Vec<IssueEvent>>;

@@ -93,6 +93,7 @@ pub struct PullRequest {
     pub body: String,
 }
 
+/// A pull request that is to be opened.
 pub struct NewPullRequest<'a> {
     pub branch: &'a str,
     pub base: &'a str,
@@ -111,6 +112,7 @@ pub enum Method {
     FastForward,
 }
 
+/// A forge's answer to a request to merge.
 pub enum ForgeMerge {
     /// It is merged, and the base was moved to this commit.
     Done(Option<String>),

@@ -37,7 +37,8 @@ pub(super) async fn follow(
     Ok(Some(Place::At(at)))
 }
 
-/// The gates run one after another, and all their statuses are set at the end.
+/// The statuses for the queue's commit. The gates run one after another, and all their statuses are
+/// set at the end.
 fn statuses(order: &PullRequestOrder, queue: &QueueOrder) -> Vec<CommitStatus> {
     let Some(passed) = queue.has_passed else { return Vec::new() };
     let verb = if passed { "pass" } else { "fail" };

@@ -178,7 +178,7 @@ impl Api {
         self.read(&format!("pulls/{number}")).await
     }
 
-    /// `None` if the branch has one open already.
+    /// Opens a pull request. `None` if the branch has one open already.
     pub async fn open_pull(
         &self,
         NewPullRequest { branch, base, title, body }: NewPullRequest<'_>,

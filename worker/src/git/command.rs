@@ -47,6 +47,7 @@ pub(crate) type GitPath = Vec<u8>;
 #[error("git {0} gave more than the limit of {limit} MiB", limit = OUTPUT_BYTES >> 20)]
 pub(crate) struct TooMuchOutput(&'static str);
 
+/// A git command that has not run yet.
 pub(crate) struct Git {
     command: Command,
     verb: &'static str,

@@ -16,7 +16,7 @@ const WORKING_TICKS: u64 = 5;
 #[derive(Clone, Default)]
 pub(crate) struct Progress(Arc<Mutex<Option<Instant>>>);
 
-/// When a git is given up.
+/// How long a git may make no progress before it is given up.
 #[derive(Clone)]
 pub(crate) struct StallLimit {
     pub time: Duration,
@@ -33,7 +33,7 @@ struct Activity {
 }
 
 impl Progress {
-    /// How long ago that was.
+    /// The time since the last progress.
     pub fn silence(&self) -> Duration {
         self.time().map_or(Duration::ZERO, |time| time.elapsed())
     }
@@ -72,7 +72,8 @@ impl StallLimit {
     }
 }
 
-/// `None` if the system does not tell. Other programs are left out, since `ssh` has traffic of its own.
+/// What the gits below this process have done. `None` if the system does not tell. Other programs
+/// are left out, since `ssh` has traffic of its own.
 #[cfg(target_os = "linux")]
 fn activity_below(root: u32) -> Option<Activity> {
     let all = procfs::process::all_processes().ok()?.flatten();

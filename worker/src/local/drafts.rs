@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use gateraft_proto::v1::{DevStep, Revision};
 use async_trait::async_trait;
+use gateraft_proto::v1::{DevStep, Revision};
 
 use super::agents_tree::draft_edits;
 use super::commit;
@@ -19,7 +19,8 @@ use crate::git::failure::GitFailure;
 use crate::workspace::LocalWorkspace;
 use crate::worktree::edits::{self, Edit, unfinished};
 
-/// It leaves 5 s for the push, so that the remote is never more than 30 s behind.
+/// The time from one save to the next. It leaves 5 s for the push, so that the remote is never more
+/// than 30 s behind.
 const INTERVAL: Duration = Duration::from_secs(25);
 /// How often files with a secret are taken out of one draft. A check names only so many at a time.
 const SECRET_ROUNDS: usize = 3;

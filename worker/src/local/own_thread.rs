@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-/// As much as a program's main thread usually has.
+/// The size of the thread's stack, which is what a program's main thread usually has.
 const STACK_BYTES: usize = 8 * 1024 * 1024;
 
 /// Runs `work` to its end, or until this future is dropped.

@@ -53,7 +53,8 @@ pub(super) async fn make_merge(
     push_revision(workspace, merge, base_commit).await
 }
 
-/// What a person has pushed stays as it is.
+/// Makes a new commit with the revision's files, and pushes it. What a person has pushed stays as
+/// it is.
 pub(super) async fn remake(
     workspace: &mut LocalWorkspace,
     revision: &Revision,

@@ -150,7 +150,8 @@ impl<'a> LeaderStream<'a> {
         self.send_heartbeat(up, Vec::new())
     }
 
-    /// On a full queue the heartbeat is dropped, and goes unanswered.
+    /// Sends a heartbeat, and returns when the next is due. On a full queue the heartbeat is
+    /// dropped, and goes unanswered.
     fn send_heartbeat(
         &mut self,
         up: &mpsc::Sender<SessionRequest>,

@@ -118,7 +118,7 @@ impl SharedFolder {
         plain_file::read_text(&self.report(), limit)
     }
 
-    /// It is empty if the agent wrote none.
+    /// The agent's report. It is empty if the agent wrote none.
     pub fn agent_report(&self) -> Result<AgentReport> {
         let text = self.read_up_to(AGENT_REPORT_BYTES)?;
         Ok(text.map(|text| serde_json::from_str(&text)).transpose()?.unwrap_or_default())

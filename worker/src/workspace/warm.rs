@@ -33,7 +33,7 @@ pub(crate) struct WarmState {
     pub start: WarmStart,
     /// Why the next worktree is to start without the build.
     pub wants_cold: Option<FailedCommand>,
-    /// The same for the present one.
+    /// Why the present one has started without it.
     cold_because: Option<FailedCommand>,
     /// Whether this attempt was the first to meet a newer base than the build's.
     has_met_newer_base: bool,
@@ -41,7 +41,7 @@ pub(crate) struct WarmState {
     checks_secrets: Vec<String>,
 }
 
-/// What has failed when it started from the build.
+/// Which command has failed when it started from the build.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum FailedCommand {
     Setup,

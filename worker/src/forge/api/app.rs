@@ -28,7 +28,8 @@ pub(super) struct AppToken {
 }
 
 impl App {
-    /// `pem` is the value of the variable with the key. Many places hold that on one line, with `\n`.
+    /// Reads an App's key. `pem` is the value of the variable with the key. Many places hold that
+    /// on one line, with `\n`.
     pub fn new(id: u64, repository: &str, pem: &str, variable: &str) -> Result<Self> {
         let key = match PrivateKeyDer::from_pem_slice(pem.replace("\\n", "\n").as_bytes()) {
             Ok(PrivateKeyDer::Pkcs1(key)) => RsaKeyPair::from_der(key.secret_pkcs1_der()).ok(),

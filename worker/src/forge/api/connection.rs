@@ -44,6 +44,7 @@ pub(super) struct Connection {
     cache: Mutex<Cache>,
 }
 
+/// What one call leaves for the next.
 #[derive(Default)]
 struct CallState {
     limits: Limits,

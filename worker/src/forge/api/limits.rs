@@ -13,6 +13,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(60 * 60);
 /// Polls leave one in this many of an hour's calls to the steps that open and merge pull requests.
 const RESERVE_SHARE: u64 = 10;
 
+/// What is known of one login's rate limits.
 #[derive(Default)]
 pub(super) struct Limits {
     /// The limit in force, and its end.
@@ -78,6 +79,7 @@ impl Limits {
     }
 }
 
+/// An answer that may be a rate limit.
 pub(super) struct Refusal<'a> {
     pub forge: &'a str,
     pub status: u16,

@@ -197,7 +197,8 @@ impl Api {
         Ok(unless(&[303, 401, 403, 404, 410], log)?.unwrap_or_default())
     }
 
-    /// An answer that is not the JSON it should be comes from a proxy, or from a server on its way up.
+    /// Reads an answer as JSON. An answer that is not the JSON it should be comes from a proxy, or
+    /// from a server on its way up.
     pub fn parse<T: DeserializeOwned>(&self, path: &str, answer: &Answer) -> Result<T> {
         serde_json::from_slice(&answer.body).map_err(|error| {
             let (forge, kind) = (self.forge_name(), error.classify());

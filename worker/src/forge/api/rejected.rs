@@ -9,7 +9,7 @@ use crate::secrets::KnownSecrets;
 /// The most that is kept of an error's message. In an outage, that is a whole web page.
 const MESSAGE_BYTES: usize = 600;
 
-/// The forge has answered, and would give the same answer again.
+/// A refusal: the forge has answered, and would give the same answer again.
 #[derive(Debug, thiserror::Error)]
 #[error("{call} with {status}: {said}{}", hint(*status, said))]
 pub(in crate::forge) struct Rejected {

@@ -68,7 +68,7 @@ pub(super) fn organisation(api: &Api) -> &str {
     api.repository.split('/').next().unwrap_or_default()
 }
 
-/// A repository that a person owns has none.
+/// The teams that have access to the repository. A repository that a person owns has none.
 async fn teams(api: &Api) -> Result<Vec<Team>> {
     Ok(unless(&[405], api.read("teams").await)?.unwrap_or_default())
 }

@@ -21,7 +21,8 @@ const TOO_EARLY: [&str; 4] = ["try again later", "out of date", "behind the base
 
 pub(super) struct Gitea(pub Api);
 
-/// Once a pull request's branch is deleted, only its label has the name.
+/// Converts a pull request of Gitea. Once a pull request's branch is deleted, only its label has
+/// the name.
 fn pull_request(mut pull: Pull) -> PullRequest {
     pull.head.r#ref = pull.head.label.take().unwrap_or_default();
     pull.into()

@@ -51,12 +51,12 @@ impl Issues for GitHub {
         Ok(unless(&[404, 410], all)?.into_iter().flatten().map(Into::into).collect())
     }
 
-    /// The REST API does not tell.
     async fn knows_label(&self, label: &str) -> Result<bool> {
         let found = self.0.read::<Label>(&format!("labels/{}", segment(label))).await;
         Ok(unless(&[404], found)?.is_some())
     }
 
+    /// It asks the GraphQL API, since the REST API does not tell.
     async fn last_edit(&self, issue: &Issue) -> Result<LastEdit> {
         let query = "query($owner: String!, $name: String!, $number: Int!) { \
             repository(owner: $owner, name: $name) { issue(number: $number) { lastEditedAt } } }";

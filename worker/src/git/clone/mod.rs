@@ -22,6 +22,7 @@ use tokio::sync::{Mutex, RwLock};
 use self::remote_turns::RemoteTurns;
 use super::command::Git;
 
+/// The one clone that all of a project's steps on this worker share.
 pub(crate) struct ProjectClone {
     pub path: PathBuf,
     /// Whether this process has tidied what an earlier one left.

@@ -23,10 +23,12 @@ const GIVE_UP_AFTER: Duration = Duration::from_secs(8);
 const FIRST_STALL_TIME: Duration = Duration::from_secs(30);
 const MOST_DOUBLINGS: usize = 5;
 const LATELY: Duration = Duration::from_secs(60 * 60);
-/// More than the signs of life of a server that never begins, and less than a line of its progress.
+/// The fewest bytes that count as progress. That is more than the signs of life of a server that
+/// never begins, and less than a line of its progress.
 const PROGRESS_BYTES: u64 = 64;
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
+/// The queue of the gits of one verb that reach a remote.
 pub(super) struct RemoteTurns {
     verb: &'static str,
     /// Held by the first git that waits.
@@ -35,6 +37,7 @@ pub(super) struct RemoteTurns {
     ended: Notify,
 }
 
+/// The gits that have a turn, and how the last ones ended.
 #[derive(Default)]
 struct Gits {
     begun: u64,

@@ -31,7 +31,8 @@ impl ProjectClone {
     }
 }
 
-/// An attempt has one such ref, whether or not its work counts as finished.
+/// The clone's ref for an attempt's unpushed work. An attempt has one such ref, whether or not its
+/// work counts as finished.
 fn unpushed_ref(git_ref: &str) -> String {
     git_ref.trim_end_matches("-draft").replacen("refs/gateraft/", REFS, 1)
 }

@@ -23,8 +23,8 @@ pub(super) struct SessionFile {
     /// The start of a line that Codex has not finished.
     line: Vec<u8>,
     has_usage: bool,
-    /// Whether it is left to go with a confined agent's home. That agent could have linked the folder
-    /// to one of the account's.
+    /// Whether the file is left for the removal of a confined agent's home, and not deleted here.
+    /// That agent could have linked the folder to one of the account's.
     pub is_left: bool,
 }
 

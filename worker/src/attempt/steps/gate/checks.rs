@@ -16,6 +16,7 @@ use crate::attempt::agent_runs::AgentRuns;
 use crate::output::text::shorten;
 use crate::{PathPatterns, ProviderOutage, SetupFailure};
 
+/// What a gate's checks have said so far.
 #[derive(Default)]
 pub(super) struct GateResults {
     /// The result of each check that has had its turn, by its name.

@@ -11,6 +11,7 @@ use ring::digest::{Context, SHA256};
 use super::runner::Tree;
 use crate::Trees;
 
+/// What the keys of one gate's results are made from.
 pub(super) struct Keys<'a> {
     pub step: &'a GateStep,
     pub gate: &'a Gate,
@@ -73,7 +74,8 @@ impl Keys<'_> {
         hash(["review", patch, title, prompt, &hash(notes), &settings])
     }
 
-    /// The earlier commands of the gate count too, since the check finds what they have built.
+    /// A hash of the settings that the check runs with. The earlier commands of the gate count too,
+    /// since the check finds what they have built.
     fn of_settings(&self, check: &Check) -> String {
         let earlier = self.gate.checks.iter().take_while(|other| other.name != check.name);
         let earlier =

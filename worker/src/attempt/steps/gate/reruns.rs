@@ -96,7 +96,8 @@ fn failed_or_whole(run: &ToolRun) -> BTreeSet<String> {
     if failed.is_empty() && !run.has_passed() { [String::new()].into() } else { failed }
 }
 
-/// `passed` is a run of the change, and `flaky` has the tests that failed in others.
+/// Finds out who has made tests flaky. `passed` is a run of the change, and `flaky` has the tests
+/// that failed in others.
 async fn find_cause<'a>(
     runner: &mut Runner<'a>,
     check: &'a Check,

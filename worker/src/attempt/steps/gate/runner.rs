@@ -39,6 +39,7 @@ pub(super) struct Run {
     pub has_overlapped: bool,
 }
 
+/// What runs one gate's tools on one revision. It knows which tree is checked out.
 pub(super) struct Runner<'a> {
     pub attempt: &'a Attempt,
     pub workspace: &'a mut dyn Workspace,

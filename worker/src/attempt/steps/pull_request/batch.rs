@@ -41,7 +41,8 @@ pub(in crate::attempt::steps) async fn allowance(
     Ok(Allowance { changes, is_one_by_one })
 }
 
-/// A candidate has one commit for each change, and so no merge commits.
+/// Whether several pull requests can land with one push. A candidate has one commit for each
+/// change, and so no merge commits.
 fn takes_batch(rules: &MergeRules, settings: &GitHub) -> bool {
     rules.takes_push && rules.notices_push && Method::of(settings) != Method::Merge
 }

@@ -40,6 +40,7 @@ macro_rules! or_end {
     };
 }
 
+/// One attempt to merge a pull request.
 struct Merging<'a> {
     attempt: &'a Attempt,
     workspace: &'a mut dyn Workspace,

@@ -8,6 +8,7 @@ use gateraft_guards::planted;
 use crate::Shape;
 use crate::forge::{MergeRules, Method};
 
+/// How a pull request gets to the base.
 #[derive(Debug, PartialEq)]
 pub(super) enum Way {
     /// The forge merges it by this method.
@@ -20,7 +21,7 @@ pub(super) enum Way {
     NoneIsSafe,
 }
 
-/// `shape` is that of a branch that is up to date.
+/// Chooses the way to merge. `shape` is that of a branch that is up to date.
 pub(super) fn choose(rules: &MergeRules, wanted: Method, shape: Shape, is_fork: bool) -> Way {
     // Only a squash keeps what a merge commit has changed.
     let loses_changes = wanted == Method::Rebase && matches!(shape, Shape::Tangled | Shape::Merged);

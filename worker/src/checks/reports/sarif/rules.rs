@@ -28,12 +28,14 @@ pub(super) struct Rules<'a> {
     overrides: HashMap<&'a str, Severity>,
 }
 
+/// A rule, with the component that lists it.
 #[derive(Clone, Copy)]
 struct Listed<'a> {
     rule: &'a Rule,
     component: &'a Component,
 }
 
+/// What a result or a notice says, once its rule has been looked up.
 pub(super) struct Meaning {
     pub rule: Option<String>,
     pub severity: Severity,
