@@ -1,23 +1,21 @@
 //! One replica's handle on the Raft group.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use gateraft_guards::{guard, planted};
+use gateraft_guards::guard;
 use gateraft_proto::Network;
 use gateraft_proto::peer::IdentifyResponse;
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::ClientWriteError;
 use openraft::impls::ProgressResponder;
-use openraft::{Config, Instant, ReadPolicy, ServerState, SnapshotPolicy};
 use rand::prelude::*;
 use tokio::sync::{Mutex, Notify, watch};
 
 use crate::membership::identity::Identity;
 use crate::membership::status::votes_in_all;
+use crate::settings::config;
 use crate::state_machine::{FirstFailure, StateMachineAdapter};
 use crate::storage::files::damaged;
 use crate::storage::format_file;
@@ -26,45 +24,7 @@ use crate::storage::log::LogStore;
 use crate::transport::client::Peers;
 use crate::types::{LeaderId, LogId, Membership, Payload, Raft, Runtime, Vote};
 use crate::verify::VerifyPoint;
-use crate::wire;
-use crate::{Disk, Key, Member, Reply, StateMachine};
-
-const SNAPSHOT_TRANSFER_TIMEOUT: Duration = Duration::from_secs(30 * 60);
-
-/// What a replica needs to know to open its [`Group`].
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// This replica's name and its present address.
-    pub own: Member,
-    /// The members of a new cluster, including this replica.
-    pub initial_members: Vec<Member>,
-    /// Addresses of replicas in an existing cluster. If there are any, this replica never forms a
-    /// new one.
-    pub join: Vec<String>,
-    /// The newest format that the state machine knows.
-    pub format: u32,
-    /// The shortest time that a follower waits for its leader. The other timers are derived from
-    /// it.
-    pub election_timeout: Duration,
-    /// How many entries lead to a snapshot. Large entries lead to one sooner, and a large state
-    /// later.
-    pub entries_between_snapshots: u64,
-    /// The seed of all random choices. Production picks it at random.
-    pub seed: u64,
-}
-
-/// This replica's part in the group at present.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Role {
-    Leader {
-        term: u64,
-    },
-    /// It follows `leader`, which is the last leader that it heard of and may be dead.
-    Follower {
-        leader: Member,
-    },
-    Leaderless,
-}
+use crate::{Disk, Key, Member, Reply, Role, Settings, StateMachine, wire};
 
 /// How far the log has got, as this replica knows without asking another.
 pub struct Progress {
@@ -111,7 +71,7 @@ pub struct Group {
     pub(crate) leader_heard: watch::Sender<Option<tokio::time::Instant>>,
     /// The vote of the leader to which this replica has just lost its connection.
     pub(crate) lost_leader: watch::Sender<Option<Vote>>,
-    role: watch::Sender<Role>,
+    pub(crate) role: watch::Sender<Role>,
     writer: Writer,
     wants_snapshot: Arc<Notify>,
     adapter_failure: FirstFailure,
@@ -184,7 +144,7 @@ impl Group {
     /// Runs until the disk or the state machine fails, or this replica is removed. It returns the
     /// cause.
     pub async fn run(&self) -> io::Error {
-        let tend = async {
+        let form_and_take_snapshots = async {
             self.form(self.new_cluster_id).await?;
             loop {
                 self.wants_snapshot.notified().await;
@@ -195,7 +155,7 @@ impl Group {
             biased;
             error = self.writer.failure(), if guard!("any-failed-write-stops") => error,
             error = self.track_role() => error,
-            Err::<(), _>(error) = tend => error,
+            Err::<(), _>(error) = form_and_take_snapshots => error,
             Err(error) = self.stay_a_member() => error,
             never = self.replace_lost_leaders(), if guard!("closed-connection-is-news") => match never {},
         };
@@ -211,14 +171,6 @@ impl Group {
 
     pub fn name(&self) -> &str {
         &self.identity.name
-    }
-
-    pub fn role(&self) -> watch::Receiver<Role> {
-        self.role.subscribe()
-    }
-
-    pub fn term(&self) -> u64 {
-        self.raft.metrics().borrow_watched().current_term
     }
 
     /// Why this replica is in no cluster, or `None` if it is in one.
@@ -264,62 +216,6 @@ impl Group {
         self.raft.metrics().borrow_watched().membership_config.membership().clone()
     }
 
-    /// The leader that this replica follows, if it is a follower.
-    pub(crate) fn leader(&self) -> Option<Member> {
-        if let Role::Follower { leader } = &*self.role.borrow() {
-            Some(leader.clone())
-        } else {
-            None
-        }
-    }
-
-    /// The vote and the address of the last leader that this replica has heard of, which may be
-    /// itself.
-    pub(crate) fn known_leader(&self) -> Option<(Vote, Member)> {
-        let metrics = self.raft.server_metrics();
-        let now = metrics.borrow_watched();
-        Some((now.vote, now.membership_config.get_node(&now.current_leader?)?.clone()))
-    }
-
-    /// Waits until this replica knows the leader of a term after `term`, and returns both.
-    pub async fn leader_after(&self, term: u64) -> (u64, Member) {
-        let mut updates = self.raft.server_metrics();
-        loop {
-            match self.known_leader() {
-                Some((vote, leader)) if vote.leader_id.term > term => {
-                    return (vote.leader_id.term, leader);
-                }
-                _ if updates.changed().await.is_err() => std::future::pending().await,
-                _ => {}
-            }
-        }
-    }
-
-    /// How long after its last contact with a quorum a leader still counts as having one.
-    pub fn quorum_window(&self) -> Duration {
-        Duration::from_millis(self.raft.config().election_timeout_max)
-    }
-
-    /// Whether this replica leads `term` and has lately heard from a majority.
-    pub fn has_quorum(&self, term: u64) -> bool {
-        let metrics = self.raft.metrics();
-        let metrics = metrics.borrow_watched();
-        let recent = |acked: openraft::metrics::SerdeInstant<openraft::TokioInstant>| {
-            acked.elapsed() < self.quorum_window() || planted!("quorum-is-recent")
-        };
-        metrics.state == ServerState::Leader
-            && metrics.current_term == term
-            && (metrics.membership_config.voter_ids().count() == 1
-                || metrics.last_quorum_acked.is_some_and(recent))
-    }
-
-    /// Whether this replica leads a quorum, or has lately heard from a leader.
-    pub fn is_in_touch(&self) -> bool {
-        let has_leader =
-            self.leader_heard.borrow().is_some_and(|at| at.elapsed() < self.quorum_window());
-        has_leader || self.has_quorum(self.term())
-    }
-
     /// Puts an entry in the log, but only as the leader of `term`. Entries keep the order of these
     /// calls. The returned future gives the machine's reply once the entry is committed and applied.
     pub async fn propose(
@@ -339,12 +235,6 @@ impl Group {
                 Ok(Err(_)) | Err(_) => Err(WriteError::Unknown),
             }
         }
-    }
-
-    /// Asks a quorum whether this replica still leads. If so, it returns when the machine holds
-    /// every entry that was committed before the call.
-    pub async fn confirm_leadership(&self) -> bool {
-        self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.is_ok()
     }
 
     /// This replica's answer to `Identify`.
@@ -380,68 +270,4 @@ impl Group {
             }
         }
     }
-
-    /// Keeps the role and the members' addresses up to date until Raft stops, and returns why it
-    /// stopped.
-    async fn track_role(&self) -> io::Error {
-        let (mut updates, mut addresses) = (self.raft.server_metrics(), BTreeMap::new());
-        let mut lost_leader = self.lost_leader.subscribe();
-        loop {
-            let role = {
-                let now = updates.borrow_watched();
-                // openraft's connections keep the address that they were made with.
-                for (id, Member { address, .. }) in now.membership_config.nodes() {
-                    if addresses.insert(*id, address.clone()).is_some_and(|old| old != *address) {
-                        self.peers.note_address(*id, address);
-                    }
-                }
-                let is_lost = *lost_leader.borrow_and_update() == Some(now.vote);
-                let leader = now.current_leader.filter(|id| *id != self.identity.id && !is_lost);
-                match leader.and_then(|id| now.membership_config.get_node(&id)) {
-                    Some(leader) => Role::Follower { leader: leader.clone() },
-                    None if now.state == ServerState::Leader => {
-                        Role::Leader { term: now.vote.leader_id.term }
-                    }
-                    None => Role::Leaderless,
-                }
-            };
-            self.role.send_if_modified(|known| std::mem::replace(known, role.clone()) != role);
-            let has_stopped = tokio::select! {
-                biased;
-                changed = updates.changed() => changed.is_err(),
-                _ = lost_leader.changed() => false,
-            };
-            if has_stopped {
-                self.role.send_replace(Role::Leaderless);
-                return match self.raft.metrics().borrow_watched().running_state.clone() {
-                    Err(fatal) => io::Error::other(fatal),
-                    Ok(()) => io::Error::other("Raft has stopped"),
-                };
-            }
-        }
-    }
-}
-
-fn config(settings: &Settings) -> io::Result<Arc<Config>> {
-    let election_ms = settings.election_timeout.as_millis() as u64;
-    let config = Config {
-        heartbeat_interval: election_ms / 3,
-        election_timeout_min: election_ms,
-        election_timeout_max: election_ms * 2,
-        // A leader without a quorum pauses its heartbeats at times, so that the followers that
-        // still hear it can elect another.
-        quorum_loss_probe_interval: Some(election_ms * 4),
-        enable_pre_vote: Some(guard!("pre-vote")),
-        // The commit index is not stored, so a restarted leader must learn it through an election.
-        enable_leader_restore: Some(false),
-        // `StateMachineAdapter` asks for snapshots, since it knows the sizes of the log and the
-        // state.
-        snapshot_policy: SnapshotPolicy::Never,
-        replication_lag_threshold: settings.entries_between_snapshots * 2,
-        max_in_snapshot_log_to_keep: settings.entries_between_snapshots / 20,
-        install_snapshot_timeout: SNAPSHOT_TRANSFER_TIMEOUT.as_millis() as u64,
-        backoff: Some("20ms 40ms ...200ms".into()),
-        ..Config::default()
-    };
-    config.validate().map(Arc::new).map_err(io::Error::other)
 }

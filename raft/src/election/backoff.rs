@@ -11,6 +11,7 @@ use tokio::time::Instant;
 const SYNCS_IN_AN_ELECTION: u32 = 3;
 const MOST_DOUBLINGS: u32 = 5;
 
+/// What this replica remembers of its last election, to know how long to wait for the next.
 #[derive(Clone, Default)]
 pub(crate) struct Backoff(Arc<Mutex<Option<Undecided>>>);
 

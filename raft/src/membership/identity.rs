@@ -23,6 +23,7 @@ struct Record {
     was_admitted: bool,
 }
 
+/// Who this replica is, and in which cluster.
 pub(crate) struct Identity {
     pub name: String,
     pub id: u64,

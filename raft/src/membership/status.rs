@@ -38,6 +38,7 @@ impl Group {
         let settled = if self.is_in_touch() { committed } else { membership };
         let status = async |id: u64, member: Member| {
             let answer = self.description_of(id, &member).await;
+            let said = answer.as_ref().ok();
             MemberStatus {
                 id,
                 is_voter: votes_in_all(id, [membership, settled]),
@@ -45,14 +46,10 @@ impl Group {
                     .replication
                     .as_ref()
                     .and_then(|all| Some((*all.get(&id)?)?.index)),
-                version: answer.as_ref().ok().map(|answer| answer.version.clone()),
-                format: answer.as_ref().ok().map(|answer| answer.format),
-                log_end: answer
-                    .as_ref()
-                    .ok()
-                    .and_then(|answer| answer.last_log_id)
-                    .map(|id| (id.term, id.index)),
-                slow_sync_ms: answer.as_ref().ok().and_then(|answer| answer.slow_sync_ms),
+                version: said.map(|answer| answer.version.clone()),
+                format: said.map(|answer| answer.format),
+                log_end: said.and_then(|answer| answer.last_log_id).map(|id| (id.term, id.index)),
+                slow_sync_ms: said.and_then(|answer| answer.slow_sync_ms),
                 applied: answer.map(|answer| answer.applied),
                 member,
             }

@@ -29,6 +29,7 @@ const APPEND_BYTES: usize = 1024 * 1024;
 const DELETED_WITH_A_PURGE: usize = 32;
 const DELETED_WITH_AN_ENTRY: usize = 3;
 
+/// The log and the vote, as openraft reads and writes them.
 #[derive(Clone)]
 pub(crate) struct LogStore {
     log: Arc<Mutex<Log>>,
@@ -161,7 +162,7 @@ impl RaftLogStorage<Types> for LogStore {
         Ok(())
     }
 
-    /// The commit index is not stored. It only shows that an election has succeeded.
+    /// Notes that an election has succeeded. The commit index itself is not stored.
     async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
         committed.inspect(|entry| self.backoff.note_commit(entry.leader_id.term));
         Ok(())

@@ -7,6 +7,7 @@ pub(crate) mod group_commit;
 pub(crate) mod log;
 pub(crate) mod sled_disk;
 mod sled_files;
+mod sled_handle;
 pub(crate) mod snapshot_file;
 mod throttled_write;
 

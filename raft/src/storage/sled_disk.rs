@@ -1,6 +1,6 @@
 //! The data folder: `format`, the sled database `log/`, and the files `commits` and `snapshot`.
 //!
-//! Only this module and [`sled_files`] know sled. This one works round four faults of sled 0.34.7:
+//! Only the `sled_` modules know sled. This one works round four faults of sled 0.34.7:
 //!
 //! - On Linux, `flush` calls `sync_file_range`, which leaves data in the drive's cache. So each
 //!   flush is followed by a real sync of sled's file `db`.
@@ -8,19 +8,14 @@
 //!   stored in pieces small enough that no page grows that large.
 //! - sled skips what it cannot read, as if that had never been written. So each commit stores a
 //!   [`Checksums`] of all records, and its number goes to a file outside sled.
-//! - After one kind of failed write, `flush` waits for ever. So a thread looks for such a failure.
+//! - After one kind of failed write, `flush` waits for ever. So [`Database`] looks for that.
 
 use std::collections::BTreeMap;
-use std::convert::Infallible;
 use std::fs::{self, File};
 use std::io;
-use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -28,12 +23,12 @@ use gateraft_guards::guard;
 use gateraft_proto::private_folder::make_private;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::sled_handle::Database;
 use crate::storage::files::{
     CommitCounter, damaged, draft_of, if_present, read_if_present, remove_if_present, replace_file,
 };
 use crate::storage::snapshot_file::{seal, unseal};
-use crate::storage::throttled_write;
-use crate::storage::{format_file, sled_files};
+use crate::storage::{format_file, sled_files, throttled_write};
 use crate::{Batch, Contents, Disk, Key};
 
 /// The most bytes of a value that are stored under one key of sled.
@@ -41,7 +36,6 @@ const PIECE_BYTES: usize = 4096;
 const CHECKSUMS_KEY: &[u8] = b"t";
 /// The size of sled's cache. It is small, since the log is read only at the start.
 const CACHE_BYTES: u64 = 4 * 1024 * 1024;
-const LOOK_FOR_FAILURE_EVERY: Duration = Duration::from_millis(500);
 /// A file that is in the folder from the start of a restore to its end.
 const RESTORING: &str = "restoring";
 const OWN_ENTRIES: [&str; 6] =
@@ -61,52 +55,6 @@ struct Folder {
     checksums: Mutex<Checksums>,
     /// The lock on the folder. It is the last field, so that it is released last.
     _lock: File,
-}
-
-/// sled's handle, and the thread that ends a `flush` which would wait for ever. That is no task,
-/// since a runtime that shuts down drops its tasks and then waits for the `flush`.
-struct Database {
-    db: Option<sled::Db>,
-    /// The thread ends when the sender is dropped.
-    watcher: Option<(mpsc::Sender<Infallible>, JoinHandle<()>)>,
-}
-
-impl Database {
-    fn new(db: sled::Db) -> io::Result<Self> {
-        let (context, (sender, dropped)) = (db.context.clone(), mpsc::channel());
-        let mut database = Self { db: Some(db), watcher: None };
-        let watch = move || {
-            while dropped.recv_timeout(LOOK_FOR_FAILURE_EVERY) == Err(RecvTimeoutError::Timeout) {
-                if context.global_error().is_err() {
-                    // This sees the failure, and wakes all who wait for the log.
-                    context.pagecache.log.make_stable(i64::MAX).ok();
-                }
-            }
-        };
-        let thread = thread::Builder::new().name("sled-watcher".into()).spawn(watch)?;
-        database.watcher = Some((sender, thread));
-        Ok(database)
-    }
-}
-
-impl Deref for Database {
-    type Target = sled::Db;
-
-    fn deref(&self) -> &sled::Db {
-        self.db.as_ref().expect("it is there until the drop")
-    }
-}
-
-impl Drop for Database {
-    fn drop(&mut self) {
-        // The last handle to go syncs the file, and sled panics if that fails. The panic is ignored.
-        // Each commit has been synced already, and it would hide the error that led here.
-        catch_unwind(AssertUnwindSafe(|| drop(self.db.take()))).ok();
-        if let Some((sender, thread)) = self.watcher.take() {
-            drop(sender);
-            thread.join().ok();
-        }
-    }
 }
 
 /// A checksum over all records, which shows when sled has lost one.
@@ -137,7 +85,7 @@ impl SledDisk {
     /// Opens the data folder, and makes it if it is new.
     pub fn open(path: &Path) -> io::Result<Self> {
         let open = || {
-            make_folder(path)?;
+            make_private(path, &OWN_ENTRIES)?;
             let lock = lock(path)?;
             if path.join(RESTORING).try_exists()? && guard!("unfinished-restore") {
                 return Err(io::Error::other(
@@ -147,7 +95,7 @@ impl SledDisk {
             }
             Folder::open(path, lock)
         };
-        open().map(|folder| Self(Arc::new(folder))).map_err(|error| in_folder(path, error))
+        Self::opened(path, open())
     }
 
     /// Makes a new data folder, in an empty folder or over an unfinished restore. [`Self::open`]
@@ -155,7 +103,7 @@ impl SledDisk {
     /// cluster.
     pub fn begin_restore(path: &Path) -> io::Result<Self> {
         let begin = || {
-            make_folder(path)?;
+            make_private(path, &OWN_ENTRIES)?;
             // A failure to lock is reported second. A running replica's folder is also not empty,
             // and stopping the replica would not change that.
             let lock = lock(path);
@@ -170,7 +118,7 @@ impl SledDisk {
             remove_if_present(&path.join(format_file::NAME))?;
             Folder::open(path, lock)
         };
-        begin().map(|folder| Self(Arc::new(folder))).map_err(|error| in_folder(path, error))
+        Self::opened(path, begin())
     }
 
     pub async fn finish_restore(&self) -> io::Result<()> {
@@ -179,6 +127,10 @@ impl SledDisk {
             File::open(&folder.path)?.sync_all()
         })
         .await
+    }
+
+    fn opened(path: &Path, folder: io::Result<Folder>) -> io::Result<Self> {
+        folder.map(|folder| Self(Arc::new(folder))).map_err(|error| in_folder(path, error))
     }
 
     /// Runs work on a thread that may block.
@@ -315,10 +267,6 @@ impl Folder {
         }
         self.commit_counter.note(checksums.commits)
     }
-}
-
-fn make_folder(path: &Path) -> io::Result<()> {
-    make_private(path, &OWN_ENTRIES)
 }
 
 fn lock(path: &Path) -> io::Result<File> {
