@@ -55,7 +55,8 @@ impl Acceptor {
     pub fn secure(self, port: Port) -> impl Stream<Item = Identified<TlsStream<Accepted>>> {
         identify(port, move |plain| {
             self.0.accept(plain).map_ok(|tls| {
-                let is_replica = tls.get_ref().1.peer_certificates().is_some_and(is_replicas);
+                let is_replica =
+                    tls.get_ref().1.peer_certificates().is_some_and(is_replica_certificate);
                 (tls, if is_replica { Peer::Replica } else { Peer::Other })
             })
         })
@@ -64,7 +65,7 @@ impl Acceptor {
 
 /// Whether a client's certificate is a replica's. The handshake has checked only who signed it, and
 /// not whom it names.
-fn is_replicas(chain: &[CertificateDer]) -> bool {
+fn is_replica_certificate(chain: &[CertificateDer]) -> bool {
     let own = chain.first().and_then(|own| ParsedCertificate::try_from(own).ok());
     own.is_some_and(|own| {
         rustls::client::verify_server_name(&own, &credentials::replica_name()).is_ok()

@@ -3,7 +3,7 @@
 use gateraft_proto::v1 as pb;
 use gateraft_proto::v1::check::Kind;
 use gateraft_statemachine::{
-    BlockOrigin, Correction, Decision, Service, State, Task, TaskEventKind, TaskId, TaskKey,
+    BlockOrigin, Correction, Decision, Service, State, Task, TaskEventKind, TaskId,
 };
 
 use super::views::verdict;
@@ -25,8 +25,7 @@ pub(super) fn briefing(
     earlier.retain(|verdict| verdict.evidence.red_base.is_none());
     let earlier = &earlier[earlier.len().saturating_sub(EARLIER_VERDICTS)..];
     let earlier_task = |id: &TaskId| {
-        let key = TaskKey { project: task.key.project.clone(), task: id.clone() };
-        let other = state.task(&key).ok()?;
+        let other = state.task(&task.key.sibling(id)).ok()?;
         let (title, summary) = (other.spec.title.clone(), other.summary().unwrap_or_default());
         Some(pb::EarlierTask { id: id.to_string(), title, summary: summary.into() })
     };

@@ -11,8 +11,8 @@ use pb::check::Kind;
 use pb::scan::Scanner;
 use tonic::Status;
 
-use super::assignment::workspace;
 use super::settings;
+use super::views::gate_names;
 
 /// Returns what `gateraft doctor` has a worker examine, and the project's steps that the worker
 /// cannot take. There is no examination for a worker that lacks a label of the whole project.
@@ -70,7 +70,7 @@ pub(crate) fn examination(
         pass_env: pass_env.into_iter().collect(),
         github: forge.map(settings::forge).transpose()?,
         intake: project.intake,
-        gates: config.gates.iter().map(|gate| gate.name.to_string()).collect(),
+        gates: gate_names(config),
     };
     Ok((config.labels.is_subset(&worker.labels).then_some(examination), unable))
 }

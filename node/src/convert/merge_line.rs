@@ -5,7 +5,8 @@ use gateraft_proto::v1::merge_tasks_response::{LeftOut, Merged};
 use gateraft_statemachine::{Base, Candidate, CandidateStage, Reply, State, Task};
 use tonic::Status;
 
-use super::views::{change, task_ref, waiting_for};
+use super::replies::change;
+use super::views::{task_ref, waiting_for};
 use crate::errors;
 
 /// How many tasks of a line are listed.

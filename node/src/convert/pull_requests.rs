@@ -12,13 +12,13 @@ use gateraft_statemachine::{
 };
 use tonic::Status;
 
-use super::evidence::{concern_out, evidence};
-use super::requests::{finding, missing, parse};
+use super::evidence::evidence;
+use super::requests::{missing, parse};
 use super::settings;
-use super::views::{budget_out, task_ref, verdict};
+use super::views::{budget_out, gate_names, task_ref, verdict};
 
-/// The most verdicts in a pull request's summary. This and the next three limits keep the summary
-/// small, since every poll carries it and a pull request has no room for more.
+/// The most verdicts in a pull request's summary. This and the next limit keep the summary small,
+/// since every poll carries it and a pull request has no room for more.
 const VERDICTS: usize = 64;
 const TEXT_BYTES: usize = 8 * 1024;
 
@@ -35,7 +35,7 @@ pub(crate) fn pull_request_order(
         title: task.spec.title.clone(),
         prompt: cut(&task.spec.prompt, TEXT_BYTES),
         status: task.status().to_string(),
-        gates: config.gates.iter().map(|gate| gate.name.to_string()).collect(),
+        gates: gate_names(config),
         verdicts: verdicts.iter().map(|each| in_brief(each)).collect(),
         notes: task.notes.iter().map(|note| cut(persons_part(note), TEXT_BYTES)).collect(),
         agents_summary: task.summary().unwrap_or_default().into(),

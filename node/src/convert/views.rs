@@ -1,19 +1,17 @@
-//! Converts the state and the state machine's replies to the API's messages.
+//! Converts tasks and projects to the API's messages.
 
 use std::collections::BTreeMap;
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    Attempt, AttemptId, Budget, Decision, Ending, GateState, GateStep, PermissionId, Phase,
-    ProjectConfig, RegistryEntry, Reply, Severity, Skip, State, Suspension, SuspensionCause, Task,
-    TaskEvent, TaskKey, Timestamp, Verdict, WaitReason,
+    Attempt, AttemptId, Budget, Decision, Ending, PermissionId, Phase, ProjectConfig,
+    RegistryEntry, Severity, Skip, State, Suspension, SuspensionCause, Task, TaskEvent, TaskKey,
+    Timestamp, Verdict, WaitReason,
 };
-use tonic::Status;
 
 use super::evidence::{check_result_out, concern_out, flaky_test_out, red_base_out};
 use super::merge_line::merge_line;
 use super::pull_requests::pull_request_out;
-use crate::errors;
 
 pub(crate) fn attempt_id_out(attempt_id: AttemptId) -> pb::Token {
     pb::Token { cluster: attempt_id.cluster.0, sequence: attempt_id.sequence }
@@ -25,32 +23,6 @@ pub(super) fn budget_out(budget: Budget) -> pb::Budget {
         Budget::Unlimited => pb::budget::Limit::Unlimited(true),
     };
     pb::Budget { limit: Some(limit) }
-}
-
-pub(crate) fn change(reply: Reply) -> Result<pb::TaskChange, Status> {
-    match reply {
-        Reply::Task { status, changed } => {
-            Ok(pb::TaskChange { status: status.to_string(), changed })
-        }
-        other => Err(errors::unexpected(other)),
-    }
-}
-
-pub(crate) fn count(reply: Reply) -> Result<u32, Status> {
-    match reply {
-        Reply::Count(count) => Ok(count),
-        other => Err(errors::unexpected(other)),
-    }
-}
-
-pub(crate) fn answer(reply: Reply) -> Result<pb::Answer, Status> {
-    match reply {
-        Reply::Answer(answer) => Ok(pb::Answer {
-            status: answer.status.to_string(),
-            next_action: answer.next_action.map(|step| step.to_string()),
-        }),
-        other => Err(errors::unexpected(other)),
-    }
 }
 
 pub(crate) fn summary(state: &State, task: &Task) -> pb::TaskSummary {
@@ -186,7 +158,7 @@ pub(super) fn block(task: &Task) -> Option<pb::Block> {
     Some(pb::Block { origin: block.origin.to_string(), reason: block.reason.to_string() })
 }
 
-fn gate_names(config: &ProjectConfig) -> Vec<String> {
+pub(super) fn gate_names(config: &ProjectConfig) -> Vec<String> {
     config.gates.iter().map(|gate| gate.name.to_string()).collect()
 }
 
@@ -284,54 +256,4 @@ fn event(event: &TaskEvent) -> pb::Event {
         message: event.kind.to_string(),
         by: event.by.as_ref().map(ToString::to_string),
     }
-}
-
-pub(crate) fn gate_state(
-    state: &State,
-    key: &TaskKey,
-    row: &GateState,
-    now: Timestamp,
-) -> pb::GateState {
-    let common = pb::GateState {
-        task: key.task.to_string(),
-        gate: row.gate.to_string(),
-        age_ms: now.0.saturating_sub(row.since.0),
-        ..Default::default()
-    };
-    match &row.step {
-        GateStep::InProgress { attempt_id, subagent } => pb::GateState {
-            step: "in_progress".into(),
-            subagent: subagent.as_ref().map(ToString::to_string),
-            worker: state.running(*attempt_id).map(|running| running.worker.name.to_string()),
-            suspended: state.running(*attempt_id).and_then(RegistryEntry::suspension).is_some(),
-            ..common
-        },
-        GateStep::DispatchPending { next_action } => pb::GateState {
-            step: "dispatch_pending".into(),
-            next_action: Some(next_action.kind().to_string()),
-            ..common
-        },
-    }
-}
-
-pub(crate) fn gate_state_count(
-    state: &State,
-    now: Timestamp,
-    in_progress: bool,
-) -> pb::GateStateCount {
-    let rows = state.all_gate_states().map(|(_, row)| row);
-    let of_kind = rows.filter(|row| matches!(row.step, GateStep::InProgress { .. }) == in_progress);
-    let is_suspended = |step: &GateStep| match step {
-        GateStep::InProgress { attempt_id, .. } => {
-            state.running(*attempt_id).is_some_and(|running| running.suspension().is_some())
-        }
-        GateStep::DispatchPending { .. } => false,
-    };
-    of_kind.fold(pb::GateStateCount::default(), |total, row| {
-        let age_ms = (!is_suspended(&row.step)).then(|| now.0.saturating_sub(row.since.0));
-        pb::GateStateCount {
-            count: total.count + 1,
-            oldest_age_ms: total.oldest_age_ms.max(age_ms),
-        }
-    })
 }

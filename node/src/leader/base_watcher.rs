@@ -59,7 +59,7 @@ async fn look_and_pause(
     id
 }
 
-/// `turn` picks the worker, so that one without access to the remote holds nothing up for good.
+/// Has the worker whose turn it is read the base's tip, and logs that if a task can go on.
 async fn look(
     replica: &Replica,
     leader: &Leader,
@@ -69,8 +69,7 @@ async fn look(
     let state = replica.view();
     let config = state.project(id).map_err(errors::rejected)?.current();
     let able = leader.workers_with(&state, &state.needs_of_look_at_base(id));
-    let link = turn.checked_rem(able.len()).and_then(|index| leader.link(&able[index].name));
-    let Some(link) = link else { return Ok(()) };
+    let Some(link) = leader.link_in_turn(&able, turn) else { return Ok(()) };
     let branch = pb::BaseBranch {
         project: id.to_string(),
         repo: config.repo.clone(),

@@ -146,6 +146,12 @@ impl Leader {
         able
     }
 
+    /// The session of one of `workers`. They take turns by `turn`, so that one without access to a
+    /// remote holds nothing up for good.
+    fn link_in_turn(&self, workers: &[WorkerId], turn: usize) -> Option<Arc<Link>> {
+        self.link(&workers[turn.checked_rem(workers.len())?].name)
+    }
+
     /// Takes a heartbeat: renews the worker's lease, and makes `link` its session. Every heartbeat does
     /// both, since a session that the worker gave up long ago can arrive late and replace the live one.
     pub fn hear(&self, link: &Arc<Link>) {

@@ -68,7 +68,7 @@ pub(super) async fn run(replica: &Replica, leader: &Leader) -> Infallible {
     }
 }
 
-/// `turn` picks the worker, so that one without access to the remote holds nothing up for good.
+/// Has the worker whose turn it is look for the push, and logs the outcome once that is known.
 async fn look(
     replica: &Replica,
     leader: &Leader,
@@ -80,8 +80,7 @@ async fn look(
         let state = replica.view();
         leader.workers_with(&state, &state.needs_of_look_at_push(&project))
     };
-    let link = turn.checked_rem(able.len()).and_then(|index| leader.link(&able[index].name));
-    let Some(link) = link else { return Ok(()) };
+    let Some(link) = leader.link_in_turn(&able, turn) else { return Ok(()) };
     let question = pb::DoubtfulPush {
         branch: Some(pb::BaseBranch { project: project.to_string(), repo, base: base.to_string() }),
         commit: commit.to_string(),

@@ -114,8 +114,7 @@ async fn sweep(
 ) -> (ProjectId, Progress) {
     let began = Instant::now();
     let turn = (releases as usize).wrapping_add(failures as usize);
-    let worker = turn.checked_rem(workers.len()).map(|index| &workers[index]);
-    let Some(link) = worker.and_then(|worker| leader.link(&worker.name)) else {
+    let Some(link) = leader.link_in_turn(&workers, turn) else {
         return (id, Progress { failures, ..Progress::default() });
     };
     let (swept, failures, pause) =

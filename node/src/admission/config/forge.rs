@@ -48,7 +48,7 @@ fn check_label(label: &str) -> Result<(), Invalid> {
     Ok(())
 }
 
-/// An error's field is relative to the table.
+/// Checks a forge's table, and fills in its defaults. An error's field is relative to the table.
 fn admit_table(
     kind: ForgeKind,
     mut table: pb::GitHub,

@@ -3,7 +3,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use gateraft_proto::v1 as pb;
 use gateraft_proto::v1::issue_order::Shows;
@@ -12,8 +11,8 @@ use gateraft_statemachine::{
     Command, Feature, ForgeConfig, ForgeKind, Issue, IssueChange, ProjectId, Rejection, State,
     Task, TaskKey,
 };
-use tokio::time::Instant;
 
+use super::visits::{Look, Visited, Visits};
 use super::{Polled, Poller, Unanswered};
 use crate::convert;
 
@@ -21,94 +20,6 @@ use crate::convert;
 /// calls that it allows in an hour.
 const VISITS_ON_GITHUB: usize = 8;
 const VISITS_ON_GITEA: usize = 30;
-/// GitHub allows 500 writes in an hour. The issues may have this many at once, and then one for each
-/// `WRITE_TIME`, which leaves a third to the pull requests.
-const WRITES_AT_ONCE: u32 = 60;
-const WRITE_TIME: Duration = Duration::from_secs(13);
-
-/// What the leader remembers of a project's issues from one round to the next.
-pub(super) struct Visits {
-    /// By the task, or else by the number of an issue that has none.
-    last: BTreeMap<Visited, LastVisit>,
-    rounds: u64,
-    /// When the writes so far will have been paid for, at one in each `WRITE_TIME`.
-    paid_at: Instant,
-}
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Visited {
-    Task(TaskKey),
-    Untaken(u64),
-}
-
-/// How likely a visit is to find something to do.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Urgency {
-    Due,
-    Unlikely,
-}
-
-struct LastVisit {
-    round: u64,
-    /// What was seen and shown, if the visit left nothing to do.
-    left: Option<Look>,
-    /// Whether an earlier visit saw the same. A forge's times are whole seconds, so the first look at a
-    /// version may have missed a change in that second.
-    is_confirmed: bool,
-}
-
-/// An issue's version in the list, and what its comment is to show.
-#[derive(Clone, PartialEq)]
-struct Look {
-    version: Option<u64>,
-    task: Option<pb::IssueTask>,
-}
-
-impl Visits {
-    pub fn new() -> Self {
-        Self { last: BTreeMap::new(), rounds: 0, paid_at: Instant::now() }
-    }
-
-    fn may_write(&self) -> bool {
-        self.paid_at < Instant::now() + WRITE_TIME * WRITES_AT_ONCE
-    }
-
-    /// The issues that need a visit, in order. Those with a task and those without take turns, so that
-    /// neither kind keeps the other out.
-    fn due(&self, looks: BTreeMap<Visited, Look>) -> Vec<(Visited, Look)> {
-        let ranked = looks.into_iter().filter_map(|it| Some((self.rank(&it.0, &it.1)?, it)));
-        let (mut due, mut counts) = (Vec::from_iter(ranked), [0, 0]);
-        due.sort_by_key(|(rank, _)| *rank);
-        for ((_, place), (issue, _)) in &mut due {
-            let count = &mut counts[usize::from(matches!(issue, Visited::Task(_)))];
-            (*place, *count) = (*count, *count + 1);
-        }
-        due.sort_by_key(|(rank, _)| *rank);
-        due.into_iter().map(|(_, it)| it).collect()
-    }
-
-    /// Where the issue stands among those of its kind, lowest first. `None` if it needs no visit.
-    fn rank(&self, issue: &Visited, look: &Look) -> Option<(Urgency, u64)> {
-        let is_listed = look.version.is_some();
-        let Some(last) = self.last.get(issue) else {
-            let has_yet_to_start = look.task.as_ref().is_some_and(|task| task.status == "todo");
-            let urgency =
-                if has_yet_to_start && is_listed { Urgency::Unlikely } else { Urgency::Due };
-            return Some((urgency, 0));
-        };
-        match last.left.as_ref() == Some(look) {
-            false => Some((Urgency::Due, last.round)),
-            // Of an issue that is not in the list, nothing else would show a change.
-            true if !is_listed => Some((Urgency::Due, last.round)),
-            true => (!last.is_confirmed).then_some((Urgency::Unlikely, last.round)),
-        }
-    }
-
-    fn note(&mut self, issue: Visited, left: Option<Look>) {
-        let is_confirmed = self.last.get(&issue).is_some_and(|last| last.left == left);
-        self.last.insert(issue, LastVisit { round: self.rounds, left, is_confirmed });
-    }
-}
 
 /// The project's forge and the label of its `[intake]`, if it has one.
 pub(super) fn intake_of<'a>(state: &'a State, id: &ProjectId) -> Option<(&'a ForgeConfig, String)> {
@@ -140,7 +51,7 @@ impl Poller<'_> {
         }
         visits.rounds += 1;
         let looks = looks(&self.replica.view(), project, intake.as_ref(), &versions);
-        visits.last.retain(|issue, _| looks.contains_key(issue));
+        visits.begin_round(&looks);
         let mut due = visits.due(looks);
         let is_gitea = intake.as_ref().is_some_and(|(forge, _)| forge.kind == ForgeKind::Gitea);
         due.truncate(if is_gitea { VISITS_ON_GITEA } else { VISITS_ON_GITHUB });
@@ -161,7 +72,7 @@ impl Poller<'_> {
                 (Visited::Untaken(_), None) => continue,
             };
             if has_written && !is_gitea {
-                visits.paid_at = visits.paid_at.max(Instant::now()) + WRITE_TIME;
+                visits.note_write();
             }
             let is_through = self.note(polled, end, turn) == Some(true);
             visits.note(issue, is_through.then_some(look));

@@ -4,6 +4,7 @@
 
 mod issues;
 mod pull_requests;
+mod visits;
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
@@ -112,7 +113,7 @@ impl Poller<'_> {
     /// Polls until there is nothing left to poll, one call at a time as GitHub asks. `turn` picks the
     /// worker, which stays the same while it succeeds, since it has the forge's answers cached.
     async fn follow(&self, round: (ProjectId, Topic), mut turn: usize) -> (ProjectId, Topic) {
-        let ((project, topic), mut visits) = (&round, issues::Visits::new());
+        let ((project, topic), mut visits) = (&round, visits::Visits::new());
         while has_work(&self.replica.state.borrow(), project, *topic) {
             let began = Instant::now();
             let is_whole = match topic {
@@ -145,7 +146,7 @@ impl Poller<'_> {
 
     fn link(&self, needs: &Abilities, turn: usize) -> Option<Arc<Link>> {
         let able = self.leader.workers_with(&self.replica.state.borrow(), needs);
-        self.leader.link(&able[turn.checked_rem(able.len())?].name)
+        self.leader.link_in_turn(&able, turn)
     }
 
     /// Has a worker do a poll, and returns its answer.
