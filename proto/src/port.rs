@@ -21,7 +21,8 @@ use tokio::time::{Instant, sleep, sleep_until};
 /// How long a connection may go without a call.
 const IDLE_TIME: Duration = Duration::from_secs(60);
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
-/// More than the answer to a ping. A larger write is part of a response, which may be read slowly.
+/// The largest write that may be only the answer to a ping. A larger one is part of a response,
+/// which may be read slowly.
 const PING_BYTES: usize = 256;
 const ERROR_PAUSE: Duration = Duration::from_millis(50);
 /// How many of a port's connections cannot have a client's call under way. They leave room for the
@@ -54,11 +55,12 @@ struct Shared {
     waker: AtomicWaker,
 }
 
-/// The fields are in the order in which they keep a connection from being closed.
+/// How much a connection is in use. The port closes the least, so the fields are in the order in
+/// which they keep it open.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Activity {
     calls: usize,
-    is_replicas: bool,
+    is_from_replica: bool,
     idle_since: Instant,
     tokenless_calls: usize,
 }
@@ -121,7 +123,8 @@ impl Port {
             }
         };
         let idle_since = Instant::now();
-        let activity = Activity { calls: 0, is_replicas: false, idle_since, tokenless_calls: 0 };
+        let activity =
+            Activity { calls: 0, is_from_replica: false, idle_since, tokenless_calls: 0 };
         let usage = Usage(Arc::new(Shared {
             table: self.table.clone(),
             activity: activity.into(),
@@ -136,8 +139,10 @@ impl Port {
     fn close_idle(&mut self) {
         self.next_sweep = Instant::now() + SWEEP_EVERY;
         for usage in self.table.open().values() {
-            let Activity { calls, is_replicas, idle_since, tokenless_calls } = *usage.activity();
-            if calls + tokenless_calls == 0 && !is_replicas && idle_since.elapsed() >= IDLE_TIME {
+            let Activity { calls, is_from_replica, idle_since, tokenless_calls } =
+                *usage.activity();
+            if calls + tokenless_calls == 0 && !is_from_replica && idle_since.elapsed() >= IDLE_TIME
+            {
                 usage.close();
             }
         }
@@ -181,7 +186,7 @@ impl Usage {
 
     /// Notes that another replica is at the other end. Such a connection may stay idle.
     pub fn note_replica(&self) {
-        self.activity().is_replicas = true;
+        self.activity().is_from_replica = true;
     }
 
     fn activity(&self) -> MutexGuard<'_, Activity> {
