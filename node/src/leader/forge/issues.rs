@@ -12,14 +12,9 @@ use gateraft_statemachine::{
     Task, TaskKey,
 };
 
-use super::visits::{Look, Visited, Visits};
+use super::visits::{Look, VISITS_ON_GITEA, VISITS_ON_GITHUB, Visited, Visits};
 use super::{Polled, Poller, Unanswered};
 use crate::convert;
-
-/// The most visits in one round. At the default interval, those on GitHub make about 3,000 of the 5,000
-/// calls that it allows in an hour.
-const VISITS_ON_GITHUB: usize = 8;
-const VISITS_ON_GITEA: usize = 30;
 
 /// The project's forge and the label of its `[intake]`, if it has one.
 pub(super) fn intake_of<'a>(state: &'a State, id: &ProjectId) -> Option<(&'a ForgeConfig, String)> {
@@ -49,7 +44,7 @@ impl Poller<'_> {
             };
             versions = listed;
         }
-        visits.rounds += 1;
+
         let looks = looks(&self.replica.view(), project, intake.as_ref(), &versions);
         visits.begin_round(&looks);
         let mut due = visits.due(looks);
@@ -232,30 +227,4 @@ fn order(
 ) -> Result<pb::IssueOrder, tonic::Status> {
     let (forge, project) = (Some(convert::forge(forge)?), project.to_string());
     Ok(pb::IssueOrder { forge, project, label: label.into(), number, shows: None })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn issues_that_are_due_in_every_round_keep_no_other_out() {
-        let task = |number| {
-            let (project, task) = ("shop".parse().unwrap(), format!("t{number}").parse().unwrap());
-            (Visited::Task(TaskKey { project, task }), Look { version: None, task: None })
-        };
-        let untaken = |number| (Visited::Untaken(number), Look { version: Some(1), task: None });
-        let looks = BTreeMap::from_iter((0..12).map(task).chain((0..12).map(untaken)));
-        let mut visits = Visits::new();
-
-        for _ in 0..3 {
-            visits.rounds += 1;
-            for (issue, look) in visits.due(looks.clone()).into_iter().take(VISITS_ON_GITHUB) {
-                let has_failed = matches!(issue, Visited::Untaken(_));
-                visits.note(issue, Some(look).filter(|_| !has_failed));
-            }
-        }
-
-        assert_eq!(visits.last.len(), 24);
-    }
 }

@@ -7,6 +7,10 @@ use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{Task, TaskKey};
 use tokio::time::Instant;
 
+/// The most visits in one round. At the default interval, those on GitHub make about 3,000 of the 5,000
+/// calls that it allows in an hour.
+pub(super) const VISITS_ON_GITHUB: usize = 8;
+pub(super) const VISITS_ON_GITEA: usize = 30;
 /// GitHub allows 500 writes in an hour. The issues may have this many at once, and then one for each
 /// `WRITE_TIME`, which leaves a third to the pull requests.
 const WRITES_AT_ONCE: u32 = 60;
@@ -107,5 +111,31 @@ impl Visits {
     pub fn note(&mut self, issue: Visited, left: Option<Look>) {
         let is_confirmed = self.last.get(&issue).is_some_and(|last| last.left == left);
         self.last.insert(issue, LastVisit { round: self.rounds, left, is_confirmed });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn issues_that_are_due_in_every_round_keep_no_other_out() {
+        let task = |number| {
+            let (project, task) = ("shop".parse().unwrap(), format!("t{number}").parse().unwrap());
+            (Visited::Task(TaskKey { project, task }), Look { version: None, task: None })
+        };
+        let untaken = |number| (Visited::Untaken(number), Look { version: Some(1), task: None });
+        let looks = BTreeMap::from_iter((0..12).map(task).chain((0..12).map(untaken)));
+        let mut visits = Visits::new();
+
+        for _ in 0..3 {
+            visits.rounds += 1;
+            for (issue, look) in visits.due(looks.clone()).into_iter().take(VISITS_ON_GITHUB) {
+                let has_failed = matches!(issue, Visited::Untaken(_));
+                visits.note(issue, Some(look).filter(|_| !has_failed));
+            }
+        }
+
+        assert_eq!(visits.last.len(), 24);
     }
 }
