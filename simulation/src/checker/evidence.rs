@@ -41,7 +41,7 @@ impl EvidenceModel {
         recorded.filter(|(project, ..)| *project == task.project).map(|(_, key, by)| (key, *by))
     }
 
-    /// A project that is removed takes its results with it.
+    /// Forgets the results of a project that is removed.
     pub fn forget(&mut self, project: &ProjectId) {
         self.forgotten.insert(project.clone(), self.recorded.len());
     }

@@ -27,8 +27,8 @@ impl World {
         Ok(())
     }
 
-    /// The voters may be those at this index or, since a change counts as soon as the leader makes
-    /// it, later ones.
+    /// Whether the disks of a majority of the voters are so. The voters may be those at this index
+    /// or, since a change counts as soon as the leader makes it, later ones.
     fn is_true_of_a_majority(&self, index: u64, is_true: impl Fn(&DiskState) -> bool) -> bool {
         let disks = self.disks.values().chain(&self.lost_disks);
         let disks = Vec::from_iter(disks.filter(|disk| is_true(disk)));

@@ -89,7 +89,7 @@ pub struct Observations {
 }
 
 impl Observations {
-    /// For a scenario with one task, whose first step is the dev agent's and whose second is qa.
+    /// Whether qa has started, in a scenario with one task whose first step is the dev agent's.
     pub fn qa_has_started(&self) -> bool {
         self.started.len() >= 2
     }

@@ -77,8 +77,9 @@ async fn keep_editing(workspace: &SimWorkspace) -> Infallible {
     }
 }
 
-/// A provider that has just failed is likely to fail again. Only a cluster that takes the step back
-/// is told of a long outage, since a person cannot end a worker's wait.
+/// An outage of the agent's provider, at times. A provider that has just failed is likely to fail
+/// again. Only a cluster that takes the step back is told of a long outage, since a person cannot
+/// end a worker's wait.
 fn outage_by_chance(workspace: &mut SimWorkspace) -> Option<ProviderOutage> {
     let mut world = world();
     let likelihood = if workspace.rate_limits > 0 { 0.5 } else { 0.06 };

@@ -7,6 +7,7 @@ mod develop;
 mod disk;
 pub mod forge;
 mod host;
+mod merging;
 mod mistakes;
 mod remote;
 mod webhook;

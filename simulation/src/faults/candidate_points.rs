@@ -71,7 +71,8 @@ impl CandidatePoint {
         }
     }
 
-    /// `is_held` says that the leader is held just before it delivers the attempt.
+    /// Whether the attempt is at this point. `is_held` says that the leader is held just before it
+    /// delivers the attempt.
     pub(super) fn is_reached(self, world: &World, attempt_id: AttemptId, is_held: bool) -> bool {
         let running = world.history.state().running(attempt_id);
         match self {

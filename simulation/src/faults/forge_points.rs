@@ -1,6 +1,6 @@
 //! The moments of a worker's dealings with the forge at which a fault can be injected.
 
-use super::crash_points::Point;
+use super::points::Point;
 use crate::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,6 +6,7 @@ pub mod crash_points;
 pub mod disturbances;
 pub mod forge_points;
 pub mod orders;
+pub mod points;
 pub mod upgrade;
 
 use rand::prelude::*;

@@ -40,7 +40,8 @@ impl World {
         seen.unseen.retain(|number| self.forge.pulls[number].branch != branch);
     }
 
-    /// A forge has no way to refuse a call that another has overtaken, so that one may open a second.
+    /// Checks that a branch gets only one pull request. A forge has no way to refuse a call that
+    /// another has overtaken, so that one may open a second.
     pub fn saw_pull_opened(&mut self, visit: u64, number: u64, branch: &str, base: &str) {
         self.coverage.count(match base {
             BASE => "pull request: opened",

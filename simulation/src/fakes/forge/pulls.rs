@@ -57,7 +57,8 @@ impl World {
         self.remote.refs[&self.forge.pulls[&number].branch].clone()
     }
 
-    /// `visit` is that of the caller. `None` if the branch has an open pull request.
+    /// Opens a pull request. `visit` is that of the caller. `None` if the branch has an open pull
+    /// request.
     pub(super) fn open_pull(
         &mut self,
         visit: u64,
