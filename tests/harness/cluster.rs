@@ -1,5 +1,7 @@
+//! A test's replicas and workers: starting them, ending them, and running commands against them.
+
 use std::collections::BTreeMap;
-use std::fs;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -18,16 +20,6 @@ use super::{Output, Port, Process, Repo, eventually, install, until};
 /// stall of the machine can end it.
 pub const LEASE: Duration = Duration::from_secs(2);
 pub const ENDLESS_LEASE: Duration = Duration::from_secs(600);
-
-/// Shell functions that every script can call. `note X` records a line, and `hold X` waits until
-/// the test calls `release`.
-const SCRIPT_TOOLS: [(&str, &str); 2] = [
-    ("note", r#"echo "$*" >> "$TEST_FOLDER/notes""#),
-    (
-        "hold",
-        r#"while [ -d "$TEST_FOLDER" ] && [ ! -e "$TEST_FOLDER/released-$1" ]; do sleep 0.05; done"#,
-    ),
-];
 
 pub struct Cluster {
     /// Replicas and workers by name. Declared first, so that they end before their folder goes.
@@ -131,11 +123,6 @@ impl Cluster {
         log.lines().rfind(|line| line.starts_with("error: ")).unwrap().into()
     }
 
-    pub fn task_ids(&self) -> Vec<String> {
-        let tasks = self.json(&["task", "list", "shop"]);
-        tasks.as_array().unwrap().iter().map(|task| task["id"].as_str().unwrap().into()).collect()
-    }
-
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -148,12 +135,16 @@ impl Cluster {
         self.ports[replica].address.clone()
     }
 
+    /// The addresses of all replicas, with commas between them.
+    fn all_addresses(&self) -> String {
+        Vec::from_iter(self.ports.values().map(|port| port.address.as_str())).join(",")
+    }
+
     pub fn command(&self, args: &[&str]) -> Command {
-        let endpoints: Vec<_> = self.ports.values().map(|port| port.address.as_str()).collect();
         let mut command = isolated(&self.binary, self.folder.path());
         command
             .args(args)
-            .env("GATERAFT_ENDPOINTS", endpoints.join(","))
+            .env("GATERAFT_ENDPOINTS", self.all_addresses())
             .env("TEST_FOLDER", self.folder.path());
         if args.starts_with(&["worker", "--name"]) {
             command.args(["--pass-env", "TEST_FOLDER"]);
@@ -194,10 +185,10 @@ impl Cluster {
 
     pub fn serve(&self, name: &str) -> Command {
         let (listen, lease) = (self.address(name), format!("{}ms", self.lease.as_millis()));
-        let all: Vec<_> = self.ports.values().map(|port| port.address.as_str()).collect();
+        let all = self.all_addresses();
         let peers = match self.initial_cluster.contains(&format!("{name}={listen}")) {
             true => ["--initial-cluster", &self.initial_cluster],
-            false => ["--join", &all.join(",")],
+            false => ["--join", &all],
         };
         let flags = [
             ["--name", name],
@@ -219,6 +210,17 @@ impl Cluster {
             let workers = self.json(&["cluster", "status"])["workers"].take();
             workers.as_array().unwrap().iter().any(|w| w["name"] == name && w["connected"] == true)
         });
+    }
+
+    /// Starts a worker whose account has these variables. It may not yet be connected.
+    pub fn spawn_worker_with(&mut self, name: &str, variables: &[(&str, &OsStr)]) {
+        self.spawn_worker(name, &[], variables);
+    }
+
+    pub fn spawn_worker(&mut self, name: &str, flags: &[&str], variables: &[(&str, &OsStr)]) {
+        let mut command = self.command(&["worker", "--name", name, "--work-dir", name]);
+        command.args(["--slots", "4"]).args(flags).envs(variables.iter().copied());
+        self.spawn_command(name, &mut command);
     }
 
     /// Ends the process with SIGKILL.
@@ -268,62 +270,6 @@ impl Cluster {
         serde_json::from_str(&self.run(&[args, &["--json"]].concat()).ok()).unwrap()
     }
 
-    /// Applies a project, on the test's repository unless it names another. Each `run` and `setup`
-    /// may use the script tools.
-    pub fn apply(&self, project: &str, config: &str) {
-        let mut config: toml::Table = config.parse().unwrap();
-        config.insert("project".into(), project.into());
-        config.entry("repo").or_insert("shop.git".into());
-        let mut config = toml::Value::Table(config);
-        add_tools(&mut config);
-        fs::write(self.path("gateraft.toml"), toml::to_string(&config).unwrap()).unwrap();
-        self.run(&["project", "apply", "gateraft.toml"]).ok();
-    }
-
-    /// Applies `shop` with the usual two gates, each with one check.
-    pub fn apply_shop(&self, agent: &str, qa: &str, secops: &str) {
-        let gate = |name, run| {
-            format!(
-                "[[gate]]\nname = '{name}'\ncheck = [{{ name = '{name}-check', run = '''{run}''' }}]\n"
-            )
-        };
-        self.apply(
-            "shop",
-            &format!("agent.run = '''{agent}'''\n{}{}", gate("qa", qa), gate("secops", secops)),
-        );
-    }
-
-    pub fn submit(&self, id: &str, flags: &[&str]) {
-        let args =
-            [&["task", "submit", "shop", "--id", id, "--title", "Add a thing"], flags].concat();
-        assert_eq!(self.run(&args).ok(), format!("{id}\n"));
-    }
-
-    pub fn task(&self, id: &str) -> Value {
-        self.json(&["task", "show", "shop", id])
-    }
-
-    /// Waits until the task needs a person, and checks its status and the exit code of `task wait`.
-    #[track_caller]
-    pub fn settles_at(&self, id: &str, status: &str) -> Value {
-        let waited = self.run(&["task", "wait", "shop", id, "--timeout", "90s"]);
-        let task = self.task(id);
-        let code = if matches!(status, "awaiting_user" | "done") { 0 } else { 3 };
-        assert!(
-            task["status"] == status && waited.code == code,
-            "{}{}",
-            waited.stdout,
-            waited.stderr
-        );
-        task
-    }
-
-    #[track_caller]
-    pub fn merge(&self, id: &str, ends_at: &str) -> Value {
-        self.run(&["task", "merge", "shop", id]).ok();
-        self.settles_at(id, ends_at)
-    }
-
     /// Installs an `ssh` that runs `script`, and then git's `$command` on this machine.
     pub fn install_ssh(&self, script: &str) {
         let find_command = "for command; do :; done\ncase $command in git-*) ;; *) exit 0 ;; esac";
@@ -332,46 +278,4 @@ impl Cluster {
             &format!("{find_command}\n{script}\nexec sh -c \"$command\""),
         );
     }
-
-    /// The lines that scripts have recorded with `note`.
-    pub fn notes(&self) -> Vec<String> {
-        fs::read_to_string(self.path("notes")).unwrap_or_default().lines().map(Into::into).collect()
-    }
-
-    #[track_caller]
-    pub fn await_notes(&self, count: usize) -> Vec<String> {
-        eventually("a script to get that far", || {
-            Some(self.notes()).filter(|notes| notes.len() >= count)
-        })
-    }
-
-    pub fn release(&self, name: &str) {
-        fs::write(self.path(format!("released-{name}")), "").unwrap();
-    }
-}
-
-fn add_tools(value: &mut toml::Value) {
-    match value {
-        toml::Value::Array(items) => items.iter_mut().for_each(add_tools),
-        toml::Value::Table(table) => {
-            for (key, value) in table {
-                match value {
-                    toml::Value::String(script) if key == "run" || key == "setup" => {
-                        let tools =
-                            SCRIPT_TOOLS.map(|(name, body)| format!("{name}() {{ {body}; }}\n"));
-                        *script = tools.concat() + script;
-                    }
-                    other => add_tools(other),
-                }
-            }
-        }
-        _ => {}
-    }
-}
-
-/// A task's verdicts, oldest first, as in `["qa approved"]`.
-pub fn verdicts(task: &Value) -> Vec<String> {
-    let words =
-        |v: &Value| format!("{} {}", v["gate"].as_str().unwrap(), v["verdict"].as_str().unwrap());
-    task["verdicts"].as_array().unwrap().iter().map(words).collect()
 }

@@ -1,3 +1,5 @@
+//! Running programs apart from the settings of whoever runs the tests, and claiming ports.
+
 use std::fs::{self, File};
 use std::net::{TcpStream, UdpSocket};
 use std::os::unix::fs::PermissionsExt;

@@ -1,9 +1,10 @@
-use std::ffi::OsStr;
+//! A test's git remote, and a person's checkout of it.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Cluster, Output, install};
+use super::{Output, install};
 
 pub const GIT_ISOLATION: [(&str, &str); 2] =
     [("GIT_CONFIG_GLOBAL", "/dev/null"), ("GIT_CONFIG_NOSYSTEM", "1")];
@@ -24,56 +25,6 @@ pub fn git(folder: &Path, args: &[&str]) -> String {
 pub struct Repo {
     pub remote: PathBuf,
     pub checkout: PathBuf,
-}
-
-impl Cluster {
-    /// Applies a project with one check on any remote. Its scripts have no script tools.
-    pub fn apply_remote(&self, project: &str, repo: &str, more: &str, agent: &str, check: &str) {
-        let config = format!(
-            "project = '{project}'\nrepo = '{repo}'\n{more}\nagent.run = '''{agent}'''\n\
-             [[gate]]\nname = 'qa'\n[[gate.check]]\nname = 'qa'\n{check}"
-        );
-        fs::write(self.path("gateraft.toml"), config).unwrap();
-        self.run(&["project", "apply", "gateraft.toml"]).ok();
-    }
-
-    /// Starts a worker whose account has these variables. It may not yet be connected.
-    pub fn spawn_worker_with(&mut self, name: &str, variables: &[(&str, &OsStr)]) {
-        self.spawn_worker(name, &[], variables);
-    }
-
-    pub fn spawn_worker(&mut self, name: &str, flags: &[&str], variables: &[(&str, &OsStr)]) {
-        let mut command = self.command(&["worker", "--name", name, "--work-dir", name]);
-        command.args(["--slots", "4"]).args(flags).envs(variables.iter().copied());
-        self.spawn_command(name, &mut command);
-    }
-
-    /// The paths in which the task's branch differs from `main`, one on each line.
-    pub fn files_changed(&self, id: &str) -> String {
-        self.repo.git(&["diff", "--no-renames", "--name-only", "main", &format!("gateraft/{id}")])
-    }
-
-    /// Waits until the agent's first run has blocked the task, and returns the reason.
-    #[track_caller]
-    pub fn agent_is_blocked(&self, project: &str, id: &str) -> String {
-        self.run(&["task", "wait", project, id, "--timeout", "90s"]);
-        let task = self.json(&["task", "show", project, id]);
-        let attempts = task["attempts"].as_array().unwrap().len();
-        assert!(task["blocked"]["origin"] == "agent" && attempts == 1, "{task:#}");
-        task["blocked"]["reason"].as_str().unwrap().into()
-    }
-
-    pub fn submit_to(&self, project: &str, id: &str) {
-        self.run(&["task", "submit", project, "--id", id, "--title", "Add a thing"]).ok();
-    }
-
-    /// Waits until a task of a project with one gate has passed it, and checks that no attempt failed.
-    #[track_caller]
-    pub fn passes_at_once(&self, project: &str, id: &str) {
-        let waited = self.run(&["task", "wait", project, id, "--timeout", "90s"]);
-        let task = self.json(&["task", "show", project, id]);
-        assert!(waited.code == 0 && task["attempts"].as_array().unwrap().len() == 2, "{task:#}");
-    }
 }
 
 impl Repo {
