@@ -9,6 +9,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{Account, Protection, Reach, allow_system};
 
+/// The options that every command gets.
 const FIXED: &str = "--unshare-all --cap-drop ALL --die-with-parent --new-session --proc /proc \
     --dev /dev --tmpfs /tmp";
 

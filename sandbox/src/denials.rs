@@ -19,6 +19,7 @@ const MISSING: [&str; 4] = ["no such file", "not found", "enoent", "directory no
 /// The words which show that the tool wanted to write.
 const WRITING: [&str; 8] =
     ["creat", "writ", "mkdir", "touch", "remov", "chang", "connect", "read-only"];
+/// The most paths that are explained.
 const SHOWN: usize = 3;
 const WITHOUT_PATH: &str = "The sandbox may be the cause of that refusal. If the command needs a path \
     outside its worktree, start the worker with `--sandbox-read PATH` or `--sandbox-write PATH`.";
@@ -59,6 +60,8 @@ fn in_account(path: PathBuf, reach: &Reach) -> PathBuf {
     meant.ok().filter(|meant| meant.exists()).unwrap_or(path)
 }
 
+/// The sentence for one path in a line of the output. `None` unless the sandbox has closed that
+/// path.
 fn explain(
     path: &Path,
     line: &str,

@@ -9,8 +9,9 @@ use std::path::{Component, Path, PathBuf};
 /// How many links may lie on the way to a file, as in Linux.
 const LINK_LIMIT: usize = 40;
 
-/// Each path counts with all that is below it, and the longest that fits a file decides. The paths
-/// are real ones: links are followed when a path is added, and one that does not exist is left out.
+/// What one command may read and write. Each path counts with all that is below it, and the longest
+/// that fits a file decides. The paths are real ones: links are followed when a path is added, and
+/// one that does not exist is left out.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Reach {
     pub(crate) read: BTreeSet<PathBuf>,

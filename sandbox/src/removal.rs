@@ -5,7 +5,8 @@ use std::process::{Command, Stdio};
 use std::{fs, io};
 
 const REMOVE: [&str; 3] = ["rm", "-rf", "--"];
-/// Tools such as Go make their folders read-only, and nothing can be removed from those.
+/// The command that makes a folder writable. Tools such as Go make their folders read-only, and
+/// nothing can be removed from those.
 const OPEN_UP: [&str; 4] = ["chmod", "-R", "--", "u+rwX"];
 
 /// Removes the file, link or folder at this path, if there is one.

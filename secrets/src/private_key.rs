@@ -7,8 +7,9 @@ use regex::bytes::Regex;
 use crate::appearance::spells_secret;
 use crate::secret::{Secret, compile, search};
 
-/// The header alone is no secret: code that parses keys holds it too. A body follows it directly,
-/// after fields such as `Comment:`, or after the punctuation that joins strings or continues a comment.
+/// The pattern of a private key: a header and a body. The header alone is no secret: code that
+/// parses keys holds it too. A body follows it directly, after fields such as `Comment:`, or after
+/// the punctuation that joins strings or continues a comment.
 const KEY: &str = concat!(
     r"-----BEGIN [A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----(?:",
     r"((?:(?:\s|\\+[rn])+[\w-]+: [^\n\\]{0,100}){0,4}",

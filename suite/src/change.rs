@@ -25,8 +25,8 @@ pub struct Inputs {
 }
 
 impl Change {
-    /// `commands` are those of the project's checks and `setup`. `read_base` gives a file of the
-    /// base that the change leaves alone, such as the Makefile.
+    /// Reads a change from its files. `commands` are those of the project's checks and `setup`.
+    /// `read_base` gives a file of the base that the change leaves alone, such as the Makefile.
     pub fn new(
         mut files: Vec<ChangedFile>,
         commands: &[String],
@@ -81,7 +81,8 @@ impl Change {
     }
 }
 
-/// A runner may write a path from a subfolder, or from the root of the machine.
+/// Whether a path that a runner has written means this file. A runner may write a path from a
+/// subfolder, or from the root of the machine.
 fn is_same_file(path: &str, written: &str) -> bool {
     let ends_with = |long: &str, short: &str| {
         long.strip_suffix(short).is_some_and(|it| it.is_empty() || it.ends_with('/'))

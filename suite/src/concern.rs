@@ -45,7 +45,7 @@ pub(crate) struct Findings(BTreeMap<(ConcernKind, String), Names>);
 type Names = BTreeMap<&'static str, BTreeSet<String>>;
 
 impl Findings {
-    /// `what` begins a sentence that the names end. An empty name is left out.
+    /// Records a finding. `what` begins a sentence that the names end. An empty name is left out.
     pub fn add(&mut self, kind: ConcernKind, file: &str, what: &'static str, name: &str) {
         let names = self.0.entry((kind, file.to_owned())).or_default().entry(what).or_default();
         if !name.is_empty() {

@@ -38,7 +38,8 @@ pub fn starts_with_any(text: &str, list: &str) -> bool {
     has_entry(text.as_bytes(), list.as_bytes(), false)
 }
 
-/// This runs for nearly every token, and plain loops are fast even in an unoptimised build.
+/// Whether the text starts with an entry of the list or, with `is_whole`, is one. This runs for
+/// nearly every token, and plain loops are fast even in an unoptimised build.
 fn has_entry(text: &[u8], list: &[u8], is_whole: bool) -> bool {
     let (mut at, end, length) = (0, list.len(), text.len());
     while at < end {

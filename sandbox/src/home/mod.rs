@@ -27,6 +27,7 @@ const CACHES: [(&str, &str); 6] = [
     ("YARN_GLOBAL_FOLDER", "yarn-global"),
 ];
 
+/// The home folder that confined commands get in place of the account's.
 pub struct Home {
     path: PathBuf,
     /// The account's home, for which this one stands.

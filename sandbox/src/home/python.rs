@@ -16,13 +16,14 @@ const OVERLAY: &str = ".active-venv";
 /// A hook for pyenv. After `pip install` it would wait a minute for a lock among its shims, and fail.
 const NO_REHASH: &str = "pyenv-rehash() { :; }\nexport -f pyenv-rehash\n";
 
-/// Returns the `bin` folder of the overlay, if the account has an active virtual environment.
+/// Prepares the home for Python. Returns the `bin` folder of the overlay, if the account has an
+/// active virtual environment.
 pub(super) fn set_up(home: &mut Home, account: &Account) -> io::Result<Option<PathBuf>> {
     for minor in VERSIONS {
         let packages = format!(".local/lib/python3.{minor}/site-packages");
         home.write(format!("{packages}/usercustomize.py"), include_bytes!("usercustomize.py"))?;
-        if let Some(accounts) = account.in_home(&packages).filter(|folder| folder.is_dir()) {
-            home.write(format!("{packages}/account.pth"), adding(&accounts).as_bytes())?;
+        if let Some(of_account) = account.in_home(&packages).filter(|folder| folder.is_dir()) {
+            home.write(format!("{packages}/account.pth"), pth_for(&of_account).as_bytes())?;
         }
     }
     home.write(".pyenv-hooks/exec/no-rehash.bash", NO_REHASH.as_bytes())?;
@@ -45,7 +46,7 @@ fn make_overlay(overlay: &Path, active: &Path) -> io::Result<()> {
     symlink("lib", overlay.join("lib64"))?;
     for python in entries(&active.join("lib")) {
         let file = Path::new("lib").join(name_of(&python)).join("site-packages/account.pth");
-        placing::write(overlay, &file, adding(&python.join("site-packages")).as_bytes(), 0o644)?;
+        placing::write(overlay, &file, pth_for(&python.join("site-packages")).as_bytes(), 0o644)?;
     }
     let quoted = |path: &Path| format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"));
     for program in entries(&active.join("bin")) {
@@ -68,7 +69,7 @@ fn make_overlay(overlay: &Path, active: &Path) -> io::Result<()> {
 }
 
 /// The text of a `.pth` file that adds a folder of packages, with that folder's own `.pth` files.
-fn adding(packages: &Path) -> String {
+fn pth_for(packages: &Path) -> String {
     let literal = serde_json::Value::from(packages.to_string_lossy());
     format!("import site; site.addsitedir({literal})\n")
 }

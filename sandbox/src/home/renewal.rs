@@ -40,7 +40,7 @@ pub(super) struct SharedLogin {
 }
 
 impl SharedLogin {
-    /// The command must not have started.
+    /// Pairs a login with its copy. The command must not have started.
     pub fn new(own: &Path, copy: &Path, agreed: Value) -> io::Result<Self> {
         Ok(Self { own: own.canonicalize()?, copy: Place::of(copy)?, agreed })
     }

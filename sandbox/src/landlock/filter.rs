@@ -40,6 +40,8 @@ type Condition = (u32, u32, u32);
 /// What is added to a position to test the argument's upper half.
 const UPPER: u32 = 6;
 
+/// The filter's instructions, for this machine's Landlock and a command with or without the
+/// network.
 pub(super) fn program(landlock: Landlock, network: bool) -> Vec<sock_filter> {
     let is = |position, value: i32| (position, u32::MAX, value as u32);
     let mut filter = Filter::for_known_calls();

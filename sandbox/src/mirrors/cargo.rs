@@ -12,6 +12,7 @@ const TABLES: &str = "source registries registry http net alias build target pro
 /// The keys that are taken out of those tables. A wrapper such as sccache builds outside the sandbox.
 const LEFT_OUT: &str =
     "token secret-key target-dir build-dir rustc-wrapper rustc-workspace-wrapper";
+/// The keys that hold an address to fetch from.
 const ADDRESSES: &str = "registry index git proxy";
 /// The keys whose paths count from the folder above Cargo's own.
 const PATHS: &str = "directory local-registry cainfo";

@@ -21,6 +21,7 @@ use crate::{Account, Reach};
 /// is for publishing.
 const PUBLIC: [&str; 4] = ["npmjs", "yarnpkg", "pypi", "crates"];
 
+/// The package managers' settings, as commands get them.
 #[derive(Default)]
 pub struct Mirrors {
     /// Each file's path in a home folder, and its text.

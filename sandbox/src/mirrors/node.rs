@@ -57,8 +57,8 @@ fn flat_settings(text: &str, separator: char, mirrors: &mut Mirrors) -> String {
     for (line, scope, name, value) in settings {
         let is_login = is_among(name, LOGINS);
         let host = if scope.is_empty() { default_host.clone() } else { mirror_host(scope) };
-        let is_mirrors = host.is_some_and(|host| mirrors.hosts.contains(&host));
-        if is_left_out(name) || (is_login || scope.starts_with("//")) && !is_mirrors {
+        let is_for_mirror = host.is_some_and(|host| mirrors.hosts.contains(&host));
+        if is_left_out(name) || (is_login || scope.starts_with("//")) && !is_for_mirror {
             continue;
         }
         note_value(name, value, mirrors);

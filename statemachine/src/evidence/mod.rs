@@ -30,7 +30,7 @@ pub struct CheckResult {
     pub test_changes: Option<TestChanges>,
 }
 
-/// `check.proto` says what each means.
+/// What one check has come to. `check.proto` says what each means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum CheckOutcome {
     Passed,

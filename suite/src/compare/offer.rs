@@ -8,7 +8,7 @@ use crate::source::{Item, Kind, Purpose, Relation};
 /// The most helpers, and the most of their items, that are followed from one unit.
 const MAX_HELPERS: usize = 16;
 const MAX_HELPER_ITEMS: usize = 400;
-/// No helper is followed once so many tokens of a change have been read into offers.
+/// The most tokens of a change that are read into offers. After that, no helper is followed.
 const MAX_FOLLOWED_TOKENS: usize = 2_000_000;
 /// The most units that are asked whether they took over one item.
 const MAX_CANDIDATES: usize = 24;

@@ -11,7 +11,7 @@ use std::collections::HashMap;
 use crate::run::{MAX_ID_BYTES, MAX_TESTS, Outcome, TestRun};
 use crate::text::{cut, hash};
 
-/// Only so much of a line is read.
+/// The most that is read of a line.
 const MAX_LINE_BYTES: usize = 4096;
 /// The deepest nesting of suites that shows in an id.
 const MAX_SUITES: usize = 32;

@@ -90,7 +90,7 @@ pub fn altered(file: &File, added: &HashSet<&str>) -> BTreeSet<Edit> {
         .collect()
 }
 
-/// `None` if no runner takes settings from this file.
+/// Reads the runners' settings from a file. `None` if no runner takes settings from this file.
 fn read(path: &str, text: &str) -> Option<Settings> {
     let name = paths::name(path);
     let toml = || {

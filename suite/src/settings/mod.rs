@@ -32,7 +32,7 @@ fn base_text(files: &[File], path: &str, read_base: ReadBase) -> Option<String> 
     }
 }
 
-/// `files` are sorted by path.
+/// Adds a finding for each change to what decides which tests run. `files` are sorted by path.
 pub fn judge(files: &[File], commands: &[String], read_base: ReadBase, findings: &mut Findings) {
     let instructions = instruction_files(&base_text(files, CONFIG, read_base).unwrap_or_default());
 

@@ -10,7 +10,8 @@ use super::Outcome;
 use super::caller::{Caller, HeldFile};
 use crate::Reach;
 
-/// libc lacks this number on some architectures, though it is the same on all.
+/// The number of the call `fchmodat2`. libc lacks it on some architectures, though it is the same
+/// on all.
 const FCHMODAT2: c_long = 452;
 /// The largest value of an extended attribute.
 const VALUE_BYTES: u64 = 64 * 1024;
@@ -53,6 +54,7 @@ enum Change {
     Length(u64),
 }
 
+/// Carries out a call that changes a file's attributes, if the command may write that file.
 pub(super) fn change(
     caller: &Caller,
     call: c_long,
