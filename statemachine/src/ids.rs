@@ -250,8 +250,8 @@ impl fmt::Display for AttemptId {
     }
 }
 
-/// Milliseconds since 1970 on the leader's wall clock. The rules use it only to tell which day's
-/// budget applies, and when things expire.
+/// Milliseconds since 1970 on the leader's wall clock. That clock may jump, so expiry goes by the
+/// cluster's `Age` instead.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Timestamp(pub u64);

@@ -31,6 +31,7 @@ mod red_base;
 mod stack;
 mod state;
 mod step;
+mod store;
 mod task;
 
 pub use agent::fallback::FallbackCause;
