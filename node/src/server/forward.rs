@@ -70,9 +70,9 @@ impl Router {
 
     /// Counts a call against its connection, unless another replica has passed it on.
     fn begin_call(&self, request: &Request<Body>) -> Result<Option<Call>, Status> {
-        let is_replicas = request.headers().contains_key(metadata::FORWARDED)
+        let is_from_replica = request.headers().contains_key(metadata::FORWARDED)
             && admit_replica(&self.replica, request.extensions()).is_ok();
-        let origin = request.extensions().get::<Origin>().filter(|_| !is_replicas);
+        let origin = request.extensions().get::<Origin>().filter(|_| !is_from_replica);
         let full = || errors::too_many_connections(self.replica.group.name());
         origin.map(|origin| origin.usage.begin_call().ok_or_else(full)).transpose()
     }
@@ -241,8 +241,8 @@ async fn forward(
     let followed = Role::Follower { leader: leader.clone() };
     let mut roles = replica.group.role();
     let mut deposed = pin!(async { drop(roles.wait_for(|role| *role != followed).await) });
-    let (name, leaders_name) = (replica.group.name(), &leader.name);
-    let unanswered = |why: &str| errors::unanswered(name, leaders_name, why);
+    let (name, leader_name) = (replica.group.name(), &leader.name);
+    let unanswered = |why: &str| errors::unanswered(name, leader_name, why);
     let answer = tokio::select! {
         biased;
         answer = call => answer.map_err(|_| unanswered("it took too long"))?,
@@ -269,7 +269,7 @@ async fn forward(
             timeout(ELECTION_WAIT, deposed).await.ok();
             Err(match replica.group.is_in_touch() {
                 true => errors::not_applied(format!(
-                    "{name} cannot connect to {leaders_name} at {}: {cause}",
+                    "{name} cannot connect to {leader_name} at {}: {cause}",
                     leader.address
                 )),
                 false => errors::no_quorum(name),
