@@ -24,6 +24,7 @@ pub const TOKEN_FILE: &str = "token";
 /// The file with a cluster's first tokens. Each line has a name, a role and a hash.
 pub const FIRST_TOKENS_FILE: &str = "tokens";
 
+/// A chain of certificates, and the private key of the first.
 pub type Identity = (Vec<CertificateDer<'static>>, PrivateKeyDer<'static>);
 
 /// A network that uses TLS, and connects only to servers with a replica's certificate.
@@ -69,6 +70,7 @@ pub fn replica_name() -> ServerName<'static> {
     ServerName::try_from(REPLICA_NAME).expect("it is a valid name")
 }
 
+/// The certificate authorities that the folder trusts.
 pub fn authorities(folder: &Path) -> io::Result<Arc<RootCertStore>> {
     let (file, mut roots) = (folder.join(AUTHORITY_FILE), RootCertStore::empty());
     certificates(&file)?

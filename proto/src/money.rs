@@ -38,10 +38,12 @@ pub fn spent(micros: u64, unknown: bool) -> String {
     }
 }
 
+/// A budget as text.
 pub fn limit(budget: Option<Budget>) -> String {
     limit_micros(budget).map_or("unlimited".into(), usd)
 }
 
+/// A budget's amount. `None` if it is unlimited or missing.
 pub fn limit_micros(budget: Option<Budget>) -> Option<u64> {
     match budget?.limit? {
         Limit::Micros(micros) => Some(micros),

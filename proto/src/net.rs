@@ -22,9 +22,11 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const STREAM_WINDOW_BYTES: u32 = 256 * 1024;
 const CONNECTION_WINDOW_BYTES: u32 = i32::MAX as u32;
 
+/// A stream of bytes in both directions.
 pub trait Connection: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Connection for T {}
 
+/// The way to open a connection to a replica.
 #[async_trait]
 pub trait Network: Send + Sync {
     /// Connects to `address`, which is `HOST:PORT`.

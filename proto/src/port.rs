@@ -29,6 +29,7 @@ const ERROR_PAUSE: Duration = Duration::from_millis(50);
 /// other replicas, and for a caller to be told that the port is full.
 pub const SPARE_CONNECTIONS: usize = 48;
 
+/// A TCP listener with a limit on its open connections.
 pub struct Port {
     listener: TcpListener,
     room: Arc<Semaphore>,

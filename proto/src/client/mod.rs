@@ -60,6 +60,7 @@ impl ClientError {
     }
 }
 
+/// A client of the API. Its clones share their connections.
 #[derive(Clone)]
 pub struct Client {
     shared: Arc<Shared>,
@@ -176,6 +177,7 @@ impl Client {
         format!("{:032x}-{}", self.shared.identity, self.shared.requests.fetch_add(1, Relaxed))
     }
 
+    /// Sends a request to one endpoint after another, until one answers or the retries end.
     async fn call<T, F>(&self, send: impl Fn(Channel) -> F) -> Result<T, ClientError>
     where
         F: Future<Output = Result<Response<T>, Status>>,
