@@ -7,10 +7,9 @@ use std::time::Duration;
 use gateraft_guards::planted;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, ReadPolicy, ServerState};
-use rand::prelude::*;
 use tokio::sync::watch;
 
-use crate::types::{Raft, Vote};
+use crate::types::Vote;
 use crate::{Group, Member};
 
 /// This replica's part in the group at present.

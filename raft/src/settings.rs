@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use gateraft_guards::guard;
 use openraft::{Config, SnapshotPolicy};
-use rand::prelude::*;
 
 use crate::Member;
 

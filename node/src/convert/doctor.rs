@@ -11,6 +11,7 @@ use pb::check::Kind;
 use pb::scan::Scanner;
 use tonic::Status;
 
+use super::assignment::workspace;
 use super::settings;
 use super::views::gate_names;
 

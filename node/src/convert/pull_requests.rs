@@ -12,8 +12,8 @@ use gateraft_statemachine::{
 };
 use tonic::Status;
 
-use super::evidence::evidence;
-use super::requests::{missing, parse};
+use super::evidence::{concern_out, evidence};
+use super::requests::{finding, missing, parse};
 use super::settings;
 use super::views::{budget_out, gate_names, task_ref, verdict};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use gateraft_proto::v1 as pb;
-use gateraft_statemachine::{Task, TaskKey};
+use gateraft_statemachine::TaskKey;
 use tokio::time::Instant;
 
 /// The most visits in one round. At the default interval, those on GitHub make about 3,000 of the 5,000
