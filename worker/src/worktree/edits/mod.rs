@@ -7,7 +7,6 @@ pub(crate) mod unfinished;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 
 use anyhow::{Result, ensure};
 
