@@ -93,3 +93,8 @@ pub const LONG_OUTAGE_MS: u64 = 10 * 60 * 1000;
 pub const BASE_WAIT_MS: [u64; 2] = [10 * 60 * 1000, 6 * 60 * 60 * 1000];
 /// The most failures of a project's base that have a mender at one time.
 pub const MENDERS: usize = 1_000;
+
+/// The first wait, doubled this many times, and at most the longest.
+pub(crate) fn doubled_wait([first, longest]: [u64; 2], times: u32) -> u64 {
+    (first << times.min(20)).min(longest)
+}

@@ -61,9 +61,10 @@ impl State {
     pub(crate) fn expired_tasks(&self, age: Age) -> impl Iterator<Item = &TaskKey> {
         let old = self.index.finished.iter().take_while(move |(then, _)| self.is_old(*then, age));
         old.map(|(_, key)| key).filter(|key| {
-            let is_polled = self.is_watched(key) || self.index.issues.contains_key(*key);
             (!self.index.dependents.contains_key(*key) || planted!("needed-task-stays"))
-                && !(is_polled && self.has(Feature::Forges) && guard!("polled-task-stays"))
+                && !(self.is_polled(key)
+                    && self.has(Feature::Forges)
+                    && guard!("polled-task-stays"))
         })
     }
 

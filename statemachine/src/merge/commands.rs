@@ -8,7 +8,7 @@ use gateraft_guards::{guard, planted};
 use crate::state::rows_of;
 use crate::task::commands::{unchanged, wrong_status};
 use crate::{
-    Action, Correction, Counted, Feature, GateName, Outcome, Phase, ProjectId, QueuedMerge, Reason,
+    Action, Correction, Feature, GateName, Outcome, Phase, ProjectId, QueuedMerge, Reason,
     Rejection, Reply, State, Task, TaskEventKind, TaskId, TaskKey, Wanted, Way, limits,
 };
 
@@ -160,7 +160,7 @@ impl State {
         if !task.is_mergeable() {
             return wrong_status(&task, Wanted::RequestChanges);
         }
-        Rejection::unless_room(Counted::Attempts, task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
+        task.check_room_for_attempt()?;
         self.return_with_comment(&mut task, comment);
         self.store_and_reply(task)
     }

@@ -29,13 +29,13 @@ impl State {
         let (now, key) = (self.now, (task.key.project.clone(), service.clone()));
         let new = || Outage { reason: "".into(), since: now, waits: 0, wait: None };
         let outage = self.outages.entry(key).or_insert_with(new);
-        let [first, longest] = match service {
+        let bounds @ [first, _] = match service {
             Service::Remote => limits::REMOTE_WAIT_MS,
             _ => limits::PROVIDER_WAIT_MS,
         };
         // Steps that were running together fail together, and share one wait.
         outage.waits = outage.waits.saturating_add(outage.wait.is_none().into());
-        let doubled = (first << (outage.waits - 1).min(20)).min(longest);
+        let doubled = limits::doubled_wait(bounds, outage.waits - 1);
         let length_ms = match retry_after_ms {
             0 => doubled,
             named => named.clamp(first, limits::LONGEST_NAMED_WAIT_MS),

@@ -15,9 +15,7 @@ impl State {
         self.project(id)?;
         let keys = Vec::from_iter(rows_of(&self.tasks, id, None).map(|(key, _)| key.clone()));
         let is_open = |key: &&TaskKey| !self.tasks[*key].status().is_final();
-        let is_polled =
-            |key: &&TaskKey| self.is_watched(key) || self.index.issues.contains_key(*key);
-        let busy = keys.iter().filter(|key| is_open(key) || is_polled(key)).count();
+        let busy = keys.iter().filter(|key| is_open(key) || self.is_polled(key)).count();
         if busy > 0 && !force && guard!("busy-project-stays") {
             return Err(Rejection::ProjectBusy { project: id.clone(), tasks: busy });
         }

@@ -302,4 +302,9 @@ impl State {
     pub fn is_watched(&self, key: &TaskKey) -> bool {
         self.index.watched.contains_key(key)
     }
+
+    /// Whether the leader has the task's pull request or its issue polled.
+    pub(crate) fn is_polled(&self, key: &TaskKey) -> bool {
+        self.is_watched(key) || self.index.issues.contains_key(key)
+    }
 }

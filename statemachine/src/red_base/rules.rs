@@ -31,8 +31,8 @@ impl State {
         let verdicts = task.verdicts.iter().rev().skip(1);
         let waits = verdicts.take_while(|it| it.commit == verdict.commit);
         let waits = waits.filter(|it| it.evidence.red_base.is_some()).count();
-        let [first, longest] = limits::BASE_WAIT_MS;
-        let until = Timestamp(self.now.0.saturating_add((first << waits.min(20)).min(longest)));
+        let wait_ms = limits::doubled_wait(limits::BASE_WAIT_MS, waits as u32);
+        let until = Timestamp(self.now.0.saturating_add(wait_ms));
         // The status names a gate, which the forge's checks are not.
         let config = self.config_of(task);
         let gate = config.gate(&gate).unwrap_or(&config.gates[0]).name.clone();

@@ -194,8 +194,7 @@ impl State {
                 }
             }
             (Failure::Postponed { retry_after_ms }, _) => {
-                let [first, longest] = limits::POSTPONEMENT_MS;
-                let backoff = (first << step.postponements.min(20)).min(longest);
+                let backoff = limits::doubled_wait(limits::POSTPONEMENT_MS, step.postponements);
                 let wait_ms = retry_after_ms.clamp(backoff, limits::LONGEST_RETRY_AFTER_MS);
                 if step.postponements >= limits::KEPT_POSTPONEMENTS {
                     task.attempts.remove(task.attempts.len() - 2);

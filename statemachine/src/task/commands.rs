@@ -7,8 +7,8 @@ use gateraft_guards::guard;
 use crate::pull_request::rules::tracked;
 use crate::state::rows_of;
 use crate::{
-    Block, BlockOrigin, BranchName, Budget, Counted, Feature, Outcome, Phase, ProjectId, Reason,
-    Rejection, Reply, State, Step, StepKind, Task, TaskEventKind, TaskKey, Wanted, limits,
+    Block, BlockOrigin, BranchName, Budget, Feature, Outcome, Phase, ProjectId, Reason, Rejection,
+    Reply, State, Step, StepKind, Task, TaskEventKind, TaskKey, Wanted,
 };
 
 impl State {
@@ -40,7 +40,7 @@ impl State {
             Phase::AwaitingBase(_) => false,
             _ => return wrong_status(&task, Wanted::Unblock),
         };
-        Rejection::unless_room(Counted::Attempts, task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
+        task.check_room_for_attempt()?;
         if budget.is_some() || max_gate_corrections.is_some() {
             let ceilings = task.fix_ceilings(self.projects[&key.project].current().ceilings);
             ceilings.budget = budget.unwrap_or(ceilings.budget);
@@ -76,7 +76,7 @@ impl State {
         else {
             return wrong_status(&task, Wanted::Answer);
         };
-        Rejection::unless_room(Counted::Attempts, task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
+        task.check_room_for_attempt()?;
         task.add_note(format!("Question: {question}\nAnswer: {text}").into());
         task.record(self.now, TaskEventKind::Answered { text });
         self.go_on_with_correction(&mut task);
@@ -137,7 +137,7 @@ impl State {
         {
             return wrong_status(&task, Wanted::RetryDuringRun);
         }
-        Rejection::unless_room(Counted::Attempts, task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
+        task.check_room_for_attempt()?;
         self.drop_draft_if(fresh, &mut task);
         if self.holder_of(&task).is_some_and(|holder| !self.can_take(holder, &task)) {
             // The task has said that it waits for that worker, so the person gives up on it.

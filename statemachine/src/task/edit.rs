@@ -9,8 +9,8 @@ use super::commands::{unchanged, wrong_status};
 use super::submit::check_source;
 use crate::stack::Footing;
 use crate::{
-    Budget, Counted, GateName, Outcome, Phase, Reason, Rejection, State, Task, TaskEventKind,
-    TaskField, TaskId, TaskKey, TaskSpec, Wanted, limits,
+    Budget, GateName, Outcome, Phase, Reason, Rejection, State, Task, TaskEventKind, TaskField,
+    TaskId, TaskKey, TaskSpec, Wanted,
 };
 
 /// What the agent is told if it has worked on a task whose instructions have changed since.
@@ -96,11 +96,7 @@ impl State {
             return Err(Rejection::UnderWay { task: task.key.clone(), status: task.status() });
         }
         if restarts {
-            Rejection::unless_room(
-                Counted::Attempts,
-                task.attempts.len(),
-                limits::ATTEMPTS_PER_TASK,
-            )?;
+            task.check_room_for_attempt()?;
         }
         if has(TaskField::After) {
             self.check_new_dependencies(task, &spec.after)?;

@@ -27,8 +27,9 @@ use serde::{Deserialize, Serialize};
 use crate::draft::Writing;
 use crate::{
     Age, AgentId, Attempt, AttemptId, BaseWait, BranchName, Ceilings, CommitId, Correction,
-    GateName, ModuleName, Money, ProjectConfig, QueuedMerge, Reason, Step, StepKind, StepState,
-    TaskEvent, TaskEventKind, TaskKey, TaskSpec, Timestamp, TrackedPullRequest, Verdict, limits,
+    Counted, GateName, ModuleName, Money, ProjectConfig, QueuedMerge, Reason, Rejection, Step,
+    StepKind, StepState, TaskEvent, TaskEventKind, TaskKey, TaskSpec, Timestamp,
+    TrackedPullRequest, Verdict, limits,
 };
 
 /// One change to a project, with all that has happened to it.
@@ -330,6 +331,11 @@ impl Task {
     /// Whether a worker has been given a step of the task.
     pub fn has_started(&self) -> bool {
         !self.attempts.is_empty()
+    }
+
+    /// Refuses a command that would start the task again if it has used up its attempts.
+    pub(crate) fn check_room_for_attempt(&self) -> Result<(), Rejection> {
+        Rejection::unless_room(Counted::Attempts, self.attempts.len(), limits::ATTEMPTS_PER_TASK)
     }
 
     pub(crate) fn budget_is_spent(&self) -> bool {

@@ -5,10 +5,7 @@ use std::sync::Arc;
 use gateraft_guards::guard;
 
 use super::commands::wrong_status;
-use crate::{
-    Counted, Outcome, Phase, Rejection, Revision, State, Task, TaskEventKind, TaskKey, Wanted,
-    limits,
-};
+use crate::{Outcome, Phase, Revision, State, Task, TaskEventKind, TaskKey, Wanted};
 
 impl State {
     pub(crate) fn reopen(&mut self, key: &TaskKey) -> Outcome {
@@ -20,7 +17,7 @@ impl State {
         if task.is_watched() {
             return wrong_status(&task, Wanted::ReopenBeforePoll);
         }
-        Rejection::unless_room(Counted::Attempts, task.attempts.len(), limits::ATTEMPTS_PER_TASK)?;
+        task.check_room_for_attempt()?;
         self.check_dependencies(key, &task.spec.after)?;
         task.recover_released_work();
         task.forget_pull_request();
