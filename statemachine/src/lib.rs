@@ -69,11 +69,9 @@ pub use money::{Budget, Money};
 pub use outage::{Outage, OutageWait, Service};
 pub use project::Project;
 pub use pull_request::checks::FailedChecks;
+pub use pull_request::poll::{ObservedPullRequest, OtherNews, PullRequestChange};
 pub use pull_request::queue::{QueueCommit, QueuePlace};
-pub use pull_request::{
-    ObservedPullRequest, OtherNews, PullRequest, PullRequestChange, PullRequestState,
-    SubmittedPullRequest, TrackedPullRequest,
-};
+pub use pull_request::{PullRequest, PullRequestState, SubmittedPullRequest, TrackedPullRequest};
 pub use red_base::{BaseWait, RedBase};
 pub use state::{State, Worker};
 pub use step::suspension::{
@@ -83,9 +81,10 @@ pub use step::{Answer, Attempt, Ending, Step, StepKind, StepState};
 pub use task::edit::TaskEdit;
 pub use task::event::{TaskEvent, TaskEventKind};
 pub use task::import::{ImportMode, Imported};
+pub use task::phase::{Block, BlockOrigin, Phase, Status};
 pub use task::reason::Reason;
 pub use task::review::ReviewKind;
 pub use task::search::{Matches, Search};
 pub use task::spec::{TaskField, TaskOptions, TaskSpec};
 pub use task::wait_reason::WaitReason;
-pub use task::{Block, BlockOrigin, Phase, Revision, Status, Task};
+pub use task::{Revision, Task};

@@ -1,6 +1,7 @@
 //! A task's steps, and the attempts at them.
 
 mod assign;
+mod failure;
 mod ready;
 mod report;
 mod rescue;
