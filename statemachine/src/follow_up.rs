@@ -29,9 +29,9 @@ impl State {
         if old.is_some_and(|old| place(old) != place(new)) {
             for id in self.index.dependents.get(&new.key).into_iter().flatten() {
                 let above = new.key.sibling(id);
-                let has_lost_footing = new.standing() == Standing::Unapproved
+                let has_lost_approval = new.standing() == Standing::Unapproved
                     && self.task(&above).is_ok_and(|it| it.can_name(new.number));
-                *self.touched.tasks.entry(above).or_insert(false) |= has_lost_footing;
+                *self.touched.tasks.entry(above).or_insert(false) |= has_lost_approval;
             }
         }
     }

@@ -42,17 +42,17 @@ pub(crate) struct TrackedIssue {
 
 impl Task {
     pub fn issue(&self) -> Option<&Issue> {
-        Some(&self.writing.as_ref()?.issue.as_ref()?.issue)
+        Some(&self.extras.as_ref()?.issue.as_ref()?.issue)
     }
 
     pub(crate) fn unsettled_issue(&self) -> Option<&Issue> {
-        let tracked = self.writing.as_ref()?.issue.as_ref()?;
+        let tracked = self.extras.as_ref()?.issue.as_ref()?;
         (!tracked.is_settled).then_some(&tracked.issue)
     }
 
     /// Has the issue polled again, since the task has ended otherwise than it shows.
     pub(crate) fn unsettle_issue(&mut self) {
-        let tracked = self.writing.iter_mut().flat_map(|writing| &mut writing.issue);
+        let tracked = self.extras.iter_mut().flat_map(|extras| &mut extras.issue);
         tracked.for_each(|it| it.is_settled &= !guard!("late-push-reaches-the-issue"));
     }
 
@@ -60,7 +60,7 @@ impl Task {
     pub(crate) fn follow_issue_again(&mut self) {
         let is_withdrawn =
             self.all_events().any(|it| matches!(it.kind, TaskEventKind::IssueWithdrawn { .. }));
-        let tracked = self.writing.iter_mut().flat_map(|writing| &mut writing.issue);
+        let tracked = self.extras.iter_mut().flat_map(|extras| &mut extras.issue);
         tracked.for_each(|it| it.is_settled = is_withdrawn);
     }
 
@@ -120,7 +120,7 @@ impl State {
         self.project_mut(&project).taken_issues.entry(repository).or_default().insert(number);
         let mut task = self.edit(&key)?;
         task.record(self.now, TaskEventKind::FromIssue { url });
-        task.writing().issue = Some(TrackedIssue { issue, is_settled: false });
+        task.extras().issue = Some(TrackedIssue { issue, is_settled: false });
         self.store_and_reply(task)
     }
 
@@ -146,7 +146,7 @@ impl State {
                 if task.has_ended_for_good() && as_of == task.last_event_number() =>
             {
                 let mut task = self.edit(key)?;
-                task.writing().issue.iter_mut().for_each(|tracked| tracked.is_settled = true);
+                task.extras().issue.iter_mut().for_each(|tracked| tracked.is_settled = true);
                 self.store(task);
                 Ok(Reply::Done)
             }

@@ -11,7 +11,7 @@ use crate::{CommitId, Phase, State, Status, Task, TaskEventKind, TaskId, TaskKey
 
 /// What a task knows of the work that it stands on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Footing {
+pub(crate) struct StackState {
     /// Whether that work has lost its approval since the task was last moved.
     pub is_stale: bool,
     /// Whether the tasks below do not go together, so that this one waits until they have landed.
@@ -37,8 +37,8 @@ impl Task {
         }
     }
 
-    fn footing(&self) -> Footing {
-        self.writing.as_ref().map(|writing| writing.stack).unwrap_or_default()
+    fn stack_state(&self) -> StackState {
+        self.extras.as_ref().map(|extras| extras.stack).unwrap_or_default()
     }
 }
 
@@ -73,7 +73,7 @@ impl State {
 
     /// Whether the task starts as soon as those that it comes after are approved.
     pub(crate) fn stacks(&self, task: &Task) -> bool {
-        self.projects[&task.key.project].current().stack && !task.footing().awaits_landing
+        self.projects[&task.key.project].current().stack && !task.stack_state().awaits_landing
     }
 
     /// The task of a stack whose published branch this one was given as its work.
@@ -101,7 +101,7 @@ impl State {
     /// fails a check.
     pub(crate) fn await_landing_below(&mut self, task: &mut Task, reason: String) {
         task.record(self.now, TaskEventKind::CannotStack { reason });
-        task.writing().stack = Footing { is_stale: true, awaits_landing: true };
+        task.extras().stack = StackState { is_stale: true, awaits_landing: true };
         self.await_dependencies(task);
     }
 
@@ -110,8 +110,9 @@ impl State {
     pub(crate) fn follow_dependencies(&mut self, key: &TaskKey, is_stale: bool) {
         let Some(mut task) = self.edit(key).ok().filter(|task| !task.is_final()) else { return };
         let has_begun = task.has_started();
-        if is_stale && has_begun && !task.footing().is_stale && guard!("stack-follows-its-base") {
-            task.writing().stack.is_stale = true;
+        if is_stale && has_begun && !task.stack_state().is_stale && guard!("stack-follows-its-base")
+        {
+            task.extras().stack.is_stale = true;
             self.store(task.clone());
         }
         let is_held = task.running().is_some() && task.merge.is_none()
@@ -128,7 +129,7 @@ impl State {
                 task.record(self.now, TaskEventKind::AwaitsWorkBelow);
                 self.await_dependencies(&mut task);
             }
-            _ if task.footing().is_stale && task.revision.is_some() => {
+            _ if task.stack_state().is_stale && task.revision.is_some() => {
                 self.await_dependencies(&mut task);
                 self.start(&mut task);
             }
@@ -140,7 +141,9 @@ impl State {
                 task.record(self.now, TaskEventKind::AwaitingUser);
                 self.set_inactive_phase(&mut task, Phase::AwaitingUser);
             }
-            Phase::AwaitingUser if self.merges_unasked(&task) => self.queue_for_merge(&mut task),
+            Phase::AwaitingUser if self.is_covered_by_early_merge(&task) => {
+                self.queue_for_merge(&mut task)
+            }
             _ if self.needs_refresh(&task) => self.refresh(&mut task),
             _ => return,
         }
@@ -162,8 +165,8 @@ impl State {
 impl Task {
     /// Has the task's next step move its work, if what that stands on has changed.
     pub(crate) fn move_off_stale_work(&mut self) {
-        if self.footing().is_stale && self.has_work() {
-            (self.wants_rebase, self.writing().stack.is_stale) = (true, false);
+        if self.stack_state().is_stale && self.has_work() {
+            (self.wants_rebase, self.extras().stack.is_stale) = (true, false);
         }
     }
 }

@@ -20,7 +20,7 @@ impl State {
     /// Writes a task back, adds its new events to the journal, and updates the index.
     pub(crate) fn store(&mut self, mut task: Task) {
         task.finished = task.finished.or(task.is_final().then_some(self.age));
-        task.writing.take_if(|writing| **writing == Default::default());
+        task.extras.take_if(|extras| **extras == Default::default());
         self.add_events_to_journal(&mut task);
         let old = self.tasks.get(&task.key).map(TaskRow::task);
         self.touch_task(old.as_deref(), &task);

@@ -16,7 +16,7 @@ pub enum FallbackCause {
 impl Task {
     /// Whether the attempt's work is that of `[agent.fallback]`.
     pub fn is_by_fallback(&self, attempt_id: AttemptId) -> bool {
-        self.writing.as_ref().is_some_and(|writing| writing.by_fallback.contains(&attempt_id))
+        self.extras.as_ref().is_some_and(|extras| extras.by_fallback.contains(&attempt_id))
     }
 
     /// Whether its step has only to push what the fallback agent has finished.
@@ -68,7 +68,7 @@ impl State {
         cause: Option<FallbackCause>,
     ) {
         if cause.is_some() || task.pushes_work_of_fallback() {
-            task.writing().by_fallback.push(attempt_id);
+            task.extras().by_fallback.push(attempt_id);
         }
         cause.into_iter().for_each(|cause| task.record(self.now, TaskEventKind::Fallback(cause)));
     }

@@ -94,7 +94,7 @@ impl Task {
             + self.spec.prompt.len()
             + self.notes.iter().map(|note| note.len()).sum::<usize>()
             + self
-                .writing
+                .extras
                 .iter()
                 .flat_map(|it| &it.summaries)
                 .map(|(_, it)| it.len())

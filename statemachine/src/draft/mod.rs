@@ -2,15 +2,9 @@
 
 mod rules;
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
-use crate::evidence::runs::Distrust;
-use crate::issue::TrackedIssue;
-use crate::pull_request::ForgeNotes;
-use crate::stack::Footing;
-use crate::{AttemptId, Correction, Revision, State, StepKind, Task, TaskKey, WorkerName};
+use crate::{AttemptId, Revision, State, StepKind, Task, TaskKey, WorkerName};
 
 /// What ends the name of an attempt's ref for drafts.
 pub(crate) const REF_SUFFIX: &str = "-draft";
@@ -43,41 +37,6 @@ pub enum SavedWork {
     Gone,
 }
 
-/// What a task keeps beyond the fields of format 1, which is mostly of its agents' runs.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Writing {
-    /// The newest draft on the remote.
-    pub draft: Option<Draft>,
-    /// A draft that is newer than that.
-    pub held: Option<HeldDraft>,
-    /// The attempt and the number of the last save, so that a delayed report changes nothing.
-    pub last_save: Option<(AttemptId, u32)>,
-    /// The attempts that lost their step, and may have finished it unheard.
-    pub unheard: Vec<AttemptId>,
-    /// The correction that the last run was making, until a run has made it.
-    pub correction: Option<Arc<Correction>>,
-    /// A person's request for changes, until the answer to it is before a person.
-    pub request: Option<Arc<Correction>>,
-    /// What the agent said of each revision, oldest first.
-    pub summaries: Vec<(AttemptId, Arc<str>)>,
-    /// The attempts that were given to `[agent.fallback]`.
-    pub by_fallback: Vec<AttemptId>,
-    pub distrust: Distrust,
-    pub stack: Footing,
-    /// Whether the command to merge that came with the submission no longer stands.
-    pub is_merge_withdrawn: bool,
-    /// How many conflicts the task has had while that command stood.
-    pub conflicts: u32,
-    pub forge: ForgeNotes,
-    pub issue: Option<TrackedIssue>,
-    /// The number of the cluster's newest task when `after` was last edited.
-    pub after_edited_at: Option<u64>,
-    /// How many newer tasks have started ahead of this one for their priority.
-    pub times_passed: u32,
-    /// The attempts of the revisions whose refs the task let go of while it was cancelled.
-    pub released: Vec<AttemptId>,
-}
-
 impl Draft {
     /// The ref that holds it, or a later draft of the same attempt that descends from it.
     pub fn git_ref(&self, key: &TaskKey) -> String {
@@ -96,11 +55,11 @@ impl AttemptId {
 impl Task {
     /// The newest draft that any worker can fetch.
     pub fn pushed_draft(&self) -> Option<&Draft> {
-        self.writing.as_ref()?.draft.as_ref()
+        self.extras.as_ref()?.draft.as_ref()
     }
 
     pub fn held_draft(&self) -> Option<&HeldDraft> {
-        self.writing.as_ref()?.held.as_ref()
+        self.extras.as_ref()?.held.as_ref()
     }
 
     /// The newest draft, wherever it is.
@@ -110,24 +69,24 @@ impl Task {
 
     /// The attempts that may have pushed finished work which the cluster never heard of.
     pub fn unheard_attempts(&self) -> &[AttemptId] {
-        self.writing.as_ref().map_or(&[], |writing| &writing.unheard)
+        self.extras.as_ref().map_or(&[], |extras| &extras.unheard)
     }
 
     /// What the agent said of the work of this attempt.
     pub fn summary_of(&self, attempt_id: AttemptId) -> Option<&str> {
-        let mut summaries = self.writing.as_ref()?.summaries.iter();
+        let mut summaries = self.extras.as_ref()?.summaries.iter();
         summaries.rfind(|(of, _)| *of == attempt_id).map(|(_, summary)| &**summary)
     }
 
     /// What an agent said last of the task's work.
     pub fn summary(&self) -> Option<&str> {
-        self.writing.as_ref()?.summaries.last().map(|(_, summary)| &**summary)
+        self.extras.as_ref()?.summaries.last().map(|(_, summary)| &**summary)
     }
 
     /// Whether an agent is making a correction now. It is never so in format 1.
     pub(crate) fn is_being_corrected(&self) -> bool {
         let is_correction = self.step().is_some_and(|step| step.kind == StepKind::Correct);
-        is_correction && self.running().is_some() && self.writing.is_some()
+        is_correction && self.running().is_some() && self.extras.is_some()
     }
 
     /// Whether a run has finished, and only the push of its work is missing.
@@ -146,33 +105,28 @@ impl Task {
         self.pushed_draft().filter(|it| !it.is_finished).map(|it| it.revision.attempt_id)
     }
 
-    /// What the task keeps of its runs, to change. It is created if it is missing.
-    pub(crate) fn writing(&mut self) -> &mut Writing {
-        self.writing.get_or_insert_default()
-    }
-
     /// Lets go of all work that is not a revision.
     pub(crate) fn drop_drafts(&mut self) {
-        if let Some(writing) = &mut self.writing {
-            (writing.draft, writing.held, writing.last_save) = (None, None, None);
-            (writing.unheard, writing.correction) = (Vec::new(), None);
+        if let Some(extras) = &mut self.extras {
+            (extras.draft, extras.held, extras.last_save) = (None, None, None);
+            (extras.unheard, extras.correction) = (Vec::new(), None);
         }
     }
 
     /// Makes work that waits for its push a draft again, so that the agent changes it first.
     pub(crate) fn reopen_finished_work(&mut self) {
-        let held = self.writing.iter_mut().flat_map(|writing| &mut writing.held);
+        let held = self.extras.iter_mut().flat_map(|extras| &mut extras.held);
         held.for_each(|held| held.draft.is_finished = false);
     }
 
     /// Whether a person has asked for changes, and has not been shown an answer yet.
     pub(crate) fn has_open_request(&self) -> bool {
-        self.writing.as_ref().is_some_and(|writing| writing.request.is_some())
+        self.extras.as_ref().is_some_and(|extras| extras.request.is_some())
     }
 
     /// Notes that no person's request for changes is open any more.
     pub(crate) fn close_request(&mut self) {
-        self.writing.iter_mut().for_each(|writing| writing.request = None);
+        self.extras.iter_mut().for_each(|extras| extras.request = None);
     }
 }
 

@@ -21,7 +21,7 @@ impl State {
         let owner = self.running(attempt_id).filter(|_| ending.is_none());
         let stale = || Rejection::StaleAttempt { task: key.clone(), attempt_id };
         let worker = owner.ok_or_else(stale)?.worker.name.clone();
-        if task.writing().last_save >= Some((attempt_id, number)) && guard!("draft-in-order") {
+        if task.extras().last_save >= Some((attempt_id, number)) && guard!("draft-in-order") {
             return Ok(Reply::Done);
         }
         if let SavedWork::Pushed(_) = saved {
@@ -33,15 +33,15 @@ impl State {
             from,
             is_finished,
         };
-        let writing = task.writing();
-        (writing.last_save, writing.held) = (Some((attempt_id, number)), None);
+        let extras = task.extras();
+        (extras.last_save, extras.held) = (Some((attempt_id, number)), None);
         if saved != SavedWork::Gone {
-            writing.unheard.clear();
+            extras.unheard.clear();
         }
         match saved {
-            SavedWork::Pushed(revision) => writing.draft = Some(draft(revision, false)),
+            SavedWork::Pushed(revision) => extras.draft = Some(draft(revision, false)),
             SavedWork::Held { revision, is_finished } => {
-                writing.held = Some(HeldDraft { draft: draft(revision, is_finished), worker });
+                extras.held = Some(HeldDraft { draft: draft(revision, is_finished), worker });
             }
             SavedWork::Gone => {}
         }
@@ -54,7 +54,7 @@ impl State {
     pub(crate) fn note_unheard(&self, task: &mut Task) {
         let is_dev = task.step().is_some_and(|step| step.kind.is_dev());
         if let Some(attempt_id) = task.running().filter(|_| is_dev && self.has(Feature::Drafts)) {
-            let unheard = &mut task.writing().unheard;
+            let unheard = &mut task.extras().unheard;
             if unheard.len() == limits::UNHEARD_ATTEMPTS {
                 unheard.remove(0);
             }
@@ -66,7 +66,7 @@ impl State {
     /// pay its gates to ask for that again. Other gates may ask for something else, so they run
     /// first, unless the correction is finished or waited for an answer.
     pub(crate) fn go_on_with_correction(&self, task: &mut Task) {
-        let Some(correction) = task.writing.as_ref().and_then(|it| it.correction.clone()) else {
+        let Some(correction) = task.extras.as_ref().and_then(|it| it.correction.clone()) else {
             return;
         };
         let has_asked =
@@ -86,7 +86,7 @@ impl Task {
     /// Keeps the agent's work that the pull request does not have yet, as a draft, because a person
     /// has pushed there. The next correction merges it with what was pushed.
     pub(crate) fn carry_work_over_push(&mut self) {
-        self.writing().correction = None;
+        self.extras().correction = None;
         let head = self.pull_request().map(|found| &found.head);
         let Some(position) = self.accepted.iter().rposition(|it| Some(&it.commit) == head) else {
             return;
@@ -98,16 +98,16 @@ impl Task {
         let is_ahead = self.accepted[position + 1..].iter().any(is_agents) && !has_failed;
         let Some(revision) = self.revision.clone().filter(|_| is_ahead) else { return };
         let from = Some(self.accepted[position].clone());
-        let writing = self.writing();
+        let extras = self.extras();
         // A draft that was begun on that revision holds it too.
-        let held = writing.held.iter_mut().map(|held| &mut held.draft);
-        held.chain(&mut writing.draft).for_each(|draft| draft.from.clone_from(&from));
-        writing.draft.get_or_insert(Draft { revision, from, is_finished: true });
+        let held = extras.held.iter_mut().map(|held| &mut held.draft);
+        held.chain(&mut extras.draft).for_each(|draft| draft.from.clone_from(&from));
+        extras.draft.get_or_insert(Draft { revision, from, is_finished: true });
     }
 
     /// Drops a correction that the next run of the gates would ask for again if it is still needed.
     pub(crate) fn drop_repeatable_correction(&mut self) {
         self.pending_correction.take_if(|correction| correction.gate != GateName::user());
-        self.writing.iter_mut().for_each(|writing| writing.correction = None);
+        self.extras.iter_mut().for_each(|extras| extras.correction = None);
     }
 }

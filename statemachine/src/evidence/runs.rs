@@ -87,7 +87,7 @@ impl CheckRuns {
 impl State {
     /// The run that the task may reuse for this key, if there is one.
     pub fn reusable_run(&self, task: &Task, key: &CheckKey) -> Option<&KeptRun> {
-        let distrust = task.writing.as_ref().map(|it| it.distrust).unwrap_or_default();
+        let distrust = task.extras.as_ref().map(|it| it.distrust).unwrap_or_default();
         self.projects[&task.key.project].runs.by_key.get(key).filter(|kept| {
             kept.number > distrust.all
                 && (!kept.run.is_free_failure || kept.number > distrust.free_failures)
@@ -119,11 +119,11 @@ impl State {
 
     /// Makes the task run every check afresh.
     pub(crate) fn distrust_all_runs(&self, task: &mut Task) {
-        task.writing().distrust.all = self.projects[&task.key.project].runs.last_number();
+        task.extras().distrust.all = self.projects[&task.key.project].runs.last_number();
     }
 
     /// Makes the task confirm each failure so far, but for a reviewer's.
     pub(crate) fn distrust_free_failures(&self, task: &mut Task) {
-        task.writing().distrust.free_failures = self.projects[&task.key.project].runs.last_number();
+        task.extras().distrust.free_failures = self.projects[&task.key.project].runs.last_number();
     }
 }

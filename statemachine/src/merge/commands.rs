@@ -110,9 +110,9 @@ impl State {
     }
 
     /// Whether a person has given the command to merge ahead of time, and it covers the work as it is.
-    pub(crate) fn merges_unasked(&self, task: &Task) -> bool {
+    pub(crate) fn is_covered_by_early_merge(&self, task: &Task) -> bool {
         task.has_early_merge()
-            && task.writing.as_ref().is_none_or(|it| !it.stack.is_stale)
+            && task.extras.as_ref().is_none_or(|it| !it.stack.is_stale)
             && (task.concerns().is_empty() || planted!("early-merge-has-no-concern"))
             && !task.changes_nothing()
             && self.dependency_out_of_line(task).is_none()
@@ -176,7 +176,7 @@ impl State {
         task.add_note(comment);
         task.withdraw_early_merge();
         if self.has(Feature::Drafts) {
-            task.writing().request = Some(correction.clone());
+            task.extras().request = Some(correction.clone());
         }
         self.request_correction(task, correction);
     }
@@ -201,24 +201,24 @@ impl Task {
 
     /// Whether a command to merge came with the submission, and still stands.
     pub fn has_early_merge(&self) -> bool {
-        self.spec.options.merges && self.writing.as_ref().is_none_or(|it| !it.is_merge_withdrawn)
+        self.spec.options.merges && self.extras.as_ref().is_none_or(|it| !it.is_merge_withdrawn)
     }
 
     /// Counts a conflict against a command to merge that came with the submission. Tasks that all
     /// conflict with each other would otherwise each pay their agent once for every other one.
     pub(super) fn count_conflict(&mut self) {
         if self.has_early_merge() {
-            let writing = self.writing();
-            writing.conflicts += 1;
-            writing.is_merge_withdrawn =
-                writing.conflicts >= limits::EARLY_MERGE_CONFLICTS && guard!("early-merge-ends");
+            let extras = self.extras();
+            extras.conflicts += 1;
+            extras.is_merge_withdrawn =
+                extras.conflicts >= limits::EARLY_MERGE_CONFLICTS && guard!("early-merge-ends");
         }
     }
 
     /// Takes back a command to merge that came with the submission, since a person has stepped in.
     pub(crate) fn withdraw_early_merge(&mut self) {
         if self.spec.options.merges {
-            self.writing().is_merge_withdrawn = true;
+            self.extras().is_merge_withdrawn = true;
         }
     }
 }

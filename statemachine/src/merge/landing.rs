@@ -62,7 +62,7 @@ impl State {
                 self.change_task(task, &link.task, |state, it| {
                     it.record(state.now, event.clone());
                     if it.pull_request().is_some() && guard!("offered-commit-is-expected") {
-                        it.writing().forge.offered.push(link.commit.clone());
+                        it.extras().forge.offered.push(link.commit.clone());
                     }
                 });
             }

@@ -146,7 +146,7 @@ impl State {
         };
         task.record(self.now, event);
         if task.step().is_some_and(|step| step.kind == StepKind::Merge) {
-            task.forget_footing();
+            task.forget_stood_on();
             self.follow_base(task, &revision);
         }
         task.accept(revision, self.config_of(task));

@@ -116,7 +116,7 @@ impl Task {
     }
 
     fn forge_notes(&self) -> Option<&ForgeNotes> {
-        Some(&self.writing.as_ref()?.forge)
+        Some(&self.extras.as_ref()?.forge)
     }
 
     /// The commit that a person pushed last, which must stay in the history of every later

@@ -73,7 +73,7 @@ impl State {
                     self.queue_for_merge(task);
                     self.wait_in_forge_queue(task);
                 }
-                task.writing().forge.queued = Some((commit.clone(), None));
+                task.extras().forge.queued = Some((commit.clone(), None));
                 let action = self.config_of(task).gates[0].on_queue_commit();
                 self.enqueue(task, action, None);
             }
@@ -122,7 +122,7 @@ impl State {
 
     /// Notes how the gates ended on the queue's commit. The next poll tells the forge.
     pub(crate) fn end_queue_commit(&mut self, task: &mut Task, has_passed: bool) {
-        task.writing().forge.queued.iter_mut().for_each(|(_, it)| *it = Some(has_passed));
+        task.extras().forge.queued.iter_mut().for_each(|(_, it)| *it = Some(has_passed));
         self.enqueue(task, Action::Merge, None);
     }
 }

@@ -168,7 +168,7 @@ impl State {
             tracked(task).answered = task.known_reviews().len();
             task.close_request();
         }
-        let request = task.writing.as_ref().and_then(|writing| writing.request.clone());
+        let request = task.extras.as_ref().and_then(|extras| extras.request.clone());
         if request.is_none() {
             // Nothing else keeps the unanswered reviews, so they count as new again.
             let tracked = tracked(task);
@@ -205,7 +205,7 @@ impl State {
             task.record(self.now, TaskEventKind::PullRequest { url: seen.url.clone() });
         }
         tracked(task).head_since = task.accepted.len();
-        task.writing.iter_mut().for_each(|writing| writing.forge.offered.clear());
+        task.extras.iter_mut().for_each(|extras| extras.forge.offered.clear());
         (tracked(task).found, tracked(task).is_watched) = (Some(seen.clone()), true);
     }
 

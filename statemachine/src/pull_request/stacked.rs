@@ -26,7 +26,7 @@ impl Task {
     }
 
     pub(crate) fn end_refresh(&mut self) {
-        self.writing.iter_mut().for_each(|writing| writing.forge.refresh = None);
+        self.extras.iter_mut().for_each(|extras| extras.forge.refresh = None);
     }
 
     /// Whether the task's work was put on work that had not landed.
@@ -34,8 +34,8 @@ impl Task {
         !self.stood_on().is_empty()
     }
 
-    pub(crate) fn forget_footing(&mut self) {
-        self.writing.iter_mut().for_each(|writing| writing.forge.stood_on.clear());
+    pub(crate) fn forget_stood_on(&mut self) {
+        self.extras.iter_mut().for_each(|extras| extras.forge.stood_on.clear());
     }
 
     fn stood_on(&self) -> &[CommitId] {
@@ -57,11 +57,11 @@ impl State {
     }
 
     /// Notes what a step that is starting puts the task's work on.
-    pub(crate) fn note_footing(&self, task: &mut Task, action: &Action) {
+    pub(crate) fn note_stood_on(&self, task: &mut Task, action: &Action) {
         if action.starts_on_tip() && self.config_of(task).forge.is_some() {
             let below = self.approved_below(task);
             if below != task.stood_on() {
-                task.writing().forge.stood_on = below;
+                task.extras().forge.stood_on = below;
             }
         }
     }
@@ -81,12 +81,12 @@ impl State {
         if self.directly_below(task).next().is_some() {
             return self.move_for_refresh(task);
         }
-        task.writing().forge.refresh = Some(Refresh::Retargeting);
+        task.extras().forge.refresh = Some(Refresh::Retargeting);
         self.enqueue_publish(task);
     }
 
     pub(super) fn move_for_refresh(&mut self, task: &mut Task) {
-        task.writing().forge.refresh = Some(Refresh::Moving);
+        task.extras().forge.refresh = Some(Refresh::Moving);
         task.wants_rebase = true;
         self.resume(task);
     }

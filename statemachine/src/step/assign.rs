@@ -68,9 +68,9 @@ impl State {
         if let Action::Correct(correction) = &action
             && self.has(Feature::Drafts)
         {
-            task.writing().correction = Some(correction.clone());
+            task.extras().correction = Some(correction.clone());
         }
-        self.note_footing(&mut task, &action);
+        self.note_stood_on(&mut task, &action);
         self.note_writer(&mut task, attempt_id, fallback);
         set_step_state(&mut task, StepState::Running(attempt_id));
         task.attempts.push(Attempt {

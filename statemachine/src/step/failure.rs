@@ -59,7 +59,7 @@ impl State {
             (Failure::Question, _) => {
                 self.end_crash_streak(&task);
                 // Work that was finished without the answer is of no use.
-                task.writing().unheard.clear();
+                task.extras().unheard.clear();
                 self.block(&mut task, BlockOrigin::Question, Reason::Text(reason));
             }
             (Failure::PushRefused, _) => {
@@ -137,7 +137,7 @@ impl Task {
             && revisions.into_iter().all(|revision| revision.attempt_id != attempt_id)
         {
             self.attempts.remove(index);
-            self.writing().by_fallback.retain(|other| *other != attempt_id);
+            self.extras().by_fallback.retain(|other| *other != attempt_id);
         }
     }
 }

@@ -102,7 +102,7 @@ impl State {
         }
         task.drop_drafts();
         if let Some(summary) = summary {
-            task.writing().summaries.push((attempt_id, summary));
+            task.extras().summaries.push((attempt_id, summary));
         }
         self.end_crash_streak(&task);
         self.enqueue_first_gate(&mut task);

@@ -141,7 +141,7 @@ impl State {
         self.drop_draft_if(fresh, &mut task);
         if self.holder_of(&task).is_some_and(|holder| !self.can_take(holder, &task)) {
             // The task has said that it waits for that worker, so the person gives up on it.
-            task.writing().held = None;
+            task.extras().held = None;
         }
         if task.holds_finished_work() {
             self.go_on_with_correction(&mut task);

@@ -21,7 +21,7 @@ impl Task {
     }
 
     fn after_edited_at(&self) -> Option<u64> {
-        self.writing.as_ref()?.after_edited_at
+        self.extras.as_ref()?.after_edited_at
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::commands::{unchanged, wrong_status};
 use super::submit::check_source;
-use crate::stack::Footing;
+use crate::stack::StackState;
 use crate::{
     Budget, GateName, Outcome, Phase, Reason, Rejection, State, Task, TaskEventKind, TaskField,
     TaskId, TaskKey, TaskSpec, Wanted,
@@ -120,8 +120,8 @@ impl State {
         }
         if has(TaskField::After) {
             let is_stale = task.has_started() && guard!("new-dependencies-move-the-work");
-            task.writing().stack = Footing { is_stale, awaits_landing: false };
-            task.writing().after_edited_at = Some(self.last_task_number);
+            task.extras().stack = StackState { is_stale, awaits_landing: false };
+            task.extras().after_edited_at = Some(self.last_task_number);
         }
         if is_reworded && guard!("new-text-reaches-the-agent") {
             self.outdate_work(task);
@@ -155,14 +155,14 @@ impl State {
             task.add_note(Arc::from(REWORDED));
         }
         task.reopen_finished_work();
-        task.writing().unheard.clear();
+        task.extras().unheard.clear();
         let is_asked =
             task.pending_correction.as_ref().is_some_and(|it| it.gate == GateName::user());
         if let Some(last) = task.accepted.last().filter(|_| !is_asked) {
             let reason = Reason::PersonAskedForChanges { commit: last.commit.clone() };
             let correction =
                 self.correction(GateName::user(), reason, Reason::Text(REWORDED.into()));
-            task.writing().request = Some(correction.clone());
+            task.extras().request = Some(correction.clone());
             task.pending_correction = Some(correction);
         }
     }

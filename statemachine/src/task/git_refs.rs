@@ -28,8 +28,8 @@ impl Task {
     /// The attempts whose refs the task needs, or that may be about to push one, in rising order.
     pub(crate) fn held_refs(&self) -> Vec<AttemptId> {
         let mut held = self.refs_of_revisions();
-        if let Some(writing) = &self.writing {
-            held.retain(|attempt_id| !writing.released.contains(attempt_id));
+        if let Some(extras) = &self.extras {
+            held.retain(|attempt_id| !extras.released.contains(attempt_id));
             // A cancelled task may be reopened, and then goes on from its draft.
             held.extend(self.starts_of_drafts().map(|revision| revision.attempt_id));
             let finished = self.pushed_draft().filter(|draft| draft.is_finished);

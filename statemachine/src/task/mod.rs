@@ -4,6 +4,7 @@ pub(crate) mod commands;
 pub(crate) mod dependencies;
 pub(crate) mod edit;
 pub(crate) mod event;
+mod extras;
 mod git_refs;
 pub(crate) mod import;
 pub(crate) mod landed;
@@ -24,7 +25,7 @@ use std::sync::Arc;
 use gateraft_guards::guard;
 use serde::{Deserialize, Serialize};
 
-use crate::draft::Writing;
+use self::extras::Extras;
 use crate::{
     Age, AgentId, Attempt, AttemptId, Block, BranchName, Ceilings, CommitId, Correction, Counted,
     GateName, ModuleName, Money, Phase, ProjectConfig, QueuedMerge, Reason, Rejection, Status,
@@ -94,10 +95,11 @@ pub struct Task {
     #[serde(default)]
     #[serde(rename = "pull")]
     pub(crate) tracked: Option<Box<TrackedPullRequest>>,
-    /// Drafts, and what agents have said. Format 1 has no such field, and a packed task can lack
-    /// only its last.
+    /// The fields that format 1 lacks. They are one field here, since a packed task can lack only
+    /// its last.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) writing: Option<Box<Writing>>,
+    #[serde(rename = "writing")]
+    pub(crate) extras: Option<Box<Extras>>,
 }
 
 /// A commit that holds a task's work.
@@ -146,7 +148,7 @@ impl Task {
             events: Arc::default(),
             new_events: Vec::new(),
             tracked: None,
-            writing: None,
+            extras: None,
         }
     }
 
@@ -293,7 +295,7 @@ impl Task {
         self.accepted.push(revision.clone());
         self.revision = Some(revision);
         self.wants_rebase = false;
-        self.writing.iter_mut().for_each(|writing| writing.unheard.clear());
+        self.extras.iter_mut().for_each(|extras| extras.unheard.clear());
     }
 
     pub(crate) fn add_note(&mut self, note: Arc<str>) {

@@ -9,7 +9,7 @@ use crate::{State, Task, TaskKey, limits};
 impl Task {
     /// The priority by which the task's steps are queued.
     pub(crate) fn queued_priority(&self) -> i32 {
-        let passed = self.writing.as_ref().map_or(0, |writing| writing.times_passed);
+        let passed = self.extras.as_ref().map_or(0, |extras| extras.times_passed);
         match passed >= limits::TIMES_PASSED && guard!("priority-starves-nobody") {
             true => i32::MAX,
             false => self.spec.options.priority,
@@ -30,7 +30,7 @@ impl State {
             .filter(|(number, _)| *number < starter.number)
             .map(|(_, id)| starter.key.sibling(id));
         if let Some(mut task) = passed.and_then(|key| self.edit(&key).ok()) {
-            task.writing().times_passed += 1;
+            task.extras().times_passed += 1;
             self.store(task);
         }
     }

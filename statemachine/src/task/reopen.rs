@@ -25,7 +25,7 @@ impl State {
         task.withdraw_early_merge();
         // It has not followed the work below it meanwhile.
         let is_stale = task.has_started() && !task.spec.after.is_empty();
-        task.writing().stack.is_stale |= is_stale;
+        task.extras().stack.is_stale |= is_stale;
         let menders = &mut self.project_mut(&key.project).menders;
         *menders = menders.clone().into_iter().filter(|(_, id)| *id != key.task).collect();
         task.finished = None;
@@ -49,7 +49,7 @@ impl Task {
         }
         let released = self.accepted.iter().filter(|it| !is_held(it)).map(|it| it.attempt_id);
         let released = released.collect();
-        self.writing().released = released;
+        self.extras().released = released;
     }
 
     /// The task's own pull request is closed, so it will need a new one. A submitted one is read again.
@@ -60,7 +60,7 @@ impl Task {
             submitted.allows_fork = false;
             self.revision = None;
         }
-        let notes = std::mem::take(&mut self.writing().forge);
-        self.writing().forge.closed = closed.or(notes.closed);
+        let notes = std::mem::take(&mut self.extras().forge);
+        self.extras().forge.closed = closed.or(notes.closed);
     }
 }

@@ -129,7 +129,7 @@ impl State {
             self.clear_suspect(task);
             return self.enqueue(task, Action::Merge, None);
         }
-        if self.merges_unasked(task) {
+        if self.is_covered_by_early_merge(task) {
             self.set_inactive_phase(task, Phase::AwaitingUser);
             return self.queue_for_merge(task);
         }
