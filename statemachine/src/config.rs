@@ -102,6 +102,7 @@ pub struct ForgeConfig {
     pub settings: ApiBytes,
 }
 
+/// The kind of server that holds a project's pull requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum ForgeKind {
     GitHub,

@@ -9,7 +9,7 @@ use crate::{Base, Feature, Phase, ProjectId, State, Task, TaskKey};
 /// What the command that is being applied has touched. It is empty between commands.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Touched {
-    /// Each with whether work below it has lost its approval.
+    /// The tasks to look at, each with whether work below it has lost its approval.
     tasks: OrdMap<TaskKey, bool>,
     lines: OrdSet<Base>,
 }
@@ -52,6 +52,7 @@ impl State {
         self.touched.lines.extend(self.lines.keys().cloned());
     }
 
+    /// Brings all that was touched in step, until that touches nothing more.
     pub(crate) fn follow_up(&mut self) {
         loop {
             if let Some((key, is_stale)) = self.touched.tasks.get_min().cloned() {

@@ -28,6 +28,7 @@ pub(crate) enum Standing {
 }
 
 impl Task {
+    /// How far the task has got, for those that come after it.
     pub(crate) fn standing(&self) -> Standing {
         match self.phase {
             Phase::Done => Standing::Done,

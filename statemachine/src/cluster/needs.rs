@@ -6,8 +6,7 @@ use crate::{
     Abilities, Capabilities, Feature, GateName, ProjectConfig, ProjectId, State, StepKind, Task,
 };
 
-/// The capability of a rebase. Like those below, it depends on no setting. Admission works out the
-/// capabilities of agents and gates.
+// The capabilities that depend on no setting. Admission works out those of agents and gates.
 static REBASE: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["step.rebase"]));
 static MERGE: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["step.merge"]));
 static GITHUB: LazyLock<Capabilities> = LazyLock::new(|| Capabilities::named(["github"]));

@@ -7,6 +7,7 @@ use crate::{CheckName, Project, TaskId, Timestamp, limits};
 /// How long a test counts as flaky after it was last seen to be.
 const REMEMBERED_MS: u64 = 30 * 24 * 60 * 60 * 1000;
 
+/// A test that has both failed and passed on one tree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FlakyTest {
     pub check: CheckName,

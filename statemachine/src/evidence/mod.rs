@@ -42,6 +42,7 @@ pub enum CheckOutcome {
     NotRun,
 }
 
+/// How many of a check's tests ended in each way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TestCounts {
     pub passed: u32,

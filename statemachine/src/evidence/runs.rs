@@ -24,6 +24,7 @@ pub struct CheckRun {
     pub details: ApiBytes,
 }
 
+/// A check's result that its project keeps for reuse.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KeptRun {
     pub run: Arc<CheckRun>,

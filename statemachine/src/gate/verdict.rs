@@ -17,11 +17,13 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     /// The checks that did not apply, or were optional and reached no verdict.
     pub skipped: Vec<Skip>,
-    /// Format 1 has no such field, and a packed verdict can lack only its last.
+    /// What the decision rests on. Format 1 has no such field, and a packed verdict can lack only
+    /// its last.
     #[serde(default, skip_serializing_if = "Evidence::is_empty")]
     pub evidence: Evidence,
 }
 
+/// Whether a gate lets a commit pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Decision {
     Approved,

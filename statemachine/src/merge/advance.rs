@@ -9,6 +9,7 @@ use super::line::{Build, MergeLine, Stage, Turn};
 use crate::{Action, Base, State, StepKind, StepState, Task, TaskEventKind, TaskKey, Way, limits};
 
 impl State {
+    /// Gives each task of the base's line its next step, and decides whose turn it is.
     pub(crate) fn advance_line(&mut self, base: &Base) {
         let mut line = self.lines.get(base).cloned().unwrap_or_default();
         self.drop_merged_link(&mut line);

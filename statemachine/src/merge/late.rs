@@ -59,8 +59,8 @@ impl State {
         }
     }
 
-    /// The same for a task that merges alone. A pull request may land by a push too, and no poll finds
-    /// that once it is closed or has another head.
+    /// [`Self::doubt`] for a task that merges alone. A pull request may land by a push too, and no
+    /// poll finds that once it is closed or has another head.
     pub(crate) fn doubt_own_push(&mut self, task: &Task, landing: Revision) {
         if task.pull_request().is_none() || guard!("pull-requests-push-stays-in-doubt") {
             self.doubt(task, vec![(task.key.clone(), landing)]);

@@ -44,6 +44,7 @@ pub struct Link {
     pub stage: Stage,
 }
 
+/// How far the gates have got with the candidate that ends with a link.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stage {
     Untried,

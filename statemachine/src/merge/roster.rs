@@ -25,6 +25,7 @@ impl State {
         queue.filter_map(|(_, key)| self.active_task(key))
     }
 
+    /// Sorts the line's tasks that are not in its chain by what is next for each.
     pub(super) fn roster(&self, base: &Base, line: &MergeLine) -> Roster {
         let mut chained = BTreeSet::from_iter(line.links.iter().map(|link| &link.task));
         let mut first = line.links.first().and_then(|link| self.active_task(&link.task));

@@ -16,6 +16,7 @@ pub struct Candidate {
     pub stage: CandidateStage,
 }
 
+/// A candidate's stage, as users see it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CandidateStage {
     Gating,

@@ -32,7 +32,7 @@ pub struct Project {
     pub(crate) releases: u64,
     #[serde(default, skip_serializing_if = "CheckRuns::is_empty")]
     pub(crate) runs: CheckRuns,
-    /// The one that was seen last is at the end.
+    /// The flaky tests. The one that was seen last is at the end.
     #[serde(default, skip_serializing_if = "Vector::is_empty")]
     pub(crate) flaky: Vector<FlakyTest>,
     /// For each failure of the base, the task that is to mend it.

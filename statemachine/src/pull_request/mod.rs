@@ -61,6 +61,7 @@ pub struct PullRequest {
     pub branch: Option<BranchName>,
 }
 
+/// Whether a pull request is open, merged or closed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PullRequestState {
     Open,

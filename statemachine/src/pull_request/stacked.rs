@@ -17,6 +17,8 @@ pub(super) enum Refresh {
 }
 
 impl Task {
+    /// Whether the task's pull request is being rebased and gated again, because the work below it
+    /// has moved.
     pub fn is_refreshing(&self) -> bool {
         self.forge_notes().is_some_and(|notes| notes.refresh.is_some())
     }

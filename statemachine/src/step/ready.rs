@@ -40,8 +40,8 @@ impl State {
         ready
     }
 
-    /// Up to `count` tasks of a project whose steps could all start now, by priority and then oldest first. Those in a merge
-    /// line are left to [`Self::ready_in_lines`].
+    /// Up to `count` tasks of a project whose steps could all start now, by priority and then
+    /// oldest first. Those in a merge line are left to [`Self::ready_in_lines`].
     pub fn ready_tasks(
         &self,
         id: &ProjectId,

@@ -81,7 +81,7 @@ impl State {
         Ok(if mode.only_adds() { Reply::Count(done.len() as u32) } else { Reply::Imported(done) })
     }
 
-    /// A task that has landed and expired is left out.
+    /// Adds or updates one task of a backlog. One that has landed and expired is left out.
     fn import_task(
         &mut self,
         key: TaskKey,

@@ -46,7 +46,8 @@ fn hash_of_key(key: &TaskKey) -> u64 {
     xxh3_64(key.to_string().as_bytes())
 }
 
-/// Leaves out `after` and `module`, which people tidy once a task's neighbours have landed.
+/// A hash of what a task asks for. It leaves out `after` and `module`, which people tidy once a
+/// task's neighbours have landed.
 fn hash_of_spec(TaskSpec { title, prompt, branch, .. }: &TaskSpec) -> u64 {
     let branch = branch.as_ref().map_or("", |branch| branch.as_str());
     xxh3_64([branch, title, prompt].join("\0").as_bytes())

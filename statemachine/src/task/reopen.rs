@@ -37,8 +37,8 @@ impl State {
 }
 
 impl Task {
-    /// A cancelled task has let go of its refs, which may be deleted by now. So approved work is taken
-    /// from the task's branch.
+    /// Takes approved work from the task's branch, since a cancelled task has let go of its refs,
+    /// which may be deleted by now.
     fn recover_released_work(&mut self) {
         let held = self.held_refs();
         let is_held = |it: &Revision| held.contains(&it.attempt_id);
@@ -52,7 +52,8 @@ impl Task {
         self.extras().released = released;
     }
 
-    /// The task's own pull request is closed, so it will need a new one. A submitted one is read again.
+    /// Forgets the task's closed pull request, so that it gets a new one. A submitted one is read
+    /// again.
     fn forget_pull_request(&mut self) {
         let closed = self.tracked.take().and_then(|tracked| tracked.found).map(|it| it.number);
         if let Some(submitted) = &mut Arc::make_mut(&mut self.spec).pull_request {
