@@ -6,6 +6,7 @@ use gateraft_proto::Client;
 use gateraft_proto::v1::{ClusterStatusResponse, Health, Observation, Project};
 use gateraft_worker::{Host, HostSettings, LocalHost, Sandbox};
 
+use crate::api::projects;
 use crate::api::workers::{examine, takes_steps};
 use crate::files::config;
 use crate::output::terminal::{self, Format};
@@ -19,8 +20,7 @@ pub async fn on_workers(
     only: Option<String>,
     format: Format,
 ) -> Result<Report> {
-    let mut projects = client.projects().await?;
-    projects.retain(|project| only.as_ref().is_none_or(|name| project.name == *name));
+    let projects = projects::list(client, only.as_deref()).await?;
     ensure!(
         !projects.is_empty(),
         "there is no such project; run `gateraft project apply gateraft.toml`"

@@ -5,6 +5,7 @@ pub mod connect;
 pub mod errors;
 pub mod events;
 pub mod pages;
+pub mod projects;
 pub mod tasks;
 pub mod tokens;
 pub mod workers;

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 
-use crate::command_line::Globals;
-use crate::command_line::definition;
+use crate::command_line::{Globals, definition};
 use crate::output::terminal;
 
 /// Print the script that completes commands in a shell

@@ -12,16 +12,15 @@ use tokio_util::sync::CancellationToken;
 use super::serve::{self, Timers, run_replica};
 use super::worker::{MachineArgs, WorkerArgs, run_worker};
 use crate::api::connect;
-use crate::command_line::DEFAULT_ADDRESS;
-use crate::command_line::Globals;
 use crate::command_line::values::address;
+use crate::command_line::{DEFAULT_ADDRESS, Globals};
 use crate::dev::config_watch::ConfigWatch;
 use crate::dev::first_commands;
 use crate::dev::running::{self, Record};
 use crate::files::config;
 use crate::git;
 use crate::listener::Listener;
-use crate::names::name_from;
+use crate::names::checkout_name;
 use crate::open_files::ConnectionLimits;
 use crate::output::terminal;
 use crate::process::{self, Logging};
@@ -118,7 +117,7 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
 /// for their settings in the folders above it.
 fn default_data_dir(top: &Path) -> Result<PathBuf> {
     let home = dirs::data_local_dir().context("this user has no data folder; give --data-dir")?;
-    let name = name_from(&top.file_name().unwrap_or_default().to_string_lossy(), "project");
+    let name = checkout_name(top);
     let path_hash = xxhash_rust::xxh3::xxh3_64(top.as_os_str().as_bytes()) as u32;
     Ok(home.join("gateraft").join(format!("{name}-{path_hash:08x}")))
 }

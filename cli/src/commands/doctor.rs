@@ -12,6 +12,7 @@ use serde_json::json;
 use tonic::Code;
 
 use super::worker::SandboxArgs;
+use crate::api::projects;
 use crate::api::workers::{examine, takes_steps};
 use crate::command_line::Globals;
 use crate::files::config;
@@ -173,8 +174,7 @@ async fn projects(
     only: Option<String>,
     report: &mut Observations,
 ) -> Result<()> {
-    let mut projects = client.projects().await?;
-    projects.retain(|project| only.as_ref().is_none_or(|name| project.name == *name));
+    let projects = projects::list(client, only.as_deref()).await?;
     if projects.is_empty() {
         let detail = only.map_or("there is none".into(), |name| format!("there is no {name}"));
         let cure = "run `gateraft project apply gateraft.toml`";
@@ -222,8 +222,7 @@ async fn projects(
             );
             report.push((name.clone(), Observation::new(Problem, "labels", detail, cure)));
         }
-        let request = ListAgentsRequest { project: name.clone(), ..Default::default() };
-        for hold in client.list_agents(request).await?.holds {
+        for hold in projects::holds(client, &name).await? {
             let cure = format!("do as it says; `gateraft agent list {name}` tells more");
             report.push((name.clone(), Observation::new(Warning, "hold", hold, cure)));
         }
@@ -255,12 +254,12 @@ fn print(report: &Observations, format: Format) -> std::io::Result<()> {
         };
         return terminal::json(&report.iter().map(object).collect());
     }
-    let header = ["WHERE", "CHECK", "RESULT", "DETAIL"].map(Into::into);
+    let header = ["WHERE", "CHECK", "RESULT", "DETAIL"];
     let rows = report.iter().map(|(place, seen)| {
         let detail = if seen.health() == Health::Ok { &seen.detail } else { "see below" };
         [place, &seen.subject, word(seen), detail].map(Into::into)
     });
-    terminal::table([header].into_iter().chain(rows))?;
+    terminal::table_with_header(header, rows)?;
     for (place, seen) in report.iter().filter(|(_, seen)| seen.health() != Health::Ok) {
         let Observation { subject, detail, cure, .. } = seen;
         terminal::line(&format!("\n{place}, {subject}:\n{}  Cure: {cure}", indent(detail, 2)))?;

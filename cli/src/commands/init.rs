@@ -11,7 +11,7 @@ use crate::dev::first_commands;
 use crate::files::config::FILE_NAME;
 use crate::git;
 use crate::init::{Agent, Checkout, Forge, Plan, Target, render};
-use crate::names::name_from;
+use crate::names::checkout_name;
 use crate::output::terminal;
 
 /// Write gateraft.toml for the repository that you are in
@@ -30,7 +30,7 @@ pub async fn run(args: Args, _: &Globals) -> Result<()> {
     let top = git::checkout()?;
     let path = top.join(FILE_NAME);
     ensure!(!path.exists(), "{} exists already; edit it, or delete it first", path.display());
-    let project = name_from(&top.file_name().unwrap_or_default().to_string_lossy(), "project");
+    let project = checkout_name(&top);
     let (base, plan) = (base_branch(&top)?, Plan::of(&Checkout::read(&top)?)?);
     let origin = git::run(&top, &["config", "remote.origin.url"]).unwrap_or_default();
     let (target, forge) = match (Forge::of(&origin).await, args.pull_requests) {

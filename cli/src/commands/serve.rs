@@ -17,11 +17,10 @@ use gateraft_proto::port::Port;
 use gateraft_web::{AccountClient, Clients};
 
 use crate::api::connect;
-use crate::command_line::DEFAULT_ADDRESS;
-use crate::command_line::Globals;
 use crate::command_line::values::{
     DAY, address, duration_in, host, member, reachable_address, replica_name,
 };
+use crate::command_line::{DEFAULT_ADDRESS, Globals};
 use crate::listener::Listener;
 use crate::open_files::ConnectionLimits;
 use crate::process::{Logging, start_logging, stop_signal};

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use gateraft_proto::Client;
-use gateraft_proto::v1::CompareProjectRequest;
 use tokio::time::sleep;
 
 use super::config_watch::LOOK_PAUSE;
+use crate::api::projects::differs;
 use crate::command_line::Globals;
 use crate::files::config;
 use crate::output::terminal;
@@ -25,11 +25,10 @@ pub async fn warn_unless_applied(client: &Client, project: &str, globals: &Globa
         }
     };
     let client = client.retrying(gateraft_proto::RetryFor::Time(Duration::ZERO));
-    let request = CompareProjectRequest { project: Some(settings) };
     let has_dev = globals.devs().iter().any(|dev| dev.is_here());
     for look in 0..=if has_dev { LOOKS_FOR_DEV } else { 0 } {
         sleep(LOOK_PAUSE * look.min(1)).await;
-        if !client.compare_project(request.clone()).await.is_ok_and(|answer| answer.differs) {
+        if !differs(&client, &settings).await.unwrap_or(false) {
             return;
         }
     }

@@ -10,10 +10,11 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use gateraft_proto::Client;
-use gateraft_proto::v1::{ApplyProjectRequest, CompareProjectRequest, Project};
+use gateraft_proto::v1::{ApplyProjectRequest, Project};
 use tokio::time::sleep;
 
 use super::task_changes::{self, ChangedLines};
+use crate::api::projects::differs;
 use crate::files::config::{self, FILE_NAME};
 use crate::git;
 use crate::output::terminal;
@@ -153,11 +154,6 @@ impl<'a> ConfigWatch<'a> {
             settings,
         })
     }
-}
-
-async fn differs(client: &Client, settings: &Project) -> Result<bool> {
-    let request = CompareProjectRequest { project: Some(settings.clone()) };
-    Ok(client.compare_project(request).await?.differs)
 }
 
 /// The id of the config in a commit or, if none is named, in the index.

@@ -23,8 +23,8 @@ pub fn print_flaky_tests(tests: &[FlakyTest]) -> io::Result<()> {
         let (test, last) = (one_line(it.subject()), terminal::time(it.last_unix_ms));
         [test, it.check.clone(), it.count.to_string(), format!("{last}, in {}", it.last_task)]
     };
-    let header = ["FLAKY TEST", "CHECK", "TIMES", "LAST"].map(Into::into);
-    terminal::table([header].into_iter().chain(tests.iter().map(row)))
+    let header = ["FLAKY TEST", "CHECK", "TIMES", "LAST"];
+    terminal::table_with_header(header, tests.iter().map(row))
 }
 
 pub fn flaky_test_json(flaky: &FlakyTest) -> Value {

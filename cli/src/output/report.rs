@@ -69,7 +69,7 @@ fn section<const N: usize>(
         return Ok(());
     }
     terminal::line("")?;
-    terminal::table([header.map(Into::into)].into_iter().chain(rows))
+    terminal::table_with_header(header, rows)
 }
 
 /// A percentage, with a bar of that length.

@@ -110,6 +110,15 @@ pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> io:
     table.flush()
 }
 
+/// Prints a [`table`] whose first row is the header.
+pub fn table_with_header<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> io::Result<()> {
+    table([header.map(Into::into)].into_iter().chain(rows))
+}
+
+/// Prints the items as a JSON array or as a table.
 pub fn print_list<T, const N: usize>(
     items: Vec<T>,
     format: Format,
@@ -119,9 +128,7 @@ pub fn print_list<T, const N: usize>(
 ) -> io::Result<()> {
     match format {
         Format::Json => json(&items.into_iter().map(to_json).collect()),
-        Format::Text => {
-            table([header.map(Into::into)].into_iter().chain(items.into_iter().map(to_row)))
-        }
+        Format::Text => table_with_header(header, items.into_iter().map(to_row)),
     }
 }
 

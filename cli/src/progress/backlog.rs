@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gateraft_proto::v1::{ListAgentsRequest, TaskRef, TaskSummary};
+use gateraft_proto::v1::{TaskRef, TaskSummary};
 use gateraft_proto::{Client, ClientError};
 use serde_json::{Value, json};
 
 use super::Clock;
-use crate::api::tasks;
+use crate::api::{projects, tasks};
 use crate::output::task_json::summary_json;
 use crate::output::terminal::{self, one_line};
 
@@ -81,8 +81,7 @@ impl Backlog {
         for task in news {
             clock.say(&format!("[{}/{all}] {} is {}", all - moving, task.id, state_of(task)));
         }
-        let request = ListAgentsRequest { project: self.project.clone(), ..Default::default() };
-        let holds = client.list_agents(request).await?.holds;
+        let holds = projects::holds(client, &self.project).await?;
         holds.iter().filter(|hold| !self.holds.contains(hold)).for_each(|hold| clock.say(hold));
         self.holds = holds;
         Ok(())

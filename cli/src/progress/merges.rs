@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use gateraft_proto::v1::{Decision, GetMergeLineRequest, MergeLine, Task, TaskRef};
 use gateraft_proto::{Client, ClientError, short};
 
-use super::Clock;
+use super::{Clock, exit_status};
 use crate::api::tasks;
 use crate::output::task::{conclusion, describe_candidate, describe_findings};
 use crate::output::terminal::{self, Format};
@@ -119,9 +119,9 @@ impl Follower<'_> {
         }
         if waiting > 0 {
             terminal::warn(&format!("timed out with {waiting} in line; the merges go on"));
-            return 4.into();
+            return exit_status::TIMED_OUT.into();
         }
-        if left.is_empty() { ExitCode::SUCCESS } else { 3.into() }
+        if left.is_empty() { ExitCode::SUCCESS } else { exit_status::STOPPED.into() }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Following many tasks, for `task wait` and `task merge --wait`.
 
 pub mod backlog;
+pub mod exit_status;
 pub mod merges;
 
 use std::time::Duration;

@@ -5,8 +5,7 @@ use gateraft_proto::v1::AnswerApprovalRequest;
 use serde_json::json;
 
 use crate::api::errors::explain;
-use crate::command_line::Globals;
-use crate::command_line::group;
+use crate::command_line::{Globals, group};
 
 group! {
     /// Answer agents that ask for a permission

@@ -11,8 +11,7 @@ use crate::bench::process_stats::ProcessStats;
 use crate::bench::report::LoadReport;
 use crate::bench::workers::{PREFIX, WorkerPool};
 use crate::bench::{load, on_new_cluster};
-use crate::command_line::Globals;
-use crate::command_line::subcommands;
+use crate::command_line::{Globals, subcommands};
 use crate::process;
 
 subcommands! {

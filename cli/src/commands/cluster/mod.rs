@@ -5,8 +5,7 @@ use gateraft_proto::v1::SetClusterPausedRequest;
 use serde_json::json;
 
 use crate::api::errors::explain_repeatable;
-use crate::command_line::Globals;
-use crate::command_line::group;
+use crate::command_line::{Globals, group};
 
 group! {
     /// See, secure, change and back up the cluster

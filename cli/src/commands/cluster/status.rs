@@ -74,9 +74,8 @@ fn print(status: ClusterStatusResponse) -> io::Result<()> {
         "VERSION",
         "KNOWS FORMAT",
         "REACHABLE",
-    ]
-    .map(Into::into);
-    terminal::table([header].into_iter().chain(status.members.iter().cloned().map(member)))?;
+    ];
+    terminal::table_with_header(header, status.members.iter().cloned().map(member))?;
     for (name, ms) in status.members.iter().filter_map(|it| Some((&it.name, it.slow_sync_ms?))) {
         terminal::line(&format!("SLOW DISK: each sync of {name} takes {ms} ms or more."))?;
     }
@@ -108,8 +107,8 @@ fn print(status: ClusterStatusResponse) -> io::Result<()> {
                 sandbox,
             ]
         };
-        let header = ["WORKER", "STEPS", "CONNECTED", "LABELS", "SANDBOX"].map(Into::into);
-        terminal::table([header].into_iter().chain(status.workers.into_iter().map(worker)))?;
+        let header = ["WORKER", "STEPS", "CONNECTED", "LABELS", "SANDBOX"];
+        terminal::table_with_header(header, status.workers.into_iter().map(worker))?;
     }
     let [running, pending] = [status.in_progress, status.dispatch_pending].map(|rows| {
         let GateStateCount { count, oldest_age_ms } = rows.unwrap_or_default();

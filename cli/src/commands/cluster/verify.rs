@@ -37,9 +37,7 @@ pub async fn run(_: Args, globals: &Globals) -> Result<()> {
         let rows = members
             .iter()
             .map(|m| [m.name.clone(), digest(m).unwrap_or(format!("none: {}", m.problem()))]);
-        terminal::table(
-            [["REPLICA".into(), format!("DIGEST AT ENTRY {index}")]].into_iter().chain(rows),
-        )?;
+        terminal::table_with_header(["REPLICA", &format!("DIGEST AT ENTRY {index}")], rows)?;
         if agree {
             terminal::line("\nEvery replica holds the same state.")?;
         }

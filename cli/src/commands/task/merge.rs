@@ -55,7 +55,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result<ExitCode> {
     let MergeTasksResponse { merged, left_out } =
         put_in_line(client, &project, &ids, &args).await?;
     if let ([_], [only], false) = (&ids[..], &merged[..], args.wait) {
-        return print_change(&name(&only.id), Ok(only.change.clone()), format).map(|()| 0.into());
+        return print_change(&name(&only.id), Ok(only.change.clone()), format)
+            .map(|()| ExitCode::SUCCESS);
     }
     let mut changes =
         Vec::from_iter(merged.into_iter().map(|it| (it.id, it.change.unwrap_or_default())));

@@ -1,10 +1,11 @@
 //! `gateraft task`, and what its commands share.
 
 use anyhow::Result;
-use gateraft_proto::v1::{ListAgentsRequest, TaskChange, TaskRef};
+use gateraft_proto::v1::{TaskChange, TaskRef};
 use gateraft_proto::{Client, ClientError};
 
 use crate::api::errors::explain;
+use crate::api::projects;
 use crate::command_line::{Globals, ProjectArg, group};
 use crate::output::task_json::change_json;
 use crate::output::terminal::{self, Format};
@@ -70,10 +71,7 @@ fn describe_change(task: &TaskRef, TaskChange { status, changed }: &TaskChange) 
 /// Warns of whatever keeps the project's agents from working, since what blocked a task may have
 /// halted its agent too. A failure here is ignored, because the write has succeeded.
 async fn warn_of_holds(client: &Client, project: String) -> Result<()> {
-    let list = client
-        .list_agents(ListAgentsRequest { project, ..Default::default() })
-        .await
-        .unwrap_or_default();
-    list.holds.iter().for_each(|hold| terminal::warn(hold));
+    let holds = projects::holds(client, &project).await.unwrap_or_default();
+    holds.iter().for_each(|hold| terminal::warn(hold));
     Ok(())
 }

@@ -14,8 +14,8 @@ use crate::command_line::{Globals, TasksArg, wrong_usage};
 use crate::output::task::{conclusion, describe_event};
 use crate::output::task_json::task_json;
 use crate::output::terminal::{self, Format};
-use crate::progress::Clock;
 use crate::progress::backlog::{self, Standing};
+use crate::progress::{Clock, exit_status};
 
 const TIMEOUT_FOR_ONE: Duration = Duration::from_secs(60);
 
@@ -53,11 +53,11 @@ pub async fn run(Args { tasks, all, timeout }: Args, globals: &Globals) -> Resul
         Format::Text => drop(terminal::print(&tasks.conclusion())),
     }
     Ok(match tasks.count(Standing::Moving) {
-        0 if tasks.has_stopped_task() => 3.into(),
+        0 if tasks.has_stopped_task() => exit_status::STOPPED.into(),
         0 => ExitCode::SUCCESS,
         moving => {
             terminal::warn(&format!("timed out with {moving} under way; the tasks go on"));
-            4.into()
+            exit_status::TIMED_OUT.into()
         }
     })
 }
@@ -103,13 +103,13 @@ async fn follow_one(
     }
     Ok(match Settled::of(&task) {
         Some(Settled::Passed) => ExitCode::SUCCESS,
-        Some(Settled::Stopped) => 3.into(),
+        Some(Settled::Stopped) => exit_status::STOPPED.into(),
         None => {
             terminal::warn(&format!(
                 "timed out after {}; the task goes on, and a longer --timeout follows it further",
                 humantime::format_duration(timeout)
             ));
-            4.into()
+            exit_status::TIMED_OUT.into()
         }
     })
 }

@@ -12,8 +12,7 @@ use gateraft_proto::Client;
 use gateraft_worker::{HostSettings, LocalHost, Sandbox};
 
 pub use self::sandbox::SandboxArgs;
-use crate::command_line::Globals;
-use crate::command_line::subcommands;
+use crate::command_line::{Globals, subcommands};
 use crate::process::{Logging, start_logging, stop_signal};
 
 pub const CACHE_SIZE: ByteSize = ByteSize::gib(20);
