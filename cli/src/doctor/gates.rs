@@ -6,26 +6,25 @@ use gateraft_proto::Client;
 use gateraft_proto::v1::{ClusterStatusResponse, Health, Observation, Project};
 use gateraft_worker::{Host, HostSettings, LocalHost, Sandbox};
 
+use super::Observations;
 use crate::api::projects;
 use crate::api::workers::{examine, takes_steps};
 use crate::files::config;
 use crate::output::terminal::{self, Format};
 
-/// Each observation, with the project and the machine that it is about.
-type Report = Vec<(String, Observation)>;
-
+/// Has a worker try each gate of all projects, or only of the named one.
 pub async fn on_workers(
     client: &Client,
     status: &ClusterStatusResponse,
     only: Option<String>,
     format: Format,
-) -> Result<Report> {
+) -> Result<Observations> {
     let projects = projects::list(client, only.as_deref()).await?;
     ensure!(
         !projects.is_empty(),
         "there is no such project; run `gateraft project apply gateraft.toml`"
     );
-    let mut report = Report::new();
+    let mut report = Observations::new();
     for (project, gate) in
         projects.iter().flat_map(|it| it.gates.iter().map(|gate| (&it.name, gate)))
     {
@@ -52,7 +51,12 @@ pub fn own_config() -> Result<Option<Project>> {
     config::own_file().map(|file| config::load(&file)).transpose()
 }
 
-pub async fn here(project: Project, sandbox: Option<Sandbox>, format: Format) -> Result<Report> {
+/// Tries each of the project's gates in this process.
+pub async fn here(
+    project: Project,
+    sandbox: Option<Sandbox>,
+    format: Format,
+) -> Result<Observations> {
     let trials = gateraft_node::gate_trials(project, gateraft_worker::catalog::check_tools);
     let trials = trials.map_err(|status| anyhow!("{}: {}", config::FILE_NAME, status.message()))?;
     let folder = tempfile::tempdir()?;
@@ -60,7 +64,7 @@ pub async fn here(project: Project, sandbox: Option<Sandbox>, format: Format) ->
     let settings =
         HostSettings { name: "doctor".into(), pass_env: Vec::new(), sandbox, cache_bytes };
     let host = LocalHost::open(settings, &folder.path().join("worker"))?;
-    let mut report = Report::new();
+    let mut report = Observations::new();
     for trial in trials {
         announce(&trial.project, trial.gate.as_ref().map_or("", |gate| &gate.name), format);
         let seen = host.try_gate(&trial).await?.observations;
