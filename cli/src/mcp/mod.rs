@@ -8,12 +8,15 @@ mod arguments;
 mod reading;
 mod writing;
 
+use anyhow::Result;
+use gateraft_proto::Client;
+use gateraft_proto::v1::TaskRef;
 use rmcp::handler::server::router::tool::ToolRouter;
 use rmcp::model::{CallToolResult, ContentBlock};
 use rmcp::{ServerHandler, tool_handler};
 use serde_json::Value;
 
-use crate::command_line::Globals;
+use crate::command_line::{Globals, ProjectArg};
 
 pub struct Server {
     globals: Globals,
@@ -23,6 +26,14 @@ pub struct Server {
 impl Server {
     pub fn new(globals: Globals) -> Self {
         Self { globals, tools: Self::reading_tools() + Self::writing_tools() }
+    }
+
+    fn open_project(&self, project: Option<String>) -> Result<(Client, String)> {
+        ProjectArg { project }.open(&self.globals)
+    }
+
+    fn open_task(&self, project: Option<String>, id: String) -> Result<(Client, TaskRef)> {
+        self.open_project(project).map(|(client, project)| (client, TaskRef { project, id }))
     }
 }
 
@@ -39,7 +50,7 @@ impl Server {
 impl ServerHandler for Server {}
 
 /// A tool's result. A refusal is one too, so that the assistant can read it and try otherwise.
-async fn answer(work: impl Future<Output = anyhow::Result<Value>>) -> CallToolResult {
+async fn answer(work: impl Future<Output = Result<Value>>) -> CallToolResult {
     match work.await {
         Ok(value) => CallToolResult::structured(value),
         Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),

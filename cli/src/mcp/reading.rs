@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Context;
+use gateraft_proto::RetryFor;
 use gateraft_proto::v1::{
-    GetProjectReportRequest, ListTasksRequest, ReadDiffRequest, ReadLogRequest, TaskRef,
+    GetProjectReportRequest, ListTasksRequest, ReadDiffRequest, ReadLogRequest,
 };
-use gateraft_proto::{Client, RetryFor};
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::CallToolResult;
 use rmcp::{tool, tool_router};
@@ -14,7 +14,6 @@ use serde_json::{Value, json};
 
 use super::{Server, answer, arguments};
 use crate::api::tasks::{self, DIFF_RETRY_TIME, ShownWork};
-use crate::command_line::ProjectArg;
 use crate::output::project::project_json;
 use crate::output::report::report_json;
 use crate::output::task_json::{summary_json, task_json};
@@ -25,20 +24,6 @@ use crate::progress::{Clock, backlog};
 const TEXT_BYTES: usize = 50_000;
 const WAIT_SECONDS: u64 = 50;
 const MOST_WAIT_SECONDS: u64 = 3_600;
-
-impl Server {
-    pub(super) fn open_project(&self, project: Option<String>) -> Result<(Client, String)> {
-        ProjectArg { project }.open(&self.globals)
-    }
-
-    pub(super) fn open_task(
-        &self,
-        project: Option<String>,
-        id: String,
-    ) -> Result<(Client, TaskRef)> {
-        self.open_project(project).map(|(client, project)| (client, TaskRef { project, id }))
-    }
-}
 
 #[tool_router(router = reading_tools, vis = "pub(super)")]
 impl Server {

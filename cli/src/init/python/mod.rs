@@ -5,13 +5,15 @@
 
 mod installed;
 mod package;
+mod test_needs;
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 
 use self::installed::VirtualEnv;
-use self::package::{MANIFESTS, Package, TestNeeds};
+use self::package::{MANIFESTS, Package};
+use self::test_needs::TestNeeds;
 use super::checkout::{Folder, file_name, is_auxiliary};
 use super::plan::Project;
 use super::script::{on_changed_files, quote, quote_folder, script};
