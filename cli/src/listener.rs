@@ -11,8 +11,9 @@ use crate::api::tokens::local_tokens;
 
 const BACKLOG: u32 = 1024;
 
+/// A socket that listens, with its address.
 pub struct Listener {
-    /// It is there unless the replica has `--credentials` or `--insecure`.
+    /// The local token, unless the replica has `--credentials` or `--insecure`.
     pub token: Option<LocalToken>,
     pub address: SocketAddr,
     pub socket: TcpListener,

@@ -7,6 +7,7 @@ use gateraft_proto::v1::{ImportTasksRequest, PreviewImportRequest};
 use super::errors::{ensure_upgraded, explain_repeatable};
 use crate::output::import::ImportOutcome;
 
+/// Imports a backlog or, in a dry run, asks what that would change.
 pub async fn import(
     client: &Client,
     request: ImportTasksRequest,

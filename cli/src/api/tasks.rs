@@ -66,6 +66,7 @@ impl ShownWork {
     }
 }
 
+/// The number of the task's last event.
 pub fn last_event(task: &Task) -> u64 {
     task.events.last().map_or(0, |event| event.number)
 }

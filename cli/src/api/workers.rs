@@ -8,7 +8,7 @@ pub fn takes_steps(worker: &Worker) -> bool {
     worker.connected && !worker.draining
 }
 
-/// With a gate, the worker runs that gate in place of the usual examination.
+/// Has a worker try what the project needs of it. With a gate, it runs that gate instead.
 pub async fn examine(
     client: &Client,
     worker: &str,

@@ -16,6 +16,7 @@ use gateraft_worker::{
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+/// A worker's host that passes each step of one project, and refuses all others.
 pub(super) struct IdleHost {
     pub project: String,
     /// The task whose step was the last to arrive.
@@ -189,7 +190,8 @@ impl Branches for IdleWorkspace {
         no_git()
     }
 
-    /// So the last gate confirms its token with a linearizable read, as it does for a real task.
+    /// Finds no branch, so that the last gate confirms its attempt with a linearizable read, as it
+    /// does for a real task.
     async fn branch_tip(&mut self, _: &str) -> Result<Option<String>> {
         Ok(None)
     }

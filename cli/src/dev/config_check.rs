@@ -14,7 +14,8 @@ use crate::output::terminal;
 /// How often to look again, while this checkout's `gateraft dev` may be about to apply an edit.
 const LOOKS_FOR_DEV: u32 = 10;
 
-/// It says nothing unless this repository's config is that of the project, and the cluster can tell.
+/// Warns if this repository's config differs from the project's settings. It says nothing if the
+/// config is another project's, or if the cluster cannot tell.
 pub async fn warn_unless_applied(client: &Client, project: &str, globals: &Globals) {
     let is_own = config::own_project().is_ok_and(|own| own.as_deref() == Some(project));
     let Some(file) = config::own_file().filter(|_| is_own) else { return };

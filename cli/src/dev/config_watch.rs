@@ -45,7 +45,7 @@ struct Version {
 }
 
 impl<'a> ConfigWatch<'a> {
-    /// Returns the file's settings too.
+    /// Reads the config, and returns its watch and its settings.
     pub fn open(top: &'a Path) -> Result<(Self, Project)> {
         let mut watch = Self { top, handled: None, applied: None, pending: None };
         watch.handled = watch.read();
@@ -71,6 +71,7 @@ impl<'a> ConfigWatch<'a> {
         Ok(name)
     }
 
+    /// Looks at the file for ever, and applies each edit that is the person's own.
     pub async fn run(mut self, client: &Client, project: &str) -> Infallible {
         let mut last = self.handled.clone();
         loop {
@@ -89,7 +90,7 @@ impl<'a> ConfigWatch<'a> {
         }
     }
 
-    /// Returns what to tell the person, if anything.
+    /// Applies the changed file if it may, and returns what to tell the person, if anything.
     async fn take_change(&mut self, client: &Client, project: &str) -> Result<Option<String>> {
         let version = self.load()?;
         let (settings, committed) = (version.settings.clone(), version.committed.clone());

@@ -10,6 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::api::tokens::local_tokens;
 
+/// A `gateraft dev` that runs, as its record describes it.
 #[derive(Serialize, Deserialize)]
 pub struct RunningDev {
     pub address: SocketAddr,
@@ -60,7 +61,7 @@ impl Drop for Record {
     }
 }
 
-/// In the order of their addresses.
+/// The account's running `gateraft dev`s, in the order of their addresses.
 pub fn all() -> Vec<RunningDev> {
     let files =
         folder().ok().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();

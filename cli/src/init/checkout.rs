@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 
 use crate::git;
 
+/// A checkout, with the list of its tracked files.
 pub struct Checkout {
     top: PathBuf,
     /// The paths in git's index. A worktree has no others.

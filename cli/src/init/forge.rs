@@ -8,6 +8,7 @@ use reqwest::Url;
 const TIME_LIMIT: Duration = Duration::from_secs(3);
 const OTHER_FORGES: [&str; 3] = ["gitlab.com", "bitbucket.org", "git.sr.ht"];
 
+/// The forge that a remote is on, as the config names it.
 #[derive(Debug, PartialEq)]
 pub struct Forge {
     /// `github` or `gitea`.
@@ -29,7 +30,8 @@ struct Remote {
 }
 
 impl Forge {
-    /// A server that is not known by its name is asked, with no login.
+    /// The remote's forge, if it has one. A server that is not known by its name is asked, with no
+    /// login.
     pub async fn of(remote: &str) -> Option<Self> {
         let Remote { repo, host, site, repository } = Remote::parse(remote)?;
         let (table, api_url) = match &*host {

@@ -68,6 +68,7 @@ fn render_target(target: &Target) -> (String, String) {
     }
 }
 
+/// The text of the config.
 pub fn render(project: &str, base: &str, plan: &Plan, target: &Target, agent: Agent) -> String {
     let ((repo, forge), agent) = (render_target(target), agent.table());
     let setup = match &plan.setup {

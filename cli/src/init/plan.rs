@@ -29,6 +29,7 @@ pub struct Project<'a> {
     pub depends_on_outside: bool,
 }
 
+/// A check of the gate qa.
 pub struct Check {
     pub name: String,
     pub run: String,
@@ -36,6 +37,7 @@ pub struct Check {
     pub path: Option<String>,
 }
 
+/// The setup and the checks that `init` writes for a checkout.
 #[derive(Default)]
 pub struct Plan {
     pub setup: Option<String>,

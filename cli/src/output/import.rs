@@ -3,6 +3,7 @@
 use gateraft_proto::v1::{ImportTasksResponse, ImportedTask};
 use serde_json::{Value, json};
 
+/// The cluster's answer to an import, with what is needed to print it.
 pub struct ImportOutcome {
     pub project: String,
     /// How many tasks the backlog has.

@@ -8,6 +8,7 @@ use clap::builder::styling::{AnsiColor, Style};
 pub use gateraft_proto::time;
 use tabwriter::TabWriter;
 
+/// The form in which a command prints its result.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Text,

@@ -22,7 +22,7 @@ pub struct Clock {
 }
 
 impl Clock {
-    /// Progress is printed only if the format is text.
+    /// Starts the clock. Progress is printed only if the format is text.
     pub fn start(timeout: Option<Duration>, format: Format) -> Self {
         Self { began: Instant::now(), timeout, format }
     }
@@ -35,7 +35,8 @@ impl Clock {
         sleep((self.began.elapsed() / PAUSE_PER_WAIT).clamp(PAUSE[0], PAUSE[1])).await;
     }
 
-    /// Errors in printing are ignored: the exit status must tell the outcome even if the pipe is closed.
+    /// Prints a line of progress. Errors are ignored: the exit status must tell the outcome even if
+    /// the pipe is closed.
     fn say(&self, text: &str) {
         if self.format == Format::Text {
             let time = terminal::age(self.began.elapsed().as_millis() as u64);

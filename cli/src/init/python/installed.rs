@@ -11,6 +11,7 @@ use crate::init::checkout::Folder;
 
 const USUAL_PROGRAM: &str = "python3";
 
+/// A Python environment, with the packages that are installed in it.
 pub struct VirtualEnv {
     /// The program on the `PATH` that has the environment's version of Python.
     pub program: String,

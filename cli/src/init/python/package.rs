@@ -10,6 +10,7 @@ use crate::init::checkout::{Folder, is_auxiliary, strings};
 pub const MANIFESTS: [&str; 5] =
     ["pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "requirements.txt"];
 
+/// A folder with one of Python's manifests.
 pub struct Package<'a> {
     pub folder: Folder<'a>,
     /// The normalized name, which is empty if the package has none.
