@@ -97,10 +97,6 @@ fn two_hundred_tasks_keep_the_promises_while_processes_are_killed_and_stopped() 
     });
 }
 
-fn items(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().unwrap().iter()
-}
-
 fn open_tasks(cluster: &Cluster) -> Option<usize> {
     let tasks: Value =
         serde_json::from_str(&cluster.run(&["task", "list", "shop", "--json"]).stdout).ok()?;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Cluster, git};
+use super::{Cluster, findings, git, text};
 
 impl Cluster {
     /// One replica and one worker.
@@ -51,21 +51,6 @@ impl Cluster {
     pub fn log_of(&self, id: &str) -> String {
         self.run(&["task", "logs", "shop", id]).ok()
     }
-}
-
-/// The findings that name a file, each as in `a.py:3 no-eval`.
-pub fn findings(verdict: &Value) -> Vec<String> {
-    let placed = verdict["findings"].as_array().unwrap().iter().filter(|f| f["file"].is_string());
-    let words = |f: &Value| {
-        let (line, rule) = (f["line"].as_u64().unwrap_or(0), f["rule"].as_str());
-        format!("{}:{line} {}", text(&f["file"]), rule.unwrap_or(text(&f["check"])))
-    };
-    placed.map(words).collect()
-}
-
-#[track_caller]
-pub fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_else(|| panic!("{value} is no string"))
 }
 
 /// Commits these files on the tip of `main`.

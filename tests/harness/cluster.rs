@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use tonic::transport::Channel;
 
 use super::process::{THIS_BUILD, isolated};
-use super::{Output, Port, Process, Repo, eventually, install, until};
+use super::{Output, Port, Process, Repo, eventually, install, items, until};
 
 /// A short lease, for tests that wait for one to end. Other tests have a lease so long that no
 /// stall of the machine can end it.
@@ -208,7 +208,7 @@ impl Cluster {
         );
         until("the worker to connect", || {
             let workers = self.json(&["cluster", "status"])["workers"].take();
-            workers.as_array().unwrap().iter().any(|w| w["name"] == name && w["connected"] == true)
+            items(&workers).any(|w| w["name"] == name && w["connected"] == true)
         });
     }
 

@@ -5,6 +5,7 @@ mod checks;
 mod cluster;
 mod full_disk;
 mod http;
+mod json;
 mod process;
 mod projects;
 #[allow(dead_code, reason = "only the tests that run a release need it")]
@@ -14,12 +15,12 @@ mod tasks;
 
 use std::time::{Duration, Instant};
 
-pub use checks::{findings, push_to_main, text};
+pub use checks::push_to_main;
 pub use cluster::{Cluster, ENDLESS_LEASE, LEASE};
 pub use http::{Receiver, cookie_from, exchange, get, get_signed_in, get_with};
+pub use json::{events, findings, items, text, verdicts};
 pub use process::{Output, Port, Process, gateraft, install, is_alive, shell};
 pub use repo::{Repo, git};
-pub use tasks::verdicts;
 
 /// How long a test waits for a condition. It is long enough for a loaded machine, so that no test
 /// passes or fails by its speed.

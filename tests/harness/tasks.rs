@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Cluster, Output};
+use super::{Cluster, Output, items};
 
 impl Cluster {
     pub fn submit(&self, id: &str, flags: &[&str]) {
@@ -17,7 +17,7 @@ impl Cluster {
 
     pub fn task_ids(&self) -> Vec<String> {
         let tasks = self.json(&["task", "list", "shop"]);
-        tasks.as_array().unwrap().iter().map(|task| task["id"].as_str().unwrap().into()).collect()
+        items(&tasks).map(|task| task["id"].as_str().unwrap().into()).collect()
     }
 
     pub fn task(&self, id: &str) -> Value {
@@ -53,7 +53,7 @@ impl Cluster {
     #[track_caller]
     pub fn agent_is_blocked(&self, project: &str, id: &str) -> String {
         let (_, task) = self.wait_for(project, id);
-        let attempts = task["attempts"].as_array().unwrap().len();
+        let attempts = items(&task["attempts"]).len();
         assert!(task["blocked"]["origin"] == "agent" && attempts == 1, "{task:#}");
         task["blocked"]["reason"].as_str().unwrap().into()
     }
@@ -62,7 +62,7 @@ impl Cluster {
     #[track_caller]
     pub fn passes_at_once(&self, project: &str, id: &str) {
         let (waited, task) = self.wait_for(project, id);
-        assert!(waited.code == 0 && task["attempts"].as_array().unwrap().len() == 2, "{task:#}");
+        assert!(waited.code == 0 && items(&task["attempts"]).len() == 2, "{task:#}");
     }
 
     /// Runs `task wait`, and returns its output and the task as it then is.
@@ -71,11 +71,4 @@ impl Cluster {
         let waited = self.run(&["task", "wait", project, id, "--timeout", "90s"]);
         (waited, self.json(&["task", "show", project, id]))
     }
-}
-
-/// A task's verdicts, oldest first, as in `["qa approved"]`.
-pub fn verdicts(task: &Value) -> Vec<String> {
-    let words =
-        |v: &Value| format!("{} {}", v["gate"].as_str().unwrap(), v["verdict"].as_str().unwrap());
-    task["verdicts"].as_array().unwrap().iter().map(words).collect()
 }

@@ -136,10 +136,7 @@ fn a_tasks_change_to_the_config_is_applied_by_nobody_but_the_person() {
         git(&shop.top, &["switch", "--force", branch]);
         dev = shop.start_dev();
         refuses(&dev);
-        assert_eq!(
-            (gate(), shop.json(&["project", "list"]).as_array().unwrap().len()),
-            ("qa".into(), 1)
-        );
+        assert_eq!((gate(), items(&shop.json(&["project", "list"])).len()), ("qa".into(), 1));
     }
 
     shop.run(&["project", "apply"]).ok();

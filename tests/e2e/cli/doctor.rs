@@ -8,7 +8,7 @@ use crate::harness::*;
 fn run_doctor(cluster: &Cluster) -> (Vec<String>, Value) {
     let output = cluster.command(&["doctor", "--json"]).output().unwrap();
     let report: Value = serde_json::from_slice(&output.stdout).unwrap();
-    let not_ok = report.as_array().unwrap().iter().filter(|seen| seen["result"] != "ok");
+    let not_ok = items(&report).filter(|seen| seen["result"] != "ok");
     let describe = |seen: &Value| {
         assert!(!text(&seen["cure"]).is_empty());
         ["result", "where", "check"].map(|field| text(&seen[field])).join(" ")

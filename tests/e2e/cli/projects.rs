@@ -30,7 +30,7 @@ fn the_report_adds_up_first_tries_costs_times_and_failing_checks() {
         json!([worst["check"], worst["failures"], worst["runs"]]),
         json!(["qa-check", 1, 4])
     );
-    let stages = report["time"].as_array().unwrap().iter();
+    let stages = items(&report["time"]);
     let stages = Vec::from_iter(stages.map(|it| it["gate"].as_str().unwrap_or(text(&it["stage"]))));
     assert!(stages.ends_with(&["agent", "qa", "secops", "merge", "person"]), "{stages:?}");
     let days = report["by_day"].as_array().unwrap();

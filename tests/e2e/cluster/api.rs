@@ -157,7 +157,7 @@ async fn lists_are_paged_and_bad_requests_get_their_codes() {
     for list in
         [&["task", "list", "shop", "--status", "awaiting_qa"][..], &["gate", "list", "shop"]]
     {
-        assert_eq!(cluster.json(list).as_array().unwrap().len(), 1100);
+        assert_eq!(items(&cluster.json(list)).len(), 1100);
     }
     assert_eq!(submit("shop", "t0-0", "A").await, Ok(()));
     assert_eq!(submit("shop", "t0-0", "B").await, Err(Code::AlreadyExists));
@@ -179,7 +179,7 @@ async fn agents_and_tokens_are_paged_too() {
     let open = cluster.client_of("n1");
     let agents = ListAgentsRequest { project: "shop".into(), ..Default::default() };
     assert_eq!(open.list_agents(agents).await.unwrap().agents.len(), 1000);
-    assert_eq!(cluster.json(&["agent", "list", "shop"]).as_array().unwrap().len(), 1100);
+    assert_eq!(items(&cluster.json(&["agent", "list", "shop"])).len(), 1100);
 
     let token = |name: String| CreateTokenRequest {
         sha256: gateraft_proto::credentials::hash(&name),
@@ -276,7 +276,7 @@ async fn the_largest_backlog_reaches_every_replica_and_one_byte_more_is_refused(
     assert_eq!(client.import_tasks(request).await.unwrap().added, 10_000);
     until("every replica to apply it", || {
         let members = cluster.json(&["cluster", "status"])["members"].take();
-        members.as_array().unwrap().iter().all(|member| member["lag"] == 0)
+        items(&members).all(|member| member["lag"] == 0)
     });
 }
 

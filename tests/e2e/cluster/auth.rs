@@ -205,9 +205,7 @@ async fn a_worker_reports_only_on_its_own_attempts_and_events_name_who_acted() {
     let task = cluster.settles_at("t1", "awaiting_user");
 
     assert_eq!(refusals.map(|error| error.unwrap().code()), [Code::PermissionDenied; 5]);
-    let by = |kind: &str| {
-        task["events"].as_array().unwrap().iter().find(|e| e["kind"] == kind).unwrap()["by"].clone()
-    };
+    let by = |kind: &str| items(&task["events"]).find(|e| e["kind"] == kind).unwrap()["by"].clone();
     assert_eq!([by("submitted"), by("approved")], ["ada", "w1"]);
 }
 
@@ -244,7 +242,7 @@ fn an_operator_who_has_lost_every_token_gets_back_in_through_a_replica() {
     cluster.kill("n1");
     cluster.start_replica("n1");
 
-    assert_eq!(cluster.json(&["token", "list"]).as_array().unwrap().len(), 3);
+    assert_eq!(items(&cluster.json(&["token", "list"])).len(), 3);
     cluster.run(&["token", "list", "--credentials", "lost"]).refused_with("was revoked");
 }
 

@@ -20,12 +20,7 @@ fn kinds_of(events: &[Value], task: &str) -> Vec<String> {
 }
 
 fn history(task: &Value) -> Vec<String> {
-    task["events"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|e| format!("task.{}", text(&e["kind"])))
-        .collect()
+    items(&task["events"]).map(|e| format!("task.{}", text(&e["kind"]))).collect()
 }
 
 #[test]

@@ -47,5 +47,5 @@ fn a_worker_and_a_watcher_leave_a_frozen_leader_and_no_step_runs_again() {
     cluster.release("qa");
 
     assert_eq!(cluster.processes.get_mut("wait").unwrap().exit_code(), Some(0));
-    assert_eq!(cluster.task("t1")["attempts"].as_array().unwrap().len(), 3);
+    assert_eq!(items(&cluster.task("t1")["attempts"]).len(), 3);
 }

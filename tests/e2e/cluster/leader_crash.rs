@@ -77,7 +77,7 @@ fn a_check_that_outlasts_the_leader_and_many_leases_is_not_restarted() {
     cluster.release("qa");
 
     let task = cluster.settles_at("t1", "awaiting_user");
-    assert_eq!((cluster.notes().len(), task["attempts"].as_array().unwrap().len()), (1, 3));
+    assert_eq!((cluster.notes().len(), items(&task["attempts"]).len()), (1, 3));
 }
 
 #[test]

@@ -65,7 +65,7 @@ async fn a_flood_of_submissions_is_refused_with_a_hint_while_running_work_goes_o
     let task = block_in_place(|| cluster.settles_at("live", "awaiting_user"));
     flood.shutdown().await;
 
-    assert_eq!(task["attempts"].as_array().unwrap().len(), 3, "{task}");
+    assert_eq!(items(&task["attempts"]).len(), 3, "{task}");
     assert_eq!(cluster.notes(), ["agent"]);
 
     // Our own client follows the hints until there is room.

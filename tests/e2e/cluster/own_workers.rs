@@ -96,7 +96,7 @@ async fn a_step_is_tried_again_after_a_refused_or_missing_result_and_in_the_end_
     approve(worker.take_step().await, "qa").await;
 
     let task = cluster.settles_at("t1", "blocked");
-    let events = task["events"].as_array().unwrap().iter();
+    let events = items(&task["events"]);
     let failures: Vec<_> = events.filter(|event| event["kind"] == "failed").collect();
     let said = |text: &serde_json::Value, words| text.as_str().unwrap().contains(words);
     assert!(said(&failures[0]["message"], "this report is for another"), "{task}");

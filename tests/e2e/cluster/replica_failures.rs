@@ -8,12 +8,7 @@ use serde_json::{Value, json};
 use crate::harness::*;
 
 fn members(cluster: &Cluster, field: &str) -> Vec<Value> {
-    cluster.json(&["cluster", "status"])["members"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|m| m[field].clone())
-        .collect()
+    items(&cluster.json(&["cluster", "status"])["members"]).map(|m| m[field].clone()).collect()
 }
 
 #[test]

@@ -100,10 +100,7 @@ fn a_flaky_test_is_recorded_and_costs_nothing_unless_the_change_brings_it_in() {
         (vec!["check flaky".into()], &serde_json::json!([]))
     );
     let flaky = &cluster.json(&["project", "show", "shop"])["flaky_tests"];
-    assert!(
-        flaky.as_array().unwrap().len() == 1 && flaky[0]["test"] == "tests/test_old.sh",
-        "{flaky}"
-    );
+    assert!(items(flaky).len() == 1 && flaky[0]["test"] == "tests/test_old.sh", "{flaky}");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use super::*;
 
 fn concerns(task: &Value) -> Vec<String> {
     let describe = |it: &Value| format!("{} {}", text(&it["kind"]), text(&it["file"]));
-    task["concerns"].as_array().unwrap().iter().map(describe).collect()
+    items(&task["concerns"]).map(describe).collect()
 }
 
 #[test]

@@ -51,7 +51,7 @@ fn checks(task: &Value) -> Vec<String> {
         let reused = if check["reused"] == true { " reused" } else { "" };
         format!("{} {}{reused}", text(&check["name"]), text(&check["result"]))
     };
-    last["checks"].as_array().unwrap().iter().map(describe).collect()
+    items(&last["checks"]).map(describe).collect()
 }
 
 /// How many notes start with these words.

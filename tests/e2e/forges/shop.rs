@@ -215,8 +215,3 @@ impl Shop {
         MergeMethod::Rebase
     }
 }
-
-pub fn events(task: &Value, kind: &str) -> Vec<String> {
-    let of_kind = task["events"].as_array().unwrap().iter().filter(|event| event["kind"] == kind);
-    of_kind.map(|event| text(&event["message"]).into()).collect()
-}

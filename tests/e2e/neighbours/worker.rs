@@ -69,7 +69,7 @@ fn checks_that_leave_15000_nested_folders_harm_no_step_and_leave_nothing() {
 
     cluster.apply_check("", "run = 'test ! -e ignored && test ! -e untracked'");
 
-    assert_eq!(approves("t2")["attempts"].as_array().unwrap().len(), 1);
+    assert_eq!(items(&approves("t2")["attempts"]).len(), 1);
     within(deadline, "the folders to be removed", || {
         let find = "find . -mindepth 40 -print -quit 2> /dev/null || echo changed";
         shell(&cluster.path("w1"), find).is_empty().then_some(())

@@ -62,9 +62,3 @@ fn refuse_pushes(cluster: &Cluster, pattern: &str) {
     );
     install(&cluster.repo.remote.join("hooks/pre-receive"), &script);
 }
-
-/// The messages of the task's events of one kind.
-fn events(task: &Value, kind: &str) -> Vec<String> {
-    let of_kind = task["events"].as_array().unwrap().iter().filter(|event| event["kind"] == kind);
-    of_kind.map(|event| text(&event["message"]).into()).collect()
-}

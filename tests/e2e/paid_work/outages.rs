@@ -141,7 +141,7 @@ fn the_fallback_takes_over_from_the_draft_within_the_same_budget() {
     let task = cluster.settles_at("t1", "awaiting_user");
 
     assert!(file_of(&cluster, "t1", "t1").starts_with("first\nsecond with 3"));
-    let by_fallback = task["attempts"].as_array().unwrap().iter().map(|it| &it["by_fallback"]);
+    let by_fallback = items(&task["attempts"]).map(|it| &it["by_fallback"]);
     assert!(by_fallback.eq(&[false, true, false]) && task["spent_micros"] == 3_000_000, "{task:#}");
     let commit = cluster.repo.git(&["log", "-1", "--format=%an%n%(trailers)", "gateraft/t1"]);
     assert!(

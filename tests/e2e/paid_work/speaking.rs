@@ -58,8 +58,7 @@ fn a_correction_is_told_the_checks_its_own_work_the_earlier_rounds_and_the_tasks
     let own_checks =
         Vec::from_iter(cluster.notes().into_iter().filter(|it| it.starts_with("checks")));
     assert_eq!(own_checks, ["checks 0", "checks 1", "checks 1", "checks 0"]);
-    let summaries =
-        task["attempts"].as_array().unwrap().iter().filter_map(|it| it["summary"].as_str());
+    let summaries = items(&task["attempts"]).filter_map(|it| it["summary"].as_str());
     assert!(summaries.eq(["t2 has 1 lines.", "t2 has 2 lines.", "t2 has 3 lines."]));
     cluster.merge("t2", "done");
     let message = cluster.repo.git(&["log", "-1", "--format=%B", "main"]);

@@ -16,7 +16,7 @@ fn rows(cluster: &Cluster) -> Vec<String> {
     let words = |row: &serde_json::Value| {
         ["id", "status", "task"].map(|key| row[key].as_str().unwrap_or("-")).join(" ")
     };
-    cluster.json(&["agent", "list", "shop"]).as_array().unwrap().iter().map(words).collect()
+    items(&cluster.json(&["agent", "list", "shop"])).map(words).collect()
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn a_stopped_workers_agent_resumes_on_another_and_a_drained_one_finishes_first()
     cluster.release("agent");
     assert_eq!(cluster.processes.get_mut("w2").unwrap().exit_code(), Some(0));
     assert_eq!(cluster.task("t1")["waiting_for"], "a worker with a free slot, for the gate qa");
-    assert_eq!(cluster.json(&["agent", "list", "shop", "--events"]).as_array().unwrap().len(), 1);
+    assert_eq!(items(&cluster.json(&["agent", "list", "shop", "--events"])).len(), 1);
 }
 
 #[test]
@@ -158,8 +158,7 @@ fn a_crash_and_a_result_that_cannot_be_reported_are_both_held_until_they_can() {
     cluster.start_replica("n1");
     cluster.leader();
 
-    let attempts =
-        |id| cluster.settles_at(id, "awaiting_user")["attempts"].as_array().unwrap().len();
+    let attempts = |id| items(&cluster.settles_at(id, "awaiting_user")["attempts"]).len();
     assert_eq!([attempts("t1"), attempts("t2")], [3, 2]);
 }
 

@@ -71,8 +71,7 @@ fn twelve_tasks_reach_the_base_through_four_agents_while_a_worker_and_the_leader
     for done in 1..=12 {
         until("another task to be done", || {
             let tasks = cluster.json(&["task", "list", "shop"]);
-            let with =
-                |status| tasks.as_array().unwrap().iter().filter(move |t| t["status"] == status);
+            let with = |status| items(&tasks).filter(move |t| t["status"] == status);
             assert_eq!(with("blocked").count(), 0, "{tasks:#}");
             for task in with("awaiting_user") {
                 cluster.run(&["task", "merge", "shop", task["id"].as_str().unwrap()]).ok();
@@ -99,10 +98,10 @@ fn twelve_tasks_reach_the_base_through_four_agents_while_a_worker_and_the_leader
     }
     let tasks = GRAPH.map(|(id, _)| cluster.task(id));
     for task in &tasks {
-        let mut last_two = task["verdicts"].as_array().unwrap().iter().rev().take(2);
+        let mut last_two = items(&task["verdicts"]).rev().take(2);
         let passed_alone =
             last_two.all(|v| v["verdict"] == "approved" && v["commit"] == task["merged_as"]);
-        let mut events = task["events"].as_array().unwrap().iter().map(|it| it.to_string());
+        let mut events = items(&task["events"]).map(|it| it.to_string());
         let commit = &text(&task["merged_as"])[..7];
         assert!(
             passed_alone || events.any(|it| it.contains(commit) && it.contains("passed secops"))

@@ -116,8 +116,7 @@ fn a_persons_branch_is_pinned_and_judged_by_every_check() {
     cluster.release("qa");
 
     let verdict = &cluster.settles_at("t1", "changes_requested")["verdicts"][0];
-    let mut checks: Vec<_> =
-        verdict["findings"].as_array().unwrap().iter().map(|f| &f["check"]).collect();
+    let mut checks: Vec<_> = items(&verdict["findings"]).map(|f| &f["check"]).collect();
     checks.dedup();
     assert_eq!(
         (checks, &verdict["commit"]),

@@ -97,7 +97,7 @@ impl Fixture {
     pub fn assert_webhook_gets_its_pending_events(&self) {
         let shown = self.lines("shown.jsonl");
         let webhooks = &shown.iter().find(|it| it["command"] == "webhook list").unwrap()["output"];
-        let tracker = webhooks.as_array().unwrap().iter().find(|it| it["name"] == "tracker");
+        let tracker = items(webhooks).find(|it| it["name"] == "tracker");
         let pending = tracker.unwrap()["pending"].as_u64().unwrap() as usize;
         let journal = self.lines("journal.jsonl");
         let (delivered, pending) = journal.split_at(journal.len() - pending);

@@ -77,13 +77,14 @@ fn restored(mut shown: Value) -> Value {
     match Vec::from_iter(command.split(' '))[..] {
         ["cluster", "status"] => (output["paused"], output["workers"]) = (true.into(), json!([])),
         ["approval", "list"] => *output = json!([]),
-        ["gate", "list", _] => items(output).for_each(|row| {
+        ["gate", "list", _] => items_mut(output).for_each(|row| {
             *row = json!({"task": row["task"], "step": "dispatch_pending", "worker": null});
         }),
-        ["task", "list", _] => items(output).for_each(end_step),
+        ["task", "list", _] => items_mut(output).for_each(end_step),
         ["task", "show", ..] => {
             end_step(output);
-            let running = items(&mut output["attempts"]).filter(|it| it["outcome"] == "running");
+            let running =
+                items_mut(&mut output["attempts"]).filter(|it| it["outcome"] == "running");
             running.for_each(|attempt| attempt["outcome"] = "superseded".into());
         }
         _ => {}
@@ -99,6 +100,6 @@ fn end_step(task: &mut Value) {
     }
 }
 
-fn items(array: &mut Value) -> impl Iterator<Item = &mut Value> {
+fn items_mut(array: &mut Value) -> impl Iterator<Item = &mut Value> {
     array.as_array_mut().unwrap().iter_mut()
 }

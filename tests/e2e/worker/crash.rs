@@ -6,7 +6,7 @@ use serde_json::Value;
 use crate::harness::*;
 
 fn event_kinds(task: &Value) -> Vec<&str> {
-    task["events"].as_array().unwrap().iter().map(|event| event["kind"].as_str().unwrap()).collect()
+    items(&task["events"]).map(|event| event["kind"].as_str().unwrap()).collect()
 }
 
 /// Returns the cluster once `w1` is in the middle of qa.

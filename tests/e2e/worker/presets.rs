@@ -90,7 +90,7 @@ fn a_rate_limit_waits_in_view_and_spends_no_correction() {
     submit_to_claude(&cluster, "max_gate_corrections = 0", "timeout = '1h'");
     let task = cluster.settles_at("t1", "awaiting_user");
 
-    assert_eq!(task["attempts"].as_array().unwrap().len(), 2);
+    assert_eq!(items(&task["attempts"]).len(), 2);
     let shown = cluster.run(&["task", "show", "shop", "t1"]).ok();
     assert!(shown.contains("rate limit") && shown.contains("429"), "{shown}");
 }

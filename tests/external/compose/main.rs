@@ -201,9 +201,7 @@ fn no_task_is_lost_and_no_verdict_doubled_through_a_partition_a_kill_restarts_an
         assert_eq!(verdicts(&task), expected[usize::from(!id.ends_with('0'))..], "{task:#}");
         let branch = ["-c", "safe.directory=*", "rev-parse", &format!("gateraft/{id}")];
         assert_eq!(task["commit"], cluster.repo.git(&branch));
-        for attempt in
-            task["attempts"].as_array().unwrap().iter().filter(|a| a["outcome"] == "superseded")
-        {
+        for attempt in items(&task["attempts"]).filter(|a| a["outcome"] == "superseded") {
             assert_eq!(attempt["worker"], "w1", "{task:#}");
             rescued += 1;
         }

@@ -260,7 +260,3 @@ fn assert_backup_restores(cluster: &mut Cluster) {
     let ids = cluster.task_ids();
     assert!(LONG_TASKS.iter().all(|id| ids.contains(&(*id).into())), "{ids:?}");
 }
-
-fn items(array: &Value) -> impl Iterator<Item = &Value> {
-    array.as_array().unwrap().iter()
-}

@@ -65,7 +65,7 @@ fn shown(cluster: &Cluster, projects: &[String]) -> Vec<Value> {
         commands.extend(["task", "gate", "agent"].map(|noun| format!("{noun} list {project}")));
         commands.push(format!("agent list {project} --events"));
         let tasks = cluster.json(&["task", "list", project]);
-        let ids = tasks.as_array().unwrap().iter().map(|task| text(&task["id"]));
+        let ids = items(&tasks).map(|task| text(&task["id"]));
         commands.extend(ids.map(|id| format!("task show {project} {id}")));
     }
     let run = |command: &String| {

@@ -118,7 +118,7 @@ impl<'a> Project<'a> {
     #[track_caller]
     fn records(&self, story: &str, event: &str) {
         until(&format!("{story} to have the event {event}"), || {
-            self.task(story)["events"].as_array().unwrap().iter().any(|it| it["kind"] == event)
+            items(&self.task(story)["events"]).any(|it| it["kind"] == event)
         });
     }
 }
