@@ -270,6 +270,12 @@ impl Cluster {
         serde_json::from_str(&self.run(&[args, &["--json"]].concat()).ok()).unwrap()
     }
 
+    /// Makes the data folder of `n1` with `cluster restore` or `cluster recover`.
+    pub fn create_from(&self, verb: &str, source: &str) -> Output {
+        let flags = ["--name", "n1", "--data-dir", "n1", "--advertise", &self.address("n1")];
+        self.run(&[&["cluster", verb, source], &flags[..]].concat())
+    }
+
     /// Installs an `ssh` that runs `script`, and then git's `$command` on this machine.
     pub fn install_ssh(&self, script: &str) {
         let find_command = "for command; do :; done\ncase $command in git-*) ;; *) exit 0 ;; esac";

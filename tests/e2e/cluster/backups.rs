@@ -9,21 +9,6 @@ use prost::Message;
 
 use crate::harness::*;
 
-fn create_cluster(cluster: &Cluster, verb: &str, source: &str) -> Output {
-    let address = cluster.address("n1");
-    cluster.run(&[
-        "cluster",
-        verb,
-        source,
-        "--name",
-        "n1",
-        "--data-dir",
-        "n1",
-        "--advertise",
-        &address,
-    ])
-}
-
 /// Kills every replica, and moves each folder to `old-NAME`.
 fn lose_all_replicas(cluster: &mut Cluster) {
     for name in cluster.replicas() {
@@ -44,7 +29,7 @@ fn a_restored_cluster_refuses_old_attempts_and_waits_for_resume() {
     lose_all_replicas(&mut cluster);
     cluster.release("qa");
 
-    create_cluster(&cluster, "restore", "backup").ok();
+    cluster.create_from("restore", "backup").ok();
     cluster.replicas().iter().for_each(|name| cluster.start_replica(name));
     cluster.await_voters(&["n1", "n2", "n3"]);
     until("the old verdict to be refused", || {
@@ -78,10 +63,10 @@ fn one_surviving_folder_brings_back_every_acknowledged_write() {
     cluster.kill("n3");
     cluster.run(&["cluster", "transfer-leader", "n1"]).ok();
     ["t1", "t2"].iter().for_each(|id| cluster.submit(id, &[]));
-    create_cluster(&cluster, "recover", "n2").refused_with("another replica is using it");
+    cluster.create_from("recover", "n2").refused_with("another replica is using it");
     lose_all_replicas(&mut cluster);
 
-    create_cluster(&cluster, "recover", "old-n2").ok();
+    cluster.create_from("recover", "old-n2").ok();
     cluster.start_replica("n1");
 
     assert_eq!(cluster.task_ids(), ["t1", "t2"]);
@@ -97,7 +82,7 @@ fn a_bad_backup_or_a_wrong_path_is_refused_and_nothing_is_lost() {
         cluster.run(&["cluster", "backup", "backup"]).ok();
     }
     cluster.run(&["cluster", "backup", "checkout/README"]).refused_with("is no backup");
-    create_cluster(&cluster, "restore", "backup").refused_with("is not empty");
+    cluster.create_from("restore", "backup").refused_with("is not empty");
     lose_all_replicas(&mut cluster);
     let whole = fs::read(cluster.path("backup")).unwrap();
     let changed = |at: usize, byte| [&whole[..at], &[byte], &whole[at + 1..]].concat();
@@ -112,13 +97,13 @@ fn a_bad_backup_or_a_wrong_path_is_refused_and_nothing_is_lost() {
         (resealed(changed(mark + 1, 9)), "run a newer gateraft"),
     ] {
         fs::write(cluster.path("bad"), file).unwrap();
-        create_cluster(&cluster, "restore", "bad").refused_with(cause);
+        cluster.create_from("restore", "bad").refused_with(cause);
     }
-    create_cluster(&cluster, "recover", "checkout").refused_with("no replica's data folder");
+    cluster.create_from("recover", "checkout").refused_with("no replica's data folder");
     assert!(!cluster.path("n1").exists());
 
     // An older version must refuse a restored folder before it opens the log.
-    create_cluster(&cluster, "restore", "backup").ok();
+    cluster.create_from("restore", "backup").ok();
     let mark = fs::read_to_string(cluster.path("n1/format")).unwrap();
     assert_eq!(mark, "gateraft data folder, format 2\n");
 }

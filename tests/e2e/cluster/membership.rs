@@ -52,19 +52,7 @@ fn a_replica_joins_by_a_snapshot_of_over_20_mb() {
     cluster.run(&["cluster", "backup", "backup"]).ok();
     cluster.kill("n1");
     fs::remove_dir_all(cluster.path("n1")).unwrap();
-    cluster
-        .run(&[
-            "cluster",
-            "restore",
-            "backup",
-            "--name",
-            "n1",
-            "--data-dir",
-            "n1",
-            "--advertise",
-            &cluster.address("n1"),
-        ])
-        .ok();
+    cluster.create_from("restore", "backup").ok();
     cluster.start_replica("n1");
 
     join(&mut cluster, "n2");

@@ -252,9 +252,8 @@ fn assert_each_ran_and_landed_once(cluster: &Cluster, mut ids: Vec<String>, base
 fn assert_backup_restores(cluster: &mut Cluster) {
     cluster.processes.clear();
     fs::remove_dir_all(cluster.path("n1")).unwrap();
-    let flags = ["--name", "n1", "--data-dir", "n1", "--advertise", &cluster.address("n1")];
 
-    cluster.run(&[&["cluster", "restore", "backup"], &flags[..]].concat()).ok();
+    cluster.create_from("restore", "backup").ok();
     cluster.start_replica("n1");
 
     let ids = cluster.task_ids();
