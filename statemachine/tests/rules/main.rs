@@ -33,6 +33,7 @@ mod repeats;
 mod rescue;
 mod retention;
 mod reviewers;
+mod samples;
 mod search;
 mod spend;
 mod stacks;
