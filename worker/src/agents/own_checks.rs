@@ -31,7 +31,6 @@ fi
 exit "${status:-2}"
 "#;
 
-
 /// Where the script is, in the folder that the agent shares with the worker. `None` if no check is
 /// a command.
 pub(crate) fn path(step: &DevStep, shared: &Path) -> Option<PathBuf> {

@@ -3,9 +3,9 @@
 //! After `pip install -e .`, an environment names the checkout's folders. Commands inherit that
 //! environment through `PATH`, so they would test code that the change has not touched.
 
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
-use std::os::unix::ffi::OsStringExt;
 
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
