@@ -238,6 +238,21 @@ def test_text_stays_text_and_every_page_fits_a_phone_in_light_and_dark(shop, pag
     assert len(backgrounds) == 2
 
 
+def test_a_card_keeps_the_focus_when_it_moves_up(shop, page):
+    shop.run("project", "pause", "shop")
+    for title in ["Cart", "VAT"]:
+        shop.submit(title.lower(), title)
+    page.goto(shop.board)
+    cards = page.locator(".card .title")
+    expect(cards).to_have_text(["VAT", "Cart"])
+    cards.last.focus()
+
+    shop.run("task", "edit", "shop", "cart", "--priority", "1")
+
+    expect(cards).to_have_text(["Cart", "VAT"])
+    assert page.evaluate("document.activeElement.textContent") == "Cart"
+
+
 def test_search_and_paging_show_each_match_once(shop, page):
     shop.run("project", "pause", "shop")
     kinds = ["Café", "Tea"]

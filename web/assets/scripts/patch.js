@@ -27,6 +27,12 @@ export function patch(shown, fresh) {
   // Moving an element takes its focus away and closes its form, so the text moves around it.
   let next = shown.firstElementChild;
   children.forEach((child, index) => {
+    // If the order has changed, the others move around the element that holds the focus.
+    while (next && next !== child && child.contains(document.activeElement)) {
+      const overtaken = next;
+      next = next.nextElementSibling;
+      shown.append(overtaken);
+    }
     if (child === next) next = next.nextElementSibling;
     else if (shown.childNodes[index] !== child) shown.insertBefore(child, next);
   });
