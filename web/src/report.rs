@@ -56,7 +56,7 @@ impl Bar {
 }
 
 fn highest(bars: &[Bar]) -> Option<&Bar> {
-    bars.iter().max_by_key(|it| it.value)
+    bars.iter().filter(|it| it.value > 0).max_by_key(|it| it.value)
 }
 
 impl ReportPage<'_> {
@@ -87,7 +87,10 @@ impl ReportPage<'_> {
     fn stages(&self) -> Vec<Bar> {
         let full = self.report.time.iter().map(|it| it.total_ms).sum();
         Vec::from_iter(self.report.time.iter().map(|it| Bar {
-            label: it.in_words(),
+            label: match &it.gate {
+                Some(gate) => display::gate(gate).into(),
+                None => it.in_words(),
+            },
             figure: duration(it.total_ms),
             value: it.total_ms,
             full,

@@ -47,6 +47,13 @@ def press(within, name):
     within.get_by_role("button", name=name, exact=True).click()
 
 
+def assert_fits_a_phone(page):
+    """Narrows the window, and asserts too that no `HOSTILE` text has become an element."""
+    page.set_viewport_size({"width": 360, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360, page.url
+    assert page.locator("main img").count() == 0, page.url
+
+
 def eventually(look):
     deadline = time.monotonic() + 60
     while not (found := look()):
@@ -144,8 +151,9 @@ class Cluster:
         (self.folder / "gateraft.toml").write_text(f"project = 'shop'\nrepo = 'shop.git'\n{config}")
         self.run("project", "apply", "gateraft.toml")
 
-    def submit(self, task, title="A task"):
-        self.run("task", "submit", "shop", "--id", task, "--title", title)
+    def submit(self, task, title="A task", after=()):
+        flags = [f"--after={earlier}" for earlier in after]
+        self.run("task", "submit", "shop", "--id", task, "--title", title, *flags)
 
     def task(self, task):
         return self.run("task", "show", "shop", task)
@@ -198,8 +206,8 @@ def page(browser):
 def shop(cluster, page):
     cluster.start()
     for name in NAMES:
-        page.goto(cluster.sign_in_address(name))
-        expect(page.locator("h1")).not_to_have_text("Sign in")
+        # This shares the page's cookies, and draws nothing.
+        expect(page.request.get(cluster.sign_in_address(name))).to_be_ok()
     cluster.apply(CONFIG)
     cluster.start_worker()
     cluster.url = f"http://{cluster.http[cluster.follower()]}"

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from conftest import HOSTILE, ROOT, press
+from conftest import HOSTILE, ROOT, assert_fits_a_phone, press
 from playwright.sync_api import expect
 
 # It keeps its prompt, and lays the files of the folder `work` over the repository.
@@ -29,7 +29,8 @@ def line(page, place):
 
 
 def suite_of(*names):
-    tests = "".join(f"    def test_{name}(self):\n        assert {name!r}\n" for name in names)
+    test = "    def test_{0}(self):\n        assert '{0}'.upper() == '{1}'\n"
+    tests = "".join(test.format(name, name.upper()) for name in names)
     return f"import unittest\nclass Prices(unittest.TestCase):\n{tests}"
 
 
@@ -78,9 +79,8 @@ def test_each_check_has_its_evidence_and_each_finding_stands_at_its_line(shop, p
     expect(page.locator(":target .added span, main img, main i")).to_have_count(0)
 
     page.emulate_media(color_scheme="dark")
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    page.screenshot(path=ROOT / "target/screenshots/evidence-dark-390.png", full_page=True)
+    assert_fits_a_phone(page)
+    page.screenshot(path=ROOT / "target/screenshots/evidence-phone.png", full_page=True)
 
 
 def test_comments_outlast_a_reload_and_a_failure_and_reach_the_agent_as_one_request(shop, page):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from conftest import GATES, HOSTILE, press
+from conftest import GATES, HOSTILE, assert_fits_a_phone, press
 from playwright.sync_api import expect
 
 # A task's id says what its agent does.
@@ -57,7 +57,7 @@ def test_one_button_lands_what_is_ready_in_all_projects_and_leaves_the_rest(morn
     for task in ["cart", "flawed", "risky", "asks"]:
         morning.submit(task, task.capitalize())
     for task, below in [("coupon", "cart"), ("above", "risky")]:
-        morning.run("task", "submit", "shop", "--id", task, "--title", task, "--after", below)
+        morning.submit(task, task, after=[below])
     page.goto(morning.url)
 
     expect(titles(page, "closer-look")).to_have_text(["Asks", "Risky", "Flawed"])
@@ -78,8 +78,7 @@ def test_one_button_lands_what_is_ready_in_all_projects_and_leaves_the_rest(morn
 
     line = page.get_by_label("Tasks in line").get_by_role("link")
     expect(line).to_have_text(["feed", "cart", "coupon"])
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    assert page.locator("main img").count() == 0
+    assert_fits_a_phone(page)
     (morning.folder / "hold").unlink()
     expect(titles(page, "landed")).to_have_count(3)
     expect(page.locator("#merge-line")).to_be_empty()
