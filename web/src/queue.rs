@@ -63,6 +63,12 @@ impl Queue {
         Self { unlisted: count.saturating_sub(entries.len() as u64), entries }
     }
 
+    /// The entries of those tasks of the project that have these ids.
+    pub fn entries_of(&self, project: &str, ids: &[String]) -> Vec<&Entry> {
+        let is_named = |it: &&Entry| it.name.project == project && ids.contains(&it.name.id);
+        self.entries.iter().filter(is_named).collect()
+    }
+
     pub fn place_of(&self, name: &TaskRef) -> Place<'_> {
         let index = self.entries.iter().position(|entry| entry.name == *name);
         Place {

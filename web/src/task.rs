@@ -29,6 +29,8 @@ struct TaskPage<'a> {
     approvals: Vec<Approval>,
     place: Place<'a>,
     queue_length: usize,
+    /// The tasks that it comes after, and that wait for a person too.
+    waiting_below: Vec<&'a Entry>,
     /// Whether the visitor is going through the review queue.
     is_from_queue: bool,
     /// The attempt whose log is open.
@@ -80,6 +82,7 @@ pub(crate) async fn show(
         url: url(&name),
         place: queue.place_of(&name),
         queue_length: queue.entries.len(),
+        waiting_below: queue.entries_of(&name.project, &task.after),
         is_from_queue: query.queue,
         project: name.project,
         task: &task,

@@ -165,6 +165,26 @@ def test_a_decision_on_a_task_leads_to_the_next_and_the_last_back_to_the_queue(m
     expect(titles(page, "ready")).to_have_text(["Login"])
 
 
+def test_the_merge_of_a_stacked_task_leads_to_the_one_below_it(morning, page):
+    morning.submit("cart", HOSTILE)
+    morning.submit("risky", "Risky", after=["cart"])
+    morning.await_status("risky", "awaiting_user")
+    page.goto(f"{morning.board}/tasks/risky")
+
+    type_keys(page, "m")
+    page.get_by_role("dialog").get_by_role("link", name=HOSTILE).click()
+    expect(page.locator("h1")).to_contain_text(HOSTILE)
+    type_keys(page, "m", "Enter")
+    expect(page.locator("h1")).to_have_text("Review")
+    type_keys(page, "j", "Enter")
+    expect(page.locator("h1")).to_contain_text("Risky")
+    type_keys(page, "m")
+    expect(page.get_by_role("dialog")).not_to_contain_text("merged first")
+    type_keys(page, "Space", "Enter")
+
+    expect(titles(page, "landed")).to_have_count(2)
+
+
 def test_a_task_is_given_a_priority_and_a_budget_and_is_edited_and_reopened(shop, page):
     page.goto(shop.board)
     press(page, "New task")
