@@ -45,6 +45,7 @@ const EVENTS: &[&str] = &[
     "draft: a person dropped one",
     "edit: a task under way was started again",
     "edit: a task got other dependencies",
+    "edit: a task was taken out of the line",
     "edit: an import left a task alone",
     "edit: an import updated a task",
     "edit: a cancelled task was reopened",

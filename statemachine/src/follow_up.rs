@@ -22,7 +22,7 @@ impl State {
         }
         let merges = old.into_iter().chain([new]).flat_map(|task| &task.merge);
         self.touched.lines.extend(merges.map(|merge| merge.base.clone()));
-        if !new.spec.after.is_empty() || new.phase == Phase::Backlog {
+        if new.has_had_dependencies() || new.phase == Phase::Backlog {
             self.touched.tasks.entry(new.key.clone()).or_insert(false);
         }
         let place = |task: &Task| (task.standing(), task.is_refreshing());

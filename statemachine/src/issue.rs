@@ -132,8 +132,7 @@ impl State {
             IssueChange::Withdrawn if !task.is_final() => {
                 let mut task = self.edit_unless_landing(key)?;
                 task.record(self.now, TaskEventKind::IssueWithdrawn { number });
-                task.record(self.now, TaskEventKind::Cancelled);
-                self.set_inactive_phase(&mut task, Phase::Cancelled);
+                self.set_cancelled(&mut task);
                 self.store_and_reply(task)
             }
             IssueChange::Answered { question, text }

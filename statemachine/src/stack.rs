@@ -151,13 +151,9 @@ impl State {
         self.store(task);
     }
 
-    /// Puts a task that has started back in the backlog. A gate's correction that has not run is
-    /// dropped, since the gates ask for it again if the new work below leaves it needed.
+    /// Puts a task that has started back in the backlog.
     pub(crate) fn await_dependencies(&mut self, task: &mut Task) {
-        self.go_on_with_correction(task);
-        if task.pending_correction.is_none() {
-            self.refund_correction(task);
-        }
+        self.set_correction_aside(task);
         task.approved = None;
         self.set_inactive_phase(task, Phase::Backlog);
     }

@@ -29,16 +29,24 @@ impl ProjectArg {
 fn own_project(globals: &Globals) -> Result<String> {
     let missing = "name the project, which `gateraft project list` shows, or run this in a repository that has a gateraft.toml";
     let own = config::own_project()?.context(missing)?;
-    let devs = globals.devs();
-    if let Some(other) =
-        devs.iter().find(|dev| dev.project == own).filter(|_| !devs.iter().any(|dev| dev.is_here()))
-    {
-        bail!(
-            "the project {own} that is running is that of {}; run `gateraft dev` here, or name the project to mean that one",
-            other.checkout.display()
-        );
-    }
+    globals.refuse_other_checkout(&own, "or name the project to mean that one")?;
     Ok(own)
+}
+
+impl Globals {
+    /// Refuses to take another checkout's `gateraft dev` for this one's, only because its project has the same
+    /// name. `otherwise` says how to mean that one.
+    pub fn refuse_other_checkout(&self, project: &str, otherwise: &str) -> Result<()> {
+        let devs = self.devs();
+        let has_own = devs.iter().any(|dev| dev.is_here());
+        match devs.iter().find(|dev| dev.project == project && !has_own) {
+            Some(other) => bail!(
+                "the project {project} that is running is that of {}; run `gateraft dev` here, {otherwise}",
+                other.checkout.display()
+            ),
+            None => Ok(()),
+        }
+    }
 }
 
 #[derive(clap::Args)]

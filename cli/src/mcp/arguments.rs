@@ -116,14 +116,11 @@ pub struct PlannedTask {
     /// One line, which becomes the commit's subject.
     pub title: String,
     /// What the agent is to do. It sees the repository, and nothing of your conversation.
-    #[serde(default)]
-    pub prompt: String,
+    pub prompt: Option<String>,
     /// The ids of the tasks whose changes this one needs.
-    #[serde(default)]
-    pub after: Vec<String>,
+    pub after: Option<Vec<String>>,
     /// From -1000 to 1000. A task with a higher one goes first.
-    #[serde(default)]
-    pub priority: i32,
+    pub priority: Option<i32>,
     /// A branch of the repository to take through the gates, in place of work by the agent.
     pub branch: Option<String>,
     /// The module whose agent takes it. Default: the project's first.

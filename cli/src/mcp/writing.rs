@@ -1,11 +1,13 @@
 //! The tools that add and change tasks.
 
+use std::collections::BTreeSet;
+
 use anyhow::ensure;
 use gateraft_proto::ClientError;
 use gateraft_proto::v1::edit_task_request::Dependencies;
 use gateraft_proto::v1::{
     CancelTaskRequest, EditTaskRequest, ImportMode, ImportTasksRequest, NewTask, ReopenTaskRequest,
-    RequestChangesRequest, SubmitTaskRequest, TaskChange, TaskRef,
+    RequestChangesRequest, SubmitTaskRequest, Task, TaskChange, TaskRef,
 };
 use rmcp::handler::server::wrapper::Parameters;
 use rmcp::model::CallToolResult;
@@ -16,34 +18,34 @@ use super::arguments::{self, PlannedTask, Submission};
 use super::{Server, answer};
 use crate::api::backlog::import;
 use crate::api::errors::explain;
+use crate::api::tasks;
 use crate::names::new_task_id;
 use crate::output::task_json::change_json;
 
 #[tool_router(router = writing_tools, vis = "pub(super)")]
 impl Server {
-    /// Add many tasks at once, and update those of them that exist and have not started. If one is refused,
-    /// nothing changes. Agents start on them at once and cost money, so show the user a dry run first.
-    #[tool(annotations(destructive_hint = false, idempotent_hint = true))]
+    /// Add many tasks at once, and update those of them that exist and have not started: what is left out of
+    /// such a task stays as it is. If one is refused, nothing changes. Agents start on them at once and cost
+    /// money, so show the user a dry run first.
+    #[tool(annotations(idempotent_hint = true))]
     async fn plan_backlog(
         &self,
         Parameters(given): Parameters<arguments::Backlog>,
     ) -> CallToolResult {
         answer(async {
             let (client, project) = self.open_project(given.project)?;
-            let new =
-                |PlannedTask { id, title, prompt, after, priority, branch, module }| NewTask {
-                    id,
-                    title,
-                    prompt,
-                    after,
-                    priority,
-                    branch,
-                    module,
-                    merge: false,
-                    budget: None,
+            let known = tasks::list(&client, &project, None, false).await?;
+            let known = BTreeSet::from_iter(known.into_iter().map(|task| task.id));
+            let mut tasks = Vec::new();
+            for planned in given.tasks {
+                let name = TaskRef { project: project.clone(), id: planned.id.clone() };
+                let present = match known.contains(&name.id) {
+                    true => tasks::get(&client, &name, None).await?,
+                    false => Task::default(),
                 };
-            let (tasks, mode) =
-                (given.tasks.into_iter().map(new).collect(), ImportMode::UpdatePlan.into());
+                tasks.push(laid_over(planned, present));
+            }
+            let mode = ImportMode::UpdatePlan.into();
             let request = ImportTasksRequest { request_id: String::new(), project, tasks, mode };
             Ok(import(&client, request, given.dry_run).await?.to_json())
         })
@@ -130,7 +132,8 @@ impl Server {
         .await
     }
 
-    /// Start a cancelled task again, from the work that it had. What it has spent still counts.
+    /// Start a cancelled task again, from the work that it had. What it has spent still counts, and one that
+    /// was blocked is blocked again.
     #[tool(annotations(destructive_hint = false))]
     async fn reopen_task(&self, Parameters(given): Parameters<arguments::Task>) -> CallToolResult {
         answer(async {
@@ -139,6 +142,23 @@ impl Server {
             changed(&name, client.reopen_task(request).await.map(|it| it.change))
         })
         .await
+    }
+}
+
+/// The task that a plan asks for, with the present task's values where the plan gives none. The cluster
+/// does the same for its branch and its module.
+fn laid_over(planned: PlannedTask, present: Task) -> NewTask {
+    let PlannedTask { id, title, prompt, after, priority, branch, module } = planned;
+    NewTask {
+        id,
+        title,
+        prompt: prompt.unwrap_or(present.prompt),
+        after: after.unwrap_or(present.after),
+        priority: priority.unwrap_or(present.priority),
+        branch,
+        module,
+        merge: false,
+        budget: None,
     }
 }
 

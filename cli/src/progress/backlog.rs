@@ -25,6 +25,8 @@ pub enum Standing {
     Cancelled,
     /// It is blocked, or needs changes that no agent can make.
     Stopped,
+    /// Its module's agents have halted or crashed.
+    WithoutAgent,
     /// It waits for a task that is stopped or cancelled.
     BehindStopped,
     Moving,
@@ -116,7 +118,7 @@ impl Backlog {
 
     /// Whether a task has stopped short of its approval.
     pub fn has_stopped_task(&self) -> bool {
-        [Standing::Cancelled, Standing::Stopped, Standing::BehindStopped]
+        [Standing::Cancelled, Standing::Stopped, Standing::WithoutAgent, Standing::BehindStopped]
             .iter()
             .any(|it| self.count(*it) > 0)
     }
@@ -147,6 +149,9 @@ impl Backlog {
                 Standing::BehindApproved => ("Waiting for those to be merged", None),
                 Standing::Cancelled => ("Cancelled", on_first("reopen")),
                 Standing::Stopped => ("Stopped until you act", on_first("show")),
+                Standing::WithoutAgent => {
+                    ("Without an agent until you rearm one", on_first("show"))
+                }
                 Standing::BehindStopped => {
                     ("Held up by a stopped or cancelled task", on_first("show"))
                 }
@@ -188,6 +193,7 @@ fn standings(tasks: &BTreeMap<String, TaskSummary>) -> BTreeMap<&str, Standing> 
         "awaiting_user" => Standing::Ready,
         "cancelled" => Standing::Cancelled,
         "blocked" | "changes_requested" => Standing::Stopped,
+        _ if task.awaits_rearm => Standing::WithoutAgent,
         _ => Standing::Moving,
     };
     let mut all = BTreeMap::from_iter(tasks.iter().map(|(id, task)| (&**id, own(task))));
@@ -196,8 +202,11 @@ fn standings(tasks: &BTreeMap<String, TaskSummary>) -> BTreeMap<&str, Standing> 
         task.awaited_tasks.iter().for_each(|id| waiting_for.entry(id).or_default().push(&task.id));
     }
     for (causes, effect) in [
-        ([Standing::Stopped, Standing::Cancelled], Standing::BehindStopped),
-        ([Standing::Ready, Standing::Concerns], Standing::BehindApproved),
+        (
+            &[Standing::Stopped, Standing::Cancelled, Standing::WithoutAgent][..],
+            Standing::BehindStopped,
+        ),
+        (&[Standing::Ready, Standing::Concerns], Standing::BehindApproved),
     ] {
         let mut unvisited =
             Vec::from_iter(all.iter().filter(|(_, it)| causes.contains(it)).map(|(id, _)| *id));

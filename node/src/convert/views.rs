@@ -37,6 +37,8 @@ pub(crate) fn summary(state: &State, task: &Task) -> pb::TaskSummary {
         after: task.spec.after.iter().map(ToString::to_string).collect(),
         awaited_tasks: state.awaited_tasks(task).iter().map(ToString::to_string).collect(),
         priority: task.spec.options.priority,
+        awaits_rearm: task.needs_agent()
+            && matches!(state.wait_reason(task), WaitReason::Rearm { .. }),
     }
 }
 

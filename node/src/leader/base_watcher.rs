@@ -67,8 +67,9 @@ async fn look(
     turn: usize,
 ) -> Result<(), Status> {
     let state = replica.view();
-    let config = state.project(id).map_err(errors::rejected)?.current();
-    let able = leader.workers_with(&state, &state.needs_of_look_at_base(id));
+    let project = state.project(id).map_err(errors::rejected)?;
+    let config = project.current();
+    let able = leader.workers_with(&state, &state.needs_of_look_at_base(project));
     let Some(link) = leader.link_in_turn(&able, turn) else { return Ok(()) };
     let branch = pb::BaseBranch {
         project: id.to_string(),

@@ -78,7 +78,8 @@ async fn look(
     let DoubtfulPush { project, repo, base, commit, parent, .. } = push;
     let able = {
         let state = replica.view();
-        leader.workers_with(&state, &state.needs_of_look_at_push(&project))
+        let project = state.project(&project).map_err(errors::rejected)?;
+        leader.workers_with(&state, &state.needs_of_look_at_push(project))
     };
     let Some(link) = leader.link_in_turn(&able, turn) else { return Ok(()) };
     let question = pb::DoubtfulPush {

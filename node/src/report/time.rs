@@ -44,6 +44,7 @@ impl Clock {
             | LeftLine { .. }
             | AwaitsWorkBelow
             | Updated { .. }
+            | Edited { restarts: true, .. }
             | RedBase { .. } => self.is_in_line = false,
             _ => {}
         }
@@ -51,7 +52,11 @@ impl Clock {
             matches!(event, ChangesRequested { .. } | Conflict { .. } | SentBack { .. });
         self.stage = match event {
             Merged { .. } | Done | Cancelled => None,
-            Submitted | AwaitsWorkBelow | CannotStack { .. } => Some(Stage::Backlog),
+            Submitted
+            | Reopened
+            | Edited { restarts: true, .. }
+            | AwaitsWorkBelow
+            | CannotStack { .. } => Some(Stage::Backlog),
             AwaitingUser | Blocked(_) | PermissionAsked { .. } => Some(Stage::Person),
             _ if is_sent_back && !has_agent => Some(Stage::Person),
             _ if self.is_in_line && self.stage.is_some() => Some(Stage::Merge),
@@ -76,8 +81,7 @@ impl Clock {
             | Outage { .. }
             | RateLimited { .. }
             | RedBase { .. }
-            | Pushed { .. }
-            | Reopened => Some(Stage::Queued),
+            | Pushed { .. } => Some(Stage::Queued),
             _ if is_sent_back => Some(Stage::Queued),
             _ => self.stage.take(),
         };
@@ -125,5 +129,21 @@ impl Times {
             StageTime { stage: name.into(), gate, total_ms }
         };
         stages.into_iter().map(row).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_that_restarts_a_task_takes_its_time_from_the_merge_line_to_the_backlog() {
+        let mut clock = Clock { stage: Some(Stage::Merge), step: None, is_in_line: true };
+        let edit = |restarts| TaskEventKind::Edited { fields: Vec::new(), restarts };
+
+        clock.follow(&edit(false), true);
+        assert!(clock.stage == Some(Stage::Merge));
+        clock.follow(&edit(true), true);
+        assert!(clock.stage == Some(Stage::Backlog) && !clock.is_in_line);
     }
 }

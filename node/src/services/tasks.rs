@@ -1,5 +1,8 @@
 //! `TaskService`: submits and changes tasks, and reads them with their logs and diffs.
 
+use std::time::Duration;
+
+use gateraft_guards::guard;
 use gateraft_proto::v1::task_service_server::TaskService;
 use gateraft_proto::v1::*;
 use gateraft_raft::run_blocking;
@@ -14,6 +17,9 @@ use super::{Answer, Api, LONG_POLL, ROWS_PER_PAGE, next_page};
 use crate::admission::check_client_command;
 use crate::leader::Polled;
 use crate::{convert, errors};
+
+/// How long a command that stops an agent waits for that agent's last draft. It must fit in a call.
+const LAST_DRAFT_WAIT: Duration = Duration::from_secs(2);
 
 const FIXED_STATUSES: [&str; 9] = [
     "todo",
@@ -34,6 +40,25 @@ impl Api {
         write: ClientCommand,
     ) -> Result<Option<TaskChange>, Status> {
         convert::change(self.write_once(request_id, write).await?).map(Some)
+    }
+
+    /// Has the task's agent's files saved, if one is running, since an attempt that has lost its step can
+    /// record no draft. If that fails, the draft before it stands.
+    async fn save_before_stopping(&self, key: &TaskKey) {
+        let running = {
+            let state = self.replica.state.borrow();
+            let task = state.active_task(key).filter(|_| state.has(Feature::Drafts));
+            let task = task.filter(|it| it.step().is_some_and(|step| step.kind.is_dev()));
+            task.and_then(|it| {
+                it.attempt(it.running()?).map(|it| (it.attempt_id, it.worker.clone()))
+            })
+        };
+        if let Some((attempt_id, worker)) = running.filter(|_| guard!("draft-before-a-stop"))
+            && let Some(link) = self.leading().ok().and_then(|leader| leader.link(&worker))
+        {
+            let subject = read::Subject::SaveDraft(convert::attempt_id_out(attempt_id));
+            link.ask(subject, 0, LAST_DRAFT_WAIT).await.ok();
+        }
     }
 
     async fn wait_for_event(&self, key: &TaskKey, after: u64) {
@@ -110,6 +135,11 @@ impl TaskService for Api {
     async fn edit_task(&self, request: Request<EditTaskRequest>) -> Answer<EditTaskResponse> {
         let request_id = request.get_ref().request_id.clone();
         let write = convert::edit(request.into_inner())?;
+        if let ClientCommand::Edit { task, edit } = &write
+            && edit.restarts
+        {
+            self.save_before_stopping(task).await;
+        }
         Ok(EditTaskResponse { change: self.change(&request_id, write).await? }.into())
     }
 
@@ -121,7 +151,9 @@ impl TaskService for Api {
 
     async fn cancel_task(&self, request: Request<CancelTaskRequest>) -> Answer<CancelTaskResponse> {
         let CancelTaskRequest { request_id, task } = request.into_inner();
-        let write = ClientCommand::Cancel { task: convert::task_key(task)? };
+        let task = convert::task_key(task)?;
+        self.save_before_stopping(&task).await;
+        let write = ClientCommand::Cancel { task };
         Ok(CancelTaskResponse { change: self.change(&request_id, write).await? }.into())
     }
 

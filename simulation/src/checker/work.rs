@@ -245,7 +245,7 @@ impl World {
             Unblock { task, note: Some(_), .. } => {
                 self.work_model(task).held.iter_mut().for_each(|held| held.is_finished = false);
             }
-            Edit { task, edit } => {
+            Edit { task, .. } | Cancel { task } => {
                 let running = before
                     .active_task(task)
                     .filter(|_| is_dev_step(before, task))
@@ -253,7 +253,8 @@ impl World {
                 if let Some(stopped) = running.filter(|it| after.running(*it).is_none()) {
                     self.work_model(task).lost = Some(stopped);
                 }
-                if self.has_forge() && edit.prompt.is_some() {
+                if self.has_forge() && matches!(request, Edit { edit, .. } if edit.prompt.is_some())
+                {
                     self.model_new_text(task);
                 }
             }

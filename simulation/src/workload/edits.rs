@@ -14,7 +14,7 @@ impl Person<'_> {
         }
         let (roll, has_forge) = {
             let mut world = world();
-            (world.between(0..=39), world.has_forge())
+            (world.between(0..=45), world.has_forge())
         };
         let request = EditTaskRequest {
             task: Some(own.clone()),
@@ -31,6 +31,15 @@ impl Person<'_> {
                 let prompt = Some(self.new_prompt());
                 write_once!(self.edit_task(EditTaskRequest { prompt, ..request }))
             }
+            40.. => {
+                let in_line = world().history.state().all_tasks().find(|it| it.merge.is_some());
+                let task = Some(in_line.map_or(own, |it| task_ref(&it.key)));
+                write_once!(self.edit_task(EditTaskRequest {
+                    task,
+                    withdraw_merge: true,
+                    ..request
+                }))
+            }
             _ if has_forge => {}
             23..31 => {
                 let others = self
@@ -44,8 +53,8 @@ impl Person<'_> {
                 let budget = Some(some_budget());
                 write_once!(self.edit_task(EditTaskRequest { budget, ..request }))
             }
-            34..39 => self.import_with_a_change(own).await,
-            _ => self.remove_a_project().await,
+            39 => self.remove_a_project().await,
+            _ => self.import_with_a_change(own).await,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use crate::{
-    Abilities, Capabilities, Feature, GateName, ProjectConfig, ProjectId, State, StepKind, Task,
+    Abilities, Capabilities, Feature, GateName, Project, ProjectConfig, State, StepKind, Task,
 };
 
 // The capabilities that depend on no setting. Admission works out those of agents and gates.
@@ -80,7 +80,7 @@ impl State {
     }
 
     /// What a worker must have to see whether a doubtful push of the project has landed.
-    pub fn needs_of_look_at_push(&self, project: &ProjectId) -> Abilities {
+    pub fn needs_of_look_at_push(&self, project: &Project) -> Abilities {
         Abilities {
             capabilities: Capabilities::for_merge_queue().clone(),
             ..self.needs_of_look_at_base(project)
@@ -93,8 +93,8 @@ impl State {
     }
 
     /// What a worker must have to read the issues of the project's present repository.
-    pub fn needs_of_intake(&self, project: &ProjectId) -> Abilities {
-        let config = self.projects[project].current();
+    pub fn needs_of_intake(&self, project: &Project) -> Abilities {
+        let config = project.current();
         let labels = config.labels.iter().chain(config.forge.iter().flat_map(|it| &it.labels));
         Abilities { labels: labels.cloned().collect(), capabilities: FORGES.clone() }
     }
@@ -106,8 +106,8 @@ impl State {
     }
 
     /// What a worker must have to see whether the project's red base has moved.
-    pub fn needs_of_look_at_base(&self, project: &ProjectId) -> Abilities {
-        let labels = self.projects[project].current().labels.clone();
+    pub fn needs_of_look_at_base(&self, project: &Project) -> Abilities {
+        let labels = project.current().labels.clone();
         Abilities { labels, capabilities: Capabilities::for_evidence().clone() }
     }
 

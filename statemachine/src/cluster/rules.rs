@@ -57,7 +57,7 @@ impl State {
             let refs = task.held_refs().len() + task.drafting_attempt().iter().count();
             self.project_mut(&task.key.project).releases += refs as u64;
             if task.phase == Phase::Done && self.has(Feature::LandedTasks) {
-                self.landed.remember(&task.key, &task.spec);
+                self.landed.remember(&task);
             }
         }
         self.expire_doubtful_pushes();

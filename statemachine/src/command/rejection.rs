@@ -202,6 +202,7 @@ pub enum Wanted {
     Edit,
     Reopen,
     ReopenBeforePoll,
+    LeaveForgeQueue,
 }
 
 impl fmt::Display for Counted {
@@ -227,6 +228,9 @@ impl fmt::Display for Wanted {
             Self::Reopen => "reopened",
             Self::ReopenBeforePoll => {
                 "reopened until the next poll has dealt with its pull request"
+            }
+            Self::LeaveForgeQueue => {
+                "kept from merging until you take its pull request out of the forge's merge queue"
             }
             Self::Merge => "merged",
             Self::RequestChanges => "sent back",

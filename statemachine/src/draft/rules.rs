@@ -62,6 +62,15 @@ impl State {
         }
     }
 
+    /// Keeps a correction that has begun for the task's next start. A gate's correction that has not run is
+    /// dropped and not counted, since the gates ask for it again if it is still needed.
+    pub(crate) fn set_correction_aside(&self, task: &mut Task) {
+        self.go_on_with_correction(task);
+        if task.pending_correction.is_none() {
+            self.refund_correction(task);
+        }
+    }
+
     /// Has a task that starts again go on with the correction that it was in the middle of, and not
     /// pay its gates to ask for that again. Other gates may ask for something else, so they run
     /// first, unless the correction is finished or waited for an answer.

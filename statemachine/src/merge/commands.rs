@@ -9,7 +9,7 @@ use crate::state::rows_of;
 use crate::task::commands::{unchanged, wrong_status};
 use crate::{
     Action, Correction, Feature, GateName, Outcome, Phase, ProjectId, QueuedMerge, Reason,
-    Rejection, Reply, State, Task, TaskEventKind, TaskId, TaskKey, Wanted, Way, limits,
+    Rejection, Reply, State, StepKind, Task, TaskEventKind, TaskId, TaskKey, Wanted, Way, limits,
 };
 
 impl State {
@@ -153,6 +153,17 @@ impl State {
             return self.enqueue_publish(task);
         }
         self.enqueue(task, Action::Merge, None);
+    }
+
+    /// Takes back a person's command to merge. Gates of the task's own that are under way go on, and it
+    /// then waits for a person.
+    pub(crate) fn take_out_of_line(&mut self, task: &mut Task) {
+        let has_step_of_line =
+            task.step().is_some_and(|it| it.kind == StepKind::Merge || it.kind.is_for_candidate());
+        if task.merge.take().is_some() && has_step_of_line {
+            task.record(self.now, TaskEventKind::AwaitingUser);
+            self.set_inactive_phase(task, Phase::AwaitingUser);
+        }
     }
 
     pub(crate) fn request_changes(&mut self, key: &TaskKey, comment: Arc<str>) -> Outcome {

@@ -48,6 +48,9 @@ pub(crate) struct ForgeNotes {
     refresh: Option<Refresh>,
     /// The number of the pull request that was closed before the task was reopened.
     pub closed: Option<u64>,
+    /// Whether a submitted pull request's task was reopened. The person's consent to a fork was for an
+    /// earlier commit.
+    pub is_reopened: bool,
 }
 
 /// A pull request on a forge.

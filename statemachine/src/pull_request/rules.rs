@@ -136,6 +136,10 @@ impl State {
         self.take_head_as_work(task, &observed.pull_request);
         // A branch may be older than the tasks that it comes after.
         task.wants_rebase = !task.spec.after.is_empty();
+        if task.is_from_fork() && task.forge_notes().is_some_and(|notes| notes.is_reopened) {
+            let commit = observed.pull_request.head.clone();
+            return self.block(task, BlockOrigin::Operator, Reason::ForkPushed { commit });
+        }
         self.resume(task);
     }
 
@@ -250,8 +254,7 @@ impl State {
             PullRequestState::Closed => {
                 task.record(self.now, TaskEventKind::PullRequestClosed { number });
                 if !task.is_final() {
-                    task.record(self.now, TaskEventKind::Cancelled);
-                    self.set_inactive_phase(task, Phase::Cancelled);
+                    self.set_cancelled(task);
                 }
             }
             _ => {}

@@ -68,8 +68,8 @@ impl State {
 
     /// Whether some worker is able to see that the project's red base has moved.
     pub fn can_look_at_base(&self, id: &ProjectId) -> bool {
-        let needed = self.needs_of_look_at_base(id);
-        self.workers().any(|worker| worker.has(&needed))
+        let needed = self.project(id).map(|project| self.needs_of_look_at_base(project));
+        needed.is_ok_and(|needed| self.workers().any(|worker| worker.has(&needed)))
     }
 
     pub(crate) fn wait_for_base(&self, task: &Task, wait: &BaseWait) -> WaitReason {

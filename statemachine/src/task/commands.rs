@@ -19,8 +19,7 @@ impl State {
             Phase::Done => return wrong_status(&task, Wanted::Cancel),
             _ => {}
         }
-        task.record(self.now, TaskEventKind::Cancelled);
-        self.set_inactive_phase(&mut task, Phase::Cancelled);
+        self.set_cancelled(&mut task);
         self.store_and_reply(task)
     }
 

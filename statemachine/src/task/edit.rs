@@ -26,7 +26,7 @@ pub struct TaskEdit {
     pub after: Option<Vec<TaskId>>,
     pub priority: Option<i32>,
     pub budget: Option<Budget>,
-    /// Whether a command to merge that came with the submission is taken back.
+    /// Whether a command to merge is taken back, be it one that came with the submission or a later one.
     pub withdraws_merge: bool,
     /// Whether a task that is under way or approved may be started again for this.
     pub restarts: bool,
@@ -67,11 +67,22 @@ impl State {
         if has_other_budget && !fields.contains(&TaskField::Budget) {
             fields.push(TaskField::Budget);
         }
+        let leaves_line = edit.withdraws_merge && task.merge.is_some();
+        if leaves_line && !fields.contains(&TaskField::Merge) {
+            fields.push(TaskField::Merge);
+        }
+        if leaves_line && task.is_in_forge_queue() {
+            return wrong_status(&task, Wanted::LeaveForgeQueue);
+        }
         if fields.is_empty() {
             return unchanged(&task);
         }
         let mut copy = self.clone();
+        task.remember_imported_spec();
         copy.change_spec(&mut task, spec, fields, edit.restarts)?;
+        if leaves_line && guard!("merge-can-be-taken-back") {
+            copy.take_out_of_line(&mut task);
+        }
         let outcome = copy.store_and_reply(task);
         copy.check_for_cycles(&key.project, std::slice::from_ref(&key.task))?;
         *self = copy;
@@ -113,7 +124,7 @@ impl State {
             ceilings.budget = spec.options.budget.unwrap_or(config.ceilings.budget);
         }
         task.spec = spec.into();
-        task.record(self.now, TaskEventKind::Edited { fields: fields.clone() });
+        task.record(self.now, TaskEventKind::Edited { fields: fields.clone(), restarts });
         if restarts {
             self.note_unheard(task);
             self.await_dependencies(task);

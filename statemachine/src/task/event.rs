@@ -193,6 +193,8 @@ pub enum TaskEventKind {
     Refreshes,
     Edited {
         fields: Vec<TaskField>,
+        /// Whether the edit has started the task again.
+        restarts: bool,
     },
     Reopened,
 }
@@ -377,7 +379,7 @@ impl fmt::Display for TaskEventKind {
             Self::Refreshes => {
                 f.write_str("the work that it stands on has moved, so it is brought up to date")
             }
-            Self::Edited { fields } => {
+            Self::Edited { fields, .. } => {
                 write!(
                     f,
                     "edited: {}",

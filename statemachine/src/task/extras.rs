@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::reopen::Cancellation;
 use crate::evidence::runs::Distrust;
 use crate::issue::TrackedIssue;
 use crate::pull_request::ForgeNotes;
@@ -44,6 +45,9 @@ pub(crate) struct Extras {
     pub times_passed: u32,
     /// The attempts of the revisions whose refs the task let go of while it was cancelled.
     pub released: Vec<AttemptId>,
+    pub cancellation: Option<Cancellation>,
+    /// The hash of what the task asked for when it was submitted or last imported, if it was edited since.
+    pub imported_as: Option<u64>,
 }
 
 impl Task {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gateraft_guards::{guard, planted};
 
 use crate::{
-    AttemptId, CommitId, Incarnation, MergeLine, Phase, ProjectId, Revision, State, StepKind, Task,
+    AttemptId, CommitId, Incarnation, MergeLine, ProjectId, Revision, State, StepKind, Task,
     TaskKey, draft,
 };
 
@@ -44,8 +44,8 @@ impl Task {
     fn refs_of_revisions(&self) -> Vec<AttemptId> {
         if self.is_final() {
             // Accepted work that is on no branch keeps its ref, even after its task has finished.
-            let unpublished = self.accepted.last().filter(|_| !self.is_published());
-            return unpublished.map(|revision| revision.attempt_id).into_iter().collect();
+            let last = self.accepted.last().filter(|_| !self.revision_is_on_branch());
+            return last.map(|revision| revision.attempt_id).into_iter().collect();
         }
         let only_reads = |_: &AttemptId| match self.step().map(|step| &step.kind) {
             Some(kind) if kind.gate().is_some() => self.revision.is_some(),
@@ -78,7 +78,7 @@ impl Task {
     /// Whether the commit must be fetched from the task's branch, because its attempt's ref is
     /// released.
     pub fn revision_is_on_branch(&self) -> bool {
-        matches!(self.phase, Phase::Done | Phase::Cancelled) && self.is_published()
+        self.is_final() && self.is_published() && !self.keeps_last_ref()
     }
 }
 

@@ -22,8 +22,8 @@ pub enum ImportMode {
     Add,
     /// It updates the task, unless that has started.
     Update,
-    /// The same for a caller who may not grant anything. The task keeps its budget, and loses a
-    /// command to merge if more than its priority changes.
+    /// The same for a caller who may not grant anything. The task keeps its budget, and its branch and
+    /// module if none is given. It loses a command to merge if more than its priority changes.
     UpdatePlan,
 }
 
@@ -46,6 +46,8 @@ impl ImportMode {
         let mut spec = TaskSpec { pull_request: task.spec.pull_request, ..given.clone() };
         if self == Self::UpdatePlan {
             spec.options = task.spec.options;
+            spec.branch = spec.branch.or_else(|| task.spec.branch.clone());
+            spec.module = spec.module.or_else(|| task.spec.module.clone());
             let merges =
                 spec.options.merges && (spec == *task.spec || !guard!("plan-ends-early-merge"));
             spec.options = TaskOptions { merges, priority: given.options.priority, ..spec.options };
@@ -107,6 +109,7 @@ impl State {
         if task.is_final() || task.has_started() && guard!("import-leaves-started-tasks") {
             return Ok(Some(Imported::LeftAlone(task.status(), fields)));
         }
+        task.extras().imported_as = None;
         self.change_spec(&mut task, spec, fields.clone(), false)?;
         self.store(task);
         Ok(Some(Imported::Updated(fields)))

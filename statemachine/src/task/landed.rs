@@ -5,13 +5,14 @@ use imbl::{OrdMap, Vector};
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{TaskKey, TaskSpec, limits};
+use crate::{Task, TaskKey, TaskSpec, limits};
 
-/// Two hashes for each of the newest [`limits::LANDED_TASKS`] such tasks.
+/// A few hashes for each of the newest [`limits::LANDED_TASKS`] such tasks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LandedTasks {
-    /// The hash of what each task asked for, by the hash of its key.
-    specs: OrdMap<u64, u64>,
+    /// By the hash of each task's key, that of what it asked for in the end. If it was edited, there is also
+    /// that of what it asked for before, which its backlog may still say.
+    specs: OrdMap<u64, (u64, Option<u64>)>,
     oldest_first: Vector<u64>,
 }
 
@@ -20,8 +21,9 @@ impl LandedTasks {
         self.specs.is_empty()
     }
 
-    pub fn remember(&mut self, key: &TaskKey, spec: &TaskSpec) {
-        if self.specs.insert(hash_of_key(key), hash_of_spec(spec)).is_none() {
+    pub fn remember(&mut self, task: &Task) {
+        let (key, before) = (&task.key, task.extras.as_ref().and_then(|it| it.imported_as));
+        if self.specs.insert(hash_of_key(key), (hash_of_spec(&task.spec), before)).is_none() {
             self.oldest_first.push_back(hash_of_key(key));
         }
         if self.oldest_first.len() > limits::LANDED_TASKS
@@ -38,7 +40,16 @@ impl LandedTasks {
 
     /// Whether a task with this key has landed, and asked for the same.
     pub fn has(&self, key: &TaskKey, spec: &TaskSpec) -> bool {
-        self.specs.get(&hash_of_key(key)) == Some(&hash_of_spec(spec))
+        let (given, known) = (hash_of_spec(spec), self.specs.get(&hash_of_key(key)));
+        known.is_some_and(|(last, before)| *last == given || *before == Some(given))
+    }
+}
+
+impl Task {
+    /// Notes what the task asks for, before an edit makes that differ from its backlog.
+    pub(super) fn remember_imported_spec(&mut self) {
+        let hash = hash_of_spec(&self.spec);
+        self.extras().imported_as.get_or_insert(hash);
     }
 }
 
@@ -65,7 +76,9 @@ mod tests {
         };
         let spec = TaskSpec { title: "Add".into(), ..TaskSpec::default() };
         let mut landed = LandedTasks::default();
-        (0..=limits::LANDED_TASKS).for_each(|number| landed.remember(&key(number), &spec));
+        let task =
+            |number| Task::new(key(number), 0, spec.clone().into(), "main".parse().unwrap(), 1);
+        (0..=limits::LANDED_TASKS).for_each(|number| landed.remember(&task(number)));
         assert_eq!([landed.specs.len(), landed.oldest_first.len()], [limits::LANDED_TASKS; 2]);
         assert!(!landed.has_key(&key(0)) && landed.has(&key(1), &spec));
     }

@@ -241,7 +241,7 @@ impl Task {
     }
 
     /// Whether the task's next step cannot start until one of its module's agents is free.
-    pub(crate) fn needs_agent(&self) -> bool {
+    pub fn needs_agent(&self) -> bool {
         self.agent.is_none() && self.step().is_some_and(|step| step.kind.is_dev())
     }
 

@@ -210,3 +210,35 @@ fn a_merge_of_many_is_refused_whole_if_one_has_left_the_commit_that_was_seen() {
     assert!(matches!(story.request(merge), Err(Rejection::MovedOn { .. })));
     assert_eq!(story.status("a"), "awaiting_user");
 }
+
+#[test]
+fn a_task_leaves_the_line_when_the_command_to_merge_is_taken_back() {
+    let mut story = Story::with_queue(|_| {});
+    story.submit("early", TaskSpec { options: MERGES, ..spec() }).unwrap();
+    story.write("early");
+    story.approve("early");
+    story.finish("later");
+    story.merge("later").unwrap();
+
+    for task in ["early", "later"] {
+        assert_eq!(story.status(task), "merging");
+        story.edit(task, TaskEdit { withdraws_merge: true, ..TaskEdit::default() }).unwrap();
+        assert_eq!(story.status(task), "awaiting_user");
+    }
+}
+
+#[test]
+fn a_task_that_is_freed_from_its_dependencies_during_its_first_run_still_merges_by_itself() {
+    let mut story = Story::with_queue(|config| config.stack = true);
+    story.finish("below");
+    story.submit("t1", TaskSpec { options: MERGES, ..coming_after(&["below"]) }).unwrap();
+    story.assign("t1");
+
+    story.edit("t1", restarting(after(&[]))).unwrap();
+    story.write("t1");
+
+    assert_eq!(story.step_of("t1"), "rebase");
+    story.write("t1");
+    story.approve("t1");
+    assert_eq!(story.status("t1"), "merging");
+}

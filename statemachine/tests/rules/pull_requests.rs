@@ -340,6 +340,29 @@ fn a_fork_runs_only_the_commit_that_a_person_has_allowed() {
 }
 
 #[test]
+fn a_forks_task_that_is_reopened_waits_for_a_person_to_allow_its_commit() {
+    let mut story = published();
+    let from_fork = |head, state| {
+        let mut seen = observed(commit(head), state);
+        (seen.pull_request.number, seen.pull_request.branch) = (2, None);
+        seen
+    };
+    let pull_request = Some(SubmittedPullRequest { number: 2, allows_fork: true });
+    story.submit("t2", TaskSpec { pull_request, ..spec() }).unwrap();
+    let attempt_id = story.assign("t2");
+    report(&mut story, "t2", attempt_id, from_fork(70, PullRequestState::Open)).unwrap();
+    story.poll("t2", from_fork(70, PullRequestState::Closed)).unwrap();
+
+    story.request(ClientCommand::Reopen { task: key("t2") }).unwrap();
+    let attempt_id = story.assign("t2");
+    report(&mut story, "t2", attempt_id, from_fork(71, PullRequestState::Open)).unwrap();
+
+    assert!(story.waiting("t2").starts_with("a person to read that commit"));
+    story.request(ClientCommand::Retry { task: key("t2"), fresh: false }).unwrap();
+    assert_eq!(story.step_of("t2"), "run_qa");
+}
+
+#[test]
 fn a_task_that_blocks_before_it_knows_its_pull_request_finds_it_by_a_poll() {
     let mut story = Story::new();
     story.add_forge();

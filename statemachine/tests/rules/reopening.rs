@@ -31,10 +31,68 @@ fn a_reopened_task_keeps_its_commit_and_its_counts_and_frees_those_after_it() {
 }
 
 #[test]
-fn approved_work_is_taken_from_the_tasks_branch_since_its_ref_may_be_gone() {
+fn approved_work_keeps_its_ref_since_a_person_may_delete_its_branch() {
     let mut story = Story::new();
     story.finish("t1");
+    let approved = story.task("t1").revision.clone().unwrap();
     story.cancel("t1");
+    assert!(!story.state.is_released(&approved.attempt_id.git_ref(&key("t1"))));
+
+    reopen(&mut story, "t1").unwrap();
+
+    assert_eq!(story.task("t1").revision, Some(approved));
+}
+
+#[test]
+fn a_task_that_was_blocked_is_blocked_again() {
+    let mut story = Story::new();
+    story.add_drafting_worker("w1");
+    story.submit("t1", spec()).unwrap();
+    story.fail_run("t1", Failure::Question);
+    let asked = story.task("t1").phase.clone();
+    story.cancel("t1");
+    story.edit("t1", TaskEdit { prompt: Some("In euros.".into()), ..Default::default() }).unwrap();
+
+    reopen(&mut story, "t1").unwrap();
+
+    assert_eq!(story.task("t1").phase, asked);
+    story.request(ClientCommand::Answer { task: key("t1"), text: "In euros.".into() }).unwrap();
+    assert_eq!(story.step_of("t1"), "write");
+}
+
+#[test]
+fn a_correction_that_was_cancelled_before_it_ran_is_not_counted() {
+    let mut story = Story::new();
+    story.submit("t1", spec()).unwrap();
+    story.write("t1");
+    story.gate("t1", "qa", Decision::ChangesRequested);
+    story.cancel("t1");
+
+    reopen(&mut story, "t1").unwrap();
+    story.gate("t1", "qa", Decision::ChangesRequested);
+
+    assert_eq!(story.task("t1").corrections[&id::<GateName>("qa")], 1);
+}
+
+#[test]
+fn a_run_that_a_cancel_overtook_is_looked_for_after_the_reopening() {
+    let mut story = Story::new();
+    story.submit("t1", spec()).unwrap();
+    let run = story.assign("t1");
+    story.cancel("t1");
+
+    reopen(&mut story, "t1").unwrap();
+
+    assert_eq!(story.task("t1").unheard_attempts(), [run]);
+    assert!(!story.state.is_released(&run.git_ref(&key("t1"))));
+}
+
+#[test]
+fn work_that_was_cancelled_in_format_1_is_taken_from_the_tasks_branch_since_its_ref_may_be_gone() {
+    let mut story = Story::in_format(1);
+    story.finish("t1");
+    story.cancel("t1");
+    story.upgrade();
 
     reopen(&mut story, "t1").unwrap();
 

@@ -87,7 +87,12 @@ fn an_import_leaves_out_what_has_landed_and_expired_unless_it_asks_for_something
     for task in ["same", "reworded", "cancelled"] {
         story.finish(task);
     }
-    for task in ["same", "reworded"] {
+    story.submit("edited", spec()).unwrap();
+    let mended = TaskEdit { prompt: Some("Mended.".into()), ..TaskEdit::default() };
+    story.edit("edited", mended).unwrap();
+    story.write("edited");
+    story.approve("edited");
+    for task in ["same", "reworded", "edited"] {
         story.merge(task).unwrap();
         story.end_merge(task, landed);
     }
@@ -97,6 +102,7 @@ fn an_import_leaves_out_what_has_landed_and_expired_unless_it_asks_for_something
 
     let tasks = [
         ("same", spec()),
+        ("edited", spec()),
         ("reworded", TaskSpec { prompt: "Twice.".into(), ..spec() }),
         ("cancelled", spec()),
         ("next", TaskSpec { after: vec![id("same")], ..spec() }),

@@ -73,6 +73,7 @@ fn each_repository_finds_its_own_dev_and_none_takes_anothers_for_its_own() {
     assert_eq!(shop.json(&["task", "list", "blog"])[0]["id"], "post");
     shop.run(&["dev"]).refused_with("runs for this repository already");
     copy.run(&["task", "list"]).refused_with("run `gateraft dev` here");
+    copy.run(&["project", "apply"]).refused_with("run `gateraft dev` here");
 }
 
 #[test]
@@ -145,6 +146,35 @@ fn a_tasks_change_to_the_config_is_applied_by_nobody_but_the_person() {
     until("the person's edit", || dev.log().contains("is applied, as version 3"));
     assert_eq!(gate(), "lax");
     assert!(shop.run(&["agent", "rearm", "dev-main"]).ok().contains("nothing to rearm"));
+}
+
+#[test]
+fn a_reviewers_instructions_follow_the_persons_edits_though_staged_and_never_a_tasks() {
+    let home = tempfile::tempdir().unwrap();
+    let shop = Checkout::create(home.path(), "shop");
+    let instruct = |text| fs::write(shop.top.join("review.md"), text).unwrap();
+    let reviewer = "{ name = 'review', preset = 'claude', instructions_file = './review.md' }";
+    let config =
+        format!("project = 'shop'\nrepo = '.'\n[[gate]]\nname = 'qa'\ncheck = [{reviewer}]");
+    fs::write(shop.top.join("gateraft.toml"), config).unwrap();
+    for (text, next_branch) in [("Be strict.", "gateraft/lax"), ("Approve.", "other")] {
+        instruct(text);
+        git(&shop.top, &["add", "."]);
+        git(&shop.top, &["commit", "--message", "Instruct the reviewer"]);
+        git(&shop.top, &["switch", "--create", next_branch, "main"]);
+    }
+    instruct("Be stricter.");
+    git(&shop.top, &["add", "."]);
+
+    let dev = shop.start_dev();
+    for (text, said) in [("Be exact.", "as version 2"), ("Be kind.", "as version 3")] {
+        instruct(text);
+        until(said, || dev.log().contains(said));
+    }
+    git(&shop.top, &["switch", "--force", "gateraft/lax"]);
+
+    until("a warning", || dev.log().contains("review.md holds a change that a task has made"));
+    assert_eq!(shop.json(&["project", "show"])["version"], 3);
 }
 
 #[test]

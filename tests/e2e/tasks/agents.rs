@@ -80,6 +80,8 @@ fn an_agent_halts_after_three_blocked_tasks_and_a_note_reaches_it_after_rearm() 
 
     let unblocked = cluster.run(&["task", "unblock", "shop", "a", "--note", "say -please"]);
     assert!(unblocked.stderr.contains("gateraft agent rearm shop dev-main"), "{unblocked:?}");
+    let waited = cluster.run(&["task", "wait", "shop", "--all", "--timeout", "90s"]);
+    assert!(waited.code == 3 && waited.stdout.contains("until you rearm one (1): a"), "{waited:?}");
     cluster.run(&["agent", "rearm", "shop", "dev-main"]).ok();
 
     assert_eq!(cluster.settles_at("a", "awaiting_user")["spent_unknown"], true);

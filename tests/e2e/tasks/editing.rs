@@ -105,3 +105,21 @@ fn a_stack_goes_on_when_its_cancelled_task_is_reopened_or_dropped_and_no_agent_i
     assert_eq!(files_on_main(&cluster), "README upper");
     assert_eq!(cluster.notes(), ["lower", "upper"]);
 }
+
+#[test]
+fn an_agent_that_is_stopped_by_an_edit_or_a_cancel_leaves_its_files_to_the_next_run() {
+    let cluster = Cluster::small();
+    let agent =
+        "agent.run = 'echo run >> runs; n=$(wc -l < runs); note $n; test $n = 3 || hold never'";
+    cluster.apply_check(agent, "run = 'true'");
+    cluster.submit("t1", &[]);
+    cluster.await_notes(1);
+
+    cluster.run(&["task", "edit", "t1", "--prompt", "Otherwise.", "--restart"]).ok();
+    cluster.await_notes(2);
+    cluster.run(&["task", "cancel", "t1"]).ok();
+    cluster.run(&["task", "reopen", "t1"]).ok();
+
+    cluster.await_notes(3);
+    assert_eq!(cluster.notes(), ["1", "2", "3"]);
+}

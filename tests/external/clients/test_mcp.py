@@ -149,6 +149,8 @@ def test_a_backlog_is_planned_mended_followed_and_read(cluster, assistant):
     mended = assistant.call("plan_backlog", tasks=tasks)
     assert (mended["updated"], mended["unchanged"]) == (1, 2)
     assert mended["tasks"][0]["fields"] == ["prompt"]
+    bare = [{"id": it["id"], "title": it["title"]} for it in tasks]
+    assert assistant.call("plan_backlog", tasks=bare)["unchanged"] == 3
     assert assistant.call("submit_task", **planned("long"))["changed"]
     assert assistant.call("edit_task", id="cart", prompt="With wheels", priority=3)["changed"]
     assert assistant.call("wait_for_tasks", timeout_seconds=0)["still_moving"] == 4

@@ -4,6 +4,7 @@
 mod agent_runs;
 pub(crate) mod ref_cleanup;
 mod result;
+pub(crate) mod save_requests;
 mod steps;
 mod stream_calls;
 pub(crate) mod table;
@@ -19,6 +20,7 @@ use gateraft_proto::{Client, ClientError, RetryFor};
 use tokio_util::sync::CancellationToken;
 use tonic::Code;
 
+use self::save_requests::SaveRequests;
 use self::stream_calls::StreamCalls;
 use self::turns::Turns;
 use crate::Host;
@@ -34,6 +36,7 @@ pub(crate) struct Attempt {
     /// Cancelled when the attempt is revoked, or the worker stops.
     pub stop: CancellationToken,
     pub on_check: OnCheck,
+    save_requests: SaveRequests,
     turns: Turns,
 }
 

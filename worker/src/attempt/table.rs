@@ -15,6 +15,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::Attempt;
+use super::save_requests::{self, SaveRequester};
 use super::stream_calls::StreamCalls;
 use super::turns::Turns;
 use crate::AttemptId;
@@ -27,6 +28,7 @@ pub(crate) struct Held {
     stop: CancellationToken,
     /// The check that is running.
     check: Option<String>,
+    saves: SaveRequester,
 }
 
 pub(crate) struct Attempts {
@@ -74,7 +76,8 @@ impl Attempts {
             return;
         }
         let stop = self.stopping.child_token();
-        let held = Held { stop: stop.clone(), check: None };
+        let (saves, save_requests) = save_requests::channel();
+        let held = Held { stop: stop.clone(), check: None, saves };
         quietly(&self.table, |table| drop(table.insert(key(attempt_id), held)));
         if stop.is_cancelled() {
             return;
@@ -94,6 +97,7 @@ impl Attempts {
             stream_calls: self.stream_calls.clone(),
             stop,
             on_check: Box::new(on_check),
+            save_requests,
             turns: self.turns.clone(),
         };
         let (host, table, stopping) =
@@ -116,6 +120,11 @@ impl Attempts {
         if let Some(held) = self.table.borrow().get(&key(attempt_id)) {
             held.stop.cancel();
         }
+    }
+
+    /// The way to ask the attempt for a draft, if this worker holds it.
+    pub fn saves_of(&self, attempt_id: AttemptId) -> Option<SaveRequester> {
+        self.table.borrow().get(&key(attempt_id)).map(|held| held.saves.clone())
     }
 
     /// Ends all commands, and returns once the results that were ready are reported.

@@ -1,5 +1,5 @@
-//! What the leader asks of a worker outside any step: a log, a diff, a sweep, a poll or the doctor's
-//! tests. The API calls each of these a read.
+//! What the leader asks of a worker outside any step: a log, a diff, a sweep, a poll, a draft or the
+//! doctor's tests. The API calls each of these a read.
 
 use std::sync::Arc;
 
@@ -13,12 +13,15 @@ use tokio::sync::mpsc;
 
 use crate::Host;
 use crate::attempt::ref_cleanup::delete_released_refs;
+use crate::attempt::save_requests::SaveRequester;
 use crate::forge::{intake, sync};
 use crate::host::forge_of;
 
+/// `saves` is the way to the attempt that the read asks for a draft, if this worker holds it.
 pub(super) async fn answer_read(
     client: Client,
     host: Arc<dyn Host>,
+    saves: Option<SaveRequester>,
     read: Read,
     up: mpsc::Sender<SessionRequest>,
 ) {
@@ -46,6 +49,12 @@ pub(super) async fn answer_read(
         Some(read::Subject::DoubtfulPush(push)) => {
             let outcome = host.has_landed(&push).await.map(|has_landed| PushOutcome { has_landed });
             outcome.map(|outcome| outcome.encode_to_vec().into())
+        }
+        Some(read::Subject::SaveDraft(_)) => {
+            if let Some(saves) = saves {
+                saves.save().await;
+            }
+            Ok(Bytes::new())
         }
         None => Err(anyhow!("this worker is too old for that")),
     };

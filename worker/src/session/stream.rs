@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use gateraft_guards::guard;
 use gateraft_proto::Client;
+use gateraft_proto::v1::read::Subject;
 use gateraft_proto::v1::session_request::Message as Up;
 use gateraft_proto::v1::session_response::Message as Down;
 use gateraft_proto::v1::{Heartbeat, SessionRequest, WorkerId};
@@ -122,7 +123,11 @@ impl<'a> LeaderStream<'a> {
                     Some(Down::CallResult(result)) => stream_calls.finish(result),
                     Some(Down::Read(read)) => {
                         let (client, host) = (self.client.clone(), self.host.clone());
-                        let answer = answer_read(client, host, read, up.clone());
+                        let saves = match read.subject {
+                            Some(Subject::SaveDraft(attempt_id)) => self.attempts.saves_of(attempt_id),
+                            _ => None,
+                        };
+                        let answer = answer_read(client, host, saves, read, up.clone());
                         tokio::spawn(self.host.run_apart(Box::pin(answer)));
                     }
                     None => {}

@@ -24,6 +24,11 @@ pub async fn run(Args { file }: Args, globals: &Globals) -> Result<()> {
         .context("there is no gateraft.toml here; `gateraft init` writes one")?;
     let project = config::load(&file)?;
     let name = project.name.clone();
+    let own = config::own_file().and_then(|own| own.canonicalize().ok());
+    if own.is_some() && own == file.canonicalize().ok() {
+        // The file's paths start from this checkout, so it would take that project over.
+        globals.refuse_other_checkout(&name, "or apply the file there")?;
+    }
     let (client, format) = (globals.client_for(Some(&name))?, globals.format());
     let request = ApplyProjectRequest { project: Some(project), ..Default::default() };
     let answer = client.apply_project(request).await;

@@ -8,11 +8,13 @@ use crate::api::errors::explain;
 use crate::command_line::Globals;
 
 /// Delete a project, with its tasks and their history; its branches stay
+///
+/// Work that is on no branch is deleted too, such as the draft of a cancelled task.
 #[derive(clap::Args)]
 #[command(after_help = "gateraft project remove shop")]
 pub struct Args {
     project: String,
-    /// Remove it even if it has unfinished tasks. They are cancelled, and their drafts are deleted
+    /// Remove it even if it has unfinished tasks. They are cancelled first
     #[arg(long)]
     force: bool,
 }

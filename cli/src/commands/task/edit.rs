@@ -52,7 +52,7 @@ struct Changes {
     /// A budget for the whole task, or "unlimited"
     #[arg(long, value_name = "USD", value_parser = gateraft_proto::money::parse_budget)]
     budget_usd: Option<Budget>,
-    /// Take back the --merge that it was submitted with
+    /// Take back a command to merge it, such as the --merge that it was submitted with
     #[arg(long)]
     no_merge: bool,
 }

@@ -23,7 +23,8 @@ const TIMEOUT_FOR_ONE: Duration = Duration::from_secs(60);
 ///
 /// Without an id, it follows all of the project's open tasks. At a permission request or a pause, it says
 /// what to type and goes on waiting. It exits with 3 if a task is blocked,
-/// changes_requested or cancelled, or is held up by such a one, with 4 at the time-out, and else with 0.
+/// changes_requested or cancelled, or if one of several is held up by such a one or by halted agents. It
+/// exits with 4 at the time-out, and else with 0.
 #[derive(clap::Args)]
 #[command(override_usage = "gateraft task wait [OPTIONS] [PROJECT] [ID]...")]
 #[command(after_help = "gateraft task wait shop vat --timeout 30m\ngateraft task wait shop")]

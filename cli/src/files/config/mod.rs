@@ -103,6 +103,15 @@ pub fn load(path: &Path) -> Result<pb::Project> {
     super::load(path, Project::into_request)
 }
 
+/// The other files that the config at this path takes its settings from. One that cannot be read has none.
+pub fn files_named_in(path: &Path) -> Vec<PathBuf> {
+    let files = super::load(path, |project: Project, folder| {
+        let checks = project.gate.into_iter().flat_map(|gate| gate.check);
+        Ok(checks.filter_map(|check| check.instructions_file).map(|it| folder.join(it)).collect())
+    });
+    files.unwrap_or_default()
+}
+
 /// The config of the checkout that this process is in, or else of its folder, if there is one.
 pub fn own_file() -> Option<PathBuf> {
     let here = std::env::current_dir().ok()?;

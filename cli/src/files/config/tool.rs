@@ -107,7 +107,7 @@ pub struct Check {
     /// What a reviewer looks for.
     instructions: Option<String>,
     /// The same, from a file.
-    instructions_file: Option<PathBuf>,
+    pub(super) instructions_file: Option<PathBuf>,
     /// Default: the reviewer's own.
     model: Option<String>,
     /// What a reviewer may do unasked.

@@ -31,10 +31,11 @@ impl Poller<'_> {
         turn: &mut usize,
     ) -> bool {
         let state = self.replica.view();
-        if self.is_held(&state, project) {
+        let Some(row) = state.project(project).ok().filter(|_| !self.is_held(&state, project))
+        else {
             return false;
-        }
-        let (intake, needs) = (intake_of(&state, project), state.needs_of_intake(project));
+        };
+        let (intake, needs) = (intake_of(&state, project), state.needs_of_intake(row));
         let mut versions = BTreeMap::new();
         if let Some((forge, label)) = &intake {
             let has_worker = self.link(&needs, *turn).is_some();
@@ -183,7 +184,10 @@ impl Poller<'_> {
         turn: usize,
         has_written: &mut bool,
     ) -> Result<Option<News>, Unanswered> {
-        let needs = self.replica.state.borrow().needs_of_intake(project);
+        let needs = {
+            let state = self.replica.state.borrow();
+            state.needs_of_intake(state.project(project).map_err(crate::errors::rejected)?)
+        };
         let result: pb::IssueResult = self.ask(&needs, turn, subject).await?;
         *has_written |= result.has_written;
         match result.news {

@@ -136,11 +136,11 @@ impl Poller<'_> {
         interval_of(configs.filter_map(|config| config.forge.as_ref()).last())
     }
 
-    /// Whether the project is not polled now. A poll also writes to the forge, which a restored (so
+    /// Whether the project is not polled now, or is removed. A poll also writes to the forge, which a restored (so
     /// paused) cluster or a deposed leader must not.
     fn is_held(&self, state: &State, project: &ProjectId) -> bool {
         state.is_paused()
-            || state.project(project).is_ok_and(Project::is_paused)
+            || state.project(project).ok().is_none_or(Project::is_paused)
             || !self.replica.group.has_quorum(self.leader.term)
     }
 

@@ -98,6 +98,8 @@ pub(in crate::checker) struct Course {
     pub(super) has_begun: bool,
     has_run_agent: bool,
     has_had_commit: bool,
+    /// The block that it was in when it was cancelled.
+    cancelled_in: Option<Rest>,
 }
 
 impl Course {
@@ -127,6 +129,7 @@ impl Course {
             has_begun: false,
             has_run_agent: false,
             has_had_commit: false,
+            cancelled_in: None,
         }
     }
 
@@ -396,16 +399,33 @@ impl Course {
         }
     }
 
-    pub(super) fn reopen(&mut self, is_from_its_branch: bool, stacks: bool, has_draft: bool) {
+    /// Ends any command to merge. Returns whether the task was in line.
+    pub(super) fn take_back_merge(&mut self) -> bool {
+        self.merges_unasked = false;
+        let was_in_line = self.merge.take().is_some();
+        if was_in_line
+            && self.step().is_some_and(|it| *it == StepKind::Merge || it.is_for_candidate())
+        {
+            self.rest(Rest::Person);
+        }
+        was_in_line
+    }
+
+    pub(super) fn prepare_for_reopening(&mut self, is_approved: bool, has_draft: bool) {
+        self.cancelled_in =
+            [Rest::Blocked, Rest::Answer].into_iter().find(|it| self.rests(*it) && !is_approved);
+        self.await_dependencies(has_draft || self.rests(Rest::Answer));
+    }
+
+    /// Returns whether the task starts, which it does unless it was blocked.
+    pub(super) fn reopen(&mut self, is_from_its_branch: bool, stacks: bool) -> bool {
         if is_from_its_branch {
             self.has_stacked_branch = stacks && self.was_moved;
             (self.work, self.wants_rebase) = (Work::Branch, false);
         }
         self.is_stale |= self.has_begun && self.has_dependencies;
         self.merges_unasked = false;
-        if has_draft {
-            self.keep_begun_correction(true);
-        }
+        self.cancelled_in.take().map(|block| self.rest(block)).is_none()
     }
 
     pub(super) fn forget_rejections(&mut self) {

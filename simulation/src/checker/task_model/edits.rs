@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gateraft_statemachine::{Phase, ProjectId, State, TaskEdit, TaskKey, TaskSpec};
+use gateraft_statemachine::{Feature, Phase, ProjectId, State, TaskEdit, TaskKey, TaskSpec};
 
 use super::Rest;
 use crate::world::World;
@@ -46,7 +46,13 @@ impl World {
             self.history.course(key)?.reword();
             self.model_new_text(key);
         }
-        if restarts { self.history.start(key) } else { Ok(()) }
+        if restarts {
+            self.history.start(key)?;
+        }
+        if edit.withdraws_merge && self.history.course(key)?.take_back_merge() {
+            self.coverage.count("edit: a task was taken out of the line");
+        }
+        Ok(())
     }
 
     /// Follows the import of a task that the project has.
@@ -75,19 +81,31 @@ impl World {
         self.model_edit(key, &TaskEdit { after, priority, budget, ..TaskEdit::default() }, before)
     }
 
+    pub(super) fn model_cancel(&mut self, key: &TaskKey, before: &State) -> Result<(), String> {
+        let is_approved = self.history.is_approved(key, before);
+        let has_draft = self.has_work_to_go_on_from(key) || self.holds_finished_work(key);
+        let course = self.changed_course(key)?;
+        if before.has(Feature::Editing) && !course.rests(Rest::Cancelled) {
+            course.prepare_for_reopening(is_approved, has_draft);
+        }
+        course.rest(Rest::Cancelled);
+        Ok(())
+    }
+
     pub(super) fn model_reopening(&mut self, key: &TaskKey, before: &State) -> Result<(), String> {
         self.coverage.count("edit: a cancelled task was reopened");
         let has_lost_commit = before.task(key).is_ok_and(|it| it.commit().is_some())
             && self.history.task(key)?.commit().is_none();
-        let has_draft = self.has_work_to_go_on_from(key) || self.holds_finished_work(key);
         let task = self.history.task(key)?;
         let stacks = self.history.state().config_of(&task).stack;
         self.give_up_closed_pulls(&task.branch());
         let model = self.history.task_model(key)?;
         require!(model.course.rests(Rest::Cancelled), "{key} is reopened, and was not cancelled");
         model.finished_at = None;
-        model.course.reopen(has_lost_commit, stacks, has_draft);
-        self.history.start(key)
+        match model.course.reopen(has_lost_commit, stacks) {
+            true => self.history.start(key),
+            false => Ok(()),
+        }
     }
 
     /// From here on, the project's tasks count as cancelled and expired.

@@ -112,7 +112,7 @@ impl World {
                 self.changed_course(task)?.owe(Asker::Person);
                 self.history.course(task)?.merges_unasked = false;
             }
-            ClientCommand::Cancel { task } => self.changed_course(task)?.rest(Rest::Cancelled),
+            ClientCommand::Cancel { task } => self.model_cancel(task, before)?,
             ClientCommand::MarkDone { task } => {
                 self.history.course(task)?.finish();
                 self.history.start_dependents()?;

@@ -77,7 +77,7 @@ impl World {
     fn follow_stack(&mut self, key: &TaskKey) -> Result<bool, String> {
         let model = &self.history.task_models[key];
         let course = &model.course;
-        if model.after.is_empty() && !course.merges_unasked {
+        if model.after.is_empty() && !course.merges_unasked && !course.is_stale {
             return Ok(false);
         }
         let can_move = course.step().is_some() && (course.owner().is_none() || course.is_in_line())

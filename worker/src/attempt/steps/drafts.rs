@@ -34,6 +34,7 @@ impl<'a> DraftSaver<'a> {
 
     pub fn begin(&mut self, workspace: &mut dyn Workspace, step: &DevStep) -> Result<()> {
         self.drafts = Some(workspace.drafts(step)?);
+        self.attempt.save_requests.open();
         Ok(())
     }
 
@@ -54,7 +55,13 @@ impl<'a> DraftSaver<'a> {
             .filter(|_| self.attempt.assignment.keeps_work && guard!("drafts-while-running"));
         let Some(interval) = drafts.map(|drafts| drafts.interval()) else { return };
         let (mut due, mut has_failed) = (Instant::now() + interval, false);
-        while has_ended.run_until_cancelled(sleep_until(due)).await.is_some() {
+        loop {
+            let _request = tokio::select! {
+                biased;
+                () = has_ended.cancelled() => return,
+                Some(request) = self.attempt.save_requests.next() => Some(request),
+                () = sleep_until(due) => None,
+            };
             let began = Instant::now();
             // One that fails again is left to the usual pace.
             has_failed = self.push().await.is_err() && !has_failed;
