@@ -258,7 +258,12 @@ impl World {
                     self.model_new_text(task);
                 }
             }
-            Reopen { task } => self.observed.menders.retain(|_, mender| mender != task),
+            Reopen { task } => {
+                self.observed.menders.retain(|_, mender| mender != task);
+                if let Ok(task) = after.task(task) {
+                    self.give_up_closed_pulls(&task.branch());
+                }
+            }
             MarkDone { task } => *self.work_model(task) = WorkModel::default(),
             // A person may give up on a worker that cannot take the step that waits for it.
             Retry { task, .. } if is_dev_step(before, task) => {

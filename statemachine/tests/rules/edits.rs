@@ -238,7 +238,7 @@ fn a_task_that_is_freed_from_its_dependencies_during_its_first_run_still_merges_
     story.write("t1");
 
     assert_eq!(story.step_of("t1"), "rebase");
-    story.write("t1");
+    story.end_merge("t1", rebased);
     story.approve("t1");
     assert_eq!(story.status("t1"), "merging");
 }

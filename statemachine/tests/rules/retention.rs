@@ -127,7 +127,8 @@ fn an_expired_task_lets_go_of_the_refs_of_its_work_and_its_draft() {
     let before = story.project().releases();
 
     assert!(jump(&mut story).is_empty());
-    assert_eq!(story.project().releases(), before + 2);
+    // The third is the ref at which the cancelled run may have left finished work.
+    assert_eq!(story.project().releases(), before + 3);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use gateraft_statemachine::{Command, IssueChange, Phase, Task, TaskKey};
+use gateraft_statemachine::{Command, IssueChange, Phase, Task, TaskEventKind, TaskKey};
 
 use crate::checker::agent_model::Transition;
 use crate::fakes::forge::{OURS, SimIssue, WRITER};
@@ -159,6 +159,12 @@ impl World {
 }
 
 fn check_taken(issue: &SimIssue, record: &Record, task: &Task) -> Result<(), String> {
+    // A task that its issue has cancelled no longer follows that issue once it is reopened.
+    let events = task.events.iter().map(|event| &event.kind);
+    let mut later = events.skip_while(|it| !matches!(it, TaskEventKind::IssueWithdrawn { .. }));
+    if later.any(|it| *it == TaskEventKind::Reopened) {
+        return Ok(());
+    }
     let (number, status, comments) = (issue.shown.number, task.status(), issue.our_comments());
     // A forge has no way to refuse a write that comes after the last look of a finished task.
     if !(task.is_final() && record.has_unseen_write) {

@@ -98,7 +98,6 @@ impl World {
             && self.history.task(key)?.commit().is_none();
         let task = self.history.task(key)?;
         let stacks = self.history.state().config_of(&task).stack;
-        self.give_up_closed_pulls(&task.branch());
         let model = self.history.task_model(key)?;
         require!(model.course.rests(Rest::Cancelled), "{key} is reopened, and was not cancelled");
         model.finished_at = None;
