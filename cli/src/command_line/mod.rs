@@ -8,11 +8,13 @@ pub mod values;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::error::{ContextKind, ContextValue};
 use clap::parser::ValueSource;
 use clap::{CommandFactory, FromArgMatches};
 use gateraft_proto::Client;
+use gateraft_proto::v1::ProjectSummary;
 
-pub use self::project::{ProjectArg, TasksArg};
+pub use self::project::{ProjectArg, TasksArg, open_task};
 pub(crate) use self::register::{group, subcommands};
 use self::values::address;
 use crate::api::connect;
@@ -81,6 +83,26 @@ impl Globals {
         }
     }
 
+    /// The `gateraft dev` of another checkout, if that is where a command for this project goes.
+    pub fn foreign_dev(&self, project: &str) -> Option<RunningDev> {
+        let is_at_endpoint = |dev: &RunningDev| self.endpoints.contains(&dev.address.to_string());
+        let chosen = running::choose(self.devs(), Some(project));
+        chosen.or_else(|| self.devs().into_iter().find(is_at_endpoint)).filter(|dev| !dev.is_here())
+    }
+
+    /// The projects of every running `gateraft dev`, or else those of the cluster.
+    pub async fn all_projects(&self) -> Result<Vec<ProjectSummary>> {
+        let devs = self.devs();
+        if devs.is_empty() {
+            return Ok(self.client()?.projects().await?);
+        }
+        let mut all = Vec::new();
+        for dev in devs {
+            all.extend(connect::as_user(&[dev.address.to_string()], None)?.projects().await?);
+        }
+        Ok(all)
+    }
+
     pub fn format(&self) -> Format {
         if self.json { Format::Json } else { Format::Text }
     }
@@ -93,12 +115,28 @@ pub fn definition() -> clap::Command {
 
 /// Parses this process's arguments. It exits at `--help`, or if they are wrong.
 pub fn parse() -> CommandLine {
-    let matches = definition().get_matches();
+    let matches = definition().try_get_matches().unwrap_or_else(|error| with_tip(error).exit());
     let mut line = CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let source = matches.value_source("endpoints");
     line.globals.names_endpoints = source == Some(ValueSource::CommandLine);
     line.globals.has_default_endpoints = source == Some(ValueSource::DefaultValue);
     line
+}
+
+/// Suggests `task merge` for `merge` and the like, in place of a command that is only spelt alike.
+fn with_tip(mut error: clap::Error) -> clap::Error {
+    if let Some(ContextValue::String(word)) = error.get(ContextKind::InvalidSubcommand).cloned()
+        && std::env::args_os().nth(1).is_some_and(|first| first == *word)
+        && definition()
+            .find_subcommand("task")
+            .is_some_and(|it| it.find_subcommand(&word).is_some())
+    {
+        error.insert(
+            ContextKind::SuggestedSubcommand,
+            ContextValue::Strings(vec![format!("task {word}")]),
+        );
+    }
+    error
 }
 
 /// Exits as for any other mistake in the arguments.

@@ -26,27 +26,35 @@ impl ProjectArg {
     }
 }
 
+/// The task that a project and an id name. The id may have the form `shop/vat`, in which gateraft prints it.
+pub fn open_task(
+    project: Option<String>,
+    id: String,
+    globals: &Globals,
+) -> Result<(Client, TaskRef)> {
+    let (project, id) = match id.split_once('/') {
+        Some((own, id)) if project.as_ref().is_none_or(|it| it == own) => {
+            (Some(own.into()), id.into())
+        }
+        _ => (project, id),
+    };
+    let (client, project) = ProjectArg { project }.open(globals)?;
+    Ok((client, TaskRef { project, id }))
+}
+
 fn own_project(globals: &Globals) -> Result<String> {
     let missing = "name the project, which `gateraft project list` shows, or run this in a repository that has a gateraft.toml";
     let own = config::own_project()?.context(missing)?;
-    globals.refuse_other_checkout(&own, "or name the project to mean that one")?;
-    Ok(own)
-}
-
-impl Globals {
-    /// Refuses to take another checkout's `gateraft dev` for this one's, only because its project has the same
-    /// name. `otherwise` says how to mean that one.
-    pub fn refuse_other_checkout(&self, project: &str, otherwise: &str) -> Result<()> {
-        let devs = self.devs();
-        let has_own = devs.iter().any(|dev| dev.is_here());
-        match devs.iter().find(|dev| dev.project == project && !has_own) {
-            Some(other) => bail!(
-                "the project {project} that is running is that of {}; run `gateraft dev` here, {otherwise}",
-                other.checkout.display()
-            ),
-            None => Ok(()),
-        }
+    let devs = globals.devs();
+    if let Some(other) =
+        devs.iter().find(|dev| dev.project == own).filter(|_| !devs.iter().any(|dev| dev.is_here()))
+    {
+        bail!(
+            "the project {own} that is running is that of {}; run `gateraft dev` here, or name the project to mean that one",
+            other.checkout.display()
+        );
     }
+    Ok(own)
 }
 
 #[derive(clap::Args)]
@@ -64,6 +72,11 @@ impl TasksArg {
         takes_all: bool,
         globals: &Globals,
     ) -> Result<(Client, String, Vec<String>)> {
+        if let Some((project, _)) = self.words.first().and_then(|first| first.split_once('/')) {
+            let prefix = format!("{project}/");
+            let ids = self.words.iter().map(|it| it.strip_prefix(&prefix).unwrap_or(it).into());
+            return Ok((globals.client_for(Some(project))?, project.into(), ids.collect()));
+        }
         let mut ids = self.words.clone();
         let names_project = takes_all && !ids.is_empty() || is_project(&ids, globals).await?;
         let project = names_project.then(|| ids.remove(0));

@@ -33,7 +33,7 @@ impl Server {
     }
 
     fn open_task(&self, project: Option<String>, id: String) -> Result<(Client, TaskRef)> {
-        self.open_project(project).map(|(client, project)| (client, TaskRef { project, id }))
+        crate::command_line::open_task(project, id, &self.globals)
     }
 }
 

@@ -31,7 +31,7 @@ impl Server {
     #[tool(annotations(read_only_hint = true))]
     async fn list_projects(&self) -> CallToolResult {
         answer(async {
-            let projects = self.globals.client()?.projects().await?;
+            let projects = self.globals.all_projects().await?;
             Ok(json!({"projects": Value::from_iter(projects.iter().map(project_json))}))
         })
         .await

@@ -67,7 +67,11 @@ impl ImportOutcome {
                 "cancelled" => {
                     format!("see `gateraft task edit {project} {0}` and `task reopen`", task.id)
                 }
-                _ => format!("it has started, so use `gateraft task edit {project} {}`", task.id),
+                _ => format!(
+                    "it has started, so use `gateraft task edit {project} {}{}`",
+                    task.id,
+                    flags_for(&task.fields)
+                ),
             };
             format!(
                 "  left alone: {}, which is {} and differs in {}; {cure}",
@@ -83,4 +87,18 @@ impl ImportOutcome {
         }
         lines.join("\n")
     }
+}
+
+/// The flags of `task edit` that change these keys of a task that has started.
+fn flags_for(fields: &[String]) -> String {
+    let flag = |field: &String| match &**field {
+        "title" => " --title TEXT",
+        "prompt" => " --prompt TEXT",
+        "after" => " --after ID",
+        "priority" => " --priority N",
+        "budget_usd" => " --budget-usd N",
+        _ => "",
+    };
+    let restarts = fields.iter().any(|field| matches!(&**field, "prompt" | "after"));
+    String::from_iter(fields.iter().map(flag).chain(restarts.then_some(" --restart")))
 }

@@ -111,11 +111,12 @@ impl Follower<'_> {
         let left = self.names.iter().zip(&self.tasks).enumerate();
         let left =
             left.filter(|(at, (_, task))| task.status != "done" && !self.waiting.contains(at));
-        let left = Vec::from_iter(left.map(|(_, (name, task))| describe_leaver(name, task)));
+        let left = Vec::from_iter(left.map(|(_, leaver)| leaver));
         let (all, waiting) = (self.names.len(), self.waiting.len());
         if self.clock.format == Format::Text {
             let landed = all - waiting - left.len();
-            terminal::print(&format!("{}\n{landed} of {all} landed.\n", left.concat())).ok();
+            terminal::print(&format!("{}\n{landed} of {all} landed.\n", describe_leavers(&left)))
+                .ok();
         }
         if waiting > 0 {
             terminal::warn(&format!("timed out with {waiting} in line; the merges go on"));
@@ -123,6 +124,27 @@ impl Follower<'_> {
         }
         if left.is_empty() { ExitCode::SUCCESS } else { exit_status::STOPPED.into() }
     }
+}
+
+/// Why these tasks have not landed. A cause that has blocked several merges is told once.
+fn describe_leavers(left: &[(&TaskRef, &Task)]) -> String {
+    fn cause(task: &Task) -> Option<&str> {
+        task.blocked.as_ref().filter(|it| it.origin == "infra").map(|it| &*it.reason)
+    }
+    let describe = |&(name, task): &(&TaskRef, &Task)| {
+        let alike = left.iter().filter(|(_, it)| cause(it).is_some() && cause(it) == cause(task));
+        match &Vec::from_iter(alike.map(|(name, _)| &*name.id))[..] {
+            [] | [_] => describe_leaver(name, task),
+            ids @ [first, ..] if *first == name.id => format!(
+                "{}The same has blocked {}. Once it is mended, `gateraft task merge {} --all --wait` takes them all.\n",
+                describe_leaver(name, task),
+                ids[1..].join(", "),
+                name.project
+            ),
+            _ => String::new(),
+        }
+    };
+    left.iter().map(describe).collect()
 }
 
 /// Why a task has not landed, and what comes next.

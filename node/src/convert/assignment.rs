@@ -151,6 +151,13 @@ fn budget_left(task: &Task) -> Option<pb::Budget> {
     Some(budget_out(task.ceilings?.budget.left_after(task.spent())))
 }
 
+/// What the attempt may cost in all: the task's budget, less what its other attempts count as.
+pub(crate) fn budget_of_attempt(task: &Task, attempt_id: AttemptId) -> Option<pb::Budget> {
+    let others = task.attempts.iter().filter(|it| it.attempt_id != attempt_id);
+    let spent = others.filter_map(|it| it.counted_cost()).sum();
+    Some(budget_out(task.ceilings?.budget.left_after(spent)))
+}
+
 fn revision(task: &Task, config: &ProjectConfig) -> Option<pb::Revision> {
     task.revision.as_ref().map(|revision| at_its_ref(task, config, revision))
 }

@@ -19,7 +19,7 @@ mod settings;
 mod views;
 
 pub(crate) use agents::agents;
-pub(crate) use assignment::{assignment, diff_subject};
+pub(crate) use assignment::{assignment, budget_of_attempt, diff_subject};
 pub(crate) use backlog::{edit, import, imported, spec};
 pub(crate) use doctor::{examination, gate_trial, gate_trials};
 pub(crate) use events::{cluster_event, set_webhook, webhook};

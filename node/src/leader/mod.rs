@@ -24,8 +24,8 @@ use std::time::Duration;
 use gateraft_guards::{guard, planted};
 use gateraft_raft::Role;
 use gateraft_statemachine::{
-    Abilities, AttemptId, CheckKey, Command, Outcome, ProjectId, State, WebhookName, WorkerId,
-    WorkerName,
+    Abilities, AttemptId, CheckKey, Command, Outcome, Project, ProjectId, State, WebhookName,
+    WorkerId, WorkerName,
 };
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep};
@@ -81,6 +81,8 @@ pub(crate) struct Leader {
     webhook_problems: Mutex<BTreeMap<WebhookName, String>>,
     /// Why the last poll of each pull request or issue failed, if it did.
     poll_problems: Mutex<BTreeMap<Polled, String>>,
+    /// The projects that have just been removed, until the cleanup of refs has noted them.
+    removed_projects: Mutex<BTreeMap<ProjectId, Project>>,
     /// Why the last report of each running attempt was refused, if it was.
     refusals: Mutex<BTreeMap<AttemptId, String>>,
     /// The run on the base that each attempt has been told to make, so that no other makes it too.
@@ -192,6 +194,10 @@ impl Leader {
         self.poll_problems.lock().expect("no holder of the problems panics")
     }
 
+    pub fn removed_projects(&self) -> MutexGuard<'_, BTreeMap<ProjectId, Project>> {
+        self.removed_projects.lock().expect("no holder of the projects panics")
+    }
+
     pub fn refusals(&self) -> MutexGuard<'_, BTreeMap<AttemptId, String>> {
         self.refusals.lock().expect("no holder of the refusals panics")
     }
@@ -248,6 +254,7 @@ async fn lead(
         workers: Mutex::new(Workers { leases, links: BTreeMap::new(), last_served: None }),
         webhook_problems: Mutex::default(),
         poll_problems: Mutex::default(),
+        removed_projects: Mutex::default(),
         refusals: Mutex::default(),
         base_claims: Mutex::default(),
         connected: Notify::new(),

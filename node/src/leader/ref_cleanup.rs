@@ -53,6 +53,7 @@ pub(super) async fn run(replica: &Replica, leader: &Leader) -> Infallible {
                 next_round = now + INTERVAL;
                 let Some(cluster) = state.incarnation() else { continue };
                 let room = SWEEPS_IN_FLIGHT - sweeps.len();
+                seen.append(&mut leader.removed_projects());
                 seen.extend(state.projects().map(|(id, project)| (id.clone(), project.clone())));
                 let is_cleared = |it: &Progress| it.swept == REMOVED || it.failures > QUICK_RETRIES;
                 seen.retain(|id, _| state.project(id).is_ok() || !projects.get(id).is_some_and(is_cleared));

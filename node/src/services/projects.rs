@@ -3,7 +3,7 @@
 use gateraft_proto::v1::project_service_server::ProjectService;
 use gateraft_proto::v1::*;
 use gateraft_raft::run_blocking;
-use gateraft_statemachine::{ClientCommand, Invalid, Reply};
+use gateraft_statemachine::{ClientCommand, Invalid, ProjectId, Reply};
 use tonic::Request;
 
 use super::{Answer, Api, ROWS_PER_PAGE, next_page};
@@ -54,8 +54,13 @@ impl ProjectService for Api {
         request: Request<RemoveProjectRequest>,
     ) -> Answer<RemoveProjectResponse> {
         let RemoveProjectRequest { request_id, project, force } = request.into_inner();
-        let write = ClientCommand::RemoveProject { project: convert::parse(&project)?, force };
+        let id: ProjectId = convert::parse(&project)?;
+        let row = self.replica.state.borrow().project(&id).ok().cloned();
+        let write = ClientCommand::RemoveProject { project: id.clone(), force };
         let tasks = convert::count(self.write_once(&request_id, write).await?)?;
+        if let (Ok(leader), Some(row)) = (self.leading(), row) {
+            leader.removed_projects().insert(id, row);
+        }
         Ok(RemoveProjectResponse { tasks }.into())
     }
 

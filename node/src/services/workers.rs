@@ -315,14 +315,11 @@ impl WorkerService for Api {
     ) -> Answer<RecordSpendResponse> {
         let RecordSpendRequest { attempt, total_micros, partial } = request.into_inner();
         let (task, attempt_id) = self.attempt(attempt).await?;
-        self.write(Command::RecordSpend {
-            task,
-            attempt_id,
-            total: Money { micros: total_micros },
-            partial,
-        })
-        .await?;
-        Ok(RecordSpendResponse {}.into())
+        let total = Money { micros: total_micros };
+        self.write(Command::RecordSpend { task: task.clone(), attempt_id, total, partial }).await?;
+        let task = self.replica.state.borrow().task(&task).ok();
+        let budget = task.and_then(|task| convert::budget_of_attempt(&task, attempt_id));
+        Ok(RecordSpendResponse { budget }.into())
     }
 
     async fn ask_permission(

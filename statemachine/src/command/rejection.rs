@@ -23,7 +23,7 @@ pub enum Rejection {
     RequestIdReused(RequestId),
 
     #[error(
-        "there is no project \"{0}\"; create it with `gateraft project apply`, or see `gateraft project list`"
+        "there is no project \"{0}\"; run `gateraft dev` in its repository, or see `gateraft project list`. On a cluster, `gateraft project apply` creates it"
     )]
     UnknownProject(ProjectId),
     #[error("project \"{}\" has no task \"{}\"; see `gateraft task list {}`", .0.project, .0.task, .0.project)]
@@ -77,7 +77,7 @@ pub enum Rejection {
     )]
     Concerns { task: TaskKey, count: usize },
     #[error(
-        "task {task} stands on task \"{below}\", which is not merged; merge that one first, or both at once"
+        "task {task} stands on task \"{below}\", which is not merged; merge that one first, or name both in one `gateraft task merge`"
     )]
     MergeBelowFirst { task: TaskKey, below: TaskId },
     #[error("task {0} changes nothing; see `gateraft task show {p} {t}`", p = .0.project, t = .0.task)]

@@ -74,6 +74,9 @@ fn each_repository_finds_its_own_dev_and_none_takes_anothers_for_its_own() {
     shop.run(&["dev"]).refused_with("runs for this repository already");
     copy.run(&["task", "list"]).refused_with("run `gateraft dev` here");
     copy.run(&["project", "apply"]).refused_with("run `gateraft dev` here");
+    assert_eq!(items(&copy.json(&["project", "list"])).len(), 2);
+    assert_eq!(shop.json(&["task", "show", "blog/post"])["status"], "done");
+    assert!(shop.run(&["merge", "--all"]).stderr.contains("'task merge'"));
 }
 
 #[test]
@@ -174,7 +177,7 @@ fn a_reviewers_instructions_follow_the_persons_edits_though_staged_and_never_a_t
     git(&shop.top, &["switch", "--force", "gateraft/lax"]);
 
     until("a warning", || dev.log().contains("review.md holds a change that a task has made"));
-    assert_eq!(shop.json(&["project", "show"])["version"], 3);
+    assert_eq!(shop.json(&["project", "apply"])["version"], 4);
 }
 
 #[test]

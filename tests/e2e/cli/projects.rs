@@ -67,6 +67,7 @@ fn a_word_that_could_be_a_project_or_a_task_is_never_guessed_at() {
     let cluster = Cluster::start(1);
     let config =
         "agent.run = 'true'\n[[gate]]\nname = 'qa'\ncheck = [{ name = 'qa', run = 'true' }]";
+    git(&cluster.path(""), &["init", "--bare", "admin.git"]);
     cluster.apply("admin", &format!("repo = 'admin.git'\n{config}"));
     cluster.apply("shop", config);
     cluster.submit_to("admin", "t1");

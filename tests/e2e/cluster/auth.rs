@@ -11,9 +11,11 @@ use tonic::Code;
 
 use crate::harness::*;
 
-const READS: [&str; 13] = [
+const READS: [&str; 15] = [
     "ClusterStatus",
     "GetMergeLine",
+    "GetProjectReport",
+    "GetReviewQueue",
     "GetTask",
     "ListAgents",
     "ListApprovals",

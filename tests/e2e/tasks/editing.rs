@@ -86,9 +86,7 @@ fn a_stack_goes_on_when_its_cancelled_task_is_reopened_or_dropped_and_no_agent_i
     cluster.settles_at("upper", "awaiting_user");
     let cancel_lower = || {
         cluster.run(&["task", "cancel", "lower"]).ok();
-        until("its refs to go", || {
-            !cluster.repo.git(&["for-each-ref", "refs/gateraft"]).contains("/lower/")
-        });
+        cluster.repo.git(&["update-ref", "-d", "refs/heads/gateraft/lower"]);
     };
     cancel_lower();
     let waited = cluster.run(&["task", "wait", "shop"]);
@@ -122,4 +120,28 @@ fn an_agent_that_is_stopped_by_an_edit_or_a_cancel_leaves_its_files_to_the_next_
 
     cluster.await_notes(3);
     assert_eq!(cluster.notes(), ["1", "2", "3"]);
+}
+
+#[test]
+fn a_running_agent_goes_on_under_a_raised_budget_and_stops_at_a_lowered_one() {
+    let cluster = Cluster::small();
+    let agent = r#"agent.run = '''note $GATERAFT_TASK; hold $GATERAFT_TASK; touch work
+for cents in $(seq 10 59); do echo "{\"cost_usd\": 1.$cents}" > "$GATERAFT_REPORT"
+test $GATERAFT_TASK = raised && test $cents = 12 && break; sleep 0.3; done'''"#;
+    cluster.apply_check(agent, "run = 'true'");
+
+    for (id, from, to, status) in
+        [("lowered", "9", "1", "blocked"), ("raised", "1", "9", "awaiting_user")]
+    {
+        cluster.submit(id, &["--budget-usd", from]);
+        until("its agent to start", || cluster.notes().contains(&id.into()));
+        cluster.run(&["task", "edit", id, "--budget-usd", to]).ok();
+        cluster.release(id);
+        cluster.settles_at(id, status);
+    }
+
+    assert_eq!(cluster.task("lowered")["blocked"]["origin"], "budget");
+    let edited = cluster.run(&["task", "edit", "shop/lowered", "--budget-usd", "9"]).ok();
+    assert!(edited.contains("gateraft task unblock shop lowered"), "{edited}");
+    assert!(!text(&cluster.task("lowered")["waiting_for"]).contains("--budget-usd"));
 }

@@ -106,7 +106,7 @@ fn a_worker_without_a_projects_labels_makes_no_diff_and_no_sweep_of_it() {
         cluster.submit(id, &[]);
         cluster.passes_at_once("shop", id);
         if id != "t1" {
-            cluster.run(&["task", "cancel", "shop", id]).ok();
+            cluster.run(&["task", "done", "shop", id]).ok();
             let refs = || cluster.repo.git(&["for-each-ref", "refs/gateraft"]);
             until("the sweep", || !refs().contains(&format!("/{id}/")));
         }

@@ -70,7 +70,7 @@ fn a_repository_with_sha_256_is_gated_merged_and_swept() {
     // The first thing that this worker does for the project is a sweep.
     cluster.kill("w1");
     cluster.start_worker("w2", 1);
-    cluster.run(&["task", "cancel", "shop", "t3"]).ok();
+    cluster.run(&["task", "done", "shop", "t3"]).ok();
     until("the sweep", || cluster.repo.git(&["for-each-ref", "refs/gateraft"]).is_empty());
     assert!(cluster.run(&["task", "diff", "shop", "t2"]).ok().contains("+work"));
 }

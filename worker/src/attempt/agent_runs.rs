@@ -29,7 +29,8 @@ const TOTAL_OUTAGE_WAIT: Duration = Duration::from_secs(6 * 60 * 60);
 /// All the runs of agents in one attempt, which share a budget.
 pub(super) struct AgentRuns<'a> {
     attempt: &'a Attempt,
-    budget_micros: Option<u64>,
+    /// What the attempt may cost in all. `None` is no limit.
+    budget_micros: watch::Sender<Option<u64>>,
     spend: watch::Sender<Spend>,
     /// The number of the attempt's last wait, for a person or for a provider.
     last_wait: AtomicU32,
@@ -48,13 +49,17 @@ struct Spend {
     has_reviewed: bool,
 }
 
+fn micros_of(budget: Budget) -> Option<u64> {
+    match budget.limit {
+        Some(budget::Limit::Unlimited(_)) => None,
+        Some(budget::Limit::Micros(micros)) => Some(micros),
+        None => Some(0),
+    }
+}
+
 impl<'a> AgentRuns<'a> {
     pub(super) fn new(attempt: &'a Attempt, budget: Option<Budget>) -> Self {
-        let budget_micros = match budget.and_then(|budget| budget.limit) {
-            Some(budget::Limit::Unlimited(_)) => None,
-            Some(budget::Limit::Micros(micros)) => Some(micros),
-            None => Some(0),
-        };
+        let budget_micros = watch::Sender::new(micros_of(budget.unwrap_or_default()));
         let spend = watch::Sender::default();
         Self {
             attempt,
@@ -82,7 +87,13 @@ impl<'a> AgentRuns<'a> {
         };
         let (mut usual, mut waited) = (FIRST_OUTAGE_WAIT, Duration::ZERO);
         loop {
+            let budget_at_start = *self.budget_micros.borrow();
             let outage = match self.run_once(workspace, job).await? {
+                // An agent that was told its budget stops itself there, whatever has become of it.
+                AgentEnd::OverBudget if self.has_more_than(budget_at_start).await => {
+                    workspace.note("the budget has been raised, so the agent goes on");
+                    continue;
+                }
                 AgentEnd::Outage(outage) => outage,
                 end => return Ok(end),
             };
@@ -112,6 +123,23 @@ impl<'a> AgentRuns<'a> {
         }
     }
 
+    /// Reports the spend so far, and learns what the budget is by now.
+    async fn report_partial_spend(&self) {
+        let budget = self.attempt.report_spend(self.spent(), true).await;
+        if let Some(budget) = budget.filter(|_| guard!("new-budget-reaches-the-run")) {
+            self.budget_micros.send_replace(micros_of(budget));
+        }
+    }
+
+    /// Whether the budget has been raised above this one, and has something left.
+    async fn has_more_than(&self, earlier: Option<u64>) -> bool {
+        if self.spent() > 0 {
+            self.report_partial_spend().await;
+        }
+        let present = self.budget_micros.borrow().unwrap_or(u64::MAX);
+        earlier.is_some_and(|earlier| present > earlier.max(self.spent()))
+    }
+
     async fn run_once(&self, workspace: &mut dyn Workspace, job: AgentJob<'_>) -> Result<AgentEnd> {
         if self.budget_left() == Some(0) && guard!("run-needs-money") {
             return Ok(AgentEnd::OverBudget);
@@ -125,7 +153,7 @@ impl<'a> AgentRuns<'a> {
         let reporting = async {
             loop {
                 changes.changed().await.ok();
-                self.attempt.report_spend(self.spent(), true).await;
+                self.report_partial_spend().await;
                 sleep(SPEND_INTERVAL).await;
             }
         };
@@ -175,7 +203,7 @@ impl<'a> AgentRuns<'a> {
 #[async_trait]
 impl AgentReporter for AgentRuns<'_> {
     fn budget_left(&self) -> Option<u64> {
-        self.budget_micros.map(|budget| budget.saturating_sub(self.spent()))
+        (*self.budget_micros.borrow()).map(|budget| budget.saturating_sub(self.spent()))
     }
 
     fn spent(&self) -> u64 {

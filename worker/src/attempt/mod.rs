@@ -110,11 +110,14 @@ impl Attempt {
         self.unless_stopped(confirm).await
     }
 
-    async fn report_spend(&self, total_micros: u64, partial: bool) {
+    /// Returns what the attempt may now cost in all, if the cluster says.
+    async fn report_spend(&self, total_micros: u64, partial: bool) -> Option<Budget> {
         let request = RecordSpendRequest { attempt: self.attempt_ref(), total_micros, partial };
-        if let Err(error) = self.client.record_spend(request).await {
-            tracing::warn!("the cluster refused the spend: {error}");
-        }
+        let answer = self.client.record_spend(request).await;
+        answer
+            .inspect_err(|error| tracing::warn!("the cluster refused the spend: {error}"))
+            .ok()?
+            .budget
     }
 
     fn project(&self) -> &str {

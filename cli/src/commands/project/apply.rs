@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use gateraft_proto::v1::{ApplyProjectRequest, ApplyProjectResponse};
 use serde_json::json;
 
@@ -19,15 +19,17 @@ pub struct Args {
 }
 
 pub async fn run(Args { file }: Args, globals: &Globals) -> Result<()> {
+    let is_own = file.is_none();
     let file = file
         .or_else(config::own_file)
         .context("there is no gateraft.toml here; `gateraft init` writes one")?;
     let project = config::load(&file)?;
     let name = project.name.clone();
-    let own = config::own_file().and_then(|own| own.canonicalize().ok());
-    if own.is_some() && own == file.canonicalize().ok() {
-        // The file's paths start from this checkout, so it would take that project over.
-        globals.refuse_other_checkout(&name, "or apply the file there")?;
+    if is_own && let Some(other) = globals.foreign_dev(&name) {
+        bail!(
+            "this would go to the `gateraft dev` of {}; run `gateraft dev` here, or name the file to apply it there",
+            other.checkout.display()
+        );
     }
     let (client, format) = (globals.client_for(Some(&name))?, globals.format());
     let request = ApplyProjectRequest { project: Some(project), ..Default::default() };

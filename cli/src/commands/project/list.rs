@@ -14,7 +14,7 @@ use crate::output::terminal::print_list;
 pub struct Args {}
 
 pub async fn run(_: Args, globals: &Globals) -> Result<()> {
-    let projects = globals.client()?.projects().await?;
+    let projects = globals.all_projects().await?;
     let to_row = |it: ProjectSummary| {
         let (tasks, name) =
             (describe_counts(&it), it.name + if it.paused { " (paused)" } else { "" });

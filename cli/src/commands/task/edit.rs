@@ -84,6 +84,6 @@ pub async fn run(Args { task, changes, restart }: Args, globals: &Globals) -> Re
         "blocked" => command("unblock"),
         _ => String::new(),
     };
-    let what = if *changed { "is edited" } else { "was so already" };
+    let what = if *changed { "is edited" } else { "needs no change" };
     Ok(terminal::line(&format!("task {task} {what}, and is {status}{next}"))?)
 }

@@ -44,8 +44,7 @@ struct TaskArgs {
 impl TaskArgs {
     /// The task's name, and a client of the cluster that has it.
     fn open(self, globals: &Globals) -> Result<(Client, TaskRef)> {
-        let (client, project) = self.project.open(globals)?;
-        Ok((client, TaskRef { project, id: self.id }))
+        crate::command_line::open_task(self.project.project, self.id, globals)
     }
 }
 
@@ -63,6 +62,10 @@ fn print_change(
 
 fn describe_change(task: &TaskRef, TaskChange { status, changed }: &TaskChange) -> String {
     match changed {
+        true if status == "blocked" => format!(
+            "task {task} is now blocked; `gateraft task show {} {}` says why, and what it needs",
+            task.project, task.id
+        ),
         true => format!("task {task} is now {status}"),
         false => format!("task {task} was {status} already"),
     }

@@ -122,7 +122,10 @@ fn describe_draft(draft: &TaskDraft) -> String {
     let what = if draft.finished { "finished work" } else { "unfinished work" };
     match &draft.place {
         Some(Place::GitRef(git_ref)) => {
-            format!("{}, {what}; `git fetch origin {git_ref}` gets it", short(&draft.commit))
+            format!(
+                "{}, {what} that `gateraft task diff` prints, at {git_ref}",
+                short(&draft.commit)
+            )
         }
         Some(Place::Worker(worker)) => {
             format!("{}, {what} that only the worker {worker} has", short(&draft.commit))

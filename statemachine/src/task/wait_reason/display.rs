@@ -289,6 +289,13 @@ impl fmt::Display for WaitReason {
                 }?;
                 write!(f, ", and then run {}", command("update", key, " --branch NAME"))
             }
+            Self::UnblockWithMoney(key) => {
+                write!(
+                    f,
+                    "a person to run {}, now that its budget is raised",
+                    command("unblock", key, "")
+                )
+            }
             Self::Unblock(key, BlockOrigin::Budget) => write!(
                 f,
                 "a person to raise the budget with {}",

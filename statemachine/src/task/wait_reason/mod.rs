@@ -126,6 +126,8 @@ pub enum WaitReason {
     /// A person, to make the changes that this gate asked for.
     Correction(TaskKey, GateName),
     Unblock(TaskKey, BlockOrigin),
+    /// A person, to start a task whose budget was raised after it had blocked for that.
+    UnblockWithMoney(TaskKey),
     /// A person, because the remote refused finished work.
     AcceptedPush(TaskKey),
     /// A person, who may have pushed to this branch the changes that they asked for.
@@ -191,6 +193,9 @@ impl State {
                         task.pull_request().and_then(|found| found.branch.clone()) =>
             {
                 WaitReason::UnblockOrUpdate(key, block.origin, branch)
+            }
+            Phase::Blocked(block) if block.origin == BlockOrigin::Budget && has_new_money(task) => {
+                WaitReason::UnblockWithMoney(key)
             }
             Phase::Blocked(block) => WaitReason::Unblock(key, block.origin),
             Phase::Done | Phase::Cancelled => WaitReason::Nothing,
@@ -301,4 +306,12 @@ impl State {
             }
         }
     }
+}
+
+/// Whether an edit since the task's last block has left it with money to spend.
+fn has_new_money(task: &Task) -> bool {
+    let events = task.events.iter().rev().map(|event| &event.kind);
+    let mut since = events.take_while(|it| !matches!(it, TaskEventKind::Blocked(_)));
+    let sets_budget = |it: &TaskEventKind| matches!(it, TaskEventKind::Edited { fields, .. } if fields.contains(&crate::TaskField::Budget));
+    since.any(sets_budget) && !task.budget_is_spent()
 }
