@@ -305,7 +305,8 @@ def test_an_edit_lifts_no_budget_and_inherits_no_merge_or_accepted_concern(clust
         assistant.call("edit_task", id=task, prompt="Something else", restart=True)
     assistant.call("cancel_task", id="sloppy")
     assistant.call("reopen_task", id="sloppy")
-    assert assistant.call("plan_backlog", tasks=[planned("sloppy")])["left_alone"] == 1
+    replanned = [planned("sloppy", prompt="A third thing")]
+    assert assistant.call("plan_backlog", tasks=replanned)["left_alone"] == 1
     cluster.run("project", "resume")
 
     assert assistant.wait() == stopped
