@@ -135,17 +135,10 @@ impl Observation {
     }
 }
 
-impl Block {
-    /// The agent's question, if that is what the task is blocked for.
-    pub fn question(&self) -> Option<&str> {
-        (self.origin == "question").then_some(&self.reason)
-    }
-}
-
 impl Task {
     /// The question that the task waits to have answered, if it does.
     pub fn question(&self) -> Option<&str> {
-        self.blocked.as_ref()?.question()
+        self.blocked.as_ref().filter(|block| block.origin == "question").map(|block| &*block.reason)
     }
 
     /// The last attempt whose log is worth reading. Publishing and merging print little, unless they fail.

@@ -1,11 +1,12 @@
 //! Letting the replica's own account into the page, and no command that runs under it.
 //!
-//! A command can come by both things that a browser holds. The printed address may stand in the
+//! A command can come by both things that a browser holds. A sign-in address may stand in the
 //! browser's command line, and a cookie goes to every port of its host. So neither counts unless it
 //! comes from outside the sandbox.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum_extra::extract::cookie::CookieJar;
@@ -15,7 +16,7 @@ use gateraft_sandbox::Connector;
 
 use crate::peer::Peer;
 
-/// How long the printed address works once it has been opened. A browser may ask for it twice.
+/// How long a sign-in address works once it has been opened. A browser may ask for it twice.
 const ADDRESS_LIFE: Duration = Duration::from_secs(2);
 
 /// A client with the rights of the replica's account, and what a visitor needs to use it.
@@ -25,18 +26,21 @@ pub struct AccountClient {
     /// The page's local token.
     token: String,
     page: SocketAddr,
-    /// When the printed address was first opened.
-    first_opened: Arc<OnceLock<Instant>>,
+    /// When each sign-in address was first opened, by its code. Only the account can make one.
+    first_opened: Arc<Mutex<BTreeMap<String, Instant>>>,
 }
 
-/// The address that signs a visitor in, for the page at `address` with this local token.
+/// A new address that signs one visitor in, for the page at `address` with this local token.
 pub fn sign_in_address(address: SocketAddr, token: &str) -> String {
-    format!("http://{address}/sign-in?code={}", code_of(token))
+    format!(
+        "http://{address}/sign-in?code={}",
+        code_of(&format!("{:016x}", rand::random::<u64>()), token)
+    )
 }
 
-/// What stands in that address. It does not give the token away.
-fn code_of(token: &str) -> String {
-    hash(token)
+/// What stands in that address. It gives away neither the token nor the code for another salt.
+fn code_of(salt: &str, token: &str) -> String {
+    format!("{salt}.{}", hash(&format!("address {salt} {token}")))
 }
 
 impl AccountClient {
@@ -48,11 +52,17 @@ impl AccountClient {
         are_equal(&self.token, token)
     }
 
-    /// Whether the peer may sign in with this code of the printed address.
+    /// Whether the peer may sign in with this code of a sign-in address.
     pub(crate) async fn takes_code(&self, code: &str, peer: &Peer) -> bool {
-        are_equal(code, &code_of(&self.token))
+        code.split_once('.').is_some_and(|(salt, _)| are_equal(code, &code_of(salt, &self.token)))
             && peer.connector(self.page).await != Connector::Stranger
-            && self.first_opened.get_or_init(Instant::now).elapsed() < ADDRESS_LIFE
+            && self.note_opening(code).elapsed() < ADDRESS_LIFE
+    }
+
+    /// Notes that the address with this code is opened, and gives the time when it first was.
+    fn note_opening(&self, code: &str) -> Instant {
+        let mut first_opened = self.first_opened.lock().expect("no holder of the codes panics");
+        *first_opened.entry(code.into()).or_insert_with(Instant::now)
     }
 
     /// The name and the value of the cookie for a peer that has signed in. Behind a tunnel the

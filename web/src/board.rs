@@ -84,12 +84,8 @@ pub(crate) async fn show(
     }))
 }
 
-fn asks(found: &FoundTask) -> bool {
-    found.blocked.as_ref().and_then(Block::question).is_some()
-}
-
 fn is_urgent(found: &FoundTask) -> bool {
-    asks(found) || found.task.as_ref().is_some_and(|task| task.concerns > 0)
+    found.task.as_ref().is_some_and(|task| task.has_question || task.concerns > 0)
 }
 
 fn needs_a_person(project: &ProjectSummary, status: &str) -> bool {

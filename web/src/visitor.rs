@@ -117,7 +117,7 @@ pub(crate) async fn sign_in(
     Ok(keep(cookie, is_https))
 }
 
-/// Answers the address that the replica has printed. It takes no access token, which would stay in
+/// Answers a sign-in address. It takes no access token, which would stay in
 /// the browser's history and outlast the replica.
 pub(crate) async fn sign_in_by_address(
     State(clients): State<Clients>,

@@ -23,6 +23,7 @@ use crate::dev::running::{self, RunningDev};
 use crate::output::terminal::Format;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+pub const DEFAULT_PAGE_ADDRESS: &str = "127.0.0.1:7430";
 
 /// Takes the work of AI dev agents through review gates, and loses no step to a crash.
 #[derive(clap::Parser)]

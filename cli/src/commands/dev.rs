@@ -13,7 +13,7 @@ use super::serve::{self, Timers, run_replica};
 use super::worker::{MachineArgs, WorkerArgs, run_worker};
 use crate::api::connect;
 use crate::command_line::values::address;
-use crate::command_line::{DEFAULT_ADDRESS, Globals};
+use crate::command_line::{DEFAULT_ADDRESS, DEFAULT_PAGE_ADDRESS, Globals};
 use crate::dev::config_watch::ConfigWatch;
 use crate::dev::first_commands;
 use crate::dev::running::{self, Record};
@@ -26,7 +26,6 @@ use crate::output::terminal;
 use crate::process::{self, Logging};
 
 const NAME: &str = "dev";
-const PAGE_ADDRESS: &str = "127.0.0.1:7430";
 
 /// Run one replica and one worker for the repository that you are in
 ///
@@ -63,8 +62,8 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
     let sandbox = args.machine.sandbox.open(private.iter().flatten().map(PathBuf::as_path))?;
     let listener = listen("--listen", args.listen.as_deref(), DEFAULT_ADDRESS).await?;
     let (socket, address) = (listener.address, listener.address.to_string());
-    let http = listen("--http", args.http.as_deref(), PAGE_ADDRESS).await?;
-    let page = http.page_address();
+    let http = listen("--http", args.http.as_deref(), DEFAULT_PAGE_ADDRESS).await?;
+    let (page_socket, page) = (http.address, http.page_address());
     let client = connect::as_account(std::slice::from_ref(&address))?;
     make_private(&data_dir, &["replica", "worker"])
         .with_context(|| format!("data folder {}", data_dir.display()))?;
@@ -92,8 +91,11 @@ pub async fn run(args: Args, globals: &Globals) -> Result<()> {
         let has_agent = project.agent.is_some();
         let name = watch.apply_at_start(&client).await?;
         // Commands are told an address that the user has chosen.
-        let record =
-            args.listen.is_none().then(|| Record::write(socket, &top, &name)).transpose()?;
+        let record = args
+            .listen
+            .is_none()
+            .then(|| Record::write(socket, page_socket, &top, &name))
+            .transpose()?;
         let export = record.is_none() && address != DEFAULT_ADDRESS;
         terminal::line(&format!(
             "Serving the project {name} on {address}, with its data in {}. Ctrl-C stops.\n\

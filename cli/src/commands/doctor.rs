@@ -9,6 +9,7 @@ use gateraft_proto::v1::Observation;
 
 use super::worker::SandboxArgs;
 use crate::command_line::Globals;
+use crate::dev::config_check::{project_here, warn_unless_applied};
 use crate::doctor::{CLUSTER, Observations, cluster, count, gates, print, projects};
 use crate::files::config;
 
@@ -41,6 +42,10 @@ pub async fn run(Args { project, gates, sandbox }: Args, globals: &Globals) -> R
         }
         other => !matches!(other, Err(ClientError::Unavailable { .. })),
     };
+    let own = project_here(globals).filter(|own| project.as_ref().is_none_or(|it| it == own));
+    if let Some(own) = own.filter(|_| is_served) {
+        warn_unless_applied(client, &own, globals).await;
+    }
     match status {
         _ if gates
             && !is_served

@@ -7,6 +7,7 @@ subcommands! {
     demo,
     init,
     dev,
+    page,
     doctor,
     serve,
     worker,

@@ -14,10 +14,17 @@ use crate::output::terminal;
 /// How often to look again, while this checkout's `gateraft dev` may be about to apply an edit.
 const LOOKS_FOR_DEV: u32 = 10;
 
+/// The project of the repository that this process is in. If the config is too broken to name it,
+/// the repository's `gateraft dev` does.
+pub fn project_here(globals: &Globals) -> Option<String> {
+    let of_dev = || globals.devs().into_iter().find(|dev| dev.is_here()).map(|dev| dev.project);
+    config::own_project().unwrap_or_else(|_| of_dev())
+}
+
 /// Warns if this repository's config differs from the project's settings. It says nothing if the
 /// config is another project's, or if the cluster cannot tell.
 pub async fn warn_unless_applied(client: &Client, project: &str, globals: &Globals) {
-    let is_own = config::own_project().is_ok_and(|own| own.as_deref() == Some(project));
+    let is_own = project_here(globals).as_deref() == Some(project);
     let Some(file) = config::own_file().filter(|_| is_own) else { return };
     let settings = match config::load(&file) {
         Ok(settings) => settings,

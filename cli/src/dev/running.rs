@@ -14,6 +14,8 @@ use crate::api::tokens::local_tokens;
 #[derive(Serialize, Deserialize)]
 pub struct RunningDev {
     pub address: SocketAddr,
+    /// Where it serves the page.
+    pub page: SocketAddr,
     pub checkout: PathBuf,
     pub project: String,
     /// A hash of its local token, which tells it from a later process at the same address.
@@ -41,10 +43,20 @@ fn process_at(address: SocketAddr) -> Option<u64> {
 
 impl Record {
     /// Records this process, which must have its local token for the address.
-    pub fn write(address: SocketAddr, checkout: &Path, project: &str) -> Result<Self> {
+    pub fn write(
+        address: SocketAddr,
+        page: SocketAddr,
+        checkout: &Path,
+        project: &str,
+    ) -> Result<Self> {
         let process = process_at(address).context("the local token is missing")?;
-        let dev =
-            RunningDev { address, checkout: checkout.into(), project: project.into(), process };
+        let dev = RunningDev {
+            address,
+            page,
+            checkout: checkout.into(),
+            project: project.into(),
+            process,
+        };
         // One file for each checkout, so that killed processes leave no heap of them.
         let name = format!("{:016x}", xxh3_64(checkout.as_os_str().as_encoded_bytes()));
         let (folder, text) = (folder()?, serde_json::to_vec(&dev)?);

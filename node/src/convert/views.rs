@@ -39,6 +39,7 @@ pub(crate) fn summary(state: &State, task: &Task) -> pb::TaskSummary {
         priority: task.spec.options.priority,
         awaits_rearm: task.needs_agent()
             && matches!(state.wait_reason(task), WaitReason::Rearm { .. }),
+        has_question: task.question().is_some(),
     }
 }
 

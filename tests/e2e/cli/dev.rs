@@ -71,6 +71,13 @@ fn each_repository_finds_its_own_dev_and_none_takes_anothers_for_its_own() {
     }
 
     assert_eq!(shop.json(&["task", "list", "blog"])[0]["id"], "post");
+    for (checkout, project) in [(&shop, "shop"), (&blog, "blog")] {
+        let address = checkout.run(&["page"]).ok();
+        let cookie = format!("Cookie: {}\r\n", cookie_from(address.trim()));
+        let page = address.split('/').nth(2).unwrap();
+        assert_eq!(get_with(page, &format!("/projects/{project}"), &cookie).unwrap().0, 200);
+    }
+    copy.run(&["page", "--http", &Port::claim().address]).refused_with("run `gateraft dev`");
     shop.run(&["dev"]).refused_with("runs for this repository already");
     copy.run(&["task", "list"]).refused_with("run `gateraft dev` here");
     copy.run(&["project", "apply"]).refused_with("run `gateraft dev` here");
@@ -102,6 +109,9 @@ fn a_persons_edit_is_applied_and_a_mistake_or_a_branchs_config_is_pointed_out() 
     shop.write_config("shop", "no spaces");
     says("NOT applied: ");
     assert!(dev.log().contains("gateraft.toml, line 5"), "{}", dev.log());
+    fs::write(shop.top.join("gateraft.toml"), "project = 'shop\n").unwrap();
+    let doctor = shop.run(&["doctor"]);
+    assert!(doctor.stderr.contains("keeps its earlier settings"), "{doctor:?}");
 
     git(&shop.top, &["switch", "--force", "agents"]);
     says("git has brought another version");

@@ -6,7 +6,6 @@ use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 
-use gateraft_proto::credentials::hash;
 use gateraft_proto::local::LINE_START;
 use gateraft_proto::peer::IdentifyRequest;
 use gateraft_proto::peer::peer_service_client::PeerServiceClient;
@@ -95,12 +94,14 @@ fn the_tokens_of_a_port_and_of_its_page_end_with_their_replica() {
         stream.read(&mut [0]).is_ok_and(|count| count == 1)
     };
     assert_eq!([&new, &old, &of_page].map(|token| is_answered(token)), [true, false, false]);
-    let signs_in = |token: &str| {
-        let path = format!("/sign-in?code={}", hash(token));
-        exchange(&http.address, &path, "").unwrap().contains("set-cookie")
+    let signs_in = |url: &str| {
+        let path = url.strip_prefix(&format!("http://{}", http.address)).unwrap();
+        exchange(&http.address, path, "").unwrap().contains("set-cookie")
     };
-    assert!(get(&http.address, "/").unwrap().0 == 401 && !signs_in(&of_old_page));
-    let printed = gateraft_web::sign_in_address(http.address.parse().unwrap(), &of_page);
+    let stale = gateraft_web::sign_in_address(http.address.parse().unwrap(), &of_old_page);
+    assert!(get(&http.address, "/").unwrap().0 == 401 && !signs_in(&stale));
+    let new_address = || cluster.run(&["page", "--http", &http.address]).ok().trim().to_owned();
+    let printed = new_address();
     let log = cluster.processes["n1"].log();
     assert!(!log.contains(&of_page) && log.contains(&format!("tokens/{}", http.address)), "{log}");
     let cookie = cookie_from(&printed);
@@ -109,7 +110,10 @@ fn the_tokens_of_a_port_and_of_its_page_end_with_their_replica() {
     // The cookie's value is no token.
     let value = cookie.split_once('=').unwrap().1;
     assert_eq!(status_with(format!("Authorization: Bearer {value}")), 401);
-    until("the opened address to expire", || !signs_in(&of_page));
+    until("the opened address to expire", || !signs_in(&printed));
+    // Another salt does not bring it back.
+    assert!(!signs_in(&printed.replace("code=", "code=0")));
+    assert!(signs_in(&new_address()));
 }
 
 #[test]

@@ -1,6 +1,5 @@
 """Real replicas for the tests that come from outside Rust: a browser, and the Python examples."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -107,8 +106,8 @@ class Cluster:
 
     def sign_in_address(self, name):
         file = self.folder / "state/gateraft/tokens" / self.http[name]
-        token = eventually(lambda: file.exists() and file.read_text())
-        return f"http://{self.http[name]}/sign-in?code={hashlib.sha256(token.encode()).hexdigest()}"
+        eventually(lambda: file.exists() and file.read_text())
+        return self.run("page", "--http", self.http[name])["address"]
 
     def with_token(self, name, role):
         token = self.run("token", "create", name, "--role", role)["token"]
