@@ -1,14 +1,12 @@
 //! Authentication: who is calling, and whether their role allows the call.
 
 mod connection;
+mod first_tokens;
 mod local;
+mod roles;
 mod tls;
 
-use std::io;
-use std::path::Path;
-
-use gateraft_proto::credentials::{self, FIRST_TOKENS_FILE, in_file};
-use gateraft_proto::metadata;
+use gateraft_proto::{credentials, metadata};
 use gateraft_statemachine::{Actor, Grant, Role, State, TokenHash, WorkerName};
 use http::request::Parts;
 use http::{Extensions, HeaderMap, header};
@@ -17,7 +15,9 @@ use tonic::Status;
 pub(crate) use self::connection::Origin;
 use self::connection::Peer;
 pub use self::connection::accept_all;
+pub use self::first_tokens::read_first_tokens;
 pub use self::local::accept_local;
+use self::roles::roles_for;
 pub use self::tls::Acceptor;
 use crate::errors;
 use crate::replica::Replica;
@@ -37,25 +37,6 @@ pub(crate) enum Caller {
     /// A process of the replica's own account, which may do all that any role may.
     Account,
     Holder(Grant),
-}
-
-/// The roles that may make the call with this gRPC path. A call that is not listed is for operators alone.
-fn roles_for(path: &str) -> &'static [Role] {
-    match path.strip_prefix("/gateraft.v1.").and_then(|rest| rest.split_once('/')) {
-        Some(("WorkerService", method)) if method != "DrainWorker" => &[Role::Worker],
-        Some(("AdminService", "AwaitLeader")) => &[Role::Viewer, Role::Operator, Role::Worker],
-        Some(
-            ("AdminService", "ClusterStatus" | "WhoAmI")
-            | ("AgentService", "ListAgents")
-            | ("ApprovalService", "ListApprovals")
-            | ("EventService", "Watch")
-            | ("ProjectService", "ListProjects" | "GetProjectReport")
-            | ("TaskService", "GetTask" | "ListTasks" | "SearchTasks" | "ListGateStates")
-            | ("TaskService", "GetMergeLine" | "GetReviewQueue")
-            | ("TaskService", "ReadLog" | "ReadDiff"),
-        ) => &[Role::Viewer, Role::Operator],
-        _ => &[Role::Operator],
-    }
 }
 
 impl Caller {
@@ -229,23 +210,4 @@ pub(crate) fn admit_replica(replica: &Replica, connection: &Extensions) -> Resul
              format 2",
         )),
     }
-}
-
-/// Reads the access tokens that a cluster starts with from a credentials folder.
-pub fn read_first_tokens(folder: &Path) -> io::Result<Vec<Grant>> {
-    let file = folder.join(FIRST_TOKENS_FILE);
-    let text = credentials::read(&file)?;
-    let grant = |line: &str| {
-        let [name, role, hash] = line.split_whitespace().collect::<Vec<_>>()[..] else {
-            return None;
-        };
-        Some(Grant { name: name.parse().ok()?, role: Role::named(role)?, hash: hash.parse().ok()? })
-    };
-    let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
-    lines
-        .map(|(number, line)| {
-            grant(line)
-                .ok_or_else(|| in_file(&file)(format!("line {number} is not NAME ROLE SHA256")))
-        })
-        .collect()
 }

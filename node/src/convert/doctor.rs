@@ -12,8 +12,8 @@ use pb::scan::Scanner;
 use tonic::Status;
 
 use super::assignment::workspace;
+use super::projects::gate_names;
 use super::settings;
-use super::views::gate_names;
 
 /// Returns what `gateraft doctor` has a worker examine, and the project's steps that the worker
 /// cannot take. There is no examination for a worker that lacks a label of the whole project.

@@ -11,9 +11,11 @@ mod gate_states;
 mod issues;
 mod merge_line;
 mod merge_steps;
+mod projects;
 mod pull_requests;
 mod replies;
 mod requests;
+mod review_queue;
 mod search;
 mod settings;
 mod views;
@@ -27,12 +29,14 @@ pub(crate) use evidence::{check_run, flaky_test_out};
 pub(crate) use gate_states::{gate_state, gate_state_count};
 pub(crate) use issues::{issue_task, take_issue};
 pub(crate) use merge_line::{merge_line, merges};
+pub(crate) use projects::project_summaries;
 pub(crate) use pull_requests::{observed_pull_request, pull_request_order};
 pub(crate) use replies::{answer, change, count};
 pub(crate) use requests::{
     attempt, attempt_id, budget, capabilities, failure, labels, merge_many, merge_result, parse,
     parse_at, revision, saved_work, task_key, verdict, worker,
 };
-pub(crate) use search::{review_queue, search, task_group};
+pub(crate) use review_queue::review_queue;
+pub(crate) use search::{search, task_group};
 pub(crate) use settings::{forge, intake, passed_env};
-pub(crate) use views::{approval, attempt_id_out, project_summaries, summary, task};
+pub(crate) use views::{approval, attempt_id_out, summary, task};

@@ -13,9 +13,10 @@ use gateraft_statemachine::{
 use tonic::Status;
 
 use super::evidence::{concern_out, evidence};
+use super::projects::gate_names;
 use super::requests::{finding, missing, parse};
 use super::settings;
-use super::views::{budget_out, gate_names, task_ref, verdict};
+use super::views::{budget_out, task_ref, verdict};
 
 /// The most verdicts in a pull request's summary. This and the next limit keep the summary small,
 /// since every poll carries it and a pull request has no room for more.

@@ -1,16 +1,15 @@
-//! Converts tasks and projects to the API's messages.
-
-use std::collections::BTreeMap;
+//! Converts tasks to the API's messages.
 
 use gateraft_proto::v1 as pb;
 use gateraft_statemachine::{
-    Attempt, AttemptId, Budget, Decision, Ending, PermissionId, Phase, ProjectConfig,
-    RegistryEntry, Severity, Skip, State, Suspension, SuspensionCause, Task, TaskEvent, TaskKey,
-    Timestamp, Verdict, WaitReason,
+    Attempt, AttemptId, Budget, Decision, Ending, PermissionId, Phase, RegistryEntry, Severity,
+    Skip, State, Suspension, SuspensionCause, Task, TaskEvent, TaskKey, Timestamp, Verdict,
+    WaitReason,
 };
 
-use super::evidence::{check_result_out, concern_out, flaky_test_out, red_base_out};
+use super::evidence::{check_result_out, concern_out, red_base_out};
 use super::merge_line::merge_line;
+use super::projects::gate_names;
 use super::pull_requests::pull_request_out;
 
 pub(crate) fn attempt_id_out(attempt_id: AttemptId) -> pb::Token {
@@ -159,38 +158,6 @@ pub(super) fn waiting_for(state: &State, task: &Task) -> Option<String> {
 pub(super) fn block(task: &Task) -> Option<pb::Block> {
     let Phase::Blocked(block) = &task.phase else { return None };
     Some(pb::Block { origin: block.origin.to_string(), reason: block.reason.to_string() })
-}
-
-pub(super) fn gate_names(config: &ProjectConfig) -> Vec<String> {
-    config.gates.iter().map(|gate| gate.name.to_string()).collect()
-}
-
-pub(crate) fn project_summaries(
-    state: &State,
-    now: Timestamp,
-) -> impl Iterator<Item = pb::ProjectSummary> {
-    let mut counts = BTreeMap::<_, Vec<_>>::new();
-    for ((project, status), &count) in state.task_counts() {
-        counts
-            .entry(project)
-            .or_default()
-            .push(pb::StatusCount { status: status.to_string(), count });
-    }
-    state.projects().map(move |(id, project)| {
-        let config = project.current();
-        let modules = config.agent.iter().flat_map(|agent| &agent.modules);
-        pb::ProjectSummary {
-            name: id.to_string(),
-            paused: project.is_paused(),
-            base: config.base.to_string(),
-            gates: gate_names(config),
-            modules: modules.map(ToString::to_string).collect(),
-            spent_today_micros: project.spent_on(now).micros,
-            intake_problem: None,
-            flaky_tests: project.flaky_tests(now).map(flaky_test_out).collect(),
-            counts: counts.remove(id).unwrap_or_default(),
-        }
-    })
 }
 
 pub(super) fn verdict(verdict: &Verdict) -> pb::Verdict {
