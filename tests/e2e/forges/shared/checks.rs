@@ -67,15 +67,16 @@ fn a_check_that_the_base_fails_too_is_mended_by_one_task_while_the_others_wait()
         }
     });
 
-    let mender = shop.await_status("t1", "awaiting_user", 5);
+    // A round of polls may be half done, so either task can be the first to be seen failing.
+    let third_run = eventually("a correction", || shop.cluster.notes().get(2).cloned());
+    let (mender, other) = if third_run == "agent t1" { ("t1", "t2") } else { ("t2", "t1") };
+    let mended = shop.await_status(mender, "awaiting_user", 5);
     assert!(shop.last_prompt().contains("fails this check too"), "{}", shop.last_prompt());
-    let waiting = shop.await_status("t2", "awaiting_qa", 3);
-    assert!(
-        text(&waiting["waiting_for"]).contains("main itself fails ci; task t1 mends it"),
-        "{waiting:#}"
-    );
-    shop.forge.set_status(text(&mender["commit"]), "ci", "success", "");
-    shop.cluster.merge("t1", "done");
-    shop.await_status("t2", "awaiting_user", 5);
-    assert_eq!(shop.cluster.notes(), ["agent t1", "agent t2", "agent t1"]);
+    let waiting = shop.await_status(other, "awaiting_qa", 3);
+    let reason = format!("main itself fails ci; task {mender} mends it");
+    assert!(text(&waiting["waiting_for"]).contains(&reason), "{waiting:#}");
+    shop.forge.set_status(text(&mended["commit"]), "ci", "success", "");
+    shop.cluster.merge(mender, "done");
+    shop.await_status(other, "awaiting_user", 5);
+    assert_eq!(shop.cluster.notes(), ["agent t1", "agent t2", &format!("agent {mender}")]);
 }
