@@ -1,4 +1,5 @@
 //! The useful part of an output of any size: its start, the lines that tell of trouble, and its end.
+//! The lines that only name a passed test are left out, or they would take the room of the failures.
 
 use std::sync::LazyLock;
 
@@ -20,14 +21,22 @@ static TROUBLE: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(crate) fn tells_of_trouble(line: &str) -> bool {
     // A passing test may have "error" in its name.
-    let passed = line.trim_end().ends_with("... ok") || line.contains("PASS");
-    !passed && TROUBLE.is_match(line)
+    !names_a_passed_test(line) && !line.contains("PASS") && TROUBLE.is_match(line)
+}
+
+/// Whether this is the line for a passed test, from cargo, unittest, Go or pytest.
+fn names_a_passed_test(line: &str) -> bool {
+    let line = line.trim();
+    let test = line.strip_prefix("PASSED ").or_else(|| Some(line.split_once(" PASSED ")?.0));
+    line.ends_with("... ok")
+        || line.starts_with("--- PASS: ")
+        || test.and_then(|test| test.split(' ').next()).is_some_and(|id| id.contains(".py::"))
 }
 
 #[derive(Default)]
 pub(crate) struct Excerpt {
     start: String,
-    /// The lines that tell of trouble, each with its offset in the whole output.
+    /// The lines that tell of trouble, each with its offset in all that was added.
     trouble: Vec<(usize, String)>,
     trouble_bytes: usize,
     lines_owed: usize,
@@ -37,6 +46,8 @@ pub(crate) struct Excerpt {
 
 impl Excerpt {
     pub fn add(&mut self, block: &str) {
+        let lines = block.split_inclusive('\n').filter(|line| !names_a_passed_test(line));
+        let block = &String::from_iter(lines);
         if self.total_bytes < START_BYTES {
             self.start += &block[..block.ceil_char_boundary(START_BYTES - self.total_bytes)];
         }
@@ -99,7 +110,7 @@ mod tests {
 
     #[test]
     fn a_failure_in_the_middle_of_a_long_output_is_kept_with_its_detail() {
-        let noise = "test handles::error ... ok\n".repeat(2000) + &"é".repeat(9000) + "\n";
+        let noise = "PASS handles/error.js\n".repeat(2000) + &"é".repeat(9000) + "\n";
         let mut excerpt = Excerpt::default();
         for block in
             ["running\n", &noise, "AssertionError: total\n", "  left: 5\n", &noise, "1 of 4001\n"]
@@ -110,5 +121,23 @@ mod tests {
         assert!(text.starts_with("running\n") && text.ends_with("1 of 4001"), "{text}");
         assert!(text.contains("\nAssertionError: total\n  left: 5\n"), "{text}");
         assert!(text.len() < 8 * 1024);
+    }
+
+    #[test]
+    fn passed_tests_take_no_room_from_a_failure() {
+        let failure = format!(
+            "{}FAILED tests/a.py::test_b - assert 1 PASSED == 2\nstep 2 PASSED today\n",
+            "    a line of the test's source\n".repeat(100)
+        );
+        for passed in [
+            "PASSED tests/a.py::test_a[x y]\n",
+            "tests/a.py::test_a PASSED    [ 50%]\n",
+            "test a::b ... ok\r\n",
+            "    --- PASS: TestA/b (0.00s)\n",
+        ] {
+            let (mut excerpt, passed) = (Excerpt::default(), passed.repeat(500));
+            excerpt.add(&format!("{passed}{failure}{passed}1 failed\n"));
+            assert_eq!(excerpt.finish(), format!("{failure}1 failed"));
+        }
     }
 }
