@@ -122,6 +122,15 @@ impl TaskPage<'_> {
         !self.task.attempts.is_empty() && (self.task.mergeable || !is_stopped)
     }
 
+    /// What the task waits for, unless that is only a press of one of the page's buttons.
+    fn wait_reason(&self) -> Option<&str> {
+        let is_visitors_turn = self.layout.may_act
+            && self.task.status == "awaiting_user"
+            && self.task.pull_request.is_none()
+            && self.waiting_below.is_empty();
+        self.task.waiting_for.as_deref().filter(|_| !is_visitors_turn)
+    }
+
     /// Where a decision on the task leads. Empty if the visitor stays on this page.
     fn after_decision(&self) -> String {
         match self.is_from_queue {

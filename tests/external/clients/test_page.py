@@ -175,6 +175,7 @@ def test_a_concern_stands_first_and_the_merge_needs_its_box_ticked(shop, page):
     expect(page.locator("#needs-you .pill")).to_have_text("Concerns")
     page.get_by_role("link", name="Add VAT").click()
     expect(page.locator("#concerns")).to_contain_text("gateraft.toml")
+    expect(page.locator("main")).not_to_contain_text("gateraft task merge")
     page.screenshot(path=ROOT / "target/screenshots/concern.png", full_page=True)
 
     press(page, "Merge")
