@@ -126,6 +126,7 @@ impl TaskPage<'_> {
     fn wait_reason(&self) -> Option<&str> {
         let is_visitors_turn = self.layout.may_act
             && self.task.status == "awaiting_user"
+            && self.task.commit != self.task.base_commit
             && self.task.pull_request.is_none()
             && self.waiting_below.is_empty();
         self.task.waiting_for.as_deref().filter(|_| !is_visitors_turn)

@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use gateraft_proto::ClientError;
-use gateraft_proto::v1::Health::Problem;
+use gateraft_proto::v1::Health::{Problem, Warning};
 use gateraft_proto::v1::Observation;
 
 use super::worker::SandboxArgs;
 use crate::command_line::Globals;
-use crate::dev::config_check::{project_here, warn_unless_applied};
+use crate::dev::config_check::{Unapplied, project_here, unapplied};
 use crate::doctor::{CLUSTER, Observations, cluster, count, gates, print, projects};
 use crate::files::config;
 
@@ -43,9 +43,6 @@ pub async fn run(Args { project, gates, sandbox }: Args, globals: &Globals) -> R
         other => !matches!(other, Err(ClientError::Unavailable { .. })),
     };
     let own = project_here(globals).filter(|own| project.as_ref().is_none_or(|it| it == own));
-    if let Some(own) = own.filter(|_| is_served) {
-        warn_unless_applied(client, &own, globals).await;
-    }
     match status {
         _ if gates
             && !is_served
@@ -72,6 +69,11 @@ pub async fn run(Args { project, gates, sandbox }: Args, globals: &Globals) -> R
             };
             report.push((CLUSTER.into(), Observation::new(Problem, "connection", error, cure)));
         }
+    }
+    if let Some(own) = own.filter(|_| is_served)
+        && let Some(Unapplied { cause, cure }) = unapplied(client, &own, globals).await
+    {
+        report.push((own, Observation::new(Warning, "config", cause, cure)));
     }
     print(&report, format)?;
     Ok(if count(&report, Problem) == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -1,6 +1,6 @@
 //! `gateraft page`.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use tokio::net::lookup_host;
 
@@ -19,14 +19,19 @@ pub struct Args {
 }
 
 pub async fn run(Args { http }: Args, globals: &Globals) -> Result<()> {
-    let of_dev = || running::choose(globals.devs(), None).map(|dev| dev.page.to_string());
+    let of_dev = || running::choose(running::all(), None).map(|dev| dev.page.to_string());
     let page = http.or_else(of_dev).unwrap_or(DEFAULT_PAGE_ADDRESS.into());
+    let is_dev_there = running::all().iter().any(|dev| dev.address.to_string() == page);
+    ensure!(
+        !is_dev_there && !globals.endpoints.contains(&page),
+        "{page} is the address for commands; give that of the page, such as {DEFAULT_PAGE_ADDRESS}"
+    );
     let tokens = local_tokens()?;
     let mut resolved = lookup_host(&page).await.with_context(|| format!("cannot find {page}"))?;
     let signs_in = |at| Some(gateraft_web::sign_in_address(at, &tokens.find(at)?));
     let address = resolved.find_map(signs_in).with_context(|| {
         format!(
-            "no replica with a local token of yours is at {page}; run `gateraft dev`, or name the \
+            "no page with a local token of yours is at {page}; run `gateraft dev`, or name the \
              page with --http. Any other page takes a token from `gateraft token create`"
         )
     })?;

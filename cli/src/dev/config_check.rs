@@ -21,15 +21,28 @@ pub fn project_here(globals: &Globals) -> Option<String> {
     config::own_project().unwrap_or_else(|_| of_dev())
 }
 
-/// Warns if this repository's config differs from the project's settings. It says nothing if the
-/// config is another project's, or if the cluster cannot tell.
+/// Why the tasks do not go by a repository's config.
+pub struct Unapplied {
+    pub cause: String,
+    pub cure: &'static str,
+}
+
 pub async fn warn_unless_applied(client: &Client, project: &str, globals: &Globals) {
+    if let Some(Unapplied { cause, cure }) = unapplied(client, project, globals).await {
+        terminal::warn(&format!("{cause}; {cure}"));
+    }
+}
+
+/// How this repository's config differs from the project's settings. `None` also if the config is
+/// another project's, or if the cluster cannot tell.
+pub async fn unapplied(client: &Client, project: &str, globals: &Globals) -> Option<Unapplied> {
     let is_own = project_here(globals).as_deref() == Some(project);
-    let Some(file) = config::own_file().filter(|_| is_own) else { return };
+    let file = config::own_file().filter(|_| is_own)?;
     let settings = match config::load(&file) {
         Ok(settings) => settings,
         Err(error) => {
-            return terminal::warn(&format!("{error:#}\nThe project keeps its earlier settings."));
+            let cause = format!("{error:#}\nThe project keeps its earlier settings");
+            return Some(Unapplied { cause, cure: "correct the file" });
         }
     };
     let client = client.retrying(gateraft_proto::RetryFor::Time(Duration::ZERO));
@@ -37,11 +50,14 @@ pub async fn warn_unless_applied(client: &Client, project: &str, globals: &Globa
     for look in 0..=if has_dev { LOOKS_FOR_DEV } else { 0 } {
         sleep(LOOK_PAUSE * look.min(1)).await;
         if !differs(&client, &settings).await.unwrap_or(false) {
-            return;
+            return None;
         }
     }
-    terminal::warn(&format!(
-        "{} differs from the settings of {project}, which tasks go by; git may have brought it, so read it, and to use it run `gateraft project apply`",
-        file.display()
-    ));
+    Some(Unapplied {
+        cause: format!(
+            "{} differs from the settings of {project}, which tasks go by",
+            file.display()
+        ),
+        cure: "git may have brought it, so read it, and to use it run `gateraft project apply`",
+    })
 }

@@ -53,6 +53,12 @@ impl Checkout {
     }
 }
 
+/// The address for commands that a `dev` has printed.
+fn address_in(log: &str) -> &str {
+    let (_, rest) = log.split_once("Serving the project ").unwrap();
+    rest.split([' ', ',']).nth(2).unwrap()
+}
+
 #[test]
 fn each_repository_finds_its_own_dev_and_none_takes_anothers_for_its_own() {
     let home = tempfile::tempdir().unwrap();
@@ -61,7 +67,7 @@ fn each_repository_finds_its_own_dev_and_none_takes_anothers_for_its_own() {
     [(&shop, "shop"), (&blog, "blog"), (&copy, "shop")]
         .iter()
         .for_each(|(it, name)| it.write_config(name, "qa"));
-    let _devs = [shop.start_dev(), blog.start_dev()];
+    let devs = [shop.start_dev(), blog.start_dev()];
 
     for (checkout, id) in [(&shop, "cart"), (&blog, "post")] {
         checkout.run(&["task", "submit", "--id", id, "--title", "Add it"]).ok();
@@ -78,6 +84,8 @@ fn each_repository_finds_its_own_dev_and_none_takes_anothers_for_its_own() {
         assert_eq!(get_with(page, &format!("/projects/{project}"), &cookie).unwrap().0, 200);
     }
     copy.run(&["page", "--http", &Port::claim().address]).refused_with("run `gateraft dev`");
+    let for_commands = format!("--http={}", address_in(&devs[1].log()));
+    blog.run(&["page", &for_commands]).refused_with("is the address for commands");
     shop.run(&["dev"]).refused_with("runs for this repository already");
     copy.run(&["task", "list"]).refused_with("run `gateraft dev` here");
     copy.run(&["project", "apply"]).refused_with("run `gateraft dev` here");
@@ -111,7 +119,7 @@ fn a_persons_edit_is_applied_and_a_mistake_or_a_branchs_config_is_pointed_out() 
     assert!(dev.log().contains("gateraft.toml, line 5"), "{}", dev.log());
     fs::write(shop.top.join("gateraft.toml"), "project = 'shop\n").unwrap();
     let doctor = shop.run(&["doctor"]);
-    assert!(doctor.stderr.contains("keeps its earlier settings"), "{doctor:?}");
+    assert!(doctor.stdout.contains("keeps its earlier settings"), "{doctor:?}");
 
     git(&shop.top, &["switch", "--force", "agents"]);
     says("git has brought another version");

@@ -189,6 +189,13 @@ def test_a_concern_stands_first_and_the_merge_needs_its_box_ticked(shop, page):
     expect(page.locator("h1 .pill")).to_have_text("Done")
 
 
+def test_a_branch_that_changes_nothing_says_so_beside_its_approvals(shop, page):
+    shop.apply(GATES)
+    shop.run("task", "submit", "shop", "--id", "empty", "--title", "Nothing", "--branch", "main")
+    page.goto(f"{shop.board}/tasks/empty")
+    expect(page.locator(".waits")).to_contain_text("NO CHANGE")
+
+
 def test_a_request_is_denied_and_the_next_allowed(shop, page):
     agent = f"{sys.executable} {ROOT / 'tests/external/tools/acp_agent.py'}"
     note = "sh:echo $ANSWER >> answers"
