@@ -43,7 +43,8 @@ fn a_reopened_task_gets_a_new_pull_request_and_the_closed_one_does_not_cancel_it
     let shop = Shop::start();
     shop.publish("t1");
     shop.cluster.run(&["task", "cancel", "shop", "t1"]).ok();
-    until("the pull request to close", || shop.pull(1).state == PullState::Closed);
+    // The forge shows it as closed a moment before the cluster has noted that.
+    until("the close", || shop.cluster.task("t1")["pull_request"]["state"] == "closed");
 
     shop.cluster.run(&["task", "reopen", "shop", "t1"]).ok();
 
