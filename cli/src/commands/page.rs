@@ -19,9 +19,10 @@ pub struct Args {
 }
 
 pub async fn run(Args { http }: Args, globals: &Globals) -> Result<()> {
-    let of_dev = || running::choose(running::all(), None).map(|dev| dev.page.to_string());
+    let devs = running::all();
+    let of_dev = || devs.iter().find(|dev| dev.is_here()).map(|dev| dev.page.to_string());
     let page = http.or_else(of_dev).unwrap_or(DEFAULT_PAGE_ADDRESS.into());
-    let is_dev_there = running::all().iter().any(|dev| dev.address.to_string() == page);
+    let is_dev_there = devs.iter().any(|dev| dev.address.to_string() == page);
     ensure!(
         !is_dev_there && !globals.endpoints.contains(&page),
         "{page} is the address for commands; give that of the page, such as {DEFAULT_PAGE_ADDRESS}"

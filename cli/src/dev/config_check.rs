@@ -27,17 +27,19 @@ pub struct Unapplied {
     pub cure: &'static str,
 }
 
+/// Warns if this repository's config is the project's, and differs from its settings.
 pub async fn warn_unless_applied(client: &Client, project: &str, globals: &Globals) {
-    if let Some(Unapplied { cause, cure }) = unapplied(client, project, globals).await {
+    if project_here(globals).as_deref() == Some(project)
+        && let Some(Unapplied { cause, cure }) = unapplied(client, project, globals).await
+    {
         terminal::warn(&format!("{cause}; {cure}"));
     }
 }
 
-/// How this repository's config differs from the project's settings. `None` also if the config is
-/// another project's, or if the cluster cannot tell.
+/// How this repository's config differs from the settings of its project. `None` also if the
+/// cluster cannot tell.
 pub async fn unapplied(client: &Client, project: &str, globals: &Globals) -> Option<Unapplied> {
-    let is_own = project_here(globals).as_deref() == Some(project);
-    let file = config::own_file().filter(|_| is_own)?;
+    let file = config::own_file()?;
     let settings = match config::load(&file) {
         Ok(settings) => settings,
         Err(error) => {

@@ -67,27 +67,15 @@ fn of_replica(metrics: &mut Metrics, replica: &Replica, is_leader: bool) {
         progress.applied,
     );
     metrics.gauge("voters", "Replicas that vote", progress.voters);
-    metrics.0.register(
-        "elections_won",
-        "Terms that this replica has led",
-        counters.elections.clone(),
-    );
-    metrics.0.register("assignments", "Steps given to workers", counters.assignments.clone());
-    metrics.0.register(
-        "rescues",
-        "Steps taken from a worker that was gone",
-        counters.rescues.clone(),
-    );
-    metrics.0.register(
-        "overloads",
-        "Requests refused for want of room",
-        counters.overloads.clone(),
-    );
-    metrics.0.register(
-        "webhook_failures",
-        "Tries to deliver an event that failed",
-        counters.webhook_failures.clone(),
-    );
+    for (name, help, counter) in [
+        ("elections_won", "Terms that this replica has led", &counters.elections),
+        ("assignments", "Steps given to workers", &counters.assignments),
+        ("rescues", "Steps taken from a worker that was gone", &counters.rescues),
+        ("overloads", "Requests refused for want of room", &counters.overloads),
+        ("webhook_failures", "Tries to deliver an event that failed", &counters.webhook_failures),
+    ] {
+        metrics.0.register(name, help, counter.clone());
+    }
     metrics.0.register(
         "write_seconds",
         "From a caller's write to its commit",

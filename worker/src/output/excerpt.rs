@@ -110,7 +110,9 @@ mod tests {
 
     #[test]
     fn a_failure_in_the_middle_of_a_long_output_is_kept_with_its_detail() {
-        let noise = "PASS handles/error.js\n".repeat(2000) + &"é".repeat(9000) + "\n";
+        let noise = "test handles::error ... ok\nPASS handles/error.js\n".repeat(2000)
+            + &"é".repeat(9000)
+            + "\n";
         let mut excerpt = Excerpt::default();
         for block in
             ["running\n", &noise, "AssertionError: total\n", "  left: 5\n", &noise, "1 of 4001\n"]
